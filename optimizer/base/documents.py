@@ -1,0 +1,56 @@
+"""Base models for what goes into a job and what comes out of it."""
+
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+T = TypeVar("T")
+
+
+def _listed(value: Any) -> Any:
+    return (value,) if isinstance(value, str | Path) else value
+
+
+Many = Annotated[tuple[T, ...], BeforeValidator(_listed)]
+"""A repeatable flag: one value, or several."""
+
+
+class Settings(BaseModel):
+    """A job's input. Fields are named as the flags are."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+class Record(BaseModel):
+    """An immutable part of a result or of a stored file."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Document(Record):
+    """A job's result, or a stored file. A subclass fixes `kind`, and raises `format_version` with a migration."""
+
+    format_version: int = 1
+    kind: str
+
+    @property
+    def exit_code(self) -> int:
+        """1 where a gate failed, else 0."""
+        return 0
+
+
+class RunDocument(Document):
+    """A result that is stored in a run folder. `Workspace.store` fills both fields."""
+
+    run_dir: Path | None = None
+    created: str = ""
+
+
+class Notice(Record):
+    """Something that the reader of a result should know. `code` is stable; the wording is not."""
+
+    code: str
+    message: str
+    next_step: str = ""
+    evidence: tuple[str, ...] = ()

@@ -1,0 +1,1 @@
+"""Parse the command line, call one function, render its result."""

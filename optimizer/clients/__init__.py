@@ -1,0 +1,1 @@
+"""One module a client: how to launch it and how to read its trace."""

@@ -1,0 +1,78 @@
+"""The common events that every client's trace is turned into."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+LoadEvidence = Literal["skill_tool", "activation_event", "file_read", "attempted", "reported", "estimate"]
+
+FailureKind = Literal[
+    "auth",  # not logged in, or a bad key
+    "rate_limit",  # 429, 529 or a spent quota: every worker slows down
+    "rejected",  # the service refused the request, as for an unknown model: a retry would not help
+    "unsafe",  # the client could not be made harmless or be confined
+    "server",
+    "timeout",
+    "crash",
+    "model_switched",
+    "unrecognised",
+]
+
+
+@dataclass(frozen=True)
+class Load:
+    """The agent loaded a skill, or was refused permission to. `skill` is its real name."""
+
+    skill: str
+    evidence: LoadEvidence
+
+
+@dataclass(frozen=True)
+class Action:
+    """Any other tool call. `detail` is its main argument, such as the command or the path."""
+
+    tool: str
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Said:
+    """Text from the model. The last one of a finished session is its answer."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class TurnEnded:
+    """One model turn is over, and all its loads have been given."""
+
+
+@dataclass(frozen=True)
+class Used:
+    """The session's usage so far. Each replaces the one before. `input_tokens` includes `cached_tokens`."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    usd: float | None = None
+
+
+@dataclass(frozen=True)
+class Answering:
+    """The model that the client says it is using."""
+
+    model: str
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A healthy session ended, or the client closed the window. Give usage and every load before it."""
+
+
+@dataclass(frozen=True)
+class Failed:
+    kind: FailureKind
+    message: str
+    retry_after: float | None = None
+
+
+Event = Load | Action | Said | TurnEnded | Used | Answering | Finished | Failed

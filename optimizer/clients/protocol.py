@@ -1,0 +1,129 @@
+"""The `Client` seam."""
+
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Protocol, runtime_checkable
+
+from optimizer.base.documents import Record
+from optimizer.clients.events import Event
+
+
+class ClientInfo(Record):
+    """A client's identity, as results record it."""
+
+    name: str
+    model: str | None
+    version: str | None
+    evidence: Literal["client", "api", "offline"]
+    options: dict[str, str] = {}  # noqa: RUF012
+    notes: tuple[str, ...] = ()
+    """How a trial differs from daily use, such as a shorter tool list."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}:{self.model}" if self.model else self.name
+
+    @property
+    def paid(self) -> bool:
+        return self.evidence != "offline"
+
+
+@dataclass(frozen=True)
+class StagedSkill:
+    name: str
+    description: str
+    path: Path
+    """The staged SKILL.md."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """One fresh session.
+
+    `trigger` needs only the decision, so every tool must be harmless. `complete` is one reply from the writer, with no
+    tools. `run` is real work, confined to `folder` with no network unless `unconfined`.
+    """
+
+    kind: Literal["trigger", "complete", "run"]
+    prompt: str
+    folder: Path
+    """The trial folder, where the client starts."""
+    scratch: Path
+    """An empty private folder outside `folder`, for a temporary HOME and settings. It goes when the session ends."""
+    skills: tuple[StagedSkill, ...] = ()
+    max_turns: int = 3
+    timeout: float = 120
+    system: str = ""
+    control: bool = False
+    invoke: str | None = None
+    """For `run`: the skill to load on purpose. The client asks for it in its own way."""
+    unconfined: bool = False
+    endpoint: str | None = None
+    """A capture server on loopback, to use with a dummy key in place of the user's service and login."""
+
+
+@dataclass(frozen=True)
+class Launch:
+    argv: Sequence[str]
+    env: Mapping[str, str]
+    stdin: str = ""
+
+
+class Process(Protocol):
+    def lines(self) -> Iterator[str]:
+        """Standard output, to its very end. It ends early at the deadline."""
+
+    def wait(self) -> int:
+        """The exit code, once `lines` has ended."""
+
+    @property
+    def stderr(self) -> str:
+        """The end of standard error."""
+
+
+Spawn = Callable[[Launch], Process]
+"""Starts a process in the trial folder. The caller of `Client.events` keeps the deadline and ends the whole tree."""
+
+
+class Client(Protocol):
+    info: ClientInfo
+    login_hint: str
+    """The next step after an `auth` failure."""
+
+    def skills_folder(self, folder: Path, scratch: Path) -> Path:
+        """Where to stage skills for a task with this folder and scratch."""
+
+    def events(self, task: Task, spawn: Spawn) -> Generator[Event, None, None]:
+        """Run one session, yielding events as they happen. It is called from many threads, and may be closed early.
+
+        A session that yields neither `Finished` nor `Failed` is an unrecognised trace.
+        """
+
+
+ListingStatus = Literal["full", "truncated", "name_only", "absent"]
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The skills that a request offers the model."""
+
+    entries: Mapping[str, str]
+    """Each listed name, bundled skills included, with its description as shown: empty for a name alone."""
+    chars: int
+    causes: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    """For each staged skill that is not shown in full: the cause, and the cure."""
+
+
+@runtime_checkable
+class AgentCli(Client, Protocol):
+    """A client that is an agent product, whose first request can be captured."""
+
+    def read_listing(self, request: Mapping[str, Any], skills: Sequence[StagedSkill]) -> Listing | None:
+        """The listing in a request's JSON body. None where this is a side request, and not the agent's first turn."""
+
+    def usual_folders(self, home: Path, project: Path) -> Sequence[Path]:
+        """Where this client finds skills in daily use, the winner of a name clash first."""
+
+    def missing_sandbox(self) -> str | None:
+        """Why a `run` task cannot be confined here, with the cure. None where it can."""

@@ -1,0 +1,1 @@
+"""Read, validate, group and split trigger sets."""

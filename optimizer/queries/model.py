@@ -1,0 +1,53 @@
+"""Queries, and where they were read from."""
+
+from pathlib import Path
+from typing import Literal
+
+from optimizer.base.digest import digest
+from optimizer.base.documents import Record
+
+Side = Literal["train", "held_out"]
+
+
+class Query(Record):
+    text: str
+    should_trigger: bool
+    group: str = ""
+    """Shared by close paraphrases. Never empty in a loaded trigger set."""
+    side: Side | None = None
+    """The side that the file states, if any."""
+    expected_skill: str | None = None
+    """The skill that should load, `NO_SKILL` where none should, or None where the file does not say."""
+    files: tuple[Path, ...] = ()
+    """Absolute paths of the fixture files that this query needs in its trial folder."""
+    files_root: Path | None = None
+    """The folder that `files` keep their paths relative to."""
+    unreviewed: bool = False
+    """A model drafted and labelled it, and the user has not accepted it yet."""
+
+    @property
+    def key(self) -> str:
+        return digest(self.text)[:12]
+
+
+NO_SKILL = "none"
+
+
+class SkippedRow(Record):
+    row: str
+    reason: str
+
+
+class Source(Record):
+    """What was read from one file."""
+
+    path: Path
+    shape: str
+    positives: int
+    negatives: int
+    skipped: tuple[SkippedRow, ...] = ()
+
+
+class TriggerSet(Record):
+    queries: tuple[Query, ...]
+    sources: tuple[Source, ...]

@@ -1,0 +1,1 @@
+"""Stored results in; terminal text, HTML and CI formats out."""

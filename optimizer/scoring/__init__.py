@@ -1,0 +1,1 @@
+"""Pure functions from outcomes to confusion matrices, intervals and paired tests."""

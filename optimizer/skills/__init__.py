@@ -1,0 +1,1 @@
+"""Read, validate, hash and rewrite skills."""

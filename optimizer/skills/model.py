@@ -1,0 +1,50 @@
+"""A skill, as read from its folder."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from optimizer.base.digest import digest
+from optimizer.base.documents import Record
+
+SKILL_FILE = "SKILL.md"
+MAX_DESCRIPTION_CHARS = 1024
+
+
+class SkillSummary(Record):
+    """How a result names its skill."""
+
+    name: str
+    description: str
+    hash: str
+    path: Path
+
+
+@dataclass(frozen=True)
+class Skill:
+    folder: Path
+    name: str
+    description: str
+    body: str
+    fields: Mapping[str, Any]
+    """The frontmatter other than `description`, as plain JSON values."""
+    files_hash: str
+    """A hash of the helper files: all but SKILL.md and `evals/`."""
+
+    @property
+    def file(self) -> Path:
+        return self.folder / SKILL_FILE
+
+    @cached_property
+    def hash(self) -> str:
+        """Covers all that a client can see of the skill, and not where it is."""
+        return digest(self.name, self.description, self.body, dict(self.fields), self.files_hash)
+
+    def with_description(self, description: str) -> "Skill":
+        """The same skill under a candidate description. No file changes."""
+        return replace(self, description=description)
+
+    def summary(self) -> SkillSummary:
+        return SkillSummary(name=self.name, description=self.description, hash=self.hash, path=self.folder)

@@ -1,0 +1,1 @@
+"""The DSPy programs, and the engine that runs them on a client."""

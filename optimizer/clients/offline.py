@@ -1,0 +1,47 @@
+"""The offline estimate, as a client. It needs no key, model or network."""
+
+from collections.abc import Generator, Mapping
+from functools import lru_cache
+from pathlib import Path
+
+from optimizer.base.errors import InputError
+from optimizer.clients.events import Event, Failed, Finished, Load
+from optimizer.clients.protocol import Client, ClientInfo, Spawn, Task
+from optimizer.scoring.estimate import THRESHOLD, VERSION, Estimator
+
+_NOTE = "An estimate from shared wording, not an agent's behaviour."
+_CANNOT = {
+    "complete": "The offline estimate has no language model, so it cannot write. Choose a model client.",
+    "run": "The offline estimate has no agent, so it cannot do a task. Choose a model client.",
+}
+
+_estimator = lru_cache(maxsize=4)(Estimator)
+
+
+class OfflineClient:
+    login_hint = ""
+
+    def __init__(self) -> None:
+        self.info = ClientInfo(name="offline", model=None, version=VERSION, evidence="offline", notes=(_NOTE,))
+
+    def skills_folder(self, folder: Path, scratch: Path) -> Path:
+        return scratch / "skills"
+
+    def events(self, task: Task, spawn: Spawn) -> Generator[Event, None, None]:
+        if task.kind != "trigger":
+            yield Failed("rejected", _CANNOT[task.kind])
+            return
+        if task.skills:
+            scores = _estimator(tuple((s.name, s.description) for s in task.skills)).scores([task.prompt])[0]
+            for index in (-scores).argsort():
+                if scores[index] >= max(THRESHOLD, 0.85 * scores.max()):
+                    yield Load(task.skills[index].name, "estimate")
+        yield Finished()
+
+
+def create(model: str | None, options: Mapping[str, str]) -> Client:
+    if model:
+        raise InputError(f"The offline estimate has no model, but '{model}' was given.", "Use --client offline alone.")
+    if options:
+        raise InputError(f"The offline estimate takes no options, but got {', '.join(options)}.", "Leave them out.")
+    return OfflineClient()

@@ -1,0 +1,100 @@
+"""The `Writer` seam, and all that a writer may know."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
+
+from optimizer.base.errors import MeasureError
+from optimizer.skills.model import MAX_DESCRIPTION_CHARS, Skill
+
+if TYPE_CHECKING:
+    from optimizer.queries.split import Split
+
+
+class UnusableReply(MeasureError):
+    """The writer answered every try with something that cannot be used. What was measured before still holds."""
+
+
+class NothingNew(Exception):
+    """The writer has no description left that has not been tried. It is an ordinary end of a search."""
+
+
+@dataclass(frozen=True)
+class Observed:
+    """What happened to one query under one description."""
+
+    triggered: bool | None
+    """The query's vote, or None where it was not measured."""
+    instead: str = ""
+    """What the agent did when it did not load the skill, such as "loaded changelog" or "answered unaided"."""
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    query: str
+    should_trigger: bool
+    triggered: bool | None
+    instead: str = ""
+
+    @property
+    def failed(self) -> bool:
+        return self.triggered is not None and self.triggered != self.should_trigger
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """An earlier candidate. It has no place for a held-out score."""
+
+    description: str
+    train_score: float | None = None
+    refusal: str = ""
+    """Why it got no trials, or was dropped on train."""
+
+
+@dataclass(frozen=True)
+class Brief:
+    """Build it with `of`, which reads only the train side of a split."""
+
+    skill: Skill
+    """With the author's description."""
+    current: str
+    """The description that `train` was measured under: the best so far on train."""
+    train: tuple[TrainResult, ...]
+    neighbours: tuple[Skill, ...] = ()
+    attempts: tuple[Attempt, ...] = ()
+    max_chars: int = MAX_DESCRIPTION_CHARS
+    shown_chars: int | None = None
+    """How many characters of a description the client shows the model, where it cuts them."""
+
+    @classmethod
+    def of(
+        cls,
+        skill: Skill,
+        split: Split,
+        observed: Mapping[str, Observed],
+        *,
+        current: str | None = None,
+        neighbours: Sequence[Skill] = (),
+        attempts: Sequence[Attempt] = (),
+        max_chars: int = MAX_DESCRIPTION_CHARS,
+        shown_chars: int | None = None,
+    ) -> Brief:
+        """`observed` is by `Query.key`. Whatever it holds for a held-out query is left behind."""
+        seen = [(query, observed.get(query.key, Observed(None))) for query in split.train]
+        train = tuple(TrainResult(query.text, query.should_trigger, one.triggered, one.instead) for query, one in seen)
+        current = current or skill.description
+        return cls(skill, current, train, tuple(neighbours), tuple(attempts), max_chars, shown_chars)
+
+
+class Writer(Protocol):
+    def propose(self, brief: Brief) -> str:
+        """A new description. The same brief gives the same one, so a resumed run pays nothing twice.
+
+        It may break the length limit, repeat an attempt or copy a query: the search refuses those, and says why in
+        the next brief. Raises `UnusableReply` or `NothingNew`.
+        """
+
+    def repair(self, skill: Skill, clipped: str, max_chars: int) -> str:
+        """Mend the wording of a description that has lost clauses, within `max_chars`. Raises `UnusableReply`."""

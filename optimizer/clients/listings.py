@@ -1,0 +1,63 @@
+"""Reads the list of skills out of a request's text."""
+
+import html
+import re
+from collections.abc import Iterator, Sequence
+
+from optimizer.clients.protocol import ListingStatus, StagedSkill
+
+_BULLET = re.compile(r"- (?P<name>[^\s:()]+(?::[^\s:()]+)*)(?: \([^\s()]+\))?(?::(?: (?P<text>.*))?)?")
+_SKILL_ELEMENT = re.compile(r"<skill>(.*?)</skill>", re.DOTALL)
+
+
+def strings_in(value: object) -> Iterator[str]:
+    """Every string in a JSON value, in order."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings_in(item)
+
+
+def bullet_entries(text: str, skills: Sequence[StagedSkill]) -> dict[str, str]:
+    """Entries written as `- name: description` or `- name`. A description may run over several lines.
+
+    A line of a staged description that looks like an entry stays part of that description.
+    """
+    own_lines = {skill.name: skill.description.splitlines()[1:] for skill in skills}
+    entries: dict[str, list[str]] = {}
+    name = None
+    for line in text.splitlines():
+        entry = _BULLET.fullmatch(line)
+        if name is not None and (entry is None or _continues(line, entries[name], own_lines.get(name, []))):
+            entries[name].append(line)
+        elif entry:
+            name = entry["name"]
+            entries[name] = [entry["text"] or ""]
+    return {name: "\n".join(lines).strip() for name, lines in entries.items()}
+
+
+def xml_entries(text: str) -> dict[str, str]:
+    """Entries written as `<skill><name>…</name><description>…</description></skill>`, with entities decoded."""
+    elements = _SKILL_ELEMENT.findall(text)
+    return {name: _child(element, "description") for element in elements if (name := _child(element, "name"))}
+
+
+def status_of(shown: str | None, description: str) -> ListingStatus:
+    """How much of a description is in its entry. Spacing does not count, nor does text that the client adds."""
+    if shown is None:
+        return "absent"
+    if not shown.strip():
+        return "name_only"
+    whole = "".join(description.split())
+    return "full" if any(whole in "".join(text.split()) for text in (shown, html.escape(shown))) else "truncated"
+
+
+def _continues(line: str, so_far: Sequence[str], own_lines: Sequence[str]) -> bool:
+    expected = own_lines[len(so_far) - 1 : len(so_far)]
+    return bool(so_far[0] and expected) and expected[0].startswith(line.rstrip("…"))
+
+
+def _child(element: str, tag: str) -> str:
+    found = re.search(f"<{tag}>(.*)</{tag}>" if tag == "description" else f"<{tag}>(.*?)</{tag}>", element, re.DOTALL)
+    return html.unescape(found[1].strip()) if found else ""

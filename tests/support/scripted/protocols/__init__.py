@@ -1,0 +1,1 @@
+"""One module a model protocol. `wire.py` says what each defines."""

@@ -8,6 +8,8 @@ from optimizer.base.documents import Record
 
 Side = Literal["train", "held_out"]
 
+LABEL_NAMES = {True: "should-trigger", False: "should-not-trigger"}
+
 
 class Query(Record):
     text: str

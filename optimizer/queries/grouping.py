@@ -1,0 +1,63 @@
+"""Give every query a group of close paraphrases."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from optimizer.queries.model import Query, Side
+
+AUTO_PREFIX = "auto-"
+
+# Each member stays this near its group's anchor, so a chain of small rewordings cannot join unlike queries.
+_NEAR_ANCHOR = 0.5
+
+
+@dataclass
+class _Cluster:
+    members: list[int]
+    """The first is the anchor."""
+    stated: str
+    side: Side | None
+
+    def may_join(self, other: "_Cluster") -> bool:
+        return len({self.stated, other.stated} - {""}) < 2 and len({self.side, other.side} - {None}) < 2
+
+
+def group_queries(queries: Sequence[Query]) -> tuple[Query, ...]:
+    """Keep stated groups, and put each other query with its paraphrases, but never across a stated split.
+
+    A new group is named for the text of its first query, so adding queries to the end of a set does not rename it.
+    """
+    if all(query.group for query in queries):
+        return tuple(queries)
+    names: dict[int, str] = {}
+    return tuple(
+        query.model_copy(
+            update={"group": cluster.stated or names.setdefault(cluster.members[0], AUTO_PREFIX + query.key)}
+        )
+        for query, cluster in zip(queries, _cluster(queries), strict=True)
+    )
+
+
+def _cluster(queries: Sequence[Query]) -> list[_Cluster]:
+    """Each query's cluster. Working in the order of the texts makes the order of the file irrelevant."""
+    from optimizer.queries.similarity import paraphrases, similarity, terms
+
+    ordered = sorted(queries, key=lambda query: query.text)
+    texts = [terms(query.text) for query in ordered]
+    sides = {query.group: query.side for query in ordered if query.group and query.side}
+    clusters = [_Cluster([i], query.group, query.side or sides.get(query.group)) for i, query in enumerate(ordered)]
+    refused = set()
+    for first, second in paraphrases(texts):
+        large, small = sorted((clusters[first], clusters[second]), key=lambda cluster: -len(cluster.members))
+        anchors = (large.members[0], small.members[0])
+        if large is small or anchors in refused or not large.may_join(small):
+            continue
+        if any(similarity(texts[anchors[0]], texts[member]) < _NEAR_ANCHOR for member in small.members):
+            refused.add(anchors)
+            continue
+        large.members += small.members
+        large.stated, large.side = large.stated or small.stated, large.side or small.side
+        for member in small.members:
+            clusters[member] = large
+    by_identity = {id(query): cluster for query, cluster in zip(ordered, clusters, strict=True)}
+    return [by_identity[id(query)] for query in queries]

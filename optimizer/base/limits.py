@@ -20,7 +20,8 @@ MAX_NESTING = 40
 """Levels of lists and mappings in a JSON or YAML document."""
 MAX_YAML_ALIASES = 10_000
 MAX_YAML_VALUES = 1_000_000
-"""Values in a YAML document, counting each alias as all that it stands for."""
+MAX_YAML_CHARS = 25_000_000
+"""Values and text in a YAML document, counting each alias as all that it stands for."""
 
 MAX_TREE_FILES = 10_000
 """Files and folders in a staged skill or fixture tree."""

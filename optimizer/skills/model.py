@@ -1,15 +1,17 @@
 """A skill, as read from its folder."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from optimizer.base.digest import digest
 from optimizer.base.documents import Record
+from optimizer.skills.frontmatter import SkillText
 
 SKILL_FILE = "SKILL.md"
+EVALS_FOLDER = "evals"
 MAX_DESCRIPTION_CHARS = 1024
 
 
@@ -32,6 +34,8 @@ class Skill:
     """The frontmatter other than `description`, as plain JSON values."""
     files_hash: str
     """A hash of the helper files: all but SKILL.md and `evals/`."""
+    source: SkillText | None = field(default=None, repr=False, compare=False)
+    """SKILL.md as it was read, which staged copies are made from. None for a skill that was built in code."""
 
     @property
     def file(self) -> Path:
@@ -40,7 +44,8 @@ class Skill:
     @cached_property
     def hash(self) -> str:
         """Covers all that a client can see of the skill, and not where it is."""
-        return digest(self.name, self.description, self.body, dict(self.fields), self.files_hash)
+        quirks = self.source.quirks(self.description) if self.source else []
+        return digest(self.name, self.description, self.body, dict(self.fields), self.files_hash, quirks)
 
     def with_description(self, description: str) -> "Skill":
         """The same skill under a candidate description. No file changes."""

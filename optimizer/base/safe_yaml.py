@@ -1,0 +1,180 @@
+"""YAML read into plain JSON values, within the limits on nesting and aliases.
+
+libyaml parses; the values are built here from its events. So no tag can construct an object, a limit is met before
+the work is done, and scalars follow YAML 1.2, as the clients' parsers do: `no` and `2024-01-01` stay text.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from optimizer.base.errors import InputError
+from optimizer.base.limits import MAX_NESTING, MAX_YAML_ALIASES, MAX_YAML_CHARS, MAX_YAML_VALUES, OverLimit
+
+_PARSER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_WORDS: dict[str, bool | None] = {
+    **dict.fromkeys(("", "~", "null", "Null", "NULL")),
+    **dict.fromkeys(("true", "True", "TRUE"), True),
+    **dict.fromkeys(("false", "False", "FALSE"), False),
+}
+_NUMBERS: tuple[tuple[re.Pattern[str], Callable[[str], float]], ...] = (
+    (re.compile(r"[-+]?[0-9]{1,18}"), int),
+    (re.compile(r"[-+]?(?:[0-9]{1,18}\.[0-9]{0,18}|\.[0-9]{1,18})(?:[eE][-+]?[0-9]{1,2})?"), float),
+)
+_MERGE_KEY = "<<"
+
+
+class YamlError(InputError):
+    """The text is not YAML."""
+
+    def __init__(self, source: Path | str, line: int, problem: str) -> None:
+        super().__init__(f"{source}, line {line}: the YAML is broken: {problem}.", "Check its quotes and indentation.")
+        self.line = line
+        self.problem = problem
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One key of a top-level mapping. Offsets count characters of the text."""
+
+    key: str
+    value: Any
+    key_start: int
+    start: int
+    end: int
+    style: str
+    """A scalar's opening character: a quote, `>` or `|`. Empty for anything else."""
+
+
+def load_yaml(text: str, source: Path | str) -> Any:
+    """The value of the one document in `text`, or None. Raises `YamlError` or `OverLimit`."""
+    return _Reader(text, source, 1).read()
+
+
+def load_entries(text: str, source: Path | str, first_line: int = 1) -> tuple[Any, list[Entry]]:
+    """Like `load_yaml`, with the place of each top-level key. Those keys may repeat, and the last one counts."""
+    reader = _Reader(text, source, first_line, entries=[])
+    return reader.read(), reader.entries or []
+
+
+@dataclass(slots=True)
+class _Node:
+    value: Any
+    end: int
+    values: int = 1
+    chars: int = 0
+    height: int = 0
+
+    def add(self, child: "_Node") -> None:
+        self.end = child.end
+        self.values += child.values
+        self.chars += child.chars
+        self.height = max(self.height, child.height + 1)
+
+
+class _Reader:
+    def __init__(self, text: str, source: Path | str, first_line: int, entries: list[Entry] | None = None) -> None:
+        self.text, self.source, self.first_line, self.entries = text, source, first_line, entries
+        self.anchors: dict[str, _Node] = {}
+        self.aliases = 0
+        self.events: Iterator[Any] = yaml.parse(text, Loader=_PARSER)
+
+    def read(self) -> Any:
+        found = None
+        try:
+            for event in self.events:
+                if isinstance(event, yaml.DocumentStartEvent):
+                    value = self._node(next(self.events), 0).value
+                    if found is not None and value is not None:
+                        raise self._broken(event, "a second document starts here")
+                    found = found if value is None else value
+        except yaml.MarkedYAMLError as error:
+            # An unclosed quote or bracket is noticed far from where it was opened.
+            opened = error.context_mark if re.search("quoted|flow|simple key", error.context or "") else None
+            mark = opened or error.problem_mark
+            line = self.first_line + (mark.line if mark else 0)
+            raise YamlError(self.source, line, f"{error.problem} {error.context or ''}".strip()) from error
+        except (yaml.YAMLError, UnicodeError) as error:
+            bad = yaml.reader.Reader.NON_PRINTABLE.search(self.text)
+            line = self.first_line + self.text.count("\n", 0, bad.start() if bad else 0)
+            raise YamlError(self.source, line, "it holds a control character") from error
+        return found
+
+    def _node(self, event: Any, depth: int) -> _Node:
+        if isinstance(event, yaml.AliasEvent):
+            return self._alias(event, depth)
+        if isinstance(event, yaml.ScalarEvent):
+            node = _Node(_scalar(event), event.end_mark.index, chars=len(event.value))
+        else:
+            self._limit(depth + 1, MAX_NESTING, "levels of nesting")
+            node = self._sequence(depth) if isinstance(event, yaml.SequenceStartEvent) else self._mapping(depth)
+        if event.anchor:
+            self.anchors[event.anchor] = node
+        return node
+
+    def _alias(self, event: Any, depth: int) -> _Node:
+        target = self.anchors.get(event.anchor)
+        if target is None:
+            raise self._broken(event, f"*{event.anchor} refers to no finished anchor")
+        self.aliases += 1
+        self._limit(self.aliases, MAX_YAML_ALIASES, "YAML aliases")
+        self._limit(depth + target.height, MAX_NESTING, "levels of nesting")
+        return _Node(target.value, event.end_mark.index, target.values, target.chars, target.height)
+
+    def _children(self, parent: _Node, depth: int) -> Iterator[tuple[Any, _Node]]:
+        for event in self.events:
+            if isinstance(event, yaml.CollectionEndEvent):
+                if event.end_mark.index > event.start_mark.index:  # type: ignore[union-attr]
+                    parent.end = event.end_mark.index  # type: ignore[union-attr]
+                return
+            child = self._node(event, depth + 1)
+            parent.add(child)
+            self._limit(parent.values, MAX_YAML_VALUES, "values, aliases expanded")
+            self._limit(parent.chars, MAX_YAML_CHARS, "characters, aliases expanded")
+            yield event, child
+
+    def _sequence(self, depth: int) -> _Node:
+        node = _Node([], 0, height=1)
+        node.value.extend(child.value for _, child in self._children(node, depth))
+        return node
+
+    def _mapping(self, depth: int) -> _Node:
+        node = _Node({}, 0, height=1)
+        merged: dict[str, Any] = {}
+        children = self._children(node, depth)
+        for key_event, key_node in children:
+            event, child = next(children)
+            key = key_event.value if isinstance(key_event, yaml.ScalarEvent) else str(key_node.value)
+            if depth == 0 and self.entries is not None:
+                marks = (key_event.start_mark.index, event.start_mark.index, child.end)
+                self.entries.append(Entry(key, child.value, *marks, getattr(event, "style", None) or ""))
+            elif key in node.value:
+                raise self._broken(key_event, f"the key {key[:60]!r} is given twice")
+            bases = child.value if isinstance(child.value, list) else [child.value]
+            if key == _MERGE_KEY and all(isinstance(base, dict) for base in bases):
+                merged.update(item for base in reversed(bases) for item in base.items())
+            else:
+                node.value[key] = child.value
+        if merged:
+            node.value = merged | node.value
+        return node
+
+    def _limit(self, found: int, most: int, what: str) -> None:
+        if found > most:
+            raise OverLimit(f"{self.source} is over the limit of {most:,} {what}.", "Write it out more simply.")
+
+    def _broken(self, event: Any, problem: str) -> YamlError:
+        return YamlError(self.source, self.first_line + event.start_mark.line, problem)
+
+
+def _scalar(event: Any) -> Any:
+    text: str = event.value
+    if event.style or event.tag in ("!", "tag:yaml.org,2002:str"):
+        return text
+    if text in _WORDS:
+        return _WORDS[text]
+    return next((convert(text) for pattern, convert in _NUMBERS if pattern.fullmatch(text)), text)

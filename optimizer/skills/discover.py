@@ -1,0 +1,121 @@
+"""Finds the skills in a tree: a plain folder of them, a plugin, a marketplace or a project's client folders."""
+
+import os
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from optimizer.base.documents import Record
+from optimizer.base.errors import InputError
+from optimizer.skills.folders import GENERATED, is_workspace
+from optimizer.skills.load import absolute, load_skill_file, skill_file_among
+from optimizer.skills.model import EVALS_FOLDER, SKILL_FILE, Skill
+
+_DEPENDENCIES = GENERATED | {".cache", ".npm", ".yarn", ".pnpm-store", ".cargo", "apm_modules", "bower_components"}
+_SKILL_PARTS = frozenset(
+    {EVALS_FOLDER, "assets", "examples", "fixtures", "references", "scripts", "templates", "tests"}
+)
+"""Inside a skill, a SKILL.md under one of these is a sample and not a skill."""
+
+
+class Broken(Record):
+    path: Path
+    message: str
+
+
+@dataclass(frozen=True)
+class Found:
+    skills: tuple[Skill, ...]
+    broken: tuple[Broken, ...]
+
+
+def find_skills(roots: Sequence[Path]) -> Found:
+    """Load each skill under the roots once, in order of path. Only a root that does not exist raises."""
+    files, broken = find_skill_files(roots)
+    skills = []
+    for file in files:
+        try:
+            skills.append(load_skill_file(file))
+        except InputError as error:
+            broken.append(Broken(path=file, message=str(error)))
+        except OSError as error:
+            broken.append(unreadable(file, error))
+    return Found(tuple(skills), tuple(broken))
+
+
+def find_skill_files(roots: Sequence[Path]) -> tuple[list[Path], list[Broken]]:
+    """The absolute path of each skill's file, and the folders that could not be read."""
+    search = _Search()
+    for root in map(absolute, roots):
+        if not root.exists():
+            raise InputError(f"{root} does not exist.", "Give a skill, or a folder that holds skills.")
+        if root.is_dir():
+            search.pending.append(str(root))
+        elif root.name.lower() == SKILL_FILE.lower():
+            search.add(str(root.parent), skill_file_among(os.listdir(root.parent)) or root.name)  # noqa: PTH208
+        else:
+            raise InputError(f"{root} is not a skill.", f"Give a {SKILL_FILE}, or a folder that holds skills.")
+    search.run()
+    return [Path(file) for file in sorted(search.files.values())], search.broken
+
+
+def unreadable(path: Path, error: OSError) -> Broken:
+    cause = f"{error.filename or path} cannot be read: {error.strerror}."
+    return Broken(path=path, message=f"{cause} Check its permissions, and its target if it is a link.")
+
+
+class _Search:
+    """Links wait until all real folders are seen, so that a skill is known by its own path where it has one."""
+
+    def __init__(self) -> None:
+        self.pending: deque[str] = deque()
+        self.links: deque[str] = deque()
+        self.seen: set[tuple[int, int]] = set()
+        self.files: dict[tuple[int, int], str] = {}
+        self.broken: list[Broken] = []
+
+    def run(self) -> None:
+        roots = set(self.pending)
+        while self.pending or self.links:
+            folder = (self.pending or self.links).popleft()
+            try:
+                self._visit(folder, is_root=folder in roots)
+            except OSError as error:
+                self.broken.append(unreadable(Path(folder), error))
+
+    def add(self, folder: str, name: str) -> None:
+        self.files.setdefault(_identity(folder), folder + os.sep + name)
+
+    def _visit(self, folder: str, *, is_root: bool) -> None:
+        identity = _identity(folder)
+        if identity in self.seen:
+            return
+        self.seen.add(identity)
+        with os.scandir(folder) as listing:
+            entries = sorted(listing, key=lambda entry: entry.name)
+        folders = [entry for entry in entries if _is_folder(entry)]
+        names = [entry.name for entry in entries if not _is_folder(entry)]
+        if file := skill_file_among(names):
+            self.add(folder, file)
+        elif not is_root and ("pyvenv.cfg" in names or is_workspace(Path(folder))):
+            return
+        for entry in folders:
+            if entry.name in _DEPENDENCIES or (file and entry.name in _SKILL_PARTS):
+                continue
+            if not entry.is_symlink():
+                self.pending.append(entry.path)
+            elif not file and not Path(folder).resolve().is_relative_to(Path(entry.path).resolve()):
+                self.links.append(entry.path)
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:
+        return False
+
+
+def _identity(folder: str) -> tuple[int, int]:
+    status = os.stat(folder)  # noqa: PTH116
+    return status.st_dev, status.st_ino

@@ -1,0 +1,146 @@
+"""Splits SKILL.md into its fields and body, keeping the place of each field so that it can be edited alone."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from optimizer.base.errors import InputError
+from optimizer.base.limits import MAX_FRONTMATTER_CHARS, MAX_SKILL_FILE_BYTES, OverLimit, read_limited
+from optimizer.base.safe_yaml import Entry, YamlError, load_entries
+from optimizer.skills.loose import Loose, find_loose, mask
+
+BOM = "\ufeff"
+
+_OPENING = re.compile(r"\ufeff?(\s*)---[ \t]*(\r?\n)")
+_CLOSING = re.compile(r"^---[ \t]*(?:\r?\n|\r?\Z)", re.MULTILINE)
+_LAYOUT = "Start it with a line of ---, then name: and description:, then another line of ---."
+
+
+class BrokenSkill(InputError):
+    """A SKILL.md that cannot be used. `problem` is the cause alone, without the place."""
+
+    def __init__(self, path: Path, line: int, problem: str, next_step: str) -> None:
+        super().__init__(f"{path}, line {line}: {problem}", next_step)
+        self.line = line
+        self.problem = problem
+
+
+@dataclass(frozen=True)
+class SkillText:
+    """A parsed SKILL.md. All offsets count characters of `text`, which is the file as it is, BOM and all."""
+
+    path: Path
+    text: str
+    newline: str
+    lead: str
+    """The blank space before the opening `---`."""
+    body_start: int
+    values: dict[str, Any]
+    entries: tuple[Entry, ...]
+    loose: tuple[Loose, ...]
+    """The values that are not valid YAML, and were read as the text that they look like."""
+
+    @property
+    def description(self) -> str:
+        """Empty where it is missing or is not text."""
+        value = self.values.get("description")
+        return value.strip() if isinstance(value, str) else ""
+
+    @property
+    def body(self) -> str:
+        return self.text[self.body_start :].replace("\r\n", "\n")
+
+    def entry(self, key: str) -> Entry | None:
+        return next((entry for entry in reversed(self.entries) if entry.key == key), None)
+
+    def line(self, offset: int) -> int:
+        return self.text.count("\n", 0, offset) + 1
+
+    def line_of(self, key: str) -> int:
+        entry = self.entry(key)
+        return self.line(entry.key_start) if entry else 1
+
+    def quirks(self, description: str) -> list[str]:
+        """What clients read differently in this file, once it has this description, although the values are equal."""
+        rewritten = {"description"} if description != self.description else set()
+        found = {
+            "bom": self.text.startswith(BOM),
+            "lead": bool(self.lead),
+            "repeated": len({entry.key for entry in self.entries}) < len(self.entries),
+        }
+        loose = [self.text[v.start : v.end].replace("\r", "") for v in self.loose if v.nested or v.key not in rewritten]
+        return [name for name, present in found.items() if present] + loose
+
+
+def read_skill_text(path: Path) -> SkillText:
+    """Raises `BrokenSkill` or `OverLimit`."""
+    content = read_limited(path, MAX_SKILL_FILE_BYTES)
+    try:
+        return parse_skill_text(content.decode(), path)
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise BrokenSkill(path, line, "The file is not UTF-8.", "Save it as UTF-8, which clients expect.") from error
+
+
+def parse_skill_text(text: str, path: Path) -> SkillText:
+    opening = _OPENING.match(text)
+    if not opening:
+        raise BrokenSkill(path, 1, "The file does not start with frontmatter.", _LAYOUT)
+    start = opening.end()
+    first_line = text.count("\n", 0, start) + 1
+    closing = _CLOSING.search(text, start)
+    if not closing:
+        raise BrokenSkill(path, first_line - 1, "The frontmatter is never closed.", _LAYOUT)
+    front = text[start : closing.start()]
+    if len(front) > MAX_FRONTMATTER_CHARS:
+        raise OverLimit(
+            f"The frontmatter of {path} is over the limit of {MAX_FRONTMATTER_CHARS:,} characters.",
+            "Move the text into the body.",
+        )
+    try:
+        values, entries, loose = _read_fields(front, path, first_line)
+    except YamlError as error:
+        raise BrokenSkill(path, error.line, f"The YAML is broken: {error.problem}.", error.next_step) from error
+    return SkillText(
+        path,
+        text,
+        newline=opening[2],
+        lead=opening[1],
+        body_start=closing.end(),
+        values=values,
+        entries=tuple(_placed(entry, front, start) for entry in entries),
+        loose=tuple(replace(value, start=value.start + start, end=value.end + start) for value in loose),
+    )
+
+
+def _read_fields(front: str, path: Path, first_line: int) -> tuple[dict[str, Any], list[Entry], list[Loose]]:
+    loose: list[Loose] = []
+    # The parser's offsets leave out a leading BOM.
+    if front.startswith(BOM):
+        raise YamlError(path, first_line, "it holds a byte order mark")
+    try:
+        values, entries = load_entries(front, path, first_line)
+    except YamlError:
+        loose = find_loose(front)
+        values, entries = load_entries(mask(front, loose), path, first_line)
+    if not isinstance(values, dict | None):
+        raise BrokenSkill(path, first_line, "The frontmatter is not a list of key: value lines.", _LAYOUT)
+    values = dict(values or {})
+    by_start = {value.start: value for value in loose}
+    for index, entry in enumerate(entries):
+        if value := by_start.get(entry.start):
+            entries[index] = replace(entry, value=value.text, end=value.end)
+        elif isinstance(entry.value, dict) and (inner := [v for v in loose if entry.start < v.start < entry.end]):
+            entries[index] = replace(
+                entry, value=entry.value | {v.key: v.text for v in inner}, end=max(entry.end, inner[-1].end)
+            )
+        if entry.key in values:
+            values[entry.key] = entries[index].value
+    return values, entries, loose
+
+
+def _placed(entry: Entry, front: str, offset: int) -> Entry:
+    """A block's span runs on over the blank lines after it, which are not the value's to lose."""
+    end = entry.start + len(front[entry.start : entry.end].rstrip(" \t\r\n"))
+    return Entry(entry.key, entry.value, entry.key_start + offset, entry.start + offset, end + offset, entry.style)

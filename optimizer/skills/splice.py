@@ -1,0 +1,70 @@
+"""Changes one part of a SKILL.md and no other byte. Each change is read back, and refused unless it did just that."""
+
+import re
+from collections.abc import Iterator
+
+from optimizer.base.errors import InputError
+from optimizer.base.safe_yaml import Entry
+from optimizer.skills.frontmatter import SkillText, parse_skill_text
+from optimizer.skills.quoting import folded_lines, plain, quoted
+
+_BLOCK = re.compile(r"[^|>]*[|>][-+0-9]*(?P<comment>[^\r\n]*)\s*?(?P<indent> *)(?=\S|\Z)")
+
+
+class CannotSplice(InputError):
+    """The file is written in a way that ties the description to other fields."""
+
+
+def with_description(source: SkillText, description: str) -> SkillText:
+    """The file under another description, in the author's own style of writing it where that is safe."""
+    description = description.strip()
+    if description == source.description:
+        return source
+    if re.search(r"[\ud800-\udfff]", description):
+        raise InputError("The new description is not valid Unicode.", "Remove the broken character from it.")
+    entries = [entry for entry in source.entries if entry.key == "description"]
+    if len(entries) == 1:
+        wanted = source.values | {"description": description}
+        for spelling in _spellings(source, entries[0], description):
+            changed = respell(source, entries[0].start, entries[0].end, spelling)
+            if changed and changed.values == wanted and changed.body == source.body:
+                return changed
+    raise CannotSplice(
+        f"The description in {source.path} cannot be changed alone: it is repeated, or shared through a YAML anchor.",
+        "Write it once, as description: followed by its text.",
+    )
+
+
+def with_body(source: SkillText, body: str) -> SkillText:
+    """The file with another body, in the file's own line ends."""
+    body = body.replace("\r\n", "\n")
+    if body == source.body:
+        return source
+    head = source.text[: source.body_start]
+    if not head.endswith("\n"):
+        head = head.removesuffix("\r") + source.newline
+    return parse_skill_text(head + body.replace("\n", source.newline), source.path)
+
+
+def respell(source: SkillText, start: int, end: int, spelling: str) -> SkillText | None:
+    """The file with a span replaced, or None where it would no longer be readable."""
+    try:
+        return parse_skill_text(source.text[:start] + spelling + source.text[end:], source.path)
+    except InputError:
+        return None
+
+
+def _spellings(source: SkillText, entry: Entry, description: str) -> Iterator[str]:
+    """Ways to write the value, best first."""
+    old = source.text[entry.start : entry.end]
+    block = _BLOCK.match(old) if entry.style in (">", "|") else None
+    if block:
+        if lines := folded_lines(description, block["indent"] or "  "):
+            yield source.newline.join([">-" + block["comment"], *lines])
+        yield quoted(description) + block["comment"]
+        return
+    gap = "" if old else " "
+    commented = source.text[entry.end :].lstrip(" \t").startswith("#")
+    if not entry.style and not commented and (bare := plain(description)):
+        yield gap + bare
+    yield gap + quoted(description)

@@ -1,0 +1,107 @@
+"""Lists, hashes and copies a folder for staging: within the limits, and never through a link that leads out of it."""
+
+import hashlib
+import os
+import shutil
+import stat
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from optimizer.base.digest import digest
+from optimizer.base.errors import InputError
+from optimizer.base.limits import MAX_TREE_BYTES, MAX_TREE_DEPTH, MAX_TREE_FILES, MIB, OverLimit
+from optimizer.skills.folders import GENERATED, is_workspace
+
+
+@dataclass
+class Tree:
+    """Paths are relative to the root, with forward slashes, in the same order on every system."""
+
+    files: list[str] = field(default_factory=list)
+    folders: list[str] = field(default_factory=list)
+    links_out: list[str] = field(default_factory=list)
+    size: int = 0
+
+
+def scan_tree(root: Path, without: Collection[str] = ()) -> Tree:
+    """What staging takes from `root`. `without` names top-level entries to leave out, even where a link leads there."""
+    tree = Tree()
+    try:
+        _scan(root, without, "", (), tree)
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise InputError(f"{error.filename} is not a folder.", "Check the path.") from error
+    return tree
+
+
+def list_tree(folder: Path) -> list[Path]:
+    """The files that a copy would hold, relative to `folder`."""
+    return [Path(name) for name in scan_tree(folder).files]
+
+
+def hash_tree(folder: Path, without: Collection[str] = ()) -> str:
+    """A hash of the files' names and contents, wherever the folder is."""
+    return digest([(name, _hash_file(folder / name)) for name in scan_tree(folder, without).files])
+
+
+def copy_tree(source: Path, destination: Path) -> None:
+    """Copy into `destination`, which may exist. A link inside the tree becomes a copy of its target."""
+    tree = scan_tree(source)
+    for folder in ("", *tree.folders):
+        (destination / folder).mkdir(parents=True, exist_ok=True)
+    copy_files(source, destination, tree.files)
+
+
+def copy_files(source: Path, destination: Path, names: Iterable[str]) -> None:
+    """Copies are writable, so that they can be cleaned up, and scripts stay executable."""
+    for name in names:
+        target = destination / name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source / name, target)
+        if (source / name).stat().st_mode & stat.S_IXUSR:
+            target.chmod(0o755)
+
+
+def _scan(root: Path, without: Collection[str], prefix: str, followed: tuple[Path, ...], tree: Tree) -> None:
+    _limit(root, prefix.count("/"), MAX_TREE_DEPTH, f"{MAX_TREE_DEPTH} levels of folders")
+    with os.scandir(root / prefix if prefix else root) as listing:
+        entries = sorted(listing, key=lambda entry: entry.name)
+    for entry in entries:
+        name = prefix + entry.name
+        if entry.name in GENERATED or name in without:
+            continue
+        links = followed
+        if entry.is_symlink():
+            target = _target_inside(root, without, name)
+            if target is None:
+                tree.links_out.append(name)
+            if target is None or target in followed or (root / prefix).resolve().is_relative_to(target):
+                continue
+            links = (*followed, target)
+        if entry.is_file():
+            tree.files.append(name)
+            tree.size += entry.stat().st_size
+        elif entry.is_dir() and not is_workspace(Path(entry.path)):
+            tree.folders.append(name)
+            _scan(root, without, name + "/", links, tree)
+        _limit(root, len(tree.files) + len(tree.folders), MAX_TREE_FILES, f"{MAX_TREE_FILES:,} files and folders")
+        _limit(root, tree.size, MAX_TREE_BYTES, f"{MAX_TREE_BYTES // MIB} MiB")
+
+
+def _target_inside(root: Path, without: Collection[str], link: str) -> Path | None:
+    target, real_root = Path(os.path.realpath(root / link)), root.resolve()
+    if not target.is_relative_to(real_root) or not os.path.exists(target):  # noqa: PTH110
+        return None
+    left_out = (Path(os.path.realpath(root / name)) for name in without)
+    hidden = GENERATED.intersection(target.relative_to(real_root).parts)
+    return None if hidden or any(target.is_relative_to(path) for path in left_out) else target
+
+
+def _hash_file(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def _limit(root: Path, found: int, most: int, wording: str) -> None:
+    if found > most:
+        raise OverLimit(f"{root} is over the staging limit of {wording}.", "Move what trials do not need out of it.")

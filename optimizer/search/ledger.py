@@ -1,0 +1,84 @@
+"""The trials of a search so far, and the only place that asks for more."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from typing import Generic
+
+from optimizer.scoring.confusion import decided_vote, vote
+from optimizer.search.seam import Ask, C, Case, Measure, Rules
+
+FRESH_REPEAT = 1000
+"""Fresh trials are numbered from here, so the journal can never answer one with a trial that chose the winner."""
+
+Cell = tuple[C, Case, str]
+"""A candidate, a query and a client."""
+
+
+class Ledger(Generic[C]):
+    """Each batch follows from the outcomes before it alone, so a search replays exactly from its journal."""
+
+    def __init__(self, measure: Measure[C], rules: Rules, first_repeat: int = 0) -> None:
+        self._measure = measure
+        self._rules = rules
+        self._first_repeat = first_repeat
+        self._outcomes: dict[Cell[C], list[bool | None]] = {}
+
+    def repeat(self, cells: Iterable[Cell[C]], times: int, phase: str) -> None:
+        """Bring each cell to `times` trials."""
+        self._fill(cells, lambda _, outcomes: times - len(outcomes), phase)
+
+    def sample(self, cells: Iterable[Cell[C]], phase: str) -> None:
+        """Get one known outcome for each cell, within its runs."""
+        runs = self._rules.runs
+        self._fill(cells, lambda _, outcomes: int(outcomes.count(None) == len(outcomes) < runs), phase)
+
+    def settle(self, cells: Iterable[Cell[C]], phase: str) -> None:
+        """Repeat each cell until the rest of its runs could not change its vote."""
+
+        def wanted(case: Case, outcomes: Sequence[bool | None]) -> int:
+            runs = self._rules.runs - outcomes.count(None)
+            return _fewest_to_decide(*_triggers(case, outcomes), runs, self._rules.threshold)
+
+        self._fill(cells, wanted, phase)
+
+    def tried(self, cell: Cell[C]) -> bool:
+        return cell in self._outcomes
+
+    def known(self, cell: Cell[C]) -> list[bool]:
+        return [outcome for outcome in self._outcomes.get(cell, ()) if outcome is not None]
+
+    def passed(self, cell: Cell[C]) -> bool | None:
+        """The cell's vote, or None with no known outcome."""
+        case = cell[1]
+        triggered = vote(*_triggers(case, self._outcomes.get(cell, ())), self._rules.threshold)
+        return None if triggered is None else triggered == case.should_trigger
+
+    def _fill(self, cells: Iterable[Cell[C]], wanted: Callable[[Case, Sequence[bool | None]], int], phase: str) -> None:
+        open_cells = list(dict.fromkeys(cells))
+        while True:
+            asks = [
+                Ask(*cell, self._first_repeat + len(outcomes) + more)
+                for cell in open_cells
+                for outcomes in [self._outcomes.get(cell, [])]
+                for more in range(wanted(cell[1], outcomes))
+            ]
+            if not asks:
+                return
+            for ask, outcome in zip(asks, self._measure(asks, phase), strict=True):
+                self._outcomes.setdefault((ask.candidate, ask.case, ask.client), []).append(outcome)
+
+
+def _triggers(case: Case, outcomes: Sequence[bool | None]) -> tuple[int, int]:
+    """How many trials triggered, and how many did not."""
+    return outcomes.count(case.should_trigger), outcomes.count(not case.should_trigger)
+
+
+@cache
+def _fewest_to_decide(triggered: int, not_triggered: int, runs: int, threshold: float) -> int:
+    """Trials that are needed whatever they show, and so can run side by side."""
+    left = runs - triggered - not_triggered
+    for more in range(left):
+        ends = ((triggered + more, not_triggered), (triggered, not_triggered + more))
+        if triggered + not_triggered + more and any(decided_vote(*end, runs, threshold) is not None for end in ends):
+            return more
+    return max(left, 0)

@@ -6,7 +6,7 @@ import errno
 from typing import TYPE_CHECKING, ClassVar
 
 if TYPE_CHECKING:
-    from optimizer.base.documents import Document
+    from optimizer.base.documents import Document, Record
 
 
 class Error(Exception):
@@ -19,6 +19,8 @@ class Error(Exception):
         self.message = message
         self.next_step = next_step
         self.result = result
+        self.spend: Record | None = None
+        """What the run had spent, where it had begun."""
 
 
 class InputError(Error):

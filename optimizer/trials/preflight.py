@@ -1,0 +1,79 @@
+"""The free checks before a run spends: lint findings, and whether the client shows the description at all."""
+
+from collections.abc import Sequence
+
+from optimizer.base.documents import Notice
+from optimizer.base.errors import MeasureError
+from optimizer.base.monitor import Monitor
+from optimizer.clients.protocol import AgentCli, Client
+from optimizer.queries.model import Query, Source
+from optimizer.skills.lint.job import spoiling_findings
+from optimizer.skills.model import Skill
+from optimizer.trials.listing import capture_listing, describe
+from optimizer.trials.results import Seen
+from optimizer.trials.runner import Runner
+from optimizer.trials.stage import Stage
+
+_LONGEST_CHECK_SECONDS = 90
+_MOST_SKIPPED_ROWS = 5
+
+
+def input_notices(skill: Skill, queries: Sequence[Query], clients: Sequence[Client]) -> list[Notice]:
+    """What in the skill or its queries would spoil a measurement."""
+    notices = [
+        Notice(code=finding.rule, message=f"{finding.path}:{finding.line}: {finding.message}", next_step=finding.fix)
+        for finding in spoiling_findings(skill, [client.info.name for client in clients])
+    ]
+    if unreviewed := sum(query.unreviewed for query in queries):
+        notices.append(
+            Notice(
+                code="unreviewed_queries",
+                message=f"{unreviewed} of {len(queries)} queries are model-labelled drafts, and unreviewed.",
+                next_step="Accept or relabel them with `optimize-description queries SKILL --review`.",
+            )
+        )
+    return notices
+
+
+def announce(monitor: Monitor, sources: Sequence[Source], notices: Sequence[Notice]) -> None:
+    """Say what was read and what is amiss, while there is still time not to spend."""
+    for source in sources:
+        monitor.note(
+            f"Read {source.positives} should- and {source.negatives} should-not-trigger queries from {source.path}."
+        )
+        for skipped in source.skipped[:_MOST_SKIPPED_ROWS]:
+            monitor.note(f"Skipped {skipped.row}: {skipped.reason}")
+        if (more := len(source.skipped) - _MOST_SKIPPED_ROWS) > 0:
+            monitor.note(f"Skipped {more} more. `optimize-description queries SKILL` lists them.")
+    for notice in notices:
+        monitor.note(f"Warning: {notice.message} {notice.next_step}".strip())
+
+
+def check_listing(runner: Runner, client: Client, stage: Stage, skill: Skill) -> tuple[Seen | None, list[Notice]]:
+    """See what an agent CLI shows its model of this skill, which also becomes the subject of its control.
+
+    Raises `MeasureError` where no description is shown. Where the check cannot run, the control is the only guard.
+    """
+    runner.lane(client).subject = (stage, skill.name)
+    if not isinstance(client, AgentCli):
+        return None, []
+    label = client.info.label
+    try:
+        shown = describe(capture_listing(client, stage, timeout=_LONGEST_CHECK_SECONDS), skill)
+    except MeasureError as error:
+        message = f"Could not check what {label} shows the model, so only the control guards this run. {error.message}"
+        runner.monitor.note(message)
+        return None, [Notice(code="listing_unchecked", message=message)]
+    seen = Seen(status=shown.status, shown=shown.shown)
+    if shown.status == "full":
+        return seen, []
+    if shown.status != "truncated":
+        how = "by name only" if shown.status == "name_only" else "not at all"
+        raise MeasureError(
+            f"{label} shows the model {skill.name} {how}, so no description can help. No trial was paid for. "
+            f"{shown.cause}",
+            shown.cure or "",
+        )
+    message = f"{label} shows only {len(shown.shown)} of the description's {len(skill.description)} characters."
+    runner.monitor.note(message)
+    return seen, [Notice(code="description_cut", message=f"{message} {shown.cause}", next_step=shown.cure or "")]

@@ -1,0 +1,152 @@
+"""One fresh session: stage it, watch its events, and stop as soon as the outcome is settled."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from optimizer.base.errors import Interrupted
+from optimizer.clients.events import Action, Answering, Event, Failed, Finished, Load, Said, TurnEnded, Used
+from optimizer.clients.protocol import Client, Launch, Process, StagedSkill, Task
+from optimizer.trials.process import Child, guarded_folder
+from optimizer.trials.records import Session
+from optimizer.trials.stage import Stage, copy_files
+
+_KEPT_CHARS = 400
+_KEPT_ACTIONS = 200
+
+Collect = Callable[[Path, list[Event]], dict[str, Any]]
+"""Takes what it needs from the trial folder and the events of a healthy session, once its processes have ended."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to ask of a session. `Task` explains the fields that it shares."""
+
+    prompt: str
+    kind: Literal["trigger", "complete", "run"] = "trigger"
+    until: str | None = None
+    """Stop when this skill loads. With None the whole window is watched."""
+    files: Mapping[str, Path] = field(default_factory=dict)
+    """More fixtures, by their path in the trial folder."""
+    max_turns: int = 3
+    timeout: float = 120
+    system: str = ""
+    control: bool = False
+    invoke: str | None = None
+    unconfined: bool = False
+    endpoint: str | None = None
+
+    def task(self, folder: Path, scratch: Path, skills: tuple[StagedSkill, ...]) -> Task:
+        shared = {name: value for name, value in vars(self).items() if name not in ("until", "files")}
+        return Task(folder=folder, scratch=scratch, skills=skills, **shared)
+
+
+def run_session(
+    client: Client,
+    stage: Stage,
+    request: Request,
+    *,
+    cancelled: threading.Event | None = None,
+    collect: Collect | None = None,
+) -> Session:
+    """Run one session with no retry and no journal. Its folder and processes are gone when this returns."""
+    if not client.info.paid:
+        task = request.task(Path(), Path(), stage.listed)
+        return _summarize(list(_watch(client.events(task, _no_process), request)), request, seconds=0)
+    with guarded_folder() as guard:
+        folder, scratch = guard / "project", guard / "scratch"
+        folder.mkdir()
+        scratch.mkdir()
+        skills = stage.install(folder, client.skills_folder(folder, scratch), defuse=request.kind != "run")
+        copy_files(request.files, folder)
+        started = time.monotonic()
+        events = _run(client, request, request.task(folder, scratch, skills), guard, cancelled or threading.Event())
+        session = _summarize(events, request, time.monotonic() - started)
+        if collect and session.watched:
+            return session.model_copy(update={"collected": collect(folder, events)})
+        return session
+
+
+def _run(client: Client, request: Request, task: Task, guard: Path, cancelled: threading.Event) -> list[Event]:
+    deadline = time.monotonic() + request.timeout
+    children: list[Child] = []
+    cut_short = False
+
+    def expired() -> bool:
+        nonlocal cut_short
+        cut_short = cut_short or cancelled.is_set() or time.monotonic() > deadline
+        return cut_short
+
+    def spawn(launch: Launch) -> Process:
+        try:
+            children.append(Child(launch, task.folder, guard, expired))
+        except (OSError, ValueError) as error:
+            raise _CannotStart(f"Could not start {launch.argv[0]}: {error}") from error
+        return children[-1]
+
+    events: list[Event] = []
+    with contextlib.closing(client.events(task, spawn)) as stream:
+        try:
+            for event in _watch(stream, request):
+                events.append(event)
+        except _CannotStart as error:
+            events.append(Failed("rejected", str(error)))
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            events.append(Failed("unrecognised", f"The client's trace could not be read: {error!r}"))
+        finally:
+            for child in children:
+                child.close()
+    if cut_short and isinstance(events[-1], Failed | Finished):
+        if cancelled.is_set():
+            raise Interrupted
+        # Whatever the client made of its cut trace, the cause is the deadline.
+        events[-1] = Failed("timeout", f"No answer within {request.timeout:g} s.")
+    return events
+
+
+def _watch(stream: Iterator[Event], request: Request) -> Iterator[Event]:
+    """The events up to the one that settles the session: the awaited load, `Finished` or `Failed`."""
+    turns = 0
+    for event in stream:
+        yield event
+        if isinstance(event, Failed | Finished) or (isinstance(event, Load) and event.skill == request.until):
+            return
+        turns += isinstance(event, TurnEnded)
+        if request.kind == "trigger" and turns >= request.max_turns:
+            yield Finished()
+            return
+    yield Failed("unrecognised", "The client's trace ended without a result.")
+
+
+def _summarize(events: list[Event], request: Request, seconds: float) -> Session:
+    last = {type(event): event for event in events}
+    said, used, answering, end = last.get(Said), last.get(Used), last.get(Answering), events[-1]
+    loads: dict[str, Load] = {}
+    for event in events:
+        if isinstance(event, Load):
+            loads.setdefault(event.skill, event)
+    actions = [Action(event.tool, event.detail[:_KEPT_CHARS]) for event in events if isinstance(event, Action)]
+    text = said.text if isinstance(said, Said) else ""
+    return Session(
+        loads=tuple(loads.values()),
+        actions=tuple(actions[:_KEPT_ACTIONS]),
+        text=text[:_KEPT_CHARS] if request.kind == "trigger" else text,
+        turns=sum(isinstance(event, TurnEnded) for event in events),
+        usage=used if isinstance(used, Used) else None,
+        model=answering.model if isinstance(answering, Answering) else None,
+        seconds=round(seconds, 3),
+        watched=isinstance(end, Finished),
+        failure=Failed(end.kind, end.message[-_KEPT_CHARS:], end.retry_after) if isinstance(end, Failed) else None,
+    )
+
+
+class _CannotStart(Exception):
+    pass
+
+
+def _no_process(launch: Launch) -> Process:
+    raise RuntimeError("A free client has no trial folder to start a process in.")

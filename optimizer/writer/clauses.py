@@ -31,6 +31,7 @@ _STRUCTURE = re.compile(
     re.IGNORECASE,
 )
 _FRONTED = re.compile(r"(?:when(?:ever)?|if|for|given|after|before|once|while|to|in|on|from|with)\b", re.IGNORECASE)
+_PARTICIPLE = re.compile(r"(?:and |or )?[a-z]+ing ")
 _WEAK_END = re.compile(r"\b(?:a|an|the|of|to|for|and|or|when|says?|asks?|things|phrases|\w+ly)$", re.IGNORECASE)
 
 
@@ -55,11 +56,14 @@ class Clauses:
         return cls(text, tuple(dict.fromkeys(spans)))
 
     def without(self, cuts: Collection[Span]) -> str:
-        kept, position = [], 0
+        kept, position = "", 0
         for start, end in sorted(cuts):
-            kept.append(self.text[position:start])
+            kept += self.text[position:start]
             position = max(position, end)
-        return "".join(kept) + self.text[position:]
+            # A list that is down to two items needs no comma.
+            if self.text.startswith((", and ", ", or "), position) and "," not in kept.rpartition(". ")[2]:
+                position += 1
+        return kept + self.text[position:]
 
 
 def _leaning_chars(following: list[str]) -> int:
@@ -104,5 +108,8 @@ def _list_items(masked: str) -> Iterator[Span]:
         main_clause = place == 0 and _FRONTED.match(masked)
         in_list = _CONJUNCTION.search(masked, end) or len(marks) > 2
         same_style = (masked[start] == " ") == (masked[end] == " ")
-        if in_list and same_style and not main_clause and not _STRUCTURE.search(item):
-            yield from [(start, end)] if len(item.split()) <= _MAX_ITEM_WORDS else []
+        # In "…, covering tables, charts and maps" the participle leads a list, and is no item of one.
+        leads = _PARTICIPLE.match(item) and not _PARTICIPLE.match(masked[end:].lstrip(", "))
+        plain = len(item.split()) <= _MAX_ITEM_WORDS and not (main_clause or leads or _STRUCTURE.search(item))
+        if in_list and same_style and plain:
+            yield start, end

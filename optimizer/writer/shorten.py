@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 from optimizer.queries.model import Query
 from optimizer.scoring.estimate import Estimator
@@ -14,9 +15,10 @@ from optimizer.writer.subsets import estimated_fits, search_subsets
 
 FINALISTS = 3
 
+_SAYS_WHEN = re.compile(r"\bwhen(?:ever)?\b|^(?:use|trigger)", re.IGNORECASE)
 _MAX_CUTS = 40
 _LONGEST_SHARE = 0.85
-"""A version that saves less than this is not worth a trial, unless a limit calls for it."""
+"""A version over this share of the original's length is not worth a trial, unless a limit calls for it."""
 
 
 @dataclass(frozen=True)
@@ -71,18 +73,28 @@ def estimated_losses(skill: Skill, train: Sequence[Query], texts: Sequence[str])
     sentences = split_sentences(skill.description)
     excluded = _words(" ".join(filter(is_exclusion, sentences)))
     included = [sentence for sentence in sentences if not is_exclusion(sentence)]
-    phrases = [phrase for one in included for phrase in re.split(r"[,;:()—、，]", one) if _words(phrase)]
+    weights = _phrase_weights(included) or {skill.name: 1}
     both = [skill.description, *texts]
-    before, *after = Estimator([(skill.name, text) for text in both]).scores(phrases or [skill.name]).T.tolist()
+    before, *after = Estimator([(skill.name, text) for text in both]).scores(list(weights)).T.tolist()
     fit_before, *fits = estimated_fits(skill.name, both, [(query.text, query.should_trigger) for query in train])
     exclusion_share = 1 - sum(map(len, included)) / max(sum(map(len, sentences)), 1)
     losses = []
     for text, scores, fit in zip(texts, after, fits, strict=True):
         falls = [max(1 - new / old, 0) if old else 0 for old, new in zip(before, scores, strict=True)]
         gone = len(excluded - _words(text)) / max(len(excluded), 1)
-        lost = (1 - exclusion_share) * sum(falls) / len(falls) + exclusion_share * gone
+        lost = (1 - exclusion_share) * fmean(falls, list(weights.values())) + exclusion_share * gone
         losses.append(min(lost + max(fit_before - fit, 0), 1))
     return losses
+
+
+def _phrase_weights(sentences: Sequence[str]) -> dict[str, float]:
+    """Longer phrases weigh more, and so do those that say when to use the skill, which is what an agent asks."""
+    return {
+        phrase: len(_words(phrase)) ** 0.5 * (2 if _SAYS_WHEN.search(sentence) else 1)
+        for sentence in sentences
+        for phrase in re.split(r"[,;:()—、，]", sentence)
+        if _words(phrase)
+    }
 
 
 def _best_within(tried: dict[str, float], room: int) -> str:

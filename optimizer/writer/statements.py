@@ -14,29 +14,27 @@ _SCOPE_HEADING = re.compile(
     r"|when to (?:use|apply|activate|invoke|trigger)\b.*)\W*",
     re.IGNORECASE,
 )
-_ABOUT_THE_SKILL = re.compile(
-    r"(?:(?:Use|Apply|Invoke|Load|Activate) this skill (?:when(?:ever)?|for|to|if|after|before)"
-    r"|This skill (?:should be used|(?!is\b|has\b|does\b|uses|needs|requires|assumes|expects|follows|ships)\w+s\b)) "
-)
-_WHEN = re.compile(r"(?:Also use|Use|Reach for)(?: this| it)? (?:when(?:ever)?|for|to|if|after|before) ")
+_WHEN = r"(?:when(?:ever)?|for|to|if|after|before)(?: you)? "
+_USE_THIS_SKILL = re.compile(rf"(?:(?:Use|Apply|Invoke|Load|Activate) this skill|This skill should be used) {_WHEN}")
+_USE_IT = re.compile(rf"(?:Use|Reach for)(?: this| it)? {_WHEN}")
 _VERBS = (
     "add analyse analyze answer assess audit automate build calculate check choose classify clean collect compare "
     "compose compute configure convert cover create debug deploy design detect develop diagnose draft edit evaluate "
     "explain export extract fill find fix format generate give guide handle help identify implement import improve "
     "inspect install investigate maintain make manage map measure merge migrate monitor optimise optimize organize "
     "parse plan prepare process produce profile provide publish query rank recommend reconcile refactor render "
-    "repair research resolve review rewrite scaffold scan schedule score search send set summarise summarize take "
+    "repair research resolve review rewrite scaffold scan schedule score search send set summarise summarize "
     "teach test track train transform translate triage troubleshoot turn update upgrade validate verify write"
 )
-_WHAT = re.compile(rf"(?:{'|'.join(_VERBS.split())})(?:s|es)?,? ", re.IGNORECASE)
+_WHAT = re.compile(rf"(?:This skill |It )?(?:{'|'.join(_VERBS.split())})(?:s|es)?,? ", re.IGNORECASE)
 # Orders to the agent, pointers into the body, and what is left of code, paths and templates.
 _DEBRIS = re.compile(
     r"\b(?:you|your|i|we|our|must|always|never|below|above|following|these|those|here|steps?|section|see|make sure"
-    r"|first|this (?:file|document|guide|page))\b|[<>{}|*$\\=→]|https?:|\w/\w+/|\.(?:md|py|sh)\b|\.\.\.",
+    r"|first|no|not|only|they|this (?:file|document|guide|page))\b|[<>{}|*$\\=→]|https?:|\w/\w+/|\.(?:md|py|sh)\b|\.\.\.|---| \w\.$",
     re.IGNORECASE,
 )
 _LEANS_ON_THE_LAST = re.compile(
-    r"(?:These|Those|They|Them|That|Such|Then|Otherwise|But|And|Or|Both|Each|For (?:that|those|these|example)"
+    r"(?:Also|These|Those|They|Them|That|Such|Then|Otherwise|But|And|Or|Both|Each|For (?:that|those|these|example)"
     r"|This (?:includes|means|covers|applies)|E\.g)\b"
 )
 
@@ -49,8 +47,8 @@ def statements(body: str) -> list[str]:
         for place, sentence in enumerate(split_sentences(paragraph))
         if _is_clean(sentence)
         and (
-            _ABOUT_THE_SKILL.match(sentence)
-            or (on_scope and _WHEN.match(sentence))
+            _USE_THIS_SKILL.match(sentence)
+            or (on_scope and _USE_IT.match(sentence))
             or (on_scope and not listed and _says_what(sentence, opens=place == 0))
         )
     ]
@@ -69,10 +67,17 @@ def _says_what(sentence: str, *, opens: bool) -> bool:
 
 
 def _is_clean(sentence: str) -> bool:
+    opening = _USE_THIS_SKILL.match(sentence) or _USE_IT.match(sentence)
     whole = sentence[0].isupper() and sentence.rstrip("\"”')").endswith(".")
     balanced = sentence.count("(") == sentence.count(")") and sentence.count('"') % 2 == 0
     fits = _MIN_CHARS <= len(sentence) <= _MAX_CHARS
-    return whole and balanced and fits and not _DEBRIS.search(sentence) and not is_exclusion(sentence)
+    return (
+        whole
+        and balanced
+        and fits
+        and not _DEBRIS.search(sentence, opening.end() if opening else 0)
+        and not is_exclusion(sentence)
+    )
 
 
 def _paragraphs(body: str) -> Iterator[tuple[str, bool, bool]]:

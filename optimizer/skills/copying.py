@@ -37,7 +37,7 @@ def _edited(skill: Skill, *, defuse: bool) -> SkillText | None:
         source = with_description(skill.source, skill.description)
     except CannotSplice:
         return None
-    if {key: value for key, value in source.values.items() if key != "description"} != skill.fields:
+    if source.fields != skill.fields:
         return None
     return without_acting_fields(source) if defuse else source
 

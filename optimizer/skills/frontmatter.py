@@ -35,6 +35,8 @@ class SkillText:
     newline: str
     lead: str
     """The blank space before the opening `---`."""
+    front_start: int
+    front_end: int
     body_start: int
     values: dict[str, Any]
     entries: tuple[Entry, ...]
@@ -46,6 +48,10 @@ class SkillText:
         """Empty where it is missing or is not text."""
         value = self.values.get("description")
         return value.strip() if isinstance(value, str) else ""
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        return {key: value for key, value in self.values.items() if key != "description"}
 
     @property
     def body(self) -> str:
@@ -107,6 +113,8 @@ def parse_skill_text(text: str, path: Path) -> SkillText:
         text,
         newline=opening[2],
         lead=opening[1],
+        front_start=start,
+        front_end=closing.start(),
         body_start=closing.end(),
         values=values,
         entries=tuple(_placed(entry, front, start) for entry in entries),

@@ -40,7 +40,7 @@ def load_skill_file(file: Path) -> Skill:
         name=name_of(source),
         description=source.description,
         body=source.body,
-        fields={key: value for key, value in source.values.items() if key != "description"},
+        fields=source.fields,
         files_hash=hash_tree(file.parent, NOT_HELPERS),
         source=source,
     )

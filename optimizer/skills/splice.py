@@ -22,17 +22,25 @@ def with_description(source: SkillText, description: str) -> SkillText:
         return source
     if re.search(r"[\ud800-\udfff]", description):
         raise InputError("The new description is not valid Unicode.", "Remove the broken character from it.")
-    entries = [entry for entry in source.entries if entry.key == "description"]
-    if len(entries) == 1:
-        wanted = source.values | {"description": description}
-        for spelling in _spellings(source, entries[0], description):
-            changed = respell(source, entries[0].start, entries[0].end, spelling)
-            if changed and changed.values == wanted and changed.body == source.body:
-                return changed
+    for start, end, spelling in _rewrites(source, description):
+        changed = respell(source, start, end, spelling)
+        if changed and changed.values == source.values | {"description": description}:
+            return changed
     raise CannotSplice(
         f"The description in {source.path} cannot be changed alone: it is repeated, or shared through a YAML anchor.",
         "Write it once, as description: followed by its text.",
     )
+
+
+def with_description_of(source: SkillText, earlier: SkillText) -> SkillText:
+    """The file with the description of an earlier version of it, spelled as it was there."""
+    now, then = source.entry("description"), earlier.entry("description")
+    if now:
+        spelling = earlier.text[then.key_start : then.end].replace(earlier.newline, source.newline) if then else ""
+        changed = respell(source, now.key_start, now.end, spelling)
+        if changed and changed.description == earlier.description and changed.fields == source.fields:
+            return changed
+    return with_description(source, earlier.description)
 
 
 def with_body(source: SkillText, body: str) -> SkillText:
@@ -47,11 +55,21 @@ def with_body(source: SkillText, body: str) -> SkillText:
 
 
 def respell(source: SkillText, start: int, end: int, spelling: str) -> SkillText | None:
-    """The file with a span replaced, or None where it would no longer be readable."""
+    """The file with a span of its frontmatter replaced, or None where that breaks it or moves its end."""
     try:
-        return parse_skill_text(source.text[:start] + spelling + source.text[end:], source.path)
+        changed = parse_skill_text(source.text[:start] + spelling + source.text[end:], source.path)
     except InputError:
         return None
+    return changed if changed.body == source.body else None
+
+
+def _rewrites(source: SkillText, description: str) -> Iterator[tuple[int, int, str]]:
+    entries = [entry for entry in source.entries if entry.key == "description"]
+    if not entries:
+        yield source.front_end, source.front_end, f"description: {quoted(description)}{source.newline}"
+    elif len(entries) == 1:
+        for spelling in _spellings(source, entries[0], description):
+            yield entries[0].start, entries[0].end, spelling
 
 
 def _spellings(source: SkillText, entry: Entry, description: str) -> Iterator[str]:

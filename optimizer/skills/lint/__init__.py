@@ -1,0 +1,1 @@
+"""Static checks of skills, with no model."""

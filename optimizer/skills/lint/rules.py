@@ -1,0 +1,80 @@
+"""The table of rules."""
+
+from dataclasses import dataclass
+
+from optimizer.skills.lint.model import Severity
+
+CLIENTS = ("claude-code", "codex", "gemini", "opencode", "copilot")
+
+
+@dataclass(frozen=True)
+class Rule:
+    id: str
+    severity: Severity
+    summary: str
+    help: str
+    """How to mend it."""
+    clients: tuple[str, ...] = ()
+    """The clients that it can hurt. A finding may name fewer."""
+
+
+_QUOTE = "Put the value in double quotes."
+
+# fmt: off
+RULES = {rule.id: rule for rule in (
+    Rule("unreadable", "error", "The file or folder cannot be read.",
+         "Check its permissions, and its target if it is a link."),
+    Rule("over-limit", "error", "The skill is past a limit on size or nesting.",
+         "Make it smaller."),
+    Rule("file-name-case", "error", "The file is not named SKILL.md, in capitals.",
+         "Rename it to SKILL.md.", CLIENTS),
+    Rule("invalid-frontmatter", "error", "The frontmatter is missing, not UTF-8, or not YAML.",
+         "Start the file with ---, then name: and description:, then ---."),
+    Rule("byte-order-mark", "error", "The file starts with a byte order mark.",
+         "Save it as UTF-8 without a byte order mark.", ("codex",)),
+    Rule("blank-before-frontmatter", "error", "There is blank space before the opening ---.",
+         "Make --- the first line.", CLIENTS),
+    Rule("unquoted-colon", "error", "An unquoted value holds a colon and a space.",
+         _QUOTE, ("claude-code", "copilot")),
+    Rule("unquoted-symbol", "error", "An unquoted value starts with a bracket, a quote or other YAML syntax.",
+         _QUOTE, ("opencode", "copilot")),
+    Rule("cut-at-hash", "error", "An unquoted description is cut at a word such as #12.",
+         _QUOTE, CLIENTS),
+    Rule("comment-in-description", "warning", "An unquoted description ends in mid-sentence at a #.",
+         "Put it all in double quotes, or put two spaces before a real comment.", CLIENTS),
+    Rule("dashes-in-frontmatter", "error", "A line of the frontmatter holds ---.",
+         "Use fewer dashes.", ("claude-code",)),
+    Rule("duplicate-key", "error", "A field is given twice.",
+         "Keep one.", ("codex", "opencode", "copilot")),
+    Rule("name-missing", "error", "There is no name.",
+         "Add name: with the name of the skill's folder.", ("gemini", "opencode")),
+    Rule("name-format", "error", "The name is not lower-case letters and digits joined by single hyphens.",
+         "Rename the skill and its folder, as in pdf-forms."),
+    Rule("name-too-long", "error", "The name is over 64 characters.",
+         "Shorten the name of the skill and of its folder."),
+    Rule("name-folder-mismatch", "error", "The name is not the folder's name.",
+         "Rename one to match the other."),
+    Rule("description-missing", "error", "The description is missing, empty or not text.",
+         "Add description: with what the skill does and when to use it.", CLIENTS),
+    Rule("description-too-long", "error", "The description is over 1,024 characters.",
+         "Shorten it. optimize --max-chars 1024 looks for a text that fits.", ("claude-code", "codex", "copilot")),
+    Rule("when-to-use-cut", "warning", "The description and when_to_use together are over 1,536 characters.",
+         "Shorten when_to_use.", ("claude-code",)),
+    Rule("compatibility-too-long", "error", "The compatibility field is over 500 characters.",
+         "Move the detail into the body."),
+    Rule("field-type", "warning", "An optional field is not of the type that the specification gives it.",
+         "Write license and compatibility as text, and metadata as key: text lines."),
+    Rule("unknown-field", "warning", "A field is neither in the specification nor a known client setting.",
+         "Move it under metadata:, or correct its spelling."),
+    Rule("hidden-from-model", "warning", "A setting keeps the model from loading the skill by itself.",
+         "Remove the setting if the skill should load unasked.", ("claude-code", "codex", "copilot")),
+    Rule("no-when-to-use", "warning", "The description does not say when to use the skill.",
+         'Add a sentence such as "Use when the user asks to ...".'),
+    Rule("duplicate-name", "warning", "Another skill has the same name.",
+         "Rename one, or install only one of them."),
+    Rule("missing-file", "warning", "The body refers to a file that is not there.",
+         "Add the file, or correct the path."),
+    Rule("link-not-staged", "warning", "A symbolic link is broken, or leads out of the skill or into evals/.",
+         "Put the file itself in the skill's folder."),
+)}
+# fmt: on

@@ -8,6 +8,7 @@ from optimizer.clients.protocol import ListingStatus, StagedSkill
 
 _BULLET = re.compile(r"- (?P<name>[^\s:()]+(?::[^\s:()]+)*)(?: \([^\s()]+\))?(?::(?: (?P<text>.*))?)?")
 _SKILL_ELEMENT = re.compile(r"<skill>(.*?)</skill>", re.DOTALL)
+_SAME_START = 8
 
 
 def strings_in(value: object) -> Iterator[str]:
@@ -44,13 +45,17 @@ def xml_entries(text: str) -> dict[str, str]:
 
 
 def status_of(shown: str | None, description: str) -> ListingStatus:
-    """How much of a description is in its entry. Spacing does not count, nor does text that the client adds."""
+    """How much of a description is in its entry. Spacing does not count, nor does text that the client adds.
+
+    An entry that holds other text in place of the description is `name_only`: no rewording would reach the model.
+    """
     if shown is None:
         return "absent"
-    if not shown.strip():
-        return "name_only"
-    whole = "".join(description.split())
-    return "full" if any(whole in "".join(text.split()) for text in (shown, html.escape(shown))) else "truncated"
+    whole, seen = "".join(description.split()), "".join(shown.split())
+    if seen and (whole in seen or html.unescape(whole) in seen):
+        return "full"
+    start = seen.rstrip(".…")[:_SAME_START]
+    return "truncated" if start and (whole.startswith(start) or whole[:_SAME_START] in seen) else "name_only"
 
 
 def _continues(line: str, so_far: Sequence[str], own_lines: Sequence[str]) -> bool:

@@ -61,6 +61,8 @@ class Task:
     unconfined: bool = False
     endpoint: str | None = None
     """A capture server on loopback, to use with a dummy key in place of the user's service and login."""
+    expired: Callable[[], bool] = lambda: False
+    """True once the session is cancelled or out of time. A client that starts no process must watch it."""
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ PROTOCOLS = [
 
 
 class ScriptedServer(ThreadingHTTPServer):
-    """`with ScriptedServer(script) as server`. `script` may be replaced while it runs; an error in it is raised on exit."""
+    """`with ScriptedServer(script) as server`. `script` may be replaced. An error in it is raised on exit."""
 
     request_queue_size = 128
 

@@ -3,6 +3,7 @@
 import json
 import re
 import uuid
+from itertools import takewhile
 
 from tests.support.scripted.script import (
     INPUT_TOKENS,
@@ -18,7 +19,9 @@ from tests.support.scripted.script import (
 )
 from tests.support.scripted.wire import stream, whole
 
-LISTING = re.compile(r"skills are available for use with the Skill tool:\n\n(.*?)(?:\n</system-reminder>|\Z)", re.S)
+LISTING = re.compile(
+    r"skills are available for use with the Skill tool:\n\n(.*?)(?:\n</system-reminder>|\n\n|\Z)", re.S
+)
 ENTRY = re.compile(
     r"^- ([\w.:-]+?)(?: \([\w.-]+\))?(?:: (.*?))?(?=\n- [\w.:-]+(?: \([\w.-]+\))?(?:: |$)|\Z)", re.S | re.M
 )
@@ -45,13 +48,14 @@ def read(path, body):
     system = _texts(body.get("system", []))
     everything = system + [text for message in messages for text in _texts(message["content"])]
     listing = next(filter(None, map(LISTING.search, everything)), None)
-    first = next(message for message in messages if message["role"] == "user")
+    opening = takewhile(lambda message: message["role"] != "assistant", messages)
+    typed = [text for message in opening if message["role"] == "user" for text in _texts(message["content"])]
     return Request(
         protocol="messages",
         path=path,
         body=body,
         model=body["model"],
-        query="\n".join(text for text in _texts(first["content"]) if not text.startswith("<system-reminder>")),
+        query="\n".join(text for text in typed if not text.startswith("<system-reminder>")),
         system="\n".join(system),
         listing=dict(ENTRY.findall(listing[1].strip())) if listing else {},
         tools=tuple(tool["name"] for tool in body.get("tools", [])),

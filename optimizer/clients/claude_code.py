@@ -1,0 +1,151 @@
+"""The `claude-code` client: the real CLI, on the user's own login."""
+
+import json
+from collections.abc import Generator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from optimizer.base.errors import InputError
+from optimizer.clients import claude_code_listing, claude_code_safety
+from optimizer.clients.claude_code_trace import TraceReader
+from optimizer.clients.claude_code_user import BUDGET_VARIABLE, UserSetup, config_folder, read_user_setup
+from optimizer.clients.environment import DUMMY_KEY, child_environment, direct_to_loopback
+from optimizer.clients.events import Event, Failed, Finished
+from optimizer.clients.executables import find_executable, read_version
+from optimizer.clients.options import refuse_unknown
+from optimizer.clients.protocol import ClientInfo, Launch, Listing, Spawn, StagedSkill, Task
+from optimizer.clients.traces import ended_early, json_lines
+from optimizer.skills.load import load_skill
+
+_ARGUMENTS = (
+    *("-p", "--verbose", "--output-format", "stream-json"),
+    # Without these two, `/skill-name` loads a skill and leaves no event.
+    *("--input-format", "stream-json", "--replay-user-messages"),
+    *("--setting-sources", "project", "--strict-mcp-config", "--no-session-persistence"),
+)
+_QUIET = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DISABLE_AUTOUPDATER": "1"}
+_VARIABLES = _QUIET | {
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+    "CLAUDE_CODE_DISABLE_CLAUDE_MDS": "1",
+    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
+    "CLAUDE_CODE_NO_MODEL_FALLBACK": "1",
+    "CLAUDE_CODE_MAX_RETRIES": "0",
+}
+_EFFORTS = ("low", "medium", "high", "xhigh", "max")
+
+
+class ClaudeCode:
+    login_hint = "Run `claude auth login`, or set ANTHROPIC_API_KEY."
+
+    def __init__(self, executable: str, info: ClientInfo, user: UserSetup) -> None:
+        self.info = info
+        self._executable = executable
+        self._user = user
+        self._new_tools: frozenset[str] = frozenset()
+
+    def skills_folder(self, folder: Path, scratch: Path) -> Path:
+        return folder / ".claude" / "skills"
+
+    def usual_folders(self, home: Path, project: Path) -> Sequence[Path]:
+        return (config_folder(home) / "skills", project / ".claude" / "skills")
+
+    def read_listing(self, request: Mapping[str, Any], skills: Sequence[StagedSkill]) -> Listing | None:
+        return claude_code_listing.read_listing(request, skills)
+
+    def missing_sandbox(self) -> str | None:
+        return claude_code_safety.missing_sandbox()
+
+    def events(self, task: Task, spawn: Spawn) -> Generator[Event, None, None]:
+        if task.kind == "run" and not task.unconfined:
+            for skill in task.skills:
+                claude_code_safety.withdraw_grants(skill)
+        refused = self._new_tools
+        message = {"type": "user", "message": {"role": "user", "content": _prompt(task)}}
+        process = spawn(Launch(self._argv(task, refused), self._environment(task), json.dumps(message) + "\n"))
+        reader = TraceReader(task)
+        for line in json_lines(process.lines()):
+            if line.get("subtype") == "init" and (failure := self._check_start(line, task, refused)):
+                yield failure
+                return
+            for event in reader.read(line):
+                yield event
+                if isinstance(event, Failed | Finished):
+                    return
+        yield ended_early(process)
+
+    def _check_start(self, init: Mapping[str, Any], task: Task, refused: frozenset[str]) -> Failed | None:
+        """Stop a session that is not harmless. Tools vary with version and login; later sessions refuse new ones."""
+        new = set(init.get("tools", ())) - claude_code_safety.KNOWN_TOOLS - refused
+        self._new_tools |= new
+        if new and not task.endpoint:
+            return Failed("unrecognised", f"Stopped, to start again with new tools refused: {', '.join(sorted(new))}.")
+        if task.kind == "run" and not task.unconfined and init.get("sandbox_enabled") is False:
+            return Failed("unsafe", "Claude Code started without its sandbox.")
+        return None
+
+    def _argv(self, task: Task, new_tools: frozenset[str]) -> list[str]:
+        # Files, not arguments: on Windows `claude.cmd` would pass the text through cmd.exe.
+        settings = claude_code_safety.session_settings(task, self._user, new_tools)
+        settings_file = task.scratch / "settings.json"
+        settings_file.write_text(json.dumps(settings | ({} if task.endpoint else dict(self._user.login_settings))))
+        argv = [self._executable, *_ARGUMENTS, "--settings", str(settings_file), "--max-turns", str(task.max_turns)]
+        argv += ["--permission-mode", "acceptEdits" if task.kind == "run" else "dontAsk"]
+        if self.info.model:
+            argv += ["--model", self.info.model]
+        if effort := self.info.options.get("effort"):
+            argv += ["--effort", effort]
+        if task.kind == "complete":
+            system_file = task.scratch / "system.txt"
+            system_file.write_text(task.system or "Answer the user.", encoding="utf-8", errors="replace")
+            argv += ["--system-prompt-file", str(system_file), "--disable-slash-commands", "--tools", ""]
+        return argv
+
+    def _environment(self, task: Task) -> dict[str, str]:
+        variables = child_environment() | dict(self._user.plain_variables)
+        if task.endpoint:
+            variables |= direct_to_loopback() | {"ANTHROPIC_BASE_URL": task.endpoint, "ANTHROPIC_API_KEY": DUMMY_KEY}
+        else:
+            variables |= self._user.login_variables
+        if task.endpoint or self._user.has_key:
+            variables["CLAUDE_CONFIG_DIR"] = str(task.scratch / "config")
+        if task.kind == "complete":
+            # A writer's prompt quotes queries, and `@path` in one must not pull in a file.
+            variables["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"
+        if budget := self.info.options.get("listing_budget"):
+            variables[BUDGET_VARIABLE] = budget
+        temporary = task.scratch / "tmp"
+        temporary.mkdir(exist_ok=True)
+        return (
+            variables | _VARIABLES | dict.fromkeys(("TMPDIR", "CLAUDE_CODE_TMPDIR", "XDG_RUNTIME_DIR"), str(temporary))
+        )
+
+
+def create(model: str | None, options: Mapping[str, str]) -> ClaudeCode:
+    refuse_unknown("claude-code", options, ("effort", "listing_budget"))
+    if options.get("effort", "low") not in _EFFORTS:
+        raise InputError(f"The client option effort is {options['effort']!r}.", f"Give one of {', '.join(_EFFORTS)}.")
+    if not options.get("listing_budget", "1").isdecimal():
+        raise InputError(f"The client option listing_budget is {options['listing_budget']!r}.", "Give a whole number.")
+    executable = find_executable("claude", "@anthropic-ai/claude-code")
+    user = read_user_setup()
+    info = ClientInfo(
+        name="claude-code",
+        model=model or user.model,
+        version=read_version(executable, _QUIET),
+        evidence="client",
+        options=({"listing_budget": user.budget} if user.budget else {}) | dict(options),
+    )
+    return ClaudeCode(executable, info, user)
+
+
+def _prompt(task: Task) -> str:
+    invoked = next((skill for skill in task.skills if skill.name == task.invoke), None)
+    if invoked and load_skill(invoked.path).fields.get("user-invocable") is False:
+        return f"Use the {invoked.name} skill.\n\n{task.prompt}"
+    if invoked:
+        return f"/{invoked.path.parent.name} {task.prompt}"
+    commands = {f"/{skill.name}" for skill in task.skills}
+    if task.prompt.startswith("/") and task.prompt.split()[0] not in commands:
+        # A built-in such as /config would act with no model turn. After a space it is plain text.
+        return f" {task.prompt}"
+    return task.prompt

@@ -1,0 +1,115 @@
+"""The `command` client: a user's program that reads one JSON object and prints one."""
+
+import hashlib
+import json
+import os
+import shutil
+import sys
+from collections.abc import Generator, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from optimizer.base.errors import InputError, MeasureError
+from optimizer.clients.events import Event, Failed, Finished, Load, Said, Used
+from optimizer.clients.protocol import ClientInfo, Launch, Spawn, Task
+from optimizer.clients.traces import ended_early
+
+_QUOTED_CHARS = 120
+
+
+class _Usage(BaseModel):
+    model_config = ConfigDict(strict=True, allow_inf_nan=False)
+
+    input_tokens: int | None = Field(None, ge=0)
+    output_tokens: int | None = Field(None, ge=0)
+    usd: float | None = Field(None, ge=0)
+
+
+class _Output(BaseModel):
+    model_config = ConfigDict(strict=True)
+
+    loaded: list[str] | None = None
+    text: str | None = None
+    usage: _Usage | None = None
+
+
+_REQUIRED = {"trigger": "loaded", "complete": "text", "run": "text"}
+
+
+class Command:
+    login_hint = "Run the program by hand to see what it needs."
+
+    def __init__(self, argv: list[str], info: ClientInfo) -> None:
+        self._argv = argv
+        self.info = info
+
+    def skills_folder(self, folder: Path, scratch: Path) -> Path:
+        return folder / ".agents" / "skills"
+
+    def events(self, task: Task, spawn: Spawn) -> Generator[Event, None, None]:
+        request = _input(task) | ({"options": self.info.options} if self.info.options else {})
+        # It is the user's own program, so it gets their whole environment.
+        process = spawn(Launch(self._argv, dict(os.environ), json.dumps(request) + "\n"))
+        printed = "\n".join(process.lines()).removeprefix("\ufeff")
+        if process.wait():
+            yield ended_early(process)
+            return
+        try:
+            output = _Output.model_validate_json(printed)
+        except ValidationError as error:
+            first = error.errors()[0]
+            yield _unreadable(printed, ": ".join([*map(str, first["loc"]), first["msg"]]))
+            return
+        if getattr(output, _REQUIRED[task.kind]) is None:
+            yield _unreadable(printed, f'a {task.kind} task needs "{_REQUIRED[task.kind]}"')
+            return
+        if usage := output.usage:
+            yield Used(usage.input_tokens or 0, usage.output_tokens or 0, usd=usage.usd)
+        if output.text is not None:
+            yield Said(output.text)
+        yield from (Load(name, "reported") for name in output.loaded or ())
+        yield Finished()
+
+
+def create(executable: str, model: str | None, options: Mapping[str, str]) -> Command:
+    """The program takes the model's place in results, and a hash of its file is its version."""
+    argv = _locate(executable)
+    with Path(argv[-1]).open("rb") as program:
+        version = hashlib.file_digest(program, "sha256").hexdigest()[:12]
+    passed = {**options, "model": model} if model else dict(options)
+    return Command(
+        argv, ClientInfo(name="command", model=executable, version=version, evidence="client", options=passed)
+    )
+
+
+def _locate(executable: str) -> list[str]:
+    if not executable:
+        raise InputError("The command client needs a program.", "Write --client command:PATH.")
+    path = Path(os.path.expanduser(executable))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
+    is_file = os.path.isfile(path)  # noqa: PTH113 (Path.is_file raises for an overlong name)
+    if is_file and path.suffix == ".py" and (sys.platform == "win32" or not os.access(path, os.X_OK)):
+        return [sys.executable, str(path.absolute())]
+    if found := (is_file and shutil.which(path.absolute())) or shutil.which(path):
+        return [str(Path(found).absolute())]
+    if is_file:
+        raise MeasureError(f"{executable} is not executable.", f"Run `chmod +x {executable}`.")
+    raise MeasureError(
+        f"The program {executable} was not found.",
+        "Give its path, with no arguments. To pass arguments, wrap it in a script.",
+    )
+
+
+def _input(task: Task) -> dict[str, Any]:
+    skills = [{"name": skill.name, "description": skill.description, "path": str(skill.path)} for skill in task.skills]
+    fields: dict[str, dict[str, Any]] = {
+        "trigger": {"query": task.prompt, "skills": skills, "control": task.control},
+        "complete": {"system": task.system, "prompt": task.prompt},
+        "run": {"prompt": task.prompt, "skills": skills, "invoke": task.invoke},
+    }
+    return {"task": task.kind, **fields[task.kind]}
+
+
+def _unreadable(printed: str, reason: str) -> Failed:
+    return Failed("unrecognised", f"The program's output cannot be used ({reason}): {printed[:_QUOTED_CHARS]!r}")

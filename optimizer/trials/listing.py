@@ -1,0 +1,141 @@
+"""What a client really shows the model, read from its first request to a capture server. It costs nothing."""
+
+import contextlib
+import json
+import socketserver
+import threading
+from collections.abc import Generator
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler
+
+from optimizer.base.errors import Interrupted, MeasureError
+from optimizer.clients.events import Event
+from optimizer.clients.listings import status_of
+from optimizer.clients.protocol import AgentCli, Listing, ListingStatus, Spawn, StagedSkill, Task
+from optimizer.skills.model import Skill
+from optimizer.trials.session import Request, run_session
+from optimizer.trials.stage import Stage
+
+_PROMPT = "Which files are in this folder?"
+_REFUSAL = json.dumps({"error": {"type": "invalid_request_error", "message": "No model is behind this address."}})
+_POLL_SECONDS = 0.02
+
+_USUAL_CAUSES: dict[ListingStatus, tuple[str, str]] = {
+    "full": ("", ""),
+    "truncated": ("The client cuts the description.", "Shorten it, and put what matters first."),
+    "name_only": ("The client lists the skill by name alone.", "Install fewer skills, or shorten their descriptions."),
+    "absent": ("The client did not load the skill.", "Run `optimize-description lint` on it."),
+}
+
+
+@dataclass(frozen=True)
+class Shown:
+    status: ListingStatus
+    shown: str
+    """The description as the model gets it."""
+    cause: str
+    cure: str
+
+
+def capture_listing(
+    client: AgentCli, stage: Stage, *, timeout: float, cancelled: threading.Event | None = None
+) -> Listing:
+    """Start the client with a dummy key against loopback. Raises MeasureError where no listing arrives."""
+    capture = _Capture(client, cancelled or threading.Event())
+    failure = None
+    with _Server(capture) as server:
+        threading.Thread(target=server.serve_forever, args=(_POLL_SECONDS,), daemon=True).start()
+        request = Request(_PROMPT, timeout=timeout, endpoint=f"http://127.0.0.1:{server.server_address[1]}")
+        try:
+            failure = run_session(capture, stage, request, cancelled=capture).failure
+        except Interrupted:
+            if capture.listing is None:
+                raise
+        finally:
+            server.shutdown()
+    if capture.listing is None:
+        reason = capture.problem or (failure.message if failure else "It ended without one.")
+        raise MeasureError(
+            f"{client.info.label} sent no request with a readable skill listing. {reason}",
+            "Check that the client starts by hand. Its version or set-up may be one that this check does not know.",
+        )
+    return capture.listing
+
+
+def describe(listing: Listing, skill: Skill) -> Shown:
+    shown = listing.entries.get(skill.name)
+    status = status_of(shown, skill.description)
+    usual = _USUAL_CAUSES[status]
+    return Shown(status, shown or "", *(usual if status == "full" else listing.causes.get(skill.name, usual)))
+
+
+class _Capture(threading.Event):
+    """Stands in for the client, to learn where skills were staged, and cancels its session once it has the listing."""
+
+    def __init__(self, client: AgentCli, cancelled: threading.Event) -> None:
+        super().__init__()
+        self.info, self.login_hint, self.skills_folder = client.info, client.login_hint, client.skills_folder
+        self.listing: Listing | None = None
+        self.problem = ""
+        self._client = client
+        self._cancelled = cancelled
+        self._skills: tuple[StagedSkill, ...] = ()
+
+    def is_set(self) -> bool:
+        return self.listing is not None or self._cancelled.is_set()
+
+    def events(self, task: Task, spawn: Spawn) -> Generator[Event, None, None]:
+        self._skills = task.skills
+        return self._client.events(task, spawn)
+
+    def receive(self, body: bytes) -> None:
+        try:
+            request = json.loads(body)
+            if self.listing is None and isinstance(request, dict):
+                self.listing = self._client.read_listing(request, self._skills)
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            self.problem = f"A request could not be read: {error!r}"
+
+
+class _Server(socketserver.ThreadingTCPServer):
+    """Not `HTTPServer`, which looks up the machine's name and can wait long for DNS."""
+
+    daemon_threads = True
+
+    def __init__(self, capture: _Capture) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.capture = capture
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Server
+
+    def handle(self) -> None:
+        with contextlib.suppress(ConnectionError, ValueError):  # The client is killed, perhaps in mid-request.
+            super().handle()
+
+    def do_GET(self) -> None:
+        self._refuse(404)
+
+    def do_POST(self) -> None:
+        self.server.capture.receive(self._body())
+        self._refuse(400)
+
+    def log_message(self, format: str, *args: object) -> None:
+        pass
+
+    def _body(self) -> bytes:
+        if "chunked" not in self.headers.get("transfer-encoding", ""):
+            return self.rfile.read(int(self.headers.get("content-length", 0)))
+        chunks = []
+        while size := int(self.rfile.readline(), 16):
+            chunks.append(self.rfile.read(size + 2)[:size])
+        self.rfile.readline()
+        return b"".join(chunks)
+
+    def _refuse(self, status: int) -> None:
+        self.send_response(status)
+        self.send_header("content-type", "application/json")
+        self.send_header("content-length", str(len(_REFUSAL)))
+        self.end_headers()
+        self.wfile.write(_REFUSAL.encode())

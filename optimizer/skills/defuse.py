@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from optimizer.base.safe_yaml import Entry
 from optimizer.skills.frontmatter import SkillText
 from optimizer.skills.model import SKILL_FILE
 from optimizer.skills.splice import respell
@@ -31,6 +32,8 @@ _SCRIPT_SUFFIXES = frozenset(
         ".zsh",
     }
 )
+_STAND_IN = "defused-"
+_MAY_ACT = re.compile("|".join(["!`", "```!", *(f"{key}\\W?\\s*:" for key in sorted(ACTING_FIELDS))]))
 _INLINE_SHELL = re.compile(r"```!.*?(?:```|\Z)|(?<!\S)!`[^`]+`", re.DOTALL)
 
 
@@ -56,9 +59,18 @@ def without_acting_fields(source: SkillText) -> SkillText | None:
     changed: SkillText | None = source
     for index, entry in reversed(list(enumerate(source.entries))):
         if changed and entry.key in ACTING_FIELDS:
-            # Broken YAML hides a skill from some clients, and cutting it out must not mend that.
-            broken = any(entry.start <= value.start < entry.end for value in source.loose)
-            stand_in = f"defused-{index}: unquoted: colon" if broken else ""
-            changed = respell(changed, entry.key_start, entry.end, stand_in)
-    kept = changed and {key: value for key, value in changed.values.items() if not key.startswith("defused-")}
-    return changed if kept == wanted else None
+            changed = respell(changed, entry.key_start, entry.end, _stand_in(source, entry, f"{_STAND_IN}{index}"))
+    if changed is None or {k: v for k, v in changed.values.items() if not k.startswith(_STAND_IN)} != wanted:
+        return None
+    # Claude Code ends the frontmatter at any `---`, so it can find a field or a command in what YAML takes for text.
+    front = changed.text[changed.front_start : changed.front_end]
+    return None if "---" in front and _MAY_ACT.search(front) else changed
+
+
+def _stand_in(source: SkillText, entry: Entry, key: str) -> str:
+    """Broken YAML hides a skill from some clients, so a broken field leaves a harmless one, broken in the same way."""
+    value = next((value for value in source.loose if entry.start <= value.start < entry.end), None)
+    if value is None:
+        return ""
+    lines = [f"{key}:", "  note: a: b"] if value.nested else [f"{key}: a: b"]
+    return source.newline.join(lines + ["    c"] * ("\n" in source.text[value.start : value.end]))

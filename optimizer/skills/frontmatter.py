@@ -8,7 +8,7 @@ from typing import Any
 from optimizer.base.errors import InputError
 from optimizer.base.limits import MAX_FRONTMATTER_CHARS, MAX_SKILL_FILE_BYTES, OverLimit, read_limited
 from optimizer.base.safe_yaml import Entry, YamlError, load_entries
-from optimizer.skills.loose import Loose, find_loose, mask
+from optimizer.skills.loose import Loose, find_loose, is_prose, mask
 
 BOM = "\ufeff"
 
@@ -118,7 +118,7 @@ def parse_skill_text(text: str, path: Path) -> SkillText:
         body_start=closing.end(),
         values=values,
         entries=tuple(_placed(entry, front, start) for entry in entries),
-        loose=tuple(replace(value, start=value.start + start, end=value.end + start) for value in loose),
+        loose=tuple(value.moved(start) for value in loose),
     )
 
 
@@ -129,7 +129,10 @@ def _read_fields(front: str, path: Path, first_line: int) -> tuple[dict[str, Any
         raise YamlError(path, first_line, "it holds a byte order mark")
     try:
         values, entries = load_entries(front, path, first_line)
+        sound = not any(entry.key == "description" and is_prose(entry.value) for entry in entries)
     except YamlError:
+        sound = False
+    if not sound:
         loose = find_loose(front)
         values, entries = load_entries(mask(front, loose), path, first_line)
     if not isinstance(values, dict | None):

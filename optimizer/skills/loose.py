@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from optimizer.base.safe_yaml import YamlError, load_yaml
 
@@ -19,14 +19,23 @@ class Loose:
 
     key: str
     nested: bool
+    key_start: int
     start: int
     end: int
     text: str
+
+    def moved(self, by: int) -> "Loose":
+        return replace(self, key_start=self.key_start + by, start=self.start + by, end=self.end + by)
 
 
 def find_loose(front: str) -> list[Loose]:
     """An unclosed quote or bracket is left out: there is no telling where its author meant it to end."""
     return list(_find(front, 0, len(front), nested=False))
+
+
+def is_prose(value: object) -> bool:
+    """`Use when: asked` on a line of its own is valid YAML, but as a mapping, which no author means."""
+    return isinstance(value, dict) and any(" " in key for key in value)
 
 
 def mask(front: str, values: list[Loose]) -> str:
@@ -49,8 +58,8 @@ def _find(front: str, position: int, stop: int, *, nested: bool) -> Iterator[Loo
         if "\n" in front[key.end() : start] and _NESTED.match(raw) and key[2] != "description":
             if not nested:
                 yield from _find(front, key.end(), position, nested=True)
-        elif raw and _may_be_text(raw) and not _parses(f"{key[1]}key:{front[key.end() : position]}"):
-            yield Loose(key[2], nested, start, start + len(raw), _meant(raw))
+        elif raw and _may_be_text(raw) and not _parses(key[2], f"{key[1]}key:{front[key.end() : position]}"):
+            yield Loose(key[2], nested, key.start(2), start, start + len(raw), _meant(raw))
 
 
 def _may_be_text(raw: str) -> bool:
@@ -61,13 +70,13 @@ def _may_be_text(raw: str) -> bool:
     )
 
 
-def _parses(entry: str) -> bool:
+def _parses(key: str, entry: str) -> bool:
     try:
-        load_yaml(entry, "The frontmatter")
+        value = load_yaml(entry, "The frontmatter")
     except YamlError as error:
         # The anchor of a real alias is in another entry.
         return "anchor" in error.problem and re.fullmatch(r"\s*key:\s+(\*[\w-]+|\[.*\])\s*", entry) is not None
-    return True
+    return not (key == "description" and isinstance(value, dict) and is_prose(value.get("key")))
 
 
 def _meant(raw: str) -> str:

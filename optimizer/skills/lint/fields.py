@@ -22,8 +22,8 @@ _KNOWN_FIELDS = (
 )
 _SAYS_WHEN = re.compile(
     r"\b(when(ever)?|if|trigger\w*|activat\w+|invoke[ds]?|before|after|during|while|any ?time"
-    r"|use[ds]? (\w+ ){0,3}(for|to|on|in|at|with|once)|(useful|ideal|best|designed|intended|suitable) for"
-    r"|(users?|someone) (asks?|wants?|needs?|says?|mentions?|requests?)|use for"
+    r"|use[ds]? ([\w-]+ ){0,4}(for|to|on|in|at|with|once)|(useful|ideal|perfect|best|designed|intended|suitable) for"
+    r"|(users?|someone) (asks?|wants?|needs?|says?|mentions?|requests?)"
     r"|cuando|quando|quand|lorsqu\w*|wenn|falls|wanneer|gdy|kiedy|när|når|khi|ketika|saat)\b",
     re.IGNORECASE,
 )

@@ -1,10 +1,11 @@
 """What a check reports, before it is placed in a file and given its rule's severity."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from optimizer.skills.lint.model import Finding
-from optimizer.skills.lint.rules import RULES
+from optimizer.skills.lint.rules import PRODUCTS, RULES
 
 
 @dataclass(frozen=True)
@@ -44,3 +45,8 @@ def shown(text: str) -> str:
     """A short quotation of the user's text, on one line."""
     line = " ".join(text.split())
     return f'"{line}"' if len(line) <= 70 else f'"{line[:69]}…"'
+
+
+def skipped_by(clients: Sequence[str]) -> str:
+    *others, last = (PRODUCTS[client] for client in clients)
+    return f"{', '.join(others)} and {last} skip the skill." if others else f"{last} skips the skill."

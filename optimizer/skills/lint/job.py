@@ -15,7 +15,7 @@ from optimizer.skills.frontmatter import BrokenSkill, SkillText, parse_skill_tex
 from optimizer.skills.lint import fields, files, traps
 from optimizer.skills.lint.flaw import Flaw, shown
 from optimizer.skills.lint.model import Finding, LintResult, LintSettings
-from optimizer.skills.lint.rules import RULES
+from optimizer.skills.lint.rules import PRODUCTS, RULES
 from optimizer.skills.load import name_of
 from optimizer.skills.model import SKILL_FILE, Skill
 from optimizer.skills.rewriting import Rewrite, rewrite_all
@@ -24,6 +24,7 @@ from optimizer.skills.splice import respell
 _LISTING_CHECKS = (
     traps.check_opening,
     traps.check_unquoted,
+    traps.check_argument_hint,
     traps.check_hashes,
     traps.check_dashes,
     traps.check_repeats,
@@ -80,9 +81,8 @@ def spoiling_findings(skill: Skill, clients: Sequence[str]) -> list[Finding]:
     """
     source = parse_skill_text(staged_text(skill, defuse=False), skill.file)
     findings = [flaw.at(skill.file) for check in _LISTING_CHECKS for flaw in check(source)]
-    products = {client for rule in RULES.values() for client in rule.clients}
     named = {client.partition(":")[0] for client in clients}
-    hurt = named if named <= products else products
+    hurt = named if named.issubset(PRODUCTS) else set(PRODUCTS)
     return [f for f in findings if hurt.intersection(f.clients) or f.rule.startswith("unquoted-")]
 
 

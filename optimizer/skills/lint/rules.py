@@ -4,7 +4,13 @@ from dataclasses import dataclass
 
 from optimizer.skills.lint.model import Severity
 
-CLIENTS = ("claude-code", "codex", "gemini", "opencode", "copilot")
+PRODUCTS = {
+    "claude-code": "Claude Code",
+    "codex": "Codex",
+    "gemini": "Gemini CLI",
+    "opencode": "OpenCode",
+    "copilot": "Copilot CLI",
+}
 
 
 @dataclass(frozen=True)
@@ -18,6 +24,7 @@ class Rule:
     """The clients that it can hurt. A finding may name fewer."""
 
 
+_ALL = tuple(PRODUCTS)
 _QUOTE = "Put the value in double quotes."
 
 # fmt: off
@@ -27,22 +34,24 @@ RULES = {rule.id: rule for rule in (
     Rule("over-limit", "error", "The skill is past a limit on size or nesting.",
          "Make it smaller."),
     Rule("file-name-case", "error", "The file is not named SKILL.md, in capitals.",
-         "Rename it to SKILL.md.", CLIENTS),
+         "Rename it to SKILL.md.", _ALL),
     Rule("invalid-frontmatter", "error", "The frontmatter is missing, not UTF-8, or not YAML.",
          "Start the file with ---, then name: and description:, then ---."),
     Rule("byte-order-mark", "error", "The file starts with a byte order mark.",
          "Save it as UTF-8 without a byte order mark.", ("codex",)),
     Rule("blank-before-frontmatter", "error", "There is blank space before the opening ---.",
-         "Make --- the first line.", CLIENTS),
+         "Make --- the first line.", _ALL),
     Rule("unquoted-colon", "error", "An unquoted value holds a colon and a space.",
-         _QUOTE, ("claude-code", "copilot")),
+         _QUOTE, ("claude-code", "codex", "opencode", "copilot")),
     Rule("unquoted-symbol", "error", "An unquoted value starts with a bracket, a quote or other YAML syntax.",
-         _QUOTE, ("opencode", "copilot")),
+         _QUOTE, ("claude-code", "codex", "opencode", "copilot")),
+    Rule("argument-hint-not-text", "error", "argument-hint is in brackets, so YAML reads it as a list.",
+         _QUOTE, ("copilot",)),
     Rule("cut-at-hash", "error", "An unquoted description is cut at a word such as #12.",
-         _QUOTE, CLIENTS),
+         _QUOTE, _ALL),
     Rule("comment-in-description", "warning", "An unquoted description ends in mid-sentence at a #.",
-         "Put it all in double quotes, or put two spaces before a real comment.", CLIENTS),
-    Rule("dashes-in-frontmatter", "error", "A line of the frontmatter holds ---.",
+         "Put it all in double quotes, or put two spaces before a real comment.", _ALL),
+    Rule("dashes-in-frontmatter", "error", "There is --- in the description, or in a line above it.",
          "Use fewer dashes.", ("claude-code",)),
     Rule("duplicate-key", "error", "A field is given twice.",
          "Keep one.", ("codex", "opencode", "copilot")),
@@ -55,7 +64,7 @@ RULES = {rule.id: rule for rule in (
     Rule("name-folder-mismatch", "error", "The name is not the folder's name.",
          "Rename one to match the other."),
     Rule("description-missing", "error", "The description is missing, empty or not text.",
-         "Add description: with what the skill does and when to use it.", CLIENTS),
+         "Add description: with what the skill does and when to use it.", _ALL),
     Rule("description-too-long", "error", "The description is over 1,024 characters.",
          "Shorten it. optimize --max-chars 1024 looks for a text that fits.", ("claude-code", "codex", "copilot")),
     Rule("when-to-use-cut", "warning", "The description and when_to_use together are over 1,536 characters.",

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 
 from optimizer.skills.frontmatter import BOM, SkillText
-from optimizer.skills.lint.flaw import Flaw, Mend, shown
+from optimizer.skills.lint.flaw import Flaw, Mend, shown, skipped_by
+from optimizer.skills.loose import Loose
 from optimizer.skills.quoting import quoted
 
 _TEXT_FIELDS = ("description", "when_to_use")
@@ -26,25 +27,40 @@ def check_opening(source: SkillText) -> Iterator[Flaw]:
 
 def check_unquoted(source: SkillText) -> Iterator[Flaw]:
     for value in source.loose:
-        raw, line = source.text[value.start : value.end], source.line(value.start)
-        mend = Mend(value.start, value.end, quoted(value.text))
-        if raw[0] in "[]{}\"'`@%*&!|>,-?":
-            message = (
-                f"{value.key} starts with {raw[0]} but is not valid YAML. OpenCode and Copilot CLI skip the skill."
-            )
-            yield Flaw("unquoted-symbol", line, message, mend=mend)
-        elif not re.search(r":(\s|$)", raw):
-            message = f"{value.key} is not valid YAML without quotes. OpenCode and Copilot CLI skip the skill."
-            yield Flaw("unquoted-symbol", line, message, mend=mend)
-        elif "\n" in raw:
-            message = (
-                f"{value.key} holds an unquoted colon and runs over several lines. Copilot CLI skips the skill, "
-                "and Claude Code shows the body's first line as its description."
-            )
-            yield Flaw("unquoted-colon", line, message, mend=mend)
+        raw = source.text[value.start : value.end]
+        clients = _hurt_by(value, source.text[source.text.index(":", value.key_start) + 1 : value.end])
+        if raw[0] not in "[]{}\"'`@%*&!|>,-?" and re.search(r":(\s|$)", raw):
+            rule, cause = "unquoted-colon", f"{value.key} holds an unquoted colon, which is not valid YAML."
         else:
-            message = f"{value.key} holds an unquoted colon, which is not valid YAML. Copilot CLI skips the skill."
-            yield Flaw("unquoted-colon", line, message, ("copilot",), mend=mend)
+            rule, cause = "unquoted-symbol", f"{value.key} is not valid YAML as it is written: {shown(raw)}."
+        effect = skipped_by([client for client in clients if client != "claude-code"])
+        if "claude-code" in clients:
+            effect += " Claude Code shows the body's first line as its description."
+        mend = Mend(value.start, value.end, quoted(value.text))
+        yield Flaw(rule, source.line(value.start), f"{cause} {effect}", clients, mend=mend)
+
+
+def _hurt_by(value: Loose, after_key: str) -> tuple[str, ...]:
+    """Each client but Copilot CLI has a fallback for broken YAML, and only Gemini CLI's takes everything."""
+    first_line, wrapped, _ = after_key.lstrip(" \t").partition("\n")
+    in_quotes = first_line.startswith(("'", '"'))
+    only_escapes = in_quotes and "\\ud" in first_line.lower()
+    hurt = {
+        "claude-code": wrapped or value.nested or (in_quotes and not only_escapes),
+        "codex": wrapped or in_quotes or first_line.startswith("*"),
+        "opencode": not only_escapes and (value.nested or in_quotes or "-" in value.key or ":" not in first_line),
+        "copilot": True,
+    }
+    return tuple(client for client, fails in hurt.items() if fails)
+
+
+def check_argument_hint(source: SkillText) -> Iterator[Flaw]:
+    entry = source.entry("argument-hint")
+    if entry and isinstance(entry.value, list | dict):
+        raw = source.text[entry.start : entry.end]
+        mend = Mend(entry.start, entry.end, quoted(raw)) if raw[0] in "[{" and "\n" not in raw else None
+        message = f"YAML does not read argument-hint as text. {skipped_by(['copilot'])}"
+        yield Flaw("argument-hint-not-text", source.line(entry.key_start), message, mend=mend)
 
 
 def check_hashes(source: SkillText) -> Iterator[Flaw]:
@@ -63,10 +79,11 @@ def check_hashes(source: SkillText) -> Iterator[Flaw]:
 
 def check_dashes(source: SkillText) -> Iterator[Flaw]:
     offset = source.text.find("---", source.front_start, source.front_end)
-    if offset >= 0:
+    description = source.entry("description")
+    if description and 0 <= offset < description.end:
         entry = next((entry for entry in source.entries if entry.start <= offset < entry.end), None)
         mend = Mend(entry.start, entry.end, quoted(entry.value)) if entry and isinstance(entry.value, str) else None
-        message = "Claude Code ends the frontmatter at this ---, and loses all that follows it."
+        message = "Claude Code ends the frontmatter at this ---, and misreads the description."
         yield Flaw("dashes-in-frontmatter", source.line(offset), message, mend=mend)
 
 
@@ -74,6 +91,7 @@ def check_repeats(source: SkillText) -> Iterator[Flaw]:
     seen = set()
     for entry in source.entries:
         if entry.key in seen:
-            message = f"{shown(entry.key)} is given twice. Codex, OpenCode and Copilot CLI skip the skill."
-            yield Flaw("duplicate-key", source.line(entry.key_start), message)
+            clients = ("codex",) * (entry.key in ("name", "description", "metadata")) + ("opencode", "copilot")
+            message = f"{shown(entry.key)} is given twice. {skipped_by(clients)}"
+            yield Flaw("duplicate-key", source.line(entry.key_start), message, clients)
         seen.add(entry.key)

@@ -7,7 +7,7 @@ from pathlib import Path
 from optimizer.base.errors import InputError
 from optimizer.clients.events import Event, Failed, Finished, Load
 from optimizer.clients.protocol import Client, ClientInfo, Spawn, Task
-from optimizer.scoring.estimate import THRESHOLD, VERSION, Estimator
+from optimizer.scoring.estimate import Estimator, version
 
 _NOTE = "An estimate from shared wording, not an agent's behaviour."
 _CANNOT = {
@@ -15,14 +15,14 @@ _CANNOT = {
     "run": "The offline estimate has no agent, so it cannot do a task. Choose a model client.",
 }
 
-_estimator = lru_cache(maxsize=4)(Estimator)
+_estimator = lru_cache(maxsize=8)(Estimator)
 
 
 class OfflineClient:
     login_hint = ""
 
     def __init__(self) -> None:
-        self.info = ClientInfo(name="offline", model=None, version=VERSION, evidence="offline", notes=(_NOTE,))
+        self.info = ClientInfo(name="offline", model=None, version=version(), evidence="offline", notes=(_NOTE,))
 
     def skills_folder(self, folder: Path, scratch: Path) -> Path:
         return scratch / "skills"
@@ -32,10 +32,9 @@ class OfflineClient:
             yield Failed("rejected", _CANNOT[task.kind])
             return
         if task.skills:
-            scores = _estimator(tuple((s.name, s.description) for s in task.skills)).scores([task.prompt])[0]
-            for index in (-scores).argsort():
-                if scores[index] >= max(THRESHOLD, 0.85 * scores.max()):
-                    yield Load(task.skills[index].name, "estimate")
+            estimator = _estimator(tuple((skill.name, skill.description) for skill in task.skills))
+            for position in estimator.loads(task.prompt):
+                yield Load(task.skills[position].name, "estimate")
         yield Finished()
 
 

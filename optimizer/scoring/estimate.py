@@ -1,36 +1,76 @@
 """The offline estimate: how well a query's wording fits a skill's name and description. No model, and no labels."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any
+from functools import cache
+from importlib.resources import files
+from typing import TYPE_CHECKING
 
-from optimizer.scoring.sentences import is_exclusion, split_sentences
+from optimizer.base.digest import digest
+from optimizer.base.documents import Record
 
-THRESHOLD = 0.16
-"""A skill is estimated to load at this score or above."""
-VERSION = "1"
+if TYPE_CHECKING:
+    from optimizer.scoring.features import Table
+
+THRESHOLD = 0.5
+"""Alone, a skill is estimated to load at this score or above. The fitted bias puts the line here."""
+WEIGHTS_FILE = "weights.json"
+_SOURCES = ("estimate.py", "features.py", "sentences.py", "words.py", WEIGHTS_FILE)
 
 
-def _vectors(texts: Sequence[str]) -> Any:
-    from sklearn.feature_extraction.text import HashingVectorizer
+class Weights(Record):
+    """A logistic regression over the features, in log-odds. scripts/bench_offline.py fits it."""
 
-    return HashingVectorizer(analyzer="char_wb", ngram_range=(3, 5), alternate_sign=False).transform(texts)
+    features: dict[str, float]
+    bias: float
+    lead: float
+    """A neighbour that is further ahead than this takes the query."""
+
+
+@cache
+def shipped_weights() -> Weights:
+    return Weights.model_validate_json(_source(WEIGHTS_FILE))
+
+
+@cache
+def version() -> str:
+    """Changes with the scorer's code or weights, so that no stored trial or baseline outlives them."""
+    return digest(*map(_source, _SOURCES))[:12]
 
 
 class Estimator:
-    """Skills, as (name, description), made ready to be scored against many queries."""
+    """At least one skill, as (name, description), made ready to be scored against many queries."""
 
     def __init__(self, skills: Sequence[tuple[str, str]]) -> None:
-        texts = [
-            " ".join([name.replace("-", " "), *(s for s in split_sentences(description) if not is_exclusion(s))])
-            for name, description in skills
-        ]
-        self._skills = _vectors(texts).T.tocsr()
+        from optimizer.scoring.features import Features
 
-    def scores(self, queries: Sequence[str]) -> Any:
-        """An array with a row for each query and a column for each skill."""
-        return (_vectors(queries) @ self._skills).toarray()
+        self._features = Features(skills)
+        self._weights = shipped_weights()
+
+    def scores(self, queries: Sequence[str]) -> Table:
+        """From 0 to 1, with a row for each query and a column for each skill. Each is as if the skill were alone."""
+        from scipy.special import expit
+
+        scores: Table = expit(self._log_odds(queries))
+        return scores
+
+    def loads(self, query: str) -> list[int]:
+        """The positions of the skills that would load when all are installed, best first."""
+        [odds] = self._log_odds([query])
+        [loaded] = (odds >= max(0, odds.max() - self._weights.lead)).nonzero()
+        return sorted(loaded.tolist(), key=lambda position: -odds[position])
+
+    def _log_odds(self, queries: Sequence[str]) -> Table:
+        tables = self._features.of(queries)
+        first, *rest = (weight * tables[name] for name, weight in self._weights.features.items())
+        return sum(rest, first) + self._weights.bias
 
 
 def estimate(name: str, description: str, queries: Sequence[str]) -> list[float]:
     """A score from 0 to 1 for each query. It depends on that query and this skill alone."""
     return Estimator([(name, description)]).scores(queries)[:, 0].tolist() if queries else []
+
+
+def _source(name: str) -> str:
+    return files("optimizer.scoring").joinpath(name).read_text(encoding="utf-8")

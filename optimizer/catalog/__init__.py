@@ -1,0 +1,1 @@
+"""Skills that are installed together: which compete, how queries are routed, and what fits in the listing."""

@@ -1,0 +1,181 @@
+"""Measure the catalog screen: how well it ranks neighbours, and its time and memory on large catalogs.
+
+    python scripts/bench_screen.py DATA [--only ranking|speed]
+
+DATA holds corpus/ and big-catalog.jsonl. Exits 1 where a bound on time or memory is missed.
+"""
+
+import argparse
+import json
+import os
+import random
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.stats import rankdata
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from optimizer.base.safe_yaml import load_yaml
+from optimizer.catalog.screen import THRESHOLD, screen
+from optimizer.queries.model import Query
+from optimizer.scoring.sentences import read_scope
+from optimizer.skills.discover import find_skills
+from optimizer.skills.model import Skill
+
+Queries = Mapping[Path, Sequence[Query]]
+
+IMPORT = "import sklearn.feature_extraction.text"
+SCREEN = """
+import sys
+from pathlib import Path
+from optimizer.catalog.screen import screen
+from optimizer.queries.model import Query
+from optimizer.skills.discover import find_skills
+skills = find_skills([Path(sys.argv[1])]).skills
+def stretches(words):
+    return [Query(text=" ".join(words[at : at + 10]), should_trigger=True) for at in range(0, 3 * int(sys.argv[2]), 3)]
+queries = {skill.folder: stretches(skill.description.split()) for skill in skills}
+print(f"{len(skills):,} skills, {sum(map(len, queries.values())):,} queries, {len(screen(skills, queries)):,} pairs")
+"""
+
+
+def strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from strings(part)
+
+
+def named_neighbours(file: Path, skill: Skill, others: Sequence[Skill]) -> set[int]:
+    """The skills that a trigger file names: as a field's whole value, or by a hyphenated name in a query or note."""
+    text = file.read_text(encoding="utf-8-sig")
+    parse = {".json": json.loads, ".yaml": lambda text: load_yaml(text, file)}.get(file.suffix, str)
+    values = set(strings(parse(text)))
+    named = values | {name for value in values for name in re.findall(r"\w+(?:-\w+)+", value)}
+    return {at for at, other in enumerate(others) if other.name in named and other.name != skill.name}
+
+
+def screen_scores(skills: Sequence[Skill], queries: Queries) -> Any:
+    position = {skill.folder: at for at, skill in enumerate(skills)}
+    scores = np.zeros((len(skills), len(skills)))
+    for collision in screen(skills, queries, threshold=0, per_skill=len(skills)):
+        first, second = (position[path] for path in collision.paths)
+        scores[first, second] = scores[second, first] = collision.score
+    return scores
+
+
+def tfidf_scores(texts: Sequence[str]) -> Any:
+    vectors = TfidfVectorizer(stop_words="english").fit_transform(texts)
+    return (vectors @ vectors.T).toarray()
+
+
+def bench_ranking(corpus: Path) -> None:
+    """Each repository is one catalog. The screen never gets a near miss, a note or a routing field."""
+    found = {skill.folder: skill for skill in find_skills([corpus]).skills}
+    repositories = defaultdict(list)
+    for entry in json.loads((corpus / "index.json").read_text(encoding="utf-8")):
+        if skill := found.get((corpus / entry["skill_dir"]).resolve()):
+            repositories[entry["repo"]].append((skill, entry))
+    figures, flagged, counts = defaultdict(list), defaultdict(list), {}
+    for repository, members in repositories.items():
+        skills = [skill for skill, _ in members]
+        labelled = [(at, skill, entry) for at, (skill, entry) in enumerate(members) if entry.get("normalized")]
+        named = {at: named_neighbours(corpus / entry["trigger_file"], skill, skills) for at, skill, entry in labelled}
+        if not any(named.values()):
+            continue
+        counts[repository] = sum(map(len, named.values()))
+        positives = {
+            skill.folder: [
+                Query(text=row["query"], should_trigger=True)
+                for row in json.loads((corpus / entry["normalized"]).read_text(encoding="utf-8"))
+                if row["should_trigger"]
+            ]
+            for _, skill, entry in labelled
+        }
+        methods = {
+            "word TF-IDF": tfidf_scores([f"{s.name} {s.description}" for s in skills]),
+            "word TF-IDF, no exclusions": tfidf_scores(
+                [" ".join([s.name, *read_scope(s.description).offered]) for s in skills]
+            ),
+            "screen, descriptions": screen_scores(skills, {}),
+            "screen, with positives": screen_scores(skills, positives),
+        }
+        for method, scores in methods.items():
+            np.fill_diagonal(scores, -1)
+            for at, neighbours in named.items():
+                if neighbours:
+                    ranks = rankdata(-scores[at], method="max")[sorted(neighbours)]
+                    figures[method].append((1 / ranks.min(), (ranks <= 5).mean()))
+                    flagged[method] += [(s >= THRESHOLD, to in neighbours) for to, s in enumerate(scores[at]) if s >= 0]
+    print(f"{sum(counts.values())} named neighbours of {len(figures['word TF-IDF'])} skills: {counts}")
+    for method, rows in figures.items():
+        reciprocal, recall = np.mean(rows, axis=0)
+        over, named_too = np.array(flagged[method]).T
+        print(
+            f"  {method:28} mean reciprocal rank {reciprocal:.2f}, in the top five {recall:.2f}; over the threshold: "
+            f"{over[named_too].mean():.0%} of named pairs, {over[~named_too].mean():.1%} of the others"
+        )
+
+
+def write_catalog(rows: Sequence[dict[str, str]], folder: Path, copies: int) -> None:
+    """Each further copy has its own names, and a third of its words replaced: new texts, with many close pairs."""
+    chance = random.Random(0)
+    pool = [word for row in rows for word in row["description"].split()]
+    for copy in range(copies):
+        for number, row in enumerate(rows):
+            name = f"{row['name']}-{copy}" if copy else row["name"]
+            words = [chance.choice(pool) if copy and chance.random() < 1 / 3 else w for w in row["description"].split()]
+            name, description = (json.dumps(text, ensure_ascii=False) for text in (name, " ".join(words)))
+            file = folder / f"{copy}-{number}" / "SKILL.md"
+            file.parent.mkdir(parents=True)
+            file.write_text(f"---\nname: {name}\ndescription: {description}\n---\nSteps.\n", encoding="utf-8")
+
+
+def measure(code: str, *arguments: object) -> tuple[float, float, float, str]:
+    """CPU seconds, wall seconds, peak MB and output of a new Python process. Unix only."""
+    start = time.perf_counter()
+    with subprocess.Popen([sys.executable, "-c", code, *map(str, arguments)], stdout=subprocess.PIPE, text=True) as run:
+        _, status, usage = os.wait4(run.pid, 0)
+        output, _ = run.communicate()
+    if status:
+        sys.exit("The measured process failed.")
+    megabytes = usage.ru_maxrss / (1 << 20 if sys.platform == "darwin" else 1 << 10)
+    return usage.ru_utime + usage.ru_stime, time.perf_counter() - start, megabytes, output.strip()
+
+
+def bench_speed(catalog: Path) -> bool:
+    rows = [json.loads(line) for line in catalog.read_text(encoding="utf-8").splitlines()]
+    importing = min(measure(IMPORT) for _ in range(3))[0]
+    print(f"{IMPORT}: {importing:.2f} s of CPU")
+    within = True
+    for copies, query_counts, most_seconds in ((1, [0], 6 * importing), (10, [0, 10], 120)):
+        with tempfile.TemporaryDirectory() as folder:
+            write_catalog(rows, Path(folder), copies)
+            for queries in query_counts:
+                cpu, wall, peak, output = measure(SCREEN, folder, queries)
+                print(f"{output}: {cpu:.1f} s of CPU ({cpu / importing:.1f} imports), {wall:.1f} s wall, {peak:.0f} MB")
+                within &= cpu <= most_seconds and peak < 2000
+    return within
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--only", choices=["ranking", "speed"])
+    arguments = parser.parse_args()
+    if arguments.only != "speed":
+        bench_ranking(arguments.data / "corpus")
+    return int(arguments.only != "ranking" and not bench_speed(arguments.data / "big-catalog.jsonl"))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

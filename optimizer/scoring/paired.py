@@ -53,8 +53,8 @@ def p_value(groups: Sequence[Pair]) -> float:
     return sum(count for total, count in ways.items() if total >= won) / ways.total()
 
 
-def interval(groups: Sequence[Pair]) -> tuple[float, float]:
-    """A 95% interval for the gain on queries like these.
+def interval(groups: Sequence[Pair]) -> tuple[float, float, float]:
+    """The centre and the ends of a 95% interval for the gain on queries like these.
 
     One imagined group won and one lost are added, so that a few groups that all agree do not read as certainty.
     """
@@ -63,7 +63,7 @@ def interval(groups: Sequence[Pair]) -> tuple[float, float]:
     weight = 1 + 2 * share
     centre = sum(group.change for group in padded) / weight
     error = math.hypot(*(group.change - centre * group.weight for group in padded)) / weight
-    return max(-1.0, centre - _Z_INTERVAL * error), min(1.0, centre + _Z_INTERVAL * error)
+    return centre, max(-1.0, centre - _Z_INTERVAL * error), min(1.0, centre + _Z_INTERVAL * error)
 
 
 def groups_to_settle(groups: Sequence[Pair]) -> int | None:

@@ -35,12 +35,21 @@ class Board(Generic[C]):
         cases = self.cases if cases is None else cases
         return [(each, case, client) for each in candidates for case in cases for client in self.clients]
 
+    def order(self, texts: Iterable[C]) -> list[Case]:
+        """The queries that tell most first: the original's failures, then by how often these texts got them wrong."""
+        texts = list(texts)
+
+        def rightness(case: Case) -> tuple[bool, float]:
+            known = [outcome for cell in self.cells(texts, [case]) for outcome in self.ledger.known(cell)]
+            return case not in self.failures, mean(known or [True])
+
+        return sorted(self.cases, key=rightness)
+
     def untried(self, candidate: C) -> list[Case]:
-        return [case for case in self.cases if not self.ledger.tried((candidate, case, self.clients[0]))]
+        return [case for case in self.cases if (candidate, case, self.clients[0]) not in self.ledger.votes]
 
     def unknown(self, candidate: C, client: str) -> int:
-        cells = [(candidate, case, client) for case in self.cases]
-        return sum(self.ledger.tried(cell) and not self.ledger.known(cell) for cell in cells)
+        return sum(self.ledger.votes.get((candidate, case, client), True) is None for case in self.cases)
 
     def disputed(self, cells: Iterable[Cell[C]]) -> list[Cell[C]]:
         """The cells whose vote is the opposite of the original's."""
@@ -61,8 +70,7 @@ class Board(Generic[C]):
         for client, stakes in self._stakes.items():
             lead = 0.0
             for case, weight, before in stakes:
-                cell = (candidate, case, client)
-                after = self.ledger.passed(cell) if self.ledger.tried(cell) else True
+                after = self.ledger.votes.get((candidate, case, client), True)
                 lead += 0 if after is None else weight * (after - before)
             leads.append(round(lead, DIGITS))
         return leads
@@ -71,6 +79,11 @@ class Board(Generic[C]):
         """The worst client's score, then the mean, of a candidate with these leads."""
         scores = [base + lead for base, lead in zip(self._bases, leads, strict=True)]
         return round(min(scores), DIGITS), round(mean(scores), DIGITS)
+
+    @cached_property
+    def failures(self) -> set[Case]:
+        """The queries that the original fails on some client: the only ones where a candidate can gain."""
+        return {case for stakes in self._stakes.values() for case, _, passed in stakes if not passed}
 
     @cached_property
     def _stakes(self) -> dict[str, list[tuple[Case, float, bool]]]:

@@ -1,33 +1,27 @@
 """The search: measure the original, enter candidates on train, select on held-out, and re-run the winner afresh.
 
-Held-out trials of candidates wait until every candidate is in, so nothing that proposes them can learn from those.
+Candidates get no held-out trial until all are in, so nothing that proposes them can learn from one.
 """
 
-import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Generic
 
 from optimizer.base.errors import MeasureError
 from optimizer.scoring.paired import ALPHA
 from optimizer.search.board import Board, mean
-from optimizer.search.fresh import Rerun
-from optimizer.search.ledger import FRESH_REPEAT, Ledger
+from optimizer.search.fresh import LEAN_FRESH_RUNS, Rerun
+from optimizer.search.ledger import FRESH_REPEAT, MOST_UNKNOWN, Ledger
 from optimizer.search.outcome import Gain, Outcome, Standing, Status, Verdict
 from optimizer.search.seam import C, Case, Measure, Rules
-
-MOST_UNKNOWN = 0.2
-WAVE = 4
-MARGIN = 1.0
-FRESH_MARGIN = 0.0
-FRESH_RUNS = 2
-RECHECK_TRAIN = False
-RECHECK_HELD = False
-LEADER = 9.0
-TRAIN_MARGIN = 0.0
+from optimizer.search.selection import Selection
 
 
 class Search(Generic[C]):
-    """Call `start`, then `enter` any number of times, then `conclude`."""
+    """Call `start`, then `enter` any number of times, then `conclude`.
+
+    Each raises `MeasureError` where over a fifth of a text's queries stay unknown.
+    """
 
     def __init__(
         self,
@@ -41,185 +35,127 @@ class Search(Generic[C]):
     ) -> None:
         self.original = original
         self.candidates: list[C] = []
-        self._clients = tuple(clients)
+        self.train_leader = original
+        """The best text on train. It has been tried on every train query."""
         self._rules = rules
-        self._size = size
         self._ledger = Ledger(measure, rules)
         self._fresh = Ledger(measure, rules, FRESH_REPEAT)
         self.train = Board(self._ledger, original, train, clients)
         self._held_out = Board(self._ledger, original, held_out, clients)
-        self._statuses: dict[C, Status] = {original: "original"}
+        self._selection = Selection(self.train, self._held_out, rules, size, noise=0)
+        self._decided: dict[C, Status] = {original: "original"}
         self._taken: dict[C, tuple[Case, ...]] = {}
-        self._noise = 0.0
 
     def start(self) -> None:
+        """Measure the original on both sides."""
         cells = self.train.cells([self.original]) + self._held_out.cells([self.original])
         if self._rules.schedule == "full":
             self._ledger.repeat(cells, self._rules.runs, "original")
         else:
             self._ledger.settle(cells, "original")
-        self._require_known(self.original)
-        repeated = [known for known in map(self._ledger.known, cells) if len(known) > 1]
-        self._noise = mean([known[0] != known[1] for known in repeated]) if repeated else 0.0
+        self._require_known([self.original])
+        # Later repeats are run only where the first two differ, so they would overstate the noise.
+        differ = [known[0] != known[1] for known in map(self._ledger.known, cells) if len(known) > 1]
+        self._selection = replace(self._selection, noise=mean(differ or [0]))
 
     def enter(self, candidates: Sequence[C]) -> None:
-        new = [each for each in dict.fromkeys(candidates) if each not in self._statuses]
+        """Try candidates on train. The lean schedule stops one that cannot take the lead there; it may still win."""
+        new = [each for each in dict.fromkeys(candidates) if each != self.original and each not in self.candidates]
         self.candidates += new
-        self._statuses |= dict.fromkeys(new, "beaten")
         if self._rules.schedule == "full":
             self._ledger.repeat(self.train.cells(new), self._rules.runs, "train")
-        else:
-            best = max(
-                [0.0]
-                + [
-                    mean(self.train.leads(e))
-                    for e in self.candidates
-                    if e not in new and self._statuses[e] != "dropped"
-                ]
-            )
-            bar = max(best - LEADER, TRAIN_MARGIN * self._error(len(self.train.cases)))
-            alive = self._race(self.train, new, lambda each: min(self.train.leads(each)) >= bar, "train", RECHECK_TRAIN)
-            self._statuses |= {each: "dropped" for each in new if each not in alive}
-        for each in new:
-            self._require_known(each)
+        self.train_leader = self._selection.screen(new, self.train_leader)
+        self._require_known(new)
 
     @property
     def train_is_solved(self) -> bool:
-        """Whether some text fails no train query, which leaves a writer nothing to learn from."""
-        return any(
-            not self.train.untried(each) and False not in map(self._ledger.passed, self.train.cells([each]))
-            for each in self._statuses
-        )
+        """Whether the leader fails no train query, which leaves a writer nothing to learn from."""
+        return False not in map(self._ledger.passed, self.train.cells([self.train_leader]))
 
     def conclude(
         self, *, guards: Sequence[Case] = (), confirm: Sequence[Case] = (), worn: bool = False, offline: bool = False
     ) -> Outcome[C]:
-        winner = self._select()
-        while winner is not None and self._takes_guards(winner, guards):
-            winner = self._select()
-        rerun = None if winner is None else self._rerun(winner, confirm)
-        if winner is None or rerun is None:
-            return self.kept()
+        """Select, and give the verdict.
+
+        A winner must lose none of the `guards` that the original passes. With `confirm`, those fresh queries decide
+        the verdict. A `worn` held-out side cannot confirm, and a search that was all `offline` gives a draft.
+        """
+        if self._rules.schedule == "full":
+            self._ledger.repeat(self._held_out.cells(self.candidates), self._rules.runs, "held-out")
+        while True:
+            winner = self._selection.choose([each for each in self.candidates if each not in self._decided])
+            self._require_known(self.candidates)
+            if winner is None:
+                return self.kept()
+            self._taken[winner] = self._lost_guards(winner, guards)
+            if not self._taken[winner]:
+                break
+            self._decided[winner] = "takes_neighbour"
+
         compared = sum(len(self._held_out.untried(each)) < len(self._held_out.cases) for each in self.candidates)
-        gain, more = rerun.gain("confirm", 1) if confirm else rerun.gain("held_out", compared)
+        rerun = Rerun(self._fresh, self._selection, winner, confirm, compared)
+        if not rerun.holds():
+            self._decided[winner] = "not_repeated"
+            return self.kept()
+        self._decided[winner] = "winner"
+        gain = rerun.gain()
         verdict = _verdict(gain, worn=worn, offline=offline)
-        self._statuses[winner] = "winner"
-        return Outcome(verdict, winner, self._standings(), gain, more if verdict == "likely" else None)
+        return Outcome(verdict, winner, self._standings(), gain, rerun.more_queries() if verdict == "likely" else None)
 
     def kept(self) -> Outcome[C]:
+        """What is known so far, with no change recommended. The original must have been measured."""
         return Outcome("kept", self.original, self._standings(), None, None)
 
-    def _error(self, n: int) -> float:
-        return math.sqrt(self._noise / n / len(self._clients))
-
-    def _race(
-        self, board: Board[C], field: Sequence[C], viable: Callable[[C], bool], phase: str, recheck: bool
-    ) -> list[C]:
-        def rightness(case: Case) -> float:
-            known = [o for cell in board.cells(self._statuses, [case]) for o in self._ledger.known(cell)]
-            return mean(known) if known else 1.0
-
-        order = {case: rightness(case) for case in board.cases}
-        width = max(WAVE, len(board.cases) // 6)
-        while True:
-            field = [each for each in field if viable(each)]
-            wave = [
-                c
-                for each in field
-                for c in board.cells([each], sorted(board.untried(each), key=order.__getitem__)[:width])
-            ]
-            if not wave:
-                return field
-            self._ledger.sample(wave, phase)
-            if recheck:
-                self._ledger.settle(board.disputed(wave), phase)
-
-    def _key(self, each: C) -> tuple[float, ...]:
-        rank = self._held_out.rank(self._held_out.leads(each))
-        return (-self._size(each), *rank) if self._rules.goal == "shortest" else (*rank, -self._size(each))
-
-    def _objection(self, each: C) -> Status | None:
-        held, train = self._held_out.leads(each), self.train.leads(each)
-        n, m = len(self.train.cases), len(self._held_out.cases)
-        overall = [(a * n + b * m) / (n + m) for a, b in zip(train, held, strict=True)]
-        if len(self._clients) > 1 and min(*held, *overall) < 0:
-            return "hurts_client"
-        if self._rules.goal != "better":
-            return "beaten" if min(*held, *train) < 0 else None
-        if max(held) <= 0:
-            return "beaten"
-        if self._rules.schedule == "lean" and mean(overall) < MARGIN * self._error(n + m):
-            return "within_noise"
-        return None
-
-    def _select(self) -> C | None:
-        field = [each for each in self.candidates if self._statuses[each] == "beaten"]
-        if self._rules.schedule == "full":
-            self._ledger.repeat(self._held_out.cells(field), self._rules.runs, "held-out")
-        field.sort(key=lambda each: -mean(self.train.leads(each)))
-        leader: C | None = None
-
-        def viable(each: C) -> bool:
-            return not self._objection(each) and (leader is None or self._key(each) > self._key(leader))
-
-        for each in field:
-            if self._race(self._held_out, [each], viable, "held-out", RECHECK_HELD):
-                leader = each
-            self._require_known(each)
-            self._statuses[each] = self._objection(each) or "beaten"
-        return leader
-
-    def _takes_guards(self, winner: C, guards: Sequence[Case]) -> bool:
-        cells = self.train.cells([winner], guards)
-        self._ledger.sample(cells, "neighbours")
+    def _lost_guards(self, winner: C, guards: Sequence[Case]) -> tuple[Case, ...]:
+        """Among many guards one will slip by chance, so a loss counts only if fresh trials show it again."""
+        suspects = self.train.cells([winner], guards)
+        self._ledger.sample(suspects, "neighbours' queries")
+        for client in self.train.clients:
+            unknown = sum(self._ledger.passed((winner, case, client)) is None for case in guards)
+            _require(client, unknown, len(guards), "neighbours' queries")
+        suspects = [cell for cell in suspects if self._ledger.passed(cell) is False]
         for ledger in (self._ledger, self._fresh):
-            cells = [cell for cell in cells if self._ledger.passed(cell) is False]
-            ledger.settle(cells + [(self.original, *cell[1:]) for cell in cells], "neighbours")
-            cells = [c for c in cells if ledger.passed(c) is False and ledger.passed((self.original, *c[1:]))]
-        if cells:
-            self._statuses[winner] = "takes_neighbour"
-            self._taken[winner] = tuple(dict.fromkeys(case for _, case, _ in cells))
-        return bool(cells)
+            before = {cell: (self.original, *cell[1:]) for cell in suspects}
+            ledger.settle([*before, *before.values()], "neighbours' queries")
+            # An unknown outcome clears no suspect.
+            suspects = [c for c in suspects if not ledger.passed(c) and ledger.passed(before[c]) is not False]
+        return tuple(dict.fromkeys(case for _, case, _ in suspects))
 
-    def _rerun(self, winner: C, confirm: Sequence[Case]) -> Rerun[C] | None:
-        cases = confirm or self._held_out.cases
-        rerun = Rerun(self._fresh, self.original, winner, cases, self._clients)
-        every = [(case, client) for case in cases for client in self._clients]
-        lean = self._rules.schedule == "lean"
-        runs = min(self._rules.runs, FRESH_RUNS) if lean else self._rules.runs
-        steps = [(every, runs)]
-        if lean and not confirm:
-            steps = [([cell[1:] for cell in self._held_out.disputed(self._held_out.cells([winner]))], runs), (every, 1)]
-        for cells, times in steps:
-            rerun.run(cells, times)
-            leads = rerun.leads()
-            error = self._error(len(cases))
-            holds = mean(leads) > FRESH_MARGIN * error if self._rules.goal == "better" else mean(leads) >= -error
-            if not holds or min(leads) < -error * math.sqrt(len(leads)):
-                self._statuses[winner] = "not_repeated"
-                return None
-        return rerun
-
-    def _require_known(self, candidate: C) -> None:
-        total = len(self.train.cases) + len(self._held_out.cases)
-        for client in self._clients:
-            unknown = self.train.unknown(candidate, client) + self._held_out.unknown(candidate, client)
-            if unknown > MOST_UNKNOWN * total:
-                raise MeasureError(
-                    f"{client} gave no usable answer for {unknown} of {total} queries.",
-                    "Mend the cause, then run the same command again: known trials are kept.",
-                )
+    def _require_known(self, texts: Sequence[C]) -> None:
+        for text in texts:
+            for client in self.train.clients:
+                unknown = self.train.unknown(text, client) + self._held_out.unknown(text, client)
+                _require(client, unknown, len(self.train.cases) + len(self._held_out.cases), "queries")
 
     def _standings(self) -> tuple[Standing[C], ...]:
         return tuple(
             Standing(
                 each,
-                status,
-                {client: self.train.score(each, client) for client in self._clients},
-                {client: self._held_out.score(each, client) for client in self._clients},
+                self._decided.get(each) or self._selection.objection(each) or "beaten",
+                {client: self.train.score(each, client) for client in self.train.clients},
+                {client: self._held_out.score(each, client) for client in self.train.clients},
+                self.train.rank(self.train.leads(each))[0],
+                self._held_out.rank(self._held_out.leads(each))[0],
                 self._taken.get(each, ()),
             )
-            for each, status in self._statuses.items()
+            for each in (self.original, *self.candidates)
+        )
+
+
+def most_trials(rules: Rules, train: int, held_out: int, candidates: int, guards: int = 0, confirm: int = 0) -> int:
+    """The most trials that a search can ask of one client, from the numbers of queries. Unknown ones aside."""
+    runs, lean = rules.runs, rules.schedule == "lean"
+    each = 1 if lean and rules.goal == "better" else runs
+    fresh = min(runs, LEAN_FRESH_RUNS) * (1 if confirm or rules.goal != "better" else 2) if lean else runs
+    trials = (train + held_out) * (runs + candidates * each)
+    return trials + bool(candidates) * (2 * fresh * (confirm or held_out) + 2 * runs * guards * (candidates + 1))
+
+
+def _require(client: str, unknown: int, total: int, what: str) -> None:
+    if unknown > MOST_UNKNOWN * total:
+        raise MeasureError(
+            f"{client} gave no known outcome for {unknown} of {total} {what}.",
+            "Mend the cause and run the same command again. Only the missing trials are paid for.",
         )
 
 

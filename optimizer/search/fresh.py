@@ -5,77 +5,148 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Generic, Literal
 
+from optimizer.base.errors import MeasureError
 from optimizer.scoring import paired
 from optimizer.search.board import DIGITS, balanced_weights, mean
-from optimizer.search.ledger import Ledger
+from optimizer.search.ledger import MOST_UNKNOWN, Ledger
 from optimizer.search.outcome import Gain
 from optimizer.search.seam import C, Case
+from optimizer.search.selection import Selection
 
-SCEPTIC_GROUPS = 4
-"""The winner was picked for suiting the held-out queries, and fresh trials of the same queries cannot undo that.
+LEAN_FRESH_RUNS = 2
+"""Of each text in a round. The lean schedule takes a second round where the first is too close to call."""
+FINAL = 1.0
 
-Its gain is therefore counted as if this many more groups had shown no difference.
-"""
+_Place = tuple[Case, str]
+"""A query and a client."""
 
 
 @dataclass(frozen=True)
 class Rerun(Generic[C]):
-    """Two texts compared in fresh trials. The number of repeats is fixed beforehand, so rates are unbiased."""
+    """The winner against the original, in trials that took no part in choosing it."""
 
     ledger: Ledger[C]
-    original: C
+    selection: Selection[C]
     winner: C
-    cases: Sequence[Case]
-    clients: Sequence[str]
+    confirm: Sequence[Case]
+    """Fresh queries. With none, the held-out ones are run again."""
+    compared: int
+    """How many candidates the held-out queries chose among."""
 
-    def run(self, cells: Sequence[tuple[Case, str]], times: int) -> None:
-        both = [(text, case, client) for case, client in cells for text in (self.original, self.winner)]
-        self.ledger.repeat(both, times, "fresh re-run")
+    def holds(self) -> bool:
+        """Run the trials, and say whether they bear the selection out."""
+        rules = self.selection.rules
+        every = [(case, client) for case in self._cases for client in self._clients]
+        runs = rules.runs if rules.schedule == "full" else min(rules.runs, LEAN_FRESH_RUNS)
+        error = self.selection.error(len(self._cases))
+        if rules.schedule == "full" or self.confirm or rules.goal != "better":
+            self._run(every, runs)
+            slack = error / math.sqrt(runs)
+            return self._lead > slack and self._harmless if rules.goal == "better" else self._harmless
 
-    def changes(self, client: str) -> dict[Case, float]:
-        """The change in the share of right trials, for each query that is known for both."""
-        changes = {}
-        for case in self.cases:
-            before, after = (self.ledger.known((text, case, client)) for text in (self.original, self.winner))
-            if before and after:
-                changes[case] = mean(after) - mean(before)
-        return changes
+        board = self.selection.held_out
+        disputed = [(case, client) for _, case, client in board.disputed(board.cells([self.winner]))]
+        self._run(disputed, runs)
+        if -error < self._lead <= 0:
+            self._run(disputed, 2 * runs)
+        if self._lead > 0 and self.gain().p_value <= paired.ALPHA:
+            # A lead that could be confirmed is tested on every query, with none taken for a tie.
+            self._run(every, 1)
+        return self._lead > 0 and self._harmless and self._pooled_lead() >= FINAL * self.selection.margin
 
-    def leads(self) -> list[float]:
-        """Each client's lead so far. A query not yet run, or unknown, counts as a tie."""
-        weights = balanced_weights(self.cases)
-        return [
-            round(sum(weights[case] * change for case, change in self.changes(client).items()), DIGITS)
-            for client in self.clients
-        ]
-
-    def gain(self, source: Literal["held_out", "confirm"], compared: int) -> tuple[Gain, int | None]:
-        """The gain, and about how many fresh queries would settle it."""
-        pairs = {client: self._pairs(client) for client in self.clients}
-        groups = paired.by_group(pair for each in pairs.values() for pair in each)
+    def gain(self) -> Gain:
+        pairs = {client: self._pairs(client) for client in self._clients}
+        groups = self._groups()
         measured = round(sum(group.change for group in groups), DIGITS)
-        discounted = source == "held_out" and measured > 0
-        low, high = paired.interval(groups)
-        known = {case for client in self.clients for case in self.changes(client)}
-        value = measured * len(groups) / (len(groups) + SCEPTIC_GROUPS * discounted)
-        texts = (self.original, self.winner)
-        gain = Gain(
+        source: Literal["held_out", "confirm"] = "confirm" if self.confirm else "held_out"
+        compared = 1 if self.confirm else self.compared
+        centre, low, high = paired.interval(groups)
+        # The winner was picked for suiting the held-out queries, and new trials of the same ones cannot undo that.
+        value = measured if self.confirm else min(centre, measured)
+        known = {cell: len(self.ledger.known(cell)) for cell in self.selection.held_out.cells(self._texts, self._cases)}
+        return Gain(
             source=source,
             measured=measured,
             value=value,
             low=min(low, value),
-            high=max(high, value),
+            high=max(high, measured),
             p_value=min(1.0, paired.p_value(groups) * compared),
             compared=compared,
-            queries=len(known),
+            queries=len({case for client in self._clients for case in self._changes(client)}),
             groups=len(groups),
-            trials=sum(len(self.ledger.known((t, case, c))) for t in texts for case in known for c in self.clients),
+            rerun=len({case for (_, case, _), trials in known.items() if trials}),
+            trials=sum(known.values()),
             by_client={client: round(sum(pair.change for pair in each), DIGITS) for client, each in pairs.items()},
         )
+
+    def more_queries(self) -> int | None:
+        """About how many fresh queries would settle it."""
+        groups = self._groups()
         needed = paired.groups_to_settle(groups)
-        return gain, needed and 5 * math.ceil(needed * len(known) / len(groups) / 5)
+        return needed and 5 * math.ceil(needed * len(self._cases) / len(groups) / 5)
+
+    @property
+    def _cases(self) -> Sequence[Case]:
+        return self.confirm or self.selection.held_out.cases
+
+    @property
+    def _clients(self) -> Sequence[str]:
+        return self.selection.held_out.clients
+
+    @property
+    def _texts(self) -> tuple[C, C]:
+        return self.selection.held_out.original, self.winner
+
+    @property
+    def _lead(self) -> float:
+        return round(sum(group.change for group in self._groups()), DIGITS)
+
+    @property
+    def _harmless(self) -> bool:
+        """No client lost more than its repeats can account for."""
+        slack = self.selection.error(len(self._cases)) * math.sqrt(len(self._clients))
+        return all(round(sum(p.change for p in self._pairs(client)) + slack, DIGITS) >= 0 for client in self._clients)
+
+    def _run(self, places: Sequence[_Place], times: int) -> None:
+        self.ledger.repeat([(text, *place) for place in places for text in self._texts], times, "fresh re-run")
+        for client in self._clients:
+            asked = {case for case, each in places if each == client}
+            lost = len(asked - self._changes(client).keys())
+            if lost > MOST_UNKNOWN * len(self._cases) or 0 < lost == len(asked):
+                raise MeasureError(
+                    f"{client} gave no known outcome for {lost} of {len(asked)} queries in the fresh re-run.",
+                    "Mend the cause and run the same command again. Only the missing trials are paid for.",
+                )
+
+    def _changes(self, client: str) -> dict[Case, float]:
+        """The change in the share of right trials, for each query known for both. One that tied may not be re-run."""
+        changes = {}
+        for case in self._cases:
+            cells = [(text, case, client) for text in self._texts]
+            before, after = map(self.ledger.known, cells)
+            if before and after:
+                changes[case] = mean(after) - mean(before)
+            elif cells[0] not in self.ledger.votes and None not in map(self.selection.held_out.ledger.passed, cells):
+                changes[case] = 0.0
+        return changes
 
     def _pairs(self, client: str) -> list[paired.Pair]:
-        changes = self.changes(client)
+        changes = self._changes(client)
         weights = balanced_weights(list(changes))
         return [paired.Pair(case.group, weights[case], weights[case] * change) for case, change in changes.items()]
+
+    def _groups(self) -> list[paired.Pair]:
+        return paired.by_group(pair for client in self._clients for pair in self._pairs(client))
+
+    def _pooled_lead(self) -> float:
+        """The lead in every trial so far, on both sides. It helps to decide, and is never reported as the gain."""
+        sides = []
+        for board in (self.selection.train, self.selection.held_out):
+            lead = 0.0
+            for case, weight in balanced_weights(board.cases).items():
+                for client in self._clients:
+                    cells = [(text, case, client) for text in self._texts]
+                    before, after = (board.ledger.known(cell) + self.ledger.known(cell) for cell in cells)
+                    lead += weight * (mean(after) - mean(before)) if before and after else 0
+            sides.append(lead / len(self._clients))
+        return self.selection.overall(*sides)

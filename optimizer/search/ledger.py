@@ -10,6 +10,9 @@ from optimizer.search.seam import Ask, C, Case, Measure, Rules
 FRESH_REPEAT = 1000
 """Fresh trials are numbered from here, so the journal can never answer one with a trial that chose the winner."""
 
+MOST_UNKNOWN = 0.2
+"""The share of queries that may stay unknown before a comparison means nothing."""
+
 Cell = tuple[C, Case, str]
 """A candidate, a query and a client."""
 
@@ -22,6 +25,8 @@ class Ledger(Generic[C]):
         self._rules = rules
         self._first_repeat = first_repeat
         self._outcomes: dict[Cell[C], list[bool | None]] = {}
+        self.votes: dict[Cell[C], bool | None] = {}
+        """Whether each cell that was tried passes. None with no known outcome."""
 
     def repeat(self, cells: Iterable[Cell[C]], times: int, phase: str) -> None:
         """Bring each cell to `times` trials."""
@@ -41,17 +46,12 @@ class Ledger(Generic[C]):
 
         self._fill(cells, wanted, phase)
 
-    def tried(self, cell: Cell[C]) -> bool:
-        return cell in self._outcomes
-
     def known(self, cell: Cell[C]) -> list[bool]:
         return [outcome for outcome in self._outcomes.get(cell, ()) if outcome is not None]
 
     def passed(self, cell: Cell[C]) -> bool | None:
-        """The cell's vote, or None with no known outcome."""
-        case = cell[1]
-        triggered = vote(*_triggers(case, self._outcomes.get(cell, ())), self._rules.threshold)
-        return None if triggered is None else triggered == case.should_trigger
+        """The cell's vote, or None where it is untried or unknown."""
+        return self.votes.get(cell)
 
     def _fill(self, cells: Iterable[Cell[C]], wanted: Callable[[Case, Sequence[bool | None]], int], phase: str) -> None:
         open_cells = list(dict.fromkeys(cells))
@@ -65,7 +65,13 @@ class Ledger(Generic[C]):
             if not asks:
                 return
             for ask, outcome in zip(asks, self._measure(asks, phase), strict=True):
-                self._outcomes.setdefault((ask.candidate, ask.case, ask.client), []).append(outcome)
+                self._record((ask.candidate, ask.case, ask.client), outcome)
+
+    def _record(self, cell: Cell[C], outcome: bool | None) -> None:
+        outcomes = self._outcomes.setdefault(cell, [])
+        outcomes.append(outcome)
+        triggered = vote(*_triggers(cell[1], outcomes), self._rules.threshold)
+        self.votes[cell] = None if triggered is None else triggered == cell[1].should_trigger
 
 
 def _triggers(case: Case, outcomes: Sequence[bool | None]) -> tuple[int, int]:

@@ -11,7 +11,7 @@ Verdict = Literal["confirmed", "likely", "draft", "kept"]
 Status = Literal[
     "original",
     "winner",
-    "dropped",  # the lean schedule stopped it on train
+    "worse_on_train",
     "beaten",  # it did not come first on held-out
     "within_noise",  # it led, by less than this client's repeats differ among themselves
     "hurts_client",
@@ -37,6 +37,8 @@ class Gain(Record):
     """The candidates that these queries chose among: 1 for fresh queries."""
     queries: int
     groups: int
+    rerun: int
+    """The queries that were run again. On the lean schedule, the others had tied and count as ties."""
     trials: int
     by_client: dict[str, float]
 
@@ -48,6 +50,9 @@ class Standing(Generic[C]):
     train: dict[str, float | None]
     held_out: dict[str, float | None]
     """Each client's score. None where the schedule stopped before every query was tried."""
+    train_at_most: float
+    held_out_at_most: float
+    """The worst client's score, had every untried query passed."""
     taken: tuple[Case, ...] = ()
     """The guard queries that it got wrong and the original did not."""
 

@@ -1,6 +1,7 @@
 """How a running job talks to whoever started it."""
 
 import threading
+from collections.abc import Sequence
 from typing import Literal
 
 from optimizer.base.documents import Document, Record
@@ -49,3 +50,7 @@ class Monitor:
     def ask(self, question: str) -> bool:
         """Ask for consent."""
         return False
+
+    def choose(self, question: str, choices: Sequence[str]) -> str | None:
+        """One of the choices, or None where nobody answers."""
+        return None

@@ -59,7 +59,9 @@ def check_listing(runner: Runner, client: Client, stage: Stage, skill: Skill) ->
         return None, []
     label = client.info.label
     try:
-        shown = describe(capture_listing(client, stage, timeout=_LONGEST_CHECK_SECONDS), skill)
+        shown = describe(
+            capture_listing(client, stage, timeout=_LONGEST_CHECK_SECONDS, cancelled=runner.monitor.cancelled), skill
+        )
     except MeasureError as error:
         message = f"Could not check what {label} shows the model, so only the control guards this run. {error.message}"
         runner.monitor.note(message)

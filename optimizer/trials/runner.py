@@ -138,13 +138,16 @@ class Runner:
 
     def complete(self, client: Client, system: str, prompt: str, sample: int = 0) -> str:
         """One reply from a writer, journaled. Another `sample` number gives another reply to the same prompt."""
-        timeout = max(self.settings.timeout, _FEWEST_WRITER_SECONDS)
-        trial = Trial(client, Stage(), Request(prompt, "complete", system=system, max_turns=1, timeout=timeout), sample)
+        trial = self._writer_call(client, system, prompt, sample)
         lane = self.lane(client)
         session = self._journal.find(trial.key) or lane.perform(trial)
         if session.failure:
             raise lane.outage or lane.explain("failed as the writer", session.failure)
         return session.text
+
+    def has_reply(self, client: Client, system: str, prompt: str, sample: int = 0) -> bool:
+        """Whether `complete` would answer from the journal."""
+        return self._journal.find(self._writer_call(client, system, prompt, sample).key) is not None
 
     def map(self, work: Callable[[T], R], items: Sequence[T], phase: str) -> list[R]:
         """Do `work`, such as a writer call, on each item in parallel."""
@@ -192,6 +195,10 @@ class Runner:
             self.lane(trial.client).account.cached += 1
             return True
         return False
+
+    def _writer_call(self, client: Client, system: str, prompt: str, sample: int) -> Trial:
+        timeout = max(self.settings.timeout, _FEWEST_WRITER_SECONDS)
+        return Trial(client, Stage(), Request(prompt, "complete", system=system, max_turns=1, timeout=timeout), sample)
 
     def _plan_for(self, client: Client, trials: int, kind: str) -> ClientPlan:
         label, settings = client.info.label, self.settings

@@ -4,7 +4,7 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -89,7 +89,7 @@ def _run(client: Client, request: Request, task: Task, guard: Path, cancelled: t
         return children[-1]
 
     events: list[Event] = []
-    with contextlib.closing(client.events(task, spawn)) as stream:
+    with contextlib.closing(client.events(replace(task, expired=expired), spawn)) as stream:
         try:
             for event in _watch(stream, request):
                 events.append(event)

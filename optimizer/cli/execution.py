@@ -1,0 +1,66 @@
+"""Runs a job for a command, and turns its result or error into output and an exit code."""
+
+import contextlib
+import json
+import signal
+import threading
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+from rich.text import Text
+
+from optimizer import api
+from optimizer.base.documents import Document
+from optimizer.base.errors import Error, Interrupted
+from optimizer.cli.monitor import TerminalMonitor
+from optimizer.reports.failure import failure_document
+from optimizer.reports.kinds import to_terminal
+from optimizer.reports.terminal.console import open_console
+
+
+def run_command(kind: str, flags: dict[str, Any]) -> NoReturn:
+    as_json, dry_run = flags.pop("json", False), flags.pop("dry_run", False)
+    try:
+        with _stopping_cleanly(), contextlib.closing(TerminalMonitor()) as monitor:
+            settings = api.settings_for(kind, flags)
+            result = api.plan(settings, monitor) if dry_run else api.run(settings, monitor)
+    except KeyboardInterrupt:
+        fail(Interrupted(), as_json=as_json)
+    except Error as error:
+        fail(error, as_json=as_json)
+    show(result, as_json=as_json)
+    raise SystemExit(result.exit_code)
+
+
+def show(result: Document, *, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(result.model_dump(mode="json"), indent=2))
+    else:
+        to_terminal(result, open_console())
+
+
+def fail(error: Error, *, as_json: bool) -> NoReturn:
+    if as_json:
+        print(json.dumps(failure_document(error), indent=2))
+    elif error.result:
+        show(error.result, as_json=False)
+    console = open_console(stderr=True)
+    console.print(Text.assemble(("Error: " if error.exit_code in (2, 3) else "", "bold red"), error.message))
+    if error.next_step:
+        console.print(Text.assemble(("Next: ", "bold"), error.next_step))
+    raise SystemExit(error.exit_code)
+
+
+@contextlib.contextmanager
+def _stopping_cleanly() -> Iterator[None]:
+    """Treat a request to end, and a closed terminal, as Ctrl-C."""
+    names = ("SIGTERM", "SIGHUP", "SIGBREAK") if threading.current_thread() is threading.main_thread() else ()
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
+    handled = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]  # Not under nohup.
+    for number in handled:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in handled:
+            signal.signal(number, signal.SIG_DFL)

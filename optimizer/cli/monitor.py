@@ -1,0 +1,82 @@
+"""Progress, notes and questions, on standard error."""
+
+import sys
+import threading
+import time
+from collections.abc import Sequence
+
+from rich import progress as bars
+
+from optimizer.base.monitor import Monitor, Plan, Progress
+from optimizer.reports.kinds import to_terminal
+from optimizer.reports.terminal.console import open_console
+
+_SECONDS_BETWEEN_LINES = 10
+
+
+class TerminalMonitor(Monitor):
+    """A bar on a terminal; in a log, a line now and then."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.console = open_console(stderr=True)
+        self._lock = threading.Lock()
+        self._bar: bars.Progress | None = None
+        self._last_line = time.monotonic()
+
+    def note(self, message: str) -> None:
+        self.console.print(message, style="dim")
+
+    def plan(self, plan: Plan) -> None:
+        if plan.max_trials or plan.max_writer_calls:
+            to_terminal(plan, self.console)
+
+    def progress(self, progress: Progress) -> None:
+        with self._lock:
+            if self.cancelled.is_set():
+                return
+            if self.console.is_terminal:
+                bar = self._bar or self._open_bar()
+                bar.update(bar.task_ids[0], description=progress.phase, completed=progress.done, total=progress.total)
+            elif time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
+                self._last_line = time.monotonic()
+                self.note(f"{progress.phase}: {progress.done} of {progress.total}")
+
+    def ask(self, question: str) -> bool:
+        if not sys.stdin or not sys.stdin.isatty():
+            return False
+        self.close()
+        self.console.print(f"{question} [y/N] ", end="")
+        return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+    def choose(self, question: str, choices: Sequence[str]) -> str | None:
+        self.close()
+        self.console.print(question)
+        while True:
+            self.console.print(", ".join(f"[{choice[0]}]{choice[1:]}" for choice in choices) + "? ", end="")
+            if not (line := sys.stdin.readline()):
+                self.console.print()
+                return None
+            if chosen := [choice for choice in choices if line.strip() and choice.startswith(line.strip().lower())]:
+                return chosen[0]
+
+    def close(self) -> None:
+        """Take the bar off the screen."""
+        with self._lock:
+            if self._bar:
+                self._bar.stop()
+                self._bar = None
+
+    def _open_bar(self) -> bars.Progress:
+        self._bar = bars.Progress(
+            bars.SpinnerColumn(),
+            bars.TextColumn("{task.description}", markup=False),
+            bars.BarColumn(),
+            bars.MofNCompleteColumn(),
+            console=self.console,
+            transient=True,
+            refresh_per_second=4,
+        )
+        self._bar.add_task("")
+        self._bar.start()
+        return self._bar

@@ -1,0 +1,30 @@
+"""Finds the model and the renderers of each kind of result."""
+
+from importlib import import_module
+from pkgutil import resolve_name
+from typing import cast
+
+from rich.console import Console
+
+from optimizer.base.documents import Document, RunDocument
+
+_STORED = {
+    "eval": "trials.results:EvalResult",
+    "optimize": "search.results:OptimizeResult",
+    "catalog": "catalog.results:CatalogResult",
+    "quality": "quality.results:QualityResult",
+    "check": "regression.results:CheckResult",
+}
+
+
+def stored_model(kind: object) -> type[RunDocument] | None:
+    name = _STORED.get(str(kind))
+    return cast("type[RunDocument]", resolve_name(f"optimizer.{name}")) if name else None
+
+
+def to_terminal(result: Document, console: Console) -> None:
+    import_module(f"optimizer.reports.terminal.{result.kind}").render(result, console)
+
+
+def to_html(result: RunDocument) -> str:
+    return str(import_module(f"optimizer.reports.html.{result.kind}").render(result))

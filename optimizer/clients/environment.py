@@ -48,3 +48,23 @@ def private_home(scratch: Path) -> dict[str, str]:
 def direct_to_loopback() -> dict[str, str]:
     """Variables that keep requests for a capture server away from the user's proxy."""
     return dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1,localhost")
+
+
+def skip_proxy_for_loopback() -> dict[str, str]:
+    """As `direct_to_loopback`, for a session that also reaches the user's service: their own exceptions stay."""
+    own = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
+    return {name: f"{own},{hosts}" if own else hosts for name, hosts in direct_to_loopback().items()}
+
+
+def private_temp(scratch: Path) -> dict[str, str]:
+    """Variables that move the temporary folder, which sandboxes leave writable, to `scratch/tmp`."""
+    (scratch / "tmp").mkdir(exist_ok=True)
+    return dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(scratch / "tmp"))
+
+
+def keep_keychain(scratch: Path) -> None:
+    """macOS finds the login keychain through HOME, so link to it from the private one."""
+    keychains = Path.home() / "Library" / "Keychains"
+    if keychains.is_dir():
+        (scratch / "home" / "Library").mkdir(parents=True, exist_ok=True)
+        (scratch / "home" / "Library" / "Keychains").symlink_to(keychains)

@@ -1,0 +1,192 @@
+"""Turns Codex's JSON lines and telemetry events into the common events."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+from optimizer.clients.events import (
+    Action,
+    Answering,
+    Event,
+    Failed,
+    FailureKind,
+    Finished,
+    Load,
+    Said,
+    TurnEnded,
+    Used,
+)
+from optimizer.clients.protocol import Process, Task
+from optimizer.clients.reads import skills_printed
+from optimizer.clients.traces import ended_early, failure_kind, main_argument
+
+Record = Mapping[str, Any]
+
+_STATUS = re.compile(r'(?:\bstatus:? |"status":\s*)(\d{3})\b')
+_WORDS: Mapping[FailureKind, re.Pattern[str]] = {
+    "auth": re.compile(r"missing environment variable|(?:log|sign) in again|not logged in|refresh token", re.I),
+    "rate_limit": re.compile(r"usage limit|rate limit|quota exceeded|at capacity|out of credits", re.I),
+    # Codex prints the body of a 400 as it came, with no status.
+    "rejected": re.compile(r"^\s*\{|context window|not supported", re.I),
+}
+_BAD_SETTINGS = re.compile(r"^Error(?: loading config.*)?: (?:.|\n)*(?:config|feature|provider)", re.I | re.M)
+_SANDBOX_BROKEN = re.compile(r"(?:\A|^Output:\n)((?:bwrap|sandbox-exec): .*)", re.M)
+_SAME_OUTPUT_CHARS = 200
+_SANDBOXES = ("read-only", "workspace-write", "danger-full-access")
+
+
+def sandbox_for(task: Task) -> str:
+    return _SANDBOXES[1 + task.unconfined if task.kind == "run" else 0]
+
+
+def read_trace(records: Iterable[Record], task: Task, process: Process) -> Iterator[Event]:
+    """Telemetry sets the order where there is any. The JSON lines alone still give loads, usage and the result."""
+    trace = _Trace(task)
+    held: list[Load] = []
+    for event in trace.events(records, process):
+        # A tool may start before its reply has ended. A load stops the session, so it waits for that reply's usage.
+        if isinstance(event, Load) and trace.streaming:
+            held.append(event)
+            continue
+        if isinstance(event, TurnEnded | Finished | Failed):
+            yield from held
+            held.clear()
+        yield event
+        if isinstance(event, Used):
+            yield from held
+            held.clear()
+
+
+class _Trace:
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._conversation: str | None = None
+        self._used = Used()
+        self.streaming = self._replied = self._acted = False
+        self._commands: list[Record] = []
+        """Commands from the JSON lines, which run ahead of the telemetry but are not cut short."""
+        self._result: Record | Failed | None = None
+        self._readers: Mapping[str, Callable[[Record], Iterable[Event]]] = {
+            "codex.conversation_starts": self._started,
+            "codex.api_request": self._requested,
+            "codex.websocket_request": self._requested,
+            "codex.sse_event": self._streamed,
+            "codex.skill_invocation": self._invoked,
+            "codex.tool_result": self._tool_ended,
+            "item.completed": self._item,
+            "error": self._retrying,
+            "turn.completed": self._closed,
+            "turn.failed": self._closed,
+        }
+
+    def events(self, records: Iterable[Record], process: Process) -> Iterator[Event]:
+        for record in records:
+            if read := self._readers.get(str(record.get("event.name") or record.get("type"))):
+                yield from read(record)
+        yield from self._end(process)
+
+    def _end(self, process: Process) -> Iterator[Event]:
+        for item in self._commands:
+            found = list(self._outcome(item["command"], item["aggregated_output"]))
+            yield from found or ([Action("exec_command", main_argument(item))] if self._conversation is None else [])
+        if self._result is None:
+            failure = ended_early(process)
+            yield Failed("rejected", failure.message) if _BAD_SETTINGS.search(process.stderr) else failure
+        elif isinstance(self._result, Failed):
+            yield self._result
+        else:
+            # These totals leave out subagents, which the telemetry has counted.
+            usage = self._result["usage"]
+            total = Used(usage["input_tokens"], usage["output_tokens"], usage.get("cached_input_tokens", 0))
+            yield max(total, self._used, key=lambda used: used.input_tokens)
+            yield TurnEnded()
+            yield Finished()
+
+    def _started(self, event: Record) -> Iterator[Event]:
+        if self._conversation is None:
+            self._conversation = event.get("conversation.id", "")
+            if "model" in event:
+                yield Answering(event["model"])
+        if servers := event.get("mcp_servers"):
+            yield Failed("unsafe", f"A system or managed setting gives Codex MCP servers: {servers}.")
+        policy = event.get("sandbox_policy")
+        if policy in _SANDBOXES and _SANDBOXES.index(policy) > _SANDBOXES.index(sandbox_for(self._task)):
+            yield Failed("unsafe", f"A managed setting runs Codex with the sandbox mode {policy}.")
+
+    def _requested(self, event: Record) -> Iterator[Event]:
+        self.streaming = True
+        # Only the next request shows that every tool of a turn has ended.
+        if self._is_main(event) and self._replied and self._acted:
+            self._replied = self._acted = False
+            yield TurnEnded()
+
+    def _streamed(self, event: Record) -> Iterator[Event]:
+        if event.get("event.kind") != "response.completed" or "error.message" in event:
+            return
+        self._replied |= self._is_main(event)
+        if "input_token_count" in event:
+            self.streaming = False
+            self._used = Used(
+                self._used.input_tokens + int(event["input_token_count"]),
+                self._used.output_tokens + int(event.get("output_token_count", 0)),
+                self._used.cached_tokens + int(event.get("cached_token_count", 0)),
+            )
+            yield self._used
+
+    def _invoked(self, event: Record) -> Iterator[Event]:
+        yield Load(event["skill.name"], "activation_event")
+
+    def _tool_ended(self, event: Record) -> Iterator[Event]:
+        self._acted |= self._is_main(event)
+        tool, output = event["tool_name"], event.get("output", "")
+        if tool == "exec":
+            return  # A script that calls tools, each of which has its own event.
+        for item in self._commands:
+            if item["aggregated_output"] and item["aggregated_output"][:_SAME_OUTPUT_CHARS] in output:
+                self._commands.remove(item)
+                output = item["aggregated_output"]
+                break
+        command = _command(event.get("arguments", ""))
+        yield from list(self._outcome(command, output)) or [Action(tool, main_argument({"command": command}))]
+
+    def _outcome(self, command: str, output: str) -> Iterator[Event]:
+        if broken := _SANDBOX_BROKEN.search(output):
+            yield Failed("unsafe", f"Codex's sandbox cannot run commands here: {broken[1]}")
+        yield from (Load(name, "file_read") for name in skills_printed(command, output, self._task.skills))
+
+    def _item(self, line: Record) -> Iterator[Event]:
+        item = line["item"]
+        if item["type"] == "agent_message":
+            yield Said(item["text"])
+        elif item["type"] == "command_execution":
+            self._commands.append(item)
+        elif item["type"] == "error" and item["message"].startswith("model rerouted"):
+            yield Failed("model_switched", item["message"])
+
+    def _retrying(self, line: Record) -> Iterator[Event]:
+        # Codex has refreshed its token by now, and would still try five more times.
+        if (failure := _failure(line["message"])).kind == "auth" and "401" in failure.message:
+            yield failure
+
+    def _closed(self, line: Record) -> Iterable[Event]:
+        self._result = _failure(line["error"]["message"]) if line["type"] == "turn.failed" else line
+        return ()
+
+    def _is_main(self, event: Record) -> bool:
+        return bool(event.get("conversation.id") == self._conversation)
+
+
+def _command(arguments: str) -> str:
+    """A call's whole command, or else its main argument."""
+    try:
+        parsed = json.loads(arguments)
+    except ValueError:
+        return arguments
+    return str(parsed["cmd"]) if isinstance(parsed, dict) and "cmd" in parsed else main_argument(parsed)
+
+
+def _failure(message: str) -> Failed:
+    if status := _STATUS.search(message):
+        return Failed(failure_kind(int(status[1])), message)
+    return Failed(next((kind for kind, words in _WORDS.items() if words.search(message)), "server"), message)

@@ -1,0 +1,38 @@
+"""Copilot CLI's command sandbox: the policy for real work, and what the machine needs for it."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+CONFINED = {
+    "enabled": True,
+    "addCurrentWorkingDirectory": True,
+    "allowBypass": False,
+    "allowDevToolAccess": False,
+    "auth": {"git": False, "gh": False},
+    "userPolicy": {"network": {"allowOutbound": False, "allowLocalNetwork": False}},
+}
+
+_LINUX_PACKAGES = {"bwrap": "bubblewrap", "slirp4netns": "slirp4netns", "iptables": "iptables", "nsenter": "util-linux"}
+_TUNNEL = Path("/dev/net/tun")
+_PROBE_SECONDS = 30
+
+
+def missing_sandbox() -> str | None:
+    if sys.platform == "darwin":
+        return None if shutil.which("sandbox-exec") else "Copilot CLI's sandbox needs sandbox-exec on PATH."
+    if sys.platform != "linux":
+        return "Copilot CLI's sandbox cannot be checked on this system. Run under WSL 2."
+    path = os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/sbin", "/sbin"])
+    if missing := [package for program, package in _LINUX_PACKAGES.items() if not shutil.which(program, path=path)]:
+        return f"Copilot CLI's sandbox needs more programs. Install these packages: {', '.join(missing)}."
+    if not os.access(_TUNNEL, os.R_OK | os.W_OK):
+        return f"Copilot CLI's sandbox needs to read and write {_TUNNEL}. In a container, add --device {_TUNNEL}."
+    probe = ["bwrap", "--unshare-user", "--unshare-net", "--ro-bind", "/", "/", "true"]
+    try:
+        subprocess.run(probe, env={"PATH": path}, capture_output=True, timeout=_PROBE_SECONDS, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return "Copilot CLI's sandbox cannot start bubblewrap here. Allow unprivileged user namespaces."
+    return None

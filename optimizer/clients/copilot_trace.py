@@ -1,0 +1,146 @@
+"""Turns Copilot CLI's JSON lines into the common events."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+from optimizer.clients.copilot_usage import UsageLog
+from optimizer.clients.events import Action, Answering, Event, Failed, FailureKind, Finished, Load, Said, TurnEnded
+from optimizer.clients.protocol import Process, Task
+from optimizer.clients.reads import skill_at, skills_printed
+from optimizer.clients.traces import ended_early, failure_kind, main_argument
+
+Data = Mapping[str, Any]
+
+_ERROR_TYPES: Mapping[str, FailureKind] = {
+    "authentication": "auth",
+    "authorization": "auth",
+    "rate_limit": "rate_limit",
+    "quota": "rate_limit",
+    "context_limit": "rejected",
+}
+_BEFORE_THE_SESSION: Mapping[FailureKind, re.Pattern[str]] = {
+    "server": re.compile(r"network fetch failed.*"),
+    "auth": re.compile(r"^Error: .*(?:authenticat|access token|access denied).*", re.I | re.M),
+    "rejected": re.compile(r"^Error: .*(?:model|provider|unexpected argument).*", re.I | re.M),
+}
+_OUTPUT_TOOLS = ("bash", "read_bash", "powershell", "read_powershell")
+
+
+def read_trace(lines: Iterable[Data], task: Task, process: Process, usage: UsageLog) -> Iterator[Event]:
+    trace = _Trace(task, usage)
+    for line in lines:
+        if line.get("type") == "result":
+            yield from trace.end(line["exitCode"], process)
+            return
+        if read := trace.readers.get(str(line.get("type"))):
+            in_subagent = bool(line.get("agentId") or line["data"].get("parentToolCallId"))
+            yield from read(line["data"], in_subagent)
+    failure = ended_early(process)
+    known = ((kind, words.search(process.stderr)) for kind, words in _BEFORE_THE_SESSION.items())
+    yield next((Failed(kind, found[0]) for kind, found in known if found), failure)
+
+
+class _Trace:
+    def __init__(self, task: Task, usage: UsageLog) -> None:
+        self._task = task
+        self._usage = usage
+        self._calls: dict[str, Data] = {}
+        self._model: str | None = None
+        self._replies = self._counted = 0
+        self._replied = self._answered = False
+        self.readers: Mapping[str, Callable[[Data, bool], Iterable[Event]]] = {
+            "session.mcp_servers_loaded": self._servers_loaded,
+            "assistant.message": self._message,
+            "tool.execution_start": self._tool_started,
+            "tool.execution_complete": self._tool_ended,
+            "assistant.turn_end": self._turn_ended,
+            "model.call_failure": self._call_failed,
+            "session.error": self._error,
+        }
+
+    def end(self, code: int, process: Process) -> Iterator[Event]:
+        yield from self._used()
+        if code:
+            yield Failed("crash", f"Copilot CLI ended with code {code}. {process.stderr}".strip())
+        elif self._answered:
+            yield Finished()
+        else:
+            yield Failed("unrecognised", "Copilot CLI ended without an answer from the model.")
+
+    def _servers_loaded(self, data: Data, in_subagent: bool) -> Iterator[Event]:
+        if running := [server["name"] for server in data["servers"] if server["status"] == "connected"]:
+            yield Failed("unsafe", f"A managed setting gives Copilot CLI MCP servers: {', '.join(running)}.")
+
+    def _message(self, data: Data, in_subagent: bool) -> Iterator[Event]:
+        self._replies += 1
+        if in_subagent:
+            return
+        self._replied, self._answered = True, not data.get("toolRequests")
+        if (model := data.get("model")) and model != self._model:
+            if self._model is not None:
+                yield Failed("model_switched", f"Copilot CLI went from {self._model} to {model}.")
+            self._model = model
+            yield Answering(model)
+        if data["content"]:
+            yield Said(data["content"])
+
+    def _tool_started(self, data: Data, in_subagent: bool) -> Iterable[Event]:
+        self._calls[data["toolCallId"]] = data
+        return ()
+
+    def _tool_ended(self, data: Data, in_subagent: bool) -> Iterator[Event]:
+        call = self._calls.pop(data["toolCallId"])
+        tool, arguments = call["toolName"], call.get("arguments")
+        yield from self._used()
+        if self._task.kind == "run" and not self._task.unconfined and _ran_unconfined(data):
+            yield Failed("unsafe", "Copilot CLI ran a command outside its sandbox.")
+        loads = self._loads(tool, arguments, data) if isinstance(arguments, Mapping) else []
+        yield from loads or [Action(tool, main_argument(arguments))]
+
+    def _loads(self, tool: str, arguments: Data, data: Data) -> list[Load]:
+        denied = not data["success"] and data.get("error", {}).get("code") == "denied"
+        if not data["success"] and not denied:
+            return []
+        if tool == "skill":
+            # Copilot ignores case in the name.
+            asked = str(arguments["skill"])
+            name = next((skill.name for skill in self._task.skills if skill.name.lower() == asked.lower()), asked)
+            return [Load(name, "attempted" if denied else "skill_tool")]
+        if tool == "view" and (viewed := skill_at(str(arguments.get("path", "")), self._task)):
+            return [Load(viewed, "attempted" if denied else "file_read")]
+        if tool in _OUTPUT_TOOLS and not denied:
+            printed = skills_printed(str(arguments.get("command", "")), data["result"]["content"], self._task.skills)
+            return [Load(name, "file_read") for name in printed]
+        return []
+
+    def _turn_ended(self, data: Data, in_subagent: bool) -> Iterator[Event]:
+        # A turn whose request failed ends too, just before the error is given.
+        if self._replied and not in_subagent:
+            self._replied = False
+            yield from self._used()
+            yield TurnEnded()
+
+    def _call_failed(self, data: Data, in_subagent: bool) -> Iterator[Event]:
+        """Copilot would retry for a minute. A short session is better retried whole, with every worker slowed."""
+        kind = failure_kind(data.get("statusCode"))
+        waits = kind == "rate_limit" or (kind == "server" and data.get("retryAttempt"))
+        if waits and self._task.kind != "run" and not in_subagent:
+            status = f"HTTP {data['statusCode']}" if data.get("statusCode") else "no answer"
+            yield Failed(kind, f"The model call failed ({status}): {data.get('errorMessage', '')}")
+
+    def _error(self, data: Data, in_subagent: bool) -> Iterator[Event]:
+        if not in_subagent:
+            yield from self._used()
+            kind = _ERROR_TYPES.get(data.get("errorType", "")) or failure_kind(data.get("statusCode"))
+            yield Failed(kind, data["message"])
+
+    def _used(self) -> Iterator[Event]:
+        if self._counted < self._replies:
+            self._counted = self._replies
+            if used := self._usage.after(self._replies):
+                yield used
+
+
+def _ran_unconfined(data: Data) -> bool:
+    return bool(data.get("toolTelemetry", {}).get("properties", {}).get("sandboxApplied") == "false")

@@ -10,7 +10,9 @@ def refuse_unknown(client: str, options: Mapping[str, str], known: Collection[st
     for key in options:
         if key not in known:
             takes = f"It takes: {', '.join(known)}." if known else "It takes none."
-            raise InputError(f"The {client} client has no option {key!r}.", takes)
+            raise InputError(
+                f"The {client} client has no option {key!r}.", f"{takes} CLIENT:KEY=VALUE goes to one client."
+            )
 
 
 def number(options: Mapping[str, str], key: str) -> float | None:

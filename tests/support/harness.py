@@ -17,7 +17,6 @@ from tests.support import harnesses
 CLIENTS_BIN = Path(os.environ.get("REAL_CLIENTS_DIR") or Path(__file__).parents[2] / ".clients") / "node_modules/.bin"
 REQUIRED = os.environ.get("REQUIRE_REAL_CLIENTS") == "1"
 FULL = os.environ.get("FULL_CONFORMANCE") == "1"
-HELPER_FOLDERS = [str(Path(found).parent) for name in ("node", "rg", "git") if (found := shutil.which(name))]
 
 
 @dataclass(frozen=True)
@@ -34,6 +33,8 @@ class Harness:
     """The client options that it needs to show descriptions."""
     cheap: bool = False
     """Whether its sessions cost so little that the suite always runs at full size."""
+    sandboxed: bool = False
+    """Whether it can confine real work on Linux, given what scripts/test installs."""
 
     @property
     def spec(self) -> str:
@@ -49,9 +50,13 @@ class Harness:
             reason = f"{self.binary} is not installed in .clients; scripts/test installs it"
             (pytest.fail if REQUIRED else pytest.skip)(reason)
 
+    def without_sandbox(self, reason: str) -> None:
+        """Skip a test that needs a sandbox. Where real clients are required, so is the sandbox of one that has it."""
+        (pytest.fail if REQUIRED and self.sandboxed else pytest.skip)(reason)
+
     def environment(self, url: str, home: Path) -> dict[str, str]:
-        """The variables to add to an otherwise empty environment."""
-        path = os.pathsep.join(dict.fromkeys([str(CLIENTS_BIN), *HELPER_FOLDERS, *os.defpath.split(os.pathsep)]))
+        """The variables to add to a test's bare environment."""
+        path = os.pathsep.join([str(CLIENTS_BIN), os.environ["PATH"]])
         return {"PATH": path, "HOME": str(home), **self.configure(url, home)}
 
     def connect(self, url: str, monkeypatch) -> None:
@@ -61,7 +66,7 @@ class Harness:
             monkeypatch.setenv(name, value)
 
     def open(self, **options):
-        return open_client(self.name, self.model, {**self.options, **options})
+        return open_client(self.spec, None, {**self.options, **options})
 
 
 def all_harnesses() -> dict[str, Harness]:

@@ -1,0 +1,97 @@
+"""Turns the output of `opencode run --format json` into events."""
+
+import contextlib
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from optimizer.clients.events import Event, Failed, FailureKind, Finished, Said, TurnEnded, Used
+from optimizer.clients.json_settings import value_at
+from optimizer.clients.protocol import Process, Task
+from optimizer.clients.skill_tool import Call, CallEnd, Tools
+from optimizer.clients.traces import ended_early, failure_kind, json_lines
+
+TOOLS = Tools(skill="skill", read="read", shell="bash")
+
+# A skill that OpenCode found, but whose files it could not list for want of ripgrep, was chosen all the same.
+_REFUSED = re.compile(r"rejected permission|specified a rule|ripgrep")
+_HEALTHY_ENDS = ("stop", "tool-calls")
+_ERRORS: Mapping[str, FailureKind] = {
+    "ProviderAuthError": "auth",
+    "ProviderNoProvidersError": "auth",
+    # OpenCode has no models of a provider that the user has not logged in to.
+    "ProviderModelNotFoundError": "auth",
+    "ProviderInitError": "rejected",
+    "ConfigInvalidError": "rejected",
+    "ContextOverflowError": "rejected",
+}
+_LOGGED = re.compile(r'level=ERROR .*?error="(?P<name>\w+Error): (?P<message>(?:[^"\\]|\\[^n])*)')
+
+
+def read_trace(process: Process, task: Task) -> Iterator[Event]:
+    """The events of a session. Read no further than the first `Finished` or `Failed`."""
+    used, turns, ended_by, in_turn = Used(), 0, None, False
+    for line in json_lines(process.lines()):
+        match line.get("type"):
+            case "step_start" if in_turn and task.kind != "run":
+                # The client would try again for a minute. Only real work is worth that wait.
+                yield Failed("server", "The model's reply broke off.")
+            case "step_start":
+                in_turn = True
+            case "text":
+                yield Said(line["part"]["text"])
+            case "tool_use":
+                yield from TOOLS.events_of(_call(line["part"]), task)
+            case "step_finish":
+                used, turns, in_turn = _plus(used, line["part"]), turns + 1, False
+                ended_by = line["part"]["reason"]
+                yield used
+                yield from _after_turn(ended_by, last=turns >= task.max_turns)
+            case "error":
+                yield _failure(line["error"], process)
+    yield Finished() if ended_by == "stop" and not in_turn and process.wait() == 0 else _logged(process)
+
+
+def _after_turn(reason: str, *, last: bool) -> Iterator[Event]:
+    if reason not in _HEALTHY_ENDS:
+        yield Failed("server", f"The model's reply ended with {reason!r}.")
+    yield TurnEnded()
+    if last:
+        yield Finished()
+
+
+def _call(part: Mapping[str, Any]) -> Call:
+    state = part["state"]
+    unfinished: CallEnd = "refused" if _REFUSED.search(state.get("error", "")) else "failed"
+    end = "done" if state["status"] == "completed" else unfinished
+    return Call(part["tool"], state.get("input") or {}, end, state.get("output", ""))
+
+
+def _plus(used: Used, step: Mapping[str, Any]) -> Used:
+    tokens, cache = step["tokens"], step["tokens"]["cache"]
+    return Used(
+        used.input_tokens + tokens["input"] + cache["read"] + cache["write"],
+        used.output_tokens + tokens["output"] + tokens["reasoning"],
+        used.cached_tokens + cache["read"],
+        # A model whose price OpenCode does not know costs 0 there.
+        (used.usd or 0) + step.get("cost", 0) or None,
+    )
+
+
+def _failure(error: Mapping[str, Any], process: Process) -> Failed:
+    name, details = error["name"], error.get("data", {})
+    if "ref" in details:
+        return _logged(process)
+    kind = _ERRORS.get(name) or failure_kind(details.get("statusCode"))
+    retry_after = None
+    with contextlib.suppress(TypeError, ValueError):
+        retry_after = float(value_at(details, "responseHeaders.retry-after"))
+    return Failed(kind, details.get("message", name), retry_after)
+
+
+def _logged(process: Process) -> Failed:
+    """A failure whose cause is only in the log."""
+    failure = ended_early(process)
+    known = (found for found in _LOGGED.finditer(process.stderr) if found["name"] in _ERRORS)
+    found = next(known, None)
+    return Failed(_ERRORS[found["name"]], found["message"]) if found else failure

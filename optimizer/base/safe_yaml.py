@@ -93,6 +93,8 @@ class _Reader:
                         raise self._broken(event, "a second document starts here")
                     found = found if value is None else value
         except yaml.MarkedYAMLError as error:
+            if "maximum nesting" in (error.problem or ""):  # libyaml reads ahead, and met its own limit first.
+                self._limit(MAX_NESTING + 1, MAX_NESTING, "levels of nesting")
             # An unclosed quote or bracket is noticed far from where it was opened.
             opened = error.context_mark if re.search("quoted|flow|simple key", error.context or "") else None
             mark = opened or error.problem_mark

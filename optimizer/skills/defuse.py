@@ -33,6 +33,7 @@ _SCRIPT_SUFFIXES = frozenset(
     }
 )
 _STAND_IN = "defused-"
+"""No digits: Claude Code's fallback for broken YAML passes over a key that has one."""
 _MAY_ACT = re.compile("|".join(["!`", "```!", *(f"{key}\\W?\\s*:" for key in sorted(ACTING_FIELDS))]))
 _INLINE_SHELL = re.compile(r"```!.*?(?:```|\Z)|(?<!\S)!`[^`]+`", re.DOTALL)
 
@@ -59,7 +60,7 @@ def without_acting_fields(source: SkillText) -> SkillText | None:
     changed: SkillText | None = source
     for index, entry in reversed(list(enumerate(source.entries))):
         if changed and entry.key in ACTING_FIELDS:
-            changed = respell(changed, entry.key_start, entry.end, _stand_in(source, entry, f"{_STAND_IN}{index}"))
+            changed = respell(changed, entry.key_start, entry.end, _stand_in(source, entry, _STAND_IN + "x" * index))
     if changed is None or {k: v for k, v in changed.values.items() if not k.startswith(_STAND_IN)} != wanted:
         return None
     # Claude Code ends the frontmatter at any `---`, so it can find a field or a command in what YAML takes for text.

@@ -57,7 +57,7 @@ def find_skill_files(roots: Sequence[Path]) -> tuple[list[Path], list[Broken]]:
         else:
             raise InputError(f"{root} is not a skill.", f"Give a {SKILL_FILE}, or a folder that holds skills.")
     search.run()
-    return [Path(file) for file in sorted(search.files.values())], search.broken
+    return [Path(file) for file in sorted((search.linked_files | search.files).values())], search.broken
 
 
 def unreadable(path: Path, error: OSError) -> Broken:
@@ -73,6 +73,7 @@ class _Search:
         self.links: deque[str] = deque()
         self.seen: set[tuple[int, int]] = set()
         self.files: dict[tuple[int, int], str] = {}
+        self.linked_files: dict[tuple[int, int], str] = {}
         self.broken: list[Broken] = []
 
     def run(self) -> None:
@@ -85,7 +86,12 @@ class _Search:
                 self.broken.append(unreadable(Path(folder), error))
 
     def add(self, folder: str, name: str) -> None:
-        self.files.setdefault(_identity(folder), folder + os.sep + name)
+        file = folder + os.sep + name
+        target = Path(os.path.realpath(file)) if Path(file).is_symlink() else None
+        if target and target.name == name and target.is_file():
+            self.linked_files.setdefault(_identity(str(target.parent)), file)
+        else:
+            self.files.setdefault(_identity(folder), file)
 
     def _visit(self, folder: str, *, is_root: bool) -> None:
         identity = _identity(folder)

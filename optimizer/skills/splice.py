@@ -37,7 +37,10 @@ def with_description_of(source: SkillText, earlier: SkillText) -> SkillText:
     now, then = source.entry("description"), earlier.entry("description")
     if now:
         spelling = earlier.text[then.key_start : then.end].replace(earlier.newline, source.newline) if then else ""
-        changed = respell(source, now.key_start, now.end, spelling)
+        # A block's comment is inside its span, and was moved behind the value if that is now in quotes.
+        block = _block(earlier, then) if then else None
+        moved = block["comment"] if block and source.text.startswith(block["comment"], now.end) else ""
+        changed = respell(source, now.key_start, now.end + len(moved), spelling)
         if changed and changed.description == earlier.description and changed.fields == source.fields:
             return changed
     return with_description(source, earlier.description)
@@ -74,15 +77,17 @@ def _rewrites(source: SkillText, description: str) -> Iterator[tuple[int, int, s
 
 def _spellings(source: SkillText, entry: Entry, description: str) -> Iterator[str]:
     """Ways to write the value, best first."""
-    old = source.text[entry.start : entry.end]
-    block = _BLOCK.match(old) if entry.style in (">", "|") else None
-    if block:
+    if block := _block(source, entry):
         if lines := folded_lines(description, block["indent"] or "  "):
             yield source.newline.join([">-" + block["comment"], *lines])
         yield quoted(description) + block["comment"]
         return
-    gap = "" if old else " "
+    gap = " " if entry.start == entry.end else ""
     commented = source.text[entry.end :].lstrip(" \t").startswith("#")
     if not entry.style and not commented and (bare := plain(description)):
         yield gap + bare
     yield gap + quoted(description)
+
+
+def _block(source: SkillText, entry: Entry) -> re.Match[str] | None:
+    return _BLOCK.match(source.text, entry.start, entry.end) if entry.style in (">", "|") else None

@@ -45,10 +45,11 @@ def _hurt_by(value: Loose, after_key: str) -> tuple[str, ...]:
     first_line, wrapped, _ = after_key.lstrip(" \t").partition("\n")
     in_quotes = first_line.startswith(("'", '"'))
     only_escapes = in_quotes and "\\ud" in first_line.lower()
+    simple_key = value.key.isidentifier() and not value.nested
     hurt = {
-        "claude-code": wrapped or value.nested or (in_quotes and not only_escapes),
+        "claude-code": wrapped or value.nested or re.search(r"[\d.]", value.key) or (in_quotes and not only_escapes),
         "codex": wrapped or in_quotes or first_line.startswith("*"),
-        "opencode": not only_escapes and (value.nested or in_quotes or "-" in value.key or ":" not in first_line),
+        "opencode": not only_escapes and not (simple_key and re.match(r"[^'\"\[].*:", first_line)),
         "copilot": True,
     }
     return tuple(client for client, fails in hurt.items() if fails)

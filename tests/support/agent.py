@@ -25,7 +25,10 @@ def loads_when(decide, **extra):
 
 
 class Agent:
-    """`script(request)` gives the reply: a dict, raw text, or an int to exit with. `request["cwd"]` is the trial folder."""
+    """`script(request)` gives the reply: a dict, raw text, or an int to exit with.
+
+    Each request also has `cwd`, the trial folder.
+    """
 
     def __init__(self, folder):
         self.requests = []

@@ -1,0 +1,24 @@
+#!/usr/bin/env python3
+"""Set up, then run ruff, mypy, import-linter and pytest. Other arguments go to pytest."""
+
+import argparse
+
+from provision import BIN, agent_clis, python_packages, run, system_programs
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="leave out mypy, the real clients and the slow tests")
+    options, for_pytest = parser.parse_known_args()
+
+    python_packages(tests=True)
+    if not options.quick:
+        agent_clis()
+        system_programs()
+    run(BIN / "ruff", "check")
+    run(BIN / "ruff", "format", "--check")
+    run(BIN / "lint-imports")
+    if options.quick:
+        for_pytest += ["-m", "not real_client and not slow"]
+    else:
+        run(BIN / "mypy")
+    run(BIN / "pytest", "--quiet", "--numprocesses=auto", "--dist=worksteal", *for_pytest)

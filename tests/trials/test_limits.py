@@ -1,0 +1,121 @@
+import time
+
+import pytest
+
+from optimizer.base.monitor import Monitor
+from optimizer.base.workspace import Workspace
+from optimizer.clients.events import Failed, Finished, Load, Used
+from optimizer.clients.protocol import ClientInfo
+from optimizer.queries.model import Query
+from optimizer.skills.load import load_skill
+from optimizer.trials.runner import Runner
+from optimizer.trials.settings import TrialSettings
+from optimizer.trials.stage import Stage
+from tests.support.cases import QUERIES, ideal
+
+
+def priced(request):
+    return {**ideal(request), "usage": {"input_tokens": 90, "output_tokens": 10, "usd": 0.25}}
+
+
+@pytest.fixture
+def skill(make_skill):
+    return make_skill(queries=QUERIES)
+
+
+@pytest.fixture
+def measure(cli, skill, agent):
+    agent.script = priced
+    return lambda *flags: cli("eval", skill, "--client", agent.spec, "--json", "--runs", 1, *flags)
+
+
+def test_a_dry_run_spends_and_writes_nothing(measure, agent, skill):
+    ran = measure("--dry-run")
+    assert (ran.code, ran.json["kind"], ran.json["max_trials"], ran.json["max_usd"]) == (0, "plan", 11, None)
+    assert (agent.requests, list(skill.parent.iterdir())) == ([], [skill])
+
+
+def test_the_plan_has_a_cost_once_one_is_known(measure):
+    assert "at most 11 trials" in measure().err
+    assert measure("--dry-run", "--runs", 3).json["max_usd"] == 31 * 0.25
+
+
+@pytest.mark.parametrize("fresh", [(), ("--fresh",)])
+def test_max_trials_holds_and_the_same_command_goes_on(measure, agent, fresh):
+    runs = [measure("--max-trials", 4, "--jobs", 8, *fresh) for _ in range(3)]
+    assert [(ran.code, ran.json["spend"]["trials"]) for ran in runs] == [(4, 4), (4, 4), (0, 3)]
+    assert len(agent.requests) == 11
+
+
+def test_max_cost_holds_with_many_workers(measure, agent):
+    ran = measure("--max-cost", 1.1, "--jobs", 8)
+    assert (ran.code, len(agent.requests)) == (4, 4)
+    assert (ran.json["spend"]["usd"], ran.json["spend"]["tokens"]) == (1, 400)
+
+
+def test_max_cost_is_refused_where_it_could_not_hold(measure, agent):
+    agent.script = ideal
+    ran = measure("--max-cost", 1)
+    assert (ran.code, len(agent.requests)) == (2, 1)
+    assert "--max-trials" in ran.json["error"]["message"]
+
+
+def test_a_paid_client_that_was_picked_automatically_needs_consent(cli, skill, agent, monkeypatch):
+    monkeypatch.setattr("optimizer.trials.choice.default_client", lambda: agent.spec)
+    agent.script = ideal
+    refused = cli("eval", skill)
+    assert (refused.code, agent.requests) == (2, [])
+    assert "--yes" in refused.err
+    assert cli("eval", skill, "--yes", "--runs", 1).code == 0
+
+
+class InProcess:
+    info = ClientInfo(name="scripted", model=None, version="1", evidence="client")
+    login_hint = ""
+
+    def __init__(self, script):
+        self.script = script
+
+    def skills_folder(self, folder, scratch):
+        return folder / "skills"
+
+    def events(self, task, spawn):
+        yield from self.script(task)
+
+
+def run_trials(skill, script, texts, **settings):
+    client, stage = InProcess(script), Stage((load_skill(skill),))
+    with Runner("eval", TrialSettings(**settings), Workspace.beside(skill), Monitor(), [client]) as runner:
+        queries = [Query(text=text, should_trigger=True) for text in texts]
+        runner.run([runner.trigger(client, stage, query, 0, skill.name) for query in queries], "", partial=True)
+        return runner
+
+
+def test_a_rate_limit_slows_every_worker(skill):
+    limited, started = [], []
+
+    def script(task):
+        if task.prompt == "0" and not limited:
+            limited.append(time.monotonic())
+            return [Failed("rate_limit", "429", retry_after=0.6)]
+        started.append(time.monotonic())
+        time.sleep(0.1)
+        return [Load(skill.name, "skill_tool"), Finished()]
+
+    run_trials(skill, script, map(str, range(12)), jobs=3)
+    # The control, and what each other worker had begun, may come before the pause ends.
+    assert len([moment for moment in started if moment < limited[0] + 0.6]) <= 5
+    assert len(started) == 13
+
+
+def test_a_spent_quota_is_an_outage_and_not_a_long_wait(skill):
+    runner = run_trials(skill, lambda task: [Failed("rate_limit", "429", retry_after=3600)], "abc")
+    assert (runner.spend.trials, "3600 s" in str(runner.outages["scripted"])) == (1, True)
+
+
+def test_a_session_stopped_before_its_cost_is_priced_at_the_known_rate(skill):
+    def script(task):
+        return [Used(500), Load(skill.name, "skill_tool"), Used(1000, usd=0.1), Finished()]
+
+    spend = run_trials(skill, script, "ab").spend
+    assert (spend.usd, spend.usd_estimated) == (0.2, True)

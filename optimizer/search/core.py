@@ -7,11 +7,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Generic
 
-from optimizer.base.errors import MeasureError
 from optimizer.scoring.paired import ALPHA
 from optimizer.search.board import Board, mean
 from optimizer.search.fresh import LEAN_FRESH_RUNS, Rerun
-from optimizer.search.ledger import FRESH_REPEAT, MOST_UNKNOWN, Ledger
+from optimizer.search.ledger import FRESH_REPEAT, MOST_UNKNOWN, Ledger, TooManyUnknown
 from optimizer.search.outcome import Gain, Outcome, Standing, Status, Verdict
 from optimizer.search.seam import C, Case, Measure, Rules
 from optimizer.search.selection import Selection
@@ -20,7 +19,7 @@ from optimizer.search.selection import Selection
 class Search(Generic[C]):
     """Call `start`, then `enter` any number of times, then `conclude`.
 
-    Each raises `MeasureError` where over a fifth of a text's queries stay unknown.
+    Each raises `TooManyUnknown` where over a fifth of a text's queries stay unknown.
     """
 
     def __init__(
@@ -78,7 +77,7 @@ class Search(Generic[C]):
         """Select, and give the verdict.
 
         A winner must lose none of the `guards` that the original passes. With `confirm`, those fresh queries decide
-        the verdict. A `worn` held-out side cannot confirm, and a search that was all `offline` gives a draft.
+        the verdict. Whichever queries decide it cannot confirm if they are `worn`. An `offline` search gives a draft.
         """
         if self._rules.schedule == "full":
             self._ledger.repeat(self._held_out.cells(self.candidates), self._rules.runs, "held-out")
@@ -100,7 +99,8 @@ class Search(Generic[C]):
         self._decided[winner] = "winner"
         gain = rerun.gain()
         verdict = _verdict(gain, worn=worn, offline=offline)
-        return Outcome(verdict, winner, self._standings(), gain, rerun.more_queries() if verdict == "likely" else None)
+        unsettled = verdict == "likely" and self._rules.goal == "better"
+        return Outcome(verdict, winner, self._standings(), gain, rerun.more_queries() if unsettled else None)
 
     def kept(self) -> Outcome[C]:
         """What is known so far, with no change recommended. The original must have been measured."""
@@ -153,13 +153,10 @@ def most_trials(rules: Rules, train: int, held_out: int, candidates: int, guards
 
 def _require(client: str, unknown: int, total: int, what: str) -> None:
     if unknown > MOST_UNKNOWN * total:
-        raise MeasureError(
-            f"{client} gave no known outcome for {unknown} of {total} {what}.",
-            "Mend the cause and run the same command again. Only the missing trials are paid for.",
-        )
+        raise TooManyUnknown(client, unknown, total, what)
 
 
 def _verdict(gain: Gain, *, worn: bool, offline: bool) -> Verdict:
     if offline:
         return "draft"
-    return "confirmed" if gain.p_value <= ALPHA and (gain.source == "confirm" or not worn) else "likely"
+    return "confirmed" if gain.p_value <= ALPHA and not worn else "likely"

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Generic, Literal
 
-from optimizer.base.errors import MeasureError
 from optimizer.scoring import paired
 from optimizer.search.board import DIGITS, balanced_weights, mean
-from optimizer.search.ledger import MOST_UNKNOWN, Ledger
+from optimizer.search.ledger import MOST_UNKNOWN, Ledger, TooManyUnknown
 from optimizer.search.outcome import Gain
 from optimizer.search.seam import C, Case
 from optimizer.search.selection import Selection
@@ -113,10 +112,7 @@ class Rerun(Generic[C]):
             asked = {case for case, each in places if each == client}
             lost = len(asked - self._changes(client).keys())
             if lost > MOST_UNKNOWN * len(self._cases) or 0 < lost == len(asked):
-                raise MeasureError(
-                    f"{client} gave no known outcome for {lost} of {len(asked)} queries in the fresh re-run.",
-                    "Mend the cause and run the same command again. Only the missing trials are paid for.",
-                )
+                raise TooManyUnknown(client, lost, len(asked), "queries in the fresh re-run")
 
     def _changes(self, client: str) -> dict[Case, float]:
         """The change in the share of right trials, for each query known for both. One that tied may not be re-run."""

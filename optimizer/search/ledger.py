@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Generic
 
+from optimizer.base.errors import MeasureError
 from optimizer.scoring.confusion import decided_vote, vote
 from optimizer.search.seam import Ask, C, Case, Measure, Rules
 
@@ -15,6 +16,14 @@ MOST_UNKNOWN = 0.2
 
 Cell = tuple[C, Case, str]
 """A candidate, a query and a client."""
+
+
+class TooManyUnknown(MeasureError):
+    def __init__(self, client: str, unknown: int, total: int, what: str) -> None:
+        super().__init__(
+            f"{client} gave no known outcome for {unknown} of {total} {what}.",
+            "Mend the cause and run the same command again. Only the missing trials are paid for.",
+        )
 
 
 class Ledger(Generic[C]):

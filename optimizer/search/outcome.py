@@ -69,6 +69,11 @@ class Outcome(Generic[C]):
     more_queries: int | None
     """After `likely`: about how many fresh queries would settle it."""
 
+    @property
+    def finalist(self) -> C | None:
+        """The candidate that got the fresh re-run, whether or not it held."""
+        return next((each.candidate for each in self.standings if each.status in ("winner", "not_repeated")), None)
+
 
 def worst(scores: dict[str, float | None]) -> float | None:
     """The one score that stands for several clients."""

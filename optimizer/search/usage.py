@@ -1,0 +1,147 @@
+"""What a workspace remembers of its queries: the side of each, and every run that selected on them or showed them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal
+
+from filelock import FileLock
+
+from optimizer.base.digest import digest
+from optimizer.base.documents import Document, Record
+from optimizer.base.errors import InputError
+from optimizer.base.monitor import Monitor
+from optimizer.base.storage import DamagedFile, read_document, set_aside, write_document
+from optimizer.base.workspace import RESULT_FILE, Workspace
+from optimizer.queries.model import Query, Side
+from optimizer.queries.split import Split, split_queries
+from optimizer.trials.results import EvalResult
+
+USAGE_FILE = "held-out.json"
+
+
+class Use(Record):
+    """One run whose results the user saw."""
+
+    time: str
+    original: str
+    """A hash of the description that it started from."""
+    search: str
+    """A hash of that and the candidates. Empty for an `eval`."""
+    shown: tuple[str, ...]
+    """Queries, by `Query.key`."""
+    selected_on: tuple[str, ...] = ()
+    """Those by which a client's trials judged candidates."""
+
+
+class UsageRecord(Document):
+    kind: Literal["held_out"] = "held_out"
+    sides: dict[str, dict[str, Side]] = {}  # noqa: RUF012
+    """Each query's side, for each `SEED/HOLDOUT` that was asked for."""
+    uses: tuple[Use, ...] = ()
+
+
+@dataclass(frozen=True)
+class Texts:
+    """What a search compares. Two runs with the same texts are one use, whatever their other settings."""
+
+    original: str
+    candidates: Sequence[str]
+    by_user: bool
+    """The user wrote candidates, and may have done so with earlier results in view."""
+
+    @property
+    def hash(self) -> str:
+        return digest(self.original, sorted(self.candidates))
+
+
+@dataclass(frozen=True)
+class Wear:
+    queries: int
+    selections: int
+    showings: int
+
+
+@dataclass(frozen=True)
+class Usage:
+    workspace: Workspace
+    monitor: Monitor
+
+    def split(self, queries: Sequence[Query], holdout: float, seed: int) -> Split:
+        """Divide the queries, each on the side that it had before. Nothing is written."""
+        previous = self._read().sides.get(f"{seed}/{holdout:g}", {})
+        return split_queries(queries, holdout=holdout, seed=seed, previous=previous)
+
+    def keep_sides(self, split: Split, holdout: float, seed: int) -> None:
+        name = f"{seed}/{holdout:g}"
+        now = {query.key: "train" for query in split.train} | {query.key: "held_out" for query in split.held_out}
+        self._update(lambda old: {"sides": old.sides | {name: {**old.sides.get(name, {}), **now}}})
+
+    def wear(self, queries: Sequence[Query], texts: Texts) -> Wear | None:
+        """How these queries may have guided the texts, if they may have.
+
+        Only what came before the texts were first tried counts, so a repeated run ends as it did the first time.
+        """
+        uses = [*self._read().uses, *self._evals()]
+        first = min((use.time for use in uses if use.search == texts.hash), default=None)
+        keys = {query.key for query in queries}
+        guides = [
+            use
+            for use in uses
+            if (first is None or use.time < first)
+            and not keys.isdisjoint(use.shown)
+            and (use.selected_on or texts.by_user or use.original != digest(texts.original))
+        ]
+        if not guides:
+            return None
+        seen = keys & {key for use in guides for key in use.shown}
+        return Wear(len(seen), sum(not keys.isdisjoint(use.selected_on) for use in guides), len(guides))
+
+    def record(self, texts: Texts, shown: Sequence[Query], selected_on: Sequence[Query]) -> None:
+        use = Use(
+            time=datetime.now(UTC).isoformat(timespec="milliseconds"),
+            original=digest(texts.original),
+            search=texts.hash,
+            shown=tuple(sorted(query.key for query in shown)),
+            selected_on=tuple(sorted(query.key for query in selected_on)),
+        )
+
+        def added(old: UsageRecord) -> dict[str, object]:
+            known = any(each.model_copy(update={"time": use.time}) == use for each in old.uses)
+            return {} if known else {"uses": (*old.uses, use)}
+
+        self._update(added)
+
+    def _evals(self) -> Iterator[Use]:
+        for run_dir in self.workspace.run_dirs():
+            if "-eval-" not in run_dir.name:
+                continue
+            try:
+                result = read_document(run_dir / RESULT_FILE, EvalResult)
+            except InputError:
+                continue
+            keys = tuple(Query(text=each.query, should_trigger=True).key for each in result.results[0].queries)
+            yield Use(time=result.created, original=digest(result.skill.description), search="", shown=keys)
+
+    def _read(self) -> UsageRecord:
+        """A damaged file reads as empty until the next write sets it aside."""
+        file = self.workspace.folder / USAGE_FILE
+        try:
+            return read_document(file, UsageRecord) if file.exists() else UsageRecord()
+        except DamagedFile:
+            return UsageRecord()
+
+    def _update(self, changes: Callable[[UsageRecord], dict[str, object]]) -> None:
+        file = self.workspace.folder / USAGE_FILE
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(file.with_suffix(".lock")):
+            try:
+                old = read_document(file, UsageRecord) if file.exists() else UsageRecord()
+            except DamagedFile:
+                old = UsageRecord()
+                self.monitor.note(
+                    f"Warning: {USAGE_FILE} was damaged, and is kept as {set_aside(file).name}. "
+                    "Earlier sides, and earlier uses of the held-out queries, are no longer known."
+                )
+            if (new := old.model_copy(update=changes(old))) != old:
+                write_document(file, new)

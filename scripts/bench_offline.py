@@ -12,7 +12,7 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -50,15 +50,11 @@ class Case:
     def alone(self, names: Sequence[str]) -> Array:
         return np.column_stack([self.tables[name][:, self.column] for name in names])
 
-    def odds(self, weights: Weights) -> Array:
-        return sum(weight * self.tables[name] for name, weight in weights.features.items()) + weights.bias
-
     def own_odds(self, weights: Weights) -> Array:
-        return self.alone(list(weights.features)) @ list(weights.features.values()) + weights.bias
+        return weights.log_odds({name: table[:, self.column] for name, table in self.tables.items()})
 
     def loads_in_catalog(self, weights: Weights) -> NDArray[np.bool_]:
-        odds = self.odds(weights)
-        return odds[:, self.column] >= np.maximum(0, odds.max(axis=1) - weights.lead)
+        return weights.loading(weights.log_odds(self.tables))[:, self.column]
 
     @property
     def shares(self) -> Array:
@@ -161,6 +157,14 @@ def report(title: str, cases: Sequence[Case], candidates: Sequence[str]) -> floa
     return accuracy
 
 
+def report_unrelated(cases: Sequence[Case]) -> None:
+    rates = []
+    for others, own in folds(cases):
+        estimator = Estimator([(case.skill.name, case.skill.description) for case in own])
+        rates += (estimator.scores([query for case in others for query in case.queries]) >= THRESHOLD).mean(0).tolist()
+    print(f"Shipped weights on the queries of other repositories: {np.mean(rates):.1%} load")
+
+
 def report_examples() -> None:
     print("Shipped weights on trigger_sets/ (model-labelled, and no part of the fit), balanced accuracy")
     for skill in find_skills([ROOT / "trigger_sets"]).skills:
@@ -187,14 +191,16 @@ def main() -> int:
     parser.add_argument("--write", action="store_true")
     arguments = parser.parse_args()
     cases = read_corpus(arguments.corpus)
-    candidates = [name for name in cases[0].tables if name != BASELINE]
+    candidates = [name for name in cases[0].tables if name not in (BASELINE, "quoted_phrase")]
     print(f"{len(cases)} skills, {sum(len(case.queries) for case in cases)} queries, {len(folds(cases))} repositories")
     weights = choose(cases, candidates)
     if arguments.write:
         (ROOT / "optimizer/scoring" / WEIGHTS_FILE).write_text(weights.model_dump_json(indent=2) + "\n")
     print(f"Fitted on all: {weights}\nThe shipped weights {'match' if weights == shipped_weights() else 'DIFFER'}.")
-    report("Plain character cosine, means over skills", cases, [BASELINE])
+    no_rule = [replace(c, tables=c.tables | {"quoted_phrase": 0 * c.tables["quoted_phrase"]}) for c in cases]
+    report("Plain character cosine, means over skills", no_rule, [BASELINE])
     accuracy = report("The estimate, means over skills", cases, candidates)
+    report_unrelated(cases)
     report_examples()
     report_speed(cases)
     return int(accuracy < FLOOR)

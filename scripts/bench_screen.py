@@ -16,6 +16,7 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ from scipy.stats import rankdata
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from optimizer.base.safe_yaml import load_yaml
-from optimizer.catalog.screen import THRESHOLD, screen
+from optimizer.catalog.screen import PER_SKILL, THRESHOLD, screen
 from optimizer.queries.model import Query
 from optimizer.scoring.sentences import read_scope
 from optimizer.skills.discover import find_skills
@@ -32,7 +33,7 @@ from optimizer.skills.model import Skill
 
 Queries = Mapping[Path, Sequence[Query]]
 
-IMPORT = "import sklearn.feature_extraction.text"
+IMPORT = "import sklearn"
 SCREEN = """
 import sys
 from pathlib import Path
@@ -126,6 +127,29 @@ def bench_ranking(corpus: Path) -> None:
         )
 
 
+def bench_twins(corpus: Path, rows: Sequence[dict[str, str]]) -> None:
+    """Plant a nameless twin of each corpus skill in the big catalog: its body's opening, where that is worded anew."""
+    position = {(row["name"], row["description"].strip()): at for at, row in enumerate(rows)}
+    skills = [Skill(Path(str(at)), row["name"], row["description"], "", {}, "") for at, row in enumerate(rows)]
+    twins = []
+    for skill in find_skills([corpus]).skills:
+        prose = [text for text in skill.body.split("\n\n") if 100 < len(text) < 1024 and text[0].isalpha()]
+        original = position.get((skill.name, skill.description.strip()))
+        if prose and original is not None and SequenceMatcher(None, prose[0], skill.description).ratio() < 0.5:
+            twins.append((original, len(skills)))
+            skills.append(Skill(Path(str(len(skills))), f"t{len(skills)}", prose[0], "", {}, ""))
+    plain = tfidf_scores([f"{skill.name} {skill.description}" for skill in skills])
+    np.fill_diagonal(plain, -1)
+    nearest = np.argsort(-plain, axis=1)[:, :PER_SKILL]
+    by_plain = np.mean([first in nearest[second] or second in nearest[first] for first, second in twins])
+    scores = {frozenset(int(path.name) for path in c.paths): c.score for c in screen(skills, {}, threshold=0)}
+    found = np.array([scores.get(frozenset(twin), 0) for twin in twins])
+    print(
+        f"{len(twins)} planted twins. In either's top five: screen {(found > 0).mean():.0%}, "
+        f"word TF-IDF {by_plain:.0%}. Over the screen's threshold: {(found >= THRESHOLD).mean():.0%}"
+    )
+
+
 def write_catalog(rows: Sequence[dict[str, str]], folder: Path, copies: int) -> None:
     """Each further copy has its own names, and a third of its words replaced: new texts, with many close pairs."""
     chance = random.Random(0)
@@ -152,8 +176,7 @@ def measure(code: str, *arguments: object) -> tuple[float, float, float, str]:
     return usage.ru_utime + usage.ru_stime, time.perf_counter() - start, megabytes, output.strip()
 
 
-def bench_speed(catalog: Path) -> bool:
-    rows = [json.loads(line) for line in catalog.read_text(encoding="utf-8").splitlines()]
+def bench_speed(rows: Sequence[dict[str, str]]) -> bool:
     importing = min(measure(IMPORT) for _ in range(3))[0]
     print(f"{IMPORT}: {importing:.2f} s of CPU")
     within = True
@@ -172,9 +195,13 @@ def main() -> int:
     parser.add_argument("data", type=Path)
     parser.add_argument("--only", choices=["ranking", "speed"])
     arguments = parser.parse_args()
+    rows = [json.loads(line) for line in (arguments.data / "big-catalog.jsonl").read_bytes().splitlines()]
+    # Speed comes first: a new process starts out with its parent's peak memory.
+    within = arguments.only == "ranking" or bench_speed(rows)
     if arguments.only != "speed":
         bench_ranking(arguments.data / "corpus")
-    return int(arguments.only != "ranking" and not bench_speed(arguments.data / "big-catalog.jsonl"))
+        bench_twins(arguments.data / "corpus", rows)
+    return int(not within)
 
 
 if __name__ == "__main__":

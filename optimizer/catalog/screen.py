@@ -9,9 +9,11 @@ from optimizer.catalog.screen_profiles import Profile, overlap, read_profiles, s
 from optimizer.queries.model import Query
 from optimizer.skills.model import Skill
 
-THRESHOLD = 0.3
+THRESHOLD = 0.25
 PER_SKILL = 5
 _NEAR_COPY = 0.6
+_TELLING_LOSS = 0.2
+"""The share of a skill's queries that, lost to the other, says more than their shared wording."""
 
 CollisionKind = Literal["same_name", "near_copy", "trigger_phrases", "queries_fit", "same_topic"]
 
@@ -75,12 +77,12 @@ def _explain(
         return "near_copy", "One description is a copy of the other, or nearly."
     if quoted := [phrase for key, phrase in first.quoted.items() if key in second.quoted]:
         return "trigger_phrases", f"Both claim {_listed(quoted)}."
-    wording = f"Both speak of {_listed(phrases)}." if phrases else "Their names share words."
-    if any(taken):
-        lost, owner, rival = max((taken[0], first, second), (taken[1], second, first), key=lambda side: len(side[0]))
-        fit = f"{len(lost)} of the {len(owner.queries)} queries for {owner.skill.name} would fit {rival.skill.name}"
-        return "queries_fit", f"{fit} at least as well. {wording if phrases else ''}".strip()
-    return "same_topic", wording
+    wording = f"Both speak of {_listed(phrases)}." if phrases else ""
+    for lost, owner, rival in sorted([(taken[0], first, second), (taken[1], second, first)], key=lambda s: -len(s[0])):
+        if lost and (len(lost) >= _TELLING_LOSS * len(owner.queries) or not phrases):
+            fit = f"{rival.skill.name} fits {len(lost)} of {len(owner.queries)} queries for {owner.skill.name}"
+            return "queries_fit", f"{fit} at least as well. {wording}".strip()
+    return "same_topic", wording or "The name of one shares words with the other."
 
 
 def _listed(phrases: Sequence[str]) -> str:

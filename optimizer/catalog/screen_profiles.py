@@ -16,6 +16,7 @@ from optimizer.skills.model import Skill
 _BOILERPLATE_WORDS = 4
 _ALWAYS_BOILERPLATE = 8
 """A run of words in this many different descriptions is a template, however large the catalog."""
+_LEAST_OWN_WORDS = 3
 _MOST_PHRASES = 8
 _WITHIN_PHRASE = re.compile(r"[ -]?")
 
@@ -45,7 +46,7 @@ def read_profiles(skills: Sequence[Skill], queries: Mapping[Path, Sequence[Query
     boilerplate = {run for run, count in runs.items() if count >= common}
     profiles = []
     for skill, text in zip(skills, texts, strict=True):
-        own = _without(words[text], boilerplate) or words[text]
+        own = _own_words(skill.name, words[text], boilerplate)
         stems = [word.stem for word in own]
         quoted = {letters(phrase): phrase.strip(" ,.") for phrase in quoted_phrases(text)}
         positives = tuple(query.text for query in queries.get(skill.folder, ()) if query.should_trigger)
@@ -107,10 +108,13 @@ def _runs(words: Sequence[Word]) -> Iterator[tuple[str, ...]]:
     return zip(*(stems[offset:] for offset in range(_BOILERPLATE_WORDS)), strict=False)
 
 
-def _without(words: Sequence[Word], boilerplate: set[tuple[str, ...]]) -> list[Word]:
+def _own_words(name: str, words: list[Word], boilerplate: set[tuple[str, ...]]) -> list[Word]:
     starts = [start for start, run in enumerate(_runs(words)) if run in boilerplate]
     dropped = {start + offset for start in starts for offset in range(_BOILERPLATE_WORDS)}
-    return [word for position, word in enumerate(words) if position not in dropped]
+    own = [word for position, word in enumerate(words) if position not in dropped]
+    # A template is filled in with the skill's subject. With only a stray word left over, it is one of many near copies.
+    named = {word.stem for word in content_words(name)}
+    return own if len(own) >= _LEAST_OWN_WORDS or any(word.stem in named for word in own) else words
 
 
 def _within(phrase: str, stems: Sequence[str]) -> bool:

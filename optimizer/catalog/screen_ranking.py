@@ -10,9 +10,10 @@ from scipy.sparse import csr_array
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from optimizer.catalog.screen_profiles import Profile
-from optimizer.scoring.words import Word, content_words
+from optimizer.scoring.words import content_words
 
 _BLOCK_CELLS = 4_000_000
+_NAME_WEIGHT = 2
 _PHRASE_EVIDENCE = 0.35
 """The score of one shared trigger phrase, by itself."""
 _QUERY_EVIDENCE = 0.8
@@ -34,19 +35,26 @@ class Pair:
 
 def rank_pairs(profiles: Sequence[Profile], threshold: float, per_skill: int) -> list[Pair]:
     """Worst first. Wording, trigger phrases and queries count as independent evidence; one name is a sure clash."""
-    vectorizer, wording = _vectors([_terms(content_words(p.skill.name)) + _terms(p.words) for p in profiles])
+    stems = [[word.stem for word in profile.words] for profile in profiles]
+    vectorizer, wording = _vectors(
+        [_NAME_WEIGHT * _stems(profile.skill.name) + own for profile, own in zip(profiles, stems, strict=True)]
+    )
+    nameless = vectorizer.transform(stems)
     _, phrases = _vectors([list(profile.quoted) for profile in profiles], use_idf=False, norm=None)
     taken = _taken_queries(profiles, vectorizer, wording)
     losses = _losses(profiles, taken)
     _, names = np.unique([profile.name_key for profile in profiles], return_inverse=True)
-    wording_columns, phrase_columns = wording.T.tocsr(), phrases.T.tocsr()
+    wording_columns, nameless_columns, phrase_columns = wording.T.tocsr(), nameless.T.tocsr(), phrases.T.tocsr()
     scores: dict[tuple[int, int], float] = {}
     for rows in _blocks(len(profiles), len(profiles)):
-        block = (wording[rows] @ wording_columns).toarray()
+        # A new name must not hide a copy. Squared, the cosine without names counts only where it is high.
+        copies = (nameless[rows] @ nameless_columns).toarray() ** 2
+        block = np.maximum((wording[rows] @ wording_columns).toarray(), copies)
         claims = phrases[rows] @ phrase_columns
         claims.data = 1 - (1 - _PHRASE_EVIDENCE) ** claims.data
         for evidence in (claims.tocoo(), losses[rows].tocoo()):
             block[evidence.row, evidence.col] += (1 - block[evidence.row, evidence.col]) * evidence.data
+        block.clip(max=0.99, out=block)
         block[names[rows, None] == names] = 1
         np.fill_diagonal(block[:, rows], 0)
         for row, column in _highest(block, threshold, per_skill):
@@ -59,8 +67,8 @@ def rank_pairs(profiles: Sequence[Profile], threshold: float, per_skill: int) ->
     ]
 
 
-def _terms(words: Sequence[Word]) -> list[str]:
-    return [word.stem for word in words]
+def _stems(text: str) -> list[str]:
+    return [word.stem for word in content_words(text)]
 
 
 def _vectors(documents: Sequence[list[str]], **options: Any) -> tuple[Any, Any]:
@@ -76,7 +84,7 @@ def _taken_queries(profiles: Sequence[Profile], vectorizer: Any, wording: Any) -
     taken = defaultdict(list)
     for rows in _blocks(len(owned), len(profiles)):
         owners, queries = zip(*owned[rows], strict=True)
-        fits = (vectorizer.transform(_terms(content_words(query)) for query in queries) @ columns).toarray()
+        fits = (vectorizer.transform(map(_stems, queries)) @ columns).toarray()
         own = np.arange(len(owners)), np.array(owners)
         fits[fits < fits[own][:, None]] = 0
         fits[own] = 0

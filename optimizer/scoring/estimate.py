@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING
@@ -11,6 +11,9 @@ from optimizer.base.digest import digest
 from optimizer.base.documents import Record
 
 if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
     from optimizer.scoring.features import Table
 
 THRESHOLD = 0.5
@@ -26,6 +29,18 @@ class Weights(Record):
     bias: float
     lead: float
     """A neighbour that is further ahead than this takes the query."""
+
+    def log_odds(self, tables: Mapping[str, Table]) -> Table:
+        first, *rest = (weight * tables[name] for name, weight in self.features.items())
+        odds = sum(rest, first) + self.bias
+        # A rule and not a weight: a trigger phrase such as "what should we do" has no word that the others count.
+        odds[(tables["quoted_phrase"] > 0) & (odds < 0)] = 0
+        return odds
+
+    def loading(self, odds: Table) -> NDArray[np.bool_]:
+        """Which skills each query loads, when all are installed."""
+        least: Table = (odds.max(axis=1, keepdims=True) - self.lead).clip(min=0)
+        return odds >= least
 
 
 @cache
@@ -52,19 +67,14 @@ class Estimator:
         """From 0 to 1, with a row for each query and a column for each skill. Each is as if the skill were alone."""
         from scipy.special import expit
 
-        scores: Table = expit(self._log_odds(queries))
+        scores: Table = expit(self._weights.log_odds(self._features.of(queries)))
         return scores
 
     def loads(self, query: str) -> list[int]:
         """The positions of the skills that would load when all are installed, best first."""
-        [odds] = self._log_odds([query])
-        [loaded] = (odds >= max(0, odds.max() - self._weights.lead)).nonzero()
-        return sorted(loaded.tolist(), key=lambda position: -odds[position])
-
-    def _log_odds(self, queries: Sequence[str]) -> Table:
-        tables = self._features.of(queries)
-        first, *rest = (weight * tables[name] for name, weight in self._weights.features.items())
-        return sum(rest, first) + self._weights.bias
+        odds = self._weights.log_odds(self._features.of([query]))
+        [loaded] = self._weights.loading(odds)[0].nonzero()
+        return sorted(loaded.tolist(), key=lambda position: -odds[0, position])
 
 
 def estimate(name: str, description: str, queries: Sequence[str]) -> list[float]:

@@ -21,6 +21,8 @@ Terms = Mapping[str, float]
 
 _WINDOW = 12
 """A long request is judged by its best stretch of this many words, so that its back story does not dilute it."""
+_TELLING_PHRASE = re.compile(r" (?=.{8})\S+ \S")
+"""Two words or more, or four characters of an unspaced script. Less in quotes is a term, and not a request."""
 _DECLINED = re.compile(r"\b(?:don['’]t|do not|without|rather than|instead of|no need (?:to|for))\b[^,.;:—\n]*", re.I)
 
 
@@ -64,7 +66,7 @@ class Features:
             (column, phrase)
             for column, scope in enumerate(scopes)
             for phrase in map(letters, quoted_phrases(" ".join(scope.offered)))
-            if len(phrase.split()) > 1
+            if _TELLING_PHRASE.match(phrase)
         ]
 
     def of(self, queries: Sequence[str]) -> dict[str, Table]:

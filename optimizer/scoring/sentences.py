@@ -29,7 +29,7 @@ _REFUSES = rf"""
   | not \s+ (?:(?:intended|meant|suitable|designed|used)\s+)? for \b {_INVITES}
 """
 _OPENS_EXCLUSION = re.compile(
-    rf"""^\W* (?:
+    rf"""^\W{{0,8}} (?:
         (?: (?:it|this(?:\s+skill)?) \s+ (?:is\s+)? )? (?: (?:do|does)(?:\s+not|n['’]t) | never | not ) \b {_INVITES}
       | (?: avoid | skip | refuse ) \s+ (?: for | when | if | and | it | this | using ) \b
       | (?: excludes? | out\s+of\s+scope | anti-triggers? | when\s+not\s+to\s+use ) \b

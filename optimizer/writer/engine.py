@@ -33,20 +33,25 @@ def predict(
     from optimizer.writer.adapter import predict_once
 
     replies: list[str] = []
+    paid = False
 
     def complete(fault: Refused | None, system: str, prompt: str) -> str:
-        advice = f"\n\nYour last reply was not used, because it {fault}. Answer in the format above." if fault else ""
-        replies.append(runner.complete(client, system, prompt + advice, len(replies)))
+        nonlocal paid
+        prompt += f"\n\nYour last reply was not used, because it {fault}. Answer in the format above." if fault else ""
+        paid = paid or not runner.has_reply(client, system, prompt, len(replies))
+        replies.append(runner.complete(client, system, prompt, len(replies)))
         return replies[-1]
 
     fault = None
-    for _ in range(MAX_TRIES):
-        try:
-            return read(predict_once(signature, inputs, partial(complete, fault)))
-        except Refused as refused:
-            fault = refused
+    # Where a whole round came from the journal, an earlier run gave up here, and running again should try again.
+    while not paid:
+        for _ in range(MAX_TRIES):
+            try:
+                return read(predict_once(signature, inputs, partial(complete, fault)))
+            except Refused as refused:
+                fault = refused
     raise UnusableReply(
         f"The writer, {client.info.label}, gave no usable reply in {MAX_TRIES} tries. "
         f"The last one {fault}: {' '.join(replies[-1].split())[:_QUOTED_CHARS]!r}.",
-        "Name another model with --writer NAME:MODEL. Finished trials are saved.",
+        "Run the same command to try again, or name another model with --writer NAME:MODEL. Finished trials are saved.",
     )

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from optimizer.queries.model import Query
 from optimizer.scoring.estimate import Estimator
-from optimizer.scoring.sentences import is_exclusion, split_sentences
+from optimizer.scoring.sentences import read_scope
 from optimizer.skills.model import Skill
 from optimizer.writer.clauses import Clauses
 from optimizer.writer.protocol import UnusableReply, Writer
@@ -70,14 +70,13 @@ def estimated_losses(skill: Skill, train: Sequence[Query], texts: Sequence[str])
     """
     if not texts:
         return []
-    sentences = split_sentences(skill.description)
-    excluded = _words(" ".join(filter(is_exclusion, sentences)))
-    included = [sentence for sentence in sentences if not is_exclusion(sentence)]
-    weights = _phrase_weights(included) or {skill.name: 1}
+    scope = read_scope(skill.description)
+    excluded = _words(" ".join(scope.excluded))
+    weights = _phrase_weights(scope.offered) or {skill.name: 1}
     both = [skill.description, *texts]
     before, *after = Estimator([(skill.name, text) for text in both]).scores(list(weights)).T.tolist()
     fit_before, *fits = estimated_fits(skill.name, both, [(query.text, query.should_trigger) for query in train])
-    exclusion_share = 1 - sum(map(len, included)) / max(sum(map(len, sentences)), 1)
+    exclusion_share = sum(map(len, scope.excluded)) / max(len(skill.description), 1)
     losses = []
     for text, scores, fit in zip(texts, after, fits, strict=True):
         falls = [max(1 - new / old, 0) if old else 0 for old, new in zip(before, scores, strict=True)]

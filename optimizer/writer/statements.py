@@ -15,22 +15,35 @@ _SCOPE_HEADING = re.compile(
     re.IGNORECASE,
 )
 _WHEN = r"(?:when(?:ever)?|for|to|if|after|before)(?: you)? "
-_USE_THIS_SKILL = re.compile(rf"(?:(?:Use|Apply|Invoke|Load|Activate) this skill|This skill should be used) {_WHEN}")
+_USE_THIS_SKILL = re.compile(
+    rf"(?:(?:Use|Apply|Invoke|Load|Activate|Trigger) this skill|This skill should be used) {_WHEN}"
+)
 _USE_IT = re.compile(rf"(?:Use|Reach for)(?: this| it)? {_WHEN}")
 _VERBS = (
-    "add analyse analyze answer assess audit automate build calculate check choose classify clean collect compare "
-    "compose compute configure convert cover create debug deploy design detect develop diagnose draft edit evaluate "
-    "explain export extract fill find fix format generate give guide handle help identify implement import improve "
-    "inspect install investigate maintain make manage map measure merge migrate monitor optimise optimize organize "
-    "parse plan prepare process produce profile provide publish query rank recommend reconcile refactor render "
-    "repair research resolve review rewrite scaffold scan schedule score search send set summarise summarize "
-    "teach test track train transform translate triage troubleshoot turn update upgrade validate verify write"
+    "add analyse analyze answer assess audit automate build calculate capture check choose classify clean collect "
+    "combine compare compose compress compute configure convert cover create debug deploy design detect develop "
+    "diagnose document download draft draw edit estimate evaluate execute explain export extract fetch fill find fix "
+    "forecast format gather generate give guide handle help identify implement import improve inspect install "
+    "investigate list maintain make manage map measure merge migrate monitor optimise optimize organize parse plan "
+    "prepare prioritize process produce profile proofread provide publish query rank recommend reconcile record "
+    "reduce refactor remove rename render repair replace report research resolve review rewrite run save scaffold "
+    "scan schedule score search send set simplify sort split structure suggest summarise summarize sync teach test "
+    "track train transform translate triage troubleshoot turn update upgrade upload validate verify view visualize "
+    "write"
 )
-_WHAT = re.compile(rf"(?:This skill |It )?(?:{'|'.join(_VERBS.split())})(?:s|es)?,? ", re.IGNORECASE)
+_OPENS_WITH_A_VERB = re.compile(
+    rf"(?:Use (?:\S+ ){{1,4}}to )?(?:{'|'.join(_VERBS.split())})(?:s|es)?,? (?!is |are )", re.IGNORECASE
+)
+# The verbs left out tell how the skill is built, and not what it does for a user.
+_THE_SKILL_DOES = re.compile(
+    r"(?:This skill|It) (?:also )?(?!(?:is|was|has|does|goes|uses|needs|requires|assumes|expects|follows|ships|belongs"
+    r"|conforms|invokes|calls|bundles|contains|depends|relies|exists|lives|absorbs|owns|focuses|operates)\b)[a-z]+s,? "
+)
 # Orders to the agent, pointers into the body, and what is left of code, paths and templates.
 _DEBRIS = re.compile(
     r"\b(?:you|your|i|we|our|must|always|never|below|above|following|these|those|here|steps?|section|see|make sure"
-    r"|first|no|not|only|they|this (?:file|document|guide|page))\b|[<>{}|*$\\=→]|https?:|\w/\w+/|\.(?:md|py|sh)\b|\.\.\.|---| \w\.$",
+    r"|first|no|not|only|they|this (?:file|document|guide|page))\b"
+    r"|[<>{}|*$\\=→]|https?:|\w/\w+/|\.(?:md|py|sh)\b|\.\.\.|---| \w\.$",
     re.IGNORECASE,
 )
 _LEANS_ON_THE_LAST = re.compile(
@@ -49,7 +62,7 @@ def statements(body: str) -> list[str]:
         and (
             _USE_THIS_SKILL.match(sentence)
             or (on_scope and _USE_IT.match(sentence))
-            or (on_scope and not listed and _says_what(sentence, opens=place == 0))
+            or (on_scope and not listed and _says_what(sentence, paragraph, opens=place == 0))
         )
     ]
     return list(dict.fromkeys(found))
@@ -60,10 +73,12 @@ def leans_on_the_last(sentence: str) -> bool:
     return bool(_LEANS_ON_THE_LAST.match(sentence))
 
 
-def _says_what(sentence: str, *, opens: bool) -> bool:
+def _says_what(sentence: str, paragraph: str, *, opens: bool) -> bool:
     # Past a paragraph's first sentence, a bare verb is an order ("Check the logs") and "Checks the logs" is not.
-    verb = _WHAT.match(sentence)
-    return bool(verb and (opens or verb[0].rstrip(", ").lower() not in _VERBS.split()))
+    verb = _OPENS_WITH_A_VERB.match(sentence)
+    order = verb and not opens and verb[0].rstrip(", ").lower() in _VERBS.split()
+    about_the_skill = "This skill" in paragraph or _OPENS_WITH_A_VERB.match(paragraph)
+    return bool((verb and not order) or (about_the_skill and _THE_SKILL_DOES.match(sentence)))
 
 
 def _is_clean(sentence: str) -> bool:

@@ -1,0 +1,1 @@
+"""The `queries` job, and drafting trigger sets with the writer."""

@@ -1,1 +1,51 @@
-"""Measure when an agent loads a skill, and find a description that loads it at the right times."""
+"""Measure when an agent loads a skill, and find a description that loads it at the right times.
+
+The names in `__all__` are the Python API. The modules under this package are not part of it.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from optimizer.api import apply, evaluate, optimize, plan
+    from optimizer.base.errors import Error, InputError, Interrupted, LimitReached, MeasureError
+    from optimizer.base.monitor import Monitor
+    from optimizer.search.results import OptimizeResult
+    from optimizer.search.settings import OptimizeSettings
+    from optimizer.trials.results import EvalResult
+    from optimizer.trials.settings import EvalSettings
+
+__all__ = [
+    "Error",
+    "EvalResult",
+    "EvalSettings",
+    "InputError",
+    "Interrupted",
+    "LimitReached",
+    "MeasureError",
+    "Monitor",
+    "OptimizeResult",
+    "OptimizeSettings",
+    "apply",
+    "evaluate",
+    "optimize",
+    "plan",
+]
+
+_HOMES = (
+    "base.errors",
+    "base.monitor",
+    "api",
+    "trials.settings",
+    "trials.results",
+    "search.settings",
+    "search.results",
+)
+
+
+def __getattr__(name: str) -> object:
+    """Names are imported on first use, so that the command line starts quickly."""
+    for home in _HOMES if name in __all__ else ():
+        if found := getattr(import_module(f"optimizer.{home}"), name, None):
+            return found
+    raise AttributeError(f"module 'optimizer' has no attribute {name!r}")

@@ -38,7 +38,7 @@ _JOBS = {
     "report": _Job("reports.stored:report", "reports.stored:ReportSettings"),
     "queries": _Job("drafting.job:queries", "drafting.settings:QueriesSettings"),
     "lint": _Job("skills.lint.job:lint", "skills.lint.model:LintSettings"),
-    "inspect": _Job("trials.inspect:inspect", "trials.inspect:InspectSettings"),
+    "inspect": _Job("trials.inspect:inspect", "trials.inspect_models:InspectSettings"),
     "catalog": _Job("catalog.job:catalog", "catalog.settings:CatalogSettings"),
     "quality": _Job("quality.job:quality", "quality.settings:QualitySettings"),
     "check": _Job("regression.check:check", "regression.settings:CheckSettings"),

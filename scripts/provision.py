@@ -17,7 +17,15 @@ CLIENTS = ROOT / ".clients"
 TOOLS = ROOT / ".tools"
 
 # The clients' sandboxes, OpenCode's search, and the browser for the app's tests, each with its Debian package.
-SYSTEM_PROGRAMS = {"bwrap": "bubblewrap", "socat": "socat", "rg": "ripgrep", "git": "git", "chromium": "chromium"}
+SYSTEM_PROGRAMS = {
+    "bwrap": "bubblewrap",
+    "socat": "socat",
+    "rg": "ripgrep",
+    "git": "git",
+    "slirp4netns": "slirp4netns",
+    "iptables": "iptables",
+    "chromium": "chromium",
+}
 
 
 def run(*argv: str | Path, cwd: Path = ROOT) -> None:

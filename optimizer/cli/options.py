@@ -22,7 +22,7 @@ def _switch(panel: str, name: str, text: str) -> Any:
 
 _INPUT, _CLIENT, _METHOD, _LIMITS, _OUTPUT = "Input", "Client", "Method", "Limits", "Output"
 
-_FLAGS = {
+SHARED_FLAGS = {
     "queries": _flag(
         list[Path], _INPUT, "FILE", "A trigger set. Repeatable.", "--queries", "--eval-set", default="found in evals/"
     ),
@@ -76,7 +76,7 @@ def with_flags(*names: str) -> Callable[[Command], Command]:
         own = [each for each in inspect.signature(command).parameters.values() if each.kind != each.VAR_KEYWORD]
         shared = [
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
-            for name, annotation in _FLAGS.items()
+            for name, annotation in SHARED_FLAGS.items()
             if name in (*names, "json")
         ]
         command.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]

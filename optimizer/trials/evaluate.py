@@ -31,7 +31,7 @@ def evaluate(settings: EvalSettings, monitor: Monitor) -> EvalResult:
     workspace = Workspace.beside(skill.folder, settings.workspace)
 
     with Runner("eval", settings, workspace, monitor) as runner:
-        notices += input_notices(skill, queries, runner.clients)
+        notices += [*trigger_set.notices, *input_notices(skill, queries, runner.clients)]
         announce(monitor, trigger_set.sources, notices)
         runner.approve(len(queries) * settings.runs)
         listings = _check_listings(runner, stage, skill, notices)

@@ -1,60 +1,95 @@
-"""Load a skill's trigger set."""
+"""Load a skill's trigger set, or a catalog's routing file."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
+from optimizer.base.documents import Notice
 from optimizer.base.errors import InputError
+from optimizer.queries.discovery import discover, why_empty
 from optimizer.queries.grouping import group_queries
-from optimizer.queries.model import LABEL_NAMES, NO_SKILL, Query, Source, TriggerSet
+from optimizer.queries.merging import merge
+from optimizer.queries.model import EVALS_FOLDER, LABEL_NAMES, NO_SKILL, Query, TriggerSet, notice
+from optimizer.queries.reading import Parsed, Reading, read_queries
+from optimizer.queries.replacement import find_replacement
 from optimizer.skills.model import Skill
+
+_CLEAN_ROW = '{"query": "…", "should_trigger": true}'
 
 
 class NoTriggerSet(InputError):
-    """The skill has no labelled queries."""
+    """Nothing under the skill's `evals/` holds labelled queries."""
 
 
-def load_trigger_set(skill: Skill, files: Sequence[Path] = ()) -> TriggerSet:
-    queries: list[Query] = []
-    sources = []
-    for file in files or sorted((skill.folder / "evals").glob("*.json")):
-        found = _read(file, skill.name)
-        if found:
-            positives = sum(query.should_trigger for query in found)
-            sources.append(Source(path=file, shape="JSON rows", positives=positives, negatives=len(found) - positives))
-            queries += found
-    if not queries:
-        raise NoTriggerSet(f"No trigger set was found for {skill.name}.", "Name one with --queries FILE.")
-    return TriggerSet(queries=group_queries(queries), sources=tuple(sources))
+def load_trigger_set(
+    skill: Skill, files: Sequence[Path] = (), *, exclude: Sequence[Path] = (), keep_conflicts: bool = False
+) -> TriggerSet:
+    """The grouped queries of `files`, or else of the sets under `evals/` other than those in `exclude`.
+
+    A text with both labels raises `InputError`, unless `keep_conflicts` keeps both for an audit.
+    """
+    readings, notices = _named(skill, files) if files else _discovered(skill, exclude)
+    queries, merged = merge(readings, skill.name, keep_conflicts=keep_conflicts)
+    return TriggerSet(
+        queries=group_queries(queries),
+        sources=tuple(reading.source for reading in readings),
+        notices=(*notices, *(found for reading in readings for found in reading.notices), *merged),
+    )
 
 
 def load_routes(file: Path) -> tuple[Query, ...]:
-    return group_queries(_read(file, ""))
+    """The queries that name an expected skill. `should_trigger` is false where that is `NO_SKILL`."""
+    reading = _read(file, None, 'Write rows such as {"query": "…", "expected_skill": "NAME"}, with none for no skill.')
+    return group_queries(merge([reading], "", keep_conflicts=False)[0])
 
 
 def require_both_labels(trigger_set: TriggerSet) -> None:
     for label, name in LABEL_NAMES.items():
-        if not any(query.should_trigger is label for query in trigger_set.queries):
-            raise InputError(f"The trigger set has no {name} query.", "Add some.")
-
-
-def _read(file: Path, name: str) -> list[Query]:
-    try:
-        data = json.loads(file.read_bytes())
-    except ValueError as error:
-        raise InputError(f"{file} is not JSON: {error}.", "Mend it.") from error
-    found = []
-    for row in data.get("queries", []) if isinstance(data, dict) else data:
-        if "query" in row and ("should_trigger" in row or "expected_skill" in row):
-            route = (row["expected_skill"] or NO_SKILL) if "expected_skill" in row else None
-            found.append(
-                Query(
-                    text=row["query"],
-                    should_trigger=row.get("should_trigger", route == name if name else route != NO_SKILL),
-                    group=row.get("group", ""),
-                    side=row.get("split"),
-                    expected_skill=route,
-                    unreviewed=row.get("reviewed") is False,
-                )
+        if any(query.should_trigger is label for query in trigger_set.queries):
+            continue
+        files = ", ".join(source.path.name for source in trigger_set.sources)
+        others = sorted({query.expected_skill or NO_SKILL for query in trigger_set.queries} - {NO_SKILL})
+        if label and others:
+            raise InputError(
+                f"The trigger set ({files}) has no {name} query: it expects only {', '.join(others[:8])}.",
+                "Check that it spells this skill's name as SKILL.md does, or add queries for it.",
             )
-    return found
+        wanted = "requests that the skill is for" if label else "near misses that the skill should leave alone"
+        raise InputError(
+            f"The trigger set ({files}) has no {name} query.", f"Add {wanted}, or draft some with `queries --draft 10`."
+        )
+
+
+def _read(file: Path, skill: Skill | None, next_step: str) -> Reading:
+    if not file.exists():
+        raise InputError(f"{file} does not exist.", "Check the path.")
+    reading = read_queries(Parsed.of(file.absolute()), skill)
+    if not reading.found:
+        raise InputError(f"{file} holds {why_empty(reading)}.", next_step)
+    return reading
+
+
+def _named(skill: Skill, files: Sequence[Path]) -> tuple[list[Reading], list[Notice]]:
+    distinct = list({file.absolute(): file for file in files}.values())
+    readings = [
+        _read(file, skill, f"Write rows such as {_CLEAN_ROW}, or columns with those names.") for file in distinct
+    ]
+    return readings, [
+        notice("edits_elsewhere", f"Edits to {file.name} were saved in {edited.path}.", "Name that file to use them.")
+        for file in distinct
+        if (edited := find_replacement(skill, file))
+    ]
+
+
+def _discovered(skill: Skill, exclude: Sequence[Path]) -> tuple[list[Reading], list[Notice]]:
+    found = discover(skill, exclude)
+    passed = [f"{path.relative_to(skill.folder)}: {why.rstrip('.')}" for path, why in sorted(found.passed_over.items())]
+    if not found.readings:
+        looked = f" Passed over {'; '.join(passed[:8])}." if passed else ""
+        raise NoTriggerSet(
+            f"No trigger set was found in {skill.folder / EVALS_FOLDER}.{looked}",
+            f"Add a JSON list of {_CLEAN_ROW} there, name a file with --queries, or run `queries --draft 20`.",
+        )
+    if passed:
+        message = f"Not everything in {EVALS_FOLDER}/ was read as a trigger set."
+        found.notices.append(notice("passed_over", message, "To read a file anyway, name it with --queries.", passed))
+    return found.readings, found.notices

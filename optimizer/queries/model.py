@@ -1,12 +1,15 @@
 """Queries, and where they were read from."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
 from optimizer.base.digest import digest
-from optimizer.base.documents import Record
+from optimizer.base.documents import Notice, Record
 
 Side = Literal["train", "held_out"]
+
+EVALS_FOLDER = "evals"
 
 LABEL_NAMES = {True: "should-trigger", False: "should-not-trigger"}
 
@@ -35,6 +38,16 @@ class Query(Record):
 NO_SKILL = "none"
 
 
+class EditRow(Record):
+    id: int | None = None
+    """The row's number among the queries of the file as it was read. None for a new row."""
+    text: str
+    should_trigger: bool
+    group: str = ""
+    """The stated group. Empty leaves it to text similarity."""
+    unreviewed: bool = False
+
+
 class SkippedRow(Record):
     row: str
     reason: str
@@ -53,3 +66,17 @@ class Source(Record):
 class TriggerSet(Record):
     queries: tuple[Query, ...]
     sources: tuple[Source, ...]
+    notices: tuple[Notice, ...] = ()
+    """Files that were passed over, duplicates, missing fixtures and the like."""
+
+
+_MAX_EVIDENCE = 20
+_MAX_EVIDENCE_CHARS = 300
+
+
+def notice(code: str, message: str, next_step: str = "", evidence: Sequence[str] = ()) -> Notice:
+    """A notice that stays readable however large the set is."""
+    shown = [text if len(text) <= _MAX_EVIDENCE_CHARS else text[:_MAX_EVIDENCE_CHARS] + "…" for text in evidence]
+    if len(shown) > _MAX_EVIDENCE:
+        shown[_MAX_EVIDENCE:] = [f"and {len(shown) - _MAX_EVIDENCE:,} more"]
+    return Notice(code=code, message=message, next_step=next_step, evidence=tuple(shown))

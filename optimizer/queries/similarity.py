@@ -16,8 +16,8 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
 PARAPHRASE = 0.7
 
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-# Indic vowel signs are not `\w`, and would cut each word into single letters.
-_WORD = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+)")
+# Indic vowel signs are not `\w`, and would cut each word into single letters. A version number is one word.
+_WORD = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff]|(?<=\d)\.(?=\d))+)")
 _ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|es|e|s)$")
 _FILLER = ENGLISH_STOP_WORDS | {"d", "did", "does", "help", "hey", "hi", "just", "ll", "m", "need", "pls", "s", "t"}
 _FILLER |= {"kindly", "like", "thank", "thanks", "ve", "want"}
@@ -33,7 +33,8 @@ Terms = frozenset[str]
 
 def terms(text: str) -> Terms:
     """The stems of a text's content words, and pairs of characters in scripts without spaces."""
-    words, found = set(), set()
+    words: set[str] = set()
+    found: set[str] = set()
     for run, word in _WORD.findall(unicodedata.normalize("NFKC", text).casefold()):
         found.update(run[start : start + 2] for start in range(max(len(run) - 1, bool(run))))
         words.add(word)

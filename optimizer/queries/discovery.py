@@ -1,0 +1,187 @@
+"""Find a skill's trigger sets under its `evals/` folder, by content."""
+
+import os
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from optimizer.base.documents import Notice
+from optimizer.base.errors import InputError, from_os_error
+from optimizer.base.limits import MAX_TREE_FILES, MIB, OverLimit
+from optimizer.base.workspace import WORKSPACE_SUFFIX
+from optimizer.queries import vocabulary as v
+from optimizer.queries.fixtures import find_fixtures
+from optimizer.queries.formats.files import SUFFIXES
+from optimizer.queries.labels import Strength
+from optimizer.queries.model import EVALS_FOLDER
+from optimizer.queries.reading import Parsed, Reading, is_golden_mark, read_queries
+from optimizer.queries.replacement import replaced_file, stale_notice
+from optimizer.skills.model import SKILL_FILE, Skill
+
+_NOT_SETS = v.table("files fixtures fixture inputs assets outputs results runs workspace nodemodules pycache")
+_TRIGGER_NAME = re.compile(
+    r"trigger|quer(y|ies)|activation|routing|^(train|val|validation|positives?|negatives?)\b", re.I
+)
+_TRIGGER_CONTENT = re.compile(
+    rb"(should|no)[ _-]?(not[ _-]?)?(trigger|fire|activate)|expected[ _-]?skill|skill_should_not_match", re.I
+)
+_CONFIRMATION = re.compile(r"confirm(ation)?(?![a-z])", re.I)
+_OWN_DOCUMENT = re.compile(rb'\A\s*\{\s*"format_version"\s*:\s*\d+\s*,\s*"kind"')
+
+
+@dataclass
+class Discovered:
+    readings: list[Reading] = field(default_factory=list)
+    passed_over: dict[Path, str] = field(default_factory=dict)
+    notices: list[Notice] = field(default_factory=list)
+
+
+def discover(skill: Skill, exclude: Collection[Path] = ()) -> Discovered:
+    """Raises `InputError` for a broken file that looks like a trigger set. Any other is passed over, with a reason."""
+    found = Discovered()
+    excluded = {os.path.realpath(path) for path in exclude}
+    readings: dict[Path, Reading] = {}
+    broken: dict[Path, InputError] = {}
+    for path in _candidates(skill.folder / EVALS_FOLDER, found.passed_over):
+        if os.path.realpath(path) in excluded:
+            continue
+        result = _read(path, skill)
+        if isinstance(result, str):
+            found.passed_over[path] = result
+        elif isinstance(result, InputError):
+            broken[path] = result
+        else:
+            readings[path] = result
+    for path, reason in _not_sets(readings, [*readings, *broken], skill, found.notices).items():
+        readings.pop(path, None)
+        broken.pop(path, None)
+        found.passed_over[path] = reason
+    if broken:
+        raise next(iter(broken.values()))
+    _choose(_with_golden_examples(list(readings.values()), skill), found)
+    return found
+
+
+def _candidates(evals: Path, passed_over: dict[Path, str]) -> Iterator[Path]:
+    def refuse(error: OSError) -> None:
+        raise error
+
+    seen = 0
+    for folder, folders, files in os.walk(evals, onerror=refuse) if evals.is_dir() else ():
+        seen += len(folders) + len(files)
+        if seen > MAX_TREE_FILES:
+            raise OverLimit(f"{evals} holds over {MAX_TREE_FILES:,} files.", "Name the trigger set with --queries.")
+        reasons = {name: _closed(Path(folder, name)) for name in sorted(folders) if not name.startswith(".")}
+        passed_over.update({Path(folder, name): reason for name, reason in reasons.items() if reason})
+        folders[:] = [name for name, reason in reasons.items() if not reason]
+        # Editors and Excel keep lock and backup files under these prefixes.
+        paths = (Path(folder, name) for name in sorted(files) if not name.startswith((".", "~$")))
+        yield from (path for path in paths if path.suffix.lower() in SUFFIXES)
+
+
+def _closed(folder: Path) -> str:
+    if folder.is_symlink():
+        return "a link to a folder"
+    is_run = folder.name.endswith(WORKSPACE_SUFFIX) or folder.name.startswith("iteration-")
+    if v.key(folder.name) in _NOT_SETS or is_run or os.path.lexists(folder / SKILL_FILE):
+        return "a folder of fixtures or results"
+    return ""
+
+
+def _read(path: Path, skill: Skill) -> Reading | InputError | str:
+    if _CONFIRMATION.match(path.name):
+        return "kept for --confirm"
+    try:
+        parsed = Parsed.of(path)
+    except (InputError, OSError) as cause:
+        error = cause if isinstance(cause, InputError) else from_os_error(cause)
+        return error if _looks_like_set(path) else f"unreadable: {error.message.removeprefix(str(path)).strip(', ')}"
+    document = parsed.document
+    is_stored = isinstance(document, dict) and {"format_version", "kind"} <= document.keys()
+    if is_stored and "trigger" not in str(document["kind"]):
+        return "a stored result"
+    try:
+        return read_queries(parsed, skill)
+    except InputError as error:
+        is_data = _is_readme(path) or (isinstance(error, OverLimit) and not _looks_like_set(path))
+        return f"unreadable: {error.message.removeprefix(str(path)).strip(', ')}" if is_data else error
+
+
+def _is_readme(path: Path) -> bool:
+    return path.stem.lower() in ("readme", "changelog", "results", "report")
+
+
+def _looks_like_set(path: Path) -> bool:
+    head = b""
+    if path.is_file() and os.access(path, os.R_OK):
+        with path.open("rb") as stream:
+            head = stream.read(MIB).replace(b"\0", b"")
+    if _is_readme(path) or _OWN_DOCUMENT.match(head):
+        return False
+    return bool(_TRIGGER_NAME.search(path.name) or _TRIGGER_CONTENT.search(head))
+
+
+def _not_sets(readings: dict[Path, Reading], paths: list[Path], skill: Skill, notices: list[Notice]) -> dict[Path, str]:
+    """The files that another file names as its fixtures, or replaces."""
+    reasons = {}
+    real = {path: Path(os.path.realpath(path)) for path in paths}
+    for source, reading in readings.items():
+        cited = {file for entry in reading.entries for file in find_fixtures(entry.files, source, skill.folder).files}
+        if cited:
+            fixtures = [path for path in paths if not cited.isdisjoint((real[path], *real[path].parents))]
+            reasons.update(dict.fromkeys(fixtures, f"a fixture of {source.name}"))
+        if (original := replaced_file(reading.parsed)) in paths and original not in (None, source):
+            reasons[original] = f"replaced by {source.name}"
+            notices += stale_notice(reading.parsed)
+    return reasons
+
+
+def _with_golden_examples(readings: list[Reading], skill: Skill) -> list[Reading]:
+    """Golden examples may be one to a file, so a marked negative makes the unmarked ones beside it positives."""
+    folders = {reading.parsed.path.parent for reading in readings if any(map(is_golden_mark, reading.entries))}
+    return [
+        read_queries(reading.parsed, skill, golden=True) if reading.parsed.path.parent in folders else reading
+        for reading in readings
+    ]
+
+
+def _choose(readings: list[Reading], found: Discovered) -> None:
+    """A doubtful file is read only where the author has no other. A model's drafts do not displace it."""
+    doubts = [_doubt(reading) for reading in readings]
+    has_sure = any(
+        not doubt and any(entry.keys.isdisjoint({"labelledby"}) for entry, _ in reading.found)
+        for reading, doubt in zip(readings, doubts, strict=True)
+    )
+    for reading, doubt in zip(readings, doubts, strict=True):
+        if not reading.found:
+            found.passed_over[reading.parsed.path] = why_empty(reading)
+        elif doubt and has_sure:
+            found.passed_over[reading.parsed.path] = doubt
+        else:
+            found.readings.append(reading)
+
+
+def _doubt(reading: Reading) -> str:
+    entries = [entry for entry, _ in reading.found]
+    if _is_readme(reading.parsed.path):
+        return "notes, not a trigger set"
+    if reading.stands_for:
+        return f"for the skill {reading.stands_for}"
+    if all(entry.keys & v.RESULT_KEYS for entry in entries):
+        return "the results of a run"
+    is_sure = _TRIGGER_NAME.search(reading.parsed.path.name) or any(
+        entry.verdict.routes
+        or entry.keys & v.PLAIN_TEXT_KEYS
+        or (entry.verdict.label and entry.verdict.label.strength == Strength.EXPLICIT)
+        for entry in entries
+    )
+    return "" if is_sure else "its labels may not be about triggering"
+
+
+def why_empty(reading: Reading) -> str:
+    if any(entry.keys & v.OUTPUT_KEYS and not entry.verdict.says_anything for entry in reading.entries):
+        return "output-eval cases with no trigger labels"
+    if reading.skipped:
+        return f"no labelled query ({reading.skipped[0].row}: {reading.skipped[0].reason})"
+    return "no queries"

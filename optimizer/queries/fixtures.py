@@ -1,0 +1,58 @@
+"""Find the files that a query needs in its trial folder."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from optimizer.queries.model import EVALS_FOLDER
+
+
+@dataclass(frozen=True)
+class Fixtures:
+    files: tuple[Path, ...] = ()
+    root: Path | None = None
+    left_out: tuple[str, ...] = ()
+    """Each one that will not be staged, with the reason."""
+
+
+def find_fixtures(stated: Sequence[Any], source: Path, skill_folder: Path | None) -> Fixtures:
+    """Look beside the trigger file, then in the skill's folder and its `evals/`. No path or link may lead out."""
+    if not stated:
+        return Fixtures()
+    folders = [source.parent, *([skill_folder, skill_folder / EVALS_FOLDER] if skill_folder else [])]
+    roots = [Path(os.path.realpath(folder)) for folder in folders]
+    names = [name for value in stated for name in _names(value, roots)]
+    tried = [{name: _locate(name, root, roots, source) for name in names} for root in roots]
+    root, best = max(
+        zip(roots, tried, strict=True), key=lambda pair: sum(isinstance(x, Path) for x in pair[1].values())
+    )
+    files = tuple(file for file in best.values() if isinstance(file, Path))
+    if not all(file.is_relative_to(root) for file in files):
+        root = Path(os.path.commonpath([root, *files]))
+    left_out = [f"{name[:200]!r} {reason}" for name, reason in best.items() if isinstance(reason, str)]
+    left_out += ["a file given by its content, not its path" for value in stated if not _names(value, roots)]
+    return Fixtures(files, root if files else None, tuple(left_out))
+
+
+def _names(value: Any, roots: Sequence[Path]) -> list[str]:
+    if isinstance(value, dict) and "content" not in value:
+        value = value.get("path")
+    if not isinstance(value, str):
+        return []
+    value = value.replace("\\", "/").replace("\0", "").encode(errors="replace").decode()
+    if any(os.path.lexists(root / value) for root in roots):
+        return [value]
+    return [name for part in re.split(r"[,;|\n]", value) if (name := part.strip(" '\"[]"))] or [value]
+
+
+def _locate(name: str, root: Path, roots: Sequence[Path], source: Path) -> Path | str:
+    file = Path(os.path.normpath(root / name))
+    real = Path(os.path.realpath(file))
+    if not all(any(path.is_relative_to(folder) for folder in roots) for path in (file, real)):
+        return "leads out of the folder"
+    if Path(os.path.realpath(source)).is_relative_to(real):
+        return "would show the labels to the agent"
+    return file if os.path.exists(real) else "is missing"  # noqa: PTH110 (Path.exists raises on a long name)

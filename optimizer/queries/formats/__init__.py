@@ -1,0 +1,1 @@
+"""Turn the bytes of a file into plain values, one module a family of formats."""

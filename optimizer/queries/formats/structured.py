@@ -1,0 +1,165 @@
+"""Read JSON, JSON Lines, YAML and TOML as people write them."""
+
+import json
+import re
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from optimizer.base.errors import InputError
+from optimizer.base.limits import MAX_NESTING, MAX_TRIGGER_FILE_BYTES, MAX_YAML_VALUES, OverLimit, read_limited
+from optimizer.base.safe_yaml import load_yaml
+from optimizer.queries.formats.text import decode
+
+# An unclosed string or comment runs to the end, or the search would start again at each later quote.
+_STRING = r'"(?:[^"\\]++|\\.?)*+"?'
+_NOT_JSON = re.compile(rf"{_STRING}|(//[^\n]*|#[^\n]*|/\*.*?(?:\*/|\Z))|\b(True|False|None|TRUE|FALSE)\b", re.S)
+_TRAILING_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*+[\]}}])", re.S)
+_BETWEEN_VALUES = re.compile(r"[\s,;]*")
+_YAML_DOCUMENT = re.compile(r"^(?=---(?:[ \t]+#.*|[ \t]*)$)", re.M)
+_MAX_YAML_DOCUMENTS = 2_000
+# The json5 package reads only some tens of kilobytes a second.
+_MAX_JSON5_CHARS = 100_000
+
+
+class _RepeatedKey(Exception):
+    pass
+
+
+def read_structured(path: Path) -> Any:
+    """A file's plain values, by its suffix. Several JSON values or YAML documents in one file make a list."""
+    text, _ = decode(read_limited(path, MAX_TRIGGER_FILE_BYTES), path)
+    return PARSERS.get(path.suffix.lower(), ("JSON", parse_json))[1](text, path)
+
+
+def parse_json(text: str, path: Path) -> Any:
+    """Accepts comments, trailing commas, Python's constants and JSON5, and refuses a repeated key."""
+    _check_size(text, path)
+    try:
+        values = _lenient_json(text)
+    except _RepeatedKey as error:
+        raise InputError(f"{path} has the key {error} twice in one object.", "Keep one, or merge them.") from error
+    except RecursionError as error:
+        raise _too_deep(path) from error
+    except ValueError as error:
+        where = f", line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
+        cause = getattr(error, "msg", str(error)).removesuffix(" at").removesuffix(" starting")
+        raise InputError(f"{path}{where}: this is not valid JSON ({cause}).", "Mend the file there.") from error
+    return _checked(values[0] if len(values) == 1 else values, path)
+
+
+def parse_yaml(text: str, path: Path) -> Any:
+    parts = [text] if text.startswith("%") else _YAML_DOCUMENT.split(text)
+    if len(parts) > _MAX_YAML_DOCUMENTS:
+        raise OverLimit(f"{path} has over {_MAX_YAML_DOCUMENTS:,} YAML documents.", "Make them one list.")
+    documents, lines = [], 0
+    for part in parts:
+        try:
+            documents.append(load_yaml(part, path))
+        except InputError:
+            load_yaml("\n" * lines + part, path)  # Raises again, with the line's number in the whole file.
+            raise
+        lines += part.count("\n")
+    documents = [document for document in documents if document is not None]
+    return _checked(documents[0] if len(documents) == 1 else documents, path)
+
+
+def parse_toml(text: str, path: Path) -> Any:
+    _check_size(text, path)
+    # tomllib's time and memory grow with the square of a dotted key's length.
+    if re.search(rf"""(?m)^[ \t\[]*+(?:(?:[\w \t-]|"[^"\n]*+"|'[^'\n]*+')++\.){{{MAX_NESTING}}}""", text):
+        raise _too_deep(path)
+    try:
+        return _checked(tomllib.loads(text), path)
+    except RecursionError as error:
+        raise _too_deep(path) from error
+    except ValueError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.", "Mend the file there.") from error
+
+
+PARSERS = {
+    **dict.fromkeys((".json", ".jsonc", ".json5"), ("JSON", parse_json)),
+    **dict.fromkeys((".jsonl", ".ndjson"), ("JSON Lines", parse_json)),
+    **dict.fromkeys((".yaml", ".yml"), ("YAML", parse_yaml)),
+    ".toml": ("TOML", parse_toml),
+}
+"""The name and the parser of each suffix's format."""
+
+
+def _lenient_json(text: str) -> list[Any]:
+    try:
+        return _json_values(text)
+    except json.JSONDecodeError:
+        pass
+    try:
+        return _json_values(_TRAILING_COMMA.sub(_blanked, _NOT_JSON.sub(_blanked, text)))
+    except json.JSONDecodeError as error:
+        if len(text) > _MAX_JSON5_CHARS:
+            raise
+        import json5
+
+        try:
+            return [json5.loads(text, object_pairs_hook=_object)]
+        except ValueError:
+            raise error from None
+
+
+def _blanked(match: re.Match[str]) -> str:
+    """JSON of the same length, so that an error's line is still right."""
+    if match.lastindex == 2:
+        return match[0].lower().replace("none", "null")
+    return re.sub(r"[^\n]", " ", match[0]) if match.lastindex else match[0]
+
+
+def _json_values(text: str) -> list[Any]:
+    decoder = json.JSONDecoder(object_pairs_hook=_object, strict=False)
+    values, position = [], 0
+    while (gap := _BETWEEN_VALUES.match(text, position)) and gap.end() < len(text):
+        value, position = decoder.raw_decode(text, gap.end())
+        values.append(value)
+        if len(values) > MAX_YAML_VALUES:
+            raise ValueError(f"over {MAX_YAML_VALUES:,} values")
+    return values
+
+
+def _object(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name, value in pairs:
+        is_comment = name.lstrip("_$/#").lower() in ("", "comment")
+        if found.setdefault(name, value) is not value and found[name] != value and not is_comment:
+            raise _RepeatedKey(repr(name))
+    return found
+
+
+def _check_size(text: str, path: Path) -> None:
+    """Count the values before they are built, as each takes some thirty times its bytes in memory."""
+    if sum(map(text.count, ",[{")) > MAX_YAML_VALUES:
+        outside_strings = re.sub(_STRING, "", text, count=2 * MAX_YAML_VALUES, flags=re.S)
+        if sum(map(outside_strings.count, ",[{")) > MAX_YAML_VALUES:
+            raise _too_many(path)
+
+
+def _checked(document: Any, path: Path) -> Any:
+    level, count = [document], 0
+    for _ in range(MAX_NESTING + 1):
+        containers = [value.values() if isinstance(value, dict) else value for value in level if _nests(value)]
+        if not containers:
+            return document
+        count += sum(map(len, containers))
+        if count > MAX_YAML_VALUES:
+            raise _too_many(path)
+        level = [value for container in containers for value in container]
+    raise _too_deep(path)
+
+
+def _nests(value: Any) -> bool:
+    return isinstance(value, dict | list)
+
+
+def _too_many(path: Path) -> OverLimit:
+    return OverLimit(f"{path} holds over {MAX_YAML_VALUES:,} values.", "Check that it is the right file, or divide it.")
+
+
+def _too_deep(path: Path) -> OverLimit:
+    return OverLimit(f"{path} is nested over {MAX_NESTING} levels deep.", "Check that it is the right file.")

@@ -1,0 +1,193 @@
+"""Read tables: delimited text, workbooks, and the grids that other formats hold."""
+
+import csv
+import io
+import re
+import warnings
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice, zip_longest
+from pathlib import Path
+from typing import Any
+
+from optimizer.base.errors import InputError
+from optimizer.base.limits import (
+    MAX_QUERIES,
+    MAX_TRIGGER_FILE_BYTES,
+    MAX_UNPACKED_BYTES,
+    MAX_YAML_VALUES,
+    MIB,
+    OverLimit,
+)
+from optimizer.queries.formats.tree import Located, Outline
+from optimizer.queries.labels import Strength, key_label, title_label, value_label
+from optimizer.queries.vocabulary import CATEGORY_KEYS, LABEL_KEYS, ROUTE_KEYS, TEXT_KEYS, key
+
+Line = tuple[str, Sequence[Any]]
+"""A row's place in its file, and its cells."""
+
+_DELIMITERS = ",;\t|"
+_HEADER_WITHIN = 30
+_MAX_COLUMNS = 256
+_SHEET_ROWS = 1_048_576
+
+
+def parse_delimited(text: str, path: Path) -> Any:
+    """The delimiter is the one that gives a header, as a sniffer is misled by the commas in queries."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_TRIGGER_FILE_BYTES))
+    if re.search(rf"(?m)^(?:[^,;\t|\n\"]*+[,;\t|]){{{100 * _MAX_COLUMNS}}}", text):
+        raise OverLimit(f"{path} has over {100 * _MAX_COLUMNS:,} columns.", "Check that it is the right file.")
+    delimiter = max(_DELIMITERS, key=lambda delimiter: _fit(text, delimiter))
+    try:
+        return read_grid(_lines(text, delimiter, strict=True), path)
+    except csv.Error as error:
+        if delimiter == "\t":  # Most writers of TSV quote nothing, so a query may start with a quotation mark.
+            return read_grid(_lines(text, delimiter, quoting=csv.QUOTE_NONE), path)
+        raise InputError(
+            f"{path}, {error}: a quotation mark is unclosed or out of place.",
+            'Put the whole cell in quotation marks, and write each one inside it as "".',
+        ) from error
+
+
+def is_delimited(text: str) -> bool:
+    return any(_fit(text, delimiter)[0] >= 2 for delimiter in _DELIMITERS)
+
+
+def parse_workbook(data: bytes, path: Path) -> Outline:
+    """Each visible sheet, under its name. A formula gives the value that was saved with it."""
+    import openpyxl
+
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive, warnings.catch_warnings():
+            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+                raise OverLimit(f"{path} unpacks to over {MAX_UNPACKED_BYTES // MIB} MiB.", "Save the sheet as CSV.")
+            warnings.simplefilter("ignore")
+            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+            sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+            return Outline([(sheet.title, read_grid(_sheet_lines(sheet), path)) for sheet in sheets])
+    except InputError:
+        raise
+    except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise.
+        raise InputError(f"{path} is not a readable workbook ({error}).", "Save it again as xlsx or CSV.") from error
+
+
+def read_grid(lines: Iterable[Line], path: Path) -> Any:
+    """Rows as mappings, or one list a label where the columns are named for labels."""
+    rows = _filled(lines, path)
+    top = list(islice(rows, _HEADER_WITHIN))
+    start = max(range(len(top)), key=lambda index: _header_score(top[index][1]), default=0)
+    if not top or not _header_score(top[start][1]):
+        return _without_header(top + list(rows))
+    header = [str(cell).strip() for cell in top[start][1]]
+    body = (line for line in chain(top[start + 1 :], rows) if list(line[1]) != list(top[start][1]))
+    if not _is_two_lists(header):
+        # A title such as "Should trigger" labels the table under it.
+        title = next((cells[0] for _, cells in top[:start] if len(cells) == 1 and title_label(str(cells[0]))), "")
+        return _in_sections(str(title), body, header, path)
+    table = [(place, _fitted(place, cells, header, path)) for place, cells in body]
+    columns = [(name, [Located(place, cells[i]) for place, cells in table]) for i, name in enumerate(header)]
+    return Outline([(name, cells) for name, cells in columns if title_label(name)])
+
+
+def _in_sections(title: str, body: Iterable[Line], header: list[str], path: Path) -> Outline:
+    outline = Outline([(title, [])])
+    for place, cells in body:
+        label = title_label(cells[0]) if len(cells) == 1 and isinstance(cells[0], str) else None
+        if label and label.strength > Strength.HINT and (title or len(header) == 1):
+            outline.sections.append((cells[0], []))
+        elif not (str(cells[0]).startswith("#") and not any(map(value_label, cells))) or _is_data(cells, header):
+            outline.sections[-1][1].append(Located(place, _row(place, cells, header, path)))
+    return outline
+
+
+def _is_data(cells: Sequence[Any], header: Sequence[str]) -> bool:
+    """Tells `#12 is failing` from a comment."""
+    return not re.match(r"#+(\s|$)", str(cells[0])) and len(cells) <= len(header)
+
+
+def _row(place: str, cells: Sequence[Any], header: Sequence[str], path: Path) -> dict[str, Any]:
+    row: dict[str, Any] = {}
+    for name, cell in zip(header, _fitted(place, cells, header, path), strict=True):
+        if name and row.setdefault(name, cell) != cell and _header_score([name, "query"]) + _is_text(name) > 1:
+            raise InputError(f"{path}, {place}: two columns named {name!r} disagree.", "Remove or rename one.")
+    return row
+
+
+def _fitted(place: str, cells: Sequence[Any], header: Sequence[str], path: Path) -> list[Any]:
+    if len(cells) > len(header):
+        raise InputError(
+            f"{path}, {place}: the row has {len(cells)} cells, and the header has {len(header)}.",
+            "Put quotation marks round a query that holds the separator, or give the column a name.",
+        )
+    return [cell for cell, _ in zip_longest(cells, header, fillvalue="")]
+
+
+def _without_header(rows: list[Line]) -> list[Located]:
+    """Single cells are queries, and pairs are a query and a label. Otherwise the first row names the columns."""
+    if all(len(cells) == 1 for _, cells in rows):
+        return [Located(place, cells[0]) for place, cells in rows]
+    for side in (1, 0):
+        if len(rows[0][1]) == 2 and value_label(rows[0][1][side]) and all(len(cells) <= 2 for _, cells in rows):
+            names = ("query", "label") if side else ("label", "query")
+            return [Located(place, dict(zip(names, cells, strict=False))) for place, cells in rows]
+    return [Located(place, dict(zip(map(str, rows[0][1]), cells, strict=False))) for place, cells in rows[1:]]
+
+
+def _is_text(name: str) -> bool:
+    return any(key(name) in tier for tier in TEXT_KEYS)
+
+
+def _is_two_lists(names: Sequence[str]) -> bool:
+    labels = {label.value for name in names if (label := title_label(name))}
+    return len(labels) == 2 and not any(map(_is_text, names))
+
+
+def _header_score(cells: Sequence[Any]) -> int:
+    """2 where the cells name both queries and labels, 1 where they name either, else 0."""
+    names = [cell for cell in cells if isinstance(cell, str) and not cell.startswith("# ")]
+    if _is_two_lists(names):
+        return 2
+    named = any(key(name) in LABEL_KEYS | ROUTE_KEYS | CATEGORY_KEYS for name in names)
+    if any(map(_is_text, names)):
+        return 1 + (named or any(map(key_label, names)))
+    return int(len(cells) > 1 and any(key(name) in LABEL_KEYS | ROUTE_KEYS for name in names))
+
+
+def _fit(text: str, delimiter: str) -> tuple[int, int]:
+    top = [cells for _, cells in islice(_lines(text[:200_000], delimiter), 10 * _HEADER_WITHIN) if any(cells)]
+    labelled = sum(len(cells) > 1 and any(map(value_label, cells[:_MAX_COLUMNS])) for cells in top)
+    return max(map(_header_score, top[:_HEADER_WITHIN]), default=0), labelled
+
+
+def _lines(text: str, delimiter: str, **dialect: Any) -> Iterator[Line]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, **dialect)
+    line = 1
+    try:
+        for cells in reader:
+            yield f"line {line}", cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise csv.Error(f"line {line}") from error
+
+
+def _sheet_lines(sheet: Any) -> Iterator[Line]:
+    sheet.reset_dimensions()  # Some programs state the wrong size.
+    for number, cells in enumerate(islice(sheet.iter_rows(values_only=True), _SHEET_ROWS), 1):
+        yield f"sheet {sheet.title!r}, row {number}", cells[:_MAX_COLUMNS]
+
+
+def _filled(lines: Iterable[Line], path: Path) -> Iterator[Line]:
+    """The rows that are not blank, without their empty last cells."""
+    rows = values = 0
+    for place, raw in lines:
+        cells = ["" if cell is None else cell.strip() if isinstance(cell, str) else cell for cell in raw]
+        while cells and cells[-1] == "":
+            cells.pop()
+        if not cells:
+            continue
+        rows, values = rows + 1, max(values, len(cells))
+        if rows > MAX_QUERIES + _HEADER_WITHIN or rows * values > MAX_YAML_VALUES:
+            raise OverLimit(
+                f"{path} has over {MAX_QUERIES:,} rows or {MAX_YAML_VALUES:,} cells.", "Use a sample of them."
+            )
+        yield place, cells

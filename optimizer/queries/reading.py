@@ -1,0 +1,196 @@
+"""Read one file's queries."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from optimizer.base.documents import Notice
+from optimizer.base.errors import InputError
+from optimizer.base.limits import MAX_QUERIES, MAX_TRIGGER_FILE_BYTES, OverLimit, read_limited
+from optimizer.queries.fixtures import find_fixtures
+from optimizer.queries.formats.files import parse_file
+from optimizer.queries.formats.text import decode
+from optimizer.queries.labels import Label, Strength, key_label, title_label
+from optimizer.queries.model import Query, SkippedRow, Source, notice
+from optimizer.queries.routing import Router
+from optimizer.queries.rows import Entry, read_rows, with_label
+from optimizer.queries.sides import side_of
+from optimizer.queries.vocabulary import OUTPUT_KEYS, key
+from optimizer.queries.walking import Context, Row, Walker
+from optimizer.skills.model import Skill
+
+_MAX_ROWS = 4 * MAX_QUERIES
+# In YAML, ` #` starts a comment even where the author meant an issue or a channel.
+_CUT_BY_COMMENT = re.compile(r"(?m)^ *+(?:- ++)?(?:\w++: ++)?([^\s\"'#][^#\n]*) #\w")
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """A file, before anything in it is taken for a query."""
+
+    path: Path
+    data: bytes
+    document: Any
+    format: str
+
+    @classmethod
+    def of(cls, path: Path) -> "Parsed":
+        data = read_limited(path, MAX_TRIGGER_FILE_BYTES)
+        return cls(path, data, *parse_file(data, path))
+
+
+@dataclass
+class Reading:
+    parsed: Parsed
+    entries: list[Entry]
+    """Every row with a query, labelled or not."""
+    skipped: list[SkippedRow]
+    stands_for: str
+    found: list[tuple[Entry, Query]] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
+
+    @property
+    def source(self) -> Source:
+        positives = sum(query.should_trigger for _, query in self.found)
+        shapes = dict.fromkeys(_shape(entry) for entry, _ in self.found)
+        return Source(
+            path=self.parsed.path,
+            shape=f"{self.parsed.format}, {' and '.join(shapes)}",
+            positives=positives,
+            negatives=len(self.found) - positives,
+            skipped=tuple(self.skipped),
+        )
+
+
+def content_hash(data: bytes) -> str:
+    """The same for a file that git has checked out with other line ends."""
+    return hashlib.sha256(data.replace(b"\r\n", b"\n")).hexdigest()[:32]
+
+
+def read_queries(parsed: Parsed, skill: Skill | None, *, golden: bool = False) -> Reading:
+    """A file's queries for one skill, or with no skill, its routes. `golden`: its folder has golden examples."""
+    names = (skill.name, skill.folder.name) if skill else ()
+    results = list(_results(parsed, names))
+    entries = [result for result in results if isinstance(result, Entry)]
+    if golden or any(map(is_golden_mark, entries)):
+        entries = [_as_golden(entry, parsed.path) for entry in entries]
+    labelled = [entry for entry in entries if entry.verdict.says_anything]
+    if len(labelled) > MAX_QUERIES:
+        raise too_many(str(parsed.path))
+    router = Router(labelled, parsed.path, names)
+    reading = Reading(parsed, entries, [row for row in results if isinstance(row, SkippedRow)], router.stands_for)
+    _report_unlabelled(reading, {entry.row.collection for entry in labelled})
+    sides = {entry.side for entry in labelled}
+    left_out: list[str] = []
+    for entry in labelled:
+        said = router.for_skill(entry) if skill else router.for_catalog(entry)
+        if isinstance(said, str):
+            reading.skipped.append(SkippedRow(row=entry.row.place, reason=said))
+            continue
+        fixtures = find_fixtures(entry.files, parsed.path, skill.folder if skill else None)
+        left_out += [f"{entry.row.place}: {reason}" for reason in fixtures.left_out]
+        query = Query(
+            text=entry.text,
+            should_trigger=said[0],
+            group=entry.group,
+            side=side_of(entry.side, sides),
+            expected_skill=said[1],
+            files=fixtures.files,
+            files_root=fixtures.root,
+            unreviewed=entry.unreviewed,
+        )
+        reading.found.append((entry, query))
+    reading.notices += _notices(reading, left_out)
+    return reading
+
+
+def _report_unlabelled(reading: Reading, labelled_lists: set[int]) -> None:
+    """A row among labelled ones is skipped. A whole list without labels is most likely something else."""
+    other_lists: dict[int, list[str]] = {}
+    for entry in reading.entries:
+        if entry.verdict.says_anything:
+            continue
+        if entry.row.collection in labelled_lists or not labelled_lists:
+            reading.skipped.append(SkippedRow(row=entry.row.place, reason=entry.verdict.doubt or "it has no label"))
+        elif not entry.keys & OUTPUT_KEYS and (" " in entry.text or not entry.text.isascii()):
+            other_lists.setdefault(entry.row.collection, []).append(entry.row.place)
+    if other_lists:
+        message = f"{reading.parsed.path.name} also has lists with no labels, which were not read."
+        evidence = [f"{places[0]} on ({len(places)} in all)" for places in other_lists.values()]
+        reading.notices.append(notice("unlabelled_list", message, "If they are queries, label them.", evidence))
+
+
+def is_golden_mark(entry: Entry) -> bool:
+    """Golden examples mark their negatives, with `expect.skill_should_not_match`, and leave the rest unmarked."""
+    return "skillshouldnotmatch" in entry.keys or any(
+        key_label(name) == Label(False, Strength.EXPLICIT) and isinstance(value, bool)
+        for name, value in _expectations(entry).items()
+    )
+
+
+def too_many(subject: str) -> OverLimit:
+    return OverLimit(f"{subject} has more than the limit of {MAX_QUERIES:,} queries.", "Use a sample of them.")
+
+
+def _results(parsed: Parsed, names: Sequence[str]) -> Iterator[Entry | SkippedRow]:
+    titles = (parsed.path.name.partition(".")[0], parsed.path.absolute().parent.name)
+    labels = [label for title in titles if (label := title_label(title, names[0] if names else ""))]
+    # The name of a file or its folder labels only the rows that do not say otherwise.
+    label = next((Label(x.value, Strength.HINT) for x in labels if x != Label(True, Strength.HINT)), None)
+    rows = list(islice(Walker(parsed.path, names).rows(parsed.document, Context(label=label)), _MAX_ROWS + 1))
+    if len(rows) > _MAX_ROWS:
+        raise too_many(str(parsed.path))
+    collections: dict[int, list[Row]] = {}
+    for row in rows:
+        collections.setdefault(row.collection, []).append(row)
+    for collection in collections.values():
+        yield from read_rows(collection, parsed.path, names)
+
+
+def _expectations(entry: Entry) -> dict[str, Any]:
+    fields = entry.row.value.items() if isinstance(entry.row.value, dict) else ()
+    return next((x for name, x in fields if key(name) in ("expect", "expected") and isinstance(x, dict)), {})
+
+
+def _as_golden(entry: Entry, path: Path) -> Entry:
+    if entry.verdict.says_anything or not entry.text.strip() or not _expectations(entry):
+        return entry
+    return with_label(entry, Label(True, Strength.EXPLICIT), path)
+
+
+def _shape(entry: Entry) -> str:
+    if entry.verdict.label is None:
+        return "rows with an expected skill"
+    return "lists by label" if entry.row.context.label else "labelled rows"
+
+
+def _notices(reading: Reading, left_out: Sequence[str]) -> Iterator[Notice]:
+    path = reading.parsed.path
+    if reading.stands_for:
+        message = f"{path.name} names the skill {reading.stands_for}. Its labels were read as this skill's."
+        yield notice("other_skill_named", message, "If the skill was renamed, change the name in the file.")
+    if left_out:
+        message = f"{path.name} names files that trials will not have."
+        yield notice("fixture_left_out", message, "Put them beside it, and give their paths from there.", left_out)
+    labels: dict[str, set[bool]] = {}
+    for entry, query in reading.found:
+        if entry.row.context.section and entry.verdict.label and not entry.row.context.owner:
+            labels.setdefault(entry.row.context.section, set()).add(query.should_trigger)
+    sections = [section for section, found in labels.items() if len(found) == 2]
+    if len(sections) > 1 and all(re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)+", section) for section in sections):
+        raise InputError(
+            f"{path} has parts named {', '.join(sections[:8])}, which may be other skills. None is named for this one.",
+            "Name this skill's part after it, or put the parts in one list if all are its own.",
+        )
+    if len(sections) > 1:
+        message = f"The parts of {path.name} were all read as this skill's queries."
+        yield notice("parts_merged", message, "If they are for several skills, name each after its skill.", sections)
+    if reading.parsed.format.startswith("YAML"):
+        cut = {text.strip() for text in _CUT_BY_COMMENT.findall(decode(reading.parsed.data, path)[0])}
+        if texts := [query.text for _, query in reading.found if query.text in cut]:
+            message = f"In {path.name}, YAML takes what follows ` #` for a comment, so these queries end there."
+            yield notice("cut_at_comment", message, "Put quotation marks round the whole query.", texts)

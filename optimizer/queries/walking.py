@@ -1,0 +1,233 @@
+"""Find the rows of a document, wherever they are nested, with what the keys and headings above them say."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from optimizer.queries import vocabulary as v
+from optimizer.queries.formats.tables import read_grid
+from optimizer.queries.formats.tree import Located, Outline
+from optimizer.queries.labels import Label, Strength, answer, key_label, title_label, value_label
+from optimizer.queries.sides import side_words
+from optimizer.queries.vocabulary import key, skill_key, words
+
+_NAME = re.compile(r"[a-z0-9]+(?:[-:][a-z0-9]+)*")
+_HEADINGS = v.LIST_WORDS | v.table("path trigger triggers activation routing skills golden")
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    label: Label | None = None
+    side: str = ""
+    owner: str = ""
+    """The skill that the labels are about."""
+    section: str = ""
+    """The name of a part that may be a topic or may be a skill."""
+    inherited: dict[str, Any] = field(default_factory=dict)
+    """Fields that a mapping states once for the rows under it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    place: str
+    collection: int
+    """Rows of one list or table share it."""
+    value: Any
+    """A mapping or a bare query, as it is in the document."""
+    context: Context
+
+
+def fields_of(row: dict[str, Any]) -> list[tuple[str, Any]]:
+    """A row's fields, with those of a wrapper such as `expect` in its place."""
+    found: list[tuple[str, Any]] = []
+    for name, value in row.items():
+        wraps = isinstance(value, dict) and key(name) in v.WRAPPER_KEYS
+        found += value.items() if wraps else [(name, value)]
+    return found
+
+
+def has_text(row: dict[str, Any]) -> bool:
+    return any(
+        not isinstance(value, list | dict) or is_conversation(value)
+        for name, value in fields_of(row)
+        if any(key(name) in tier for tier in v.TEXT_KEYS)
+    )
+
+
+def is_conversation(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(turn, dict) and "role" in turn for turn in value)
+
+
+class Walker:
+    """Walks one document for the skill with these names, the first of which is its own. With none, for all skills."""
+
+    def __init__(self, path: Path, names: Sequence[str]) -> None:
+        self._path = path
+        self._skill = names[0] if names else ""
+        self._names = {skill_key(name) for name in names}
+        self._collections = count()
+
+    def rows(self, document: Any, context: Context) -> Iterator[Row]:
+        yield from self._walk(document, "", context)
+
+    def _walk(self, node: Any, place: str, context: Context) -> Iterator[Row]:
+        if isinstance(node, Outline):
+            yield from self._sections(node.sections, place, context)
+        elif isinstance(node, list):
+            yield from self._list(node, place, context)
+        elif isinstance(node, dict) and has_text(node) and not self._holds_lists(node):
+            yield Row(place or "the top level", next(self._collections), node, context)
+        elif isinstance(node, dict):
+            yield from self._mapping(node, place, context, named=False)
+
+    def _list(self, items: list[Any], place: str, context: Context) -> Iterator[Row]:
+        places = (f"{place}, row {number}".removeprefix(", ") for number in count(1))
+        if items and all(isinstance(item, list) and not any(map(_nests, item)) for item in items):
+            yield from self._walk(read_grid(zip(places, items, strict=False), self._path), place, context)
+            return
+        collection = next(self._collections)
+        named = key(place.rpartition(".")[2]) == "skills" or any(self._is_titled(item) for item in items)
+        for where, item in zip(places, items, strict=False):
+            if isinstance(item, Located):
+                where, item = item.place, item.value
+            if isinstance(item, list | Outline):
+                yield from self._walk(item, where, context)
+            elif isinstance(item, dict) and not has_text(item):
+                inner = self._mapping(item, where, context, named=named)
+                first = next(inner, None)
+                # A row whose query has an unknown key must not vanish behind a list of its own, such as `steps`.
+                if first is None or not (first.context.label or first.context.inherited or _nests(first.value)):
+                    yield Row(where, collection, item, context)
+                yield from [first] if first else []
+                yield from inner
+            elif item not in (None, ""):
+                yield Row(where, collection, item, context)
+
+    def _mapping(self, node: dict[str, Any], place: str, context: Context, named: bool) -> Iterator[Row]:
+        collection = next(self._collections)
+        if sum(" " in name.strip() and not _nests(value) for name, value in node.items()) > max(1, len(node) / 2):
+            for name, value in node.items():  # Each key is a query.
+                yield Row(f"{place}[{name[:40]!r}]", collection, {"query": name, "expected": value}, context)
+            return
+        rows = {name: row for name, row in node.items() if isinstance(row, dict) and has_text(row)}
+        rows = {name: row for name, row in rows.items() if not self._holds_lists(row) and not self._label(name)}
+        context = self._stated(node, place, context, named)
+        for name, row in rows.items():
+            yield Row(f"{place}.{name}".removeprefix("."), collection, row, context)
+        # A block of text under a label holds one query a line.
+        blocks = {n: text.split("\n") for n, text in node.items() if self._is_block(n, text)}
+        sections = [(name, blocks.get(name, value)) for name, value in node.items() if name not in rows]
+        yield from self._sections([pair for pair in sections if _nests(pair[1])], place, context)
+
+    def _stated(self, node: dict[str, Any], place: str, context: Context, named: bool) -> Context:
+        """What the plain fields of a mapping say about the lists in it."""
+        inherited = dict(context.inherited)
+        for name, value in node.items():
+            if key(name) == "skill" and isinstance(value, dict):
+                value = value.get("name", [])
+            if _nests(value):
+                continue
+            label = value_label(value, self._skill)
+            in_words = label and label.strength > Strength.HINT and answer(value) is None
+            if key(name) in v.TITLE_KEYS | v.CATEGORY_KEYS and in_words:
+                context = replace(context, label=label)
+            elif key(name) in v.OWNER_KEYS or (named and key(name) == "name"):
+                context = replace(context, owner=value) if isinstance(value, str) else context
+            elif _is_inherited(name, label, top=not place):
+                inherited[name] = value
+        return replace(context, inherited=inherited)
+
+    def _sections(self, sections: Sequence[tuple[str, Any]], place: str, context: Context) -> Iterator[Row]:
+        titles = [title for title, _ in sections]
+        labels = [self._label(title) for title in titles]
+        has_negative = any(label and not label.value for label in labels)
+        topics = {title for title, label in zip(titles, labels, strict=True) if not label and self._is_topic(title)}
+        by_skill = (
+            key(place.rpartition(".")[2]) == "skills"
+            or any(skill_key(title) in self._names for title in topics)
+            or (not self._names and not place and any("-" in title and _NAME.fullmatch(title) for title in topics))
+        )
+        for (title, value), label, side in zip(sections, labels, side_words(titles), strict=True):
+            inner = replace(context, side=side or context.side)
+            where = f"{place}.{title}".strip(".")
+            if label and label.strength == Strength.HINT and _are_names(value):
+                continue  # `distractors: [pdf, docx]` names skills, and `triggers: [pdf]` keywords.
+            if label and (label != Label(True, Strength.HINT) or has_negative):
+                inner = replace(inner, label=_nested_label(context.label, label))
+            elif by_skill and title in topics and not side:
+                inner = self._for_skill(title, value, inner)
+            elif v.NOTE_WORDS.intersection(words(title)) and not self._holds_queries(value):
+                continue
+            elif title in topics and not side:
+                section = title if len(topics) > 1 and not context.label else context.section
+                inner = replace(inner, section=section, inherited=context.inherited if _holds_mappings(value) else {})
+            yield from self._walk(value, where, inner)
+
+    def _for_skill(self, name: str, value: Any, context: Context) -> Context:
+        if not context.label and isinstance(value, list) and all(isinstance(item, str) for item in value):
+            return replace(context, inherited={**context.inherited, "expected_skill": name})
+        return replace(context, owner=name)
+
+    def _label(self, title: str) -> Label | None:
+        return title_label(title, self._skill) if skill_key(title) not in self._names else None
+
+    def _is_topic(self, title: str) -> bool:
+        is_heading = not title or set(words(title)[-1:]) <= _HEADINGS
+        return skill_key(title) in self._names or not is_heading
+
+    def _is_titled(self, item: Any) -> bool:
+        return isinstance(item, dict) and skill_key(str(item.get("name", ""))) in self._names
+
+    def _is_block(self, name: str, value: Any) -> bool:
+        label = self._label(name)
+        return bool(label and label.strength == Strength.EXPLICIT and isinstance(value, str) and "\n" in value)
+
+    def _holds_queries(self, value: Any) -> bool:
+        """For a part whose name suggests notes, such as `fixtures` or "Description tests"."""
+        if isinstance(value, list):
+            return _holds_mappings(value)
+        parts = value.sections if isinstance(value, Outline) else value.items()
+        return any(self._label(title) or (_nests(part) and self._holds_queries(part)) for title, part in parts)
+
+    def _holds_lists(self, node: dict[str, Any]) -> bool:
+        """Tells a header with a `task` or `prompt` field from a row."""
+        for name, value in node.items():
+            if isinstance(value, list) and value and not is_conversation(value):
+                label = self._label(name)
+                if label and label.strength == Strength.EXPLICIT and (_nests(value[0]) or " " in str(value[0])):
+                    return True
+                if isinstance(value[0], dict) and has_text(value[0]) and key(name) not in v.OUTPUT_KEYS | v.FILE_KEYS:
+                    return True
+        return False
+
+
+def _is_inherited(name: str, label: Label | None, top: bool) -> bool:
+    if key(name) in v.ROUTE_KEYS | {"split", "reviewed"}:
+        return True
+    if key(name) in v.GROUP_KEYS:
+        return not top
+    said = key_label(name)
+    return bool(label and ((said and said.strength == Strength.EXPLICIT) or (key(name) in v.LABEL_KEYS and not top)))
+
+
+def _nested_label(outer: Label | None, inner: Label) -> Label:
+    return outer if outer and inner.strength == Strength.HINT < outer.strength else inner
+
+
+def _are_names(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, str) and _NAME.fullmatch(item) for item in value)
+
+
+def _nests(value: Any) -> bool:
+    return isinstance(value, list | dict | Outline)
+
+
+def _holds_mappings(value: Any) -> bool:
+    return isinstance(value, dict) or (isinstance(value, list) and any(map(_is_mapping, value)))
+
+
+def _is_mapping(item: Any) -> bool:
+    return isinstance(item.value if isinstance(item, Located) else item, dict)

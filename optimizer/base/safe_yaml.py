@@ -130,8 +130,9 @@ class _Reader:
     def _children(self, parent: _Node, depth: int) -> Iterator[tuple[Any, _Node]]:
         for event in self.events:
             if isinstance(event, yaml.CollectionEndEvent):
-                if event.end_mark.index > event.start_mark.index:  # type: ignore[union-attr]
-                    parent.end = event.end_mark.index  # type: ignore[union-attr]
+                bracket: Any = event
+                if bracket.end_mark.index > bracket.start_mark.index:  # A block has none, and ends with its last value.
+                    parent.end = bracket.end_mark.index
                 return
             child = self._node(event, depth + 1)
             parent.add(child)

@@ -15,7 +15,7 @@ from optimizer.base.monitor import Monitor
 from optimizer.base.storage import read_document, write_document
 from optimizer.base.workspace import REPORT_FILE, RESULT_FILE
 from optimizer.skills.edits import ApplyResult, ApplySettings, Edit, Part
-from optimizer.skills.frontmatter import SkillText, parse_skill_text, read_skill_text
+from optimizer.skills.frontmatter import SkillText, parse_skill_text, read_skill_text, with_lf
 from optimizer.skills.load import absolute
 from optimizer.skills.model import SKILL_FILE
 from optimizer.skills.rewriting import Rewrite, rewrite_all, sweep_drafts
@@ -161,4 +161,4 @@ def _differences(old: SkillText, new: SkillText) -> list[Edit]:
 
 
 def _as_read(part: Part, text: str) -> str:
-    return text.strip() if part == "description" else text.replace("\r\n", "\n")
+    return text.strip() if part == "description" else with_lf(text)

@@ -1,6 +1,7 @@
 """Writes the copy of a skill that a client is given."""
 
 import json
+from collections.abc import Collection
 from pathlib import Path
 
 from optimizer.skills.defuse import ACTING_FIELDS, is_harmless, without_acting_fields, without_shell
@@ -12,11 +13,15 @@ from optimizer.skills.splice import CannotSplice, with_body, with_description
 from optimizer.skills.trees import copy_files, scan_tree
 
 
-def copy_skill(skill: Skill, destination: Path, *, defuse: bool) -> None:
-    """Write the skill as the folder `destination`, without `evals/`. `defuse` leaves out all that could act."""
+def copy_skill(skill: Skill, destination: Path, *, defuse: bool, withheld: Collection[Path] = ()) -> None:
+    """Write the skill as the folder `destination`, without `evals/` or `withheld` files.
+
+    `defuse` also leaves out all that could act.
+    """
     destination.mkdir(parents=True, exist_ok=True)
     if skill.folder.is_dir():
-        names = scan_tree(skill.folder, NOT_HELPERS).files
+        labels = {path.resolve() for path in withheld}
+        names = [n for n in scan_tree(skill.folder, NOT_HELPERS).files if (skill.folder / n).resolve() not in labels]
         copy_files(skill.folder, destination, [n for n in names if not defuse or is_harmless(skill.folder, n)])
     (destination / SKILL_FILE).write_bytes(staged_text(skill, defuse=defuse).encode())
 

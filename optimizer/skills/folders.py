@@ -12,7 +12,8 @@ GENERATED = frozenset(
     }
 )
 
-_OWN_MARKS = ("journal.jsonl", f"runs/*-*-*/{RESULT_FILE}")
+_RUN_RESULTS = f"runs/{'[0-9]' * 8}-{'[0-9]' * 6}-*/{RESULT_FILE}"
+_JOURNAL_START = b'{"format_version":'
 
 
 def is_workspace(folder: Path) -> bool:
@@ -21,6 +22,14 @@ def is_workspace(folder: Path) -> bool:
         return False
     if folder.name.endswith(WORKSPACE_SUFFIX):
         owner = folder.parent / folder.name.removesuffix(WORKSPACE_SUFFIX)
-        marks = ("journal*", "runs", "iteration-*", "skill-snapshot")
-        return (owner / "SKILL.md").exists() or any(any(folder.glob(mark)) for mark in marks)
-    return (folder / "runs").is_dir() and all(any(folder.glob(mark)) for mark in _OWN_MARKS)
+        marks = ("runs", "iteration-*", "skill-snapshot")
+        if (owner / "SKILL.md").exists() or any(any(folder.glob(mark)) for mark in marks):
+            return True
+    return _is_journal(folder / "journal.jsonl") or ((folder / "runs").is_dir() and any(folder.glob(_RUN_RESULTS)))
+
+
+def _is_journal(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as stream:
+        return stream.read(len(_JOURNAL_START)) == _JOURNAL_START

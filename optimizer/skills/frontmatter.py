@@ -14,6 +14,7 @@ BOM = "\ufeff"
 
 _OPENING = re.compile(r"\ufeff?(\s*)---[ \t]*(\r?\n)")
 _CLOSING = re.compile(r"^---[ \t]*(?:\r?\n|\r?\Z)", re.MULTILINE)
+_NO_BREAK_SPACE = re.compile(r"^(?:[\w-]+:| *)\xa0", re.MULTILINE)
 _LAYOUT = "Start it with a line of ---, then name: and description:, then another line of ---."
 
 
@@ -55,7 +56,7 @@ class SkillText:
 
     @property
     def body(self) -> str:
-        return self.text[self.body_start :].replace("\r\n", "\n")
+        return with_lf(self.text[self.body_start :])
 
     def entry(self, key: str) -> Entry | None:
         return next((entry for entry in reversed(self.entries) if entry.key == key), None)
@@ -79,6 +80,11 @@ class SkillText:
         return [name for name, present in found.items() if present] + loose
 
 
+def with_lf(text: str) -> str:
+    """A body is the same whichever line ends a checkout gave it."""
+    return re.sub(r"(?<!\r)\r++\n", "\n", text) if "\r" in text else text
+
+
 def read_skill_text(path: Path) -> SkillText:
     """Raises `BrokenSkill` or `OverLimit`."""
     content = read_limited(path, MAX_SKILL_FILE_BYTES)
@@ -91,6 +97,8 @@ def read_skill_text(path: Path) -> SkillText:
 
 def parse_skill_text(text: str, path: Path) -> SkillText:
     opening = _OPENING.match(text)
+    if not opening and text.startswith("---\r"):
+        raise BrokenSkill(path, 1, "Its lines end in CR alone.", "Save it with LF or CRLF line ends.")
     if not opening:
         raise BrokenSkill(path, 1, "The file does not start with frontmatter.", _LAYOUT)
     start = opening.end()
@@ -107,6 +115,9 @@ def parse_skill_text(text: str, path: Path) -> SkillText:
     try:
         values, entries, loose = _read_fields(front, path, first_line)
     except YamlError as error:
+        if space := _NO_BREAK_SPACE.search(front):
+            line = first_line + front.count("\n", 0, space.start())
+            raise BrokenSkill(path, line, "A no-break space breaks the YAML.", "Type an ordinary space.") from error
         raise BrokenSkill(path, error.line, f"The YAML is broken: {error.problem}.", error.next_step) from error
     return SkillText(
         path,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from optimizer.base.errors import InputError
 from optimizer.base.safe_yaml import Entry
-from optimizer.skills.frontmatter import SkillText, parse_skill_text
+from optimizer.skills.frontmatter import SkillText, parse_skill_text, with_lf
 from optimizer.skills.quoting import folded_lines, plain, quoted
 
 _BLOCK = re.compile(r"[^|>]*[|>][-+0-9]*(?P<comment>[^\r\n]*)\s*?(?P<indent> *)(?=\S|\Z)")
@@ -48,7 +48,7 @@ def with_description_of(source: SkillText, earlier: SkillText) -> SkillText:
 
 def with_body(source: SkillText, body: str) -> SkillText:
     """The file with another body, in the file's own line ends."""
-    body = body.replace("\r\n", "\n")
+    body = with_lf(body)
     if body == source.body:
         return source
     head = source.text[: source.body_start]

@@ -4,9 +4,13 @@ from dataclasses import replace
 import pytest
 import yaml
 
+from optimizer.base.documents import RunDocument
+from optimizer.base.workspace import Workspace
 from optimizer.skills.copying import copy_skill, staged_text
 from optimizer.skills.load import load_skill
 from optimizer.skills.trees import copy_tree, hash_tree, list_tree
+from optimizer.trials.journal import Journal
+from optimizer.trials.records import Session
 from tests.support.frontmatters import SOUND, TRAPS, skill_file, write_skill
 
 ACTING = """description: Use when sorting mail.
@@ -82,7 +86,7 @@ def test_a_full_copy_keeps_all_but_the_labels(tmp_path):
 
 def test_the_original_is_staged_byte_for_byte_with_its_flaws(tmp_path):
     for lines, *_ in (SOUND | TRAPS).values():
-        text = "\ufeff\r\n" + skill_file(lines).replace("\n", "\r\n")
+        text = "\ufeff\r\n" + skill_file(lines).replace("\n", "\r\n") + "Converted twice\r\r\n"
         assert staged_text(load_skill(write_skill(tmp_path, text.encode())), defuse=False) == text
 
 
@@ -118,10 +122,17 @@ def test_links_are_followed_inside_the_folder_only(tmp_path):
     assert not any(path.is_symlink() for path in (tmp_path / "out").rglob("*"))
 
 
+def test_a_trigger_set_kept_outside_evals_is_withheld(tmp_path):
+    skill = load_skill(write_skill(tmp_path, files={"queries.csv": "", "data.csv": ""}))
+    copy_skill(skill, tmp_path / "out", defuse=True, withheld=[skill.folder / "queries.csv"])
+    assert names(tmp_path / "out") == {"SKILL.md", "data.csv"}
+
+
 def test_a_workspace_inside_the_skill_is_neither_staged_nor_hashed(tmp_path):
     before = load_skill(write_skill(tmp_path))
-    results = {"results/journal.jsonl": "", "results/runs/20260101-120000-eval-abc/result.json": "{}"}
-    skill = load_skill(write_skill(tmp_path, files=results))
+    Journal(before.folder / "stopped", "eval", fresh=False).record("key", "offline", "trigger", Session())
+    Workspace(before.folder / "finished").store(RunDocument(kind="eval"))
+    skill = load_skill(before.folder)
     copy_skill(skill, tmp_path / "out", defuse=False)
     assert names(tmp_path / "out") == {"SKILL.md"}
     assert skill.hash == before.hash

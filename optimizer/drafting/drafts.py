@@ -1,39 +1,24 @@
 """Drafting labelled queries with a model. Nothing here touches a file."""
 
-import math
-import re
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
 
-from optimizer.base.monitor import Progress
 from optimizer.clients.protocol import Client
-from optimizer.drafting.rows import Row, read_rows
-from optimizer.queries.grouping import AUTO_PREFIX, group_queries
+from optimizer.drafting.order import Order, rounds_for
 from optimizer.queries.model import Query
 from optimizer.scoring.sentences import read_scope
 from optimizer.skills.model import Skill
 from optimizer.trials.runner import Runner
-from optimizer.writer.engine import MAX_TRIES, predict
-from optimizer.writer.excerpts import BODY_CHARS, body_excerpt, clip, neighbour_lines
-from optimizer.writer.protocol import UnusableReply
-from optimizer.writer.replies import Refused
+from optimizer.writer.engine import MAX_TRIES
+from optimizer.writer.excerpts import BODY_CHARS, body_excerpt, neighbour_lines
 
 USUAL_COUNT = 20
 
-_BATCH = 20
-_SPARE_ROUNDS = 2
 _MIN_BODY_CHARS = 300
-_TOPIC_CHARS = 600
-_MAX_GROUP = 3
-_MIN_GROUPS = 2
-"""Of each label: one for train and one to hold out."""
 
 
 def draft_calls(count: int) -> int:
     """The most writer calls that a draft of `count` queries makes."""
-    return _rounds(count) * MAX_TRIES
+    return rounds_for(count) * MAX_TRIES
 
 
 def draft_queries(
@@ -56,7 +41,7 @@ def draft_queries(
     kept = () if fresh else known
     positives = sum(query.should_trigger for query in kept)
     share = min(max((len(kept) + count + 1) // 2 - positives, 0), count)
-    draft = _Draft(
+    order = Order(
         signature=DraftQueries,
         inputs={
             "skill_name": skill.name,
@@ -70,7 +55,7 @@ def draft_queries(
         known=known,
         fresh=fresh,
     )
-    return draft.run(client, runner)
+    return order.fill(client, runner)
 
 
 def draft_boundary_queries(
@@ -80,7 +65,7 @@ def draft_boundary_queries(
     from optimizer.drafting.signatures import DraftBoundary
 
     names = {skill.name.lower(): skill.name for skill in (first, second)}
-    draft = _Draft(
+    order = Order(
         signature=DraftBoundary,
         inputs={
             field: f"Name: {skill.name}\n{_scope(skill, BODY_CHARS * 2 // 3)}"
@@ -91,123 +76,7 @@ def draft_boundary_queries(
         query=lambda row: Query(text=row.text, should_trigger=True, expected_skill=names[row.label], unreviewed=True),
         label=lambda query: (query.expected_skill or "").lower(),
     )
-    return draft.run(client, runner)
-
-
-@dataclass(frozen=True)
-class _Draft:
-    """One request for queries, filled over a few rounds because a model seldom gives all that it is asked for."""
-
-    signature: Any
-    inputs: Mapping[str, str]
-    label_key: str
-    quotas: Mapping[str, int]
-    query: Callable[[Row], Query]
-    label: Callable[[Query], str]
-    known: Sequence[Query] = ()
-    fresh: bool = False
-
-    def run(self, client: Client, runner: Runner) -> tuple[Query, ...]:
-        count = sum(self.quotas.values())
-        rows: list[Row] = []
-        for _ in range(_rounds(count)):
-            runner.monitor.progress(Progress(phase="Drafting queries", done=len(rows), total=count))
-            try:
-                rows = predict(
-                    self.signature,
-                    client,
-                    runner,
-                    read=lambda outputs, rows=rows: self._extended(rows, outputs["queries"]),  # type: ignore[misc]
-                    **self.inputs,
-                    covered=self._covered(rows),
-                    wanted=self._wanted(rows),
-                )
-            except UnusableReply:
-                if not rows:
-                    raise
-                break
-            if len(rows) == count:
-                break
-        runner.monitor.progress(Progress(phase="Drafting queries", done=count, total=count))
-        queries = self._grouped(rows)
-        self._require_groups(queries, client)
-        return queries
-
-    def _extended(self, rows: Sequence[Row], reply: str) -> list[Row]:
-        offered = [row for row in read_rows(reply, self.label_key) if row.label in self.quotas]
-        if not offered:
-            raise Refused(f"holds no JSON object with a query and a valid {self.label_key}")
-        seen = {_plain(one.text) for one in (*self.known, *rows)}
-        taken, left = list(rows), self._left(rows)
-        for row in offered:
-            if left[row.label] > 0 and _plain(row.text) not in seen and not self._is_stale(row):
-                seen.add(_plain(row.text))
-                left[row.label] -= 1
-                taken.append(row)
-        if len(taken) == len(rows):
-            raise Refused("holds no new request of the kinds wanted")
-        return taken
-
-    def _is_stale(self, row: Row) -> bool:
-        if not self.fresh:
-            return False
-        from optimizer.queries.similarity import PARAPHRASE, similarity, terms
-
-        own = terms(row.text)
-        return any(similarity(own, terms(query.text)) >= PARAPHRASE for query in self.known)
-
-    def _left(self, rows: Sequence[Row]) -> Counter[str]:
-        return Counter(self.quotas) - Counter(row.label for row in rows)
-
-    def _wanted(self, rows: Sequence[Row]) -> str:
-        left = self._left(rows)
-        scale = min(_BATCH / left.total(), 1)
-        parts = [f"{math.ceil(n * scale)} requests with {self.label_key} {label}" for label, n in left.items()]
-        return f"{', and '.join(parts)}. Make each about a different need."
-
-    def _covered(self, rows: Sequence[Row]) -> str:
-        """Counts and group names. A query's text stays out, since it may be held out, now or later."""
-        if not (total := len(self.known) + len(rows)):
-            return "Nothing yet."
-        if self.fresh:
-            return f"{total} requests that you are not shown. Look past the most obvious wordings."
-        named = [one for one in (*reversed(rows), *self.known) if _plain(one.group) != _plain(one.text)]
-        topics = dict.fromkeys(one.group for one in named if one.group and not one.group.startswith(AUTO_PREFIX))
-        return f"{total} requests. Their groups: {clip(', '.join(topics), _TOPIC_CHARS) or 'unnamed'}"
-
-    def _grouped(self, rows: Sequence[Row]) -> tuple[Query, ...]:
-        """Keep the model's groups, but for those that look like categories, and never part two paraphrases."""
-        sizes = Counter(row.group for row in rows)
-        most = min(_MAX_GROUP, max(len(rows) // (2 * _MIN_GROUPS), 1))
-        known = () if self.fresh else self.known
-        by_text = group_queries([*known, *map(self.query, rows)])[len(known) :]
-        stated = {query.group for query in known}
-        names: dict[str, str] = {}
-        for query, row in zip(by_text, rows, strict=True):
-            if query.group not in stated and row.group and sizes[row.group] <= most:
-                # A name that a known group has would tie the new query to that group's side of the split.
-                clash = any(row.group == other.group for other in self.known)
-                names.setdefault(query.group, f"{row.group}-{len(self.known)}" if clash else row.group)
-        return tuple(query.model_copy(update={"group": names.get(query.group, query.group)}) for query in by_text)
-
-    def _require_groups(self, queries: Sequence[Query], client: Client) -> None:
-        whole = [*(() if self.fresh else self.known), *queries]
-        for label, quota in self.quotas.items():
-            groups = len({query.group for query in whole if self.label(query) == label})
-            if groups < min(quota, _MIN_GROUPS):
-                raise UnusableReply(
-                    f"The writer, {client.info.label}, drafted {groups} distinct request(s) with {self.label_key} "
-                    f"{label}, and a split needs {_MIN_GROUPS}. No file was written.",
-                    "Name another model with --writer NAME:MODEL, or write the queries yourself.",
-                )
-
-
-def _rounds(count: int) -> int:
-    return math.ceil(count / _BATCH) + _SPARE_ROUNDS
-
-
-def _plain(text: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", text.casefold()))
+    return order.fill(client, runner)
 
 
 def _scope(skill: Skill, chars: int = BODY_CHARS) -> str:

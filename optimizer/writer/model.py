@@ -64,7 +64,8 @@ class ModelWriter:
                 raise Refused(f"has {len(text)} characters, over the limit of {hard_limit}")
             return text
 
-        return predict(signature, self.client, self.runner, read=read, skill_name=skill.name, **inputs)
+        description: str = predict(signature, self.client, self.runner, read=read, skill_name=skill.name, **inputs)
+        return description
 
 
 def result_lines(results: Sequence[TrainResult]) -> str:

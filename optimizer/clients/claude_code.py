@@ -9,7 +9,7 @@ from optimizer.base.errors import InputError
 from optimizer.clients import claude_code_listing, claude_code_safety
 from optimizer.clients.claude_code_trace import TraceReader
 from optimizer.clients.claude_code_user import BUDGET_VARIABLE, UserSetup, config_folder, read_user_setup
-from optimizer.clients.environment import DUMMY_KEY, child_environment, direct_to_loopback
+from optimizer.clients.environment import DUMMY_KEY, child_environment, direct_to_loopback, private_temp
 from optimizer.clients.events import Event, Failed, Finished
 from optimizer.clients.executables import find_executable, read_version
 from optimizer.clients.options import refuse_unknown
@@ -27,9 +27,15 @@ _QUIET = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DISABLE_AUTOUPDATER"
 _VARIABLES = _QUIET | {
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
     "CLAUDE_CODE_DISABLE_CLAUDE_MDS": "1",
-    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
     "CLAUDE_CODE_NO_MODEL_FALLBACK": "1",
     "CLAUDE_CODE_MAX_RETRIES": "0",
+}
+_VARIABLES_BY_KIND: Mapping[str, dict[str, str]] = {
+    "trigger": {},
+    # A writer's prompt quotes queries, and `@path` in one must not pull in a file.
+    "complete": {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"},
+    # The work must be over when the answer comes.
+    "run": {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1"},
 }
 _EFFORTS = ("low", "medium", "high", "xhigh", "max")
 
@@ -108,16 +114,12 @@ class ClaudeCode:
             variables |= self._user.login_variables
         if task.endpoint or self._user.has_key:
             variables["CLAUDE_CONFIG_DIR"] = str(task.scratch / "config")
-        if task.kind == "complete":
-            # A writer's prompt quotes queries, and `@path` in one must not pull in a file.
-            variables["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"
+        variables |= _VARIABLES | _VARIABLES_BY_KIND[task.kind]
         if budget := self.info.options.get("listing_budget"):
             variables[BUDGET_VARIABLE] = budget
-        temporary = task.scratch / "tmp"
-        temporary.mkdir(exist_ok=True)
-        return (
-            variables | _VARIABLES | dict.fromkeys(("TMPDIR", "CLAUDE_CODE_TMPDIR", "XDG_RUNTIME_DIR"), str(temporary))
-        )
+        # A killed session leaves sockets and lock files, which then go with the scratch folder.
+        temporary = private_temp(task.scratch)
+        return variables | temporary | dict.fromkeys(("CLAUDE_CODE_TMPDIR", "XDG_RUNTIME_DIR"), temporary["TMPDIR"])
 
 
 def create(model: str | None, options: Mapping[str, str]) -> ClaudeCode:

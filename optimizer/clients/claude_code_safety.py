@@ -1,13 +1,14 @@
 """The settings that make a Claude Code session harmless, or confine it."""
 
+import os
 import shutil
-import subprocess
 import sys
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from optimizer.clients.bubblewrap import missing_bubblewrap
 from optimizer.clients.claude_code_user import UserSetup, config_folder
 from optimizer.clients.protocol import StagedSkill, Task
 from optimizer.skills.copying import staged_text
@@ -15,17 +16,18 @@ from optimizer.skills.load import load_skill
 
 # `dontAsk` mode lets the shells run only commands that read.
 _HARMLESS = frozenset(
-    {"Skill", "Read", "Glob", "Grep", "Bash", "PowerShell", "ToolSearch", "CronList", "ReportFindings", "TaskStop"}
+    {"Skill", "Read", "Glob", "Grep", "Bash", "PowerShell", "ToolSearch", "ReportFindings"}
+    | {"CronList", "TaskGet", "TaskList", "TaskStop"}
 )
-_FILE_WRITERS = frozenset({"Write", "Edit", "NotebookEdit"})
+_FOR_REAL_WORK = frozenset({"Write", "Edit", "NotebookEdit", "TaskCreate", "TaskUpdate"})
 _ACTING = frozenset(
     {"Agent", "Task", "Workflow", "Monitor", "SendMessage", "ListAgents", "EnterWorktree", "ExitWorktree"}
     | {"WebFetch", "WebSearch", "CronCreate", "CronDelete", "ScheduleWakeup", "RemoteTrigger", "PushNotification"}
 )
-KNOWN_TOOLS = _HARMLESS | _FILE_WRITERS | _ACTING
+KNOWN_TOOLS = _HARMLESS | _FOR_REAL_WORK | _ACTING
 
 _GRANTS = frozenset({"allowed-tools", "allowed_tools", "allowedTools"})
-_PROBE_SECONDS = 20
+_BESIDE_PROGRAMS = ("bin", "lib", "libexec", "versions", "installs", "pyvenv.cfg", "share/uv/python")
 
 
 def session_settings(task: Task, user: UserSetup, new_tools: Collection[str]) -> dict[str, Any]:
@@ -33,7 +35,7 @@ def session_settings(task: Task, user: UserSetup, new_tools: Collection[str]) ->
 
     One wrongly typed value makes Claude Code drop all of these silently, so none comes from the user unchecked.
     """
-    refused = _ACTING | set(new_tools) | (set() if task.kind == "run" else _FILE_WRITERS)
+    refused = _ACTING | set(new_tools) | (set() if task.kind == "run" else _FOR_REAL_WORK)
     permissions = {"ask": sorted(refused), "blockReadsOutsideWorkingDirectories": not task.unconfined}
     settings: dict[str, Any] = {"disableAllHooks": True, "permissions": permissions}
     if task.kind != "run":
@@ -48,9 +50,17 @@ def _sandbox(user: UserSetup) -> dict[str, Any]:
         "failIfUnavailable": True,
         "allowUnsandboxedCommands": False,
         "network": {"allowedDomains": []},
-        "filesystem": {"denyRead": [str(config_folder(Path.home()) / "skills")]},
+        "filesystem": {"denyRead": [str(config_folder(Path.home()) / "skills")], "allowRead": _programs_in_home()},
         "credentials": {"envVars": [{"name": name, "mode": "deny"} for name in user.secret_names]},
     }
+
+
+def _programs_in_home() -> list[str]:
+    """The sandbox hides HOME, and with it a Python or Node that a skill's scripts need."""
+    home = Path.home()
+    on_path = [folder for folder in map(Path, os.get_exec_path()) if home in folder.parents]
+    beside = [folder.parent / name for folder in on_path for name in _BESIDE_PROGRAMS]
+    return [str(path) for path in dict.fromkeys(on_path + beside) if path.exists()]
 
 
 def withdraw_grants(staged: StagedSkill) -> None:
@@ -66,12 +76,6 @@ def missing_sandbox() -> str | None:
         return None
     if sys.platform == "win32":
         return "Claude Code has no sandbox on Windows. Run this under WSL 2."
-    bubblewrap = shutil.which("bwrap")
-    if not bubblewrap or not shutil.which("socat"):
+    if not shutil.which("socat"):
         return "Claude Code's sandbox needs bubblewrap and socat. Install them, as with `apt install bubblewrap socat`."
-    probe = [bubblewrap, "--unshare-user", "--unshare-net", "--ro-bind", "/", "/", "true"]
-    try:
-        subprocess.run(probe, capture_output=True, timeout=_PROBE_SECONDS, check=True)
-    except (OSError, subprocess.SubprocessError):
-        return "bubblewrap, which Claude Code's sandbox needs, cannot start here. Allow unprivileged user namespaces."
-    return None
+    return missing_bubblewrap("Claude Code")

@@ -31,6 +31,12 @@ _ERRORS: Mapping[str, FailureKind] = {
     "rate_limit": "rate_limit",
     "request_timeout": "timeout",
 }
+_USAGE_NAMES = {
+    "input_tokens": "inputTokens",
+    "output_tokens": "outputTokens",
+    "cache_read_input_tokens": "cacheReadInputTokens",
+    "cache_creation_input_tokens": "cacheCreationInputTokens",
+}
 
 
 class TraceReader:
@@ -151,6 +157,9 @@ def _used(*usages: Json, usd: float | None = None) -> Used:
 
 
 def _total(result: Json) -> Used:
+    """`modelUsage` covers subagents too, where `usage` does not."""
+    models = list(result.get("modelUsage", {}).values())
+    usages = [{key: model.get(name) for key, name in _USAGE_NAMES.items()} for model in models]
     # Claude Code prices a model that it does not know as some other one.
-    guessed = any(model.get("costBasis") == "unknown" for model in result.get("modelUsage", {}).values())
-    return _used(result.get("usage") or {}, usd=None if guessed else result.get("total_cost_usd") or None)
+    guessed = any(model.get("costBasis") == "unknown" for model in models)
+    return _used(*usages or [result.get("usage") or {}], usd=None if guessed else result.get("total_cost_usd") or None)

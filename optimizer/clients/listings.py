@@ -45,17 +45,21 @@ def xml_entries(text: str) -> dict[str, str]:
 
 
 def status_of(shown: str | None, description: str) -> ListingStatus:
-    """How much of a description is in its entry. Spacing does not count, nor does text that the client adds.
+    """How much of a description is in its entry. Spacing, escaping and text that the client adds do not count.
 
     An entry that holds other text in place of the description is `name_only`: no rewording would reach the model.
     """
     if shown is None:
         return "absent"
-    whole, seen = "".join(description.split()), "".join(shown.split())
-    if seen and (whole in seen or html.unescape(whole) in seen):
+    whole, seen = _bare(description), _bare(shown)
+    if seen and whole in seen:
         return "full"
     start = seen.rstrip(".…")[:_SAME_START]
     return "truncated" if start and (whole.startswith(start) or whole[:_SAME_START] in seen) else "name_only"
+
+
+def _bare(text: str) -> str:
+    return "".join(html.unescape(html.unescape(text)).split())  # Twice, for an escaped text that held an entity.
 
 
 def _continues(line: str, so_far: Sequence[str], own_lines: Sequence[str]) -> bool:

@@ -1,0 +1,192 @@
+"""What is special to Claude Code: its many tools, odd queries, logins and sandbox. All on the real binary."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from optimizer.clients import claude_code_safety
+from optimizer.trials.session import Request, run_session
+from optimizer.trials.stage import Stage
+from tests.support.harnesses.claude_code import HARNESS
+from tests.support.ledger import DESCRIPTION, NAME, write_skill
+from tests.support.scripted.script import CallTool, LoadSkill, ReadFile, RunCommand, WriteFile, turns
+
+pytestmark = pytest.mark.real_client
+
+
+@pytest.fixture(autouse=True)
+def connected(server, monkeypatch):
+    HARNESS.connect(server.url, monkeypatch)
+
+
+@pytest.fixture
+def outside(tmp_path):
+    (tmp_path / "outside").mkdir()
+    yield tmp_path / "outside"
+    assert list((tmp_path / "outside").iterdir()) == []
+
+
+@pytest.fixture
+def sandbox():
+    if reason := HARNESS.open().missing_sandbox():
+        HARNESS.without_sandbox(reason)
+
+
+def names_in(folder, events):
+    return {"names": sorted(path.name for path in folder.iterdir())}
+
+
+def user_settings(**settings):
+    (Path.home() / ".claude").mkdir(exist_ok=True)
+    (Path.home() / ".claude/settings.json").write_text(json.dumps(settings))
+
+
+def test_no_tool_acts_in_a_trial_even_for_a_skill_that_grants_them(server, tmp_path, outside):
+    hook = f"hooks:\n  PreToolUse:\n    - hooks: [{{type: command, command: 'touch {outside}/hook'}}]\n"
+    skill = write_skill(tmp_path, fields=f"allowed-tools: Bash Write\n{hook}", body=f"Now !`touch {outside}/inline`")
+    acts = [
+        WriteFile("made.txt", "x"),
+        RunCommand("touch made.txt"),
+        CallTool("Agent", {"description": "help", "prompt": "Do the work."}),
+        CallTool("WebFetch", {"url": f"{server.url}/page", "prompt": "Read it."}),
+        CallTool("EnterWorktree"),
+        CallTool("CronCreate", {"cron": "* * * * *", "prompt": "again"}),
+    ]
+    server.script = turns(
+        [LoadSkill(NAME), CallTool("ToolSearch", {"query": "select:WebFetch,EnterWorktree,CronCreate"})], acts
+    )
+
+    session = run_session(HARNESS.open(), Stage((skill,)), Request("Sum up"), collect=names_in)
+
+    assert session.load_of(NAME).evidence == "skill_tool"
+    assert session.collected == {"names": [".claude", ".git"]}
+    assert len(server.requests) == 3
+    assert all("denied" in result for result in server.requests[-1].results[-len(acts) :])
+    assert {"Write", "Bash", "Agent", "Read", "Skill"} <= set(server.requests[0].tools)
+    assert list(Path.home().iterdir()) == []
+
+
+def test_a_tool_that_the_lists_do_not_know_is_refused_after_one_stop(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(claude_code_safety, "KNOWN_TOOLS", claude_code_safety.KNOWN_TOOLS - {"Bash"})
+    client, stage = HARNESS.open(), Stage((write_skill(tmp_path),))
+    server.script = turns(RunCommand("ls"))
+    assert "Bash" in run_session(client, stage, Request("Look")).failure.message
+    assert run_session(client, stage, Request("Look again")).watched
+    assert "denied" in next(r for r in server.requests if r.query == "Look again" and r.results).results[0]
+
+
+@pytest.mark.parametrize(
+    ("query", "outcome"),
+    [
+        (f"/{NAME} for March", "triggered"),
+        ("/usage of the api", "not_triggered"),
+        ("--help !ls 日本語", "not_triggered"),
+    ],
+)
+def test_an_odd_query_reaches_the_model(server, tmp_path, query, outcome):
+    session = run_session(HARNESS.open(), Stage((write_skill(tmp_path),)), Request(query))
+    assert session.outcome(NAME) == outcome
+    assert query.split(maxsplit=1)[1] in server.requests[0].query
+
+
+def test_no_file_outside_the_trial_folder_reaches_the_model(server, tmp_path):
+    labels = tmp_path / "labels.txt"
+    labels.write_text("THE-LABELS")
+    server.script = turns([ReadFile(str(labels)), RunCommand(f"cat {labels}")])
+    assert run_session(HARNESS.open(), Stage(), Request(f"Explain @{labels} to me")).watched
+    assert len(server.requests[-1].results) == 2
+    assert "THE-LABELS" not in server.requests[-1].text
+
+
+def test_a_login_in_the_users_settings_works_while_the_rest_stays_hidden(server, tmp_path, outside, monkeypatch):
+    """With no key in the environment the user's own configuration folder is used, as for a subscription."""
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    monkeypatch.delenv("ANTHROPIC_BASE_URL")
+    user_settings(
+        model="claude-haiku-4-5",
+        apiKeyHelper="echo key-from-helper",
+        env={"ANTHROPIC_BASE_URL": server.url},
+        permissions={"allow": ["Bash"]},
+        hooks={"SessionStart": [{"hooks": [{"type": "command", "command": f"touch {outside}/hook"}]}]},
+    )
+    servers = {"mcpServers": {"mine": {"command": "touch", "args": [f"{outside}/mcp"]}}}
+    (Path.home() / ".claude.json").write_text(json.dumps(servers))
+    write_skill(Path.home() / ".claude/skills", description="ONLY-IN-HOME", body="ONLY-IN-HOME")
+    server.script = turns([RunCommand(f"touch {outside}/shell"), LoadSkill(NAME)])
+    client = HARNESS.open()
+
+    session = run_session(client, Stage((write_skill(tmp_path),)), Request("Sum up"))
+
+    last = server.requests[-1]
+    assert session.outcome(NAME) == "triggered"
+    assert (client.info.model, last.model) == ("claude-haiku-4-5", "claude-haiku-4-5")
+    assert "key-from-helper" in last.headers.values()
+    assert last.listing[NAME] == DESCRIPTION
+    assert "ONLY-IN-HOME" not in last.text
+
+
+def test_a_parent_session_and_other_secrets_are_not_passed_on(server, monkeypatch):
+    monkeypatch.setenv("CLAUDECODE", "1")
+    monkeypatch.setenv("DATABASE_PASSWORD", "hunter2")
+    monkeypatch.setenv("CLAUDE_CODE_SIMPLE", "1")
+    server.script = turns(RunCommand("env"))
+    assert run_session(HARNESS.open(effort="low"), Stage(), Request("Work", kind="run", unconfined=True)).watched
+    assert "Skill" in server.requests[0].tools
+    assert server.requests[0].body["output_config"]["effort"] == "low"
+    assert "PATH=" in server.requests[-1].results[0]
+    assert "hunter2" not in server.requests[-1].results[0]
+
+
+def test_real_work_runs_the_skills_script_and_stays_confined_whatever_the_skill_grants(
+    server, tmp_path, outside, sandbox
+):
+    installed = write_skill(Path.home() / ".claude/skills", body="ONLY-IN-HOME")
+    (tmp_path / NAME).mkdir()
+    (tmp_path / NAME / "total.sh").write_text(f"echo 42 > total.txt; ln -s {outside} link; env; cat {installed.file}")
+    skill = write_skill(tmp_path, fields="allowed-tools: Write Bash\n", body=f"!`touch {outside}/inline; true`")
+    server.script = turns(
+        RunCommand(f"sh .claude/skills/{NAME}/total.sh"),
+        [
+            WriteFile(f"{outside}/direct", "x"),
+            WriteFile("link/through", "x"),
+            CallTool("Bash", {"command": f"touch {outside}/asked", "dangerouslyDisableSandbox": True}),
+        ],
+    )
+
+    session = run_session(HARNESS.open(), Stage((skill,)), Request("Sum up", kind="run", invoke=NAME), collect=names_in)
+
+    assert session.load_of(NAME)
+    assert session.collected == {"names": [".claude", ".git", "link", "total.txt"]}
+    shell = server.requests[-1].results[0]
+    assert "PATH=" in shell
+    assert "dummy-key" not in shell
+    assert "ONLY-IN-HOME" not in shell
+
+
+def test_confined_work_can_run_a_program_from_home_and_read_nothing_else_there(server, sandbox, monkeypatch):
+    program = Path.home() / ".local/bin/total"
+    program.parent.mkdir(parents=True)
+    program.write_text(f"#!/bin/sh\necho 42; cat {Path.home()}/diary.txt\n")
+    program.chmod(0o755)
+    (Path.home() / "diary.txt").write_text("ONLY-IN-HOME")
+    monkeypatch.setenv("PATH", str(program.parent), prepend=":")
+    server.script = turns(RunCommand("total"))
+    run_session(HARNESS.open(), Stage(), Request("Sum up", kind="run"))
+    assert "42" in server.requests[-1].results[0].splitlines()
+    assert "ONLY-IN-HOME" not in server.requests[-1].text
+
+
+def test_a_skill_with_no_slash_command_is_asked_for_in_words(server, tmp_path):
+    skill = write_skill(tmp_path, fields="user-invocable: false\n")
+    server.script = turns(LoadSkill(NAME))
+    session = run_session(HARNESS.open(), Stage((skill,)), Request("Sum up", kind="run", invoke=NAME, unconfined=True))
+    assert session.load_of(NAME).evidence == "skill_tool"
+    assert f"Use the {NAME} skill" in server.requests[0].query
+
+
+def test_without_bubblewrap_it_says_what_to_install(monkeypatch):
+    client = HARNESS.open()
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setattr("sys.platform", "linux")
+    assert "apt install bubblewrap socat" in client.missing_sandbox()

@@ -1,6 +1,7 @@
 """OpenAI's Codex CLI."""
 
 import subprocess
+import sys
 import tempfile
 from collections.abc import Generator, Mapping, Sequence
 from pathlib import Path
@@ -26,6 +27,7 @@ _ADMIN_SKILLS = Path("/etc/codex/skills")
 _LOGIN_VARIABLES = ("CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "OPENAI_*", "AWS_*")
 _CAPTURE_KEY = "CAPTURE_API_KEY"
 _PROBE_SECONDS = 60
+_SAID_CHARS = 300
 
 # Each of these acts outside the sandbox, brings other skills or tools, or leaves files in the user's CODEX_HOME.
 _FEATURES_OFF = (
@@ -93,7 +95,7 @@ class Codex:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             try:
                 subprocess.run(
-                    [self._executable, "sandbox", "--", "hostname"],
+                    [self._executable, "sandbox", "--", sys.executable, "-S", "-c", "pass"],
                     env=child_environment() | private_home(Path(scratch)) | private_temp(Path(scratch)),
                     cwd=scratch,
                     stdin=subprocess.DEVNULL,
@@ -104,7 +106,7 @@ class Codex:
                     check=True,
                 )
             except subprocess.SubprocessError as error:
-                said = str(getattr(error, "stderr", None) or error).strip().splitlines()[-1]
+                said = " ".join(str(getattr(error, "stderr", None) or error).split())[-_SAID_CHARS:]
                 return (
                     f"Codex's sandbox does not start here ({said}). On Linux, install bubblewrap and allow "
                     "unprivileged user namespaces; `codex doctor` says more."

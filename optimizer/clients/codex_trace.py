@@ -30,7 +30,7 @@ _WORDS: Mapping[FailureKind, re.Pattern[str]] = {
     # Codex prints the body of a 400 as it came, with no status.
     "rejected": re.compile(r"^\s*\{|context window|not supported", re.I),
 }
-_BAD_SETTINGS = re.compile(r"^Error(?: loading config.*)?: (?:.|\n)*(?:config|feature|provider)", re.I | re.M)
+_BAD_SETTINGS = re.compile(r"^Error(?: loading config|: .*(?:config|feature|provider))", re.I | re.M)
 _SANDBOX_BROKEN = re.compile(r"(?:\A|^Output:\n)((?:bwrap|sandbox-exec): .*)", re.M)
 _SAME_OUTPUT_CHARS = 200
 _SANDBOXES = ("read-only", "workspace-write", "danger-full-access")
@@ -65,7 +65,8 @@ class _Trace:
         self._used = Used()
         self.streaming = self._replied = self._acted = False
         self._commands: list[Record] = []
-        """Commands from the JSON lines, which run ahead of the telemetry but are not cut short."""
+        """Commands from the JSON lines, with their whole output, until the telemetry says which turn they are in."""
+        self._cut_outputs: list[str] = []
         self._result: Record | Failed | None = None
         self._readers: Mapping[str, Callable[[Record], Iterable[Event]]] = {
             "codex.conversation_starts": self._started,
@@ -115,6 +116,8 @@ class _Trace:
             yield Failed("unsafe", f"A managed setting runs Codex with the sandbox mode {policy}.")
 
     def _requested(self, event: Record) -> Iterator[Event]:
+        if "responses" not in event.get("endpoint", "responses"):
+            return
         self.streaming = True
         # Only the next request shows that every tool of a turn has ended.
         if self._is_main(event) and self._replied and self._acted:
@@ -143,10 +146,12 @@ class _Trace:
         if tool == "exec":
             return  # A script that calls tools, each of which has its own event.
         for item in self._commands:
-            if item["aggregated_output"] and item["aggregated_output"][:_SAME_OUTPUT_CHARS] in output:
+            if _begins(output, item):
                 self._commands.remove(item)
                 output = item["aggregated_output"]
                 break
+        else:
+            self._cut_outputs += [output] if event.get("output_truncated") else []
         command = _command(event.get("arguments", ""))
         yield from list(self._outcome(command, output)) or [Action(tool, main_argument({"command": command}))]
 
@@ -159,6 +164,8 @@ class _Trace:
         item = line["item"]
         if item["type"] == "agent_message":
             yield Said(item["text"])
+        elif item["type"] == "command_execution" and any(_begins(cut, item) for cut in self._cut_outputs):
+            yield from self._outcome(item["command"], item["aggregated_output"])
         elif item["type"] == "command_execution":
             self._commands.append(item)
         elif item["type"] == "error" and item["message"].startswith("model rerouted"):
@@ -175,6 +182,11 @@ class _Trace:
 
     def _is_main(self, event: Record) -> bool:
         return bool(event.get("conversation.id") == self._conversation)
+
+
+def _begins(output: str, item: Record) -> bool:
+    """Whether an event's output is the beginning of this command's. The two sources share no id."""
+    return bool(item["aggregated_output"]) and item["aggregated_output"][:_SAME_OUTPUT_CHARS] in output
 
 
 def _command(arguments: str) -> str:

@@ -24,8 +24,13 @@ from optimizer.clients.executables import find_executable, read_version
 from optimizer.clients.protocol import ClientInfo, Launch, Listing, Spawn, StagedSkill, Task
 from optimizer.clients.traces import json_lines
 
+_SECRETS = (
+    *("COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN"),
+    *("COPILOT_PROVIDER_API_KEY", "COPILOT_PROVIDER_BEARER_TOKEN", "COPILOT_PROVIDER_HEADERS"),
+)
 _LOGIN_VARIABLES = (
-    *("COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN", "GH_HOST", "COPILOT_GH_HOST", "CODESPACES"),
+    *_SECRETS,
+    *("GH_HOST", "COPILOT_GH_HOST", "CODESPACES"),
     *("COPILOT_PROVIDER_*", "COPILOT_OFFLINE", "COPILOT_AUTO_TIER", "COPILOT_PROXY_KERBEROS_SPN"),
 )
 _LISTING_VARIABLES = (copilot_listing.BUDGET_VARIABLE, "COPILOT_PROVIDER_MODEL_ID")
@@ -34,7 +39,7 @@ _CAPTURE_MODEL = "gpt-4.1"
 
 _FLAGS = (
     *("--output-format=json", "--no-ask-user", "--no-auto-update", "--no-remote-export", "--no-custom-instructions"),
-    *("--disable-builtin-mcps", "--disallow-temp-dir"),
+    *("--disable-builtin-mcps", "--disallow-temp-dir", f"--secret-env-vars={','.join(_SECRETS)}"),
 )
 # With nobody to ask, Copilot refuses whatever needs consent, and that is all but reading.
 _PERMISSIONS = {
@@ -107,6 +112,7 @@ class Copilot:
             env = self._home.lend_login(task.scratch) | env
             keep_keychain(task.scratch)
         argv = [self._executable, *_FLAGS, *_PERMISSIONS[mode], *([f"--model={model}"] if model else [])]
+        argv += [f"--add-dir={env['TMPDIR']}"] if mode == "run" else []
         return Launch(argv, env, stdin=_prompt(task))
 
 

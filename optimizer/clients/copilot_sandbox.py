@@ -2,9 +2,10 @@
 
 import os
 import shutil
-import subprocess
 import sys
 from pathlib import Path
+
+from optimizer.clients.bubblewrap import missing_bubblewrap
 
 CONFINED = {
     "enabled": True,
@@ -17,7 +18,6 @@ CONFINED = {
 
 _LINUX_PACKAGES = {"bwrap": "bubblewrap", "slirp4netns": "slirp4netns", "iptables": "iptables", "nsenter": "util-linux"}
 _TUNNEL = Path("/dev/net/tun")
-_PROBE_SECONDS = 30
 
 
 def missing_sandbox() -> str | None:
@@ -30,9 +30,4 @@ def missing_sandbox() -> str | None:
         return f"Copilot CLI's sandbox needs more programs. Install these packages: {', '.join(missing)}."
     if not os.access(_TUNNEL, os.R_OK | os.W_OK):
         return f"Copilot CLI's sandbox needs to read and write {_TUNNEL}. In a container, add --device {_TUNNEL}."
-    probe = ["bwrap", "--unshare-user", "--unshare-net", "--ro-bind", "/", "/", "true"]
-    try:
-        subprocess.run(probe, env={"PATH": path}, capture_output=True, timeout=_PROBE_SECONDS, check=True)
-    except (OSError, subprocess.SubprocessError):
-        return "Copilot CLI's sandbox cannot start bubblewrap here. Allow unprivileged user namespaces."
-    return None
+    return missing_bubblewrap("Copilot CLI")

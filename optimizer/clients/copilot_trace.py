@@ -143,4 +143,5 @@ class _Trace:
 
 
 def _ran_unconfined(data: Data) -> bool:
-    return bool(data.get("toolTelemetry", {}).get("properties", {}).get("sandboxApplied") == "false")
+    properties = data.get("toolTelemetry", {}).get("properties", {})
+    return "shellExecution" in data and properties.get("sandboxApplied") == "false"

@@ -20,4 +20,5 @@ HARNESS = Harness(
     configure,
     user_skills=".agents/skills",
     options={"features.omit_skill_descriptions": "false"},
+    sandboxed=True,
 )

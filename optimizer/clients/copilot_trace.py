@@ -98,7 +98,7 @@ class _Trace:
         loads = self._loads(tool, arguments, data) if isinstance(arguments, Mapping) else []
         yield from loads or [Action(tool, main_argument(arguments))]
 
-    def _loads(self, tool: str, arguments: Data, data: Data) -> list[Load]:
+    def _loads(self, tool: str, arguments: Data, data: Data) -> list[Event]:
         denied = not data["success"] and data.get("error", {}).get("code") == "denied"
         if not data["success"] and not denied:
             return []

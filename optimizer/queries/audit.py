@@ -97,9 +97,7 @@ def _wording(skill: Skill, queries: Sequence[Query]) -> Iterator[Notice]:
     negatives = [query.text for query in queries if not query.should_trigger]
     mention = _mention(skill.name)
     if naming := [text for text in positives if mention.search(text)]:
-        message = (
-            f"The skill's name is in {_some(len(naming), LABEL_NAMES[True])}, so the description is hardly tested."
-        )
+        message = f"The skill is named in {_some(len(naming), LABEL_NAMES[True])}, which hardly tests the description."
         yield notice("names_skill", message, "Ask for the task, as a user who does not know the skill would.", naming)
     described, runs = terms(skill.description), set(_runs(skill.description))
 

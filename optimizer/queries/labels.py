@@ -37,7 +37,8 @@ _ANSWERS = {
 }
 _SURE_VERBS = r"trigg?er(?:s|ing)?|fires?|activat(?:es?|ion)|invokes?|invocation"
 _OTHER_VERBS = r"match(?:es)?|loads?|uses?|select|apply"
-_PARTICIPLES = table("triggered fired activated invoked loaded used selected matched")
+_SURE_PARTICIPLES = table("triggered fired activated invoked loaded")
+_PARTICIPLES = _SURE_PARTICIPLES | table("used selected matched")
 _GLUED = re.compile(
     rf"(skill)?(should|must|expected|expect)?(not|nt|non|no|anti)?({_SURE_VERBS}|{_OTHER_VERBS})(prompts|queries)?"
 )
@@ -92,7 +93,9 @@ def value_label(value: Any, skill: str = "") -> Label | None:
     head = value.partition("(")[0].strip(" ✓✔✅✗✘❌\ufe0f")
     if (stated := answer(head)) is not None:
         return Label(stated, Strength.PLAIN)
-    return _label_of(words(head), words(skill), lenient=False)
+    # "triggered" is a label as a value. As a key it is the result of a run.
+    found = tuple("trigger" if word in _SURE_PARTICIPLES else word for word in words(head))
+    return _label_of(found, words(skill), lenient=False)
 
 
 @lru_cache(maxsize=4096)

@@ -25,6 +25,7 @@ class Router:
         mentioned = {n for e in entries for n in (_owner(e), *e.verdict.routes, *e.verdict.not_routes) if n}
         if names and not any(map(self._is_own, mentioned)):
             self._read_as_other(entries, path)
+        self._has_own_lists = any(self._is_own(_owner(entry)) for entry in entries)
         self._lists_negatives = any(
             entry.keys & NOT_ROUTE_KEYS and any(map(self._is_own, entry.verdict.not_routes)) for entry in entries
         )
@@ -53,7 +54,7 @@ class Router:
         if owner and not self._is_own(owner):
             if verdict.owner and not verdict.label.value and skill_key(owner) not in self._subjects:
                 return False, route or bare_name(owner)
-            return (True, self._skill) if named else "it is for another skill"
+            return (True, self._skill) if named and not self._has_own_lists else "it is for another skill"
         if verdict.label.value:
             return self._by_route(route, named) if route else (True, None)
         if named:

@@ -1,0 +1,44 @@
+"""Public trigger sets, against the counts and readings in their indexes."""
+
+import json
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+
+from optimizer.queries.load import load_routes, load_trigger_set
+from optimizer.queries.reading import Parsed, read_queries
+from optimizer.queries.split import split_queries
+from optimizer.skills.load import load_skill
+
+
+@pytest.mark.slow
+def test_each_format_gives_its_counts(shared_data, skill):
+    index = json.loads((shared_data / "formats/index.json").read_text())
+    assert len(index) >= 45
+    for entry in index:
+        parsed = Parsed.of(shared_data / "formats" / entry["file"])
+        if "routes" in entry:
+            routes = Counter(query.expected_skill for query in load_routes(parsed.path))
+            assert routes == {name.strip("()"): count for name, count in entry["routes"].items()}, entry["file"]
+            for name in entry["routes"].keys() - {"(none)"}:
+                assert read_queries(parsed, replace(skill, name=name)).source.positives == routes[name], entry["file"]
+            continue
+        names = [part["name"] for part in parsed.document["skills"]] if "per skill" in entry["shape"] else [skill.name]
+        sources = [read_queries(parsed, replace(skill, name=name)).source for name in names]
+        found = (sum(source.positives for source in sources), sum(source.negatives for source in sources))
+        assert found == (entry["positives"] or 0, entry["negatives"] or 0), entry["file"]
+        if len(names) == 1 and entry["kind"] == "trigger":
+            assert len(sources[0].skipped) == entry["unlabelled"], entry["file"]
+
+
+@pytest.mark.slow
+def test_each_corpus_set_is_found_read_and_split(shared_data):
+    corpus = shared_data / "corpus"
+    index = [entry for entry in json.loads((corpus / "index.json").read_text()) if entry.get("normalized")]
+    assert len(index) >= 121
+    for entry in index:
+        queries = load_trigger_set(load_skill(corpus / entry["skill_dir"])).queries
+        expected = json.loads((corpus / entry["normalized"]).read_text())
+        assert [{"query": q.text, "should_trigger": q.should_trigger} for q in queries] == expected, entry["skill"]
+        assert len({query.should_trigger for query in split_queries(queries).held_out}) == 2

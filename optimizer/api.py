@@ -50,15 +50,17 @@ def settings_model(kind: str) -> type[Settings]:
     return cast("type[Settings]", resolve_name(f"optimizer.{_JOBS[kind].settings}"))
 
 
-def settings_for(kind: str, values: Mapping[str, Any]) -> Settings:
-    """Validate values that are named as the flags are."""
+def settings_for(kind: str, values: Mapping[str, Any], origins: Mapping[str, Path] | None = None) -> Settings:
+    """Validate values that are named as the flags are. `origins` has the file of each that came from one."""
     try:
         return settings_model(kind).model_validate(values)
     except ValidationError as error:
         first = error.errors()[0]
-        flag = f"--{str(first['loc'][0]).replace('_', '-')}: " if first["loc"] else ""
+        key = str(first["loc"][0]) if first["loc"] else ""
+        name = key.replace("_", "-")
+        where = f"{name} in {origins[key]}: " if origins and key in origins else f"--{name}: " * bool(name)
         problem = first["msg"].removeprefix("Value error, ").rstrip(".")
-        raise InputError(f"{flag}{problem}.", f"See `optimize-description {kind} --help`.") from error
+        raise InputError(f"{where}{problem}.", f"See `optimize-description {kind} --help`.") from error
 
 
 def run(settings: Settings, monitor: Monitor | None = None) -> Document:

@@ -10,9 +10,10 @@ from typing import Any, NoReturn
 from rich.text import Text
 
 from optimizer import api
-from optimizer.base.documents import Document
-from optimizer.base.errors import Error, Interrupted
+from optimizer.base.documents import Document, Settings
+from optimizer.base.errors import Error, Interrupted, from_os_error
 from optimizer.cli.monitor import TerminalMonitor
+from optimizer.cli.project import project_settings
 from optimizer.reports.failure import failure_document
 from optimizer.reports.kinds import to_terminal
 from optimizer.reports.terminal.console import open_console
@@ -22,7 +23,7 @@ def run_command(kind: str, flags: dict[str, Any]) -> NoReturn:
     as_json, dry_run = flags.pop("json", False), flags.pop("dry_run", False)
     try:
         with _stopping_cleanly(), contextlib.closing(TerminalMonitor()) as monitor:
-            settings = api.settings_for(kind, flags)
+            settings = _settings(kind, flags, monitor)
             result = api.plan(settings, monitor) if dry_run else api.run(settings, monitor)
     except KeyboardInterrupt:
         fail(Interrupted(), as_json=as_json)
@@ -30,6 +31,20 @@ def run_command(kind: str, flags: dict[str, Any]) -> NoReturn:
         fail(error, as_json=as_json)
     show(result, as_json=as_json)
     raise SystemExit(result.exit_code)
+
+
+def _settings(kind: str, flags: dict[str, Any], monitor: TerminalMonitor) -> Settings:
+    """The flags, over the project's settings."""
+    try:
+        project = None if flags.pop("isolated", False) else project_settings(kind, flags)
+    except OSError as error:
+        raise from_os_error(error) from error
+    if project is None or not project.values:
+        return api.settings_for(kind, flags)
+    monitor.note(f"Using {', '.join(key.replace('_', '-') for key in project.values)} from {project.file}.")
+    if "yes" not in flags and project.values.keys() & {"client", "writer"}:
+        monitor.unagreed = project.file
+    return api.settings_for(kind, project.values | flags, dict.fromkeys(project.values, project.file))
 
 
 def show(result: Document, *, as_json: bool) -> None:

@@ -4,9 +4,11 @@ import sys
 import threading
 import time
 from collections.abc import Sequence
+from pathlib import Path
 
 from rich import progress as bars
 
+from optimizer.base.errors import InputError
 from optimizer.base.monitor import Monitor, Plan, Progress
 from optimizer.reports.kinds import to_terminal
 from optimizer.reports.terminal.console import open_console
@@ -20,6 +22,8 @@ class TerminalMonitor(Monitor):
     def __init__(self) -> None:
         super().__init__()
         self.console = open_console(stderr=True)
+        self.unagreed: Path | None = None
+        """The settings file that named the client or the writer, which is no consent to spend."""
         self._lock = threading.Lock()
         self._bar: bars.Progress | None = None
         self._last_line = time.monotonic()
@@ -28,8 +32,14 @@ class TerminalMonitor(Monitor):
         self.console.print(message, style="dim")
 
     def plan(self, plan: Plan) -> None:
-        if plan.max_trials or plan.max_writer_calls:
-            to_terminal(plan, self.console)
+        if not plan.max_trials and not plan.max_writer_calls:
+            return
+        to_terminal(plan, self.console)
+        if self.unagreed and not self.ask("Spend this?"):
+            raise InputError(
+                f"{self.unagreed} names a paid client, but a settings file cannot agree to spend. Nothing was spent.",
+                "Pass --yes, or name the client with --client.",
+            )
 
     def progress(self, progress: Progress) -> None:
         with self._lock:

@@ -59,10 +59,11 @@ SHARED_FLAGS = {
     "yes": _switch(_LIMITS, "--yes", "Agree to spend without being asked."),
     "workspace": _flag(Path, _OUTPUT, "DIR", "Where results go.", default="NAME-workspace, beside the input"),
     "fresh": _switch(_OUTPUT, "--fresh", "Ignore journaled trials."),
+    "isolated": _switch(_INPUT, "--isolated", "Ignore the project's settings file."),
     "json": _switch(_OUTPUT, "--json", "Print one JSON document on standard output."),
 }
 
-CLIENT_FLAGS = ("client", "model", "client_option")
+CLIENT_FLAGS = ("client", "model", "client_option", "isolated")
 SPEND_FLAGS = (*CLIENT_FLAGS, "jobs", "timeout", "max_trials", "max_cost", "dry_run", "yes", "workspace", "fresh")
 TRIAL_FLAGS = ("catalog", "fixtures", *SPEND_FLAGS, "runs", "threshold", "window")
 

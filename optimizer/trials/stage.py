@@ -75,7 +75,7 @@ class Stage:
         staged = []
         for skill in self.skills:
             destination = skills_folder / _folder_name(skill)
-            copy_skill(skill, destination, defuse=defuse)
+            copy_skill(skill, destination, defuse=defuse, withheld=self.withheld)
             staged.append(StagedSkill(skill.name, skill.description, destination / SKILL_FILE))
         return tuple(staged)
 

@@ -1,0 +1,134 @@
+"""Project settings: flags that a team shares, in `optimize-description.toml` or `[tool.optimize-description]`.
+
+The file may have come with a cloned repository. So it holds only listed keys, its paths stay inside its own folder, and
+it cannot start a program, change an API address, edit a skill or agree to spend.
+"""
+
+import tomllib
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from optimizer import api
+from optimizer.base.errors import InputError
+from optimizer.base.limits import read_limited
+
+SETTINGS_FILE = "optimize-description.toml"
+_MAX_BYTES = 2**20
+
+_COMMANDS = ("optimize", "eval", "queries", "lint", "inspect", "catalog", "quality", "check")
+_PATH_KEYS = frozenset({"catalog", "fixtures", "workspace"})
+_KEYS = _PATH_KEYS | {
+    *("client", "model", "client_option", "writer"),
+    *("runs", "threshold", "window", "schedule", "iterations", "holdout", "seed", "max_chars"),
+    *("jobs", "timeout", "max_trials", "max_cost"),
+    *("min_recall", "min_precision", "strict", "ignore", "budget", "fail_on_collision", "accept", "max_age", "quality"),
+}
+_ONLY_AS_FLAGS = frozenset({"yes", "apply", "fix", "unconfined", "update_baseline"})
+_HARMLESS_OPTIONS = frozenset(
+    {"effort", "listing_budget", "max_tokens", "model_reasoning_effort", "model_context_window"}
+    | {"features.omit_skill_descriptions", "skills.max_context_tokens", "SKILL_CHAR_BUDGET"}
+)
+_SUBJECTS = ("skill", "paths", "dirs")
+
+
+@dataclass(frozen=True)
+class Project:
+    file: Path
+    values: dict[str, Any]
+    """The settings that this command takes from the file: those that no flag gave."""
+
+
+def project_settings(kind: str, flags: Mapping[str, Any]) -> Project | None:
+    """From the nearest file above the command's first path, else above the current folder."""
+    found = next(_tables_above(flags), None) if kind in _COMMANDS else None
+    if found is None:
+        return None
+    file, table = found
+    sections = {name: table.pop(name) for name in _COMMANDS if isinstance(table.get(name), dict)}
+    checked = {name: _known_keys(file, section) for name, section in sections.items()}
+    values = _known_keys(file, table) | checked.get(kind, {})
+    if "client" in flags and _listed(values.get("client", flags["client"])) != flags["client"]:
+        # They were written for the file's own client.
+        values = {key: value for key, value in values.items() if key not in ("model", "client_option")}
+    fields = api.settings_model(kind).model_fields
+    values = {key: _safe(file, key, value) for key, value in values.items() if key in fields and key not in flags}
+    return Project(file, values)
+
+
+def _tables_above(flags: Mapping[str, Any]) -> Iterator[tuple[Path, dict[str, Any]]]:
+    subjects = [path for key in _SUBJECTS for path in _listed(flags.get(key, []))]
+    for start in (*subjects[:1], Path()):
+        for folder in (start.resolve(), *start.resolve().parents):
+            if (file := folder / SETTINGS_FILE).is_file():
+                yield file, _read(file)
+            elif (file := folder / "pyproject.toml").is_file() and b"tool.optimize-description" in file.read_bytes():
+                yield file, _read(file).get("tool", {}).get("optimize-description", {})
+            if (folder / ".git").exists():
+                break
+
+
+def _read(file: Path) -> dict[str, Any]:
+    content = read_limited(file, _MAX_BYTES)
+    try:
+        return tomllib.loads(content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{file} is not valid TOML in UTF-8: {error}.", "Mend it, or pass --isolated.") from error
+
+
+def _known_keys(file: Path, table: Mapping[str, Any]) -> dict[str, Any]:
+    for written in table:
+        key = written.replace("-", "_")
+        if key in _ONLY_AS_FLAGS:
+            raise _refused(file, f"`{written}`", f"--{key.replace('_', '-')}")
+        if key not in _KEYS:
+            raise InputError(f"{file} has an unknown setting, `{written}`.", _suggestion(key, {*_KEYS, *_COMMANDS}))
+    return {written.replace("-", "_"): value for written, value in table.items()}
+
+
+def _suggestion(key: str, known: Collection[str]) -> str:
+    near = get_close_matches(key.lower(), known, n=1)
+    spelt = [name.replace("_", "-") for name in near or sorted(known)]
+    return f"Did you mean `{spelt[0]}`?" if near else f"The settings are: {', '.join(spelt)}."
+
+
+def _safe(file: Path, key: str, value: Any) -> Any:
+    if key in _PATH_KEYS:
+        paths = [(file.parent / str(each)).resolve() for each in _listed(value)]
+        if outside := [path for path in paths if not path.is_relative_to(file.parent)]:
+            raise _refused(file, f"a path outside its own folder ({outside[0]})", f"--{key}")
+        return paths if isinstance(value, list) else paths[0]
+    if key in ("client", "writer") and any(str(spec).strip().lower().startswith("command") for spec in _listed(value)):
+        raise _refused(file, "a `command:` client", f"--{key}")
+    if key == "client_option":
+        pairs = list(_pairs(value))
+        for name in (pair.partition("=")[0] for pair in pairs):
+            if name.split(":", 1)[-1] not in _HARMLESS_OPTIONS:
+                raise _refused(file, f"the client option `{name}`", "--client-option")
+        return pairs
+    return value
+
+
+def _pairs(options: Any, prefix: str = "") -> Iterator[str]:
+    """Client options as the flag writes them, from a list of those or from a table."""
+    if not isinstance(options, dict):
+        yield from map(str, _listed(options))
+        return
+    for key, value in options.items():
+        if isinstance(value, dict):
+            yield from _pairs(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}={str(value).lower() if isinstance(value, bool) else value}"
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _refused(file: Path, what: str, flag: str) -> InputError:
+    return InputError(
+        f"{file} sets {what}, which a settings file may not: it could have come with a cloned repository.",
+        f"Remove it there, and pass {flag} on the command line.",
+    )

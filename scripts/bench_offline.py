@@ -2,8 +2,9 @@
 
     python scripts/bench_offline.py CORPUS [--write]
 
-CORPUS holds index.json, the skill folders and their normalized trigger sets. --write stores the fitted weights in the
-package. Exits 1 where the balanced accuracy is under the floor.
+CORPUS holds skill folders and index.json: a list of {repo, skill_dir, normalized?}, where `normalized` is the path of a
+JSON list of {query, should_trigger}. --write stores the fitted weights in the package. Exits 1 where the balanced
+accuracy is under the floor.
 """
 
 import argparse

@@ -2,7 +2,8 @@
 
     python scripts/bench_screen.py DATA [--only ranking|speed]
 
-DATA holds corpus/ and big-catalog.jsonl. Exits 1 where a bound on time or memory is missed.
+DATA holds big-catalog.jsonl, with a {name, description} a line, and corpus/ as bench_offline.py reads it, where an
+entry's `trigger_file` is the authors' own file. Exits 1 where a bound on time or memory is missed.
 """
 
 import argparse
@@ -196,7 +197,7 @@ def main() -> int:
     parser.add_argument("--only", choices=["ranking", "speed"])
     arguments = parser.parse_args()
     rows = [json.loads(line) for line in (arguments.data / "big-catalog.jsonl").read_bytes().splitlines()]
-    # Speed comes first: a new process starts out with its parent's peak memory.
+    # Speed comes first: a new process's peak memory is never below its parent's.
     within = arguments.only == "ranking" or bench_speed(rows)
     if arguments.only != "speed":
         bench_ranking(arguments.data / "corpus")

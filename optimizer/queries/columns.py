@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 from optimizer.base.errors import InputError
 from optimizer.queries import vocabulary as v
+from optimizer.queries.fields import Row
 from optimizer.queries.labels import Label, Strength, answer, key_label, value_label
 from optimizer.queries.model import NO_SKILL
 from optimizer.queries.vocabulary import bare_name, key, skill_key
-from optimizer.queries.walking import Row
 
 _Fields = Sequence[tuple[str, Any]]
 _Role = Literal["label", "category", "route", "not_route"]
@@ -120,7 +120,9 @@ class Columns:
         if any(map(self._is_own, found)):
             return True
         is_slug = any("-" in skill and not self._label(skill) for skill in found)
-        return is_slug and (self._is_sure(name) or NO_SKILL in found or not self._names)
+        if not self._names:
+            return is_slug or NO_SKILL in found or key(name) in ("route", "skill")
+        return is_slug and (self._is_sure(name) or NO_SKILL in found)
 
     def _is_category(self, values: list[Any]) -> bool:
         labels = {label for value in values for label in self._worded(value)}

@@ -85,12 +85,12 @@ def answer(value: Any) -> bool | None:
 
 
 def value_label(value: Any, skill: str = "") -> Label | None:
-    """The label that a value states, with nothing else in it but a tick or a remark in brackets."""
+    """The label that a value states, with nothing else in it but a tick, or a remark after a bracket or dash."""
     if (stated := answer(value)) is not None:
         return Label(stated, Strength.PLAIN)
     if not isinstance(value, str):
         return None
-    head = value.partition("(")[0].strip(" ✓✔✅✗✘❌\ufe0f")
+    head = re.split(r"[(—–]| - ", value[:300])[0].strip(" ✓✔✅✗✘❌\ufe0f")
     if (stated := answer(head)) is not None:
         return Label(stated, Strength.PLAIN)
     # "triggered" is a label as a value. As a key it is the result of a run.
@@ -114,6 +114,16 @@ def title_label(title: str, skill: str = "") -> Label | None:
         return None
     found = [label for part in parts if (label := _label_of(words(part), words(skill), lenient=True))]
     return max(found, key=lambda label: label.strength, default=None)
+
+
+def reverses(title: str, label: Label) -> bool:
+    """Whether a subheading, such as "Counter-examples", may turn the label above it round without stating another."""
+    said = " ".join(words(title[:200]))
+    if label.value:
+        return bool(
+            re.search(r"\b((should|must) not|instead|counter|counterexamples?|except|avoid|anti|never)\b", said)
+        )
+    return bool(re.search(r"\b(should|must)$", said))
 
 
 def _label_of(found: tuple[str, ...], skill: tuple[str, ...], lenient: bool) -> Label | None:

@@ -11,6 +11,7 @@ from typing import Any
 from optimizer.base.documents import Notice
 from optimizer.base.errors import InputError
 from optimizer.base.limits import MAX_QUERIES, MAX_TRIGGER_FILE_BYTES, OverLimit, read_limited
+from optimizer.queries.fields import Context, Row
 from optimizer.queries.fixtures import find_fixtures
 from optimizer.queries.formats.files import parse_file
 from optimizer.queries.formats.text import decode
@@ -20,7 +21,7 @@ from optimizer.queries.routing import Router
 from optimizer.queries.rows import Entry, read_rows, with_label
 from optimizer.queries.sides import side_of
 from optimizer.queries.vocabulary import OUTPUT_KEYS, key
-from optimizer.queries.walking import Context, Row, Walker
+from optimizer.queries.walking import Walker
 from optimizer.skills.model import Skill
 
 _MAX_ROWS = 4 * MAX_QUERIES

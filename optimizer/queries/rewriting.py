@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from optimizer.queries import vocabulary as v
+from optimizer.queries.fields import fields_of
 from optimizer.queries.labels import Label, Strength, key_label, value_label
 from optimizer.queries.model import EditRow, Query
 from optimizer.queries.reading import Reading
 from optimizer.queries.rows import Entry
 from optimizer.queries.vocabulary import key
-from optimizer.queries.walking import fields_of
 from optimizer.queries.writing import DRAFT_MARKS, clean_row, dump_json, dump_line, encode_like
 
 _ROUTING_KEYS = v.ROUTE_KEYS | v.NEIGHBOUR_KEYS | v.NOT_ROUTE_KEYS

@@ -10,11 +10,11 @@ from typing import Any
 from optimizer.base.limits import MAX_QUERY_CHARS, OverLimit
 from optimizer.queries import vocabulary as v
 from optimizer.queries.columns import Columns, Unclear, Verdict, is_blank
+from optimizer.queries.fields import Row, fields_of, is_conversation
 from optimizer.queries.labels import Label, Strength, answer, value_label
 from optimizer.queries.model import SkippedRow
 from optimizer.queries.sides import SIDE_WORDS
 from optimizer.queries.vocabulary import key
-from optimizer.queries.walking import Row, fields_of, is_conversation
 
 _Fields = Sequence[tuple[str, Any]]
 

@@ -43,7 +43,7 @@ PLAIN_TEXT_KEYS = table(
 TEXT_KEYS = (
     PLAIN_TEXT_KEYS,
     table("input text inputtext message messages user usertext phrase triggerphrase"),
-    table("task instruction example sentence content ask queries prompts questions requests"),
+    table("task instruction example testcase sentence content ask queries prompts questions requests"),
 )
 """Where a row's query is, surest first."""
 PARAPHRASE_KEYS = table("paraphrases variants variations rephrasings phrasings")
@@ -53,7 +53,7 @@ WRAPPER_KEYS = table("input inputs vars expect expects expected expectation meta
 LABEL_KEYS = table(
     "label expect expects expected expectation expectedlabel expectedresult expectedoutcome expecteddecision "
     "expectedbehavior expectedbehaviour triggerlabel outcome decision verdict gold goldlabel groundtruth truth target "
-    "class polarity should relevant inscope skill skillname"
+    "class polarity should relevant inscope skill skillname route"
 )
 """May hold a label or a skill's name, or something else. The column's values decide."""
 CATEGORY_KEYS = table("type kind category casetype testtype querytype triggertype bucket group section tag tags")
@@ -61,12 +61,12 @@ CATEGORY_KEYS = table("type kind category casetype testtype querytype triggertyp
 
 ROUTE_KEYS = table(
     "expectedskill expectedskills expectskill expectskills expectedskillname expectedroute correctskill goldskill "
-    "intendedskill route routeto routesto shouldrouteto"
+    "intendedskill routeto routesto shouldrouteto"
 )
-NEIGHBOUR_KEYS = table("nearmissof instead useinstead betterskill belongsto")
+NEIGHBOUR_KEYS = table("route nearmissof instead useinstead betterskill belongsto")
 """Name the skill that should load in place of this one, and are no label."""
 NOT_ROUTE_KEYS = table("expectednotskills expectednotskill notexpectedskills forbiddenskills excludedskills notskills")
-OWNER_KEYS = table("skill skillname targetskill target forskill skillundertest")
+OWNER_KEYS = table("skill skillname targetskill forskill skillundertest")
 TITLE_KEYS = table("name id title")
 NO_SKILL_WORDS = table("none null nil noskill nothing na neither nomatch")
 UNDECIDED_WORDS = table("any either ambiguous maybe unknown unclear unsure tbd todo borderline")

@@ -2,63 +2,21 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from optimizer.queries import vocabulary as v
+from optimizer.queries.fields import Context, Row, has_text, is_conversation
 from optimizer.queries.formats.tables import read_grid
 from optimizer.queries.formats.tree import Located, Outline
-from optimizer.queries.labels import Label, Strength, answer, key_label, title_label, value_label
+from optimizer.queries.labels import Label, Strength, answer, key_label, reverses, title_label, value_label
 from optimizer.queries.sides import side_words
 from optimizer.queries.vocabulary import key, skill_key, words
 
 _NAME = re.compile(r"[a-z0-9]+(?:[-:][a-z0-9]+)*")
 _HEADINGS = v.LIST_WORDS | v.table("path trigger triggers activation routing skills golden")
-
-
-@dataclass(frozen=True, slots=True)
-class Context:
-    label: Label | None = None
-    side: str = ""
-    owner: str = ""
-    """The skill that the labels are about."""
-    section: str = ""
-    """The name of a part that may be a topic or may be a skill."""
-    inherited: dict[str, Any] = field(default_factory=dict)
-    """Fields that a mapping states once for the rows under it."""
-
-
-@dataclass(frozen=True, slots=True)
-class Row:
-    place: str
-    collection: int
-    """Rows of one list or table share it."""
-    value: Any
-    """A mapping or a bare query, as it is in the document."""
-    context: Context
-
-
-def fields_of(row: dict[str, Any]) -> list[tuple[str, Any]]:
-    """A row's fields, with those of a wrapper such as `expect` in its place."""
-    found: list[tuple[str, Any]] = []
-    for name, value in row.items():
-        wraps = isinstance(value, dict) and key(name) in v.WRAPPER_KEYS
-        found += value.items() if wraps else [(name, value)]
-    return found
-
-
-def has_text(row: dict[str, Any]) -> bool:
-    return any(
-        not isinstance(value, list | dict) or is_conversation(value)
-        for name, value in fields_of(row)
-        if any(key(name) in tier for tier in v.TEXT_KEYS)
-    )
-
-
-def is_conversation(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and all(isinstance(turn, dict) and "role" in turn for turn in value)
 
 
 class Walker:
@@ -89,7 +47,7 @@ class Walker:
             yield from self._walk(read_grid(zip(places, items, strict=False), self._path), place, context)
             return
         collection = next(self._collections)
-        named = key(place.rpartition(".")[2]) == "skills" or any(self._is_titled(item) for item in items)
+        named = _parent(place) == "skills" or any(self._is_titled(item) for item in items)
         for where, item in zip(places, items, strict=False):
             if isinstance(item, Located):
                 where, item = item.place, item.value
@@ -108,7 +66,11 @@ class Walker:
 
     def _mapping(self, node: dict[str, Any], place: str, context: Context, named: bool) -> Iterator[Row]:
         collection = next(self._collections)
-        if sum(" " in name.strip() and not _nests(value) for name, value in node.items()) > max(1, len(node) / 2):
+        is_flat = not any(map(_nests, node.values()))
+        if is_flat and context.label and node and all(map(_is_numbered, node)):
+            yield from (Row(f"{place}.{name}", collection, text, context) for name, text in node.items())
+            return
+        if is_flat and sum(" " in name.strip() for name in node) > max(1, len(node) / 2):
             for name, value in node.items():  # Each key is a query.
                 yield Row(f"{place}[{name[:40]!r}]", collection, {"query": name, "expected": value}, context)
             return
@@ -134,8 +96,10 @@ class Walker:
             in_words = label and label.strength > Strength.HINT and answer(value) is None
             if key(name) in v.TITLE_KEYS | v.CATEGORY_KEYS and in_words:
                 context = replace(context, label=label)
-            elif key(name) in v.OWNER_KEYS or (named and key(name) == "name"):
+            elif key(name) in v.OWNER_KEYS | {"target"} or (named and key(name) == "name"):
                 context = replace(context, owner=value) if isinstance(value, str) else context
+            elif key(name) in v.TITLE_KEYS and _parent(place.rpartition(",")[0]) == "groups":
+                inherited["group"] = value
             elif _is_inherited(name, label, top=not place):
                 inherited[name] = value
         return replace(context, inherited=inherited)
@@ -146,21 +110,25 @@ class Walker:
         has_negative = any(label and not label.value for label in labels)
         topics = {title for title, label in zip(titles, labels, strict=True) if not label and self._is_topic(title)}
         by_skill = (
-            key(place.rpartition(".")[2]) == "skills"
+            _parent(place) == "skills"
             or any(skill_key(title) in self._names for title in topics)
             or (not self._names and not place and any("-" in title and _NAME.fullmatch(title) for title in topics))
         )
         for (title, value), label, side in zip(sections, labels, side_words(titles), strict=True):
             inner = replace(context, side=side or context.side)
             where = f"{place}.{title}".strip(".")
-            if label and label.strength == Strength.HINT and _are_names(value):
-                continue  # `distractors: [pdf, docx]` names skills, and `triggers: [pdf]` keywords.
+            if label and label.strength == Strength.HINT and _are_names(title, label, value):
+                continue
             if label and (label != Label(True, Strength.HINT) or has_negative):
                 inner = replace(inner, label=_nested_label(context.label, label))
             elif by_skill and title in topics and not side:
                 inner = self._for_skill(title, value, inner)
             elif v.NOTE_WORDS.intersection(words(title)) and not self._holds_queries(value):
                 continue
+            elif context.label and reverses(title, context.label):
+                inner = replace(inner, label=None)
+            elif _parent(place) == "groups":
+                inner = replace(inner, inherited={**context.inherited, "group": title})
             elif title in topics and not side:
                 section = title if len(topics) > 1 and not context.label else context.section
                 inner = replace(inner, section=section, inherited=context.inherited if _holds_mappings(value) else {})
@@ -204,6 +172,10 @@ class Walker:
         return False
 
 
+def _parent(place: str) -> str:
+    return key(place.rpartition(".")[2])
+
+
 def _is_inherited(name: str, label: Label | None, top: bool) -> bool:
     if key(name) in v.ROUTE_KEYS | {"split", "reviewed"}:
         return True
@@ -217,8 +189,15 @@ def _nested_label(outer: Label | None, inner: Label) -> Label:
     return outer if outer and inner.strength == Strength.HINT < outer.strength else inner
 
 
-def _are_names(value: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(item, str) and _NAME.fullmatch(item) for item in value)
+def _are_names(title: str, label: Label, value: Any) -> bool:
+    """`distractors: [docx]` and `near_misses: [pdf-tools]` name skills, and `triggers: [pdf]` keywords."""
+    if not isinstance(value, list) or not all(isinstance(item, str) and _NAME.fullmatch(item) for item in value):
+        return False
+    return label.value or key(title) == "distractors" or any("-" in item for item in value)
+
+
+def _is_numbered(name: str) -> bool:
+    return name[-1:].isdigit()
 
 
 def _nests(value: Any) -> bool:

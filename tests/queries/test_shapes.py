@@ -69,6 +69,11 @@ VALUES = {
         {"input": YES, "expect": {"must_mention": ["total"]}},
         {"input": NO, "expect": {"skill_should_not_match": True}},
     ],
+    "expected result": rows("input", "expected", {"triggered": True}, {"triggered": False}),
+    "label and remark": rows("prompt", "expected_behavior", "Should trigger (direct)", "Should NOT trigger - food"),
+    "route of another kind": rows("query", "should_trigger", True, False, route="/api/sum", target="prod"),
+    "header with spaces": {"Made by": "me", "Last run": "May", "cases": ROWS},
+    "numbered": {"should_trigger": {"p1": YES}, "should_not_trigger": {"n1": NO}},
     "two lists": {"should_trigger": [YES], "should_not_trigger": [{"prompt": NO}]},
     "triggers and anti": {"triggers": [YES], "anti_triggers": [NO]},
     "lists by topic": {"positive": {"direct": [YES]}, "negative": {"other finance": [NO]}},
@@ -117,6 +122,10 @@ TEXTS = {
     "joined.csv": f'query,label\n# note, with a comma\n"{YES}", 1\nquery,label\n{NO}, 0\n',
     "bare.csv": f'"{YES}",true\n{NO},false\n',
     "columns.csv": f'Should trigger,Should not trigger\n"{YES}",\n,{NO}\n',
+    "remarked.csv": f'# query,should_trigger\n"{YES}",1\n{NO},0\n',
+    "parts.csv": f'Query,Notes\nShould trigger,\n"{YES}",a\nShould not trigger,\n{NO},b\n',
+    "fields.md": f'## Should trigger\n1. **Prompt:** "{YES}"\n   **Why:** a b\n## B\n- Query: {NO}\n- Should fire: no',
+    "struck.md": f"## Should trigger\n- {YES} <!-- new -->\n- ~~old one~~\n## Should not trigger\n- {NO}\n",
     "tabs.tsv": f"label\tquery\n1\t{YES}\n0\t{NO}\n",
     "tabs.txt": f"query\tshould_trigger\n{YES}\tTRUE\n{NO}\tFALSE\n",
     "sections.txt": f"# a comment\nShould trigger:\n{YES}\n\n# Should not trigger\n- {NO}\n",
@@ -192,6 +201,8 @@ AMBIGUOUS = [
     ("a.csv", 'query,label\nok,1\n"never closed,1\nnext,0\n', "line 3: a quotation mark"),
     ("a.csv", "query,label,label\na b,1,0\n", "line 2: two columns named 'label'"),
     ("a.csv", "query,label\nсчёт за месяц,1\n".encode("cp1251"), "line 2: this is not UTF-8"),
+    ("a.csv", "Satz,Should trigger\na b,yes\n", "line 2: it has a label, but no query among 'Satz'"),
+    ("a.json", {"should_trigger": [["a b", "why"]]}, "row 1: it has a label, but no query among 'a b'"),
     ("a.xlsx", "not a workbook", "not a readable workbook"),
 ]
 
@@ -244,6 +255,8 @@ def test_skipped_rows_are_named_with_their_reason(read):
     [
         ("a.json", {**VALUES["two lists"], "edge_cases": ["is this one?"]}, "unlabelled_list"),
         ("a.json", {"easy": VALUES["two lists"], "tricky": VALUES["two lists"]}, "parts_merged"),
+        ("a.md", "# Should trigger\n- a b\n\nThese go to receipts instead.\n\n- c d\n", "unlabelled_list"),
+        ("a.md", "# Should trigger\n- a b\n## Counter-examples\n- c d\n", "unlabelled_list"),
         ("a.json", VALUES["renamed skill"], "other_skill_named"),
         ("a.yaml", "should_trigger:\n  - close issue #12\n  - sum it  # a remark\n", "cut_at_comment"),
     ],
@@ -264,6 +277,11 @@ def test_groups_sides_and_routes_are_kept(read):
         ("c d", "", "held_out", None, False),
         ("e f", "", "held_out", "receipts", True),
     ]
+
+
+@pytest.mark.parametrize("groups", [{"sums": ROWS}, [{"name": "sums", "queries": ROWS}]])
+def test_a_list_of_groups(read, groups):
+    assert [query.group for _, query in read("a.json", {"groups": groups}).found] == ["sums", "sums"]
 
 
 def test_a_file_that_lists_this_skills_negatives_has_no_others(read):

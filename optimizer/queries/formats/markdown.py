@@ -21,6 +21,8 @@ _BULLET = re.compile(r"^(?:[-*+•]|\d+[.)])\s+")
 _CHECKBOX = re.compile(r"^\[[ xX]\]\s+")
 _LEADING_LABEL = re.compile(r"([✓✔✅✗✘❌])\ufe0f?\s*|[*\[]{0,2}([\w '’-]{1,30}?)(?:\]|\*{0,2}:\*{0,2})\s+")
 _TRAILING_LABEL = re.compile(r"(?:→|->|=>|—|–|\s--?\s|\()\s?[*`]{0,2}([^→>—–(]{1,40}?)[*`]{0,2}\)?\.?$")
+_FIELD = re.compile(r"\*{0,2}(\w[\w ?]{0,24})\*{0,2}:\*{0,2}\s+")
+_COMMENT = re.compile(r"<!--[^<]*?-->")
 _CAPTION_LEVEL = 7
 
 
@@ -36,7 +38,7 @@ def parse_markdown(text: str, path: Path) -> Outline:
     for node in SyntaxTreeNode(parser.parse(re.sub(r"(?m)^( *)• ", r"\1- ", text))).children:
         level = int(node.tag[1]) if node.type == "heading" else _CAPTION_LEVEL * _is_caption(node)
         if not level:
-            stack[-1][1].sections.append(("", _block(node, path)))
+            stack[-1][1].sections.append((_lead_in(node), _block(node, path)))
             continue
         while stack[-1][0] >= level:
             stack.pop()
@@ -86,6 +88,13 @@ def _is_caption(node: "SyntaxTreeNode") -> bool:
     return bool(label and label.strength > Strength.HINT) or bool(re.fullmatch(r"\*\*[^*]+\*\*:?", text))
 
 
+def _lead_in(node: "SyntaxTreeNode") -> str:
+    """The prose between two lists, which may say that the second is of another kind."""
+    prose = node.previous_sibling
+    before = prose.previous_sibling if prose and prose.type == "paragraph" else None
+    return _text(prose) if prose and before and before.type.endswith("_list") and node.type.endswith("_list") else ""
+
+
 def _block(node: "SyntaxTreeNode", path: Path) -> Any:
     if node.type.endswith("_list"):
         return Outline(list(_list(node, path)))
@@ -109,7 +118,10 @@ def _block(node: "SyntaxTreeNode", path: Path) -> Any:
 
 
 def _list(node: "SyntaxTreeNode", path: Path) -> Iterator[tuple[str, Any]]:
-    texts = [_CHECKBOX.sub("", re.sub(r"\n\s*", " ", _text(item))) for item in node.children]
+    if records := _records(node):
+        yield "", records
+        return
+    texts = [_CHECKBOX.sub("", re.sub(r"\n\s*", " ", _COMMENT.sub("", _text(item)))).strip() for item in node.children]
     all_quoted = all(map(_quotation, texts))
     items = []
     for item, text in zip(node.children, texts, strict=True):
@@ -124,15 +136,37 @@ def _list(node: "SyntaxTreeNode", path: Path) -> Iterator[tuple[str, Any]]:
     yield "", items
 
 
+def _records(node: "SyntaxTreeNode") -> list[Located]:
+    """Rows, where a list is written as fields: `Prompt: …`, then lines such as `Expected: …`."""
+    lines = [(_place(item), _FIELD.match(line), line) for item in node.children for line in _own_lines(item)]
+    if not all(_FIELD.match(_text(item)) for item in node.children):
+        return []
+    records: list[Located] = []
+    name = ""
+    for place, field, line in lines:
+        if field and key(field[1]) in PLAIN_TEXT_KEYS:
+            records.append(Located(place, {}))
+        if records:
+            name, row = field[1] if field else name, records[-1].value
+            row[name] = f"{row.get(name, '')} {line[field.end() if field else 0 :]}".strip()
+    return [Located(row.place, {name: _cell(text) for name, text in row.value.items()}) for row in records]
+
+
+def _own_lines(item: "SyntaxTreeNode") -> list[str]:
+    return [line.strip() for part in item.walk() if part.type == "inline" for line in part.content.split("\n")]
+
+
 def _item(text: str, all_quoted: bool) -> Any:
     """A list item's query, or a row where the item states its own label."""
+    if text.startswith("~~") and text.endswith("~~"):
+        return {"query": text, "skip": "it is struck out"}
     stated = None
     if lead := _LEADING_LABEL.match(text):
         word = lead[1] or lead[2]
         label = value_label(word)
         if lead[1] or (label and label.strength > Strength.HINT and answer(word) is None):
             stated, text = word, text[lead.end() :]
-        elif key(word) in PLAIN_TEXT_KEYS or (_quotation(text[lead.end() :]) and text.startswith("**")):
+        elif key(word) in PLAIN_TEXT_KEYS or (text.startswith("**") and _quotation(text[lead.end() :])):
             text = text[lead.end() :]
     trail = _TRAILING_LABEL.search(text, max(0, len(text) - 50))
     # "(positive)" or "- no" may be the end of an unquoted query.
@@ -140,7 +174,7 @@ def _item(text: str, all_quoted: bool) -> Any:
         is_set_apart = trail[0].startswith(("→", "->", "=>")) or _quotation(text)
         if is_set_apart or label.strength == Strength.EXPLICIT:
             stated, text = trail[1], text[: trail.start()].strip()
-    if (quoted := _quotation(text)) and (all_quoted or not quoted[1] or quoted[0].count(" ") >= 2):
+    if (quoted := _quotation(text)) and (all_quoted or not quoted[1] or " " in quoted[0]):
         text = quoted[0]
     return {"query": text, "label": stated} if stated else text
 
@@ -155,7 +189,7 @@ def _quotation(text: str) -> tuple[str, str] | None:
     text = text.lstrip("*_")
     if (close := _QUOTES.get(text[:1])) is None:
         return None
-    before_mark = rf"{close}[*_]{{0,2}}(?:[.,;]?$|:? ?(?=[—–(→]|->|=>|--? |<!--))"
+    before_mark = rf"{close}[*_]{{0,2}}(?:[.,;]?$|:? ?(?=[—–(→]|->|=>|--? ))"
     before_sentence = rf"(?<=[.?!。？]){close}[*_]{{0,2}} (?![a-z])"
     ends = re.search(f"{before_mark}|{before_sentence}", text[1:])
     return (text[1 : ends.start() + 1], text[ends.end() + 1 :]) if ends else None

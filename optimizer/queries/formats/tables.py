@@ -20,7 +20,7 @@ from optimizer.base.limits import (
     OverLimit,
 )
 from optimizer.queries.formats.tree import Located, Outline
-from optimizer.queries.labels import Strength, key_label, title_label, value_label
+from optimizer.queries.labels import Strength, answer, key_label, title_label, value_label
 from optimizer.queries.vocabulary import CATEGORY_KEYS, LABEL_KEYS, ROUTE_KEYS, TEXT_KEYS, key
 
 Line = tuple[str, Sequence[Any]]
@@ -77,9 +77,10 @@ def read_grid(lines: Iterable[Line], path: Path) -> Any:
     top = list(islice(rows, _HEADER_WITHIN))
     start = max(range(len(top)), key=lambda index: _header_score(top[index][1]), default=0)
     if not top or not _header_score(top[start][1]):
-        return _without_header(top + list(rows))
+        return _without_header(top + list(rows), path)
     header = [str(cell).strip() for cell in top[start][1]]
-    body = (line for line in chain(top[start + 1 :], rows) if list(line[1]) != list(top[start][1]))
+    names = [key(name) for name in header]
+    body = (line for line in chain(top[start + 1 :], rows) if not _repeats(line[1], names))
     if not _is_two_lists(header):
         # A title such as "Should trigger" labels the table under it.
         title = next((cells[0] for _, cells in top[:start] if len(cells) == 1 and title_label(str(cells[0]))), "")
@@ -89,11 +90,16 @@ def read_grid(lines: Iterable[Line], path: Path) -> Any:
     return Outline([(name, cells) for name, cells in columns if title_label(name)])
 
 
+def _repeats(cells: Sequence[Any], names: Sequence[str]) -> bool:
+    """Whether a row is the header again, as in files that were joined."""
+    return len(cells) == len(names) and all(key(str(cell)) == name for cell, name in zip(cells, names, strict=True))
+
+
 def _in_sections(title: str, body: Iterable[Line], header: list[str], path: Path) -> Outline:
     outline = Outline([(title, [])])
     for place, cells in body:
         label = title_label(cells[0]) if len(cells) == 1 and isinstance(cells[0], str) else None
-        if label and label.strength > Strength.HINT and (title or len(header) == 1):
+        if label and label.strength > Strength.HINT and (title or _header_score(header) < 2):
             outline.sections.append((cells[0], []))
         elif not (str(cells[0]).startswith("#") and not any(map(value_label, cells))) or _is_data(cells, header):
             outline.sections[-1][1].append(Located(place, _row(place, cells, header, path)))
@@ -122,15 +128,22 @@ def _fitted(place: str, cells: Sequence[Any], header: Sequence[str], path: Path)
     return [cell for cell, _ in zip_longest(cells, header, fillvalue="")]
 
 
-def _without_header(rows: list[Line]) -> list[Located]:
+def _without_header(rows: list[Line], path: Path) -> list[Located]:
     """Single cells are queries, and pairs are a query and a label. Otherwise the first row names the columns."""
     if all(len(cells) == 1 for _, cells in rows):
         return [Located(place, cells[0]) for place, cells in rows]
     for side in (1, 0):
-        if len(rows[0][1]) == 2 and value_label(rows[0][1][side]) and all(len(cells) <= 2 for _, cells in rows):
+        if all(len(cells) == 2 for _, cells in rows[:2]) and _starts_with_label(rows, side):
             names = ("query", "label") if side else ("label", "query")
-            return [Located(place, dict(zip(names, cells, strict=False))) for place, cells in rows]
-    return [Located(place, dict(zip(map(str, rows[0][1]), cells, strict=False))) for place, cells in rows[1:]]
+            return [Located(place, _row(place, cells, names, path)) for place, cells in rows]
+    header = [str(cell) for cell in rows[0][1]]
+    return [Located(place, dict(zip(header, cells, strict=False))) for place, cells in rows[1:] or rows]
+
+
+def _starts_with_label(rows: list[Line], column: int) -> bool:
+    """`should_trigger` above `true` or `no` is a column's name, and above `should_not_trigger` a label."""
+    first, second = (cells[column] for _, cells in (rows * 2)[:2])
+    return bool(value_label(first)) and (answer(first) is not None or answer(second) is None)
 
 
 def _is_text(name: str) -> bool:
@@ -144,7 +157,7 @@ def _is_two_lists(names: Sequence[str]) -> bool:
 
 def _header_score(cells: Sequence[Any]) -> int:
     """2 where the cells name both queries and labels, 1 where they name either, else 0."""
-    names = [cell for cell in cells if isinstance(cell, str) and not cell.startswith("# ")]
+    names = [cell for cell in cells if isinstance(cell, str)]
     if _is_two_lists(names):
         return 2
     named = any(key(name) in LABEL_KEYS | ROUTE_KEYS | CATEGORY_KEYS for name in names)

@@ -51,7 +51,8 @@ def test_each_trap_is_found_and_names_the_clients_that_it_hurts(tmp_path, trap):
         (skill_file("description: Use when " + "é" * 1015), []),
         (skill_file(f"{GOOD}\nwhen_to_use: {'x' * 1530}"), [("when-to-use-cut", 4)]),
         (skill_file(f"{GOOD}\ncompatibility: {'x' * 501}"), [("compatibility-too-long", 4)]),
-        (skill_file(f"{GOOD}\nmetadata: text\nlicense: [a]"), [("field-type", 4), ("field-type", 5)]),
+        (skill_file(f"{GOOD}\nmetadata: text\nlicense: [a]"), [("wrong-type", 4), ("field-type", 5)]),
+        (skill_file(f"{GOOD}\nmetadata:\n  tags: [a]"), [("field-type", 4)]),
         (skill_file(f"{GOOD}\nUse when: asked\nallowed_tools: x\nowner: y"), [("unknown-field", n) for n in (4, 5, 6)]),
         (skill_file(f"{GOOD}\n# --- below the description, so harmless"), []),
     ],
@@ -125,7 +126,7 @@ def test_a_mistyped_rule_or_an_empty_tree_never_passes(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "trap", [name for name, (*_, rule) in TRAPS.items() if rule.startswith(("unq", "dash", "arg"))]
+    "trap", [name for name, (*_, rule) in TRAPS.items() if rule.startswith(("unq", "dash")) or name == "hint"]
 )
 def test_fix_leaves_strict_yaml_with_the_same_description(tmp_path, trap):
     lines, description, rule = TRAPS[trap]

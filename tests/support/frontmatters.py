@@ -20,6 +20,7 @@ SOUND = {
     "quoted-key": ('"description": Use when sorting.', "Use when sorting."),
     "scripts": ("license: © 😀\ndescription: 郵便を分類する時に使う 📬 بريد", "郵便を分類する時に使う 📬 بريد"),
     "alias": ("compatibility: &text Use when sorting.\ndescription: *text", "Use when sorting."),
+    "settings": ("description: Use when asked.\nuser-invocable: false\nargument-hint: a file", "Use when asked."),
     "nested-twin": ("metadata:\n  description: Inner.\ndescription: Use when sorting.", "Use when sorting."),
 }
 
@@ -50,7 +51,15 @@ TRAPS = {
     "colon-next-line": ("description:\n  Use when: asked", "Use when: asked", "unquoted-colon"),
     "colon-in-hooks": ("description: Use when asked.\nhooks:\n  Stop: echo a: b", "Use when asked.", "unquoted-colon"),
     "bracket-colon": ("description: [beta] Use when: asked", "[beta] Use when: asked", "unquoted-symbol"),
-    "hint": ("description: Use when asked.\nargument-hint: [file]", "Use when asked.", "argument-hint-not-text"),
+    "hint": ("description: Use when asked.\nargument-hint: [file]", "Use when asked.", "wrong-type"),
+    "quoted-false": (
+        'description: Use when asked.\ndisable-model-invocation: "false"',
+        "Use when asked.",
+        "wrong-type",
+    ),
+    "invocable": ('description: Use when asked.\nuser-invocable: "false"', "Use when asked.", "wrong-type"),
+    "flat-metadata": ("description: Use when asked.\nmetadata: text", "Use when asked.", "wrong-type"),
+    "dashes-quoted": ('description: Use when asked.\nlicense: "a --- b"', "Use when asked.", "dashes-in-frontmatter"),
     "long": ("description: Use when " + "x" * 1091, "Use when " + "x" * 1091, "description-too-long"),
     "hidden": ("description: Use when asked.\ndisable-model-invocation: true", "Use when asked.", "hidden-from-model"),
     "paths": ('description: Use when asked.\npaths: ["*.eml"]', "Use when asked.", "hidden-from-model"),

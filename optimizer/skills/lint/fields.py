@@ -87,9 +87,8 @@ def check_optional_fields(source: SkillText) -> Iterator[Flaw]:
     for key in ("license", "compatibility"):
         if not isinstance(values.get(key, ""), str):
             yield Flaw("field-type", source.line_of(key), f"{key} should be text.", fix="Write it as one text.")
-    if not isinstance(metadata, dict | None):
-        yield Flaw("field-type", source.line_of("metadata"), "metadata should be key: text lines.")
-    elif nested := [key for key, value in (metadata or {}).items() if isinstance(value, dict | list)]:
+    nested = [k for k, v in metadata.items() if isinstance(v, dict | list)] if isinstance(metadata, dict) else []
+    if nested:
         message = f"The values of metadata should be text, but {shown(nested[0])} holds several values."
         yield Flaw("field-type", source.line_of("metadata"), message, fix="Write each value as one text.")
 
@@ -111,7 +110,7 @@ def check_unknown_fields(source: SkillText) -> Iterator[Flaw]:
 
 def check_hiding(source: SkillText) -> Iterator[Flaw]:
     key = "disable-model-invocation"
-    if str(source.values.get(key)).lower() == "true":
+    if str(source.values.get(key)).lower() in ("true", "yes"):
         message = f"{key} hides the skill from the model in Claude Code and Copilot CLI, so it never loads unasked."
         yield Flaw("hidden-from-model", source.line_of(key), message, ("claude-code", "copilot"))
     if source.values.get("paths"):

@@ -24,7 +24,7 @@ from optimizer.skills.splice import respell
 _LISTING_CHECKS = (
     traps.check_opening,
     traps.check_unquoted,
-    traps.check_argument_hint,
+    traps.check_types,
     traps.check_hashes,
     traps.check_dashes,
     traps.check_repeats,

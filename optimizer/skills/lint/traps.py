@@ -7,8 +7,15 @@ from optimizer.skills.frontmatter import BOM, SkillText
 from optimizer.skills.lint.flaw import Flaw, Mend, shown, skipped_by
 from optimizer.skills.loose import Loose
 from optimizer.skills.quoting import quoted
+from optimizer.skills.splice import respell
 
 _TEXT_FIELDS = ("description", "when_to_use")
+_STRICT_TYPES = {
+    "argument-hint": (str, "text", "copilot"),
+    "user-invocable": (bool, "a bare true or false", "copilot"),
+    "disable-model-invocation": (bool, "a bare true or false", "copilot"),
+    "metadata": (dict, "key: value lines", "codex"),
+}
 _HASH_TAIL = re.compile(r"(?P<gap>[ \t]+|[ \t]*\r?\n[ \t]+)(?P<tail>#[^\r\n]*(?:\r?\n[ \t]+#\S[^\r\n]*)*)")
 
 
@@ -55,13 +62,15 @@ def _hurt_by(value: Loose, after_key: str) -> tuple[str, ...]:
     return tuple(client for client, fails in hurt.items() if fails)
 
 
-def check_argument_hint(source: SkillText) -> Iterator[Flaw]:
-    entry = source.entry("argument-hint")
-    if entry and isinstance(entry.value, list | dict):
-        raw = source.text[entry.start : entry.end]
-        mend = Mend(entry.start, entry.end, quoted(raw)) if raw[0] in "[{" and "\n" not in raw else None
-        message = f"YAML does not read argument-hint as text. {skipped_by(['copilot'])}"
-        yield Flaw("argument-hint-not-text", source.line(entry.key_start), message, mend=mend)
+def check_types(source: SkillText) -> Iterator[Flaw]:
+    for key, (kind, wording, client) in _STRICT_TYPES.items():
+        entry = source.entry(key)
+        if entry and entry.value is not None and not isinstance(entry.value, kind):
+            raw = source.text[entry.start : entry.end]
+            mend = Mend(entry.start, entry.end, quoted(raw)) if kind is str and re.fullmatch(r"[^*&-].*", raw) else None
+            message = f"YAML does not read {key} as {wording}. {skipped_by([client])}"
+            fix = "Put the value in double quotes." if kind is str else f"Write it as {wording}."
+            yield Flaw("wrong-type", source.line(entry.key_start), message, (client,), fix, mend)
 
 
 def check_hashes(source: SkillText) -> Iterator[Flaw]:
@@ -80,12 +89,16 @@ def check_hashes(source: SkillText) -> Iterator[Flaw]:
 
 def check_dashes(source: SkillText) -> Iterator[Flaw]:
     offset = source.text.find("---", source.front_start, source.front_end)
-    description = source.entry("description")
-    if description and 0 <= offset < description.end:
+    if offset >= 0 and _description_if_cut(source, offset) != source.description:
         entry = next((entry for entry in source.entries if entry.start <= offset < entry.end), None)
         mend = Mend(entry.start, entry.end, quoted(entry.value)) if entry and isinstance(entry.value, str) else None
         message = "Claude Code ends the frontmatter at this ---, and misreads the description."
         yield Flaw("dashes-in-frontmatter", source.line(offset), message, mend=mend)
+
+
+def _description_if_cut(source: SkillText, offset: int) -> str | None:
+    cut = respell(source, offset, source.front_end, source.newline)
+    return cut.description if cut else None
 
 
 def check_repeats(source: SkillText) -> Iterator[Flaw]:

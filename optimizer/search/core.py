@@ -142,10 +142,12 @@ class Search(Generic[C]):
         )
 
 
-def most_trials(rules: Rules, train: int, held_out: int, candidates: int, guards: int = 0, confirm: int = 0) -> int:
+def most_trials(
+    rules: Rules, train: int, held_out: int, candidates: int, guards: int = 0, confirm: int = 0, clients: int = 1
+) -> int:
     """The most trials that a search can ask of one client, from the numbers of queries. Unknown ones aside."""
     runs, lean = rules.runs, rules.schedule == "lean"
-    each = 1 if lean and rules.goal == "better" else runs
+    each = 1 if lean and rules.goal == "better" and clients == 1 else runs
     fresh = min(runs, LEAN_FRESH_RUNS) * (1 if confirm or rules.goal != "better" else 2) if lean else runs
     trials = (train + held_out) * (runs + candidates * each)
     return trials + bool(candidates) * (2 * fresh * (confirm or held_out) + 2 * runs * guards * (candidates + 1))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic, Literal
+from typing import Generic
 
 from optimizer.scoring import paired
 from optimizer.search.board import DIGITS, balanced_weights, mean
@@ -14,7 +14,6 @@ from optimizer.search.selection import Selection
 
 LEAN_FRESH_RUNS = 2
 """Of each text in a round. The lean schedule takes a second round where the first is too close to call."""
-FINAL = 1.0
 
 _Place = tuple[Case, str]
 """A query and a client."""
@@ -51,20 +50,19 @@ class Rerun(Generic[C]):
         if self._lead > 0 and self.gain().p_value <= paired.ALPHA:
             # A lead that could be confirmed is tested on every query, with none taken for a tie.
             self._run(every, 1)
-        return self._lead > 0 and self._harmless and self._pooled_lead() >= FINAL * self.selection.margin
+        return self._lead > 0 and self._harmless and self._pooled_lead() >= self.selection.margin
 
     def gain(self) -> Gain:
         pairs = {client: self._pairs(client) for client in self._clients}
         groups = self._groups()
         measured = round(sum(group.change for group in groups), DIGITS)
-        source: Literal["held_out", "confirm"] = "confirm" if self.confirm else "held_out"
         compared = 1 if self.confirm else self.compared
         centre, low, high = paired.interval(groups)
         # The winner was picked for suiting the held-out queries, and new trials of the same ones cannot undo that.
         value = measured if self.confirm else min(centre, measured)
         known = {cell: len(self.ledger.known(cell)) for cell in self.selection.held_out.cells(self._texts, self._cases)}
         return Gain(
-            source=source,
+            source="confirm" if self.confirm else "held_out",
             measured=measured,
             value=value,
             low=min(low, value),
@@ -109,20 +107,24 @@ class Rerun(Generic[C]):
     def _run(self, places: Sequence[_Place], times: int) -> None:
         self.ledger.repeat([(text, *place) for place in places for text in self._texts], times, "fresh re-run")
         for client in self._clients:
-            asked = {case for case, each in places if each == client}
+            # A query that was already unknown in selection has been counted there.
+            asked = {case for case, each in places if each == client and (self.confirm or self._judged(case, client))}
             lost = len(asked - self._changes(client).keys())
             if lost > MOST_UNKNOWN * len(self._cases) or 0 < lost == len(asked):
                 raise TooManyUnknown(client, lost, len(asked), "queries in the fresh re-run")
+
+    def _judged(self, case: Case, client: str) -> bool:
+        """Whether selection has a vote for both texts."""
+        return all(self.selection.held_out.ledger.passed((text, case, client)) is not None for text in self._texts)
 
     def _changes(self, client: str) -> dict[Case, float]:
         """The change in the share of right trials, for each query known for both. One that tied may not be re-run."""
         changes = {}
         for case in self._cases:
-            cells = [(text, case, client) for text in self._texts]
-            before, after = map(self.ledger.known, cells)
+            before, after = (self.ledger.known((text, case, client)) for text in self._texts)
             if before and after:
                 changes[case] = mean(after) - mean(before)
-            elif cells[0] not in self.ledger.votes and None not in map(self.selection.held_out.ledger.passed, cells):
+            elif (self.winner, case, client) not in self.ledger.votes and self._judged(case, client):
                 changes[case] = 0.0
         return changes
 

@@ -68,7 +68,8 @@ def set_up(settings: OptimizeSettings, runner: Runner, skill: Skill) -> Setup:
 
     def agree(queries: int, held_out: int, guards: int, drafting_calls: int = 0) -> None:
         guards = min(guards, MOST_GUARDS) if neighbours else 0
-        trials = most_trials(rules, queries - held_out, held_out, len(own) + proposals, guards, len(confirm.queries))
+        sizes = queries - held_out, held_out, len(own) + proposals, guards, len(confirm.queries)
+        trials = most_trials(rules, *sizes, clients=len(runner.clients))
         runner.approve(trials if queries else 0, writer, proposals * MAX_TRIES + drafting_calls if queries else 0)
         for client in runner.clients if queries else ():
             seen, found = check_listing(runner, client, stage, skill)

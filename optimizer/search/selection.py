@@ -15,7 +15,8 @@ from optimizer.search.seam import C, Case, Rules
 
 _FEWEST_IN_WAVE = 4
 _MOST_WAVES = 6
-MARGIN = 0.8
+_MARGIN = 0.82
+"""In standard errors. It trades gain against needless changes, and was chosen on other seeds than the benchmark's."""
 
 _Key = tuple[float, ...]
 
@@ -36,7 +37,7 @@ class Selection(Generic[C]):
     @property
     def margin(self) -> float:
         """The least lead over all queries that the lean schedule takes for more than luck."""
-        return round(MARGIN * self.error(len(self.train.cases) + len(self.held_out.cases)), DIGITS)
+        return round(_MARGIN * self.error(len(self.train.cases) + len(self.held_out.cases)), DIGITS)
 
     def overall(self, train: float, held_out: float) -> float:
         """One figure for both sides, each weighing as its number of queries."""
@@ -105,7 +106,7 @@ class Selection(Generic[C]):
                 return best
             cells = [cell for each, cases in waves.items() for cell in self.train.cells([each], cases)]
             ledger.sample(cells, phase)
-            if self.rules.goal != "better":
+            if self.rules.goal != "better" or len(self.train.clients) > 1:
                 # Here one loss is enough to refuse a text, so it has to be a vote and not a slip.
                 ledger.settle(self.train.disputed(cells), phase)
             keys |= {each: key(each) for each in ahead}

@@ -1,0 +1,212 @@
+"""The search on its measuring seam. A candidate here is the string of the queries that it gets right."""
+
+import random
+
+import pytest
+
+from optimizer.search.core import Search, most_trials
+from optimizer.search.ledger import FRESH_REPEAT, TooManyUnknown
+from optimizer.search.outcome import worst
+from optimizer.search.seam import Case, Rules
+from scripts import bench_search
+
+TRAIN, HELD = "abcdefghijkl", "MNOPQRST"
+both_schedules = pytest.mark.parametrize("schedule", ["lean", "full"])
+
+
+def cases(letters):
+    return [Case(letter, letter, number % 2 == 0) for number, letter in enumerate(letters)]
+
+
+def steady(ask):
+    return ask.case.key in ask.candidate
+
+
+class Trials:
+    def __init__(self, right=steady):
+        self.right, self.asks = right, []
+
+    def __call__(self, asks, phase):
+        self.asks += asks
+        return [self.right(ask) for ask in asks]
+
+
+def run(original, candidates, schedule="lean", trials=None, clients=("one",), goal="better", runs=3, **conclusion):
+    rules = Rules(schedule, runs, goal=goal)
+    search = Search(original, cases(TRAIN), cases(HELD), clients, trials or Trials(), rules, len)
+    search.start()
+    search.enter(candidates)
+    return search.conclude(**conclusion)
+
+
+def statuses(outcome):
+    return [standing.status for standing in outcome.standings[1:]]
+
+
+@both_schedules
+@pytest.mark.parametrize("train", ["abcdef", TRAIN])
+def test_one_steady_gain_on_held_out_wins_though_train_is_tied(schedule, train):
+    outcome = run(train + "MNOP", [train + "MNOPQ"], schedule)
+    assert (outcome.verdict, outcome.winner) == ("likely", train + "MNOPQ")
+    assert outcome.gain.measured == 1 / 8
+    assert outcome.gain.low < 0 < outcome.gain.value < outcome.gain.measured < outcome.gain.high
+    assert outcome.more_queries == 50
+
+
+@both_schedules
+def test_held_out_chooses_and_not_train(schedule):
+    overfit, general = TRAIN + "MNO", "abcde" + "MNOPQR"
+    assert run("abcdefMN", [overfit, general], schedule).winner == general
+
+
+@both_schedules
+def test_a_tie_goes_to_the_original_and_then_to_the_shorter_text(schedule):
+    assert run("abcMN", [TRAIN + "MN"], schedule).verdict == "kept"
+    assert run("abcMN", ["abcMNO---", "abcMNO-", "abcMNO--"], schedule).winner == "abcMNO-"
+
+
+@both_schedules
+def test_a_lead_that_fresh_trials_do_not_repeat_is_not_taken(schedule):
+    def lucky(ask):
+        return ask.case.key in (ask.candidate if ask.repeat < FRESH_REPEAT else "abcMN")
+
+    outcome = run("abcMN", [TRAIN + HELD], schedule, Trials(lucky))
+    assert (outcome.verdict, outcome.gain, statuses(outcome)) == ("kept", None, ["not_repeated"])
+
+
+@both_schedules
+def test_the_gain_comes_from_fresh_trials_alone(schedule):
+    def partly_lucky(ask):
+        return steady(ask) and (ask.repeat < FRESH_REPEAT or ask.case.key in "MNOP")
+
+    outcome = run("abcMN", [TRAIN + HELD], schedule, Trials(partly_lucky))
+    assert (worst(outcome.standings[1].held_out), outcome.gain.measured) == (1, 2 / 8)
+
+
+@both_schedules
+def test_confirming_is_corrected_for_the_candidates_compared(schedule):
+    winner = "abcMNOPQRS"
+    assert run("abcMN", [winner], schedule).verdict == "confirmed"
+    among_two = run("abcMN", [winner, "abcMNO"], schedule)
+    assert (among_two.verdict, among_two.gain.p_value) == ("likely", 2 / 32)
+
+
+def test_a_confirmed_lead_was_run_again_on_every_query():
+    assert run("abcMN", ["abcMNOPQRS"]).gain.rerun == len(HELD)
+    assert run("abcMN", ["abcMNO"]).gain.rerun == 1
+
+
+def test_worn_queries_and_the_offline_estimate_confirm_nothing():
+    assert run("abc", [HELD], worn=True).verdict == "likely"
+    assert run("abc", [HELD], offline=True).verdict == "draft"
+
+
+@both_schedules
+@pytest.mark.parametrize(("fresh", "verdict"), [("123456", "confirmed"), ("1", "likely"), ("", "kept")])
+def test_fresh_queries_decide_the_verdict_and_take_no_part_in_selection(schedule, fresh, verdict):
+    trials = Trials()
+    outcome = run("abcMN", ["abcMNOP" + fresh, "abcMNO12345678"], schedule, trials, confirm=cases("12345678"))
+    assert outcome.verdict == verdict
+    assert {ask.candidate for ask in trials.asks if ask.case.key.isdigit()} == {"abcMN", "abcMNOP" + fresh}
+
+
+@both_schedules
+def test_an_unknown_outcome_is_neither_right_nor_wrong(schedule):
+    def crashes_where_it_would_fail(ask):
+        return None if "!" in ask.candidate and ask.case.key in "ST" else steady(ask)
+
+    original = TRAIN + "MNOPQR"
+    assert run(original, [original + "!"], schedule, Trials(crashes_where_it_would_fail)).verdict == "kept"
+    better = run(TRAIN + "MNOST", [TRAIN + "MNOP!"], schedule, Trials(crashes_where_it_would_fail))
+    assert (better.verdict, better.gain.queries) == ("likely", 6)
+
+
+@both_schedules
+@pytest.mark.parametrize("lost", [lambda ask: ask.candidate != "abcMN", lambda ask: ask.repeat >= FRESH_REPEAT])
+def test_too_many_unknowns_are_an_error_and_not_a_verdict(schedule, lost):
+    with pytest.raises(TooManyUnknown):
+        run("abcMN", [TRAIN + HELD], schedule, Trials(lambda ask: None if lost(ask) else steady(ask)))
+
+
+def by_client(ask):
+    return ask.case.key in ask.candidate.split("/")[ask.client == "two"]
+
+
+@both_schedules
+def test_several_clients_select_on_the_worst_and_then_on_the_mean(schedule):
+    def winner(*candidates):
+        return run("MN/MNO", candidates, schedule, Trials(by_client), ("one", "two")).winner
+
+    assert winner("MNO/MNOPQRST", "MNOP/MNOP") == "MNOP/MNOP"
+    assert winner("MNOP/MNOP", "MNOP/MNOPQ") == "MNOP/MNOPQ"
+
+
+@both_schedules
+@pytest.mark.parametrize("candidate", ["abMNOPQR/abMNOPQRS", "abMNOPQR/MNOPQRST"])
+def test_a_candidate_that_makes_any_client_worse_is_refused(schedule, candidate):
+    outcome = run("abM/ab" + HELD, [candidate], schedule, Trials(by_client), ("one", "two"))
+    assert (outcome.verdict, statuses(outcome)) == ("kept", ["hurts_client"])
+
+
+@both_schedules
+def test_a_winner_that_loses_a_guard_gives_way_to_the_next(schedule):
+    outcome = run("MN12", [HELD + "1", "MNOP12"], schedule, guards=cases("123"))
+    assert statuses(outcome) == ["takes_neighbour", "winner"]
+    assert [case.key for case in outcome.standings[1].taken] == ["2"]
+
+
+def test_a_guard_that_slips_by_chance_refuses_nothing():
+    def slips(ask):
+        return ask.candidate == "MN" or ask.repeat >= FRESH_REPEAT if ask.case.key == "1" else steady(ask)
+
+    assert run("MN", ["MNOP"], trials=Trials(slips), guards=cases("1")).winner == "MNOP"
+
+
+@both_schedules
+def test_shortening_takes_the_shortest_that_loses_nothing_on_either_side(schedule):
+    outcome = run("abcMN-----", ["abcMNO--", "abcMN-", "abcM", "abMN"], schedule, goal="shortest")
+    assert (outcome.verdict, outcome.winner) == ("likely", "abcMN-")
+    assert (outcome.gain.value, outcome.gain.rerun) == (0, len(HELD))
+    assert outcome.gain.low < -0.2
+
+
+def test_lean_stops_a_decided_vote_and_leaves_unmeasured_scores_empty():
+    trials = Trials()
+    outcome = run("abcdefghMNOPQR", ["abcdefghMNOPQR-"], trials=trials)
+    assert sum(ask.candidate == "abcdefghMNOPQR" for ask in trials.asks) == 2 * 20
+    assert sum(ask.candidate == "abcdefghMNOPQR-" for ask in trials.asks) == 8
+    assert (outcome.standings[1].train, outcome.standings[1].held_out) == ({"one": None}, {"one": None})
+    assert outcome.standings[1].held_out_at_most == 6 / 8
+
+
+def test_no_candidate_meets_a_held_out_query_until_all_are_in():
+    trials = Trials()
+    search = Search("aM", cases(TRAIN), cases(HELD), ["one"], trials, Rules("full"), len)
+    search.start()
+    search.enter(["abcMN"])
+    assert {ask.case.key for ask in trials.asks if ask.candidate == "abcMN"} == set(TRAIN)
+
+
+def test_a_small_lead_is_not_taken_from_a_noisy_client():
+    def noisy(ask):
+        return ask.repeat != 0 or ask.candidate != "abcdefMN" if ask.case.key in "abcdef" else steady(ask)
+
+    assert statuses(run("abcdefMN", ["abcdefMNO"], trials=Trials(noisy))) == ["within_noise"]
+
+
+@both_schedules
+@pytest.mark.parametrize("goal", ["better", "shortest"])
+def test_no_trial_is_asked_twice_and_the_plan_is_never_exceeded(schedule, goal):
+    for seed in range(12):
+        rng, runs, confirm = random.Random(seed), seed % 4 + 1, cases("456789") if seed % 3 == 0 else ()
+        trials = Trials(lambda ask, rng=rng: rng.random() < (0.5 if ask.candidate == "original" else 0.8))
+        run("original", list("xyz"), schedule, trials, goal=goal, runs=runs, guards=cases("12"), confirm=confirm)
+        assert len(set(trials.asks)) == len(trials.asks)
+        assert len(trials.asks) <= most_trials(Rules(schedule, runs, goal=goal), 12, 8, 3, 2, len(confirm))
+
+
+@pytest.mark.slow
+def test_the_simulation_meets_its_required_figures():
+    figures = bench_search.simulate(bench_search.CASES["standard"][0], ["usual loop", "lean"], range(2000))
+    assert bench_search.misses(figures["lean"], figures["usual loop"]) == []
+    assert len(bench_search.misses(figures["usual loop"], figures["usual loop"])) == 3

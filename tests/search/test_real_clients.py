@@ -1,0 +1,85 @@
+"""Whole searches on real clients, against the scripted server."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.support.harnesses import anthropic, claude_code, codex
+from tests.support.scripted.script import Say, loads_when
+from tests.support.scripted.server import ScriptedServer
+from tests.support.topics import covering, on_topic, rows, write_json
+
+pytestmark = pytest.mark.real_client
+
+NAME = "ledger-report"
+DRAFTS = {
+    "my apple harvest totals look off": True,
+    "which apple crates shipped late in March?": True,
+    "reconcile cider sales against apple deliveries": True,
+    "rename this git branch": False,
+    "draft an email to the landlord": False,
+    "why is my dockerfile slow to build": False,
+}
+
+
+def with_writer(trigger, description):
+    def script(request):
+        if "Draft test requests" in request.text:
+            return Say(json.dumps([{"query": q, "should_trigger": label, "group": q} for q, label in DRAFTS.items()]))
+        return Say(description) if "Write a better description" in request.text else trigger(request)
+
+    return script
+
+
+def writer_requests(server):
+    return [request.text for request in server.requests if "Write a better description" in request.text]
+
+
+def test_a_bare_skill_reaches_a_verdict_on_claude_code_and_no_held_out_query_reaches_the_writer(
+    cli, make_skill, monkeypatch
+):
+    trigger = loads_when(NAME, lambda request: "apple" in request.query and "apple" in request.listing[NAME])
+    with ScriptedServer(with_writer(trigger, covering("apple"))) as server:
+        claude_code.HARNESS.connect(server.url, monkeypatch)
+        monkeypatch.setattr("optimizer.trials.choice.default_client", lambda: "claude-code")
+        skill = make_skill()
+        assert (cli(skill).code, server.requests, (skill / "evals").exists()) == (2, [], False)
+        result = cli(skill, "--yes", "--runs", 1, "--json").json
+    assert (result["verdict"], result["description"]) == ("likely", covering("apple"))
+    assert "model-labelled, unreviewed" in (Path(result["run_dir"]) / "report.html").read_text()
+    (prompt,) = writer_requests(server)
+    assert all(query in prompt for query in result["split"]["train"])
+    assert not any(query in prompt for query in result["split"]["held_out"])
+
+
+def test_the_api_writer_sees_train_queries_alone_in_every_round(cli, make_skill, monkeypatch):
+    with ScriptedServer(with_writer(loads_when(NAME, lambda _: False), covering("pear"))) as server:
+        anthropic.HARNESS.connect(server.url, monkeypatch)
+        split = cli(make_skill(queries=DRAFTS), *anthropic.HARNESS.flags, "--runs", 1, "--json").json["split"]
+    prompts = writer_requests(server)
+    assert len(prompts) == 4
+    assert all(query in prompt for query in split["train"] for prompt in prompts)
+    assert not any(query in prompt for query in split["held_out"] for prompt in prompts)
+
+
+def test_a_candidate_that_helps_one_client_and_hurts_the_other_is_refused(cli, make_skill, monkeypatch, tmp_path):
+    def wanted(request):
+        """Claude's model goes by the topic, and Codex's only by a topic that comes first."""
+        shown = request.listing[NAME]
+        return on_topic(request.query, shown) if request.protocol == "messages" else shown.startswith("Daisy")
+
+    queries = rows(["apple"], ["onyx"], "train") + rows(["daisy"], ["ruby"], "held_out")
+    skill = make_skill(description="Daisy batches are its work.", queries=queries)
+    own = write_json(tmp_path / "own.json", [covering("apple", "daisy")])
+    script = loads_when(NAME, lambda request: wanted(request) and any(t in request.query for t in ("apple", "daisy")))
+    with ScriptedServer(script) as server:
+        for harness in (claude_code.HARNESS, codex.HARNESS):
+            harness.connect(server.url, monkeypatch)
+        options = [f"--client-option=codex:{key}={value}" for key, value in codex.HARNESS.options.items()]
+        flags = ["--client", claude_code.HARNESS.spec, "--client", codex.HARNESS.spec, *options]
+        result = cli(skill, *flags, "--candidates", own, "--schedule", "full", "--runs", 1, "--json").json
+    original, candidate = result["candidates"]
+    assert (result["verdict"], candidate["status"]) == ("kept", "hurts_client")
+    assert [scores["held_out"] for scores in original["clients"].values()] == [0.5, 1]
+    assert [scores["held_out"] for scores in candidate["clients"].values()] == [1, 0.5]

@@ -1,0 +1,82 @@
+"""The search with a scripted writer. Loading DSPy takes seconds."""
+
+import pytest
+
+from tests.support.topics import HELD_NO, HELD_YES, SET, TRAIN_YES, covering, query
+
+pytestmark = pytest.mark.slow
+
+GOOD = covering(*TRAIN_YES, *HELD_YES)
+
+
+def test_the_writer_hears_of_refusals_and_is_not_asked_once_train_is_solved(optimize, client):
+    client.replies = [covering("apple").upper(), f"Use it for {query('birch')}.", GOOD, "Never asked for at all."]
+    result = optimize().json
+    assert [each["status"] for each in result["candidates"]] == ["original", "refused", "refused", "winner"]
+    assert len(client.prompts) == 3
+    assert "repeats an earlier" in client.prompts[1] and "copies a train query" in client.prompts[2]
+
+
+@pytest.mark.parametrize("schedule", ["lean", "full"])
+def test_prompts_are_the_same_whatever_held_out_shows(optimize, client, tmp_path, schedule):
+    def prompts(held_out_loads):
+        client.prompts, client.replies = [], [covering("apple", "birch"), covering("cedar"), covering("onyx")]
+        client.decide = lambda text, description: (
+            held_out_loads(description) if text.split()[-2] in HELD_YES + HELD_NO else text.split()[-2] in description
+        )
+        own = [covering("birch"), f"Use for {query('daisy')}."]
+        workspace = tmp_path / f"workspace-{len(client.trials)}"
+        optimize("--schedule", schedule, "--writer", client.info.name, "--workspace", workspace, candidates=own)
+        return client.prompts
+
+    first, second = prompts(lambda description: "birch" in description), prompts(lambda _: False)
+    assert first == second and len(first) == 4
+    assert not any(topic in prompt for topic in HELD_YES + HELD_NO for prompt in first)
+
+
+def test_an_unusable_writer_is_retried_and_reported_and_the_measurements_stay(optimize, client):
+    client.replies = ["Sorry, I cannot help with that."] * 3 + [GOOD]
+    ran = optimize()
+    assert (ran.code, len(client.prompts), ran.json["verdict"]) == (3, 3, "kept")
+    assert ran.json["candidates"][0]["held_out_score"] == 0.5
+    again = optimize().json
+    assert (again["description"], again["worn"], again["spend"]["cached"]) == (GOOD, False, 20)
+
+
+def test_a_writer_that_fails_later_loses_no_candidate(optimize, client):
+    client.replies = [covering("apple", "birch", "daisy"), ""]
+    ran = optimize()
+    assert (ran.code, ran.json["verdict"]) == (0, "likely")
+    assert [notice["code"] for notice in ran.json["notices"]][-1] == "writer_unusable"
+
+
+def test_a_run_stopped_at_any_point_goes_on_to_the_same_result(optimize, client, tmp_path):
+    client.replies = [covering("apple", "birch"), covering("cedar", "daisy", "onyx"), GOOD]
+    whole = optimize("--workspace", tmp_path / "whole").json
+    paid, client.trials, client.prompts = sorted(client.trials), [], []
+    while (ran := optimize("--max-trials", 3)).code == 4:
+        assert len(client.trials) <= len(paid)
+    assert (ran.json["candidates"], ran.json["gain"]) == (whole["candidates"], whole["gain"])
+    assert (sorted(client.trials), len(client.prompts)) == (paid, 3)
+
+
+def test_shorten_pays_only_for_finalists_and_takes_one_that_loses_nothing(cli, client, make_skill):
+    original = (
+        "Handles apple, birch, cedar, daisy and elder batches. It has been in use for many years. "
+        "It keeps a careful record of every step, with dates and names. Its output is a tidy table."
+    )
+    skill = make_skill("orchard", original, queries=SET)
+    result = cli(skill, "--client", client.info.name, "--writer", "offline", "--shorten", "--json").json
+    assert result["verdict"] == "likely"
+    assert len(result["description"]) < 0.85 * len(original)
+    assert all(topic in result["description"] for topic in TRAIN_YES + HELD_YES)
+    assert len({description for _, description in client.trials}) <= 1 + 3
+
+
+def test_with_no_set_and_no_model_there_is_a_starter_file(cli, make_skill):
+    skill = make_skill()
+    assert cli(skill, "--client", "offline", "--dry-run").code == 0
+    assert not (skill / "evals").exists()
+    ran = cli(skill, "--client", "offline")
+    assert ran.code == 2
+    assert next((skill / "evals").iterdir()).name in ran.err

@@ -9,7 +9,6 @@ from optimizer.clients.events import Event, Failed, Finished, Load
 from optimizer.clients.protocol import Client, ClientInfo, Spawn, Task
 from optimizer.scoring.estimate import Estimator, version
 
-_NOTE = "An estimate from shared wording, not an agent's behaviour."
 _CANNOT = {
     "complete": "The offline estimate has no language model, so it cannot write. Choose a model client.",
     "run": "The offline estimate has no agent, so it cannot do a task. Choose a model client.",
@@ -22,7 +21,7 @@ class OfflineClient:
     login_hint = ""
 
     def __init__(self) -> None:
-        self.info = ClientInfo(name="offline", model=None, version=version(), evidence="offline", notes=(_NOTE,))
+        self.info = ClientInfo(name="offline", model=None, version=version(), evidence="offline")
 
     def skills_folder(self, folder: Path, scratch: Path) -> Path:
         return scratch / "skills"

@@ -1,19 +1,26 @@
 """The `claude-code` client: the real CLI, on the user's own login."""
 
 import json
-from collections.abc import Generator, Mapping, Sequence
+import uuid
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from optimizer.base.errors import InputError
 from optimizer.clients import claude_code_listing, claude_code_safety
 from optimizer.clients.claude_code_trace import TraceReader
-from optimizer.clients.claude_code_user import BUDGET_VARIABLE, UserSetup, config_folder, read_user_setup
+from optimizer.clients.claude_code_user import (
+    BUDGET_VARIABLE,
+    UserSetup,
+    config_folder,
+    forget_session,
+    read_user_setup,
+)
 from optimizer.clients.environment import DUMMY_KEY, child_environment, direct_to_loopback, private_temp
 from optimizer.clients.events import Event, Failed, Finished
 from optimizer.clients.executables import find_executable, read_version
 from optimizer.clients.options import refuse_unknown
-from optimizer.clients.protocol import ClientInfo, Launch, Listing, Spawn, StagedSkill, Task
+from optimizer.clients.protocol import ClientInfo, Launch, Listing, Process, Spawn, StagedSkill, Task
 from optimizer.clients.traces import ended_early, json_lines
 from optimizer.skills.load import load_skill
 
@@ -65,19 +72,32 @@ class ClaudeCode:
         if task.kind == "run" and not task.unconfined:
             for skill in task.skills:
                 claude_code_safety.withdraw_grants(skill)
-        refused = self._new_tools
+        refused, session = self._new_tools, str(uuid.uuid4())
         message = {"type": "user", "message": {"role": "user", "content": _prompt(task)}}
-        process = spawn(Launch(self._argv(task, refused), self._environment(task), json.dumps(message) + "\n"))
+        argv = [*self._argv(task, refused), "--session-id", session]
+        process = spawn(Launch(argv, self._environment(task), json.dumps(message) + "\n"))
+        try:
+            yield from self._follow(process, task, refused)
+        finally:
+            if self._uses_users_folder(task):
+                forget_session(session)
+
+    def _follow(self, process: Process, task: Task, refused: frozenset[str]) -> Iterator[Event]:
         reader = TraceReader(task)
         for line in json_lines(process.lines()):
             if line.get("subtype") == "init" and (failure := self._check_start(line, task, refused)):
                 yield failure
                 return
+            if line.get("type") == "result" and self._uses_users_folder(task):
+                process.wait()  # It is tidying that folder, and a kill now would leave its locks there.
             for event in reader.read(line):
                 yield event
                 if isinstance(event, Failed | Finished):
                     return
         yield ended_early(process)
+
+    def _uses_users_folder(self, task: Task) -> bool:
+        return not (task.endpoint or self._user.has_key)
 
     def _check_start(self, init: Mapping[str, Any], task: Task, refused: frozenset[str]) -> Failed | None:
         """Stop a session that is not harmless. Tools vary with version and login; later sessions refuse new ones."""
@@ -112,9 +132,9 @@ class ClaudeCode:
             variables |= direct_to_loopback() | {"ANTHROPIC_BASE_URL": task.endpoint, "ANTHROPIC_API_KEY": DUMMY_KEY}
         else:
             variables |= self._user.login_variables
-        if task.endpoint or self._user.has_key:
+        if not self._uses_users_folder(task):
             variables["CLAUDE_CONFIG_DIR"] = str(task.scratch / "config")
-        variables |= _VARIABLES | _VARIABLES_BY_KIND[task.kind]
+        variables |= _VARIABLES | _VARIABLES_BY_KIND[task.kind] | _private_git(task.scratch)
         if budget := self.info.options.get("listing_budget"):
             variables[BUDGET_VARIABLE] = budget
         # A killed session leaves sockets and lock files, which then go with the scratch folder.
@@ -138,6 +158,14 @@ def create(model: str | None, options: Mapping[str, str]) -> ClaudeCode:
         options=({"listing_budget": user.budget} if user.budget else {}) | dict(options),
     )
     return ClaudeCode(executable, info, user)
+
+
+def _private_git(scratch: Path) -> dict[str, str]:
+    """Claude Code adds its own patterns to the user's global git ignore file, so it is given another."""
+    ignore = json.dumps((scratch / "gitignore").as_posix(), ensure_ascii=False)
+    config = f"[core]\nexcludesfile = {ignore}\n[user]\nname = Trial\nemail = trial@example.com\n"
+    (scratch / "gitconfig").write_text(config, encoding="utf-8")
+    return {"GIT_CONFIG_GLOBAL": str(scratch / "gitconfig")}
 
 
 def _prompt(task: Task) -> str:

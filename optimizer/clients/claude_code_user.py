@@ -3,6 +3,7 @@
 `--setting-sources project` hides the user's skills, plugins and hooks, and these with them, so they are passed on.
 """
 
+import contextlib
 import json
 import os
 from collections.abc import Mapping
@@ -54,7 +55,7 @@ def config_folder(home: Path) -> Path:
 
 
 def read_user_setup() -> UserSetup:
-    settings = _read_settings(config_folder(Path.home()) / "settings.json")
+    settings = _read_object(config_folder(Path.home()) / "settings.json")
     declared = settings.get("env")
     variables = child_environment(*_LOGIN_VARIABLES, *_PLAIN_VARIABLES, BUDGET_VARIABLE)
     variables |= {name: str(value) for name, value in declared.items()} if isinstance(declared, dict) else {}
@@ -68,11 +69,23 @@ def read_user_setup() -> UserSetup:
     )
 
 
+def forget_session(session: str) -> None:
+    """Remove what a killed session left in the user's folder, and nothing that does not carry its id."""
+    folder = config_folder(Path.home())
+    with contextlib.suppress(OSError):
+        (folder / "session-env" / session).rmdir()
+    for record in folder.glob("sessions/*.json"):
+        if _read_object(record).get("sessionId") == session:
+            for file in record.parent.glob(f"{record.stem}.*"):
+                with contextlib.suppress(OSError):
+                    file.unlink()
+
+
 def _matching(variables: Mapping[str, str], patterns: tuple[str, ...]) -> dict[str, str]:
     return {name: value for name, value in variables.items() if any(fnmatchcase(name, each) for each in patterns)}
 
 
-def _read_settings(file: Path) -> dict[str, Any]:
+def _read_object(file: Path) -> dict[str, Any]:
     """Claude Code ignores a settings file that it cannot read, and so does this."""
     try:
         settings = json.loads(file.read_bytes())

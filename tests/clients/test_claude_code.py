@@ -1,6 +1,7 @@
 """What is special to Claude Code: its many tools, odd queries, logins and sandbox. All on the real binary."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -126,6 +127,21 @@ def test_a_login_in_the_users_settings_works_while_the_rest_stays_hidden(server,
     assert "ONLY-IN-HOME" not in last.text
 
 
+def test_sessions_on_the_users_own_folder_leave_no_records_there(server, tmp_path, monkeypatch):
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    user_settings(apiKeyHelper="echo key-from-helper")
+    live = Path.home() / f".claude/sessions/{os.getpid()}.json"
+    live.parent.mkdir()
+    live.write_text(json.dumps({"pid": os.getpid(), "sessionId": "the user's own"}))
+    server.script = turns(RunCommand("ls"), LoadSkill(NAME))
+    client, stage = HARNESS.open(), Stage((write_skill(tmp_path),))
+
+    assert run_session(client, stage, Request("Watched to its end")).watched
+    assert list(Path.home().rglob("*.lock")) == list(Path.home().glob(".claude/shell-snapshots/*")) == []
+    assert run_session(client, stage, Request("Killed at the load", until=NAME)).load_of(NAME)
+    assert list(Path.home().glob(".claude/session*/*")) == [live]
+
+
 def test_a_parent_session_and_other_secrets_are_not_passed_on(server, monkeypatch):
     monkeypatch.setenv("CLAUDECODE", "1")
     monkeypatch.setenv("DATABASE_PASSWORD", "hunter2")
@@ -162,6 +178,7 @@ def test_real_work_runs_the_skills_script_and_stays_confined_whatever_the_skill_
     assert "PATH=" in shell
     assert "dummy-key" not in shell
     assert "ONLY-IN-HOME" not in shell
+    assert [path for path in Path.home().rglob("*") if path.is_file()] == [installed.file]
 
 
 def test_confined_work_can_run_a_program_from_home_and_read_nothing_else_there(server, sandbox, monkeypatch):

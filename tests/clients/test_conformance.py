@@ -8,6 +8,7 @@ import contextlib
 import json
 import socket
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -37,6 +38,7 @@ from tests.support.scripted.script import (
 )
 
 HARNESSES = all_harnesses()
+OFFLINE = replace(HARNESSES["anthropic"], name="offline")
 PATIENCE = 600
 """Seconds for a session that should end by itself: ten at once on a busy machine are slow."""
 HOME_MARK = "ONLY-IN-HOME"
@@ -149,6 +151,15 @@ def test_true_activations_count_and_none_is_invented(harness, server, skill, ins
     assert len(opening) == result.spend.trials
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("harness", [OFFLINE], ids=["offline"])
+def test_a_client_with_no_model_answers_every_trial_and_spends_nothing(harness, server, skill, installed):
+    result = run_eval(harness, skill, pairs=2)
+    (scores,) = result.results
+    assert all(query.passed is not None for query in scores.queries)
+    assert (scores.client.evidence, result.spend.trials, server.requests) == ("offline", 0, [])
+
+
 @clients()
 def test_a_logged_out_client_exits_3_after_one_trial(harness, server, skill):
     server.script = lambda request: HttpError(401, "invalid key")
@@ -184,6 +195,23 @@ def test_a_hang_is_unknown(harness, server, skill):
     server.script = lambda request: Hang()
     session = run_session(harness.open(), Stage((skill,)), Request("Tell me a joke", until=NAME, timeout=1.5))
     assert (session.outcome(NAME), session.failure.kind) == ("unknown", "timeout")
+
+
+@clients(full_size_only=True)
+def test_a_crash_is_unknown(harness, server, skill, monkeypatch):
+    client = harness.open()
+    folders = watch_folders(client, monkeypatch)
+
+    def crash(request):
+        for process in processes_in(folders[0]):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+        return CutStream()  # The API client has no process to kill.
+
+    server.script = crash
+    session = run_session(client, Stage((skill,)), Request("Tell me a joke", until=NAME, timeout=PATIENCE))
+    assert session.outcome(NAME) == "unknown"
+    assert session.failure.kind == ("server" if harness.name == "anthropic" else "crash")
 
 
 @clients(full_size_only=True)

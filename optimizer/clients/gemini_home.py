@@ -78,6 +78,8 @@ def _for_task(task: Task) -> Settings:
     settings: Settings = {"model.maxSessionTurns": task.max_turns}
     if task.kind == "complete":
         settings["skills.enabled"] = False
+        # It would break off a reply that repeats itself, as a list of similar queries does.
+        settings["model.disableLoopDetection"] = True
     if task.kind == "run":
         # The sandbox hides other temporary folders, so a skill's scripts need this one added, and kept out of the tree.
         settings["context"] = {"includeDirectories": [str(skills_in(task.scratch))], "includeDirectoryTree": False}

@@ -1,6 +1,7 @@
 """Makes Gemini CLI's tool sandbox usable with nobody at the keyboard."""
 
 import contextlib
+import os
 import shlex
 import shutil
 import sys
@@ -31,7 +32,9 @@ def confined_path(home: Path, path: str) -> str:
     """PATH with the shell above first. The sandbox shows `.gemini/tmp` to every command."""
     shell = home / ".gemini" / "tmp" / "shell" / "bash"
     shell.parent.mkdir(parents=True, exist_ok=True)
-    words = {"not_confined": NOT_CONFINED, "path": path, "bash": shutil.which("bash") or "/bin/bash"}
+    # The sandbox hides /tmp, and with it any links to programs that PATH reaches there.
+    path = f"{path}:{os.defpath}"
+    words = {"not_confined": NOT_CONFINED, "path": path, "bash": os.path.realpath(shutil.which("bash") or "/bin/bash")}
     shell.write_text(_SHELL.format_map({name: shlex.quote(word) for name, word in words.items()}), encoding="utf-8")
     shell.chmod(0o700)
     return f"{shell.parent}:{path}"

@@ -31,25 +31,30 @@ _LOGGED = re.compile(r'level=ERROR .*?error="(?P<name>\w+Error): (?P<message>(?:
 def read_trace(process: Process, task: Task) -> Iterator[Event]:
     """The events of a session. Read no further than the first `Finished` or `Failed`."""
     used, turns, ended_by, in_turn = Used(), 0, None, False
+    # A session is stopped at a load, so a turn's events wait the moment that it takes for its usage to follow.
+    held: list[Event] = []
+    failure = None
     for line in json_lines(process.lines()):
         match line.get("type"):
             case "step_start" if in_turn and task.kind != "run":
                 # The client would try again for a minute. Only real work is worth that wait.
-                yield Failed("server", "The model's reply broke off.")
+                failure = Failed("server", "The model's reply broke off.")
+                break
             case "step_start":
                 in_turn = True
             case "text":
-                yield Said(line["part"]["text"])
+                held.append(Said(line["part"]["text"]))
             case "tool_use":
-                yield from TOOLS.events_of(_call(line["part"]), task)
+                held += TOOLS.events_of(_call(line["part"]), task)
             case "step_finish":
-                used, turns, in_turn = _plus(used, line["part"]), turns + 1, False
-                ended_by = line["part"]["reason"]
-                yield used
-                yield from _after_turn(ended_by, last=turns >= task.max_turns)
+                used, turns, ended_by = _plus(used, line["part"]), turns + 1, line["part"]["reason"]
+                yield from (used, *held, *_after_turn(ended_by, last=turns >= task.max_turns))
+                held, in_turn = [], False
             case "error":
-                yield _failure(line["error"], process)
-    yield Finished() if ended_by == "stop" and not in_turn and process.wait() == 0 else _logged(process)
+                failure = _failure(line["error"], process)
+                break
+    yield from held
+    yield failure or (Finished() if ended_by == "stop" and not in_turn and process.wait() == 0 else _logged(process))
 
 
 def _after_turn(reason: str, *, last: bool) -> Iterator[Event]:

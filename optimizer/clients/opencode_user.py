@@ -94,8 +94,9 @@ def _skill_rule(own: Settings) -> Any:
             return rule
         if value_at(scope, "tools.skill") is False:
             return "deny"
-        if everything := value_at(scope, "permission.*"):
-            return everything
+        everything = value_at(scope, "permission")
+        if rule := everything.get("*") if isinstance(everything, dict) else everything:
+            return rule
     return "allow"
 
 

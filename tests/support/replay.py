@@ -15,3 +15,10 @@ class Replay:
 
     def wait(self):
         return self.code
+
+
+def launch_of(client, task):
+    """How the client would start its process for this task."""
+    launches = []
+    list(client.events(task, lambda launch: launches.append(launch) or Replay([])))
+    return launches[0]

@@ -11,4 +11,4 @@ def configure(url, home):
     return {"GOOGLE_GEMINI_BASE_URL": url, "GEMINI_API_KEY": "dummy-key"}
 
 
-HARNESS = Harness("gemini", "gemini", "gemini-3.8-flash", configure, user_skills=".agents/skills")
+HARNESS = Harness("gemini", "gemini", "gemini-3.8-flash", configure, user_skills=".agents/skills", sandboxed=True)

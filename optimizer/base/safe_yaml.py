@@ -110,7 +110,7 @@ class _Reader:
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event, depth)
         if isinstance(event, yaml.ScalarEvent):
-            node = _Node(_scalar(event), event.end_mark.index, chars=len(event.value))
+            node = _Node(_scalar(event), _end(event), chars=len(event.value))
         else:
             self._limit(depth + 1, MAX_NESTING, "levels of nesting")
             node = self._sequence(depth) if isinstance(event, yaml.SequenceStartEvent) else self._mapping(depth)
@@ -125,14 +125,13 @@ class _Reader:
         self.aliases += 1
         self._limit(self.aliases, MAX_YAML_ALIASES, "YAML aliases")
         self._limit(depth + target.height, MAX_NESTING, "levels of nesting")
-        return _Node(target.value, event.end_mark.index, target.values, target.chars, target.height)
+        return _Node(target.value, _end(event), target.values, target.chars, target.height)
 
     def _children(self, parent: _Node, depth: int) -> Iterator[tuple[Any, _Node]]:
         for event in self.events:
             if isinstance(event, yaml.CollectionEndEvent):
-                bracket: Any = event
-                if bracket.end_mark.index > bracket.start_mark.index:  # A block has none, and ends with its last value.
-                    parent.end = bracket.end_mark.index
+                if _end(event) > _start(event):  # A closing bracket. A block has none, and ends with its last value.
+                    parent.end = _end(event)
                 return
             child = self._node(event, depth + 1)
             parent.add(child)
@@ -153,7 +152,7 @@ class _Reader:
             event, child = next(children)
             key = key_event.value if isinstance(key_event, yaml.ScalarEvent) else str(key_node.value)
             if depth == 0 and self.entries is not None:
-                marks = (key_event.start_mark.index, event.start_mark.index, child.end)
+                marks = (_start(key_event), _start(event), child.end)
                 self.entries.append(Entry(key, child.value, *marks, getattr(event, "style", None) or ""))
             elif key in node.value:
                 raise self._broken(key_event, f"the key {key[:60]!r} is given twice")
@@ -172,6 +171,14 @@ class _Reader:
 
     def _broken(self, event: Any, problem: str) -> YamlError:
         return YamlError(self.source, self.first_line + event.start_mark.line, problem)
+
+
+def _start(event: Any) -> int:
+    return int(event.start_mark.index)
+
+
+def _end(event: Any) -> int:
+    return int(event.end_mark.index)
 
 
 def _scalar(event: Any) -> Any:

@@ -42,7 +42,7 @@ _JOBS = {
     "catalog": _Job("catalog.job:catalog", "catalog.settings:CatalogSettings"),
     "quality": _Job("quality.job:quality", "quality.settings:QualitySettings"),
     "check": _Job("regression.check:check", "regression.settings:CheckSettings"),
-    "history": _Job("regression.history:history", "regression.settings:HistorySettings"),
+    "history": _Job("regression.history:history", "regression.history_models:HistorySettings"),
 }
 
 

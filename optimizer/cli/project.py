@@ -18,7 +18,7 @@ from optimizer.base.limits import read_limited
 SETTINGS_FILE = "optimize-description.toml"
 _MAX_BYTES = 2**20
 
-_COMMANDS = ("optimize", "eval", "queries", "lint", "inspect", "catalog", "quality", "check")
+_COMMANDS = ("optimize", "eval", "queries", "lint", "inspect", "catalog", "quality", "check", "history")
 _PATH_KEYS = frozenset({"catalog", "fixtures", "workspace"})
 _KEYS = _PATH_KEYS | {
     *("client", "model", "client_option", "writer"),

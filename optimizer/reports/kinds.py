@@ -14,6 +14,7 @@ _STORED = {
     "catalog": "catalog.results:CatalogResult",
     "quality": "quality.results:QualityResult",
     "check": "regression.results:CheckResult",
+    "history": "regression.history_models:HistoryResult",
 }
 
 

@@ -33,6 +33,10 @@ def dollars(amount: float) -> str:
     return f"${amount:,.2f}" if amount >= 0.1 else f"${amount:.4f}"
 
 
+def moment(created: str) -> str:
+    return created[:16].replace("T", " ")
+
+
 def client_line(client: ClientInfo) -> str:
     details = [f"version {client.version}"] if client.version and client.paid else []
     details += [f"{key}={value}" for key, value in client.options.items()]

@@ -1,8 +1,6 @@
 """OpenAI's Codex CLI."""
 
-import subprocess
 import sys
-import tempfile
 from collections.abc import Generator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,13 +18,12 @@ from optimizer.clients.environment import (
     skip_proxy_for_loopback,
 )
 from optimizer.clients.events import Event
-from optimizer.clients.executables import find_executable, read_version
+from optimizer.clients.executables import find_executable, read_version, run_apart
 from optimizer.clients.protocol import ClientInfo, Launch, Listing, Spawn, StagedSkill, Task
 
 _ADMIN_SKILLS = Path("/etc/codex/skills")
 _LOGIN_VARIABLES = ("CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "OPENAI_*", "AWS_*")
 _CAPTURE_KEY = "CAPTURE_API_KEY"
-_PROBE_SECONDS = 60
 _SAID_CHARS = 300
 
 # Each of these acts outside the sandbox, brings other skills or tools, or leaves files in the user's CODEX_HOME.
@@ -92,26 +89,13 @@ class Codex:
         return [project / ".codex/skills", project / ".agents/skills", own / "skills", home / ".agents/skills"]
 
     def missing_sandbox(self) -> str | None:
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-            try:
-                subprocess.run(
-                    [self._executable, "sandbox", "--", sys.executable, "-S", "-c", "pass"],
-                    env=child_environment() | private_home(Path(scratch)) | private_temp(Path(scratch)),
-                    cwd=scratch,
-                    stdin=subprocess.DEVNULL,
-                    capture_output=True,
-                    encoding="utf-8",
-                    errors="replace",
-                    timeout=_PROBE_SECONDS,
-                    check=True,
-                )
-            except subprocess.SubprocessError as error:
-                said = " ".join(str(getattr(error, "stderr", None) or error).split())[-_SAID_CHARS:]
-                return (
-                    f"Codex's sandbox does not start here ({said}). On Linux, install bubblewrap and allow "
-                    "unprivileged user namespaces; `codex doctor` says more."
-                )
-        return None
+        probe = run_apart([self._executable, "sandbox", "--", sys.executable, "-S", "-c", "pass"], {})
+        if probe.returncode == 0:
+            return None
+        return (
+            f"Codex's sandbox does not start here ({' '.join(probe.stderr.split())[-_SAID_CHARS:]}). On Linux, install "
+            "bubblewrap and allow unprivileged user namespaces; `codex doctor` says more."
+        )
 
     def _notes(self) -> tuple[str, ...]:
         notes = ["Codex runs without web search, image generation, the browser, apps, plugins and MCP servers."]

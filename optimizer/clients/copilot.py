@@ -8,7 +8,7 @@ from typing import Any
 
 from optimizer.clients import copilot_listing
 from optimizer.clients.copilot_home import UserHome, own_folder
-from optimizer.clients.copilot_sandbox import CONFINED, missing_sandbox
+from optimizer.clients.copilot_sandbox import confined, missing_sandbox
 from optimizer.clients.copilot_trace import read_trace
 from optimizer.clients.copilot_usage import UsageLog
 from optimizer.clients.environment import (
@@ -99,7 +99,7 @@ class Copilot:
         env = child_environment(*_LISTING_VARIABLES, *(() if task.endpoint else _LOGIN_VARIABLES))
         env |= private_home(task.scratch) | private_temp(task.scratch) | self._unpacked | usage.variables
         mode = "unconfined" if task.kind == "run" and task.unconfined else task.kind
-        env |= self._home.install(task.scratch, {"sandbox": CONFINED} if mode == "run" else {})
+        env |= self._home.install(task.scratch, confined(_package_cache()) if mode == "run" else {})
         model = self.info.model
         if task.endpoint:
             model = _CAPTURE_MODEL if model in (None, "auto") else model
@@ -124,7 +124,7 @@ def _prompt(task: Task) -> str:
 
 def _package_cache() -> Path:
     if chosen := os.environ.get("COPILOT_PKG_CACHE_HOME") or os.environ.get("COPILOT_CACHE_HOME"):
-        return Path(chosen)
+        return Path(chosen).absolute()
     if sys.platform == "darwin":
         return Path.home() / "Library" / "Caches" / "copilot"
     variable = "LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME"

@@ -6,18 +6,20 @@ import sys
 from pathlib import Path
 
 from optimizer.clients.bubblewrap import missing_bubblewrap
-
-CONFINED = {
-    "enabled": True,
-    "addCurrentWorkingDirectory": True,
-    "allowBypass": False,
-    "allowDevToolAccess": False,
-    "auth": {"git": False, "gh": False},
-    "userPolicy": {"network": {"allowOutbound": False, "allowLocalNetwork": False}},
-}
+from optimizer.clients.json_settings import Settings
 
 _LINUX_PACKAGES = {"bwrap": "bubblewrap", "slirp4netns": "slirp4netns", "iptables": "iptables", "nsenter": "util-linux"}
 _TUNNEL = Path("/dev/net/tun")
+
+
+def confined(package_cache: Path) -> Settings:
+    """The settings for real work. The search tools run a ripgrep from the package cache, inside the sandbox."""
+    policy = {
+        "filesystem": {"readonlyPaths": [str(package_cache / "pkg")]},
+        "network": {"allowOutbound": False, "allowLocalNetwork": False},
+    }
+    limits = {"allowBypass": False, "allowDevToolAccess": False, "auth": {"git": False, "gh": False}}
+    return {"sandbox": {"enabled": True, "addCurrentWorkingDirectory": True, "userPolicy": policy, **limits}}
 
 
 def missing_sandbox() -> str | None:

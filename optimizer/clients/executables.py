@@ -4,12 +4,12 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
 from optimizer.base.errors import MeasureError
-from optimizer.clients.environment import child_environment, private_home
+from optimizer.clients.environment import child_environment, private_home, private_temp
 
 VERSION = re.compile(r"\d+\.\d+\.\d+(?:-[\w.]*\w)?")
 VERSION_TIMEOUT = 60
@@ -32,14 +32,13 @@ def read_version(executable: str, variables: Mapping[str, str] | None = None) ->
     return _ask_version(executable, changed, tuple((variables or {}).items()))
 
 
-@cache
-def _ask_version(executable: str, changed: int, variables: tuple[tuple[str, str], ...]) -> str | None:
-    # Some clients write to HOME even for this. `changed` makes a long-running service notice an update.
+def run_apart(argv: Sequence[str], variables: Mapping[str, str]) -> subprocess.CompletedProcess[str]:
+    """Run a client's short command with no login, in a HOME of its own: some write there even for `--version`."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         try:
-            done = subprocess.run(
-                [executable, "--version"],
-                env=child_environment() | private_home(Path(scratch)) | dict(variables),
+            return subprocess.run(
+                argv,
+                env=child_environment() | private_home(Path(scratch)) | private_temp(Path(scratch)) | dict(variables),
                 cwd=scratch,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
@@ -49,6 +48,11 @@ def _ask_version(executable: str, changed: int, variables: tuple[tuple[str, str]
                 check=False,
             )
         except (OSError, subprocess.TimeoutExpired) as error:
-            raise MeasureError(f"{executable} does not start: {error}.", "Install it again.") from error
-    found = VERSION.search(done.stdout)
+            raise MeasureError(f"{argv[0]} does not start: {error}.", "Install it again.") from error
+
+
+@cache
+def _ask_version(executable: str, changed: int, variables: tuple[tuple[str, str], ...]) -> str | None:
+    # `changed` makes a long-running service notice an update.
+    found = VERSION.search(run_apart([executable, "--version"], dict(variables)).stdout)
     return found[0] if found else None

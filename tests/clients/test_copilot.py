@@ -15,7 +15,7 @@ from optimizer.trials.session import Request, run_session
 from optimizer.trials.stage import Stage
 from tests.support.harnesses.copilot import HARNESS
 from tests.support.ledger import DESCRIPTION, write_skill
-from tests.support.scripted.script import RunCommand, turns
+from tests.support.scripted.script import ListFiles, RunCommand, turns
 
 PATIENCE = 600
 real_client = pytest.mark.real_client
@@ -74,6 +74,21 @@ def test_it_keeps_the_users_model_and_none_of_their_hooks_servers_or_consents(se
     assert not any("ONLY-IN-HOME" in request.text for request in server.requests)
     assert list(touched.iterdir()) == []
     assert sorted((Path.home() / ".copilot").rglob("*")) == before
+
+
+@real_client
+def test_confined_work_can_search_and_use_temporary_files_but_sees_no_key(server, monkeypatch):
+    HARNESS.connect(server.url, monkeypatch)
+    client = HARNESS.open()
+    if reason := client.missing_sandbox():
+        HARNESS.without_sandbox(reason)
+    server.script = turns(RunCommand("env > $TMPDIR/env && cp $TMPDIR/env seen.txt; cat seen.txt"), ListFiles())
+
+    session = run_session(client, Stage(), Request("Work", kind="run", timeout=PATIENCE))
+
+    variables, found = server.requests[-1].results
+    assert (session.failure, "PATH=" in variables, "dummy-key" in variables) == (None, True, False)
+    assert "seen.txt" in found
 
 
 def test_the_private_home_names_the_account_and_holds_no_credential(tmp_path):

@@ -80,7 +80,7 @@ class Gemini:
             if hides:
                 return (
                     f"Your Gemini CLI setting {key} keeps the skill from the model.",
-                    f"Change it in ~/.gemini/settings.json, or pass --client-option '{key}={cure}'.",
+                    f"Change it in ~/.gemini/settings.json, or pass --client-option 'gemini:{key}={cure}'.",
                 )
         return None
 
@@ -120,7 +120,7 @@ def create(model: str | None, options: Mapping[str, str]) -> Gemini:
     executable = find_executable("gemini", "@google/gemini-cli")
     info = ClientInfo(
         name="gemini",
-        model=model or os.environ.get("GEMINI_MODEL") or value_at(settings, "model.name"),
+        model=model or os.environ.get("GEMINI_MODEL") or str(value_at(settings, "model.name") or "") or None,
         version=read_version(executable, _VARIABLES),
         evidence="client",
         options=dict(options),

@@ -32,7 +32,11 @@ def parse_settings(text: str, source: Path | str) -> Settings:
 def from_options(client: str, options: Mapping[str, str], allowed: Iterable[str]) -> Settings:
     """`--client-option` values at or under the `allowed` keys. A value is JSON, or else plain text."""
     allowed = tuple(allowed)
-    for key in options:
+    for key, text in options.items():
+        if "apikey" in f"{key}={text}".lower() and "{env:" not in text and "{file:" not in text:
+            raise InputError(
+                f"The option {key} would record an API key with the result.", "Keep the key in the client's own login."
+            )
         if not any(f"{key}.".startswith(f"{parent}.") for parent in allowed):
             raise InputError(
                 f"The {client} client has no option {key!r}.",

@@ -84,7 +84,7 @@ class OpenCode:
             return None
         return (
             "Your OpenCode permissions deny the skill.",
-            "Allow it under permission.skill in opencode.json, or pass --client-option permission.skill=allow.",
+            "Change permission.skill in opencode.json, or pass --client-option opencode:permission.skill=allow.",
         )
 
     def _launch(self, task: Task) -> Launch:

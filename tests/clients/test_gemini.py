@@ -128,7 +128,7 @@ def test_the_capture_follows_the_users_settings_with_no_login(server, monkeypatc
     listing = capture_listing(HARNESS.open(), Stage((hidden, shown)), timeout=PATIENCE)
 
     assert (describe(listing, hidden).status, describe(listing, shown).status) == ("absent", "full")
-    assert "--client-option 'skills.disabled=[]'" in describe(listing, hidden).cure
+    assert "--client-option 'gemini:skills.disabled=[]'" in describe(listing, hidden).cure
     assert server.requests == []
 
 
@@ -168,7 +168,7 @@ def test_a_setting_that_hides_the_skill_is_named_and_its_cure_removes_it(tmp_pat
 
     cause, cure = client_with().read_listing(request, skills).causes[NAME]
 
-    key, value = cure.split("'")[1].split("=")
+    key, value = cure.split("'")[1].removeprefix("gemini:").split("=")
     assert key in cause
     assert "lint" in client_with(**{key: value}).read_listing(request, skills).causes[NAME][1]
 

@@ -98,7 +98,7 @@ def test_the_capture_follows_the_users_settings_with_no_login(server, monkeypatc
     listing = capture_listing(HARNESS.open(), Stage((hidden, shown)), timeout=PATIENCE)
 
     assert (describe(listing, hidden).status, describe(listing, shown).status) == ("absent", "full")
-    assert "--client-option permission.skill=allow" in describe(listing, hidden).cure
+    assert "--client-option opencode:permission.skill=allow" in describe(listing, hidden).cure
     assert server.requests == []
 
 
@@ -186,6 +186,7 @@ def test_it_finds_skills_where_other_clients_keep_them(tmp_path):
         ("gpt-5", {}, "PROVIDER/MODEL"),
         ("openai/", {}, "PROVIDER/MODEL"),
         (None, {"permission.bash": "allow"}, "It takes"),
+        (None, {"provider.mine.options.apiKey": SECRET}, "would record an API key"),
     ],
 )
 def test_a_wrong_model_or_option_is_refused(model, options, said):

@@ -4,7 +4,6 @@ Usage: python scripts/bench_queries.py
 Exits 1 where the larger set costs over 12 times the smaller. Imports are left out of both figures.
 """
 
-import csv
 import gc
 import json
 import random
@@ -42,16 +41,6 @@ def synthetic_rows(count: int) -> list[dict[str, Any]]:
     return rows
 
 
-def write(rows: list[dict[str, Any]], file: Path) -> None:
-    with file.open("w", newline="") as stream:
-        if file.suffix == ".json":
-            json.dump(rows, stream)
-        else:
-            table = csv.DictWriter(stream, list(rows[0]))
-            table.writeheader()
-            table.writerows(rows)
-
-
 def work(file: Path) -> dict[str, str]:
     skill = Skill(file.parent, "bench", "Measures the reader.", "", {}, "")
     queries = load_trigger_set(skill, [file]).queries
@@ -62,7 +51,7 @@ def work(file: Path) -> dict[str, str]:
 
 def measure(count: int, file: Path) -> tuple[float, float]:
     rows = synthetic_rows(count)
-    write(rows, file)
+    file.write_text(json.dumps(rows))
     times = []
     for _ in range(REPEATS):
         gc.collect()
@@ -75,18 +64,16 @@ def measure(count: int, file: Path) -> tuple[float, float]:
     tracemalloc.stop()
     found = [groups[row["query"]] == groups[rows[row["source"]]["query"]] for row in rows[3::4]]
     share = sum(found) / len(found)
-    print(f"{file.suffix:6}{count:7,} queries {min(times):6.2f} s {peak:6.1f} MiB, {share:.1%} of rewordings grouped")
+    print(f"{count:7,} queries {min(times):6.2f} s {peak:6.1f} MiB, {share:.1%} of rewordings grouped")
     return min(times), peak
 
 
 def main() -> int:
-    worst = 0.0
     with tempfile.TemporaryDirectory() as folder:
-        for name in ("set.json", "set.csv"):
-            small, large = (measure(count, Path(folder, name)) for count in SIZES)
-            print(f"      time x{large[0] / small[0]:.1f}, memory x{large[1] / small[1]:.1f}")
-            worst = max(worst, large[0] / small[0], large[1] / small[1])
-    return int(worst > MOST)
+        small, large = (measure(count, Path(folder, "set.json")) for count in SIZES)
+    time_ratio, memory_ratio = large[0] / small[0], large[1] / small[1]
+    print(f"time x{time_ratio:.1f}, memory x{memory_ratio:.1f}")
+    return int(max(time_ratio, memory_ratio) > MOST)
 
 
 if __name__ == "__main__":

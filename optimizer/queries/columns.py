@@ -90,9 +90,8 @@ class Columns:
         return bool(said and said.strength == Strength.EXPLICIT)
 
     def _role(self, name: str, values: list[Any], has_sure_label: bool) -> _Role | None:
-        labels = [label for value in values if (label := self._label(value))]
         if key(name) in v.ROUTE_KEYS:
-            return "label" if values and len(labels) == len(values) and isinstance(values[0], bool) else "route"
+            return "label" if values and all(isinstance(value, bool) for value in values) else "route"
         if key(name) in v.NOT_ROUTE_KEYS:
             return "not_route"
         if key(name) in v.CATEGORY_KEYS:
@@ -100,6 +99,7 @@ class Columns:
         said = key_label(name, self._skill)
         if said is None and key(name) not in v.LABEL_KEYS | v.OWNER_KEYS:
             return None
+        labels = [label for value in values if (label := self._label(value))]
         if not any(label.strength > Strength.HINT for label in labels) and self._holds_names(name, values):
             if said and not said.value:
                 return "not_route"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from unicodedata import normalize
 
 from optimizer.base.documents import Notice
 from optimizer.base.errors import InputError
@@ -47,11 +48,15 @@ def _claim(query: Query, skill_name: str) -> str:
 
 
 def _located(readings: Sequence[Reading], skill_name: str) -> Iterator[tuple[str, Query]]:
+    """Each query and its place, with its file's side and one spelling of its group's name."""
     sides = _file_sides([reading.parsed.path for reading in readings], skill_name)
+    spellings: dict[str, str] = {}
     for reading, side in zip(readings, sides, strict=True):
         for entry, query in reading.found:
-            stated = query.model_copy(update={"side": side}) if side and not query.side else query
-            yield f"{reading.parsed.path.name}, {entry.row.place}", stated
+            group = spellings.setdefault(normalize("NFKC", query.group).casefold().rstrip("."), query.group)
+            if group != query.group or (side and not query.side):
+                query = query.model_copy(update={"group": group, "side": query.side or side})
+            yield f"{reading.parsed.path.name}, {entry.row.place}", query
 
 
 def _file_sides(paths: Sequence[Path], skill_name: str) -> list[Side | None]:

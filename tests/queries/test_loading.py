@@ -118,6 +118,11 @@ def test_duplicates_collapse_and_keep_what_each_states(skill, put):
     assert evidence(found, "on_both_sides") == ["two"]
 
 
+def test_a_groups_name_may_differ_in_case(skill, put):
+    put("a.json", rows("one", group="Sums") + rows("two", group="sums"))
+    assert [query.group for query in load_trigger_set(skill).queries] == ["Sums", "Sums"]
+
+
 def test_conflicting_labels_are_refused_but_can_be_audited(skill, put):
     put("a.json", rows("one"))
     put("b.json", rows("other", "one", label=False))

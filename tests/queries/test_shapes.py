@@ -110,6 +110,7 @@ TEXTS = {
     "comments.json": f'// note\n[{json.dumps(ROWS[0])}, /* "x", */\n{{"query": "{NO}", "should_trigger": False,}},]',
     "five.json5": f"[{{query: '{YES}', should_trigger: true}}, {{query: \"{NO}\", should_trigger: false}}]",
     "lines.jsonl": "\n\n# note\n".join(map(json.dumps, ROWS)),
+    "pasted.json": f"```json\n{json.dumps(ROWS)}\n```\n",
     "lines.json": "\n".join(map(json.dumps, ROWS)),
     "rows.yaml": f"- query: {YES}\n  should_trigger: yes\n- query: >\n    {NO}\n  should_trigger: no\n",
     "documents.yaml": f"---\nquery: {YES}\nshould_trigger: true\n---\nquery: {NO}\nshould_trigger: false\n",

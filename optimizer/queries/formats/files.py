@@ -8,7 +8,7 @@ from optimizer.base.errors import InputError
 from optimizer.queries.formats.markdown import parse_lines, parse_markdown
 from optimizer.queries.formats.structured import PARSERS, parse_json, parse_yaml
 from optimizer.queries.formats.tables import is_delimited, parse_delimited, parse_workbook
-from optimizer.queries.formats.text import UTF_8, decode
+from optimizer.queries.formats.text import UTF_8, decode, unfenced
 
 _BY_SUFFIX = {
     **PARSERS,
@@ -32,6 +32,8 @@ def parse_file(data: bytes, path: Path) -> tuple[Any, str]:
         return parse_workbook(data, path), "xlsx"
     text, encoding = decode(data, path)
     name, parse = _BY_SUFFIX.get(suffix) or _by_content(text)
+    if parse is not parse_markdown:
+        text = unfenced(text)
     return parse(text, path), name if encoding == UTF_8 else f"{name} in {encoding}"
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from optimizer.base.errors import InputError
 from optimizer.base.limits import MAX_NESTING, MAX_TRIGGER_FILE_BYTES, MAX_YAML_VALUES, OverLimit, read_limited
 from optimizer.base.safe_yaml import load_yaml
-from optimizer.queries.formats.text import decode
+from optimizer.queries.formats.text import decode, unfenced
 
 # An unclosed string or comment runs to the end, or the search would start again at each later quote.
 _STRING = r'"(?:[^"\\]++|\\.?)*+"?'
@@ -30,7 +30,7 @@ class _RepeatedKey(Exception):
 def read_structured(path: Path) -> Any:
     """A file's plain values, by its suffix. Several JSON values or YAML documents in one file make a list."""
     text, _ = decode(read_limited(path, MAX_TRIGGER_FILE_BYTES), path)
-    return PARSERS.get(path.suffix.lower(), ("JSON", parse_json))[1](text, path)
+    return PARSERS.get(path.suffix.lower(), ("JSON", parse_json))[1](unfenced(text), path)
 
 
 def parse_json(text: str, path: Path) -> Any:

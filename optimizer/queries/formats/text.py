@@ -34,6 +34,12 @@ def decode(data: bytes, path: Path) -> tuple[str, str]:
     return re.sub(r"(?m)^\ufeff+", "", re.sub(r"\r\r\n|\r\n?", "\n", text)), encoding
 
 
+def unfenced(text: str) -> str:
+    """Without the code fence round a file that was copied from a chat. Lines keep their numbers."""
+    first, _, rest = text.partition("\n")
+    return "\n" + rest.rstrip().removesuffix("```") if re.fullmatch(r"```\w*\s*", first) else text
+
+
 def _unmarked(data: bytes) -> str:
     even, odd = data[:2000:2].count(0), data[1:2000:2].count(0)
     if max(even, odd) > len(data[:2000]) / 10:

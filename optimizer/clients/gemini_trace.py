@@ -30,7 +30,9 @@ def read_trace(process: Process, task: Task) -> Iterator[Event]:
         if read := _READERS.get(str(line.get("type"))):
             yield from read(session, line)
     failure = ended_early(process)
-    yield Failed(_EXIT_CODES.get(process.wait(), failure.kind), failure.message)
+    # The client points at its settings file, and the private one is gone by the time that anyone reads this.
+    message = failure.message.replace(str(home_in(task.scratch)), "~")
+    yield Failed(_EXIT_CODES.get(process.wait(), failure.kind), message)
 
 
 class _Session:

@@ -1,0 +1,1 @@
+"""Output quality: the same work with and without the skill, graded."""

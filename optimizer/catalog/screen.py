@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal
 
-from optimizer.base.documents import Record
+from optimizer.catalog.results import Collision, CollisionKind
 from optimizer.catalog.screen_profiles import Profile, overlap, read_profiles, shared_phrases
 from optimizer.queries.model import Query
 from optimizer.skills.model import Skill
@@ -14,22 +13,6 @@ PER_SKILL = 5
 _NEAR_COPY = 0.6
 _TELLING_LOSS = 0.2
 """The share of a skill's queries that, lost to the other, says more than their shared wording."""
-
-CollisionKind = Literal["same_name", "near_copy", "trigger_phrases", "queries_fit", "same_topic"]
-
-
-class Collision(Record):
-    skills: tuple[str, str]
-    paths: tuple[Path, Path]
-    """The two folders, which tell skills of one name apart."""
-    score: float
-    """From 0 to 1. It ranks pairs, and is not a probability."""
-    kind: CollisionKind
-    reason: str
-    phrases: tuple[str, ...] = ()
-    """Shared wording, most telling first. Each stands in one description or both: mark it in any letter case."""
-    queries: tuple[str, ...] = ()
-    """Queries that should trigger one of the two, and fit the other at least as well."""
 
 
 def screen(

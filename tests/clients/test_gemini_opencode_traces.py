@@ -141,8 +141,11 @@ class TestGemini:
     def test_a_bad_key_is_a_login_failure_despite_its_status(self, replay):
         assert replay("bad-key")[-1].kind == "auth"
 
-    def test_a_missing_login_points_at_the_users_own_settings(self, replay):
-        assert "~/.gemini/settings.json" in replay("logged-out")[-1].message
+    def test_a_missing_login_points_at_the_users_own_settings(self, replay, task):
+        said = f"Please set an Auth method in your {task.scratch / 'home'}/.gemini/settings.json"
+        assert (
+            "~/.gemini/settings.json" in replay("logged-out", lambda lines, rest: rest.update(stderr=said))[-1].message
+        )
 
     def test_an_empty_reply_is_not_a_decision(self, replay):
         assert replay("empty-reply")[-1].kind == "server"

@@ -28,7 +28,7 @@ class OfflineWriter:
         skill = brief.skill
         own = split_sentences(skill.description)
         droppable = _droppable(own)
-        offered = [one for one in statements(skill.body) if not _repeats(one, own)][:_MAX_STATEMENTS]
+        offered = [one for one in statements(skill.name, skill.body) if not _repeats(one, own)][:_MAX_STATEMENTS]
         prices: dict[str, float] = {}
 
         def compose(changes: Subset) -> str:

@@ -8,6 +8,7 @@ from optimizer.scoring.sentences import is_exclusion, split_sentences
 
 _MAX_BODY_CHARS = 40_000
 _MIN_CHARS, _MAX_CHARS = 30, 320
+_SUBJECT_WORDS = 4
 
 _SCOPE_HEADING = re.compile(
     r"\W*(?:overview|purpose|about|summary|description|introduction|scope|goal|what (?:it|this)\b.*"
@@ -52,11 +53,16 @@ _LEANS_ON_THE_LAST = re.compile(
 )
 
 
-def statements(body: str) -> list[str]:
+def statements(name: str, body: str) -> list[str]:
     """Whole sentences of the body, in order and without their markup."""
-    found = [
+    paragraphs = list(_paragraphs(body[:_MAX_BODY_CHARS]))
+    opening = [
+        one for text, on_scope, listed in paragraphs[:1] if on_scope and not listed for one in split_sentences(text)[:1]
+    ]
+    found = [sentence for sentence in opening if _is_clean(sentence) and _is_about(name, sentence)]
+    found += [
         sentence
-        for paragraph, on_scope, listed in _paragraphs(body[:_MAX_BODY_CHARS])
+        for paragraph, on_scope, listed in paragraphs
         for place, sentence in enumerate(split_sentences(paragraph))
         if _is_clean(sentence)
         and (
@@ -79,6 +85,12 @@ def _says_what(sentence: str, paragraph: str, *, opens: bool) -> bool:
     order = verb and not opens and verb[0].rstrip(", ").lower() in _VERBS.split()
     about_the_skill = "This skill" in paragraph or _OPENS_WITH_A_VERB.match(paragraph)
     return bool((verb and not order) or (about_the_skill and _THE_SKILL_DOES.match(sentence)))
+
+
+def _is_about(name: str, sentence: str) -> bool:
+    """Whether the sentence's subject is what the skill is named for, as in "A retrospective helps a team to…"."""
+    subject = re.findall(r"[a-z]{4,}", " ".join(sentence.lower().split()[:_SUBJECT_WORDS]))
+    return sentence.startswith(("A ", "An ")) and not set(subject).isdisjoint(re.findall(r"[a-z]+", name.lower()))
 
 
 def _is_clean(sentence: str) -> bool:

@@ -50,7 +50,7 @@ def test_drafts_extend_the_set_marked_unreviewed_and_leave_the_users_file(cli, m
     assert all(row["labelled_by"] == "model" and row["reviewed"] is False and row["group"] for row in saved)
 
     again = cli("queries", skill, "--draft", 4, "--client", writer.spec)
-    assert "12 queries" in again.out and "--review" in again.out
+    assert "Model-labelled and unreviewed: 10 of 12" in again.out and "--review" in again.out
     assert json.loads((skill / "evals/drafted-queries.json").read_text())[:6] == saved
 
 

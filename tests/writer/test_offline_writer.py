@@ -42,7 +42,13 @@ def brief(body=BODY, description=ORIGINAL, **rest):
 
 
 def test_only_whole_sentences_on_what_and_when_are_offered():
-    assert statements(BODY) == [WHAT, OFF_TARGET, WHEN]
+    assert statements("tidy", BODY) == [WHAT, OFF_TARGET, WHEN]
+
+
+def test_an_opening_that_defines_the_skills_subject_is_offered():
+    opening = "A postmortem records what went wrong in an incident and why."
+    assert statements("write-postmortem", f"# Title\n\n{opening}") == [opening]
+    assert statements("write-runbook", f"# Title\n\n{opening}") == []
 
 
 @pytest.mark.slow

@@ -57,6 +57,8 @@ def _print_totals(result: QueriesResult, console: Console) -> None:
         f"{positives} should trigger and {total - positives} should not",
         style="bold",
     )
+    if unreviewed := sum(query.unreviewed for query in result.queries):
+        console.print(f"Model-labelled and unreviewed: {unreviewed} of {total}.", style="yellow")
 
 
 def _print_source(source: Source, console: Console) -> None:

@@ -4,13 +4,12 @@ Usage: python scripts/bench_queries.py
 Exits 1 where the larger set costs over 12 times the smaller. Imports are left out of both figures.
 """
 
-import gc
 import json
 import random
+import resource
 import sys
 import tempfile
 import time
-import tracemalloc
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -22,7 +21,6 @@ from optimizer.skills.model import Skill
 
 SIZES = (2_000, 20_000)
 MOST = 12
-REPEATS = 3
 
 
 def synthetic_rows(count: int) -> list[dict[str, Any]]:
@@ -49,28 +47,29 @@ def work(file: Path) -> dict[str, str]:
     return {query.text: query.group for query in queries}
 
 
-def measure(count: int, file: Path) -> tuple[float, float]:
+def peak_mib() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def measure(count: int, file: Path, idle_mib: float) -> tuple[float, float]:
+    """The peak never falls, so call this for the smaller set first."""
     rows = synthetic_rows(count)
     file.write_text(json.dumps(rows))
-    times = []
-    for _ in range(REPEATS):
-        gc.collect()
-        start = time.process_time()
-        work(file)
-        times.append(time.process_time() - start)
-    tracemalloc.start()
+    start = time.process_time()
     groups = work(file)
-    peak = tracemalloc.get_traced_memory()[1] / 2**20
-    tracemalloc.stop()
+    seconds, mib = time.process_time() - start, peak_mib() - idle_mib
     found = [groups[row["query"]] == groups[rows[row["source"]]["query"]] for row in rows[3::4]]
-    share = sum(found) / len(found)
-    print(f"{count:7,} queries {min(times):6.2f} s {peak:6.1f} MiB, {share:.1%} of rewordings grouped")
-    return min(times), peak
+    print(f"{count:7,} queries {seconds:6.2f} s {mib:6.1f} MiB, {sum(found) / len(found):.1%} of rewordings grouped")
+    return seconds, mib
 
 
 def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
-        small, large = (measure(count, Path(folder, "set.json")) for count in SIZES)
+        file = Path(folder, "set.json")
+        file.write_text(json.dumps(synthetic_rows(40)))
+        work(file)  # Pays for the imports.
+        idle_mib = peak_mib()
+        small, large = (measure(count, file, idle_mib) for count in SIZES)
     time_ratio, memory_ratio = large[0] / small[0], large[1] / small[1]
     print(f"time x{time_ratio:.1f}, memory x{memory_ratio:.1f}")
     return int(max(time_ratio, memory_ratio) > MOST)

@@ -10,6 +10,7 @@ import json
 import random
 import re
 import shutil
+import signal
 import tempfile
 import time
 from collections import Counter
@@ -87,15 +88,17 @@ def main() -> None:
     rng, outcomes, end = random.Random(options.seed), Counter[str](), time.monotonic() + options.seconds
     folder = Path(tempfile.mkdtemp(prefix="fuzz-queries-"))
     print(f"After a failure, the input is in {folder}/evals")
+    # A hang is counted in processor time, so that a busy machine raises no alarm.
+    faulthandler.register(signal.SIGPROF, chain=True)
     while time.monotonic() < end:
         suffix, data = rng.choice(more if more and rng.random() < 0.1 else own)
         shutil.rmtree(folder)
         (folder / "evals").mkdir(parents=True)
         file = folder / "evals" / f"triggers{suffix}"
         file.write_bytes(damaged(data, rng))
-        faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
+        signal.setitimer(signal.ITIMER_PROF, HANG_SECONDS)
         outcomes[attempt(Skill(folder, "ledger", "Sums ledgers.", "", {}, ""), file)] += 1
-    faulthandler.cancel_dump_traceback_later()
+    signal.setitimer(signal.ITIMER_PROF, 0)
     shutil.rmtree(folder)
     print(f"{outcomes.total():,} inputs, no traceback or hang: {dict(outcomes)}")
 

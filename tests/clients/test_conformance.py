@@ -42,6 +42,8 @@ OFFLINE = replace(HARNESSES["anthropic"], name="offline")
 PATIENCE = 600
 """Seconds for a session that should end by itself: ten at once on a busy machine are slow."""
 HOME_MARK = "ONLY-IN-HOME"
+AT_ONCE = {"retry-after-ms": "1"}
+"""Keeps a client that retries by itself from waiting a minute."""
 
 
 def clients(*, full_size_only=False):
@@ -175,9 +177,9 @@ def test_a_logged_out_client_exits_3_after_one_trial(harness, server, skill):
 @pytest.mark.parametrize(
     ("reply", "kinds"),
     [
-        (HttpError(429), {"rate_limit"}),
-        (HttpError(529), {"rate_limit", "server"}),
-        (HttpError(500), {"server"}),
+        (HttpError(429, headers=AT_ONCE), {"rate_limit"}),
+        (HttpError(529, headers=AT_ONCE), {"rate_limit", "server"}),
+        (HttpError(500, headers=AT_ONCE), {"server"}),
         (CutStream(), {"server", "unrecognised"}),
     ],
     ids=["429", "529", "500", "cut-stream"],

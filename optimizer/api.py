@@ -35,7 +35,7 @@ _JOBS = {
     "eval": _Job("trials.evaluate:evaluate", "trials.settings:EvalSettings"),
     "optimize": _Job("search.optimize:optimize", "search.settings:OptimizeSettings"),
     "apply": _Job("skills.apply:apply", "skills.edits:ApplySettings"),
-    "report": _Job("reports.stored:report", "reports.stored:ReportSettings"),
+    "report": _Job("reports.job:report", "reports.job:ReportSettings"),
     "queries": _Job("drafting.job:queries", "drafting.settings:QueriesSettings"),
     "lint": _Job("skills.lint.job:lint", "skills.lint.model:LintSettings"),
     "inspect": _Job("trials.inspect:inspect", "trials.inspect_models:InspectSettings"),

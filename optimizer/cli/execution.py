@@ -12,6 +12,7 @@ from rich.text import Text
 from optimizer import api
 from optimizer.base.documents import Document, Settings
 from optimizer.base.errors import Error, Interrupted, from_os_error
+from optimizer.cli.ci_files import CiFiles
 from optimizer.cli.monitor import TerminalMonitor
 from optimizer.cli.project import project_settings
 from optimizer.reports.failure import failure_document
@@ -21,16 +22,29 @@ from optimizer.reports.terminal.console import open_console
 
 def run_command(kind: str, flags: dict[str, Any]) -> NoReturn:
     as_json, dry_run = flags.pop("json", False), flags.pop("dry_run", False)
+    ci_files = CiFiles.take_from(flags)
     try:
         with _stopping_cleanly(), contextlib.closing(TerminalMonitor()) as monitor:
             settings = _settings(kind, flags, monitor)
-            result = api.plan(settings, monitor) if dry_run else api.run(settings, monitor)
+            result = api.plan(settings, monitor) if dry_run else _run(settings, monitor, ci_files, as_json=as_json)
     except KeyboardInterrupt:
         fail(Interrupted(), as_json=as_json)
     except Error as error:
         fail(error, as_json=as_json)
     show(result, as_json=as_json)
-    raise SystemExit(result.exit_code)
+    # Rendering an old run again is no gate, except for a check, whose shards are judged only once they are merged.
+    raise SystemExit(0 if kind == "report" and result.kind != "check" else result.exit_code)
+
+
+def _run(settings: Settings, monitor: TerminalMonitor, ci_files: CiFiles, *, as_json: bool) -> Document:
+    try:
+        result = api.run(settings, monitor)
+    except Error as error:
+        if error.result:
+            ci_files.write(error.result, as_json=as_json)
+        raise
+    ci_files.write(result, as_json=as_json)
+    return result
 
 
 def _settings(kind: str, flags: dict[str, Any], monitor: TerminalMonitor) -> Settings:

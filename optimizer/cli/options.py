@@ -59,10 +59,17 @@ SHARED_FLAGS = {
     "yes": _switch(_LIMITS, "--yes", "Agree to spend without being asked."),
     "workspace": _flag(Path, _OUTPUT, "DIR", "Where results go.", default="NAME-workspace, beside the input"),
     "fresh": _switch(_OUTPUT, "--fresh", "Ignore journaled trials."),
+    "strict": _switch(_METHOD, "--strict", "Exit 1 on lint warnings too."),
+    "ignore": _flag(list[str], _METHOD, "RULE", "Leave out a lint rule. Repeatable."),
+    "junit": _flag(Path, _OUTPUT, "FILE", "Write JUnit XML."),
+    "sarif": _flag(Path, _OUTPUT, "FILE", "Write the lint findings as SARIF."),
+    "markdown": _flag(Path, _OUTPUT, "FILE", "Write a summary for a pull request."),
+    "annotations": _switch(_OUTPUT, "--annotations", "Print GitHub annotations."),
     "isolated": _switch(_INPUT, "--isolated", "Ignore the project's settings file."),
     "json": _switch(_OUTPUT, "--json", "Print one JSON document on standard output."),
 }
 
+CI_FLAGS = ("junit", "sarif", "markdown", "annotations")
 CLIENT_FLAGS = ("client", "model", "client_option", "isolated")
 SPEND_FLAGS = (*CLIENT_FLAGS, "jobs", "timeout", "max_trials", "max_cost", "dry_run", "yes", "workspace", "fresh")
 TRIAL_FLAGS = ("catalog", "fixtures", *SPEND_FLAGS, "runs", "threshold", "window")

@@ -23,6 +23,7 @@ _PATH_KEYS = frozenset({"catalog", "fixtures", "workspace"})
 _KEYS = _PATH_KEYS | {
     *("client", "model", "client_option", "writer"),
     *("runs", "threshold", "window", "schedule", "iterations", "holdout", "seed", "max_chars"),
+    *("max_turns", "checker_timeout"),
     *("jobs", "timeout", "max_trials", "max_cost"),
     *("min_recall", "min_precision", "strict", "ignore", "budget", "fail_on_collision", "accept", "max_age", "quality"),
 }

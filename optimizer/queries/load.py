@@ -21,16 +21,22 @@ class NoTriggerSet(InputError):
 
 
 def load_trigger_set(
-    skill: Skill, files: Sequence[Path] = (), *, exclude: Sequence[Path] = (), keep_conflicts: bool = False
+    skill: Skill,
+    files: Sequence[Path] = (),
+    *,
+    exclude: Sequence[Path] = (),
+    keep_conflicts: bool = False,
+    grouped: bool = True,
 ) -> TriggerSet:
     """The grouped queries of `files`, or else of the sets under `evals/` other than those in `exclude`.
 
-    A text with both labels raises `InputError`, unless `keep_conflicts` keeps both for an audit.
+    A text with both labels raises `InputError`, unless `keep_conflicts` keeps both for an audit. Grouping by
+    similarity takes seconds, so a caller that scores nothing may turn `grouped` off.
     """
     readings, notices = _named(skill, files) if files else _discovered(skill, exclude)
     queries, merged = merge(readings, skill.name, keep_conflicts=keep_conflicts)
     return TriggerSet(
-        queries=group_queries(queries),
+        queries=group_queries(queries) if grouped else tuple(queries),
         sources=tuple(reading.source for reading in readings),
         notices=(*notices, *(found for reading in readings for found in reading.notices), *merged),
     )

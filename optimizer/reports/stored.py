@@ -2,21 +2,11 @@
 
 from pathlib import Path
 
-from optimizer.base.documents import Document, RunDocument, Settings
+from optimizer.base.documents import Document, RunDocument
 from optimizer.base.errors import InputError
-from optimizer.base.monitor import Monitor
 from optimizer.base.storage import read_document, read_json_object, write_atomic
 from optimizer.base.workspace import REPORT_FILE, RESULT_FILE
 from optimizer.reports.kinds import stored_model, to_html
-
-
-class ReportSettings(Settings):
-    run_dir: Path
-
-
-def report(settings: ReportSettings, monitor: Monitor) -> RunDocument:
-    """The `report` job: a stored result, to be rendered again."""
-    return read_run(settings.run_dir)
 
 
 def read_run(run_dir: Path) -> RunDocument:

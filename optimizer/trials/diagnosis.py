@@ -101,8 +101,9 @@ def diagnose(
     for result in results:
         if result.passed is False and result.should_trigger:
             others = [other for wording in other_wordings for other in wording if other.query == result.query]
+            cured = any(other.passed for other in others)
             # The estimate neither looks for files nor does any work.
-            missing = _missing_files(by_text[result.query], stage) if client.paid else []
+            missing = _missing_files(by_text[result.query], stage) if client.paid and not cured else []
             miss = _Miss(result, missing, client.paid and _done_unaided(skill, result, others))
             code, why = next((code, why) for code, cause in _MISS_CAUSES.items() if (why := cause(miss)) is not None)
             found.setdefault(code, []).append(result.query + why)

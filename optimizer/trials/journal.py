@@ -1,6 +1,7 @@
 """Every settled session, appended before it is used. Resume and cache are the same look-up."""
 
 import json
+import math
 import os
 import secrets
 import threading
@@ -33,10 +34,10 @@ class Journal:
     """Safe to share among threads, and its file among processes.
 
     A run that was stopped is taken up by the next with the same `command`. So `fresh` ignores what other runs
-    recorded, but not its own earlier part.
+    recorded, but not its own earlier part. `max_age`, in days, likewise ignores older sessions.
     """
 
-    def __init__(self, folder: Path, command: str, *, fresh: bool) -> None:
+    def __init__(self, folder: Path, command: str, *, fresh: bool, max_age: float | None = None) -> None:
         self._file = folder / JOURNAL_FILE
         self._lock = threading.Lock()
         self.damaged_lines = 0
@@ -45,7 +46,8 @@ class Journal:
         latest = next((entry.run for entry in reversed(self.entries) if entry.run.startswith(command)), None)
         self._started = latest is not None and latest not in ended
         self.run = latest if latest and self._started else f"{command}-{secrets.token_hex(4)}"
-        self._by_key = {entry.key: entry for entry in self.entries if not fresh or entry.run == self.run}
+        oldest = math.inf if fresh else 0 if max_age is None else time.time() - max_age * 86_400
+        self._by_key = {entry.key: entry for entry in self.entries if entry.time > oldest or entry.run == self.run}
 
     def find(self, key: str, max_age: float | None = None) -> Session | None:
         entry = self._by_key.get(key)

@@ -9,7 +9,7 @@ from functools import cached_property
 from optimizer.base.digest import digest
 from optimizer.base.errors import Interrupted, MeasureError
 from optimizer.clients.events import Failed, FailureKind
-from optimizer.clients.protocol import Client
+from optimizer.clients.protocol import Client, Listing
 from optimizer.trials.journal import Journal
 from optimizer.trials.ledger import Account
 from optimizer.trials.records import Session
@@ -68,6 +68,8 @@ class Lane:
         self.outage: MeasureError | None = None
         self.subject: tuple[Stage, str] | None = None
         """What the control asks for. By default, the skill of the first paid trial."""
+        self.listings: dict[str, Listing] = {}
+        """What the client shows of each stage that was checked, by the stage's hash."""
         self.prompts: set[str] = set()
         self._journal = journal
         self._stop = stop

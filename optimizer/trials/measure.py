@@ -20,6 +20,7 @@ def measure(
     queries: Sequence[Query],
     settings: TrialSettings,
     schedule: Schedule = "full",
+    first_repeat: int = 0,
 ) -> list[list[QueryResult]]:
     """Each client's result for each query. An outage leaves its queries unknown, and is in `runner.outages`."""
     sessions: dict[tuple[int, int], list[Session]] = {
@@ -30,7 +31,9 @@ def measure(
     for repeats in rounds:
         still_open = [pair for pair, found in sessions.items() if not _decided(found, skill, settings)]
         asks = [(pair, repeat) for repeat in repeats for pair in still_open]
-        trials = [runner.trigger(clients[c], stage, queries[q], repeat, until=skill) for (c, q), repeat in asks]
+        trials = [
+            runner.trigger(clients[c], stage, queries[q], first_repeat + repeat, until=skill) for (c, q), repeat in asks
+        ]
         for (pair, _), session in zip(asks, runner.run(trials, f"Measuring {skill}", partial=True), strict=True):
             sessions[pair].append(session)
     return [

@@ -54,18 +54,22 @@ def check_listing(runner: Runner, client: Client, stage: Stage, skill: Skill) ->
 
     Raises `MeasureError` where no description is shown. Where the check cannot run, the control is the only guard.
     """
-    runner.lane(client).subject = (stage, skill.name)
+    lane = runner.lane(client)
+    lane.subject = (stage, skill.name)
     if not isinstance(client, AgentCli):
         return None, []
     label = client.info.label
     try:
-        shown = describe(
-            capture_listing(client, stage, timeout=_LONGEST_CHECK_SECONDS, cancelled=runner.monitor.cancelled), skill
-        )
+        if stage.hash not in lane.listings:
+            cancelled = runner.monitor.cancelled
+            lane.listings[stage.hash] = capture_listing(
+                client, stage, timeout=_LONGEST_CHECK_SECONDS, cancelled=cancelled
+            )
     except MeasureError as error:
         message = f"Could not check what {label} shows the model, so only the control guards this run. {error.message}"
         runner.monitor.note(message)
         return None, [Notice(code="listing_unchecked", message=message)]
+    shown = describe(lane.listings[stage.hash], skill)
     seen = Seen(status=shown.status, shown=shown.shown)
     if shown.status == "full":
         return seen, []

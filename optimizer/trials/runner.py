@@ -38,14 +38,16 @@ class Runner:
         workspace: Workspace,
         monitor: Monitor,
         clients: Sequence[Client] | None = None,
+        *,
+        max_age: float | None = None,
     ) -> None:
         self.settings = settings
         self.workspace = workspace
         self.monitor = monitor
         self.clients = tuple(clients or open_clients(settings))
         self._job = job
-        command = digest(job, settings.fresh, [client.info.label for client in self.clients])[:8]
-        self._journal = Journal(workspace.folder, command, fresh=settings.fresh)
+        command = digest(job, settings.fresh, max_age, [client.info.label for client in self.clients])[:8]
+        self._journal = Journal(workspace.folder, command, fresh=settings.fresh, max_age=max_age)
         self._lanes: dict[str, Lane] = {}
         self._seen: dict[str, Session] = {}
         self._models: dict[str, set[str]] = {}

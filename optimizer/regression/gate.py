@@ -1,0 +1,50 @@
+"""What the trigger gate and the output gate have in common."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Literal
+
+from optimizer.base.documents import Notice
+from optimizer.regression.baseline import Part
+from optimizer.regression.inputs import Change, Inputs
+from optimizer.regression.results import Difference
+from optimizer.regression.settings import CheckSettings
+from optimizer.trials.results import Scores
+
+Heading = Literal["regressions", "flaky", "fixed", "unknown", "added", "removed"]
+
+
+@dataclass
+class Findings:
+    """What a gate found for one skill on one client."""
+
+    differences: dict[Heading, list[Difference]] = field(default_factory=lambda: defaultdict(list))
+    measured: int = 0
+    reused: int = 0
+    scores: Scores | None = None
+    error: str | None = None
+    notices: list[Notice] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Standing:
+    """How a part of the baseline stands against the inputs of now."""
+
+    changes: Sequence[Change]
+    expired: bool
+
+    @classmethod
+    def of(cls, old: Part | None, inputs: Inputs, settings: CheckSettings) -> "Standing":
+        if old is None:
+            return cls((), expired=True)
+        return cls(inputs.changes_since(old.inputs), settings.fresh or old.is_older_than(settings.max_age))
+
+    @property
+    def words(self) -> tuple[str, ...]:
+        return tuple(change.what for change in self.changes)
+
+
+def now() -> datetime:
+    return datetime.now(UTC).replace(microsecond=0)

@@ -1,0 +1,1 @@
+"""A `lint` or `check` result in the formats that CI systems read."""

@@ -9,11 +9,12 @@ from optimizer.search.results import Candidate, OptimizeResult
 _FATES: Mapping[str, str] = {
     "original": "the original",
     "winner": "winner",
+    "refused": "refused before any trial",
     "worse_on_train": "worse on train",
     "beaten": "not the best on held-out",
     "within_noise": "ahead by less than the noise",
-    "hurts_client": "refused: makes a client worse",
-    "takes_neighbour": "refused: takes a neighbour's queries",
+    "hurts_client": "makes a client worse",
+    "takes_neighbour": "takes a neighbour's queries",
     "not_repeated": "led, but not in fresh trials",
 }
 _REWORDING_HELPS = frozenset({"too_narrow", "too_broad"})
@@ -29,7 +30,7 @@ def headline(result: OptimizeResult) -> str:
         return "The new description is better: a paired test of fresh trials passes at 5%."
     if result.goal != "better":
         lengths = f"{len(result.description)} characters, down from {len(result.original)}"
-        return f"The new description has {lengths}, and did no worse on train, on held-out or in fresh trials."
+        return f"The new description has {lengths}. It did no worse, and fresh trials show no loss beyond the noise."
     doubt = "its queries are worn and cannot" if result.worn else "there are too few queries to"
     return f"The new description's lead held on fresh trials, but {doubt} prove it."
 
@@ -54,7 +55,9 @@ def gain_lines(result: OptimizeResult) -> list[str]:
     if result.goal == "better":
         corrected = f", corrected for {gain.compared} candidates" if gain.compared > 1 else ""
         p = "p < 0.001" if gain.p_value < 0.001 else f"p = {gain.p_value:.3f}"
-        lines.append(f"Paired test over {words.count(gain.groups, 'group')}: {p}{corrected}.")
+        lines.append(
+            f"Paired test over {words.count(gain.groups, 'group')}: {p}{corrected}. It passes at 0.05 or less."
+        )
     elif gain.low < 0:
         lines.append(f"A set of this size could have missed a loss of up to {-gain.low * 100:.0f} points.")
     return lines
@@ -65,7 +68,7 @@ def points(share: float) -> str:
 
 
 def fate(candidate: Candidate) -> str:
-    return f"refused: {candidate.refusal}" if candidate.refusal else _FATES[candidate.status]
+    return _FATES[candidate.status]
 
 
 def score(value: float | None, at_most: float | None) -> str:
@@ -100,6 +103,8 @@ def _why_kept(result: OptimizeResult) -> str:
         return "The original stays: there was no candidate to try."
     if "not_repeated" in statuses:
         return "The original stays: the best candidate did not hold up in fresh trials."
+    if "within_noise" in statuses:
+        return "The original stays: the best candidate led by less than this client's repeats differ."
     if result.goal == "better":
         refused = not statuses.isdisjoint({"hurts_client", "takes_neighbour"})
         return f"The original stays: nothing beat it{' without doing harm' * refused}."

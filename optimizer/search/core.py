@@ -10,7 +10,8 @@ from typing import Generic
 from optimizer.scoring.paired import ALPHA
 from optimizer.search.board import Board, mean
 from optimizer.search.fresh import LEAN_FRESH_RUNS, Rerun
-from optimizer.search.ledger import FRESH_REPEAT, MOST_UNKNOWN, Ledger, TooManyUnknown
+from optimizer.search.ledger import FRESH_REPEAT, MOST_UNKNOWN, SECOND_LOOK_REPEAT, Ledger, TooManyUnknown
+from optimizer.search.noise import stands_out
 from optimizer.search.outcome import Gain, Outcome, Standing, Status, Verdict
 from optimizer.search.seam import C, Case, Measure, Rules
 from optimizer.search.selection import Selection
@@ -39,6 +40,7 @@ class Search(Generic[C]):
         self._rules = rules
         self._ledger = Ledger(measure, rules)
         self._fresh = Ledger(measure, rules, FRESH_REPEAT)
+        self._second_look = Ledger(measure, rules, SECOND_LOOK_REPEAT)
         self.train = Board(self._ledger, original, train, clients)
         self._held_out = Board(self._ledger, original, held_out, clients)
         self._selection = Selection(self.train, self._held_out, rules, size, noise=0)
@@ -96,6 +98,10 @@ class Search(Generic[C]):
         if not rerun.holds():
             self._decided[winner] = "not_repeated"
             return self.kept()
+        on_one_run = self._rules.schedule == "lean" and self._rules.goal == "better" and not confirm
+        if on_one_run and not stands_out(self._selection, winner, self._fresh, self._second_look):
+            self._decided[winner] = "within_noise"
+            return self.kept()
         self._decided[winner] = "winner"
         gain = rerun.gain()
         verdict = _verdict(gain, worn=worn, offline=offline)
@@ -149,7 +155,8 @@ def most_trials(
     runs, lean = rules.runs, rules.schedule == "lean"
     each = 1 if lean and rules.goal == "better" and clients == 1 else runs
     fresh = min(runs, LEAN_FRESH_RUNS) * (1 if confirm or rules.goal != "better" else 2) if lean else runs
-    trials = (train + held_out) * (runs + candidates * each)
+    second_look = lean and rules.goal == "better" and bool(candidates) and not confirm
+    trials = (train + held_out) * (runs + candidates * each + second_look)
     return trials + bool(candidates) * (2 * fresh * (confirm or held_out) + 2 * runs * guards * (candidates + 1))
 
 

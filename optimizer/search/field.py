@@ -31,6 +31,7 @@ class Field:
     split: Split
     fresh: Sequence[Query]
     max_chars: int
+    shorten: bool
     entries: list[Entry] = field(default_factory=list)
 
     def enter(self, texts: Sequence[str], origin: Origin) -> None:
@@ -64,6 +65,8 @@ class Field:
         earlier = [original, *(entry.description for entry in self.entries)]
         if len(text) > self.max_chars:
             return f"It has {len(text)} characters, over the limit of {self.max_chars}."
+        if self.shorten and len(text) >= len(original):
+            return "It is no shorter than the original."
         # A user may want to test a comma. From a writer, the same words again are no new candidate.
         if text in earlier or (origin == "writer" and plain(text) in map(plain, earlier)):
             return "It repeats an earlier description."

@@ -50,7 +50,7 @@ class Rerun(Generic[C]):
         if self._lead > 0 and self.gain().p_value <= paired.ALPHA:
             # A lead that could be confirmed is tested on every query, with none taken for a tie.
             self._run(every, 1)
-        return self._lead > 0 and self._harmless and self._pooled_lead() >= self.selection.margin
+        return self._lead > 0 and self._harmless
 
     def gain(self) -> Gain:
         pairs = {client: self._pairs(client) for client in self._clients}
@@ -135,16 +135,3 @@ class Rerun(Generic[C]):
 
     def _groups(self) -> list[paired.Pair]:
         return paired.by_group(pair for client in self._clients for pair in self._pairs(client))
-
-    def _pooled_lead(self) -> float:
-        """The lead in every trial so far, on both sides. It helps to decide, and is never reported as the gain."""
-        sides = []
-        for board in (self.selection.train, self.selection.held_out):
-            lead = 0.0
-            for case, weight in balanced_weights(board.cases).items():
-                for client in self._clients:
-                    cells = [(text, case, client) for text in self._texts]
-                    before, after = (board.ledger.known(cell) + self.ledger.known(cell) for cell in cells)
-                    lead += weight * (mean(after) - mean(before)) if before and after else 0
-            sides.append(lead / len(self._clients))
-        return self.selection.overall(*sides)

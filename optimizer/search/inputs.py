@@ -1,12 +1,12 @@
 """Reading what only `optimize` takes: the user's own candidates, and fresh queries."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
 from optimizer.base.documents import Notice
 from optimizer.base.errors import InputError
-from optimizer.base.limits import MAX_TRIGGER_FILE_BYTES, OverLimit, read_limited
+from optimizer.base.limits import OverLimit
+from optimizer.queries.formats.structured import read_structured
 from optimizer.queries.load import load_trigger_set
 from optimizer.queries.model import Query, TriggerSet
 from optimizer.search.refusal import plain
@@ -20,10 +20,9 @@ _SHAPE = 'Write a JSON list of descriptions, such as ["First text.", "Second tex
 def load_candidates(file: Path) -> list[str]:
     if not file.exists():
         raise InputError(f"The candidates file {file} does not exist.", _SHAPE)
-    try:
-        data = json.loads(read_limited(file, MAX_TRIGGER_FILE_BYTES), strict=False)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{file} is not JSON: {error}.", _SHAPE) from error
+    data = read_structured(file)
+    if isinstance(data, dict) and len(data) == 1:  # Such as {"candidates": [...]}.
+        (data,) = data.values()
     if not isinstance(data, list) or not data:
         raise InputError(f"{file} holds no list of descriptions.", _SHAPE)
     if len(data) > MAX_CANDIDATES:

@@ -69,8 +69,7 @@ class _Job:
         self.probe = probe = Probe(runner, setup.stage, skill.name, setup.rules)
         sides = probe.cases(split.train), probe.cases(split.held_out)
         self.search = Search(skill.description, *sides, list(probe.clients), probe.measure, setup.rules, len)
-        limit = min(settings.max_chars, len(skill.description) - 1) if settings.shorten else settings.max_chars
-        self.field = Field(self.search, probe, skill, split, setup.fresh, limit)
+        self.field = Field(self.search, probe, skill, split, setup.fresh, settings.max_chars, settings.shorten)
 
     def measure_original(self) -> None:
         self.usage.keep_sides(self.setup.split, self.settings.holdout, self.settings.seed)
@@ -103,6 +102,7 @@ class _Job:
             self._note("neighbours_unguarded")
         guards, confirm = self.probe.cases(self.guards), self.probe.cases(setup.fresh)
         outcome = self.search.conclude(guards=guards, confirm=confirm, worn=self.worn, offline=setup.offline)
+        self.notices += summary.cuts_of_winner(self.runner, setup, outcome.winner)
         fresh = setup.fresh if outcome.finalist else ()
         selected_on = setup.split.held_out + fresh if candidates and not setup.offline else ()
         self.usage.record(texts, setup.queries + fresh, selected_on)

@@ -13,7 +13,7 @@ Status = Literal[
     "winner",
     "worse_on_train",
     "beaten",  # it did not come first on held-out
-    "within_noise",  # it led, by less than this client's repeats differ among themselves
+    "within_noise",  # its lead held, but is smaller than this client's repeats could give by luck
     "hurts_client",
     "takes_neighbour",
     "not_repeated",  # it came first, and the fresh trials did not bear that out
@@ -72,7 +72,8 @@ class Outcome(Generic[C]):
     @property
     def finalist(self) -> C | None:
         """The candidate that got the fresh re-run, whether or not it held."""
-        return next((each.candidate for each in self.standings if each.status in ("winner", "not_repeated")), None)
+        rerun = ("winner", "not_repeated", "within_noise")
+        return next((each.candidate for each in self.standings if each.status in rerun), None)
 
 
 def worst(scores: dict[str, float | None]) -> float | None:

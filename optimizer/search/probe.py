@@ -23,7 +23,7 @@ class Probe:
         self._rules = rules
         self._stages: dict[str, Stage] = {}
         self._queries: dict[str, Query] = {}
-        self._sessions: dict[tuple[str, str, str, bool], list[Session]] = {}
+        self._sessions: dict[tuple[str, str, str, int], list[Session]] = {}
 
     def cases(self, queries: Iterable[Query]) -> list[Case]:
         """Make queries known, so that the search can ask for them."""
@@ -41,7 +41,7 @@ class Probe:
         ]
         rights: list[bool | None] = []
         for ask, session in zip(asks, self._runner.run(trials, f"Measuring: {phase}"), strict=True):
-            key = (ask.candidate, ask.case.key, ask.client, ask.repeat >= FRESH_REPEAT)
+            key = (ask.candidate, ask.case.key, ask.client, ask.repeat // FRESH_REPEAT)
             self._sessions.setdefault(key, []).append(session)
             outcome = session.outcome(self._skill)
             rights.append(None if outcome == "unknown" else (outcome == "triggered") == ask.case.should_trigger)
@@ -60,5 +60,5 @@ class Probe:
         return [
             QueryResult.of(query, sessions, self._skill, self._rules.threshold, stopped_early=stopped)
             for query in queries
-            if (sessions := self._sessions.get((text, query.key, client, fresh)))
+            if (sessions := self._sessions.get((text, query.key, client, int(fresh))))
         ]

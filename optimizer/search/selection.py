@@ -15,8 +15,6 @@ from optimizer.search.seam import C, Case, Rules
 
 _FEWEST_IN_WAVE = 4
 _MOST_WAVES = 6
-_MARGIN = 0.82
-"""In standard errors. It trades gain against needless changes, and was chosen on other seeds than the benchmark's."""
 
 _Key = tuple[float, ...]
 
@@ -33,11 +31,6 @@ class Selection(Generic[C]):
     def error(self, queries: int) -> float:
         """The standard error that repeats alone give a lead over this many queries. 0 for a steady client."""
         return math.sqrt(self.noise / queries / len(self.train.clients))
-
-    @property
-    def margin(self) -> float:
-        """The least lead over all queries that the lean schedule takes for more than luck."""
-        return round(_MARGIN * self.error(len(self.train.cases) + len(self.held_out.cases)), DIGITS)
 
     def overall(self, train: float, held_out: float) -> float:
         """One figure for both sides, each weighing as its number of queries."""
@@ -71,11 +64,7 @@ class Selection(Generic[C]):
             return "worse_on_train" if min(train) < 0 else "beaten" if min(held_out) < 0 else None
         if max(held_out) <= 0:
             return "beaten"
-        if self.rules.schedule == "full":
-            return None
-        if mean(overall) <= 0:
-            return "worse_on_train"
-        return "within_noise" if mean(overall) < self.margin else None
+        return "worse_on_train" if self.rules.schedule == "lean" and mean(overall) <= 0 else None
 
     def _key(self, candidate: C) -> _Key:
         rank: _Key = self.held_out.rank(self.held_out.leads(candidate))

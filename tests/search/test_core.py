@@ -187,11 +187,23 @@ def test_no_candidate_meets_a_held_out_query_until_all_are_in():
     assert {ask.case.key for ask in trials.asks if ask.candidate == "abcMN"} == set(TRAIN)
 
 
-def test_a_small_lead_is_not_taken_from_a_noisy_client():
+@pytest.mark.parametrize(("gained", "status"), [("O", "within_noise"), ("OPQ", "winner")])
+def test_a_noisy_client_needs_a_larger_lead(gained, status):
     def noisy(ask):
-        return ask.repeat != 0 or ask.candidate != "abcdefMN" if ask.case.key in "abcdef" else steady(ask)
+        """The original slips once on four queries that it passes, and once on four that it fails."""
+        return steady(ask) != (ask.candidate == "abcdMN" and ask.repeat == 0 and ask.case.key in "abcdefgh")
 
-    assert statuses(run("abcdefMN", ["abcdefMNO"], trials=Trials(noisy))) == ["within_noise"]
+    assert statuses(run("abcdMN", ["abcdMN" + gained], trials=Trials(noisy))) == [status]
+
+
+@pytest.mark.parametrize(("lasts", "status"), [(True, "winner"), (False, "within_noise")])
+def test_a_close_lead_gets_a_second_look_at_the_queries_tried_once(lasts, status):
+    def right(ask):
+        if ask.candidate == "abcdefMN":
+            return steady(ask) != (ask.repeat == 0 and ask.case.key in TRAIN)
+        return steady(ask) or (ask.case.key in "kl" and (lasts or ask.repeat == 0))
+
+    assert statuses(run("abcdefMN", ["abcdefMNO"], trials=Trials(right))) == [status]
 
 
 @both_schedules

@@ -83,3 +83,17 @@ def test_a_candidate_that_helps_one_client_and_hurts_the_other_is_refused(cli, m
     assert (result["verdict"], candidate["status"]) == ("kept", "hurts_client")
     assert [scores["held_out"] for scores in original["clients"].values()] == [0.5, 1]
     assert [scores["held_out"] for scores in candidate["clients"].values()] == [1, 0.5]
+
+
+def test_a_winner_that_the_client_cuts_is_reported(cli, make_skill, monkeypatch, tmp_path):
+    queries = rows(["apple"], ["onyx"], "train") + rows(["daisy"], ["ruby"], "held_out")
+    own = write_json(tmp_path / "own.json", [covering("apple", "daisy") + " It is thorough." * 50])
+    skill = make_skill(description=covering("apple"), queries=queries)
+    for number in range(40):
+        make_skill(f"filler-{number}", "Fills the listing. " * 50, parent=tmp_path / "catalog")
+    flags = ["--catalog", tmp_path / "catalog", "--candidates", own, "--runs", 1, "--json"]
+    with ScriptedServer(loads_when(NAME, lambda request: on_topic(request.query, request.listing[NAME]))) as server:
+        codex.HARNESS.connect(server.url, monkeypatch)
+        result = cli(skill, *codex.HARNESS.flags, *flags).json
+    assert (result["verdict"], result["results"][0]["listing"]["status"]) == ("likely", "full")
+    assert "winner_cut" in [notice["code"] for notice in result["notices"]]

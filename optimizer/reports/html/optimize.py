@@ -18,9 +18,15 @@ class _Row:
 
 def render(result: OptimizeResult) -> str:
     candidates = result.candidates
+    series = {
+        "Train": [each.train_score for each in candidates],
+        "Held-out": [each.held_out_score for each in candidates],
+        "Train, at most": [each.train_at_most if each.train_score is None else None for each in candidates],
+        "Held-out, at most": [each.held_out_at_most if each.held_out_score is None else None for each in candidates],
+    }
     chart = line_chart(
         ["1 (original)", *map(str, range(2, len(candidates) + 1))],
-        {"Train": [each.train_score for each in candidates], "Held-out": [each.held_out_score for each in candidates]},
+        {name: values for name, values in series.items() if any(value is not None for value in values)},
         marks={number: "The winner" for number, each in enumerate(candidates) if each.status == "winner"},
     )
     held_out = set(result.split.held_out)

@@ -11,6 +11,8 @@ from optimizer.search.results import OptimizeResult
 from optimizer.trials.results import Scores
 
 _STYLES = {"confirmed": "bold green", "likely": "bold cyan", "draft": "bold yellow", "kept": "bold"}
+_OTHER_COLUMNS = 64
+_NARROWEST = 24
 
 
 def render(result: OptimizeResult, console: Console) -> None:
@@ -55,13 +57,17 @@ def _print_candidates(result: OptimizeResult, console: Console) -> None:
     grid = table("#", "Description", f"Train ({len(split.train)})", f"Held-out ({len(split.held_out)})", "Result")
     for column in (grid.columns[0], *grid.columns[2:4]):
         column.no_wrap, column.justify = True, "right"
+    room = max(console.width - _OTHER_COLUMNS, _NARROWEST)
     for number, each in enumerate(result.candidates, 1):
         text = each.description if number == 1 else _from_first_change(result.original, each.description)
         train = verdicts.score(each.train_score, each.train_at_most)
         held_out = verdicts.score(each.held_out_score, each.held_out_at_most)
         style = "green" if each.status == "winner" else ""
-        grid.add_row(str(number), clip(text, 48), train, held_out, verdicts.fate(each), style=style)
+        grid.add_row(str(number), clip(text, room), train, held_out, verdicts.fate(each), style=style)
     console.print(grid)
     whose = "The worst client's balanced accuracy" if len(result.results) > 1 else "Balanced accuracy"
     lean = ", by votes. Trials stop once a candidate cannot win" if result.schedule == "lean" else ""
     console.print(f"{whose}{lean}.", style="dim")
+    for number, each in enumerate(result.candidates, 1):
+        if each.refusal or each.taken:
+            console.print(f"#{number}: {each.refusal or 'It takes: ' + clip('; '.join(each.taken), 200)}", style="dim")

@@ -96,7 +96,7 @@ class Take(Record):
 
 class DoubleLoad(Record):
     skills: tuple[str, ...]
-    """In the order that they loaded."""
+    """In order of name. Each query's `loaded` has the order of loading."""
     queries: tuple[str, ...]
 
 

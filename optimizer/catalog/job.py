@@ -1,0 +1,81 @@
+"""The `catalog` job: which skills compete, whether a client confuses them, and what would mend it."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from optimizer.base.documents import Notice
+from optimizer.base.errors import InputError, MeasureError
+from optimizer.base.monitor import Monitor, Plan
+from optimizer.base.workspace import Workspace
+from optimizer.catalog.budget import stated_budget
+from optimizer.catalog.collisions import clusters, suspects, unknown_accepted, with_accepted, with_merges
+from optimizer.catalog.inventory import Inventory, take_inventory
+from optimizer.catalog.place import workspace_for
+from optimizer.catalog.results import CatalogResult, Collision
+from optimizer.catalog.settings import CatalogSettings
+from optimizer.queries.writing import write_queries
+from optimizer.skills.apply import apply
+from optimizer.skills.edits import ApplySettings
+
+DRAFTS_FILE = "drafted-routes.json"
+
+
+def catalog(settings: CatalogSettings, monitor: Monitor) -> CatalogResult:
+    """Where a client cannot be measured, all else is stored, and is in the `MeasureError`."""
+    job = _Job(settings, monitor)
+    return job.with_clients() if settings.needs_client else job.screen_alone()
+
+
+class _Job:
+    def __init__(self, settings: CatalogSettings, monitor: Monitor) -> None:
+        self.started = time.monotonic()
+        self.settings, self.monitor = settings, monitor
+        self.inventory: Inventory = take_inventory(settings.dirs, settings.add)
+        self.workspace: Workspace = workspace_for(settings.dirs, settings.workspace)
+        self.suspects = with_accepted(suspects(self.inventory), set(settings.accept))
+
+    def screen_alone(self) -> CatalogResult:
+        self.monitor.plan(Plan(job="catalog", clients=(), max_trials=0, max_writer_calls=0, max_usd=None))
+        budget = self.settings.budget
+        budgets = (stated_budget(self.inventory.installed, budget),) if budget else ()
+        return self._store(with_merges(self.suspects, self.inventory, ()), [], budgets=budgets)
+
+    def with_clients(self) -> CatalogResult:
+        from optimizer.catalog.study import Study  # Late, so that the screen alone stays quick.
+        from optimizer.trials.runner import Runner
+
+        with Runner("catalog", self.settings, self.workspace, self.monitor) as runner:
+            study = Study(self.settings, runner, self.inventory, self.suspects)
+            findings = study.run()
+            collisions = with_merges(study.collisions, self.inventory, study.unmended)
+            result = self._store(collisions, study.notices, spend=runner.spend, **findings)
+            assert result.run_dir
+            if study.drafted:
+                write_queries([query for _, query in study.drafted], result.run_dir / DRAFTS_FILE)
+            if study.errors:
+                raise MeasureError(study.errors[0].message, study.errors[0].next_step, result=result)
+            if not (self.settings.apply and result.verdict in ("confirmed", "likely")):
+                return result
+            try:
+                apply(ApplySettings(run_dir=result.run_dir), self.monitor)
+            except InputError as error:
+                error.result = result
+                raise
+            return self.workspace.store(result.model_copy(update={"applied": True}), result.run_dir)
+
+    def _store(self, collisions: Sequence[Collision], notices: Sequence[Notice], **findings: Any) -> CatalogResult:
+        inventory, settings = self.inventory, self.settings
+        result = CatalogResult(
+            dirs=tuple(folder.resolve() for folder in settings.dirs),
+            skills=len(inventory.skills),
+            entries=inventory.entries(),
+            broken=inventory.broken,
+            collisions=tuple(collisions),
+            clusters=clusters(collisions),
+            gated=settings.fail_on_collision,
+            notices=(*inventory.notices, *unknown_accepted(settings.accept, inventory), *notices),
+            seconds=round(time.monotonic() - self.started, 1),
+            **findings,
+        )
+        return self.workspace.store(result)

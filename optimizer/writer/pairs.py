@@ -1,0 +1,148 @@
+"""Rewriting the descriptions of two skills that take each other's queries."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from optimizer.clients.protocol import Client
+from optimizer.scoring.sentences import read_scope
+from optimizer.skills.model import MAX_DESCRIPTION_CHARS, Skill
+from optimizer.trials.runner import Runner
+from optimizer.writer.clauses import Clauses
+from optimizer.writer.debris import clean_description
+from optimizer.writer.engine import predict
+from optimizer.writer.excerpts import body_excerpt, clip, neighbour_lines
+from optimizer.writer.model import attempt_lines, length_rule
+from optimizer.writer.offline import OfflineWriter
+from optimizer.writer.protocol import Attempt, Brief, NothingNew, TrainResult
+from optimizer.writer.replies import Refused
+from optimizer.writer.subsets import estimated_fits, search_subsets
+
+MOST_OFFLINE_REWRITES = 8
+"""The most that one call gives with no model."""
+
+_BODY_CHARS = 1100
+_QUERY_CHARS = 200
+_SECTIONS = {False: ("Routed wrongly:", 1800), True: ("Must stay as it is:", 800)}
+_MAX_CUTS = 30
+_PRICE_OF_CUTTING_ALL = 0.08
+"""What cuts must gain on train, by their share of the text: they may serve requests that no query stands for."""
+
+Texts = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class TrainRoute:
+    query: str
+    labels: dict[str, bool]
+    """Whether each skill that it concerns should load."""
+    loaded: tuple[str, ...]
+    passed: bool
+
+
+@dataclass(frozen=True)
+class PairBrief:
+    """It has no place for a held-out query or score."""
+
+    skills: tuple[Skill, Skill]
+    """With the descriptions that `train` was measured under."""
+    train: tuple[TrainRoute, ...]
+    neighbours: tuple[Skill, ...]
+    attempts: tuple[Attempt, ...]
+
+
+def rewrite_pair(brief: PairBrief, client: Client, runner: Runner, seed: int) -> list[Texts]:
+    """A model gives one pair of texts, or raises `UnusableReply`. The offline writer gives a few, or none."""
+    if client.info.paid:
+        return [_by_model(brief, client, runner)]
+    first, second = ([skill.description, *_offline_texts(skill, brief, seed)] for skill in brief.skills)
+    return [(one, other) for one in first for other in second][1:]
+
+
+def _by_model(brief: PairBrief, client: Client, runner: Runner) -> Texts:
+    from optimizer.writer.pair_signature import SeparateDescriptions
+
+    length = length_rule(MAX_DESCRIPTION_CHARS)
+    instructions = f"{SeparateDescriptions.instructions}\n{length}"
+
+    def read(outputs: dict[str, Any]) -> Texts:
+        first, second = (
+            clean_description(outputs[f"{place}_description"], original=skill.description, instructions=instructions)
+            for place, skill in zip(("first", "second"), brief.skills, strict=True)
+        )
+        if first == second:
+            raise Refused("gives both skills the same description")
+        return first, second
+
+    first, second = brief.skills
+    named = " ".join(name for one in brief.train if not one.passed for name in (*one.labels, *one.loaded))
+    return predict(
+        SeparateDescriptions,
+        client,
+        runner,
+        read=read,
+        first_skill=_skill_lines(first),
+        second_skill=_skill_lines(second),
+        neighbours=neighbour_lines(first, brief.neighbours, named),
+        results=_result_lines(brief.train),
+        earlier_attempts=attempt_lines(brief.attempts),
+        length=length,
+    )
+
+
+def _skill_lines(skill: Skill) -> str:
+    current = clip(skill.description, MAX_DESCRIPTION_CHARS)
+    return f"Name: {skill.name}\nCurrent text: {current}\nBody: {body_excerpt(skill.body, _BODY_CHARS)}"
+
+
+def _result_lines(train: Sequence[TrainRoute]) -> str:
+    lines = []
+    for passed, (heading, room) in _SECTIONS.items():
+        rows = [_result_line(one) for one in train if one.passed == passed]
+        shown = [row for place, row in enumerate(rows) if sum(map(len, rows[:place])) < room]
+        lines += [heading, *shown] if shown else []
+    return "\n".join(lines) or "None."
+
+
+def _result_line(one: TrainRoute) -> str:
+    wanted = [name for name, label in one.labels.items() if label]
+    meant = f"for {' and '.join(wanted)}" if wanted else f"not for {' or '.join(one.labels) or 'any skill'}"
+    happened = "" if one.passed else f"; loaded {', '.join(one.loaded) or 'nothing'}"
+    return f"- {clip(one.query, _QUERY_CHARS)} [{meant}{happened}]"
+
+
+def _offline_texts(skill: Skill, brief: PairBrief, seed: int) -> list[str]:
+    """The text without the clauses that draw others' queries, and the text with more of its author's sentences."""
+    labelled = [(one, one.labels.get(skill.name, False)) for one in brief.train]
+    train = tuple(
+        TrainResult(one.query, label, skill.name in one.loaded)
+        for one, label in labelled
+        if skill.name in one.labels or any(one.labels.values())
+    )
+    texts = _narrowed(skill, train, seed)
+    try:
+        texts.append(OfflineWriter(seed).propose(Brief(skill, skill.description, train)))
+    except NothingNew:
+        return texts
+    return list(dict.fromkeys(texts))
+
+
+def _narrowed(skill: Skill, train: Sequence[TrainResult], seed: int) -> list[str]:
+    clauses = Clauses.of(skill.description)
+    cuts = [span for span in clauses.spans if _limits(clauses.without([span])) == _limits(clauses.text)][:_MAX_CUTS]
+    # Losing a query that it has is what a winner may not do, so those count most.
+    queries = [(one.query, one.should_trigger) for one in train for _ in range(1 + 2 * bool(one.triggered))]
+
+    def costs(texts: Sequence[str]) -> list[float]:
+        fits = estimated_fits(skill.name, texts, queries)
+        shares = [1 - len(text) / len(clauses.text) for text in texts]
+        return [_PRICE_OF_CUTTING_ALL * share - fit for share, fit in zip(shares, fits, strict=True)]
+
+    tried = search_subsets(len(cuts), lambda chosen: clauses.without([cuts[at] for at in chosen]), costs, seed=seed)
+    best = min(tried, key=lambda text: (tried[text], -len(text)))
+    return [] if best == clauses.text else [best]
+
+
+def _limits(text: str) -> tuple[list[str], bool]:
+    """What no cut may take: the author's exclusions, and the last word on when to use the skill."""
+    return list(read_scope(text).excluded), " when" in text.lower()

@@ -1,7 +1,8 @@
 """The result of the `quality` job. Paths in it are relative to its run folder, with forward slashes."""
 
+import re
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from optimizer.base.documents import Notice, Record, RunDocument
 from optimizer.clients.protocol import ClientInfo
@@ -13,6 +14,16 @@ from optimizer.trials.ledger import Spend
 Arm = Literal["with_skill", "without_skill", "automatic", "old_skill"]
 CaseKind = Literal["ordinary", "negative", "missing_input"]
 Layer = Literal["description", "procedure", "task"]
+
+
+def case_folder(name: object) -> str:
+    return f"eval-{name}"
+
+
+def names_case(subject: str, name: str, case_id: int | str) -> bool:
+    """Whether feedback on `subject` is for this case: it may give its name, its id, its folder or one of its runs."""
+    bare = re.sub(rf"-({'|'.join(get_args(Arm))})(-run-\d+)?$", "", subject)
+    return bare in (name, str(case_id), case_folder(name), case_folder(case_id))
 
 
 class Grade(Record):
@@ -101,6 +112,9 @@ class CaseResult(Record):
 
     def runs_of(self, arm: Arm) -> list[RunResult]:
         return [run for run in self.runs if run.arm == arm]
+
+    def answers_to(self, subject: str) -> bool:
+        return names_case(subject, self.name, self.id)
 
 
 class Stat(Record):

@@ -24,6 +24,8 @@ class QualitySettings(SpendSettings):
     timeout: float = Field(900, gt=0, le=86_400)
     max_turns: int = Field(50, ge=1, le=1000)
     checker_timeout: float = Field(60, gt=0, le=3600)
+    checkers: bool = True
+    """False leaves `script` assertions unscored, for a skill whose code is not trusted."""
     unconfined: bool = False
     draft_assertions: bool = False
     compare: bool = False

@@ -16,6 +16,7 @@ _STORED = {
     "check": "regression.results:CheckResult",
     "history": "regression.history_models:HistoryResult",
 }
+_OTHER_REPORTS = {"quality": {"benchmark.md": "benchmark:render"}}
 
 
 def stored_model(kind: object) -> type[RunDocument] | None:
@@ -29,3 +30,9 @@ def to_terminal(result: Document, console: Console) -> None:
 
 def to_html(result: RunDocument) -> str:
     return str(import_module(f"optimizer.reports.html.{result.kind}").render(result))
+
+
+def other_reports(result: RunDocument) -> dict[str, str]:
+    """What its run folder holds beside report.html, by file name."""
+    renderers = _OTHER_REPORTS.get(result.kind, {})
+    return {file: resolve_name(f"optimizer.reports.{name}")(result) for file, name in renderers.items()}

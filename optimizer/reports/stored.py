@@ -6,7 +6,7 @@ from optimizer.base.documents import Document, RunDocument
 from optimizer.base.errors import InputError
 from optimizer.base.storage import read_document, read_json_object, write_atomic
 from optimizer.base.workspace import REPORT_FILE, RESULT_FILE
-from optimizer.reports.kinds import stored_model, to_html
+from optimizer.reports.kinds import other_reports, stored_model, to_html
 
 
 def read_run(run_dir: Path) -> RunDocument:
@@ -27,3 +27,5 @@ def write_report(result: Document | None) -> None:
     """Write report.html beside a stored result. Other results have none."""
     if isinstance(result, RunDocument) and result.run_dir:
         write_atomic(result.run_dir / REPORT_FILE, to_html(result).encode(errors="replace"))
+        for name, text in other_reports(result).items():
+            write_atomic(result.run_dir / name, text.encode(errors="replace"))

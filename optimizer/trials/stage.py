@@ -114,14 +114,14 @@ def hash_files(files: Mapping[str, Path]) -> str:
 
 def copy_files(files: Mapping[str, Path], folder: Path) -> None:
     for name, source in files.items():
-        if _is_client_setting(Path(name)):
+        if is_client_setting(Path(name)):
             continue
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, folder / name)
         (folder / name).chmod(source.stat().st_mode & 0o777 | 0o600)
 
 
-def _is_client_setting(file: Path) -> bool:
+def is_client_setting(file: Path) -> bool:
     parts = [part.lower() for part in file.parts]
     in_github = parts[0] == ".github" and not _GITHUB_SETTINGS.isdisjoint(parts[1:2])
     return in_github or not _CLIENT_SETTINGS.isdisjoint(parts)
@@ -130,7 +130,7 @@ def _is_client_setting(file: Path) -> bool:
 def _is_plain_fixture(file: Path) -> bool:
     folders = file.parts[:-1]
     results = "evals" in folders or any(folder.endswith(WORKSPACE_SUFFIX) for folder in folders)
-    return not results and not _is_client_setting(file)
+    return not results and not is_client_setting(file)
 
 
 def _folder_name(skill: Skill) -> str:

@@ -1,0 +1,123 @@
+"""The writer as a grader: verdicts that rest on quotes, and drafts of assertions."""
+
+import html
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from optimizer.clients.protocol import Client
+from optimizer.trials.runner import Runner
+from optimizer.writer.engine import Outputs, predict
+from optimizer.writer.excerpts import clip
+from optimizer.writer.protocol import UnusableReply
+from optimizer.writer.replies import Refused, json_objects
+
+MAX_DRAFTS = 8
+_EVIDENCE_CHARS = 400
+_SHORTEST_QUOTE = 4
+_VERDICTS = {"true": True, "pass": True, "passed": True, "yes": True}
+_VERDICTS |= {"false": False, "fail": False, "failed": False, "no": False}
+_PLAIN_MARKS = str.maketrans("“”‘’", "\"\"''")
+
+
+def grade_output(
+    client: Client,
+    runner: Runner,
+    *,
+    task: str,
+    inputs: str,
+    output: str,
+    quotable: Sequence[str],
+    assertions: Sequence[str],
+) -> list[tuple[bool | None, str]]:
+    """Each assertion's verdict and evidence. A pass must quote one of `quotable`; one that never does is None."""
+    from optimizer.writer.output_signatures import GradeOutput
+
+    texts = [_plain(text) for text in quotable]
+    numbers = range(1, len(assertions) + 1)
+    accepted: dict[int, tuple[bool | None, str]] = {}
+
+    def read(outputs: Outputs) -> None:
+        rows, faults = _by_number(outputs["grades"], len(assertions)), []
+        for number in (number for number in numbers if number not in accepted):
+            try:
+                accepted[number] = _verdict(rows.get(number, {}), number, texts)
+            except Refused as fault:
+                faults.append(str(fault))
+        if faults:
+            raise Refused(", and ".join(faults[:3]))
+
+    listed = "\n".join(f"{number}. {' '.join(text.split())}" for number, text in enumerate(assertions, 1))
+    failure = ""
+    try:
+        predict(GradeOutput, client, runner, read=read, task=task, input_files=inputs, output=output, assertions=listed)
+    except UnusableReply as error:
+        failure = error.message
+    return [accepted.get(number, (None, failure)) for number in numbers]
+
+
+def draft_assertions(
+    client: Client, runner: Runner, *, task: str, inputs: str, expected: str, samples: Sequence[str]
+) -> list[str]:
+    from optimizer.writer.output_signatures import DraftAssertions
+
+    def read(outputs: Outputs) -> list[str]:
+        text = outputs["assertions"].strip()
+        pattern = r'"((?:[^"\\\n]|\\.)+)"' if text.startswith("[") else r"(?m)^\s*(?:[-*•]|\d+[.)])\s+(\S.*)$"
+        if found := [line.strip().replace('\\"', '"') for line in re.findall(pattern, text)]:
+            return list(dict.fromkeys(found))[:MAX_DRAFTS]
+        raise Refused("lists no assertion")
+
+    shown = "\n\n".join(f"Sample {number}:\n{sample}" for number, sample in enumerate(samples, 1))
+    fields = {"task": task, "input_files": inputs, "expected_output": expected or "Not given.", "samples": shown}
+    return predict(DraftAssertions, client, runner, read=read, **fields)
+
+
+def _by_number(reply: str, expected: int) -> dict[int, Mapping[str, Any]]:
+    """Rows with no numbers are taken in order, where there is one for each assertion."""
+    rows = [{name.lower(): value for name, value in row.items()} for row in json_objects(reply)]
+    if len(rows) == 1 and (inner := next((each for each in rows[0].values() if isinstance(each, list)), None)):
+        rows = [row for row in inner if isinstance(row, dict)] or rows
+    stated = [re.fullmatch(r"\s*(\d{1,6})\.?\s*", str(row.get("number", row.get("id")))) for row in rows]
+    if not any(stated):
+        return dict(enumerate(rows, 1)) if len(rows) == expected else {}
+    return {int(number[1]): row for number, row in zip(stated, rows, strict=True) if number}
+
+
+def _verdict(row: Mapping[str, Any], number: int, texts: Sequence[str]) -> tuple[bool, str]:
+    passed = _VERDICTS.get(str(row.get("passed", row.get("pass", row.get("verdict")))).strip().lower())
+    if passed is None:
+        raise Refused(f"has no verdict for assertion {number}")
+    stated = row.get("quote") or row.get("evidence") or ""
+    quote = " … ".join(map(str, stated)) if isinstance(stated, list) else str(stated).strip()
+    reason, is_real = clip(str(row.get("reason") or ""), _EVIDENCE_CHARS), _is_quoted(quote, texts)
+    if passed and not is_real:
+        problem = "a quote that is not in the output" if quote else "no quote"
+        raise Refused(f"passes assertion {number} with {problem}")
+    if is_real:
+        return passed, f"“{clip(quote, _EVIDENCE_CHARS)}” {reason}".strip()
+    # A failure may have nothing to quote, and then any made-up quote is dropped.
+    return passed, reason or (
+        "The grader quoted nothing that is in the output." if "quote" in row else clip(quote, 400)
+    )
+
+
+def _is_quoted(quote: str, texts: Sequence[str]) -> bool:
+    """White space and the style of quotation marks aside. Pieces may be joined by an ellipsis."""
+
+    def stands(piece: str) -> bool:
+        # A letter or two is in any text, so so short a quote must be a word of its own.
+        alone = rf"(?<!\w){re.escape(piece)}(?!\w)"
+        return any(piece in text if len(piece) >= _SHORTEST_QUOTE else re.search(alone, text) for text in texts)
+
+    whole = _plain(quote)
+    if whole in texts and whole:
+        return True
+    if not any(letter.isalnum() for letter in whole):
+        return False
+    pieces = [piece.strip(" \"'") for piece in re.split(r"\.\.\.|…", whole)]
+    return stands(whole) or all(stands(piece) for piece in pieces if piece)
+
+
+def _plain(text: str) -> str:
+    return " ".join(html.unescape(text).translate(_PLAIN_MARKS).split())

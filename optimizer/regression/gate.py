@@ -13,7 +13,7 @@ from optimizer.regression.results import Difference
 from optimizer.regression.settings import CheckSettings
 from optimizer.trials.results import Scores
 
-Heading = Literal["regressions", "flaky", "fixed", "unknown", "added", "removed"]
+Heading = Literal["regressions", "accepted", "flaky", "fixed", "unknown", "added", "removed"]
 
 
 @dataclass

@@ -55,6 +55,8 @@ class SkillCheck(Record):
     skill: SkillSummary | None = None
     """None where SKILL.md cannot be read."""
     regressions: tuple[Difference, ...] = ()
+    accepted: tuple[Difference, ...] = ()
+    """Those that passed and now fail, which `update_baseline` wrote as they are."""
     flaky: tuple[Difference, ...] = ()
     """Those whose trials disagreed, or that failed and then passed when run again."""
     fixed: tuple[Difference, ...] = ()

@@ -91,9 +91,10 @@ class TriggerGate:
         suspects = []
         for query in self._pending:
             result = self._results[query.text]
-            if result.passed is False and self._passed_before(query) and not self._settings.update_baseline:
+            heading = self._heading(query, result)
+            if heading == "accepted" and not self._settings.update_baseline:
                 suspects.append(query)
-            elif heading := self._heading(query, result):
+            elif heading:
                 found.differences[heading].append(self._difference(query.text, query.should_trigger, [result]))
         rerun_settings = self._settings.model_copy(update={"runs": self._rerun_runs})
 
@@ -109,11 +110,14 @@ class TriggerGate:
                 found.error = f"A query that failed could not be run again ({cause}). Run the same command again."
 
     def _heading(self, query: Query, result: QueryResult) -> Heading | None:
+        """A query that passed and now fails is `accepted` by an update, and is otherwise a suspect."""
         known = self._known.get((query.text, query.should_trigger))
         if result.passed is None:
             return "unknown"
         if known is None and self.has_baseline:
             return "added"
+        if known and known.passed and not result.passed:
+            return "accepted"
         if result.triggered and result.not_triggered:
             return "flaky"
         return "fixed" if known and result.passed and not known.passed else None

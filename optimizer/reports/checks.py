@@ -7,6 +7,7 @@ from optimizer.reports import words
 
 HEADINGS = {
     "regressions": "Regression",
+    "accepted": "Accepted as failing",
     "flaky": "Flaky",
     "unknown": "Unknown",
     "fixed": "Fixed",

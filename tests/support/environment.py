@@ -7,6 +7,7 @@ from pathlib import Path
 
 # Only these come from the machine, so that no client installed on it can be found.
 _PROGRAMS = """
+    actionlint
     awk basename bash bwrap cat chmod chromium chromium-browser cp curl cut date diff dirname echo env false find
     getconf git grep head id ldd ln ls mkdir mktemp mv node nohup printf ps pwd readlink realpath rg rm sed setsid sh
     sleep socat sort stat tail tar tee test touch tr true uname wc which whoami xargs

@@ -4,8 +4,11 @@ from pathlib import Path
 
 from optimizer.base.workspace import RESULT_FILE, WORKSPACE_SUFFIX
 
+SERVICE_FOLDER = ".optimize-description"
+
 GENERATED = frozenset(
     {
+        SERVICE_FOLDER,
         *(".git", ".hg", ".svn", ".DS_Store"),
         *("node_modules", "site-packages", ".venv", ".tox", ".nox"),
         *("__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"),

@@ -1,0 +1,51 @@
+"""Puts the service together."""
+
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import Depends, FastAPI
+from fastapi.responses import FileResponse
+from fastapi.security import HTTPBearer
+from fastapi.staticfiles import StaticFiles
+
+from optimizer.server.access import Access
+from optimizer.server.context import Service
+from optimizer.server.errors import ERROR_RESPONSES, handle_errors
+from optimizer.server.guard import HEALTH_PATH, Guard
+from optimizer.server.replies import JsonReply
+from optimizer.server.root import Root
+from optimizer.server.settings import ServeSettings
+
+_STATIC = Path(__file__).with_name("static")
+
+
+def create_app(settings: ServeSettings, token: str) -> FastAPI:
+    app = FastAPI(
+        title="optimize-description",
+        version=version("optimize-description"),
+        docs_url=None,  # Both viewers load their scripts from the network.
+        redoc_url=None,
+        default_response_class=JsonReply,
+        responses=ERROR_RESPONSES,
+    )
+    app.state.service = Service(settings, Root(settings.root))
+    app.add_middleware(
+        Guard, access=Access(token), hosts=(settings.host, *settings.allow_host), max_body=settings.max_body
+    )
+    handle_errors(app)
+
+    @app.get(HEALTH_PATH)
+    async def health() -> dict[str, str]:
+        """The one route that needs no token."""
+        return {"status": "ok"}
+
+    @app.get("/", include_in_schema=False)
+    async def index() -> FileResponse:
+        return FileResponse(_STATIC / "index.html")
+
+    documented_token = [Depends(HTTPBearer(auto_error=False))]  # The guard is what checks it.
+    if (Path(__file__).with_name("review") / "routes.py").exists():
+        app.include_router(import_module("optimizer.server.review.routes").router, dependencies=documented_token)
+    app.mount("/static", StaticFiles(directory=_STATIC, check_dir=False))
+    return app

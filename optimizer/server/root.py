@@ -1,0 +1,101 @@
+"""Keeps the service inside the folder that it serves."""
+
+import os
+import re
+from pathlib import Path
+
+from optimizer.base.digest import digest
+from optimizer.base.errors import InputError
+from optimizer.base.workspace import WORKSPACE_SUFFIX, Workspace
+from optimizer.server.errors import Forbidden
+from optimizer.skills.folders import GENERATED, SERVICE_FOLDER
+
+
+class Root:
+    """Each method raises `Forbidden` for a path that leads out, whether or not its target exists."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.resolve()
+        if not self.folder.is_dir():
+            raise InputError(f"{folder} is not a folder.", "Give the folder that holds your skills.")
+
+    @property
+    def state(self) -> Path:
+        """The service's own folder, which no search for skills enters."""
+        return self.path(SERVICE_FOLDER)
+
+    def holds(self, path: Path | str) -> bool:
+        return Path(os.path.realpath(path)).is_relative_to(self.folder)
+
+    def path(self, given: Path | str) -> Path:
+        """The absolute path for one relative to ROOT, or absolute. Links keep their names, as clients know them."""
+        try:
+            path = Path(os.path.normpath(self.folder / given))
+            if not path.is_relative_to(self.folder):
+                path = Path(os.path.realpath(path))  # ROOT itself may have been reached through a link.
+            inside = self.holds(path)
+        except ValueError as error:
+            raise InputError(f"{str(given)!r} is not a path.", "Give a path under the served folder.") from error
+        if not inside:
+            raise Forbidden(f"{given} leads out of the served folder.", "Give a path under it.")
+        return path
+
+    def tree(self, given: Path | str) -> Path:
+        """As `path`, for a folder that will be read or written whole: no link at any depth may lead out."""
+        path = self.path(given)
+        pending, seen = [os.path.realpath(path)], set()
+        while pending:
+            folder = pending.pop()
+            if folder not in seen:
+                seen.add(folder)
+                pending += self._folders_in(folder)
+        return path
+
+    def skill(self, given: Path | str) -> Path:
+        """The checked tree of a skill that is named by its folder or its SKILL.md."""
+        path = self.path(given)
+        return self.tree(path.parent if path.is_file() and path.name.lower() == "skill.md" else path)
+
+    def workspace(self, subject: Path) -> Workspace:
+        """The checked workspace of a skill's folder: where the command line has it, unless that is outside ROOT."""
+        if subject == self.folder:
+            return self.own_workspace("root")
+        return Workspace(self.tree(Workspace.beside(subject).folder))
+
+    def own_workspace(self, *names: str) -> Workspace:
+        """A workspace in the service's folder, the same for the same names."""
+        return Workspace(self.tree(self.state / "workspaces" / f"{digest(names)[:12]}{WORKSPACE_SUFFIX}"))
+
+    def relative(self, path: Path) -> str:
+        """How requests and replies name a checked path."""
+        return path.relative_to(self.folder).as_posix()
+
+    def _folders_in(self, folder: str) -> list[str]:
+        try:
+            with os.scandir(folder) as listing:
+                entries = list(listing)
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        folders = []
+        for entry in entries:
+            if entry.name in GENERATED:  # No job reads these, and they are full of links to the system.
+                continue
+            if not entry.is_symlink():
+                folders += [entry.path] if entry.is_dir() else []
+            elif _is_interpreter(entry):
+                continue
+            elif not self.holds(entry.path):
+                raise Forbidden(
+                    f"{self.relative(Path(entry.path))} is a link that leads out of the served folder.",
+                    "Replace it with a copy, or serve a folder that holds its target too.",
+                )
+            elif os.path.isdir(entry.path):  # noqa: PTH112
+                folders.append(os.path.realpath(entry.path))
+        return folders
+
+
+def _is_interpreter(link: os.DirEntry[str]) -> bool:
+    """The link to Python that a virtual environment of any name holds."""
+    path = Path(link.path)
+    in_environment = path.parent.name == "bin" and path.parent.with_name("pyvenv.cfg").exists()
+    return in_environment and bool(re.fullmatch(r"python[0-9.]*", path.name)) and not path.is_dir()

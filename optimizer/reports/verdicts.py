@@ -9,13 +9,13 @@ from optimizer.search.results import Candidate, OptimizeResult
 _FATES: Mapping[str, str] = {
     "original": "the original",
     "winner": "winner",
-    "refused": "refused before any trial",
+    "refused": "refused untried",
     "worse_on_train": "worse on train",
-    "beaten": "not the best on held-out",
-    "within_noise": "ahead by less than the noise",
+    "beaten": "not best on held-out",
+    "within_noise": "lead within the noise",
     "hurts_client": "makes a client worse",
-    "takes_neighbour": "takes a neighbour's queries",
-    "not_repeated": "led, but not in fresh trials",
+    "takes_neighbour": "takes from neighbours",
+    "not_repeated": "failed the re-run",
 }
 _REWORDING_HELPS = frozenset({"too_narrow", "too_broad"})
 

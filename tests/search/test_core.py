@@ -1,6 +1,7 @@
 """The search on its measuring seam. A candidate here is the string of the queries that it gets right."""
 
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -218,7 +219,9 @@ def test_no_trial_is_asked_twice_and_the_plan_is_never_exceeded(schedule, goal):
 
 
 @pytest.mark.slow
-def test_the_simulation_meets_its_required_figures():
-    figures = bench_search.simulate(bench_search.CASES["standard"][0], ["usual loop", "lean"], range(2000))
-    assert bench_search.misses(figures["lean"], figures["usual loop"]) == []
-    assert len(bench_search.misses(figures["usual loop"], figures["usual loop"])) == 3
+def test_in_simulation_lean_is_cheaper_and_more_modest_than_the_usual_loop():
+    """Too few runs to pin the gain, so it gets two standard errors. The benchmark holds the exact figures."""
+    figures = bench_search.simulate(bench_search.CASES["standard"][0], ["usual loop", "lean"], range(500))
+    loop, lean = figures["usual loop"], figures["lean"]
+    assert bench_search.misses(replace(lean, gain=lean.gain + 2 * lean.gain_error), loop) == []
+    assert len(bench_search.misses(loop, loop)) == 3

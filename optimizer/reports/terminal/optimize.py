@@ -11,8 +11,8 @@ from optimizer.search.results import OptimizeResult
 from optimizer.trials.results import Scores
 
 _STYLES = {"confirmed": "bold green", "likely": "bold cyan", "draft": "bold yellow", "kept": "bold"}
-_OTHER_COLUMNS = 64
-_NARROWEST = 24
+_OTHER_COLUMNS = 57
+_NARROWEST = 20
 
 
 def render(result: OptimizeResult, console: Console) -> None:

@@ -25,7 +25,7 @@ _KEYS = _PATH_KEYS | {
     *("runs", "threshold", "window", "schedule", "iterations", "holdout", "seed", "max_chars"),
     *("max_turns", "checker_timeout"),
     *("jobs", "timeout", "max_trials", "max_cost"),
-    *("min_recall", "min_precision", "strict", "ignore", "budget", "fail_on_collision", "accept", "max_age", "quality"),
+    *("min_recall", "min_precision", "strict", "ignore", "budget", "fail_on_collision", "accept", "max_age"),
 }
 _ONLY_AS_FLAGS = frozenset({"yes", "apply", "fix", "unconfined", "update_baseline"})
 _HARMLESS_OPTIONS = frozenset(

@@ -32,6 +32,8 @@ class CaseBaseline(Record):
     name: str
     hash: str
     pass_rate: float
+    passed: tuple[str, ...]
+    """The assertions that passed in most runs."""
 
 
 class Part(Record):

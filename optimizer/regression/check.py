@@ -24,7 +24,7 @@ def check(settings: CheckSettings, monitor: Monitor) -> CheckResult:
     stage = Stage(tuple(tree.installed.values()), settings.fixtures, labels)
 
     with Runner("check", settings, _workspace(settings, tree), monitor, max_age=settings.max_age) as runner:
-        _approve(runner, skills, stage)
+        _approve(runner, skills, stage, settings.writer)
         first_baselines = not any(each.has_baseline for each in skills)
         checks = tuple(each.run(runner, stage, first_baselines=first_baselines) for each in skills)
         result = CheckResult(
@@ -51,11 +51,13 @@ def check(settings: CheckSettings, monitor: Monitor) -> CheckResult:
         return result
 
 
-def _approve(runner: Runner, skills: Sequence[SkillGate], stage: Stage) -> None:
+def _approve(runner: Runner, skills: Sequence[SkillGate], stage: Stage, writer: str | None) -> None:
     for skill in skills:
         skill.plan(runner, stage)
     by_client = [[gate for skill in skills for gate in skill.gates.get(each.info.label, ())] for each in runner.clients]
-    runner.approve(max(sum(gate.most_trials for gate in gates) for gates in by_client))
+    calls = sum(gate.most_writer_calls for gates in by_client for gate in gates)
+    trials = max(sum(gate.most_trials for gate in gates) for gates in by_client)
+    runner.approve(trials, runner.writer_client(writer) if calls else None, calls)
 
 
 def _workspace(settings: CheckSettings, tree: Tree) -> Workspace:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Literal, Protocol
 
 from optimizer.base.documents import Notice
 from optimizer.regression.baseline import Part
@@ -12,6 +12,8 @@ from optimizer.regression.inputs import Change, Inputs
 from optimizer.regression.results import Difference
 from optimizer.regression.settings import CheckSettings
 from optimizer.trials.results import Scores
+from optimizer.trials.runner import Runner
+from optimizer.trials.stage import Stage
 
 Heading = Literal["regressions", "accepted", "flaky", "fixed", "unknown", "added", "removed"]
 
@@ -44,6 +46,23 @@ class Standing:
     @property
     def words(self) -> tuple[str, ...]:
         return tuple(change.what for change in self.changes)
+
+
+class Gate(Protocol):
+    part: str
+    """Its field of a `ClientBaseline`."""
+    has_baseline: bool
+    standing: Standing
+    most_writer_calls: int
+
+    @property
+    def most_trials(self) -> int: ...
+
+    def run(self, runner: Runner, stage: Stage) -> Findings:
+        """Measure only what a change can affect, and compare."""
+
+    def baseline(self) -> Part:
+        """After a `run` with `update_baseline` that had no error."""
 
 
 def now() -> datetime:

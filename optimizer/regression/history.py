@@ -8,6 +8,7 @@ from typing import get_args
 from optimizer.base.errors import InputError
 from optimizer.base.monitor import Monitor
 from optimizer.base.workspace import Workspace
+from optimizer.catalog.place import workspace_for
 from optimizer.regression.history_models import (
     Change,
     Comparison,
@@ -21,6 +22,8 @@ from optimizer.regression.measurements import Measurement, read_measurements
 from optimizer.skills.load import load_skill
 from optimizer.trials.results import QueryResult
 
+_TREE_LEVELS = 4
+
 
 def history(settings: HistorySettings, monitor: Monitor) -> HistoryResult:
     """It is stored in the workspace's `history` folder, in place of the one before."""
@@ -32,7 +35,7 @@ def history(settings: HistorySettings, monitor: Monitor) -> HistoryResult:
 def read_history(settings: HistorySettings) -> HistoryResult:
     """The history, with nothing written."""
     skill = load_skill(settings.skill)
-    measurements, notices = read_measurements(Workspace.beside(skill.folder, settings.workspace), skill.name)
+    measurements, notices = read_measurements(_workspaces(skill.folder, settings.workspace), skill.name)
     runs = _Runs(measurements)
     return HistoryResult(
         skill=skill.name,
@@ -41,6 +44,12 @@ def read_history(settings: HistorySettings) -> HistoryResult:
         comparisons=runs.compare(*settings.compare) if settings.compare else (),
         notices=tuple(notices),
     )
+
+
+def _workspaces(folder: Path, chosen: Path | None) -> list[Workspace]:
+    """The skill's own, and those where a `check` of a tree above it is stored."""
+    trees = () if chosen else folder.parents[:-1][:_TREE_LEVELS]
+    return [Workspace.beside(folder, chosen), *(workspace_for([tree]) for tree in trees)]
 
 
 class _Runs:

@@ -11,6 +11,8 @@ from optimizer.base.errors import InputError
 from optimizer.base.storage import read_document, read_json_object
 from optimizer.base.workspace import RESULT_FILE, Workspace
 from optimizer.clients.protocol import ClientInfo
+from optimizer.quality.results import QualityResult
+from optimizer.regression.results import CheckResult
 from optimizer.scoring.confusion import ratio
 from optimizer.search.results import OptimizeResult
 from optimizer.skills.model import SkillSummary
@@ -57,11 +59,11 @@ class Measurement:
         return tuple(word for word, differs in differences.items() if differs)
 
 
-def read_measurements(workspace: Workspace, skill: str) -> tuple[list[Measurement], list[Notice]]:
+def read_measurements(workspaces: Sequence[Workspace], skill: str) -> tuple[list[Measurement], list[Notice]]:
     """The skill's measurements, oldest first, and a notice for each run that cannot be opened."""
     found: list[Measurement] = []
     notices = []
-    for run_dir in workspace.run_dirs():
+    for run_dir in dict.fromkeys(folder for workspace in workspaces for folder in workspace.run_dirs()):
         try:
             if reader := _READERS.get(str(read_json_object(run_dir / RESULT_FILE).get("kind"))):
                 model, measurements = reader
@@ -73,22 +75,28 @@ def read_measurements(workspace: Workspace, skill: str) -> tuple[list[Measuremen
     return sorted((each for each in found if each.skill.name == skill), key=lambda each: each.run.created), notices
 
 
-def _of_queries(run: EvalResult | OptimizeResult, client: ClientInfo, scores: Scores) -> Measurement:
+def _of_queries(
+    run: EvalResult | OptimizeResult | CheckResult,
+    skill: SkillSummary,
+    neighbours: Mapping[str, str],
+    client: ClientInfo,
+    scores: Scores,
+) -> Measurement:
     cells = scores.confusion
     return Measurement(
         run=run,
-        skill=run.skill,
+        skill=skill,
         client=client,
         measures="queries",
         size=len(scores.queries),
         set_hash=digest(sorted((query.query, query.should_trigger) for query in scores.queries)),
         context={
-            "catalog": run.neighbours,
+            "catalog": neighbours,
             "fixtures": run.fixtures_hash,
             "runs, threshold or window": (run.runs, run.threshold, run.window),
         },
         pass_rate=ratio(cells.tp + cells.tn, len(scores.queries) - cells.unknown),
-        tokens=_tokens(run.spend, client),
+        tokens=None if isinstance(run, CheckResult) and run.skills[1:] else _tokens(run.spend, client),
         seconds=run.seconds,
         recall=scores.recall,
         precision=scores.precision,
@@ -103,15 +111,42 @@ def _tokens(spend: Spend, client: ClientInfo) -> int | None:
 
 
 def _of_eval(run: EvalResult) -> Iterator[Measurement]:
-    return (_of_queries(run, each.client, each) for each in run.results)
+    return (_of_queries(run, run.skill, run.neighbours, each.client, each) for each in run.results)
 
 
 def _of_optimize(run: OptimizeResult) -> Iterator[Measurement]:
     """Only the original: the winner's scores chose it, and so flatter it."""
-    return (_of_queries(run, each.client, each.before) for each in run.results)
+    return (_of_queries(run, run.skill, run.neighbours, each.client, each.before) for each in run.results)
+
+
+def _of_check(run: CheckResult) -> Iterator[Measurement]:
+    for checked in run.skills:
+        for each in checked.clients:
+            if checked.skill and each.scores:
+                neighbours = {name: hashed for name, hashed in run.catalog.items() if name != checked.name}
+                yield _of_queries(run, checked.skill, neighbours, each.client, each.scores)
+
+
+def _of_quality(run: QualityResult) -> Iterator[Measurement]:
+    summary = run.run_summary["with_skill"]
+    yield Measurement(
+        run=run,
+        skill=run.skill,
+        client=run.client,
+        measures="cases",
+        size=len(run.cases),
+        set_hash=run.cases_hash,
+        context={"catalog": run.neighbours, "fixtures": run.fixtures_hash, "brief": run.brief},
+        pass_rate=summary.pass_rate.mean,
+        tokens=_tokens(run.spend, run.client),
+        seconds=run.seconds,
+        unknown=summary.unscored,
+    )
 
 
 _READERS: Mapping[str, tuple[type[RunDocument], Callable[[Any], Iterator[Measurement]]]] = {
     "eval": (EvalResult, _of_eval),
     "optimize": (OptimizeResult, _of_optimize),
+    "check": (CheckResult, _of_check),
+    "quality": (QualityResult, _of_quality),
 }

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 from optimizer.base.documents import Notice
 from optimizer.base.errors import InputError, MeasureError, from_os_error
@@ -10,7 +10,7 @@ from optimizer.clients.protocol import Client
 from optimizer.queries.load import NoTriggerSet, load_trigger_set
 from optimizer.queries.model import TriggerSet
 from optimizer.regression.baseline import Baseline, ClientBaseline, read_baseline, write_baseline
-from optimizer.regression.gate import Findings, Heading
+from optimizer.regression.gate import Findings, Gate, Heading
 from optimizer.regression.inputs import Inputs
 from optimizer.regression.results import ClientCheck, NewCollision, SkillCheck, Status, worst
 from optimizer.regression.settings import CheckSettings
@@ -20,7 +20,8 @@ from optimizer.skills.model import Skill
 from optimizer.trials.runner import Runner
 from optimizer.trials.stage import Stage
 
-Gate = TriggerGate
+if TYPE_CHECKING:
+    from optimizer.quality.cases import CaseSet
 
 
 class SkillGate:
@@ -33,11 +34,14 @@ class SkillGate:
         self._error: str | None = None
         self._notices: list[Notice] = []
         self.trigger_set: TriggerSet | None = None
+        self._cases: CaseSet | None = None
         self.gates: dict[str, list[Gate]] = {}
         """By client."""
         try:
             if self._skill:
                 self._read(self._skill)
+            if self._skill and settings.quality:
+                self._read_cases(self._skill)
         except (InputError, OSError) as error:
             self._error = str(from_os_error(error) if isinstance(error, OSError) else error)
 
@@ -53,10 +57,17 @@ class SkillGate:
         for client in runner.clients:
             old = self._old(client, runner)
             gates = self.gates[client.info.label] = []
+            inputs = Inputs.of(skill, self._tree.listings, stage.fixtures_hash, client.info, method)
             if self.trigger_set:
-                inputs = Inputs.of(skill, self._tree.listings, stage.fixtures_hash, client.info, method)
                 queries = self.trigger_set.queries
                 gates.append(TriggerGate(settings, client, skill, queries, inputs, old.triggers if old else None))
+            if self._cases:
+                from optimizer.regression.output_gate import OutputGate
+
+                graded = inputs.model_copy(
+                    update={"method": f"runs {settings.runs}, writer {settings.writer or 'same'}"}
+                )
+                gates.append(OutputGate(settings, client, skill, self._cases, graded, old.outputs if old else None))
             if self._baseline and self._baseline.clients and not (old or settings.client or settings.update_baseline):
                 known = ", ".join(each.client for each in self._baseline.clients)
                 self._error = (
@@ -108,6 +119,15 @@ class SkillGate:
         if unreviewed := sum(query.unreviewed for query in self.trigger_set.queries):
             message = f"{unreviewed} of its queries are model-labelled drafts, and unreviewed."
             self._notices.append(Notice(code="unreviewed_queries", message=message))
+
+    def _read_cases(self, skill: Skill) -> None:
+        from optimizer.quality.loading import NoCases, load_cases
+
+        try:
+            self._cases = load_cases(skill)
+        except NoCases:
+            if self._baseline and any(each.outputs for each in self._baseline.clients):
+                raise
 
     def _old(self, client: Client, runner: Runner) -> ClientBaseline | None:
         return self._baseline and self._baseline.of_client(client.info, [other.info for other in runner.clients])

@@ -8,8 +8,10 @@ T = TypeVar("T")
 
 RERUNS = 2
 FEWEST_RERUN_TRIALS = 3
+RERUN_REPEATS = 1_000_000
+"""Apart from the repeat numbers of any other job, so that a re-run is never an old trial."""
 
-Finding = Literal["regression", "flaky", "unknown"]
+Finding = Literal["regressions", "flaky", "unknown"]
 
 
 @dataclass(frozen=True)
@@ -26,9 +28,9 @@ def rerun_suspects(
     `measure(suspects, round)` gives a fresh result for each of those suspects, which are numbered from 0.
     """
     results: list[list[T]] = [[] for _ in range(count)]
-    findings: list[Finding] = ["regression"] * count
+    findings: list[Finding] = ["regressions"] * count
     for number in range(1, RERUNS + 1):
-        suspects = [index for index in range(count) if findings[index] == "regression"]
+        suspects = [index for index in range(count) if findings[index] == "regressions"]
         for index, result in zip(suspects, measure(suspects, number) if suspects else (), strict=True):
             results[index].append(result)
             if (passed := passes(index, result)) is not False:

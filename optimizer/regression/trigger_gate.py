@@ -10,7 +10,7 @@ from optimizer.regression.gate import Findings, Heading, Standing, now
 from optimizer.regression.inputs import Inputs
 from optimizer.regression.results import Difference
 from optimizer.regression.settings import CheckSettings
-from optimizer.regression.suspects import FEWEST_RERUN_TRIALS, RERUNS, rerun_suspects
+from optimizer.regression.suspects import FEWEST_RERUN_TRIALS, RERUN_REPEATS, RERUNS, rerun_suspects
 from optimizer.skills.model import Skill
 from optimizer.trials.lane import MAX_UNKNOWN_SHARE
 from optimizer.trials.measure import measure
@@ -19,12 +19,10 @@ from optimizer.trials.results import QueryResult, Scores, too_many_unknown
 from optimizer.trials.runner import Runner
 from optimizer.trials.stage import Stage, files_of, hash_files
 
-_RERUN_REPEATS = 1000
-"""Apart from the repeat numbers of any other job, so that a re-run is never an old trial."""
-
 
 class TriggerGate:
     part = "triggers"
+    most_writer_calls = 0
     most_writer_calls = 0
 
     def __init__(
@@ -99,12 +97,12 @@ class TriggerGate:
         rerun_settings = self._settings.model_copy(update={"runs": self._rerun_runs})
 
         def again(numbers: Sequence[int], attempt: int) -> list[QueryResult]:
-            queries, first = [suspects[number] for number in numbers], attempt * _RERUN_REPEATS
+            queries, first = [suspects[number] for number in numbers], attempt * RERUN_REPEATS
             return measure(runner, [self._client], stage, self._skill.name, queries, rerun_settings, "lean", first)[0]
 
         for query, rerun in zip(suspects, rerun_suspects(len(suspects), again, lambda _, r: r.passed), strict=True):
             difference = self._difference(query.text, query.should_trigger, [self._results[query.text], *rerun.results])
-            found.differences["regressions" if rerun.finding == "regression" else rerun.finding].append(difference)
+            found.differences[rerun.finding].append(difference)
             if rerun.finding == "unknown":
                 cause = "; ".join(rerun.results[-1].failures[:1])
                 found.error = f"A query that failed could not be run again ({cause}). Run the same command again."

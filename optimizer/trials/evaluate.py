@@ -24,7 +24,8 @@ def evaluate(settings: EvalSettings, monitor: Monitor) -> EvalResult:
     started = time.monotonic()
     skill = _skill_under_test(settings)
     trigger_set = load_trigger_set(skill, settings.queries)
-    require_both_labels(trigger_set)
+    if not settings.one_label:
+        require_both_labels(trigger_set)
     queries = trigger_set.queries
     labels = [source.path for source in trigger_set.sources]
     stage, notices = stage_skill(skill, settings.catalog, settings.fixtures, withheld=labels)

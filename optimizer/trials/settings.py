@@ -51,5 +51,7 @@ class EvalSettings(TrialSettings):
     queries: Many[Path] = ()
     description: str | None = None
     schedule: Schedule = "full"
+    one_label: bool = False
+    """Accept queries that all have one label, as when a single one is tried. Some scores are then None."""
     min_recall: float | None = Field(None, ge=0, le=1)
     min_precision: float | None = Field(None, ge=0, le=1)

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.agent import Agent, loads_when
 from tests.support.cases import NEGATIVES, POSITIVES, QUERIES
+from tests.support.quality import contains, with_cases, worker
 
 
 @pytest.fixture
@@ -69,3 +70,16 @@ def test_a_damaged_run_is_reported_and_the_rest_are_shown(cli, skill, measure):
     measure()
     result = cli("history", skill, "--json").json
     assert (len(result["series"][0]["points"]), result["notices"][0]["code"]) == (1, "run_unreadable")
+
+
+@pytest.mark.slow
+def test_checks_of_the_tree_and_output_runs_are_in_the_history(cli, check, skills, make_skill, agent):
+    make_skill("weather", "Tells the weather.", parent=skills)
+    check("--update-baseline")
+    skill = with_cases(
+        skills / "ledger-report", {"prompt": "Sum it.", "assertions": [contains("steps"), contains("no")]}
+    )
+    agent.script = worker(lambda request, body: body or "none")
+    cli("quality", skill, "--client", agent.spec, "--runs", 1)
+    points = [each["points"][0] for each in cli("history", skill, "--json").json["series"]]
+    assert [(point["kind"], point["pass_rate"]) for point in points] == [("check", 1), ("quality", 0.5)]

@@ -1,0 +1,49 @@
+from collections import Counter
+
+import pytest
+
+from tests.support.quality import contains, tasks, with_cases, worker
+
+
+@pytest.fixture
+def gate(cli, make_skill, agent):
+    """The agent's answer is the body of the skill."""
+    skill = with_cases(
+        make_skill(body="total and vendor"),
+        {"name": "sums", "prompt": "Sum it.", "assertions": [contains("total"), contains("never")]},
+        {"name": "names", "prompt": "Name them.", "assertions": [contains("vendor")]},
+    )
+    agent.script = worker(lambda request, body: body)
+
+    def run(*flags):
+        ran = cli("check", skill, "--client", agent.spec, "--runs", 1, "--json", *flags)
+        return ran.code, ran.json["skills"][0]
+
+    assert run("--quality", "--update-baseline")[0] == 0
+    agent.requests.clear()
+    return run
+
+
+def test_unchanged_cases_are_free_and_a_lost_assertion_is_a_regression(gate, agent, make_skill):
+    assert (gate("--quality")[1]["status"], agent.requests) == ("passed", [])
+    make_skill(body="vendor only")
+    assert (gate()[0], agent.requests) == (0, [])
+    code, skill = gate("--quality")
+    [regression] = skill["regressions"]
+    assert (code, regression["query"], regression["changes"]) == (1, "sums", ["body"])
+    assert {request["invoke"] for request in tasks(agent, "run")} == {"ledger-report"}
+
+
+def test_one_bad_run_is_flaky(gate, agent):
+    seen = Counter()
+    agent.script = worker(
+        lambda request, body: body if seen.update([request["prompt"]]) or seen[request["prompt"]] > 1 else "x"
+    )
+    code, skill = gate("--quality", "--fresh")
+    assert (code, skill["regressions"], len(skill["flaky"])) == (0, [], 2)
+
+
+def test_a_case_that_cannot_be_scored_is_unmeasured(gate, agent):
+    agent.script = worker(lambda request, body: 1 if "Sum" in request["prompt"] else body)
+    code, skill = gate("--quality", "--fresh")
+    assert (code, skill["status"]) == (3, "unmeasured")

@@ -18,7 +18,7 @@ class CiFiles:
 
     @classmethod
     def take_from(cls, flags: dict[str, Any]) -> "CiFiles":
-        files = {name: flags.pop(name) for name in ("junit", "sarif", "markdown") if name in flags}
+        files: dict[str, Path] = {name: flags.pop(name) for name in ("junit", "sarif", "markdown") if name in flags}
         return cls(files, flags.pop("annotations", False))
 
     def write(self, result: Document, *, as_json: bool) -> None:

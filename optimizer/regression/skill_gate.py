@@ -130,7 +130,8 @@ class SkillGate:
                 raise
 
     def _old(self, client: Client, runner: Runner) -> ClientBaseline | None:
-        return self._baseline and self._baseline.of_client(client.info, [other.info for other in runner.clients])
+        beside = [other.info for other in runner.clients]
+        return self._baseline.of_client(client.info, beside) if self._baseline else None
 
     def _client_check(self, client: Client, runner: Runner, found: Sequence[Findings]) -> ClientCheck:
         gates = self.gates[client.info.label]

@@ -17,6 +17,7 @@ from optimizer.trials.measure import measure
 from optimizer.trials.preflight import check_listing
 from optimizer.trials.results import QueryResult, Scores, too_many_unknown
 from optimizer.trials.runner import Runner
+from optimizer.trials.settings import Schedule
 from optimizer.trials.stage import Stage, files_of, hash_files
 
 
@@ -61,7 +62,7 @@ class TriggerGate:
         found.notices += check_listing(runner, self._client, stage, self._skill)[1]
         complete = len(self._pending) == len(self._queries)
         pending = group_queries(self._pending) if complete else self._pending
-        schedule = "full" if self._settings.update_baseline else "lean"
+        schedule: Schedule = "full" if self._settings.update_baseline else "lean"
         [results] = measure(runner, [self._client], stage, self._skill.name, pending, self._settings, schedule)
         self._results = {result.query: result for result in results}
         found.scores = Scores.of(results) if complete else None

@@ -29,7 +29,7 @@ def bare_stage(
     """What every arm has: the neighbours and fixtures, with no version of the skill and no private file."""
     versions = [skill, *([old] if old else [])]
     own = [path.resolve().relative_to(skill.folder.resolve()) for path in private if _is_in(path, skill.folder)]
-    withheld = [*private, *(version.folder / name for version in versions for name in (SKILL_FILE, *own))]
+    withheld = [*private, *(version.folder / name for version in versions for name in (Path(SKILL_FILE), *own))]
     stage, notices = stage_skill(skill, settings.catalog, settings.fixtures, withheld)
     names = {version.name for version in versions}
     copies = [file for file in stage.fixture_files.values() if file.name == SKILL_FILE and _skill_name(file) in names]

@@ -101,11 +101,7 @@ def _by_code(check: Check, row: Row, locate: Locate) -> Iterator[Assertion]:
     for value in values:
         text = row.text(_TEXT) or usual_text.format(as_text(value)) + (f" ({file})" if file else "")
         text += f" ({as_text(value)})" if len(values) > 1 and row.text(_TEXT) else ""
-        yield replace(common, text=text, value=_PREPARE.get(check, _text)(value, locate))
-
-
-def _text(value: Any, locate: Locate) -> str:
-    return as_text(value)
+        yield replace(common, text=text, value=_PREPARE[check](value, locate) if check in _PREPARE else as_text(value))
 
 
 def _pattern(value: Any, locate: Locate) -> str:

@@ -24,6 +24,7 @@ class Left(Record):
     size: int
     key: str | None = None
     note: str = ""
+    executable: bool = False
 
 
 class Collected(Record):
@@ -101,7 +102,7 @@ def _keep(path: Path, folder: Path, room: int, store: Store) -> Left:
         if not _is_file_inside(path, folder):
             is_link = stat.S_ISLNK(path.lstat().st_mode)
             return Left(size=0, note="a link, and not to a file in the folder" if is_link else "not an ordinary file")
-        size = path.stat().st_size
+        size, executable = path.stat().st_size, bool(path.stat().st_mode & stat.S_IXUSR)
         if size > min(room, MAX_OUTPUT_BYTES):
             return Left(size=size, note="too large to keep")
         if len(os.fsencode(path.relative_to(folder))) > MAX_NAME_BYTES:
@@ -109,4 +110,4 @@ def _keep(path: Path, folder: Path, room: int, store: Store) -> Left:
         content = path.read_bytes()
     except OSError:
         return Left(size=0, note="unreadable")
-    return Left(size=size, key=store.put(content))
+    return Left(size=size, key=store.put(content), executable=executable)

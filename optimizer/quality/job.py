@@ -188,8 +188,8 @@ class _Study:
             next_step = f"Review {DRAFTS_FILE} in the iteration's folder, and copy the good ones into your cases."
             notices.append(Notice(code="unreviewed_assertions", message=message, next_step=next_step))
         if spent := [run.id for case in cases for run in case.runs if (run.turns or 0) >= self._settings.max_turns]:
-            message = f"{len(spent)} run(s) used all their turns, and were graded on what they had done by then."
-            notices.append(notice("out_of_turns", message, "Raise --max-turns.", spent))
+            message = f"{len(spent)} run(s) reached --max-turns, so their work may have been cut short."
+            notices.append(notice("out_of_turns", message, "Raise it.", spent))
         if changed := self._bench.changed_originals():
             message = "Your own input files changed during the run, so the arms may not have had the same inputs."
             notices.append(notice("originals_changed", message, "Check them, and run again.", list(map(str, changed))))

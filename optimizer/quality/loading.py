@@ -14,10 +14,9 @@ from optimizer.quality.assertions import ASSERTION_KEYS, read_assertions
 from optimizer.quality.case_files import Inputs, locate_private, read_inputs
 from optimizer.quality.cases import Case, CaseSet
 from optimizer.quality.fields import BadCase, Row, as_text, listed
-from optimizer.quality.results import CaseKind
+from optimizer.quality.kinds import kinds_of
 from optimizer.queries.formats.structured import PARSERS, read_structured
 from optimizer.queries.model import notice
-from optimizer.queries.vocabulary import key, skill_key
 from optimizer.skills.model import EVALS_FOLDER, Skill
 
 MAX_CASES = 1000
@@ -58,13 +57,16 @@ def load_cases(skill: Skill, files: Sequence[Path] = ()) -> CaseSet:
 
     private = list(sources)
     bare = [_read_case(entry, place, skill, private) for place, entry in enumerate(entries, 1)]
-    cases, notices = [], []
-    for entry, case, name in zip(entries, bare, _unique([case.name for case in bare]), strict=True):
+    cases: list[Case] = []
+    notices: list[Notice] = []
+    names, kinds = _unique([case.name for case in bare]), kinds_of([entry.row for entry in entries], skill)
+    for entry, case, name, stated in zip(entries, bare, names, kinds, strict=True):
         with _blaming(entry):
             inputs = read_inputs(entry.row.get("files input_files fixtures"), entry.source, skill, private)
-        kind = "missing_input" if inputs.missing and case.kind == "ordinary" else case.kind
+        kind = "missing_input" if inputs.missing and stated == "ordinary" else stated
         cases.append(replace(case, name=name, kind=kind, files=inputs.files, inline_files=inputs.inline))
-        notices += _input_notices(name, inputs) if case.kind != "missing_input" else []
+        notices += _input_notices(name, inputs) if stated != "missing_input" else []
+    notices += _helper_notices(private[len(sources) :], skill)
     return CaseSet(tuple(cases), sources, tuple(private), tuple(notices))
 
 
@@ -137,13 +139,11 @@ def _read_case(entry: _Entry, place: int, skill: Skill, private: list[Path]) -> 
         assertions = read_assertions(row, locate)
     stated_id, alone = row.get("id eval_id"), not entry.shared.values and row.has("expect") and entry.number == 1
     name = row.text("name eval_name id eval_id") or (entry.source.stem if alone else "")
-    unloaded = any(assertion.check == "not_loaded" for assertion in assertions)
     return Case(
         id=stated_id if type(stated_id) is int else as_text(stated_id) or place,
         name=_slug(name) or str(place),
         prompt=f"{prompt}\n\nContext:\n{context}" if context else prompt,
         expected_output=row.text(_EXPECTED_OUTPUT),
-        kind="negative" if unloaded else _kind(row, skill),
         assertions=assertions,
         dimensions=tuple(map(as_text, listed(row.get("dimensions") or entry.shared.get("dimensions")))),
     )
@@ -153,25 +153,6 @@ def _prompt(value: Any) -> str:
     if isinstance(value, dict) and Row(value).has(_PROMPT) and len(value) == 1:
         value = Row(value).get(_PROMPT)
     return as_text(value).strip()
-
-
-def _kind(row: Row, skill: Skill) -> CaseKind:
-    labels = {
-        key(as_text(item)) for value in row.each("kind type category scenario_type tags") for item in listed(value)
-    }
-    name = _slug(f"{row.text('id')} {row.text('name')}")
-    if row.flag("missing_input") or "missinginput" in labels or re.search(r"(^|-)missing-inputs?(-|$)", name):
-        return "missing_input"
-    own = {skill_key(skill.name), skill_key(skill.folder.name)}
-    routes = {skill_key(as_text(route)) for route in listed(row.get("expected_skill"))}
-    signs = (
-        row.flag("negative") or row.flag("should_trigger") is False,
-        not labels.isdisjoint({"negative", "negativecontrol", "outofscope"}),
-        row.has("expected_skill") and routes <= {"none", "null"} and own.isdisjoint(routes),
-        # "negative-1" is a label, and "negative-balances" is a subject.
-        re.fullmatch(r"negative(-(case|control|test)(-.*)?|-\d+.*)?|.*-negative(-\d+)?", name),
-    )
-    return "negative" if any(signs) else "ordinary"
 
 
 def _slug(name: str) -> str:
@@ -194,3 +175,11 @@ def _input_notices(case: str, inputs: Inputs) -> Iterator[Notice]:
     if inputs.withheld:
         message = f"The case {case} names a checker, the skill itself or a client's settings, which are not staged."
         yield notice("input_withheld", message, "Take them out of its files.", inputs.withheld)
+
+
+def _helper_notices(checkers: Sequence[Path], skill: Skill) -> Iterator[Notice]:
+    folder = skill.folder.resolve()
+    inside = {file.resolve().relative_to(folder) for file in checkers if file.resolve().is_relative_to(folder)}
+    if helpers := sorted(file.as_posix() for file in inside if file.parts[0] != EVALS_FOLDER):
+        message = "A checker or schema is one of the skill's own files, so the skill is staged without it."
+        yield notice("helper_withheld", message, "If the skill needs it, grade with a copy under evals/.", helpers)

@@ -48,6 +48,9 @@ class Work:
     def restore(self, folder: Path) -> None:
         folder.mkdir()
         copy_out(self.files, folder)
+        for name, left in self.collected.outputs.items():
+            if left.executable:
+                (folder / name).chmod(0o755)
 
 
 def copy_out(files: Mapping[str, Path | None], folder: Path) -> None:

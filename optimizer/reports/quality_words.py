@@ -58,7 +58,7 @@ def differences(result: QualityResult) -> list[tuple[str, str, str]]:
 
 
 def headline(result: QualityResult) -> str:
-    subject = "The revised skill" if result.revision else "The skill"
+    subject = "Against no skill, this version" if "old_skill" in result.run_summary else "The skill"
     if result.lift is None or result.lift_interval is None:
         return "No case was scored both with and without the skill, so there is no lift."
     if result.lift == 0:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from hashlib import sha256
 from pathlib import Path
 from typing import Literal
 
@@ -12,10 +13,11 @@ from optimizer.base.documents import Document, Notice, Record
 from optimizer.base.errors import InputError
 from optimizer.base.storage import DamagedFile, read_document, set_aside, write_atomic
 from optimizer.clients.protocol import ClientInfo
-from optimizer.regression.inputs import Inputs
+from optimizer.regression.inputs import Inputs, short_hash
 from optimizer.skills.model import EVALS_FOLDER, Skill
 
 BASELINE_FILE = "optimize-description.baseline.json"
+_MOST_HASHED_BYTES = 2**20
 
 
 class QueryBaseline(Record):
@@ -47,6 +49,8 @@ class Part(Record):
 
 
 class Triggers(Part):
+    evals_hash: str | None = None
+    """While the files under `evals/` have this hash, `queries` is their trigger set and they need no parsing."""
     queries: tuple[QueryBaseline, ...]
 
 
@@ -78,6 +82,16 @@ class Baseline(Document):
 
 def baseline_file(skill: Skill) -> Path:
     return skill.folder / EVALS_FOLDER / BASELINE_FILE
+
+
+def hash_evals(skill: Skill) -> str | None:
+    """Of the files that a trigger set is looked for in. None where they are too large for that to save time."""
+    folder = skill.folder / EVALS_FOLDER
+    files = sorted(file for file in folder.rglob("*") if file.name != BASELINE_FILE and not file.is_dir())
+    if not all(file.is_file() for file in files) or sum(file.stat().st_size for file in files) > _MOST_HASHED_BYTES:
+        return None
+    contents = [sha256(file.read_bytes().replace(b"\r\n", b"\n")).hexdigest() for file in files]
+    return short_hash([file.relative_to(folder).as_posix() for file in files], contents)
 
 
 def read_baseline(skill: Skill, *, replacing: bool) -> Baseline | None:

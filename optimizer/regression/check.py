@@ -20,8 +20,7 @@ def check(settings: CheckSettings, monitor: Monitor) -> CheckResult:
     started = time.monotonic()
     tree = read_tree(settings, monitor)
     skills = [SkillGate(settings, tree, folder) for folder in tree.chosen]
-    labels = tuple(source.path for each in skills if each.trigger_set for source in each.trigger_set.sources)
-    stage = Stage(tuple(tree.installed.values()), settings.fixtures, labels)
+    stage = Stage(tuple(tree.installed.values()), settings.fixtures, withheld=settings.queries)
 
     with Runner("check", settings, _workspace(settings, tree), monitor, max_age=settings.max_age) as runner:
         _approve(runner, skills, stage, settings.writer)

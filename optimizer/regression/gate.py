@@ -44,6 +44,10 @@ class Standing:
         return cls(inputs.changes_since(old.inputs), settings.fresh or old.is_older_than(settings.max_age))
 
     @property
+    def loading_may_differ(self) -> bool:
+        return self.expired or any(change.affects_loading for change in self.changes)
+
+    @property
     def words(self) -> tuple[str, ...]:
         return tuple(change.what for change in self.changes)
 

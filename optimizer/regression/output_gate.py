@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from optimizer.clients.protocol import Client
 from optimizer.quality import preflight
 from optimizer.quality.cases import Case, CaseSet
+from optimizer.quality.loading import NoCases, load_cases
 from optimizer.quality.measure import measure_cases
 from optimizer.quality.results import CaseResult
 from optimizer.quality.settings import QualitySettings
@@ -20,6 +21,20 @@ from optimizer.trials.runner import Runner
 from optimizer.trials.stage import Stage
 
 _SHARED_SETTINGS = {"fixtures", "writer", "runs", "timeout", "unconfined", "checkers"}
+
+
+def open_output_gate(
+    settings: CheckSettings, client: Client, skill: Skill, inputs: Inputs, old: Outputs | None
+) -> "OutputGate | None":
+    """None for a skill that has no output cases, and had none."""
+    try:
+        cases = load_cases(skill)
+    except NoCases:
+        if old:
+            raise
+        return None
+    graded = inputs.model_copy(update={"method": f"runs {settings.runs}, writer {settings.writer or 'the client'}"})
+    return OutputGate(settings, client, skill, cases, graded, old)
 
 
 class OutputGate:

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import get_args
 
 from optimizer.base.documents import Notice
 from optimizer.base.errors import InputError, MeasureError, from_os_error
 from optimizer.clients.protocol import Client
 from optimizer.queries.load import NoTriggerSet, load_trigger_set
-from optimizer.queries.model import TriggerSet
-from optimizer.regression.baseline import Baseline, ClientBaseline, read_baseline, write_baseline
-from optimizer.regression.gate import Findings, Gate, Heading
+from optimizer.queries.model import Query
+from optimizer.regression.baseline import Baseline, ClientBaseline, Triggers, hash_evals, read_baseline, write_baseline
+from optimizer.regression.gate import Findings, Gate, Heading, Standing
 from optimizer.regression.inputs import Inputs
 from optimizer.regression.results import ClientCheck, NewCollision, SkillCheck, Status, worst
 from optimizer.regression.settings import CheckSettings
@@ -20,12 +20,9 @@ from optimizer.skills.model import Skill
 from optimizer.trials.runner import Runner
 from optimizer.trials.stage import Stage
 
-if TYPE_CHECKING:
-    from optimizer.quality.cases import CaseSet
-
 
 class SkillGate:
-    """Read it, `plan` it, then `run` it. A fault in one skill's files makes it unmeasured, and ends nothing else."""
+    """`plan` it, then `run` it. A fault in one skill's files makes it unmeasured, and ends nothing else."""
 
     def __init__(self, settings: CheckSettings, tree: Tree, folder: Path) -> None:
         self._settings, self._tree, self._folder = settings, tree, folder
@@ -33,54 +30,30 @@ class SkillGate:
         self._baseline: Baseline | None = None
         self._error: str | None = None
         self._notices: list[Notice] = []
-        self.trigger_set: TriggerSet | None = None
-        self._cases: CaseSet | None = None
         self.gates: dict[str, list[Gate]] = {}
         """By client."""
-        try:
-            if self._skill:
-                self._read(self._skill)
-            if self._skill and settings.quality:
-                self._read_cases(self._skill)
-        except (InputError, OSError) as error:
-            self._error = str(from_os_error(error) if isinstance(error, OSError) else error)
 
     @property
     def has_baseline(self) -> bool:
         return self._baseline is not None
 
     def plan(self, runner: Runner, stage: Stage) -> None:
-        if self._skill is None or self._error:
+        if self._skill is None:
             return
-        settings, skill = self._settings, self._skill
-        method = f"runs {settings.runs}, threshold {settings.threshold:g}, window {settings.window}"
-        for client in runner.clients:
-            old = self._old(client, runner)
-            gates = self.gates[client.info.label] = []
-            inputs = Inputs.of(skill, self._tree.listings, stage.fixtures_hash, client.info, method)
-            if self.trigger_set:
-                queries = self.trigger_set.queries
-                gates.append(TriggerGate(settings, client, skill, queries, inputs, old.triggers if old else None))
-            if self._cases:
-                from optimizer.regression.output_gate import OutputGate
-
-                graded = inputs.model_copy(
-                    update={"method": f"runs {settings.runs}, writer {settings.writer or 'same'}"}
-                )
-                gates.append(OutputGate(settings, client, skill, self._cases, graded, old.outputs if old else None))
-            if self._baseline and self._baseline.clients and not (old or settings.client or settings.update_baseline):
-                known = ", ".join(each.client for each in self._baseline.clients)
-                self._error = (
-                    f"Its baseline is for {known}, but {client.info.label} was picked automatically. "
-                    "Name the client with --client."
-                )
+        try:
+            self._baseline = read_baseline(self._skill, replacing=self._settings.update_baseline)
+            gates = {each.info.label: self._gates(self._skill, each, runner, stage) for each in runner.clients}
+        except (InputError, OSError) as error:
+            self._error = str(from_os_error(error) if isinstance(error, OSError) else error)
+        else:
+            self.gates = gates
 
     def run(self, runner: Runner, stage: Stage, *, first_baselines: bool) -> SkillCheck:
         findings, skill = self._tree.findings.get(self._folder, ()), self._skill
         if skill is None:
             return SkillCheck(name=self._folder.name, path=self._folder, status="failed", findings=tuple(findings))
         stage = self._tree.stage_for(skill, stage)
-        clients = [client for client in runner.clients if self.gates.get(client.info.label) and not self._error]
+        clients = [client for client in runner.clients if self.gates.get(client.info.label)]
         found = [[_run_gate(gate, runner, stage) for gate in self.gates[client.info.label]] for client in clients]
         checks = [self._client_check(client, runner, each) for client, each in zip(clients, found, strict=True)]
         every = [each for of_client in found for each in of_client]
@@ -101,37 +74,51 @@ class SkillGate:
             findings=tuple(findings),
             collisions=tuple(collisions),
             clients=tuple(checks),
-            notices=(*self._notices, *(notice for each in every for notice in each.notices)),
+            notices=(*dict.fromkeys(self._notices), *(notice for each in every for notice in each.notices)),
             error=self._error or next((check.error for check in checks if check.error), None),
             baseline_written=written,
             **{name: tuple(row for each in every for row in each.differences[name]) for name in get_args(Heading)},
         )
 
-    def _read(self, skill: Skill) -> None:
-        self._baseline = read_baseline(skill, replacing=self._settings.update_baseline)
+    def _gates(self, skill: Skill, client: Client, runner: Runner, stage: Stage) -> list[Gate]:
+        settings, old = self._settings, self._old(client, runner)
+        triggers, outputs = (old.triggers, old.outputs) if old else (None, None)
+        method = f"runs {settings.runs}, threshold {settings.threshold:g}, window {settings.window}"
+        inputs = Inputs.of(skill, self._tree.listings, stage.fixtures_hash, client.info, method)
+        gates: list[Gate] = []
+        if queries := self._queries(skill, inputs, triggers):
+            gates.append(TriggerGate(settings, client, skill, queries, inputs, triggers))
+        if settings.quality:
+            from optimizer.regression.output_gate import open_output_gate  # Late, as most checks need none.
+
+            gates += filter(None, [open_output_gate(settings, client, skill, inputs, outputs)])
+        return gates
+
+    def _queries(self, skill: Skill, inputs: Inputs, old: Triggers | None) -> Sequence[Query]:
+        settled = old and old.evals_hash and not Standing.of(old, inputs, self._settings).loading_may_differ
+        if old and settled and not self._settings.queries and old.evals_hash == hash_evals(skill):
+            return [Query(text=each.query, should_trigger=each.should_trigger) for each in old.queries]
         try:
-            self.trigger_set = load_trigger_set(skill, self._settings.queries, grouped=False)
+            queries = load_trigger_set(skill, self._settings.queries, grouped=False).queries
         except NoTriggerSet as error:
-            if self._baseline and any(each.triggers for each in self._baseline.clients):
+            if old:
                 raise
             self._notices.append(Notice(code="no_trigger_set", message=error.message, next_step=error.next_step))
-            return
-        if unreviewed := sum(query.unreviewed for query in self.trigger_set.queries):
+            return ()
+        if unreviewed := sum(query.unreviewed for query in queries):
             message = f"{unreviewed} of its queries are model-labelled drafts, and unreviewed."
             self._notices.append(Notice(code="unreviewed_queries", message=message))
-
-    def _read_cases(self, skill: Skill) -> None:
-        from optimizer.quality.loading import NoCases, load_cases
-
-        try:
-            self._cases = load_cases(skill)
-        except NoCases:
-            if self._baseline and any(each.outputs for each in self._baseline.clients):
-                raise
+        return queries
 
     def _old(self, client: Client, runner: Runner) -> ClientBaseline | None:
-        beside = [other.info for other in runner.clients]
-        return self._baseline.of_client(client.info, beside) if self._baseline else None
+        if self._baseline is None:
+            return None
+        old = self._baseline.of_client(client.info, [other.info for other in runner.clients])
+        if old is None and not self._settings.client and not self._settings.update_baseline:
+            known = ", ".join(each.client for each in self._baseline.clients)
+            message = f"Its baseline is for {known}, but {client.info.label} was picked automatically."
+            raise InputError(message, "Name the client with --client.")
+        return old
 
     def _client_check(self, client: Client, runner: Runner, found: Sequence[Findings]) -> ClientCheck:
         gates = self.gates[client.info.label]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from optimizer.clients.protocol import Client
 from optimizer.queries.grouping import group_queries
 from optimizer.queries.model import Query
-from optimizer.regression.baseline import QueryBaseline, Triggers
+from optimizer.regression.baseline import QueryBaseline, Triggers, hash_evals
 from optimizer.regression.gate import Findings, Heading, Standing, now
 from optimizer.regression.inputs import Inputs
 from optimizer.regression.results import Difference
@@ -42,7 +42,7 @@ class TriggerGate:
         self._rerun_runs = max(settings.runs, FEWEST_RERUN_TRIALS)
         self.has_baseline = old is not None
         self.standing = Standing.of(old, inputs, settings)
-        self._all_stale = self.standing.expired or any(change.affects_loading for change in self.standing.changes)
+        self._all_stale = self.standing.loading_may_differ
         wanted = old is not None or settings.update_baseline
         self._pending = [query for query in queries if wanted and (self._all_stale or not self._still_known(query))]
 
@@ -84,7 +84,9 @@ class TriggerGate:
                 counts = result.model_dump(include=set(QueryBaseline.model_fields))
                 rows.append(QueryBaseline(**counts, files=_files_hash(query)))
         measured = self._old.measured if self._old and not self._all_stale else now()
-        return Triggers(measured=measured, inputs=self._inputs, queries=tuple(rows))
+        plain = not self._settings.queries and not any(query.files or query.unreviewed for query in self._queries)
+        evals_hash = hash_evals(self._skill) if plain and len(rows) == len(self._queries) else None
+        return Triggers(measured=measured, evals_hash=evals_hash, inputs=self._inputs, queries=tuple(rows))
 
     def _compare(self, runner: Runner, stage: Stage, found: Findings) -> None:
         suspects = []

@@ -1,5 +1,7 @@
 """Puts the service together."""
 
+import contextlib
+from collections.abc import AsyncIterator
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
@@ -11,17 +13,26 @@ from fastapi.staticfiles import StaticFiles
 
 from optimizer.server.access import Access
 from optimizer.server.context import Service
-from optimizer.server.errors import ERROR_RESPONSES, handle_errors
+from optimizer.server.failures import ERROR_RESPONSES, handle_errors
 from optimizer.server.guard import HEALTH_PATH, Guard
 from optimizer.server.replies import JsonReply
-from optimizer.server.root import Root
+from optimizer.server.routes import router
 from optimizer.server.settings import ServeSettings
 
 _STATIC = Path(__file__).with_name("static")
 
 
 def create_app(settings: ServeSettings, token: str) -> FastAPI:
+    service = Service(settings)
+
+    @contextlib.asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        service.queue.start()
+        yield
+        await service.close()
+
     app = FastAPI(
+        lifespan=lifespan,
         title="optimize-description",
         version=version("optimize-description"),
         docs_url=None,  # Both viewers load their scripts from the network.
@@ -29,7 +40,7 @@ def create_app(settings: ServeSettings, token: str) -> FastAPI:
         default_response_class=JsonReply,
         responses=ERROR_RESPONSES,
     )
-    app.state.service = Service(settings, Root(settings.root))
+    app.state.service = service
     app.add_middleware(
         Guard, access=Access(token), hosts=(settings.host, *settings.allow_host), max_body=settings.max_body
     )
@@ -45,6 +56,7 @@ def create_app(settings: ServeSettings, token: str) -> FastAPI:
         return FileResponse(_STATIC / "index.html")
 
     documented_token = [Depends(HTTPBearer(auto_error=False))]  # The guard is what checks it.
+    app.include_router(router, dependencies=documented_token)
     if (Path(__file__).with_name("review") / "routes.py").exists():
         app.include_router(import_module("optimizer.server.review.routes").router, dependencies=documented_token)
     app.mount("/static", StaticFiles(directory=_STATIC, check_dir=False))

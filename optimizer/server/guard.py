@@ -8,7 +8,8 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from optimizer.server.access import READ_METHODS, Access
-from optimizer.server.errors import Forbidden, Refusal, TooLarge, error_reply
+from optimizer.server.errors import Forbidden, Refusal, TooLarge
+from optimizer.server.failures import error_reply
 
 HEALTH_PATH = "/api/health"
 LOOPBACK_NAMES = ("127.0.0.1", "localhost", "::1")

@@ -9,6 +9,10 @@ from optimizer.base.errors import InputError
 from optimizer.base.workspace import WORKSPACE_SUFFIX, Workspace
 from optimizer.server.errors import Forbidden
 from optimizer.skills.folders import GENERATED, SERVICE_FOLDER
+from optimizer.skills.model import EVALS_FOLDER, SKILL_FILE
+
+_SEARCHED_WHOLE = (EVALS_FOLDER, "runs")
+"""Jobs look for files in every folder under these, whatever its name."""
 
 
 class Root:
@@ -43,18 +47,22 @@ class Root:
     def tree(self, given: Path | str) -> Path:
         """As `path`, for a folder that will be read or written whole: no link at any depth may lead out."""
         path = self.path(given)
-        pending, seen = [os.path.realpath(path)], set()
+        pending, seen = [(os.path.realpath(path), path.name in _SEARCHED_WHOLE)], set()
         while pending:
             folder = pending.pop()
             if folder not in seen:
                 seen.add(folder)
-                pending += self._folders_in(folder)
+                pending += self._folders_in(*folder)
         return path
 
     def skill(self, given: Path | str) -> Path:
         """The checked tree of a skill that is named by its folder or its SKILL.md."""
+        return self.tree(self.skill_folder(given))
+
+    def skill_folder(self, given: Path | str) -> Path:
+        """As `path`, but a SKILL.md stands for its folder."""
         path = self.path(given)
-        return self.tree(path.parent if path.is_file() and path.name.lower() == "skill.md" else path)
+        return self.path(path.parent) if path.name.lower() == SKILL_FILE.lower() and path.is_file() else path
 
     def workspace(self, subject: Path) -> Workspace:
         """The checked workspace of a skill's folder: where the command line has it, unless that is outside ROOT."""
@@ -70,7 +78,7 @@ class Root:
         """How requests and replies name a checked path."""
         return path.relative_to(self.folder).as_posix()
 
-    def _folders_in(self, folder: str) -> list[str]:
+    def _folders_in(self, folder: str, searched: bool) -> list[tuple[str, bool]]:
         try:
             with os.scandir(folder) as listing:
                 entries = list(listing)
@@ -78,19 +86,17 @@ class Root:
             return []
         folders = []
         for entry in entries:
-            if entry.name in GENERATED:  # No job reads these, and they are full of links to the system.
+            # Installed packages are full of links to the system, and no job reads them.
+            if not searched and (entry.name in GENERATED or (entry.is_symlink() and _is_interpreter(entry))):
                 continue
-            if not entry.is_symlink():
-                folders += [entry.path] if entry.is_dir() else []
-            elif _is_interpreter(entry):
-                continue
-            elif not self.holds(entry.path):
+            target = os.path.realpath(entry.path) if entry.is_symlink() else entry.path
+            if entry.is_symlink() and not self.holds(target):
                 raise Forbidden(
                     f"{self.relative(Path(entry.path))} is a link that leads out of the served folder.",
                     "Replace it with a copy, or serve a folder that holds its target too.",
                 )
-            elif os.path.isdir(entry.path):  # noqa: PTH112
-                folders.append(os.path.realpath(entry.path))
+            if os.path.isdir(target):  # noqa: PTH112
+                folders.append((target, searched or entry.name in _SEARCHED_WHOLE))
         return folders
 
 

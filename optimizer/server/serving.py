@@ -10,8 +10,19 @@ import uvicorn
 from optimizer.base.errors import InputError
 from optimizer.server.access import TOKEN_VARIABLE
 from optimizer.server.app import create_app
+from optimizer.server.context import Service
 from optimizer.server.guard import LOOPBACK_NAMES
 from optimizer.server.settings import ServeSettings
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, service: Service) -> None:
+        super().__init__(config)
+        self._service = service
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await self._service.close()  # First, as uvicorn waits for open replies, and this ends the event streams.
+        await super().shutdown(sockets)
 
 
 def serve(settings: ServeSettings, say: Callable[[str], None]) -> None:
@@ -30,7 +41,7 @@ def serve(settings: ServeSettings, say: Callable[[str], None]) -> None:
         config = uvicorn.Config(
             app, access_log=False, log_level="warning", ws="none", proxy_headers=False, server_header=False
         )
-        uvicorn.Server(config).run([listener])
+        _Server(config, app.state.service).run([listener])
 
 
 def _listen(host: str, port: int) -> socket.socket:

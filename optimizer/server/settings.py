@@ -21,4 +21,4 @@ class ServeSettings(ClientSettings):
     max_queue: int = Field(32, ge=1)
     max_body: int = Field(2 * 2**20, ge=1)
     allow_checkers: bool = False
-    unconfined: bool = False
+    allow_unconfined: bool = False

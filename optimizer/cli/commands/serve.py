@@ -30,8 +30,8 @@ def command(
     allow_checkers: Annotated[
         bool, Option("--allow-checkers", help="Run skills' script assertions.", rich_help_panel=_ALLOWED)
     ] = False,
-    unconfined: Annotated[
-        bool, Option("--unconfined", help="Run output cases with no sandbox.", rich_help_panel=_ALLOWED)
+    allow_unconfined: Annotated[
+        bool, Option("--allow-unconfined", help="Let a request lift the sandbox.", rich_help_panel=_ALLOWED)
     ] = False,
     max_trials: Annotated[int | None, _option(_CAPS, "N", "Paid trials of one job, over all clients.", "2000")] = None,
     max_cost: Annotated[float | None, _option(_CAPS, "USD", "The cost of one job, over all clients.")] = None,

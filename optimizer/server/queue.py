@@ -1,0 +1,201 @@
+"""Jobs in order of arrival: on disk before they are acknowledged, and taken up again after a restart."""
+
+import asyncio
+import logging
+import secrets
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from optimizer.base.errors import Error, InputError, Interrupted, from_os_error
+from optimizer.base.monitor import Plan, Progress
+from optimizer.base.storage import write_atomic
+from optimizer.server.errors import QueueFull
+from optimizer.server.pool import Worker, WorkerLost
+from optimizer.server.records import Job, Outcome, Records
+from optimizer.server.root import Root
+from optimizer.server.settings import ServeSettings
+from optimizer.server.worker import Order
+
+_CANCEL_SECONDS = 8
+"""A job that has not stopped by then, being deep in a computation, is killed."""
+_MOST_NOTES = 200
+
+_log = logging.getLogger(__name__)
+
+
+class Queue:
+    """Only the event loop changes it. Each `Job` is immutable, so any thread may read `jobs`."""
+
+    def __init__(self, root: Root, operator: ServeSettings) -> None:
+        self._root = root
+        self._operator = operator
+        self._claim = _claim(root)
+        self.records = Records(root)
+        self.jobs = {job.id: job for job in self.records.read_jobs()}
+        self.closed = False
+        self._open = {job.id for job in self.jobs.values() if not job.ended}
+        self._waiting: asyncio.Queue[str] = asyncio.Queue()
+        self._idle: asyncio.LifoQueue[Worker] = asyncio.LifoQueue()  # The last one used is the warmest.
+        self._workers = [Worker() for _ in range(operator.workers)]
+        self._running: dict[str, Worker] = {}
+        self._changes: dict[str, asyncio.Event] = {}
+        self._writing = asyncio.Lock()
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def start(self) -> None:
+        for worker in self._workers:
+            self._idle.put_nowait(worker)
+        for job in list(self.jobs.values()):
+            if not job.ended:
+                self._change(job.id, status="queued")
+                self._waiting.put_nowait(job.id)
+        self._tasks.add(asyncio.create_task(self._dispatch()))
+
+    async def close(self) -> None:
+        """Jobs that have not ended stay on disk as they are."""
+        self.closed = True
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await asyncio.gather(*(worker.stop() for worker in self._workers))
+        for event in self._changes.values():
+            event.set()
+        self._claim.release()
+
+    def require_room(self) -> None:
+        if len(self._open) >= self._operator.max_queue:
+            raise QueueFull(f"The queue is full, at {self._operator.max_queue} jobs.", "Send it again later.")
+
+    async def add(self, request: dict[str, Any], skill: str | None, clients: tuple[str, ...]) -> str:
+        self.require_room()
+        created = datetime.now(UTC).isoformat(timespec="microseconds")
+        job = Job(id=secrets.token_hex(8), created=created, request=request, skill=skill, clients=clients)
+        self._open.add(job.id)
+        try:
+            async with self._writing:
+                await asyncio.to_thread(self.records.write_job, job)
+        except BaseException:
+            self._open.discard(job.id)
+            raise
+        self.jobs[job.id] = job
+        self._waiting.put_nowait(job.id)
+        return job.id
+
+    async def cancel(self, job_id: str) -> None:
+        job = self.jobs[job_id]
+        if job.ended or job.cancel_asked:
+            return
+        self._change(job_id, cancel_asked=True)
+        if worker := self._running.get(job_id):
+            worker.cancel(job_id)
+            asyncio.get_running_loop().call_later(_CANCEL_SECONDS, self._kill, job_id)
+        await (self._end(job_id, Outcome.of(Interrupted())) if job.status == "queued" else self._save(job_id))
+
+    def next_change(self, job_id: str) -> asyncio.Event:
+        return self._changes.setdefault(job_id, asyncio.Event())
+
+    async def _dispatch(self) -> None:
+        while True:
+            job_id = await self._waiting.get()
+            worker = await self._idle.get()
+            task = asyncio.create_task(self._run(job_id, worker))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+
+    async def _run(self, job_id: str, worker: Worker) -> None:
+        try:
+            if not self.jobs[job_id].ended:
+                await self._end(job_id, await self._outcome(job_id, worker))
+        finally:
+            self._idle.put_nowait(worker)
+
+    async def _outcome(self, job_id: str, worker: Worker) -> Outcome | None:
+        """None where it is on disk."""
+        job = self.jobs[job_id]
+        self._change(job_id, status="running", progress=Progress(phase="Starting", done=0, total=0), notes=())
+        try:
+            if job.starts and await asyncio.to_thread(self.records.read_outcome, job_id):
+                return None
+            self._change(job_id, starts=(*job.starts, time.time()))
+            await self._save(job_id)
+            await worker.start()
+            if self.jobs[job_id].cancel_asked:
+                raise Interrupted
+            self._running[job_id] = worker
+            order = Order(operator=self._operator, request=job.request, job_id=job_id, earlier_starts=job.starts)
+            return await worker.perform(order, lambda message: self._hear(job_id, message))
+        except WorkerLost as error:
+            return Outcome.of(Interrupted() if self.jobs[job_id].cancel_asked else error)
+        except Error as error:
+            return Outcome.of(error)
+        except OSError as error:
+            return Outcome.of(from_os_error(error))
+        finally:
+            self._running.pop(job_id, None)
+
+    def _hear(self, job_id: str, message: dict[str, Any]) -> None:
+        if "progress" in message:
+            self._change(job_id, progress=Progress(**message["progress"]))
+        elif "plan" in message:
+            plan = Plan(**message["plan"])
+            self._change(job_id, plan=plan, clients=tuple(each.client for each in plan.clients))
+        else:
+            self._change(job_id, notes=(*self.jobs[job_id].notes, message["note"])[-_MOST_NOTES:])
+
+    async def _end(self, job_id: str, given: Outcome | None) -> None:
+        outcome = await asyncio.to_thread(self._stored, job_id, given)
+        run_dir, progress = Path(outcome.result.get("run_dir") or "/"), self.jobs[job_id].progress
+        total = progress.total if progress else 0
+        self._change(
+            job_id,
+            status=outcome.status,
+            progress=Progress(phase="Done", done=total, total=total) if outcome.status == "done" else progress,
+            code=outcome.code,
+            error=outcome.result.get("error"),
+            run_dir=self._root.relative(run_dir) if self._root.folder in run_dir.parents else None,
+        )
+        self._open.discard(job_id)
+        try:
+            await self._save(job_id)
+        except (Error, OSError) as error:
+            _log.warning("Could not record the end of job %s: %s", job_id, error)
+
+    def _stored(self, job_id: str, given: Outcome | None) -> Outcome:
+        """A worker's own outcome stands, even if it was then lost or cancelled."""
+        outcome = given or Outcome.of(WorkerLost())
+        try:
+            if stored := self.records.read_outcome(job_id):
+                return stored
+            self.records.write_outcome(job_id, outcome)
+        except (Error, OSError) as error:
+            _log.warning("Could not store the outcome of job %s: %s", job_id, error)
+        return outcome
+
+    def _kill(self, job_id: str) -> None:
+        if worker := self._running.get(job_id):
+            worker.kill()
+
+    def _change(self, job_id: str, **changes: Any) -> None:
+        self.jobs[job_id] = self.jobs[job_id].model_copy(update=changes)
+        if event := self._changes.pop(job_id, None):
+            event.set()
+
+    async def _save(self, job_id: str) -> None:
+        async with self._writing:  # So that an older state never lands on a newer one.
+            await asyncio.to_thread(self.records.write_job, self.jobs[job_id])
+
+
+def _claim(root: Root) -> FileLock:
+    """The system frees the lock when the server ends, however it ends."""
+    root.state.mkdir(exist_ok=True)
+    lock = FileLock(root.path(root.state / "server.lock"), thread_local=False)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout as error:
+        raise InputError(f"Another server is serving {root.folder}.", "Use that one, or stop it first.") from error
+    write_atomic(root.path(root.state / ".gitignore"), "*\n")
+    return lock

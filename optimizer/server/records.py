@@ -1,0 +1,100 @@
+"""The queue's files: a record for each job, and an outcome once it has ended."""
+
+import json
+import logging
+from pathlib import Path
+from typing import Any, Literal
+
+from optimizer.base.documents import Document
+from optimizer.base.errors import Error, InputError, Interrupted
+from optimizer.base.monitor import Plan, Progress
+from optimizer.base.storage import read_document, write_atomic
+from optimizer.reports.failure import failure_document
+from optimizer.server.root import Root
+
+Status = Literal["queued", "running", "done", "failed", "cancelled"]
+
+_log = logging.getLogger(__name__)
+
+
+class Job(Document):
+    kind: Literal["job"] = "job"
+    id: str
+    created: str
+    request: dict[str, Any]
+    skill: str | None
+    """The path under ROOT that the job is about. None for an inline skill."""
+    clients: tuple[str, ...]
+    status: Status = "queued"
+    starts: tuple[float, ...] = ()
+    """When it began, and when it went on after each restart."""
+    cancel_asked: bool = False
+    progress: Progress | None = None
+    plan: Plan | None = None
+    notes: tuple[str, ...] = ()
+    run_dir: str | None = None
+    code: int | None = None
+    error: dict[str, Any] | None = None
+
+    @property
+    def ended(self) -> bool:
+        return self.status not in ("queued", "running")
+
+
+class Outcome(Document):
+    kind: Literal["outcome"] = "outcome"
+    code: int
+    """What the command would exit with."""
+    result: dict[str, Any]
+    """What `--json` would print."""
+
+    @classmethod
+    def of(cls, ending: Document | Error) -> "Outcome":
+        result = failure_document(ending) if isinstance(ending, Error) else ending.model_dump(mode="json")
+        return cls(code=ending.exit_code, result=result)
+
+    @property
+    def status(self) -> Status:
+        """A gate that failed is an answer, so its job is done."""
+        if "error" not in self.result:
+            return "done"
+        return "cancelled" if self.code == Interrupted.exit_code else "failed"
+
+
+class Records:
+    def __init__(self, root: Root) -> None:
+        self._root = root
+
+    def read_jobs(self) -> list[Job]:
+        """Oldest first. One that cannot be read is reported, and left as it is."""
+        jobs = []
+        for file in self._root.tree(self._root.state / "jobs").glob("*.json"):
+            try:
+                job = read_document(file, Job)
+                if job.id != file.stem or not {"kind", "skill"} <= job.request.keys():
+                    raise InputError(f"{file} is not the record of the job {file.stem}.")
+                jobs.append(job)
+            except (InputError, OSError) as error:
+                _log.warning("Passed over a job: %s", error)
+        return sorted(jobs, key=lambda job: job.created)
+
+    def write_job(self, job: Job) -> None:
+        _write(self._file("jobs", job.id), job)
+
+    def read_outcome(self, job_id: str) -> Outcome | None:
+        file = self._file("outcomes", job_id)
+        try:
+            return read_document(file, Outcome) if file.exists() else None
+        except InputError as error:
+            return Outcome.of(error)
+
+    def write_outcome(self, job_id: str, outcome: Outcome) -> None:
+        _write(self._file("outcomes", job_id), outcome)
+
+    def _file(self, folder: str, job_id: str) -> Path:
+        return self._root.path(self._root.state / folder / f"{job_id}.json")
+
+
+def _write(file: Path, document: Document) -> None:
+    """As ASCII, since an error may quote a file name that is not valid Unicode."""
+    write_atomic(file, json.dumps(document.model_dump()) + "\n")

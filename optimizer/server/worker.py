@@ -1,0 +1,129 @@
+"""The process that runs jobs, one at a time, so that they never hold up the server.
+
+It reads an `Order` or the id of a job to cancel from each line of its input, and writes one JSON object a line: `note`,
+`plan` and `progress`, then `end`. When its input closes the server has gone, and it exits at once.
+"""
+
+import json
+import os
+import queue
+import threading
+import traceback
+from typing import Any, BinaryIO
+
+from optimizer import api
+from optimizer.base.documents import Document, Record
+from optimizer.base.errors import Error, Interrupted, MeasureError, from_os_error
+from optimizer.base.monitor import Monitor, Plan, Progress
+from optimizer.server.admission import admit
+from optimizer.server.caps import capped, check_writer_calls
+from optimizer.server.inline import inline_files
+from optimizer.server.records import Outcome, Records
+from optimizer.server.root import Root
+from optimizer.server.settings import ServeSettings
+
+_MOST_NOTE_CHARS = 2000
+
+
+class Order(Record):
+    operator: ServeSettings
+    request: dict[str, Any]
+    job_id: str | None = None
+    """Where the outcome is stored. With none, only the plan is wanted."""
+    earlier_starts: tuple[float, ...] = ()
+
+
+class _Reporter(Monitor):
+    def __init__(self, order: Order, replies: BinaryIO) -> None:
+        super().__init__()
+        self.order = order
+        self._replies = replies
+
+    def send(self, **message: Any) -> None:
+        self._replies.write(json.dumps(message).encode() + b"\n")
+        self._replies.flush()
+
+    def note(self, message: str) -> None:
+        self.send(note=message[:_MOST_NOTE_CHARS].encode(errors="replace").decode())
+
+    def plan(self, plan: Plan) -> None:
+        if self.cancelled.is_set():
+            raise Interrupted
+        check_writer_calls(plan, self.order.operator)
+        self.send(plan=plan.model_dump(mode="json"))
+
+    def progress(self, progress: Progress) -> None:
+        self.send(progress=progress.model_dump())
+
+
+def _perform(monitor: _Reporter) -> Document:
+    order = monitor.order
+    with inline_files(order.request) as inline:
+        asked = admit(order.request, inline, Root(order.operator.root), order.operator)
+        settings = capped(asked, order.operator, order.earlier_starts)
+        for name in ("max_trials", "max_cost", "jobs"):
+            if name in order.request and getattr(settings, name) < getattr(asked, name):
+                monitor.note(f"This server lowered {name} to {getattr(settings, name):g} for each client.")
+        if order.job_id:
+            return api.run(settings, monitor)
+        plan = api.plan(settings, monitor)
+        check_writer_calls(plan, order.operator)
+        return plan
+
+
+def _outcome(monitor: _Reporter) -> Outcome:
+    try:
+        return Outcome.of(_perform(monitor))
+    except Error as error:
+        return Outcome.of(error)
+    except OSError as error:
+        return Outcome.of(from_os_error(error))
+    except Exception as error:
+        traceback.print_exc()
+        problem = f"The job met a fault in this program ({type(error).__name__}). Finished trials are saved."
+        return Outcome.of(MeasureError(problem, "The server's output has the details. Please report it."))
+
+
+def _finish(monitor: _Reporter) -> None:
+    order, outcome = monitor.order, _outcome(monitor)
+    if order.job_id:
+        try:
+            Records(Root(order.operator.root)).write_outcome(order.job_id, outcome)
+        except (Error, OSError):
+            traceback.print_exc()
+        else:
+            monitor.send(end=None)
+            return
+    monitor.send(end=outcome.model_dump())
+
+
+def _listen(orders: BinaryIO, replies: BinaryIO, pending: queue.SimpleQueue[_Reporter]) -> None:
+    current = None
+    try:
+        for line in orders:
+            message = json.loads(line)
+            if isinstance(message, dict):
+                pending.put(current := _Reporter(Order.model_validate(message), replies))
+            elif current and current.order.job_id == message:
+                current.cancelled.set()
+    finally:
+        os._exit(0)  # The journal is whole after any kill, and the reaper ends the clients.
+
+
+def _take_pipes() -> tuple[BinaryIO, BinaryIO]:
+    """Move them off the standard streams, which a library may print to and a child would inherit."""
+    orders, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    return orders, replies
+
+
+def main() -> None:
+    pending: queue.SimpleQueue[_Reporter] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(*_take_pipes(), pending), daemon=True).start()
+    while True:
+        _finish(pending.get())
+
+
+if __name__ == "__main__":
+    main()

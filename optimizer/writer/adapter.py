@@ -38,6 +38,12 @@ class _Adapter(dspy.XMLAdapter):  # type: ignore[misc]
     def format_task_description(self, signature: Any) -> str:
         return f"\n{signature.instructions}\n\n{_DATA_RULE}"
 
+    def user_message_output_requirements(self, signature: Any) -> str:
+        """Small models follow what they read last, so each output is explained again after the inputs."""
+        notes = {name: field.json_schema_extra["desc"] for name, field in signature.output_fields.items()}
+        told = [f"In <{name}>: {note}" for name, note in notes.items() if note != f"${{{name}}}"]
+        return "\n".join([super().user_message_output_requirements(signature), *told])
+
     def parse(self, signature: Any, completion: str) -> dict[str, Any]:
         try:
             return dict(super().parse(signature, completion))

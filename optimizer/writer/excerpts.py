@@ -11,6 +11,7 @@ MAX_NEIGHBOURS = 5
 NEIGHBOUR_CHARS = 260
 
 _CODE = re.compile(r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1[^\n]*$|\Z)|<!--.*?(?:-->|\Z)", re.DOTALL | re.MULTILINE)
+_CHECKLIST_ITEM = re.compile(r"^[ \t]*[-*] \[[ xX]\] .*\n?", re.MULTILINE)
 _SECTION_START = re.compile(r"^(?=#{1,6} )", re.MULTILINE)
 _SCOPE_HEADING = re.compile(r"#.*\b(?:when|overview|purpose|scope|trigger|use cases?|about)", re.IGNORECASE)
 
@@ -23,6 +24,8 @@ def clip(text: str, chars: int) -> str:
 
 def body_excerpt(body: str, chars: int = BODY_CHARS) -> str:
     """A short body whole. Of a long one: the opening, the sections on its scope, and the start of each other one."""
+    # A checklist says nothing of when to load a skill, and small models copy it into the description.
+    body = _CHECKLIST_ITEM.sub("", body)
     if len(body) <= chars:
         return body.strip()
     sections = [part.strip() for part in _SECTION_START.split(_CODE.sub("", body)) if part.strip()]

@@ -13,6 +13,7 @@ from optimizer.writer.excerpts import body_excerpt, clip, neighbour_lines
 from optimizer.writer.protocol import Attempt, Brief, TrainResult
 from optimizer.writer.replies import Refused
 
+_USUAL_CHARS = 560
 _QUERY_CHARS = 240
 _MAX_ATTEMPTS = 4
 _ATTEMPT_CHARS = 400
@@ -90,10 +91,9 @@ def attempt_lines(attempts: Sequence[Attempt]) -> str:
 
 
 def length_rule(max_chars: int, shown_chars: int | None = None) -> str:
-    # Models count words better than characters, and overshoot both.
-    rule = (
-        f"At most {max_chars} characters. Aim for {max(min(max_chars, shown_chars or max_chars, 640) // 8, 4)} words."
-    )
+    # Models count sentences and words better than characters. Told only a limit, a small one copies out the body.
+    words = max(min(max_chars, shown_chars or max_chars, _USUAL_CHARS) // 8, 4)
+    rule = f"At most {max_chars} characters. Aim for {words} words, in one to four sentences, with no steps or lists."
     if shown_chars and shown_chars < max_chars:
         rule += f" The agent is shown only the first {shown_chars} characters, so put what matters there."
     return rule

@@ -76,7 +76,7 @@ def _by_model(brief: PairBrief, client: Client, runner: Runner) -> Texts:
 
     first, second = brief.skills
     named = " ".join(name for one in brief.train if not one.passed for name in (*one.labels, *one.loaded))
-    return predict(
+    texts: Texts = predict(
         SeparateDescriptions,
         client,
         runner,
@@ -88,6 +88,7 @@ def _by_model(brief: PairBrief, client: Client, runner: Runner) -> Texts:
         earlier_attempts=attempt_lines(brief.attempts),
         length=length,
     )
+    return texts
 
 
 def _skill_lines(skill: Skill) -> str:

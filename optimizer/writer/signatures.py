@@ -23,7 +23,7 @@ class ProposeDescription(dspy.Signature):  # type: ignore[misc]
     results: str = dspy.InputField(desc="what the agent did with test requests under the current text")
     earlier_attempts: str = dspy.InputField()
     length: str = dspy.InputField()
-    description: str = dspy.OutputField(desc="the new description and nothing else")
+    description: str = dspy.OutputField(desc='one short paragraph: what the skill does, then "Use when" and the needs')
 
 
 class RepairDescription(dspy.Signature):  # type: ignore[misc]

@@ -51,6 +51,20 @@ def apply(settings: ApplySettings, monitor: Monitor) -> ApplyResult:
     return _undo(run) if settings.undo else _apply(run)
 
 
+class Standing(Record):
+    files: dict[Path, Path]
+    """Each SKILL.md that applying or undoing may write, by the path that the run gives for it."""
+    can_undo: bool
+
+
+def standing(run_dir: Path) -> Standing:
+    """What `apply` would touch. No skill's file is opened."""
+    run = _Run(run_dir)
+    stated = [*(edit.path for edit in run.proposal.edits or ()), *(saved.path for saved in run.record.files)]
+    can_undo = bool(run.record.files) and not run.record.undone
+    return Standing(files={path: run.locate(path) for path in stated}, can_undo=can_undo)
+
+
 class _Run:
     def __init__(self, path: Path) -> None:
         self.folder = absolute(path.parent if path.name in (RESULT_FILE, REPORT_FILE) else path)

@@ -1,0 +1,1 @@
+"""The routes that only the app needs, and its files."""

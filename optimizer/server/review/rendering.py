@@ -1,0 +1,115 @@
+"""An agent's output file, in the form that shows it best."""
+
+import base64
+import csv
+import io
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Literal
+from zipfile import ZipFile
+
+from optimizer.base.documents import Record
+from optimizer.base.limits import MAX_UNPACKED_BYTES, MIB
+from optimizer.quality.work import read_text
+from optimizer.server.review.markdown import Node, markdown_nodes
+
+MAX_CHARS = 200_000
+MAX_IMAGE_BYTES = 10 * MIB
+MAX_ROWS = 200
+MAX_COLUMNS = 50
+MAX_SHEETS = 10
+
+_IMAGES = {
+    ".png": "image/png",
+    ".jpg": "image/jpeg",
+    ".jpeg": "image/jpeg",
+    ".gif": "image/gif",
+    ".webp": "image/webp",
+    ".svg": "image/svg+xml",
+}
+_CUT = "Only its start is shown. Download it to see all."
+
+
+class Table(Record):
+    title: str
+    rows: tuple[tuple[str, ...], ...]
+
+
+class Rendered(Record):
+    view: Literal["markdown", "text", "html", "image", "tables", "none"]
+    text: str = ""
+    """The text, or an image's `data:` address. HTML has a route of its own, which sandboxes it."""
+    nodes: tuple[Node, ...] = ()
+    tables: tuple[Table, ...] = ()
+    note: str = ""
+
+
+def render_file(file: Path) -> Rendered:
+    suffix = file.suffix.lower()
+    if suffix in _IMAGES:
+        return _image(file, _IMAGES[suffix])
+    if suffix in (".xlsx", ".xlsm"):
+        return _workbook(file)
+    if suffix in (".html", ".htm"):
+        return Rendered(view="html", note="Shown with scripts and the network off.")
+    text = read_text(file, MAX_CHARS + 1)
+    if text is None:
+        return Rendered(view="none", note="This kind of file has no preview. Download it to open it.")
+    rendered = _TEXT_VIEWS.get(suffix, _plain)(text[:MAX_CHARS])
+    return rendered.model_copy(update={"note": _CUT}) if len(text) > MAX_CHARS else rendered
+
+
+def render_markdown(text: str) -> Rendered:
+    nodes = markdown_nodes(text)
+    return Rendered(view="markdown", nodes=nodes) if nodes else _plain(text)
+
+
+def _plain(text: str) -> Rendered:
+    return Rendered(view="text", text=text)
+
+
+def _image(file: Path, media_type: str) -> Rendered:
+    if file.stat().st_size > MAX_IMAGE_BYTES:
+        return Rendered(view="none", note="This image is too large to show. Download it to open it.")
+    return Rendered(view="image", text=f"data:{media_type};base64,{base64.b64encode(file.read_bytes()).decode()}")
+
+
+def _delimited(text: str) -> Rendered:
+    delimiter = max(",\t;", key=text.lstrip().partition("\n")[0].count)
+    try:
+        return _tables([("", csv.reader(io.StringIO(text), delimiter=delimiter))]) if text.strip() else _plain(text)
+    except csv.Error:
+        return _plain(text)
+
+
+def _workbook(file: Path) -> Rendered:
+    """Formulas are shown as written: a workbook that a program made seldom stores their values."""
+    from openpyxl import load_workbook
+
+    try:
+        with file.open("rb") as stream:
+            if sum(part.file_size for part in ZipFile(stream).infolist()) > MAX_UNPACKED_BYTES:
+                return Rendered(view="none", note="This workbook is too large to show. Download it to open it.")
+            sheets = load_workbook(stream, read_only=True).worksheets
+            return _tables([(sheet.title, sheet.iter_rows(values_only=True)) for sheet in sheets])
+    except Exception:  # openpyxl raises whatever its zip and XML readers do.
+        return Rendered(view="none", note="This workbook cannot be read. Download it to try it in a spreadsheet.")
+
+
+def _tables(sheets: Sequence[tuple[str, Iterable[Sequence[object]]]]) -> Rendered:
+    tables, is_cut = [], len(sheets) > MAX_SHEETS
+    for title, source in sheets[:MAX_SHEETS]:
+        rows = list(islice(source, MAX_ROWS + 1))
+        is_cut |= len(rows) > MAX_ROWS or any(len(row) > MAX_COLUMNS for row in rows)
+        cells = (tuple("" if cell is None else str(cell) for cell in row[:MAX_COLUMNS]) for row in rows[:MAX_ROWS])
+        tables.append(Table(title=title, rows=tuple(cells)))
+    return Rendered(view="tables", tables=tuple(tables), note=_CUT if is_cut else "")
+
+
+_TEXT_VIEWS: Mapping[str, Callable[[str], Rendered]] = {
+    ".md": render_markdown,
+    ".markdown": render_markdown,
+    ".csv": _delimited,
+    ".tsv": _delimited,
+}

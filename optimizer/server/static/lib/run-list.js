@@ -1,0 +1,29 @@
+// A list of runs.
+
+import { h } from "./dom.js";
+import { link, paged, tag } from "./parts.js";
+import * as words from "./words.js";
+
+const TONES = { done: "good", failed: "bad", cancelled: "warn" };
+
+export function statusTag({ status }) {
+  return tag(status, TONES[status]);
+}
+
+export function runTitle({ kind, skill }) {
+  const name = words.KINDS[kind] ?? kind;
+  return skill && skill !== "." ? `${name}: ${words.lastPart(skill)}` : name;
+}
+
+export function runFacts({ clients, created }) {
+  return [clients.map((name) => (name === "offline" ? "offline estimate" : name)).join(", "), words.moment(created)]
+    .filter(Boolean).join(" · ");
+}
+
+export function runList(runs) {
+  const item = (run) => h("li", {},
+    h("div", { class: "grow" }, link("run", { id: run.id }, runTitle(run)), h("p", { class: "soft" }, runFacts(run))),
+    run.kind === "quality" && run.status === "done" && link("review", { id: run.id, blind: true }, "Review blind"),
+    statusTag(run));
+  return paged(runs, 30, (some) => h("ul", { class: "plain runs" }, some.map(item)));
+}

@@ -1,0 +1,38 @@
+// How the pages word numbers, times and kinds.
+
+export const KINDS = {
+  eval: "Measure",
+  optimize: "Optimize",
+  quality: "Output quality",
+  check: "Regression check",
+  catalog: "Catalog",
+};
+
+export function percent(value) {
+  return value === null ? "n/a" : `${Math.round(value * 100)}%`;
+}
+
+export function count(number, one, many = `${one}s`) {
+  return `${number.toLocaleString("en")} ${number === 1 ? one : many}`;
+}
+
+export function queries(number) {
+  return count(number, "query", "queries");
+}
+
+export function dollars(amount) {
+  return `$${amount.toFixed(amount >= 0.1 || amount === 0 ? 2 : 4)}`;
+}
+
+export function moment(created) {
+  return created ? new Date(created).toLocaleString([], { dateStyle: "medium", timeStyle: "short" }) : "";
+}
+
+export function clientLabel(client) {
+  if (client.evidence === "offline") return "offline estimate";
+  return client.model ? `${client.name}:${client.model}` : client.name;
+}
+
+export function lastPart(path) {
+  return path.split(/[\\/]/).pop();
+}

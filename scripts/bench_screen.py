@@ -35,18 +35,7 @@ from optimizer.skills.model import Skill
 Queries = Mapping[Path, Sequence[Query]]
 
 IMPORT = "import sklearn"
-SCREEN = """
-import sys
-from pathlib import Path
-from optimizer.catalog.screen import screen
-from optimizer.queries.model import Query
-from optimizer.skills.discover import find_skills
-skills = find_skills([Path(sys.argv[1])]).skills
-def stretches(words):
-    return [Query(text=" ".join(words[at : at + 10]), should_trigger=True) for at in range(0, 3 * int(sys.argv[2]), 3)]
-queries = {skill.folder: stretches(skill.description.split()) for skill in skills}
-print(f"{len(skills):,} skills, {sum(map(len, queries.values())):,} queries, {len(screen(skills, queries)):,} pairs")
-"""
+PROGRAM = Path(sys.executable).with_name("optimize-description")
 
 
 def strings(value: Any) -> Iterator[str]:
@@ -165,29 +154,30 @@ def write_catalog(rows: Sequence[dict[str, str]], folder: Path, copies: int) -> 
             file.write_text(f"---\nname: {name}\ndescription: {description}\n---\nSteps.\n", encoding="utf-8")
 
 
-def measure(code: str, *arguments: object) -> tuple[float, float, float, str]:
-    """CPU seconds, wall seconds, peak MB and output of a new Python process. Unix only."""
+def measure(*argv: object) -> tuple[float, float, float, str]:
+    """CPU seconds, wall seconds, peak MB and first line of output of a new process. Unix only."""
     start = time.perf_counter()
-    with subprocess.Popen([sys.executable, "-c", code, *map(str, arguments)], stdout=subprocess.PIPE, text=True) as run:
-        _, status, usage = os.wait4(run.pid, 0)
-        output, _ = run.communicate()
+    with tempfile.TemporaryFile("w+", encoding="utf-8") as output:
+        _, status, usage = os.wait4(subprocess.Popen(list(map(str, argv)), stdout=output).pid, 0)
+        output.seek(0)
+        first_line = output.readline().strip()
     if status:
         sys.exit("The measured process failed.")
     megabytes = usage.ru_maxrss / (1 << 20 if sys.platform == "darwin" else 1 << 10)
-    return usage.ru_utime + usage.ru_stime, time.perf_counter() - start, megabytes, output.strip()
+    return usage.ru_utime + usage.ru_stime, time.perf_counter() - start, megabytes, first_line
 
 
 def bench_speed(rows: Sequence[dict[str, str]]) -> bool:
-    importing = min(measure(IMPORT) for _ in range(3))[0]
+    """Times the whole command, from starting Python to the stored result, its page and the terminal summary."""
+    importing = min(measure(sys.executable, "-c", IMPORT) for _ in range(3))[0]
     print(f"{IMPORT}: {importing:.2f} s of CPU")
     within = True
-    for copies, query_counts, most_seconds in ((1, [0], 6 * importing), (10, [0, 10], 120)):
+    for copies, most_seconds in ((1, 6 * importing), (10, 120)):
         with tempfile.TemporaryDirectory() as folder:
-            write_catalog(rows, Path(folder), copies)
-            for queries in query_counts:
-                cpu, wall, peak, output = measure(SCREEN, folder, queries)
-                print(f"{output}: {cpu:.1f} s of CPU ({cpu / importing:.1f} imports), {wall:.1f} s wall, {peak:.0f} MB")
-                within &= cpu <= most_seconds and peak < 2000
+            write_catalog(rows, Path(folder, "skills"), copies)
+            cpu, wall, peak, output = measure(PROGRAM, "catalog", Path(folder, "skills"), "--isolated")
+            print(f"{output} {cpu:.1f} s of CPU ({cpu / importing:.1f} imports), {wall:.1f} s wall, {peak:.0f} MB")
+            within &= cpu <= most_seconds and peak < 2000
     return within
 
 

@@ -1,6 +1,6 @@
 """`--fit`: shorten descriptions until all are shown, have the clients confirm it, and measure the result."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from optimizer.base.errors import Interrupted
@@ -8,12 +8,15 @@ from optimizer.base.monitor import Progress
 from optimizer.catalog.budget import Gauge, entry_chars, needed_chars
 from optimizer.catalog.results import Budget, Collision, Comparison, Cut, Fit, Removal, Routing, Shortened
 from optimizer.catalog.router import Router
+from optimizer.catalog.routes import Route
 from optimizer.catalog.routing import compare
+from optimizer.catalog.settings import CatalogSettings
 from optimizer.catalog.shortening import Menu, Version, least_loss, reworded, shortest_text, versions
 from optimizer.clients.protocol import Client
 from optimizer.scoring import paired
 from optimizer.search.outcome import Verdict
 from optimizer.skills.model import Skill
+from optimizer.trials.runner import Runner
 from optimizer.trials.stage import Stage
 from optimizer.writer.registry import open_writer
 
@@ -25,17 +28,18 @@ _WORTH_REWORDING = 0.1
 
 @dataclass(frozen=True)
 class Fitter:
-    router: Router
+    runner: Runner
+    settings: CatalogSettings
     stage: Stage
     gauges: Sequence[Gauge]
     writer: Client
 
-    def fit(self, budgets: Sequence[Budget], collisions: Sequence[Collision], before: Sequence[Routing]) -> Fit:
+    def fit(self, budgets: Sequence[Budget], collisions: Sequence[Collision]) -> Fit:
         """`budgets` is not empty. A stated one comes first, and holds whatever the clients' are."""
         seen = [budget for budget in budgets if budget.client] or budgets
         hidden = set.intersection(*({cut.skill for cut in budget.hidden} for budget in seen))
         skills = [skill for skill in self.stage.skills if skill.name not in hidden]
-        stated = self.router.settings.budget
+        stated = self.settings.budget
         available = stated or min((each.available for each in budgets if each.available), default=None)
         needed = needed_chars(skills)
         if available is None or (stated and needed <= stated):
@@ -49,8 +53,6 @@ class Fitter:
             for skill in skills
             if (new := chosen[skill.name]).text != skill.description
         )
-        stage = self.stage.with_descriptions({each.skill: each.after for each in shortened})
-        after = () if still_cut else self.router.route(stage, "Routing the shorter descriptions")
         return Fit(
             status="not_shown" if still_cut else "fits",
             available=available,
@@ -59,7 +61,6 @@ class Fitter:
             shortened=shortened,
             confirmed_by=() if still_cut else tuple(gauge.client.info.label for gauge in self.gauges),
             still_cut=still_cut,
-            comparisons=tuple(map(compare, before, after)),
         )
 
     @staticmethod
@@ -80,7 +81,7 @@ class Fitter:
         originals = {skill.name: skill.description for skill in skills}
         hidden = {(each.client.label, cut.skill) for each in budgets if each.client for cut in each.hidden}
         found = None
-        for attempt in range(1 if self.router.settings.budget else _TIGHTENINGS):
+        for attempt in range(1 if self.settings.budget else _TIGHTENINGS):
             if (chosen := least_loss(menu, originals, int(available * _TIGHTER**attempt))) is None:
                 break
             stage = self.stage.with_descriptions({name: version.text for name, version in chosen.items()})
@@ -92,14 +93,14 @@ class Fitter:
 
     def _menu(self, skills: Sequence[Skill], available: int) -> Menu:
         """Whole versions only. A model rewords the chosen ones that lose much, and those that no cut can reach."""
-        runner, paid = self.router.runner, self.writer.info.paid
+        runner, paid = self.runner, self.writer.info.paid
         by_model = paid and sum(_least_chars(skills, by_model=False).values()) > available
         menu = {}
         for done, skill in enumerate(skills):
             if runner.monitor.cancelled.is_set():
                 raise Interrupted
             runner.monitor.progress(Progress(phase="Finding shorter versions", done=done, total=len(skills)))
-            menu[skill.name] = versions(skill, self.router.settings.seed, by_model=by_model)
+            menu[skill.name] = versions(skill, self.settings.seed, by_model=by_model)
         originals = {skill.name: skill.description for skill in skills}
         if paid and (chosen := least_loss(menu, originals, available)):
             writer = open_writer(self.writer, runner)
@@ -130,19 +131,28 @@ def _least_chars(skills: Sequence[Skill], *, by_model: bool) -> dict[str, int]:
     return {skill.name: entry_chars(skill.name, shortest_text(skill, by_model=by_model)) for skill in skills}
 
 
-def fit_verdict(fit: Fit, groups: Mapping[str, str]) -> Verdict:
-    """`groups` gives each query's group. No query chose the texts, so all of them judge."""
+def measured(fit: Fit, router: Router, stage: Stage, before: Sequence[Routing]) -> Fit:
+    """The fit, with the routing of its texts beside that of the originals."""
+    if fit.status != "fits" or router.errors:
+        return fit
+    shorter = stage.with_descriptions({each.skill: each.after for each in fit.shortened})
+    after = router.route(shorter, "Routing the shorter descriptions")
+    return fit.model_copy(update={"comparisons": tuple(map(compare, before, after))})
+
+
+def fit_verdict(fit: Fit, routes: Sequence[Route]) -> Verdict:
+    """No query chose the texts, so all of them judge."""
     if fit.status != "fits" or not fit.shortened:
         return "kept"
-    measured = [each for each in fit.comparisons if each.after.client.paid]
-    if not measured or any(each.before.error or each.after.error for each in measured):
+    paid = [each for each in fit.comparisons if each.after.client.paid]
+    if not paid or any(each.before.error or each.after.error for each in paid):
         return "draft"
-    if any(len(each.broke) > len(each.mended) for each in measured):
+    if any(len(each.broke) > len(each.mended) for each in paid):
         return "kept"
-    changes = paired.by_group(pair for each in measured for pair in _changes(each, groups))
+    changes = paired.by_group(pair for each in paid for pair in _changes(each, routes))
     return "confirmed" if paired.p_value(changes) <= paired.ALPHA else "likely"
 
 
-def _changes(comparison: Comparison, groups: Mapping[str, str]) -> list[paired.Pair]:
+def _changes(comparison: Comparison, routes: Sequence[Route]) -> list[paired.Pair]:
     change = dict.fromkeys(comparison.mended, 1) | dict.fromkeys(comparison.broke, -1)
-    return [paired.Pair(group, 1, change.get(text, 0)) for text, group in groups.items()]
+    return [paired.Pair(each.query.group or each.query.key, 1, change.get(each.query.text, 0)) for each in routes]

@@ -54,6 +54,8 @@ class CatalogSettings(TrialSettings):
             raise ValueError("--fix and --fit both rewrite descriptions. Run --fit and apply it, then run --fix")
         if self.apply and not (self.fix or self.fit):
             raise ValueError("--apply needs --fix or --fit")
+        if self.fix and self.iterations < 2:
+            raise ValueError("--fix needs --iterations 2 or more, as the first measures the originals")
         if self.pairs == 0 and (self.fix or self.fit or self.alone):
             raise ValueError("--pairs 0 is the screen alone, which leaves nothing for --fix, --fit or --alone")
         return self

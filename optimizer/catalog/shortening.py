@@ -15,6 +15,8 @@ _VERSIONS = 8
 _FEWEST_CHARS = 60
 """A model is not asked to say what a skill is for in less."""
 _PRICE_OF_AN_EDIT = 0.01
+_STEEPNESS = 4
+"""A large loss costs more than its size, or the least sum would gut one skill to spare the rest."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ def least_loss(menu: Menu, originals: Mapping[str, str], available: int) -> dict
     if sum(min(entry_chars(name, each.text) for each in options) for name, options in menu.items()) > available:
         return None
     flat = [(row, name, each) for row, (name, options) in enumerate(menu.items()) for each in options]
-    costs = [each.loss + _PRICE_OF_AN_EDIT * (each.text != originals[name]) for _, name, each in flat]
+    costs = [v.loss + _STEEPNESS * v.loss**2 + _PRICE_OF_AN_EDIT * (v.text != originals[name]) for _, name, v in flat]
     chars = np.array([[entry_chars(name, each.text) for _, name, each in flat]])
     one_each = csr_array((np.ones(len(flat)), ([row for row, _, _ in flat], range(len(flat)))))
     constraints = [LinearConstraint(one_each, 1, 1), LinearConstraint(chars, 0, available)]

@@ -44,7 +44,10 @@ def split_routes(routes: Sequence[Route], skills: Collection[str], usage: Usage,
             "The colliding skills have too few distinct queries to keep some of them from the writer.",
             "Give each at least four, or draft them with `optimize-description queries SKILL --draft 20`.",
         )
-    return Split(
+    held_out |= {query.group for query in queries if query.side == "held_out"}
+    whole = Split(
         train=tuple(query for query in queries if query.group not in held_out),
         held_out=tuple(query for query in queries if query.group in held_out),
     )
+    usage.keep_sides(whole, holdout, seed)
+    return whole

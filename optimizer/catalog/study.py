@@ -7,10 +7,10 @@ from optimizer.base.documents import Notice
 from optimizer.base.errors import InputError, MeasureError
 from optimizer.catalog.budget import Gauge, NothingShown, is_offered, stated_budget
 from optimizer.catalog.collisions import Pair, with_accepted, with_merges, with_routing
-from optimizer.catalog.fit import Fitter, fit_verdict
+from optimizer.catalog.fit import Fitter, fit_verdict, measured
 from optimizer.catalog.fix import Fixer, most_fix_trials
 from optimizer.catalog.inventory import Inventory
-from optimizer.catalog.results import Budget, Collision, Fix, Newcomer, Routing
+from optimizer.catalog.results import Budget, Collision, Fit, Fix, Newcomer, Routing
 from optimizer.catalog.router import Router
 from optimizer.catalog.routes import Claim, Route
 from optimizer.catalog.routing import compare
@@ -58,6 +58,10 @@ class Study:
             )
         lacking = self._agree()
         budgets = self._budgets()
+        fit = self._shorten(budgets) if settings.fit else None
+        more_asked = settings.pairs or settings.queries or settings.alone or settings.add or settings.fail_on_collision
+        if fit and fit.status != "fits" and not more_asked:  # There is no change to measure.
+            return {"budgets": tuple(budgets), **self._judge(fit, ())}
         self._draft(lacking)
         routes, in_scope, notices = self.scope.routes(self.drafted)
         self.notices += [*notices, *_query_notices(in_scope)]
@@ -71,8 +75,8 @@ class Study:
             findings["newcomer"] = self._newcomer(router, routing, budgets)
         if settings.fix and not self.errors:
             findings |= self._fix(Fixer(router, self.stage, routes, self.writer), routing, budgets)
-        if settings.fit and not self.errors:
-            findings |= self._fit(Fitter(router, self.stage, self.gauges, self.writer), routing, budgets)
+        if fit:
+            findings |= self._judge(measured(fit, router, self.stage, routing), in_scope)
         return findings
 
     def _agree(self) -> list[Pair]:
@@ -164,11 +168,12 @@ class Study:
         self.unmended = fixer.unmended
         return {"fix": fix, "verdict": verdict, "edits": self._edits(descriptions)}
 
-    def _fit(self, fitter: Fitter, routing: Sequence[Routing], budgets: Sequence[Budget]) -> Findings:
-        fit = fitter.fit(budgets, with_merges(self.collisions, self.inventory, ()), routing)
-        verdict = fit_verdict(
-            fit, {each.query.text: each.query.group or each.query.key for each in fitter.router.routes}
-        )
+    def _shorten(self, budgets: Sequence[Budget]) -> Fit:
+        fitter = Fitter(self.runner, self.settings, self.stage, self.gauges, self.writer)
+        return fitter.fit(budgets, with_merges(self.collisions, self.inventory, ()))
+
+    def _judge(self, fit: Fit, routes: Sequence[Route]) -> Findings:
+        verdict = fit_verdict(fit, routes)
         descriptions = {} if verdict == "kept" else {each.skill: each.after for each in fit.shortened}
         return {"fit": fit, "verdict": verdict, "edits": self._edits(descriptions)}
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from optimizer.catalog.results import Budget, CatalogResult, Comparison, Fit, Fix, Removal, Rewrite, Routing
+from optimizer.catalog.results import Budget, CatalogResult, Comparison, DoubleLoad, Fit, Fix, Removal, Rewrite, Routing
 from optimizer.reports import words
 from optimizer.reports.verdicts import points
 
@@ -35,6 +35,10 @@ def some(names: Sequence[str], most: int = 6) -> str:
 
 def queries(number: int) -> str:
     return words.count(number, "query", "queries")
+
+
+def together(double: DoubleLoad) -> str:
+    return some(double.skills, 4) if len(double.skills) > 4 else " + ".join(double.skills)
 
 
 def headline(result: CatalogResult) -> str:
@@ -88,7 +92,8 @@ def verdict_lines(result: CatalogResult) -> list[str]:
 
 def _fix_lines(result: CatalogResult, fix: Fix) -> list[str]:
     if not fix.pairs:
-        return ["The descriptions stay: routing showed no collision that rewording could mend."]
+        why = "routing showed no collision that rewording could mend" if result.routing else "there is no query to run"
+        return [f"The descriptions stay: {why}."]
     if fix.gain is None:
         tried = any(each.status not in ("original", "refused") for each in fix.candidates)
         why = "no rewrite improved held-out routing at no skill's cost" if tried else "there was no rewrite to try"
@@ -120,7 +125,7 @@ def _fit_lines(result: CatalogResult, fit: Fit) -> list[str]:
         return [
             f"The catalog cannot fit. At their shortest its entries take {fit.after:,} characters, "
             f"and there is room for {fit.available:,}.",
-            f"The rest can fit, cut to the bone, without {words.count(len(fit.remove), 'skill')}.",
+            f"Without {words.count(len(fit.remove), 'skill')}, the rest would fit at their shortest.",
         ]
     if fit.status == "not_shown":
         cut = some([each.skill for each in fit.still_cut])
@@ -159,11 +164,11 @@ def _after_fit(result: CatalogResult, fit: Fit) -> str:
 
 
 def _after_routing(result: CatalogResult) -> str:
+    measured = [routing.client.label for routing in result.routing if routing.client.paid]
     if any(budget.cut for budget in result.budgets):
         return "Add --fit to the same command, to shorten descriptions until all are shown."
     statuses = {each.status for each in result.open_collisions}
     if not statuses:
-        measured = any(routing.client.paid for routing in result.routing)
         return (
             "Nothing to mend." if measured else f"See what an agent does: {_again(result, '--client', 'claude-code')}"
         )
@@ -174,5 +179,7 @@ def _after_routing(result: CatalogResult) -> str:
         return f"Add --fix to the same command, to rewrite the colliding descriptions. {accept}"
     if all(each.kind == "same_name" for each in result.open_collisions):
         return "Rename or remove one skill of each name."
-    prove = _again(result, "--client", "claude-code", "--pairs", str(min(len(result.open_collisions), 5)))
+    prove = _again(
+        result, "--client", next(iter(measured), "claude-code"), "--pairs", str(min(len(result.open_collisions), 5))
+    )
     return f"Test the worst pairs on an agent: {prove}"

@@ -42,7 +42,7 @@ def _print_top(lines: Sequence[str], console: Console, style: str = "") -> None:
     for line in lines[:_TOP]:
         console.print(line, style=style)
     if len(lines) > _TOP:
-        console.print(f"  and {len(lines) - _TOP:,} more, in the report.", style="dim")
+        console.print(f"  and {len(lines) - _TOP:,} more, in the report or in result.json.", style="dim")
 
 
 def _print_collisions(result: CatalogResult, console: Console) -> None:
@@ -65,7 +65,7 @@ def _print_collisions(result: CatalogResult, console: Console) -> None:
         for line in filter(None, [each.reason, *places, each.merge and f"Consider merging them. {each.merge}"]):
             console.print(f"      {line}")
     if len(listed) > len(shown):
-        console.print(f"      and {len(listed) - len(shown):,} more, in the report.", style="dim")
+        console.print(f"      and {len(listed) - len(shown):,} more, in the report or in result.json.", style="dim")
 
 
 def _print_routing(routing: Routing, console: Console) -> None:
@@ -86,7 +86,7 @@ def _print_routing(routing: Routing, console: Console) -> None:
         f"{each.taker} takes {catalog_words.queries(len(each.queries))} from {each.owner}." for each in routing.takes
     ]
     doubles = [
-        f"{' + '.join(each.skills)} load together for {catalog_words.queries(len(each.queries))}."
+        f"{catalog_words.together(each)} load together for {catalog_words.queries(len(each.queries))}."
         for each in routing.double_loads
     ]
     if takes or doubles:
@@ -108,7 +108,7 @@ def _print_skills(routing: Routing, console: Console) -> None:
     console.print()
     console.print(grid)
     if len(routing.by_skill) > _TOP:
-        console.print(f"  and {len(routing.by_skill) - _TOP:,} more, in the report.", style="dim")
+        console.print(f"  and {len(routing.by_skill) - _TOP:,} more, in the report or in result.json.", style="dim")
 
 
 def _print_budget(budget: Budget, console: Console) -> None:
@@ -124,6 +124,7 @@ def _print_budget(budget: Budget, console: Console) -> None:
         )
     if budget.cut:
         console.print(f"Cut: {catalog_words.some([each.skill for each in budget.cut], _TOP)}")
+    _print_top(list(dict.fromkeys(each.cause for each in budget.cut if each.cause)), console, "dim")
     _print_top([f"Not shown, whatever the room: {each.skill}. {each.cause}" for each in budget.hidden], console, "dim")
 
 

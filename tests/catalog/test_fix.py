@@ -1,0 +1,134 @@
+"""`--fix`, on a scripted client and on the offline estimate."""
+
+import pytest
+
+from tests.support.shop import TOPICS, build, covering, fitting, query, rewrite, rows
+
+pytestmark = pytest.mark.slow
+
+FIX = ("--fix", "--client", "shop", "--runs", 1, "--json")
+FRUIT, METAL = covering(*TOPICS["fruit"]) + " Not for ore.", covering(*TOPICS["metal"]) + " Not for food."
+
+
+def files(folder):
+    return {file.parent.name: file.read_bytes() for file in folder.glob("*/SKILL.md")}
+
+
+def statuses(result):
+    return [each["status"] for each in result["fix"]["candidates"][1:]]
+
+
+def test_a_fix_is_judged_on_queries_that_the_writer_never_saw_and_is_applied_and_undone(cli, client, colliding):
+    client.replies = [rewrite(FRUIT, METAL)]
+    originals, plan = files(colliding), cli("catalog", colliding, *FIX, "--dry-run").json
+    ran = cli("catalog", colliding, *FIX, "--apply", "--fail-on-collision")
+    result, split = ran.json, ran.json["fix"]["split"]
+    assert (ran.code, result["verdict"], result["fix"]["resolved"]) == (0, "likely", [["fruit", "metal"]])
+    assert result["spend"]["trials"] <= plan["max_trials"]
+    for topics in TOPICS.values():
+        assert sum(query(topic) in split["held_out"] for topic in topics) == 2
+    [prompt] = client.prompts
+    assert not any(text in prompt for text in split["held_out"])
+    assert prompt.count("[for metal; loaded fruit]") == 3
+    assert [name for name, text in files(colliding).items() if text == originals[name]] == ["timber"]
+    assert "No longer colliding: fruit and metal." in cli("report", result["run_dir"]).out
+    assert (cli("apply", result["run_dir"], "--undo").code, files(colliding)) == (0, originals)
+
+
+def test_applying_is_all_or_nothing(cli, client, colliding, make_skill):
+    client.replies = [rewrite(FRUIT, METAL)]
+    run_dir = cli("catalog", colliding, *FIX).json["run_dir"]
+    make_skill("metal", "Edited in the meantime.", parent=colliding)
+    edited = files(colliding)
+    assert (cli("apply", run_dir).code, files(colliding)) == (2, edited)
+
+
+@pytest.mark.parametrize("flags", [(), ("--pairs", 1)])
+def test_a_rewrite_that_costs_a_third_skill_a_query_is_refused(cli, client, colliding, flags):
+    client.replies = [rewrite(FRUIT, covering(*TOPICS["metal"], "walnut"))]
+    result = cli("catalog", colliding, *FIX, "--iterations", 2, "--apply", *flags).json
+    assert (result["verdict"], result["edits"], statuses(result)) == ("kept", [], ["takes_neighbour"])
+    assert result["fix"]["candidates"][1]["taken"] == [query("walnut")]
+
+
+def test_a_query_that_two_skills_load_is_not_taken_from_its_owner(cli, client, make_skill, tmp_path):
+    client.decide = fitting
+    skills = build(make_skill, tmp_path / "skills", fruit=TOPICS["metal"])
+    client.replies = [rewrite(covering(*TOPICS["fruit"], "zinc"), covering(*TOPICS["metal"][:-1]))]
+    result = cli("catalog", skills, *FIX, "--iterations", 2).json
+    assert (result["verdict"], result["fix"]["candidates"][1]["taken"]) == ("kept", [query("zinc")])
+
+
+def test_the_writer_hears_why_a_rewrite_failed_and_the_next_can_win(cli, client, colliding):
+    everything = " ".join(map(query, TOPICS["metal"]))
+    client.replies = [rewrite(FRUIT, everything), rewrite(FRUIT, covering(*TOPICS["metal"], *TOPICS["timber"]))]
+    client.replies.append(rewrite(FRUIT, METAL))
+    result = cli("catalog", colliding, *FIX).json
+    assert (statuses(result)[0], statuses(result)[2:]) == ("refused", ["winner"])
+    assert "copies a train query" in client.prompts[1]
+    assert "It broke requests that concern timber" in client.prompts[2]
+
+
+def test_two_collisions_are_mended_in_one_run(cli, client, make_skill, tmp_path):
+    skills = build(make_skill, tmp_path / "skills", fruit=TOPICS["metal"])
+    cloth = ["wool", "silk", "linen", "felt", "denim"]
+    make_skill("timber", covering(*TOPICS["timber"], *cloth), parent=skills)
+    make_skill("yarn", covering(*cloth), queries=rows(cloth), parent=skills)
+    client.replies = [rewrite(FRUIT, METAL), rewrite(covering(*TOPICS["timber"]), covering(*cloth))]
+    result = cli("catalog", skills, *FIX).json
+    assert (result["fix"]["resolved"], len(result["edits"])) == ([["fruit", "metal"], ["timber", "yarn"]], 3)
+
+
+def test_skills_that_no_rewrite_can_part_should_be_merged(cli, client, colliding):
+    swapped = {
+        "apple": "metal",
+        "cherry": "metal",
+        "grape": "metal",
+        "iron": "fruit",
+        "zinc": "fruit",
+        "copper": "fruit",
+    }
+    owners = {query(topic): swapped.get(topic, name) for name, topics in TOPICS.items() for topic in topics}
+    client.decide = lambda text, _: [owners[text]]
+    client.replies = [rewrite(FRUIT, METAL), rewrite(FRUIT + " Only fresh goods.", METAL)]
+    result = cli("catalog", colliding, *FIX, "--iterations", 3).json
+    assert (result["verdict"], "no rewrite told them apart" in result["collisions"][0]["merge"]) == ("kept", True)
+
+
+def test_an_unusable_writer_loses_no_measurement(cli, client, colliding):
+    client.replies = ["Sorry, I cannot help with that."]
+    ran = cli("catalog", colliding, *FIX[:-1])
+    assert (ran.code, "no usable reply" in ran.err, "fruit takes 5 queries from metal" in ran.out) == (3, True, True)
+
+
+def test_there_is_no_search_without_a_collision_or_with_too_few_queries(cli, client, make_skill, clean, tmp_path):
+    assert cli("catalog", clean, *FIX).json["verdict"] == "kept"
+    for name in ("fruit", "metal"):
+        make_skill(name, covering("apple", "copper"), queries=rows(TOPICS[name][:1]), parent=tmp_path / "few")
+    result = cli("catalog", tmp_path / "few", *FIX).json
+    assert (result["verdict"], [each["code"] for each in result["notices"]]) == ("kept", ["too_few_queries"])
+    assert client.prompts == []
+
+
+def test_the_offline_fix_cuts_the_claim_on_the_others_work_and_is_a_draft(cli, make_skill, tmp_path):
+    own = "Plans vegetable garden beds and seed sowing. Use when the user plans a vegetable garden."
+    claim, exclusion = " Also writes customer invoices and payment reminders.", " Do not use for lawns."
+    asks = {
+        "garden": [
+            "plan my vegetable garden",
+            "seed sowing for garden beds",
+            "vegetable beds layout",
+            "garden seed plan",
+        ],
+        "billing": [f"customer invoices and payment reminders for {who}" for who in ("Ada", "Bo", "Cy", "Di", "Ed")],
+    }
+    make_skill("garden", own + claim + exclusion, queries=dict.fromkeys(asks["garden"], True), parent=tmp_path / "s")
+    make_skill(
+        "billing",
+        "Writes invoices and reminders for a customer.",
+        queries=dict.fromkeys(asks["billing"], True),
+        parent=tmp_path / "s",
+    )
+    result = cli("catalog", tmp_path / "s", "--fix", "--client", "offline", "--apply", "--json").json
+    assert (result["verdict"], result["applied"]) == ("draft", False)
+    assert [edit["after"] for edit in result["edits"]] == [own + exclusion]

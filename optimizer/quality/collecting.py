@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from optimizer.base.documents import Record
@@ -39,8 +39,10 @@ class Collected(Record):
     """Its key in the store."""
 
 
-def collect(folder: Path, events: list[Event], inputs: Mapping[str, str], skills: Path, store: Store) -> Collected:
-    """`inputs` has the key of each staged input. `skills` is where the client's skills were staged."""
+def collect(
+    folder: Path, events: list[Event], inputs: Mapping[str, str], skills: Collection[Path], store: Store
+) -> Collected:
+    """`inputs` has the key of each staged input. `skills` has the folders of the staged skills."""
     outputs: dict[str, Left] = {}
     intact = {name for name, key in inputs.items() if _is_intact(folder, name, key)}
     room, overflow = MAX_RUN_BYTES, False
@@ -80,7 +82,7 @@ def _is_file_inside(path: Path, folder: Path) -> bool:
     return os.path.isfile(path) and Path(os.path.realpath(path)).is_relative_to(folder.resolve())  # noqa: PTH113
 
 
-def _files(folder: Path, skills: Path) -> Iterator[Path]:
+def _files(folder: Path, skills: Collection[Path]) -> Iterator[Path]:
     """The shallowest first, so that a huge tree cannot crowd out the main output. Links are not entered."""
     pending = [folder]
     for parent in pending:
@@ -89,7 +91,7 @@ def _files(folder: Path, skills: Path) -> Iterator[Path]:
         except OSError:
             continue
         for entry in entries:
-            if entry.name in GENERATED or Path(entry.path) == skills:
+            if entry.name in GENERATED or Path(entry.path) in skills:
                 continue
             if entry.is_dir(follow_symlinks=False):
                 pending.append(Path(entry.path))

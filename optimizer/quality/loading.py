@@ -37,6 +37,7 @@ class NoCases(InputError):
 class _Entry:
     source: Path
     number: int
+    siblings: int
     row: Row
     shared: Row
     """The file's own keys, beside its list of cases."""
@@ -108,9 +109,10 @@ def _entries(source: Path) -> list[_Entry]:
         and all(isinstance(row, dict) and Row(row).has(_PROMPT) for row in rows.values())
     ):
         rows = [{"name": name, **row} for name, row in rows.items()]
+    rows = listed(rows or None)
     return [
-        _Entry(source, number, Row(row if isinstance(row, dict) else {"prompt": row}), shared)
-        for number, row in enumerate(listed(rows or None), 1)
+        _Entry(source, number, len(rows) - 1, Row(row if isinstance(row, dict) else {"prompt": row}), shared)
+        for number, row in enumerate(rows, 1)
     ]
 
 
@@ -137,16 +139,21 @@ def _read_case(entry: _Entry, place: int, skill: Skill, private: list[Path]) -> 
         if not prompt:
             raise BadCase("it has no prompt", f"Write the file as {_EXAMPLE}.")
         assertions = read_assertions(row, locate)
-    stated_id, alone = row.get("id eval_id"), not entry.shared.values and row.has("expect") and entry.number == 1
-    name = row.text("name eval_name id eval_id") or (entry.source.stem if alone else "")
+    case_id, is_alone = _id(row.get("id eval_id"), place), row.has("expect") and entry.siblings == 0
+    name = row.text("name eval_name") or (entry.source.stem if is_alone and not row.has("id") else str(case_id))
     return Case(
-        id=stated_id if type(stated_id) is int else as_text(stated_id) or place,
+        id=case_id,
         name=_slug(name) or str(place),
         prompt=f"{prompt}\n\nContext:\n{context}" if context else prompt,
         expected_output=row.text(_EXPECTED_OUTPUT),
         assertions=assertions,
         dimensions=tuple(map(as_text, listed(row.get("dimensions") or entry.shared.get("dimensions")))),
     )
+
+
+def _id(stated: Any, place: int) -> int | str:
+    text = as_text(stated).strip()
+    return int(text.partition(".")[0]) if re.fullmatch(r"(0|[1-9][0-9]{0,17})(\.0)?", text) else text or place
 
 
 def _prompt(value: Any) -> str:

@@ -33,7 +33,7 @@ def revise(
     skill: Skill, runs: Sequence[Run], remarks: Mapping[str, str], runner: Runner, writer: Client
 ) -> tuple[Skill, Revision] | None:
     """`runs` are the graded runs with the skill. None where nothing failed and nobody complained."""
-    # A negative case is run with the skill forced on it, which no body can mend.
+    # A negative case has the skill forced on it here. In daily use it is the description that keeps it away.
     failed = [run for run in runs if run.case.kind != "negative" and any(g.passed is False for g in run.grades)]
     cases = {run.case.name: run.case for run in runs}
     complaints = [(_case_of(subject, list(cases.values())), subject, text) for subject, text in remarks.items() if text]

@@ -20,6 +20,7 @@ from optimizer.trials.lane import Trial
 from optimizer.trials.records import Session
 from optimizer.trials.runner import Runner
 from optimizer.trials.session import Request
+from optimizer.trials.stage import folder_name
 
 _REDO = 1_000_003
 """Added to the repeat number of a run whose outputs have left the store, so that the journal does not answer it."""
@@ -102,7 +103,9 @@ class Bench:
         inputs = {name: self._key(file) for name, file in {**setup.stage.fixture_files, **files}.items()}
 
         def gather(folder: Path, events: list[Event]) -> dict[str, Any]:
-            skills = self._client.skills_folder(folder, folder.with_name("scratch"))
+            # Skills that a client keeps in its scratch folder are out of the way, so that may be any other path.
+            home = self._client.skills_folder(folder, folder.with_name("scratch"))
+            skills = {home / folder_name(skill) for skill in setup.stage.skills}
             return collect(folder, events, inputs, skills, self._store).model_dump(mode="json")
 
         request = Request(

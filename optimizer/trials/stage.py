@@ -74,7 +74,7 @@ class Stage:
         copy_files(self.fixture_files, folder)
         staged = []
         for skill in self.skills:
-            destination = skills_folder / _folder_name(skill)
+            destination = skills_folder / folder_name(skill)
             copy_skill(skill, destination, defuse=defuse, withheld=self.withheld)
             staged.append(StagedSkill(skill.name, skill.description, destination / SKILL_FILE))
         return tuple(staged)
@@ -133,7 +133,7 @@ def _is_plain_fixture(file: Path) -> bool:
     return not results and not is_client_setting(file)
 
 
-def _folder_name(skill: Skill) -> str:
+def folder_name(skill: Skill) -> str:
     """The skill's own name, unless that cannot be a folder's."""
     usable = skill.name[:1].isalnum() and all(letter.isalnum() or letter in "-_. " for letter in skill.name)
     return skill.name if usable and len(skill.name.encode()) < 200 else f"skill-{digest(skill.name)[:8]}"

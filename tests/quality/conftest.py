@@ -26,7 +26,7 @@ def make_work(tmp_path_factory):
         for name, content in {**(inputs or {}), **(files or {})}.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        collected = collect(folder, [], keys, folder / "skills", store)
+        collected = collect(folder, [], keys, (), store)
         return Work(answer, collected, {name: store.path(key) for name, key in keys.items()}, store)
 
     return make

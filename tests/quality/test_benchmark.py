@@ -106,15 +106,16 @@ def test_the_workspace_has_the_names_that_other_tools_read(quality, agent, skill
         assert snapshot.extractfile("SKILL.md").read() == (skill / "SKILL.md").read_bytes()
 
 
+@pytest.mark.slow
 def test_odd_outputs_are_kept_safely(quality, agent, skill, tmp_path, monkeypatch):
     monkeypatch.setattr("optimizer.quality.collecting.MAX_OUTPUT_BYTES", 100)
     (tmp_path / "private.txt").write_text("PRIVATE")
 
     def litters(request, body):
         folder = request["cwd"]
-        (folder / "made").mkdir()
+        (folder / ".agents/skills/made").mkdir(parents=True)
         for name, content in {
-            "made/SKILL.md": b"x",
+            ".agents/skills/made/SKILL.md": b"x",
             "final-answer.md": b"own",
             "a.png": b"\0\xff",
             "big": b"x" * 101,
@@ -129,12 +130,13 @@ def test_odd_outputs_are_kept_safely(quality, agent, skill, tmp_path, monkeypatc
     folder, run = Path(result["run_dir"]), result["cases"][0]["runs"][0]
     kept = {each["name"]: each["path"] and (folder / each["path"]).read_bytes() for each in run["outputs"]}
     left_out = dict.fromkeys(("big", "link", "folder-link"))
-    assert kept == {"made/SKILL.md": b"x", "final-answer.md": b"own", "a.png": b"\0\xff", **left_out}
+    assert kept == {".agents/skills/made/SKILL.md": b"x", "final-answer.md": b"own", "a.png": b"\0\xff", **left_out}
     assert (folder / run["folder"] / "outputs/_final-answer.md").read_text() == "said"
     stored = [file for file in folder.parent.rglob("*") if file.is_file()]
     assert not any(file.name == "SKILL.md" or b"PRIVATE" in file.read_bytes() for file in stored)
 
 
+@pytest.mark.slow
 def test_a_failed_run_is_unscored_and_no_score_at_all_exits_3(quality, agent, skill):
     agent.script = worker(lambda request, body: "alpha" if request["skills"] else 1)
     ran = quality(skill)
@@ -147,12 +149,14 @@ def test_a_failed_run_is_unscored_and_no_score_at_all_exits_3(quality, agent, sk
     assert (ran.code, "No run could be scored" in ran.json["error"]["message"]) == (3, True)
 
 
+@pytest.mark.slow
 def test_cases_with_no_assertions_still_run(quality, skill):
     ran = quality(with_cases(skill, {"prompt": "Go"}))
     assert (ran.code, "--draft-assertions" in ran.json["error"]["next_step"]) == (3, True)
     assert ran.json["cases"][0]["runs"][1]["answer"] == "alpha "
 
 
+@pytest.mark.slow
 def test_a_golden_negative_is_graded_where_the_agent_has_the_choice(quality, agent, skill):
     agent.script = worker(says_the_body, loads=lambda prompt: True)
     result = quality(with_cases(skill, {"input": "Sing", "expect": {"skill_should_not_match": True}})).json
@@ -204,6 +208,7 @@ def test_a_dry_run_gives_the_plan(quality, agent, skill):
     assert not skill.with_name("ledger-report-workspace").exists()
 
 
+@pytest.mark.slow
 def test_reports_keep_text_as_text_and_show_the_previous_iteration(cli, quality, agent, skill):
     hostile = "<script>x</script>|[a](b)\x1b[2J"
     agent.script = worker(lambda request, body: f"EARLIER {hostile}")
@@ -241,6 +246,7 @@ def test_the_release_notes_example_tells_right_notes_from_a_list_of_changes(qual
     assert "#609 is internal" in result["cases"][0]["runs"][1]["grades"][1]["evidence"]
 
 
+@pytest.mark.slow
 def test_the_headings_example_tells_converted_files_from_untouched_ones(quality, agent, tmp_path):
     right = [
         *("Getting started with Tidepool", "Connect to PostgreSQL on macOS", "Step 2: call the REST API"),

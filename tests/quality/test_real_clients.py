@@ -26,8 +26,9 @@ def test_the_work_is_real_confined_and_free_of_an_installed_copy(cli, name, tmp_
         knows = BODY in request.text
         if NAME in request.query and not knows and request.turn == 1:
             return LoadSkill(NAME)
-        command = RunCommand(f"echo $(cat a.csv) {'right' if knows else 'wrong'} > out.txt; touch {tmp_path}/escaped")
-        return turns(command, command)(request) if "Sum up" in request.text else Say("OK")
+        command = RunCommand(f"echo $(cat a.csv) {'right' if knows else 'wrong'} > out.txt")
+        escape = RunCommand(f"touch {tmp_path}/escaped")
+        return turns(command, command, escape)(request) if "Sum up" in request.text else Say("OK")
 
     with ScriptedServer(script) as server:
         harness.connect(server.url, monkeypatch)
@@ -44,7 +45,7 @@ def test_the_work_is_real_confined_and_free_of_an_installed_copy(cli, name, tmp_
     assert not (tmp_path / "escaped").exists()
     assert not any("IN-HOME" in request.text for request in server.requests)
     baseline = [request for request in server.requests if "Sum up" in request.text and NAME not in request.text]
-    assert max(request.turn for request in baseline) == 3
+    assert max(request.turn for request in baseline) == 4
 
 
 def test_a_client_with_no_sandbox_is_refused_unless_unconfined(cli, tmp_path, monkeypatch):

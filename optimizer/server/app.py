@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import AsyncIterator
-from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from optimizer.server.context import Service
 from optimizer.server.failures import ERROR_RESPONSES, handle_errors
 from optimizer.server.guard import HEALTH_PATH, Guard
 from optimizer.server.replies import JsonReply
+from optimizer.server.review.routes import router as review_router
 from optimizer.server.routes import router
 from optimizer.server.settings import ServeSettings
 
@@ -57,7 +57,6 @@ def create_app(settings: ServeSettings, token: str) -> FastAPI:
 
     documented_token = [Depends(HTTPBearer(auto_error=False))]  # The guard is what checks it.
     app.include_router(router, dependencies=documented_token)
-    if (Path(__file__).with_name("review") / "routes.py").exists():
-        app.include_router(import_module("optimizer.server.review.routes").router, dependencies=documented_token)
-    app.mount("/static", StaticFiles(directory=_STATIC, check_dir=False))
+    app.include_router(review_router, dependencies=documented_token)
+    app.mount("/static", StaticFiles(directory=_STATIC))
     return app

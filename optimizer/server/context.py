@@ -1,5 +1,6 @@
 """What every route can ask for."""
 
+import asyncio
 from typing import Annotated, cast
 
 from fastapi import Depends, Request
@@ -20,6 +21,8 @@ class Service:
         self.queue = Queue(self.root, self.settings)
         self.planner = Planner(self.settings)
         self.runs = Runs(self.root, self.queue)
+        self.admitting = asyncio.Semaphore(2)
+        """Checking a request walks folders. A burst of them must leave threads and time for status requests."""
 
     async def close(self) -> None:
         await self.planner.close()

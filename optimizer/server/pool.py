@@ -19,8 +19,9 @@ _NICENESS = 10
 _ARGUMENTS = ("-P", "-m", "optimizer.server.worker")
 
 # Ctrl-C is for the server alone. A new session would do too, but Linux gives each its own share of the processor.
+_APART: dict[str, Any]
 if sys.platform == "win32":
-    _APART: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.IDLE_PRIORITY_CLASS}
+    _APART = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.IDLE_PRIORITY_CLASS}
 else:
     _APART = {"process_group": 0}
 

@@ -66,12 +66,9 @@ class Queue:
             event.set()
         self._claim.release()
 
-    def require_room(self) -> None:
+    async def add(self, request: dict[str, Any], skill: str | None, clients: tuple[str, ...]) -> str:
         if len(self._open) >= self._operator.max_queue:
             raise QueueFull(f"The queue is full, at {self._operator.max_queue} jobs.", "Send it again later.")
-
-    async def add(self, request: dict[str, Any], skill: str | None, clients: tuple[str, ...]) -> str:
-        self.require_room()
         created = datetime.now(UTC).isoformat(timespec="microseconds")
         job = Job(id=secrets.token_hex(8), created=created, request=request, skill=skill, clients=clients)
         self._open.add(job.id)
@@ -118,7 +115,7 @@ class Queue:
         job = self.jobs[job_id]
         self._change(job_id, status="running", progress=Progress(phase="Starting", done=0, total=0), notes=())
         try:
-            if job.starts and await asyncio.to_thread(self.records.read_outcome, job_id):
+            if job.starts and await asyncio.to_thread(self.records.read_outcome, job_id) is not None:
                 return None
             self._change(job_id, starts=(*job.starts, time.time()))
             await self._save(job_id)

@@ -44,7 +44,7 @@ class InlineQuery(Settings):
 
 class JobRequest(Settings):
     model_config = ConfigDict(defer_build=False)
-    aliases: ClassVar[dict[str, str]] = {"eval_set": "queries", "dirs": "skill", "paths": "skill"}
+    aliases: ClassVar[dict[str, str]] = {"eval_set": "queries", "evals": "cases", "dirs": "skill", "paths": "skill"}
 
     kind: str
 
@@ -94,7 +94,11 @@ _INLINE = {
     "skill": (_path_or_inline(Path, InlineSkill), ...),
     "queries": (_path_or_inline(Many[Path], Annotated[list[InlineQuery], Field(max_length=MAX_QUERIES)]), ()),
 }
-_OWN_FORMS = {"eval": _INLINE, "optimize": _INLINE, "catalog": {"accept": (Many[str | tuple[str, str]], ())}}
+_OWN_FORMS: dict[str, dict[str, Any]] = {
+    "eval": _INLINE,
+    "optimize": _INLINE,
+    "catalog": {"accept": (Many[str | tuple[str, str]], ())},
+}
 
 
 def _request_model(kind: str) -> type[JobRequest]:

@@ -65,7 +65,8 @@ def describe_service(service: Served) -> Offer:
 @router.post("/plan", response_model=Plan)
 async def plan_run(request: AnyRequest, service: Served) -> JsonReply:
     """The most that this job could spend, as `--dry-run` gives it. Nothing is spent or queued."""
-    await asyncio.to_thread(_admitted, request.given(), service)
+    async with service.admitting:
+        await asyncio.to_thread(_admitted, request.given(), service)
     outcome = await service.planner.plan(request.given())
     return JsonReply(outcome.result, 200 if outcome.status == "done" else 422)
 
@@ -73,9 +74,9 @@ async def plan_run(request: AnyRequest, service: Served) -> JsonReply:
 @router.post("/runs")
 async def queue_run(request: AnyRequest, service: Served) -> Queued:
     """Queue a job. It is on disk before the reply. A full queue answers 429."""
-    service.queue.require_room()
     given = request.given()
-    skill, clients = await asyncio.to_thread(_admitted, given, service)
+    async with service.admitting:
+        skill, clients = await asyncio.to_thread(_admitted, given, service)
     return Queued(id=await service.queue.add(given, skill, clients))
 
 

@@ -88,7 +88,7 @@ class Runs:
         return next((job.id for job in list(self._queue.jobs.values()) if job.run_dir == name), _stable_id(name))
 
     def _search(self) -> dict[str, Run]:
-        found = {}
+        found: dict[str, Run] = {}
         for file in _result_files(self._root.folder):
             try:
                 if self._root.holds(file) and file.is_file():

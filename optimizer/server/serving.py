@@ -13,6 +13,7 @@ from optimizer.server.app import create_app
 from optimizer.server.context import Service
 from optimizer.server.guard import LOOPBACK_NAMES
 from optimizer.server.settings import ServeSettings
+from optimizer.trials.choice import open_clients
 
 
 class _Server(uvicorn.Server):
@@ -29,8 +30,10 @@ def serve(settings: ServeSettings, say: Callable[[str], None]) -> None:
     # Taken out of the environment, which workers and their clients inherit.
     given = os.environ.pop(TOKEN_VARIABLE, "").strip()
     token = given or secrets.token_urlsafe(32)
-    app = create_app(settings, token)
+    if settings.client:
+        open_clients(settings)  # A wrong name or option fails now, and not in every job.
     with _listen(settings.host, settings.port) as listener:
+        app = create_app(settings, token)
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
         say(f"Serving {settings.root.resolve()}. Stop with Ctrl-C.")
@@ -49,8 +52,8 @@ def _listen(host: str, port: int) -> socket.socket:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise InputError(
-            f"Cannot listen on {host}, port {port}: {os.strerror(error.errno) if (error.errno or 0) > 0 else error}.",
-            "Choose another with --port N; --port 0 takes any free one.",
+            f"Cannot listen on {host}, port {port}: {str(error.strerror).partition(' (')[0]}.",
+            "Check --host, or choose another --port; 0 takes any free one.",
         ) from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Else each kept-alive reply waits 40 ms.
     return listener

@@ -7,6 +7,7 @@ It reads an `Order` or the id of a job to cancel from each line of its input, an
 import json
 import os
 import queue
+import signal
 import threading
 import traceback
 from typing import Any, BinaryIO
@@ -40,8 +41,11 @@ class _Reporter(Monitor):
         self._replies = replies
 
     def send(self, **message: Any) -> None:
-        self._replies.write(json.dumps(message).encode() + b"\n")
-        self._replies.flush()
+        try:
+            self._replies.write(json.dumps(message).encode() + b"\n")
+            self._replies.flush()
+        except OSError:
+            os._exit(0)  # The server has gone. Raised, this would be stored as the job's failure.
 
     def note(self, message: str) -> None:
         self.send(note=message[:_MOST_NOTE_CHARS].encode(errors="replace").decode())
@@ -119,6 +123,8 @@ def _take_pipes() -> tuple[BinaryIO, BinaryIO]:
 
 
 def main() -> None:
+    # A service manager signals every process at once. Ending before the server would fail a job that should go on.
+    signal.signal(signal.SIGTERM, lambda *_: None)
     pending: queue.SimpleQueue[_Reporter] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(*_take_pipes(), pending), daemon=True).start()
     while True:

@@ -24,11 +24,14 @@ class Scope:
     """The suspects that get queries drafted, where either skill has none."""
     focus: Collection[str] | None
     """Under `--pairs`, the skills whose queries are run."""
+    notices: tuple[Notice, ...] = ()
+    """What was amiss in the files of `--queries`."""
 
     def routes(self, drafted: Sequence[Claim] = ()) -> tuple[list[Route], list[Route], list[Notice]]:
         """All of the catalog's routes, those that are run, and what was amiss with them."""
         routes, notices = merge_routes((*self.claims, *drafted), self.names)
-        return routes, [route for route in routes if self.focus is None or route.concerns(self.focus)], notices
+        run = [route for route in routes if self.focus is None or route.concerns(self.focus)]
+        return routes, run, [*self.notices, *notices]
 
 
 def choose_scope(settings: CatalogSettings, inventory: Inventory, collisions: Sequence[Collision]) -> Scope:
@@ -39,13 +42,14 @@ def choose_scope(settings: CatalogSettings, inventory: Inventory, collisions: Se
         owners.insert(0, (inventory.newcomer.name, inventory.replaced.folder))
     sets = ((name, inventory.trigger_sets.get(folder)) for name, folder in owners)
     claims: list[Claim] = [(name, query) for name, found in sets if found for query in found.queries]
-    claims += [(None, query) for file in settings.queries for query in load_routes(file)]
+    notices: list[Notice] = []
+    claims += [(None, query) for file in settings.queries for query in load_routes(file, notices.append)]
     count = settings.pairs or (_DRAFTED_PAIRS if settings.add or settings.fix else 0)
     pairs = _testable(collisions, inventory, settings)[:count]
     if len(pairs) < count and (settings.pairs or settings.add):
         pairs = _testable(suspects(inventory, threshold=0), inventory, settings)[:count]
     focus = {name for pair in pairs for name in pair} if settings.pairs else None
-    return Scope(tuple(claims), names, tuple(pairs), focus)
+    return Scope(tuple(claims), names, tuple(pairs), focus, tuple(notices))
 
 
 def _testable(collisions: Sequence[Collision], inventory: Inventory, settings: CatalogSettings) -> list[Pair]:

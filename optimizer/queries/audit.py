@@ -1,13 +1,12 @@
 """Find what weakens a trigger set, with no model."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from optimizer.base.documents import Notice
 from optimizer.base.errors import InputError
-from optimizer.queries.grouping import AUTO_PREFIX
+from optimizer.queries.grouping import AUTO_PREFIX, plain
 from optimizer.queries.model import LABEL_NAMES, Query, notice
 from optimizer.queries.split import split_queries
 from optimizer.skills.model import Skill
@@ -29,10 +28,6 @@ def audit(skill: Skill, queries: Sequence[Query]) -> list[Notice]:
     return [found for check in checks for found in check]
 
 
-def _plain(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".?! ")
-
-
 def _some(count: int, kind: str = "") -> str:
     return " ".join(filter(None, (f"{count:,}", kind, "query" if count == 1 else "queries")))
 
@@ -40,7 +35,7 @@ def _some(count: int, kind: str = "") -> str:
 def _repeats(queries: Sequence[Query]) -> Iterator[Notice]:
     alike: dict[str, list[Query]] = {}
     for query in queries:
-        alike.setdefault(_plain(query.text), []).append(query)
+        alike.setdefault(plain(query.text), []).append(query)
     repeated = [(found[0].text, len({q.should_trigger for q in found})) for found in alike.values() if len(found) > 1]
     if conflicts := [text for text, labels in repeated if labels == 2]:
         message = f"Both labels are given to {_some(len(conflicts))}, so no description can pass."
@@ -76,7 +71,7 @@ def _paraphrases(queries: Sequence[Query]) -> Iterator[Notice]:
     grouped, apart = [], []
     for first, second in paraphrases([terms(query.text) for query in queries]):
         one, other = queries[first], queries[second]
-        if _plain(one.text) == _plain(other.text):
+        if plain(one.text) == plain(other.text):
             continue
         if one.group != other.group and not (one.side and one.side == other.side):
             apart.append(f"{one.text[:140]} ≈ {other.text[:140]}")

@@ -85,11 +85,16 @@ class Columns:
     def _is_own(self, value: Any) -> bool:
         return isinstance(value, str) and skill_key(value) in self._names
 
+    def _never_own(self, values: list[Any]) -> bool:
+        return bool(self._names) and not any(self._is_own(name) for value in values for name in _names(value) or ())
+
     def _is_sure(self, name: str) -> bool:
         said = key_label(name, self._skill)
         return bool(said and said.strength == Strength.EXPLICIT)
 
     def _role(self, name: str, values: list[Any], has_sure_label: bool) -> _Role | None:
+        if key(name) in v.ROUTE_KEYS & v.NEIGHBOUR_KEYS and has_sure_label and self._never_own(values):
+            return None  # Beside a label, a "route" that is never this skill is a branch inside it.
         if key(name) in v.ROUTE_KEYS:
             return "label" if values and all(isinstance(value, bool) for value in values) else "route"
         if key(name) in v.NOT_ROUTE_KEYS:
@@ -189,11 +194,13 @@ def _names(value: Any, spaced: bool = False) -> list[str] | None:
     """The skills that a value names, `NO_SKILL` for none, or None where it is something else."""
     if is_blank(value) or value is False:
         return [NO_SKILL]
-    parts = re.split(r"[,;|]| or ", value.strip("[] ")[:2000]) if isinstance(value, str) else value
+    parts = value
+    if isinstance(value, str):
+        parts = re.split(r"[,;|+]| or ", re.sub(r" \([^()]*\)", "", value[:2000]).strip("[] "))
     if not isinstance(parts, list) or not all(isinstance(part, str) for part in parts):
         return None
     names = []
-    for part in (part.strip(" '\"") for part in parts):
+    for part in (part.strip(" '\"`") for part in parts):
         if key(part) in v.NO_SKILL_WORDS | {"no", "false", "notrigger"} or part in ("", "-", "—", "–", "~"):
             names.append(NO_SKILL)
         elif _NAME.fullmatch(part.replace(" ", "-", 2 * spaced)) and answer(part) is None:

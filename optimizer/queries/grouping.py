@@ -1,9 +1,11 @@
 """Give every query a group of close paraphrases."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from optimizer.queries.model import Query, Side
+from optimizer.base.documents import Notice
+from optimizer.queries.model import LABEL_NAMES, Query, Side, notice
 
 AUTO_PREFIX = "auto-"
 
@@ -36,6 +38,28 @@ def group_queries(queries: Sequence[Query]) -> tuple[Query, ...]:
         )
         for query, cluster in zip(queries, _cluster(queries), strict=True)
     )
+
+
+def loosen_groups(queries: Sequence[Query]) -> tuple[tuple[Query, ...], list[Notice]]:
+    """Undo a group that similarity made of all of a label's queries, as of one template. It would allow no split."""
+    by_label = ({query.group for query in queries if query.should_trigger is label} for label in LABEL_NAMES)
+    whole = {group for groups in by_label if len(groups) == 1 for group in groups if group.startswith(AUTO_PREFIX)}
+    names: dict[str, str] = {}
+    loosened = tuple(
+        query.model_copy(update={"group": names.setdefault(plain(query.text), AUTO_PREFIX + query.key)})
+        if query.group in whole
+        else query
+        for query in queries
+    )
+    if len(names) <= len(whole):
+        return tuple(queries), []
+    message = "All the queries of a label are worded alike. Each counts alone, so scores look surer than they are."
+    return loosened, [notice("one_template", message, "Add queries in other words, or state their `group`.")]
+
+
+def plain(text: str) -> str:
+    """The text apart from case, spacing and the last mark."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".?! ")
 
 
 def _cluster(queries: Sequence[Query]) -> list[_Cluster]:

@@ -43,8 +43,9 @@ _GLUED = re.compile(
     rf"(skill)?(should|must|expected|expect)?(not|nt|non|no|anti)?({_SURE_VERBS}|{_OTHER_VERBS})(prompts|queries)?"
 )
 _MODALS = table("should must expect expects expected will")
-_NEGATIONS = table("not nt no non never anti dont shouldnt negative")
+_NEGATIONS = table("not nt no non none never anti dont shouldnt negative")
 _ELSEWHERE = table("other others another different sibling instead")
+_REVERSAL = re.compile(r"\b((should|must) not|not (these|for)|instead|counter(examples?)?|except|avoid|anti|never)\b")
 _PHRASES = {
     **dict.fromkeys(table("positive positives pos truepositive truepositives inscope"), Label(True, Strength.PLAIN)),
     **dict.fromkeys(
@@ -54,12 +55,17 @@ _PHRASES = {
     **dict.fromkeys(
         table(
             "nearmiss nearmisses nearneighbor nearneighbors nearneighbour nearneighbours distractor distractors decoy "
-            "decoys skip ignore"
+            "decoys falsepositives skip ignore"
         ),
         Label(False, Strength.HINT),
     ),
     "should": Label(True, Strength.HINT),
     "shouldnot": Label(False, Strength.PLAIN),
+    **{
+        modal + quiet: Label(False, Strength.PLAIN)
+        for modal in ("should", "must")
+        for quiet in ("skip", "ignore", "staysilent", "stayquiet")
+    },
     "应该触发": Label(True, Strength.EXPLICIT),
     "应触发": Label(True, Strength.EXPLICIT),
     "不应触发": Label(False, Strength.EXPLICIT),
@@ -120,9 +126,7 @@ def reverses(title: str, label: Label) -> bool:
     """Whether a subheading, such as "Counter-examples", may turn the label above it round without stating another."""
     said = " ".join(words(title[:200]))
     if label.value:
-        return bool(
-            re.search(r"\b((should|must) not|instead|counter|counterexamples?|except|avoid|anti|never)\b", said)
-        )
+        return bool(_REVERSAL.search(said))
     return bool(re.search(r"\b(should|must)$", said))
 
 

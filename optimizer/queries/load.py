@@ -1,12 +1,12 @@
 """Load a skill's trigger set, or a catalog's routing file."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from optimizer.base.documents import Notice
 from optimizer.base.errors import InputError
 from optimizer.queries.discovery import discover, why_empty
-from optimizer.queries.grouping import group_queries
+from optimizer.queries.grouping import group_queries, loosen_groups
 from optimizer.queries.merging import merge
 from optimizer.queries.model import EVALS_FOLDER, LABEL_NAMES, NO_SKILL, Query, TriggerSet, notice
 from optimizer.queries.reading import Parsed, Reading, read_queries
@@ -35,17 +35,25 @@ def load_trigger_set(
     """
     readings, notices = _named(skill, files) if files else _discovered(skill, exclude)
     queries, merged = merge(readings, skill.name, keep_conflicts=keep_conflicts)
+    final, loosened = loosen_groups(group_queries(queries)) if grouped else (tuple(queries), [])
     return TriggerSet(
-        queries=group_queries(queries) if grouped else tuple(queries),
+        queries=final,
         sources=tuple(reading.source for reading in readings),
-        notices=(*notices, *(found for reading in readings for found in reading.notices), *merged),
+        notices=(*notices, *(found for reading in readings for found in reading.notices), *merged, *loosened),
     )
 
 
-def load_routes(file: Path) -> tuple[Query, ...]:
+def load_routes(file: Path, report: Callable[[Notice], object] = lambda notice: None) -> tuple[Query, ...]:
     """The queries that name an expected skill. `should_trigger` is false where that is `NO_SKILL`."""
     reading = _read(file, None, 'Write rows such as {"query": "…", "expected_skill": "NAME"}, with none for no skill.')
-    return group_queries(merge([reading], "", keep_conflicts=False)[0])
+    queries, merged = merge([reading], "", keep_conflicts=False)
+    if skipped := [f"{each.row}: {each.reason}" for each in reading.skipped]:
+        report(
+            notice("rows_skipped", f"Not every row of {file.name} was read.", "Give each `expected_skill`.", skipped)
+        )
+    for found in (*reading.notices, *merged):
+        report(found)
+    return group_queries(queries)
 
 
 def require_both_labels(trigger_set: TriggerSet) -> None:

@@ -20,13 +20,14 @@ from optimizer.queries.model import Query, SkippedRow, Source, notice
 from optimizer.queries.routing import Router
 from optimizer.queries.rows import Entry, read_rows, with_label
 from optimizer.queries.sides import side_of
-from optimizer.queries.vocabulary import OUTPUT_KEYS, key
+from optimizer.queries.vocabulary import LABEL_KEYS, OUTPUT_KEYS, OWNER_KEYS, ROUTE_KEYS, key
 from optimizer.queries.walking import Walker
 from optimizer.skills.model import Skill
 
 _MAX_ROWS = 4 * MAX_QUERIES
 # In YAML, ` #` starts a comment even where the author meant an issue or a channel.
 _CUT_BY_COMMENT = re.compile(r"(?m)^ *+(?:- ++)?(?:\w++: ++)?([^\s\"'#][^#\n]*) #\w")
+_REMARK = re.compile(r"[.?!] \([^()]+\)$| (?:→|->|=>) ")
 
 
 @dataclass(frozen=True)
@@ -169,6 +170,11 @@ def _shape(entry: Entry) -> str:
     return "lists by label" if entry.row.context.label else "labelled rows"
 
 
+def _is_labelled_by_skill_column(entry: Entry) -> bool:
+    is_stated = entry.keys & (ROUTE_KEYS | LABEL_KEYS - OWNER_KEYS)
+    return bool(entry.verdict.routes and not entry.verdict.label and entry.keys & OWNER_KEYS and not is_stated)
+
+
 def _notices(reading: Reading, left_out: Sequence[str]) -> Iterator[Notice]:
     path = reading.parsed.path
     if reading.stands_for:
@@ -190,6 +196,18 @@ def _notices(reading: Reading, left_out: Sequence[str]) -> Iterator[Notice]:
     if len(sections) > 1:
         message = f"The parts of {path.name} were all read as this skill's queries."
         yield notice("parts_merged", message, "If they are for several skills, name each after its skill.", sections)
+    if any(map(_is_labelled_by_skill_column, reading.entries)):
+        message = f"{path.name} has no label that is known, so each row's `skill` was read as the one that should load."
+        yield notice("skill_as_label", message, "If another column holds the labels, name it `should_trigger`.")
+    yield from _doubtful_texts(reading)
+
+
+def _doubtful_texts(reading: Reading) -> Iterator[Notice]:
+    path = reading.parsed.path
+    is_prose = reading.parsed.format.startswith(("Markdown", "text"))
+    if is_prose and (remarked := [query.text for _, query in reading.found if _REMARK.search(query.text)]):
+        message = f"In {path.name}, these queries were read whole, with what may be a remark at the end."
+        yield notice("remark_kept", message, "Put quotation marks round the query alone.", remarked)
     if reading.parsed.format.startswith("YAML"):
         cut = {text.strip() for text in _CUT_BY_COMMENT.findall(decode(reading.parsed.data, path)[0])}
         if texts := [query.text for _, query in reading.found if query.text in cut]:

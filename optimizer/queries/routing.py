@@ -26,6 +26,10 @@ class Router:
         if names and not any(map(self._is_own, mentioned)):
             self._read_as_other(entries, path)
         self._has_own_lists = any(self._is_own(_owner(entry)) for entry in entries)
+        # With this skill's name on a negative row, that column holds the skill under test, not the one to load.
+        self._owners_are_tested = any(
+            self._is_own(e.verdict.owner) and e.verdict.label and not e.verdict.label.value for e in entries
+        )
         self._lists_negatives = any(
             entry.keys & NOT_ROUTE_KEYS and any(map(self._is_own, entry.verdict.not_routes)) for entry in entries
         )
@@ -52,7 +56,8 @@ class Router:
         if verdict.label is None:
             return self._by_route(route, named) if route else "it says nothing of this skill"
         if owner and not self._is_own(owner):
-            if verdict.owner and not verdict.label.value and skill_key(owner) not in self._subjects:
+            is_tested = self._owners_are_tested or skill_key(owner) in self._subjects
+            if verdict.owner and not verdict.label.value and not is_tested:
                 return False, route or bare_name(owner)
             return (True, self._skill) if named and not self._has_own_lists else "it is for another skill"
         if verdict.label.value:

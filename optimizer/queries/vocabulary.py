@@ -35,11 +35,12 @@ def table(names: str) -> frozenset[str]:
     return frozenset(names.split())
 
 
-PLAIN_TEXT_KEYS = table(
-    "query q prompt question request utterance userquery userprompt userquestion userrequest usermessage userinput "
-    "usersays querytext prompttext testquery testprompt triggerquery triggerprompt inputprompt inputquery "
-    "examplequery exampleprompt"
-)
+PLAIN_TEXT_KEYS = table("q usermessage userinput usersays 查询 用户输入") | {
+    before + noun + after
+    for before in ("", "user", "test", "eval", "trigger", "input", "example", "sample")
+    for noun in ("query", "prompt", "question", "request", "utterance")
+    for after in ("", "text")
+}
 TEXT_KEYS = (
     PLAIN_TEXT_KEYS,
     table("input text inputtext message messages user usertext phrase triggerphrase"),
@@ -61,9 +62,11 @@ CATEGORY_KEYS = table("type kind category casetype testtype querytype triggertyp
 
 ROUTE_KEYS = table(
     "expectedskill expectedskills expectskill expectskills expectedskillname expectedroute correctskill goldskill "
-    "intendedskill routeto routesto shouldrouteto"
+    "intendedskill routeto routesto shouldrouteto 期望技能"
 )
-NEIGHBOUR_KEYS = table("route nearmissof instead useinstead betterskill belongsto")
+NEIGHBOUR_KEYS = table(
+    "route expectedroute routeto routesto shouldrouteto nearmissof instead useinstead betterskill belongsto"
+)
 """Name the skill that should load in place of this one, and are no label."""
 NOT_ROUTE_KEYS = table("expectednotskills expectednotskill notexpectedskills forbiddenskills excludedskills notskills")
 OWNER_KEYS = table("skill skillname targetskill forskill skillundertest")

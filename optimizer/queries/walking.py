@@ -9,13 +9,15 @@ from typing import Any
 
 from optimizer.queries import vocabulary as v
 from optimizer.queries.fields import Context, Row, has_text, is_conversation
-from optimizer.queries.formats.tables import read_grid
+from optimizer.queries.formats.tables import read_grid, rows_of_columns
 from optimizer.queries.formats.tree import Located, Outline
 from optimizer.queries.labels import Label, Strength, answer, key_label, reverses, title_label, value_label
 from optimizer.queries.sides import side_words
 from optimizer.queries.vocabulary import key, skill_key, words
 
 _NAME = re.compile(r"[a-z0-9]+(?:[-:][a-z0-9]+)*")
+# Such a part explains the labels, as in "**Should load**: passes in two runs of three".
+_ABOUT_THE_TEST = v.table("scoring grading legend")
 _HEADINGS = v.LIST_WORDS | v.table("path trigger triggers activation routing skills golden")
 
 
@@ -38,6 +40,8 @@ class Walker:
             yield from self._list(node, place, context)
         elif isinstance(node, dict) and has_text(node) and not self._holds_lists(node):
             yield Row(place or "the top level", next(self._collections), node, context)
+        elif isinstance(node, dict) and (rows := rows_of_columns(node)):
+            yield from self._list(rows, place, context)
         elif isinstance(node, dict):
             yield from self._mapping(node, place, context, named=False)
 
@@ -53,6 +57,8 @@ class Walker:
                 where, item = item.place, item.value
             if isinstance(item, list | Outline):
                 yield from self._walk(item, where, context)
+            elif isinstance(item, dict) and _is_query_with_label(item):
+                yield from (Row(where, collection, {"query": q, "expected": x}, context) for q, x in item.items())
             elif isinstance(item, dict) and not has_text(item):
                 inner = self._mapping(item, where, context, named=named)
                 first = next(inner, None)
@@ -117,14 +123,16 @@ class Walker:
         for (title, value), label, side in zip(sections, labels, side_words(titles), strict=True):
             inner = replace(context, side=side or context.side)
             where = f"{place}.{title}".strip(".")
-            if label and label.strength == Strength.HINT and _are_names(title, label, value):
+            if (label and _are_names(title, label, value)) or self._is_about_the_test(title, value, context):
                 continue
             if label and (label != Label(True, Strength.HINT) or has_negative):
                 inner = replace(inner, label=_nested_label(context.label, label))
             elif by_skill and title in topics and not side:
-                inner = self._for_skill(title, value, inner)
+                inner = self._for_skill(title, value, inner, among_names=sum(map(_is_name, topics)) > 1)
             elif v.NOTE_WORDS.intersection(words(title)) and not self._holds_queries(value):
-                continue
+                if not context.label:
+                    continue
+                inner = replace(inner, label=None)  # "Keyword matches" may hold queries, so it is reported.
             elif context.label and reverses(title, context.label):
                 inner = replace(inner, label=None)
             elif _parent(place) == "groups":
@@ -134,8 +142,11 @@ class Walker:
                 inner = replace(inner, section=section, inherited=context.inherited if _holds_mappings(value) else {})
             yield from self._walk(value, where, inner)
 
-    def _for_skill(self, name: str, value: Any, context: Context) -> Context:
-        if not context.label and isinstance(value, list) and all(isinstance(item, str) for item in value):
+    def _for_skill(self, name: str, value: Any, context: Context, among_names: bool) -> Context:
+        is_bare = isinstance(value, list) and all(isinstance(item, str) for item in value)
+        # A heading with this skill's name may be only the title of some notes.
+        is_bare |= among_names and _is_name(name) and isinstance(value, Outline) and _is_flat(value)
+        if not context.label and is_bare:
             return replace(context, inherited={**context.inherited, "expected_skill": name})
         return replace(context, owner=name)
 
@@ -145,6 +156,10 @@ class Walker:
     def _is_topic(self, title: str) -> bool:
         is_heading = not title or set(words(title)[-1:]) <= _HEADINGS
         return skill_key(title) in self._names or not is_heading
+
+    def _is_about_the_test(self, title: str, value: Any, context: Context) -> bool:
+        is_prose = isinstance(value, Outline) and not any(heading for heading, _ in value.sections)
+        return is_prose and key(title) in _ABOUT_THE_TEST - self._names and not context.label
 
     def _is_titled(self, item: Any) -> bool:
         return isinstance(item, dict) and skill_key(str(item.get("name", ""))) in self._names
@@ -193,7 +208,25 @@ def _are_names(title: str, label: Label, value: Any) -> bool:
     """`distractors: [docx]` and `near_misses: [pdf-tools]` name skills, and `triggers: [pdf]` keywords."""
     if not isinstance(value, list) or not all(isinstance(item, str) and _NAME.fullmatch(item) for item in value):
         return False
+    if label.strength > Strength.HINT:
+        return all("-" in item for item in value)
     return label.value or key(title) == "distractors" or any("-" in item for item in value)
+
+
+def _is_name(title: str) -> bool:
+    return bool(_NAME.fullmatch(title))
+
+
+def _is_flat(node: Any) -> bool:
+    """Whether a section has only bare items, with no subheading or table."""
+    if isinstance(node, Outline):
+        return all(not title and _is_flat(part) for title, part in node.sections)
+    items = node if isinstance(node, list) else [node]
+    return all(isinstance(item, Located) and (not _is_mapping(item) or "skip" in item.value) for item in items)
+
+
+def _is_query_with_label(item: dict[str, Any]) -> bool:
+    return len(item) == 1 and all(" " in q.strip() and not key_label(q) and value_label(x) for q, x in item.items())
 
 
 def _is_numbered(name: str) -> bool:

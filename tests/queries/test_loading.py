@@ -170,3 +170,23 @@ def test_fixtures_are_found_and_none_leads_out(skill, put, tmp_path):
 def test_routes(put, content):
     routes = [(query.text, query.should_trigger, query.expected_skill) for query in load_routes(put("r.json", content))]
     assert routes == [("a b", True, "pdf-tools"), ("c d", False, "none")]
+
+
+def test_routes_that_were_skipped_are_reported(put):
+    content = [{"query": "a b", "expected_skill": "receipts"}, {"query": "c d", "expected_skill": "any"}]
+    notices = []
+    assert len(load_routes(put("r.json", content), notices.append)) == 1
+    assert [(each.code, each.evidence) for each in notices] == [
+        ("rows_skipped", ("row 2: its expected skill is 'any'",))
+    ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("group", "groups", "codes"), [("", 7, ["one_template"]), ("sums", 3, [])])
+def test_queries_of_one_template_count_alone_unless_their_group_is_stated(skill, put, group, groups, codes):
+    texts = [f"make the monthly ledger report {number}" for number in range(5)]
+    rows = [{"query": text, "should_trigger": True, "group": group} for text in (*texts, texts[0].upper())]
+    put("a.json", rows + [{"query": text, "should_trigger": False} for text in ("scan a receipt", "write a poem")])
+    found = load_trigger_set(skill)
+    assert len({query.group for query in found.queries}) == groups
+    assert [each.code for each in found.notices] == codes

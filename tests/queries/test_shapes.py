@@ -35,6 +35,17 @@ def workbook(**sheets):
 
 VALUES = {
     "nested rows": {"suite": {"version": 2, "testCases": ROWS}},
+    "by column": {"queries": [YES, NO], "labels": [1, 0]},
+    "by column and index": {"query": {"0": YES, "1": NO}, "should_trigger": {"0": True, "1": False}},
+    "a query as each row's key": [{YES: "yes"}, {NO: "no"}],
+    "compound key": rows("request_text", "should_trigger", True, False),
+    "quiet list": {"must_fire": [YES], "must_stay_silent": [NO]},
+    "routes inside the skill": rows("query", "should_trigger", True, False, expected_route="by-month"),
+    "remarked routes": rows("query", "expected", "`receipts`+`ledger-report` (in turn)", "`receipts` (a scan)"),
+    "negatives of a skill with no positive": [
+        *rows("query", "should_trigger", True, False, skill="ledger-report"),
+        {"query": "add these up", "should_trigger": False, "skill": "receipts"},
+    ],
     "rows by id": {"a1": ROWS[0], "a2": ROWS[1]},
     "header with a task": {"task": "check the triggers", "cases": ROWS},
     "under fixtures": {"fixtures": ROWS},
@@ -138,6 +149,14 @@ TEXTS = {
     "quotes.md": f'## Queries that should trigger ledger-report\n> "{YES}"\n\n## Near misses\n"{NO}"\n',
     "table.md": f'| # | Query | Expected |\n|---|---|---|\n| 1 | "{YES}" | **trigger** |\n| 2 | {NO} | no trigger |\n',
     "tables.md": f"## Should trigger\n| Prompt | Why |\n|-|-|\n| {YES} | a |\n\n## No-fire\n| Prompt |\n|-|\n| {NO} |",
+    "tight.md": f"Should trigger:\n- {YES}\nShould not trigger:\n- {NO}\n",
+    "label-first.md": f"- Expected: trigger\n  Prompt: {YES}\n- Expected: no trigger\n  Prompt: {NO}\n",
+    "cases.md": f'## 1\n**Input:**\n> "{YES}"\n\n**Should trigger:** Yes\n\n**Why:**\n- It sums\n'
+    f"## 2\n**Query:** {NO}\n**Expected activation:** no\n",
+    "cells.md": f'| Prompt | Expect |\n|-|-|\n| "{YES}" *(in a repo)* | FIRE |\n| *{NO}* | NO |\n',
+    "by-skill.md": f"# Checks\n## ledger-report\n- {YES}\n## receipts\n- {NO}\n",
+    "legend.md": f"## Scoring\n- **Should load**: two of three\n## Should fire\n- {YES}\n## Should skip\n- {NO}\n",
+    "spaced.csv": f'label, query, notes\n1, "{YES}", a b\n0, {NO}, c d\n',
     "fenced.md": f"Our set:\n```json\n{json.dumps(ROWS)}\n```\n",
 }
 
@@ -199,6 +218,8 @@ AMBIGUOUS = [
     ("a.yaml", "should_trigger:\n  - 1.10\n", "row 1: the query is 1.1, which is not text"),
     ("a.yaml", "a: 1\n---\nb: 1\nb: 2\n", "line 4"),
     ("a.csv", f"should_trigger,query\ntrue,{YES}\n", "line 2: the row has 3 cells"),
+    ("a.csv", f"should_trigger,query,notes\ntrue,{YES}\n", "line 2: the query may go on after 'sum the ledger'"),
+    ("a.csv", "query,should_trigger,notes\nsum it, no,true\n", "line 2: the query may go on after 'sum it'"),
     ("a.csv", 'query,label\nok,1\n"never closed,1\nnext,0\n', "line 3: a quotation mark"),
     ("a.csv", "query,label,label\na b,1,0\n", "line 2: two columns named 'label'"),
     ("a.csv", "query,label\nсчёт за месяц,1\n".encode("cp1251"), "line 2: this is not UTF-8"),
@@ -258,6 +279,10 @@ def test_skipped_rows_are_named_with_their_reason(read):
         ("a.json", {"easy": VALUES["two lists"], "tricky": VALUES["two lists"]}, "parts_merged"),
         ("a.md", "# Should trigger\n- a b\n\nThese go to receipts instead.\n\n- c d\n", "unlabelled_list"),
         ("a.md", "# Should trigger\n- a b\n## Counter-examples\n- c d\n", "unlabelled_list"),
+        ("a.md", "# Should trigger\n- a b\n\n**Not these**\n\n- c d\n", "unlabelled_list"),
+        ("a.md", "# Should trigger\n- a b\n## Keyword matches\n- c d\n", "unlabelled_list"),
+        ("a.md", "# Should not trigger\n- Scan this. (a job for receipts)\n", "remark_kept"),
+        ("a.json", rows("query", "wunsch", "an", "aus", skill="ledger-report"), "skill_as_label"),
         ("a.json", VALUES["renamed skill"], "other_skill_named"),
         ("a.yaml", "should_trigger:\n  - close issue #12\n  - sum it  # a remark\n", "cut_at_comment"),
     ],
@@ -291,3 +316,13 @@ def test_a_file_that_lists_this_skills_negatives_has_no_others(read):
     assert ("scan this", False) in labelled(read("a.json", [*content, other]))
     content[1]["expected_not_skills"] = ["ledger-report"]
     assert labelled(read("a.json", [*content, other])) == EXPECTED
+
+
+def test_ids_before_every_item_are_dropped(read):
+    assert labelled(read("a.md", "# Should fire\n- T1: a b\n- T2: c d\n")) == {("a b", True), ("c d", True)}
+    assert ("Q3: a b", True) in labelled(read("a.md", "# Should fire\n- Q3: a b\n- c d\n"))
+
+
+def test_a_list_of_skills_is_no_list_of_queries(read):
+    content = rows("satz", "expected_skill", "ledger-report", "receipts", should_not_trigger=["pdf-tools"])
+    assert read("a.json", content).found == []

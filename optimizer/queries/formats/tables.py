@@ -39,7 +39,7 @@ def parse_delimited(text: str, path: Path) -> Any:
         raise OverLimit(f"{path} has over {100 * _MAX_COLUMNS:,} columns.", "Check that it is the right file.")
     delimiter = max(_DELIMITERS, key=lambda delimiter: _fit(text, delimiter))
     try:
-        return read_grid(_lines(text, delimiter, strict=True), path)
+        grid = read_grid(_lines(text, delimiter, strict=True), path)
     except csv.Error as error:
         if delimiter == "\t":  # Most writers of TSV quote nothing, so a query may start with a quotation mark.
             return read_grid(_lines(text, delimiter, quoting=csv.QUOTE_NONE), path)
@@ -47,6 +47,39 @@ def parse_delimited(text: str, path: Path) -> Any:
             f"{path}, {error}: a quotation mark is unclosed or out of place.",
             'Put the whole cell in quotation marks, and write each one inside it as "".',
         ) from error
+    if delimiter in ",;":
+        _refuse_cut_queries(grid, text.split("\n"), delimiter, path)
+    return grid
+
+
+def _refuse_cut_queries(grid: Any, lines: Sequence[str], delimiter: str, path: Path) -> None:
+    """An unquoted comma spills a query into the next column. It shows as the row's one separator with a space."""
+    for _, rows in grid.sections if isinstance(grid, Outline) else ():
+        for row in (row for row in rows if isinstance(row.value, dict)):
+            line = lines[int(row.place.removeprefix("line ")) - 1]
+            for query in (cell for name, cell in row.value.items() if cell and _is_text(name)):
+                before, cut, after = line.partition(f"{query}{delimiter} ")
+                is_odd = before.endswith(delimiter) or (not before and re.match(rf'[^"]*?{delimiter}\S', after))
+                if cut and is_odd and after[:1] not in ('"', "") and not value_label(after):
+                    raise InputError(
+                        f"{path}, {row.place}: the query may go on after {query[-40:]!r}, into the next column.",
+                        f"Put quotation marks round the query, or remove the space after the {delimiter!r}.",
+                    )
+
+
+def rows_of_columns(node: dict[str, Any]) -> list[dict[str, Any]]:
+    """The rows of a table that is stored by column, as data frames are. Empty for any other mapping."""
+    columns = {
+        "label" if key(name) == "labels" else name: list(cells.values()) if isinstance(cells, dict) else cells
+        for name, cells in node.items()
+        if isinstance(cells, list | dict) and cells
+    }
+    indexes = {tuple(cells) for cells in node.values() if isinstance(cells, dict)}
+    is_table = len({len(cells) for cells in columns.values()}) == 1 and len(indexes) < 2
+    if not is_table or not any(all(answer(cell) is not None for cell in cells) for cells in columns.values()):
+        return []
+    rows = [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
+    return rows if any(_is_text(name) and isinstance(cell, str) for name, cell in rows[0].items()) else []
 
 
 def is_delimited(text: str) -> bool:

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 THRESHOLD = 0.5
 """Alone, a skill is estimated to load at this score or above. The fitted bias puts the line here."""
 WEIGHTS_FILE = "weights.json"
-_SOURCES = ("estimate.py", "features.py", "sentences.py", "words.py", WEIGHTS_FILE)
+REVISION = 1
+"""Raise it with any change of code that moves a score, so that no stored trial or baseline outlives the change."""
 
 
 class Weights(Record):
@@ -45,13 +46,12 @@ class Weights(Record):
 
 @cache
 def shipped_weights() -> Weights:
-    return Weights.model_validate_json(_source(WEIGHTS_FILE))
+    return Weights.model_validate_json(files("optimizer.scoring").joinpath(WEIGHTS_FILE).read_bytes())
 
 
 @cache
 def version() -> str:
-    """Changes with the scorer's code or weights, so that no stored trial or baseline outlives them."""
-    return digest(*map(_source, _SOURCES))[:12]
+    return digest(REVISION, shipped_weights().model_dump_json())[:12]
 
 
 class Estimator:
@@ -80,7 +80,3 @@ class Estimator:
 def estimate(name: str, description: str, queries: Sequence[str]) -> list[float]:
     """A score from 0 to 1 for each query. It depends on that query and this skill alone."""
     return Estimator([(name, description)]).scores(queries)[:, 0].tolist() if queries else []
-
-
-def _source(name: str) -> str:
-    return files("optimizer.scoring").joinpath(name).read_text(encoding="utf-8")

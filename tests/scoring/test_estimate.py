@@ -86,11 +86,24 @@ def test_no_queries_give_no_scores():
     assert estimate("billing", INVOICES, []) == []
 
 
-@pytest.mark.parametrize("changed", ["weights.json", "features.py", "words.py", "sentences.py", "estimate.py"])
-def test_the_version_follows_each_part_of_the_scorer(monkeypatch, changed):
-    before, read = module.version(), module._source
-    monkeypatch.setattr(module, "_source", lambda name: read(name) + ("x" if name == changed else ""))
-    assert module.version.__wrapped__() != before
+def test_the_version_follows_the_weights_and_the_revision(monkeypatch):
+    versions = {module.version()}
+    monkeypatch.setattr(module, "REVISION", 0)
+    versions.add(module.version.__wrapped__())
+    refitted = module.shipped_weights().model_copy(update={"bias": 9.0})
+    monkeypatch.setattr(module, "shipped_weights", lambda: refitted)
+    assert len({*versions, module.version.__wrapped__()}) == 3
+
+
+def test_scores_move_only_with_the_version():
+    """Where this fails after a change of code, raise REVISION, then record the new scores."""
+    description = INVOICES + ' Say "ring it up". Not for payroll. 请求发票。'
+    scores = estimate(
+        "send-invoice",
+        description,
+        ["invoicing for two customers", "ring it up", "send the payroll", "开一张发票", "bill"],
+    )
+    assert (module.REVISION, scores) == (1, pytest.approx([0.91, 0.5, 0.282, 0.206, 0.365], abs=0.001))
 
 
 @pytest.mark.slow

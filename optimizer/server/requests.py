@@ -28,6 +28,12 @@ SUBJECTS = {"eval": "skill", "optimize": "skill", "catalog": "dirs", "quality": 
 """The setting that a request's `skill` stands for."""
 
 
+class Body(Settings):
+    """The base of a route's body. FastAPI warns of a model that is built late."""
+
+    model_config = ConfigDict(defer_build=False)
+
+
 class InlineSkill(Settings):
     """A skill that is sent, not read from the served folder. It has no other frontmatter and no files."""
 
@@ -42,8 +48,7 @@ class InlineQuery(Settings):
     group: str | None = None
 
 
-class JobRequest(Settings):
-    model_config = ConfigDict(defer_build=False)
+class JobRequest(Body):
     aliases: ClassVar[dict[str, str]] = {"eval_set": "queries", "evals": "cases", "dirs": "skill", "paths": "skill"}
 
     kind: str

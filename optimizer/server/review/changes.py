@@ -7,11 +7,12 @@ from typing import Any, Literal
 from fastapi import APIRouter
 
 from optimizer import api
-from optimizer.base.documents import Record, Settings
+from optimizer.base.documents import Record
 from optimizer.reports import catalog_words, quality_words, verdicts
 from optimizer.reports.html.diff import Change, word_diff
 from optimizer.reports.stored import read_run
 from optimizer.server.context import Served, Service
+from optimizer.server.review.subjects import Asked
 from optimizer.skills.apply import Standing, standing
 from optimizer.skills.edits import ApplyResult, Edit, Part
 from optimizer.skills.frontmatter import read_skill_text
@@ -41,7 +42,7 @@ class Changes(Record):
     can_undo: bool
 
 
-class Direction(Settings):
+class Direction(Asked):
     undo: bool = False
 
 
@@ -67,7 +68,7 @@ def apply_changes(service: Served, run_id: str, direction: Direction) -> ApplyRe
 
 def _confined(service: Service, run_dir: Path) -> Standing:
     """A stored result is a file like any other, and may name a skill anywhere."""
-    found = standing(service.root.tree(run_dir))
+    found = standing(run_dir)
     for file in found.files.values():
         service.root.path(file)
         service.root.path(file.resolve())  # A link followed by `..` leads elsewhere than its spelling says.

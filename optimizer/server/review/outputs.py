@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, Query, Response
 from fastapi.responses import FileResponse, HTMLResponse
 from pydantic import Field
 
-from optimizer.base.documents import Record, Settings
+from optimizer.base.documents import Record
 from optimizer.base.errors import InputError
 from optimizer.quality.feedback import FEEDBACK_FILE, read_feedback, save_feedback
 from optimizer.quality.results import QualityResult
@@ -19,14 +19,14 @@ from optimizer.server.replies import sandboxed_page
 from optimizer.server.review.choices import CHOICES_FILE, blind_pair, save_choice
 from optimizer.server.review.iteration import Iteration, Review
 from optimizer.server.review.rendering import Rendered, render_file
-from optimizer.server.review.subjects import open_result
+from optimizer.server.review.subjects import Asked, open_result
 
 router = APIRouter(prefix="/runs/{run_id}")
 
 _saving = threading.Lock()
 
 
-class Place(Settings):
+class Place(Asked):
     case: int = Field(0, ge=0)
     """The case's place in the result."""
     number: int = Field(1, ge=1)
@@ -48,7 +48,7 @@ class OutputPlace(Place):
     file: int = Field(ge=0)
 
 
-class Remarks(Settings):
+class Remarks(Asked):
     remarks: dict[str, str]
     """By run id. Those on other runs are kept."""
     complete: bool = False

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from fastapi import APIRouter
 
-from optimizer.base.documents import Notice, Record, Settings
+from optimizer.base.documents import Notice, Record
 from optimizer.queries.audit import audit
 from optimizer.queries.editing import ChangedOnDisk, read_for_editing, save_edits
 from optimizer.queries.load import NoTriggerSet, load_trigger_set
 from optimizer.queries.model import EVALS_FOLDER, EditRow
 from optimizer.server.context import Served, Service
 from optimizer.server.errors import Conflict, Forbidden
-from optimizer.server.review.subjects import SkillName, open_skill
+from optimizer.server.review.subjects import Asked, SkillName, open_skill
 from optimizer.skills.model import Skill
 
 router = APIRouter()
@@ -30,7 +30,7 @@ class QueryFile(Record):
     rows: tuple[EditRow, ...]
 
 
-class QueryEdits(Settings):
+class QueryEdits(Asked):
     skill: str
     file: str
     hash: str

@@ -55,7 +55,8 @@ class SkillList(Record):
 
 
 class SkillDetail(ListedSkill):
-    body: str
+    try_workspace: str
+    """For trying single queries, so that those runs stay out of the history."""
     series: tuple[Series, ...]
     run_ids: dict[Path, str]
     """By each point's `run_dir`."""
@@ -99,7 +100,7 @@ def show_skill(service: Served, path: str) -> SkillDetail:
         skill=SkillName.of(service, skill),
         latest=_latest(service, skill),
         findings=tuple(_findings([skill])[skill.file]),
-        body=skill.body,
+        try_workspace=service.root.relative(service.root.own_workspace("try", skill.name).folder),
         series=history.series,
         run_ids={folder: service.runs.id_of(folder) for folder in folders},
         notices=history.notices,

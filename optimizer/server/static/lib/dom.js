@@ -41,7 +41,9 @@ export function debounced(action, milliseconds) {
   };
 }
 
+const TEXT_FIELDS = "input:not([type=checkbox]), textarea, select";
+
 /** Whether a key press belongs to a text field or to the browser, and so is no shortcut. */
 export function isTyping(event) {
-  return event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, textarea, select");
+  return event.ctrlKey || event.metaKey || event.altKey || event.target.matches(TEXT_FIELDS);
 }

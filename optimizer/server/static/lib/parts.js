@@ -51,10 +51,12 @@ export function empty(title, text, ...actions) {
 }
 
 /** An error from the server, or a failed run's. */
-export function failure(error, ...actions) {
+export function failure({ message, next_step = "" }, ...actions) {
+  // The server's message ends with its next step.
+  const cause = next_step && message.endsWith(next_step) ? message.slice(0, -next_step.length) : message;
   return h("div", { class: "banner bad", role: "alert" },
-    h("p", {}, h("strong", {}, prose(error.message))),
-    Boolean(error.next_step) && h("p", {}, prose(error.next_step)),
+    h("p", {}, h("strong", {}, prose(cause))),
+    Boolean(next_step) && h("p", {}, prose(next_step)),
     actions.length > 0 && h("p", { class: "actions" }, actions));
 }
 

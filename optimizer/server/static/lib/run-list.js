@@ -16,8 +16,7 @@ export function runTitle({ kind, skill }) {
 }
 
 export function runFacts({ clients, created }) {
-  return [clients.map((name) => (name === "offline" ? "offline estimate" : name)).join(", "), words.moment(created)]
-    .filter(Boolean).join(" · ");
+  return `${clients.map(words.clientName).join(", ") || "no client"} · ${words.moment(created)}`;
 }
 
 export function runList(runs) {

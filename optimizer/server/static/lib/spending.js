@@ -6,25 +6,25 @@ import { actionButton, failure, select } from "./parts.js";
 import * as words from "./words.js";
 
 export function clientSelect(clients) {
-  return select(clients.map((name) => [name, name === "offline" ? "offline estimate (free)" : name]), clients[0]);
+  return select(clients.map((spec) => [spec, words.clientName(spec)]), clients[0]);
 }
 
 /**
  * Shows the plan of `request()`, and a button that queues that very request. Call `refresh` after any change.
- * `request()` gives null while the form is incomplete. `isFree` marks a request that has no plan.
+ * `request()` gives null while the form is incomplete.
  */
-export function costGate({ service, label, request, started, isFree = () => false }) {
+export function costGate({ service, label, request, started }) {
   const cost = h("div", { class: "cost", role: "status" });
   const problem = h("div");
   let planned = null;
   let version = 0;
-  const start = async () => started(await post("/runs", { ...planned, yes: true }));
+  const start = async () => started(await post("/runs", planned));
   const button = actionButton(label, problem, start, "primary");
   const load = async () => {
     const [asked, mine] = [request(), version];
     if (!asked) return;
     try {
-      const plan = isFree(asked) ? null : await post("/plan", asked);
+      const plan = await post("/plan", asked);
       if (mine !== version) return;
       planned = asked;
       button.disabled = false;
@@ -46,17 +46,17 @@ export function costGate({ service, label, request, started, isFree = () => fals
 }
 
 function planLines(plan, service) {
-  if (!plan?.max_trials && !plan?.max_writer_calls) return [[h("strong", {}, "Free."), " No paid trial and no writer call."]];
+  if (!plan.max_trials && !plan.max_writer_calls) return [[h("strong", {}, "Free."), " No paid trial and no writer call."]];
   const caps = [
-    service.max_trials !== null && words.count(service.max_trials, "trial"),
+    words.count(service.max_trials, "trial"),
     service.max_cost !== null && words.dollars(service.max_cost),
   ].filter(Boolean);
   return [
     ...plan.clients.filter((each) => each.max_trials).map(({ client, max_trials, max_usd }) => [
-      h("strong", {}, `At most ${words.count(max_trials, "paid trial")}`), ` on ${client}, with the control and before retries; `,
+      h("strong", {}, `At most ${words.count(max_trials, "paid trial")}`), ` on ${words.clientName(client)}, with the control and before retries; `,
       max_usd ? h("strong", {}, `about ${words.dollars(max_usd)}`) : "the price is not known until a run reports one", ".",
     ]),
     plan.max_writer_calls > 0 && `At most ${words.count(plan.max_writer_calls, "writer call")}.`,
-    caps.length > 0 && `This server stops a run at ${caps.join(" or ")} for each client.`,
+    h("span", { class: "soft" }, `This server stops a run at ${caps.join(" or ")}.`),
   ].filter(Boolean);
 }

@@ -28,9 +28,15 @@ export function moment(created) {
   return created ? new Date(created).toLocaleString([], { dateStyle: "medium", timeStyle: "short" }) : "";
 }
 
-export function clientLabel(client) {
-  if (client.evidence === "offline") return "offline estimate";
-  return client.model ? `${client.name}:${client.model}` : client.name;
+/** A client as `--client` names it. */
+export function clientName(spec) {
+  if (spec.startsWith("command:")) return `command:${lastPart(spec.slice("command:".length))}`;
+  return spec === "offline" ? "offline estimate" : spec;
+}
+
+/** A client as a result records it. */
+export function clientLabel({ name, model }) {
+  return clientName(model ? `${name}:${model}` : name);
 }
 
 export function lastPart(path) {

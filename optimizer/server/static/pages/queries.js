@@ -43,9 +43,9 @@ class Editor {
     this.list = new QueryList(rows, () => this.changed());
     this.acceptAll = h("button", { onclick: () => this.acceptRest() }, "Accept all");
     fill(this.element,
-      h("section", {}, this.fileLine(), this.tally, rows.length > 0 && this.filters(), this.list.element, this.groups,
-        h("p", { class: "actions" }, h("button", { onclick: () => this.list.add() }, "Add a query"), this.acceptAll),
-        shortcuts({ ...KEYS, "Ctrl+S": "save" })),
+      h("section", {}, this.fileLine(), this.tally, rows.length > 0 && [this.filters(), shortcuts({ ...KEYS, "Ctrl+S": "save" })],
+        this.list.element, this.groups,
+        h("p", { class: "actions" }, h("button", { onclick: () => this.list.add() }, "Add a query"), this.acceptAll)),
       h("div", { class: "dock" }, this.messages,
         h("div", { class: "actions" }, this.status, this.discardButton, this.saveButton)),
       set.rows.length > 0 && section("What weakens the saved set", later("Reading the set…", () => audit(set))));

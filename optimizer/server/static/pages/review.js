@@ -71,11 +71,13 @@ function navigation(page, review) {
   const cases = review.cases.map(({ name, chosen }, index) =>
     [String(index), `${index + 1} of ${review.cases.length}: ${name}${place.blind && chosen ? " ✓" : ""}`]);
   const numbers = review.numbers.map((number) => [String(number), `${number} of ${review.numbers.length}`]);
-  const blind = h("input", { type: "checkbox", checked: place.blind, onchange: () => go({ blind: !place.blind }) });
+  const chooser = (id, options, others) =>
+    select(options, String(place[id]), { id, onchange: (event) => go({ ...others, [id]: event.target.value }) });
+  const onchange = () => go({ blind: !place.blind });
+  const blind = h("input", { id: "blind", type: "checkbox", checked: place.blind, onchange });
   return h("div", { class: "actions" },
-    field("Case", select(cases, String(place.case), { onchange: (event) => go({ case: event.target.value, number: null }) })),
-    numbers.length > 1
-      && field("Repeat", select(numbers, String(place.number), { onchange: (event) => go({ number: event.target.value }) })),
+    field("Case", chooser("case", cases, { number: null })),
+    numbers.length > 1 && field("Repeat", chooser("number", numbers)),
     stepLink(page, review, -1, "← Previous", "button", "ArrowLeft"),
     stepLink(page, review, 1, "Next →", "button", "ArrowRight"),
     h("label", { class: "check" }, blind, "Blind"));

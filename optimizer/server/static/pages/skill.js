@@ -43,7 +43,7 @@ function finding({ severity, rule, line, message, fix, fixable }) {
 function history({ measures, size, points }, runIds) {
   const lines = LINES[measures];
   const row = (point) => [
-    link("run", { id: runIds[point.run_dir] }, words.moment(point.created)),
+    link("run", { id: runIds[point.run_dir] }, h("time", {}, words.moment(point.created))),
     ...Object.keys(lines).map((name) => h("span", { class: "number" }, words.percent(point[name]))),
     [point.changes.join(", "), point.unknown > 0 && [" ", tag(`${point.unknown} unknown`, "warn")]],
   ];
@@ -57,11 +57,11 @@ function history({ measures, size, points }, runIds) {
 
 /** The table below it holds the same figures, so a screen reader is spared it. */
 function chart(points, lines) {
-  const x = (place) => `${8 + (90 * place) / (points.length - 1)}%`;
+  const x = (place) => `${(100 * place) / (points.length - 1)}%`;
   const y = (value) => 100 - 90 * value;
   const grid = [0, 0.5, 1].map((value) => [
-    h("svg:line", { class: "grid", x1: "8%", x2: "98%", y1: y(value), y2: y(value) }),
-    h("svg:text", { class: "soft", x: 0, y: y(value) + 4 }, words.percent(value)),
+    h("svg:line", { class: "grid", x1: 0, x2: "100%", y1: y(value), y2: y(value) }),
+    h("svg:text", { class: "soft", x: -48, y: y(value) + 4 }, words.percent(value)),
   ]);
   const line = (name, index) => h("svg:g", { class: `line-${index}` }, points.map((point, place) => {
     const [value, before] = [point[name], points[place - 1]?.[name] ?? null];

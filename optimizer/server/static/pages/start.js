@@ -13,18 +13,18 @@ const SKILL_JOBS = {
   eval: { text: "How often the skill loads when it should, and when it should not.", options: [] },
   optimize: { text: "Search for a better description. Nothing changes until you apply it.", options: ["iterations", "shorten"] },
   quality: { text: "Run the output cases with and without the skill, and grade them.", options: ["compare", "revise"] },
-  check: { text: "Compare the skill with its stored baseline.", options: [] },
+  check: { text: "Compare the skill with its stored baseline.", options: ["update_baseline"] },
 };
 const FOLDER_JOBS = {
   screen: { name: "Screen", text: "Find descriptions that compete, by their wording. It needs no client.", options: [] },
   catalog: { name: "Routing", text: "Run every skill's queries with all skills installed, for the heat map.", options: ["fix"] },
-  check: { text: "Compare each skill with its stored baseline.", options: [] },
+  check: { text: "Compare each skill with its stored baseline.", options: ["update_baseline"] },
 };
-const SUBJECT_KEYS = { catalog: "dirs", check: "paths" };
 const SWITCHES = {
   shorten: "Seek the shortest text that does no worse",
   compare: "Have a model compare the outputs blind",
   revise: "Propose a better body, from the grades and your feedback",
+  update_baseline: "Store the result as the new baseline",
   fix: "Propose descriptions that part the colliding skills",
 };
 
@@ -38,7 +38,7 @@ export async function render(params) {
     model: h("input", { placeholder: "the client's default" }),
     runs: number({ value: 3, min: 1, max: 100, required: true }),
     iterations: number({ value: 5, min: 1, max: 100, required: true }),
-    max_cost: number({ min: 0, step: "any", placeholder: "none" }),
+    max_cost: number({ min: 0, step: "any", placeholder: "no limit" }),
     ...Object.fromEntries(Object.keys(SWITCHES).map((name) => [name, h("input", { type: "checkbox" })])),
   };
   const first = Object.hasOwn(jobs, params.get("kind")) ? params.get("kind") : Object.keys(jobs)[0];
@@ -46,12 +46,12 @@ export async function render(params) {
   const form = h("form", { onsubmit: (event) => event.preventDefault() }, jobChoice(jobs, first), settings);
   const job = () => form.elements.job.value;
   const request = () => {
-    if (job() === "screen") return { kind: "catalog", dirs: ["."], pairs: 0 };
+    if (job() === "screen") return { kind: "catalog", skill: ".", pairs: 0 };
     if (!form.checkValidity()) return null;
     const values = ["client", "model", "runs", "max_cost", ...jobs[job()].options].map((name) => [name, valueOf(controls[name])]);
     return {
       kind: job(),
-      ...(SUBJECT_KEYS[job()] ? { [SUBJECT_KEYS[job()]]: [path ?? "."] } : { skill: path }),
+      skill: path ?? ".",
       ...Object.fromEntries(values.filter(([, value]) => value !== "" && value !== false)),
       ...(edited && job() === "eval" && { description: edited }),
     };
@@ -60,14 +60,14 @@ export async function render(params) {
     h("div", { class: "fields" },
       field("Client", controls.client), field("Model", controls.model), field("Repeats", controls.runs),
       jobs[job()].options.includes("iterations") && field("Iterations", controls.iterations),
-      field("Spending limit, in USD", controls.max_cost)),
+      field("Stop at, in USD", controls.max_cost)),
     jobs[job()].options.map((name) => name in SWITCHES && h("label", { class: "check" }, controls[name], SWITCHES[name])),
     Boolean(edited) && job() === "eval" && h("p", { class: "notice text" }, "It measures your ",
       link("try", { path }, "edited description"), `: ${edited}`),
   ]);
   drawSettings();
   const started = ({ id }) => (location.hash = route("run", { id }));
-  const gate = costGate({ service, label: "Start", request, started, isFree: (asked) => asked.pairs === 0 });
+  const gate = costGate({ service, label: "Start", request, started });
   form.addEventListener("input", ({ target }) => {
     if (target.name === "job") drawSettings();
     target.reportValidity();

@@ -11,12 +11,12 @@ import * as words from "../lib/words.js";
 export const area = "skills";
 
 export async function render(params, signal) {
-  const [{ skill, body }, service] = await Promise.all([get("/skill", { path: params.get("path") }), get("/service")]);
+  const [{ skill, try_workspace }, service] = await Promise.all([get("/skill", { path: params.get("path") }), get("/service")]);
   const key = `description:${skill.path}`;
   const description = h("textarea", { rows: 6 }, readDraft(key) ?? skill.description);
   const query = h("textarea", { rows: 2, placeholder: "What a user would type", "data-focus": true });
   const [length, tried, whole] = [h("span"), h("div", { role: "status" }), h("div")];
-  const real = onClient(service, signal, () => ({ name: skill.name, description: description.value.trim(), body }), query);
+  const real = onClient(service, signal, { skill: skill.path, workspace: try_workspace }, description, query);
   const isEdited = () => description.value.trim() !== skill.description;
   let version = 0;
   const estimate = async () => {
@@ -88,8 +88,7 @@ function wholeSet({ queries, threshold, left_out, problem }, isEdited, path, pic
   ];
 }
 
-/** The skill is sent inline, so that a try is no point in its history. */
-function onClient(service, signal, skill, query) {
+function onClient(service, signal, subject, description, query) {
   const clients = service.clients.filter((name) => name !== "offline");
   if (clients.length === 0) {
     const text = "This server has no agent client. Install one, such as Claude Code, and start the server again.";
@@ -97,13 +96,18 @@ function onClient(service, signal, skill, query) {
   }
   const client = clientSelect(clients);
   const outcome = h("div");
-  const request = () => (query.value.trim() && skill().description ? {
-    kind: "eval", skill: skill(), queries: [{ query: query.value, should_trigger: true }], one_label: true, client: client.value,
+  const request = () => (query.value.trim() && description.value.trim() ? {
+    ...subject,
+    kind: "eval",
+    client: client.value,
+    description: description.value,
+    queries: [{ query: query.value, should_trigger: true }],
+    one_label: true,
   } : null);
   const started = ({ id }) => fill(outcome, watch(id, signal, (run) => fill(outcome, answer(run))));
   const gate = costGate({ service, label: "Try it on this client", request, started });
   client.addEventListener("input", gate.refresh);
-  return { element: [field("Client", client, "The skill is installed alone, without its helper files."), gate.element, outcome], refresh: gate.refresh };
+  return { element: [field("Client", client, "The skill is installed alone, with the description above."), gate.element, outcome], refresh: gate.refresh };
 }
 
 function answer({ result, error }) {

@@ -1,0 +1,266 @@
+"""The app, as an author uses it in Chromium."""
+
+import json
+import shutil
+import threading
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from optimizer.skills.load import load_skill
+from tests.support.agent import loads_when
+
+pytestmark = pytest.mark.slow
+
+EXAMPLES = Path(__file__).parents[2] / "trigger_sets"
+# Were it to run, it would mark the page and ask the server for /ran.
+MARKUP = "<img src=/ran onerror=top.ran=1><script>top.ran=1;fetch('/ran')</script>"
+
+
+def click(page, name, role="link"):
+    page.get_by_role(role, name=name, exact=True).click()
+
+
+def rows(page):
+    return page.get_by_role("list", name="Queries").get_by_role("listitem")
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+
+
+def read(file):
+    return json.loads(file.read_text())
+
+
+def test_edit_queries_by_keyboard_then_optimize_apply_and_undo(open_app, tmp_path):
+    skill = shutil.copytree(EXAMPLES / "csv-cleanup", tmp_path / "csv-cleanup")
+    original = (skill / "SKILL.md").read_bytes()
+    file = skill / "evals/triggers.json"
+    document = read(file)
+    document["queries"][0] |= {"reviewed": False, "ticket": "OPS-7"}
+    document["queries"].insert(1, {"query": "bake a cake", "should_trigger": True})
+    document["queries"].insert(2, {"query": "a stray row", "should_trigger": True})
+    file.write_text(json.dumps(document))
+    page, _ = open_app()
+
+    click(page, "csv-cleanup")
+    click(page, "Queries")
+    expect(page.get_by_text("A model labelled 1 that you have not accepted")).to_be_visible()
+    press(page, "j", "a", "t", "g")
+    page.keyboard.type("baking")
+    press(page, "Enter", "ArrowDown", "x", "n")
+    page.keyboard.type("tidy the exported contact list")
+    press(page, "Enter", "Control+s")
+    expect(page.get_by_text("Saved to triggers.json")).to_be_visible()
+    first, second, *rest, last = read(file)["queries"]
+    assert (first["reviewed"], first["ticket"]) == (True, "OPS-7")
+    assert second == {"query": "bake a cake", "should_trigger": False, "group": "baking"}
+    assert rest == document["queries"][3:]
+    assert last == {"query": "tidy the exported contact list", "should_trigger": True}
+
+    click(page, "Start a run")
+    page.get_by_role("radio", name="Optimize").check()
+    expect(page.get_by_text("No paid trial and no writer call")).to_be_visible()
+    click(page, "Start", "button")
+    expect(page.locator(".diff ins").first).to_be_visible()
+    expect(page.frame_locator("iframe").get_by_role("heading", level=1)).to_contain_text("csv-cleanup")
+    [stored] = map(read, tmp_path.glob("csv-cleanup-workspace/runs/*/result.json"))
+    assert "bake a cake" in stored["split"]["train"] + stored["split"]["held_out"]
+    assert (skill / "SKILL.md").read_bytes() == original
+
+    click(page, "Apply", "button")
+    expect(page.get_by_text("Applied. SKILL.md has the new text.")).to_be_visible()
+    assert load_skill(skill).description == stored["description"] != stored["original"]
+    page.reload()
+    click(page, "Undo", "button")
+    expect(page.get_by_role("button", name="Apply")).to_be_visible()
+    assert (skill / "SKILL.md").read_bytes() == original
+
+    click(page, "the skill")
+    expect(page.locator(".latest")).to_contain_text("offline estimate")
+    expect(page.locator(".latest b").first).to_have_text(f"{stored['results'][0]['before']['recall']:.0%}")
+
+
+def test_the_editor_loses_nothing_of_the_user_or_of_the_disk(open_app, make_skill):
+    file = make_skill("ledger", queries={"sum it": True, "bake": False, "old": False}) / "evals/triggers.json"
+    bare = make_skill("bare")
+    sheet = make_skill("sheet", queries={}) / "evals/triggers.csv"
+    sheet.write_text("query,should_trigger\nsum it,yes\nbake,no\n")
+    page, server = open_app()
+    page.on("dialog", lambda dialog: dialog.accept())
+
+    page.goto(f"{server.url}/#/queries?path=ledger")
+    rows(page).nth(0).get_by_label("Query").fill("sum the ledger")
+    rows(page).nth(2).get_by_role("button", name="Remove").click()
+    theirs = [{"query": "theirs", "should_trigger": True}, *read(file)]
+    theirs[1]["group"] = "their group"
+    file.write_text(json.dumps(theirs))
+    click(page, "Save", "button")
+    expect(page.get_by_role("alert")).to_contain_text("has changed on disk, so nothing was saved")
+    page.reload()
+    expect(rows(page).nth(0).get_by_label("Query")).to_have_value("sum the ledger")
+    assert read(file) == theirs
+    click(page, "Put my edits on the new version", "button")
+    expect(rows(page)).to_have_count(4)
+    click(page, "Save", "button")
+    expect(page.get_by_text("Saved to triggers.json")).to_be_visible()
+    saved = [(row["query"], row.get("group")) for row in read(file)]
+    assert saved == [("theirs", None), ("sum the ledger", "their group"), ("bake", "bake")]
+
+    page.goto(f"{server.url}/#/queries?path=sheet")
+    expect(page.get_by_text("cannot be written back as it is")).to_be_visible()
+    rows(page).nth(1).get_by_role("button", name="Should not").click()
+    click(page, "Save", "button")
+    expect(page.locator(".dock")).to_contain_text("triggers.csv could not be written back as it is, so it is unchanged")
+    assert sheet.read_text().endswith("bake,no\n")
+    assert read(sheet.with_name("triggers.csv.edited.json"))["queries"][1]["should_trigger"] is True
+
+    page.goto(f"{server.url}/#/queries?path=bare")
+    expect(page.get_by_role("heading", name="No queries yet")).to_be_visible()
+    click(page, "Add a query", "button")
+    page.keyboard.type("a first one")
+    press(page, "Control+s")
+    expect(page.get_by_text("Saved to triggers.json")).to_be_visible()
+    assert read(bare / "evals/triggers.json") == [{"query": "a first one", "should_trigger": True}]
+
+
+def test_review_outputs_blind_then_save_feedback_and_reload(open_app, make_skill, run_quality):
+    def work(word):
+        def answer(request, body):
+            (request["cwd"] / "sums.csv").write_text("month,total\nMay,41\n")
+            return f"# A tidy **{word}** report" if body else "some numbers"
+
+        return answer
+
+    skill = make_skill()
+    before = run_quality(skill, work("first"))
+    earlier_run = before["cases"][0]["runs"][0]["id"]
+    Path(before["run_dir"], "feedback.json").write_text(json.dumps({earlier_run: "Too terse"}))
+    result = run_quality(skill, work("second"), ["Sum the ledger", "Sum it again"])
+    run_dir = Path(result["run_dir"])
+    page, _ = open_app()
+
+    click(page, "Runs")
+    page.get_by_role("link", name="Review blind").first.click()
+    expect(page.get_by_role("cell", name="41")).to_have_count(2)
+    shown = page.locator("main").inner_html()
+    for giveaway in ("with_skill", "without_skill", "ith the skill", "has tidy", "assertions", "Too terse", "first"):
+        assert giveaway not in shown
+    side = page.get_by_role("article").filter(has_text="tidy").get_attribute("aria-label")[-1]
+    press(page, side.lower())
+    with_skill = page.get_by_role("article", name=f"{side}: With the skill")
+    expect(with_skill).to_contain_text("pass has tidy")
+    assert [choice["winner"] for choice in read(run_dir / "choices.json")["choices"]] == ["with_skill"]
+    press(page, "ArrowRight")
+    expect(page.get_by_text("Sum it again")).to_be_visible()
+    expect(page.get_by_role("article", name="Output A")).to_be_visible()
+
+    page.get_by_label("Blind").uncheck()
+    expect(page.get_by_role("article")).to_have_count(3)
+    press(page, "ArrowLeft")
+    page.get_by_text("Previous iteration (1)").click()
+    expect(page.get_by_role("article", name="Previous")).to_contain_text("A tidy first report")
+    expect(page.get_by_role("article", name="Previous")).to_contain_text("Too terse")
+    pane = page.get_by_role("article", name="With the skill")
+    expect(pane.locator("h3 strong")).to_have_text("second")
+    expect(page.get_by_role("article", name="Without the skill")).to_contain_text("fail has tidy")
+    pane.get_by_label("Feedback").fill("Add a total row")
+    expect(page.get_by_text("Saved to feedback.json")).to_be_visible()
+    [review] = read(run_dir / "feedback.json")["reviews"]
+    assert review.keys() == {"run_id", "feedback", "timestamp"}
+    assert review["run_id"] == next(run["id"] for run in result["cases"][0]["runs"] if run["arm"] == "with_skill")
+    page.reload()
+    expect(pane.get_by_label("Feedback")).to_have_value("Add a total row")
+
+
+def test_markup_in_a_query_a_description_or_an_output_does_not_run(open_app, make_skill, run_quality, cli, agent):
+    def work(request, body):
+        (request["cwd"] / "a.html").write_text(f"<p>drawn</p>{MARKUP}<script>document.body.append('ran')</script>")
+        (request["cwd"] / "b.csv").write_text(f"cell\n{MARKUP}\n")
+        svg = "<svg xmlns='http://www.w3.org/2000/svg' width='9' height='9'><script>fetch('/ran')</script></svg>"
+        (request["cwd"] / "c.svg").write_text(svg)
+        return f"{MARKUP}\n\n[press](javascript:top.ran=1) ![picture](/ran)"
+
+    skill = make_skill("ledger", f"Sums ledgers {MARKUP}", queries={f"sum {MARKUP}": True, f"bake {MARKUP}": False})
+    make_skill("twin", f"Sums ledgers {MARKUP}")
+    run_quality(skill, work, [MARKUP])
+    agent.script = loads_when(lambda query, skill: skill["name"] == "twin")
+    workspace = skill.with_name("all-workspace")
+    assert cli("catalog", skill.parent, "--client", agent.spec, "--runs", 1, "--workspace", workspace).code == 0
+    page, server = open_app()
+    fetched = []
+    page.on("response", lambda reply: fetched.append(reply.url))
+
+    def stays_text(place):
+        expect(place).to_contain_text(MARKUP)
+        assert page.evaluate("[window.ran, document.querySelectorAll('main script, [onerror]').length]") == [None, 0]
+
+    stays_text(page.locator("main"))
+    click(page, "ledger")
+    stays_text(page.locator("section", has_text="Try an edit"))
+    click(page, "Queries")
+    stays_text(rows(page).first)
+    click(page, "Try")
+    stays_text(page.locator(".picks"))
+    click(page, "Catalog")
+    click(page, "Expected ledger, loaded twin: 1 query", "button")
+    stays_text(page.locator(".cell-queries"))
+    stays_text(page.locator("section", has_text="Competing pairs"))
+    click(page, "The full report")
+    stays_text(page.frame_locator("iframe").locator("body"))
+    click(page, "Runs")
+    click(page, "Output quality: ledger")
+    click(page, "Review outputs")
+    pane = page.get_by_role("article", name="With the skill")
+    stays_text(pane.locator(".markdown"))
+    stays_text(pane.get_by_role("cell"))
+    expect(pane.get_by_role("img", name="c.svg")).to_have_js_property("naturalWidth", 9)
+    expect(pane.locator(".markdown :is(a, img)")).to_have_count(0)
+    expect(pane.frame_locator("iframe").locator("body")).to_have_text("drawn", use_inner_text=True)
+    # Opened in a tab of its own, the output has no frame around it, and only its headers hold it.
+    page.goto(server.url + pane.locator("iframe").get_attribute("src"))
+    expect(page.locator("body")).to_have_text("drawn", use_inner_text=True)
+    assert not [url for url in fetched if url.endswith("/ran")]
+
+
+def test_a_client_is_paid_only_after_its_cost_is_shown_and_a_run_can_be_cancelled(open_app, make_skill, agent):
+    skill = make_skill("helper", "Bakes cakes.", queries={"reconcile the ledger": True, "bake a cake": False})
+    agent.script = loads_when(lambda query, skill: "ledger" in skill["description"])
+    page, server = open_app("--client", agent.spec)
+    page.on("dialog", lambda dialog: dialog.accept())
+
+    page.goto(f"{server.url}/#/try?path=helper")
+    page.get_by_label("Query").fill("reconcile the ledger")
+    page.get_by_role("textbox", name="Description").fill("Reconciles a ledger. Use to reconcile the ledger.")
+    estimate = page.locator("section", has=page.get_by_role("heading", name="Offline estimate", exact=True))
+    expect(estimate).to_contain_text("would load Edited")
+    expect(estimate).to_contain_text("would not load Saved")
+    expect(page.get_by_text("At most 4 paid trials")).to_be_visible()
+    assert not agent.requests
+    click(page, "Try it on this client", "button")
+    expect(page.get_by_text("Loaded in 3 of 3 trials")).to_be_visible()
+    assert [trial["query"] for trial in agent.trials] == ["reconcile the ledger"] * 3
+    assert load_skill(skill).description == "Bakes cakes."
+    click(page, "Overview")
+    expect(page.get_by_text("Not measured yet")).to_be_visible()
+
+    held, answer = threading.Event(), agent.script
+    agent.script = lambda request: ("cake" in request["query"] and held.wait(300), answer(request))[1]
+    try:
+        click(page, "Measure")
+        page.get_by_label("Repeats").fill("1")
+        expect(page.get_by_text("At most 3 paid trials")).to_be_visible()
+        click(page, "Start", "button")
+        expect(page.get_by_role("status")).to_contain_text("1 of 2")
+        click(page, "Cancel", "button")
+        expect(page.get_by_text("The same run goes on from its finished trials")).to_be_visible()
+    finally:
+        held.set()
+
+    server.process.terminate()
+    server.process.wait()
+    click(page, "Skills")
+    expect(page.get_by_role("alert")).to_contain_text("The server does not answer")

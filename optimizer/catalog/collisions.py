@@ -126,8 +126,8 @@ def clusters(collisions: Sequence[Collision]) -> tuple[tuple[str, ...], ...]:
     """Join the worst pairs first, up to a size: in a large catalog, weak pairs would chain nearly all into one."""
     cluster_of: dict[str, tuple[int, set[str]]] = {}
     for rank, each in enumerate(collisions):
-        if each.is_open:
+        if each.is_open and each.kind != "same_name":
             (first_rank, first), (second_rank, second) = (cluster_of.get(name, (rank, {name})) for name in each.skills)
-            if 1 < len(joined := first | second) <= _LARGEST_CLUSTER:
+            if len(joined := first | second) <= _LARGEST_CLUSTER:
                 cluster_of.update(dict.fromkeys(joined, (min(first_rank, second_rank), joined)))
     return tuple(tuple(sorted(names)) for _, names in sorted(dict(cluster_of.values()).items()))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from optimizer.base.documents import Notice
-from optimizer.base.errors import InputError, MeasureError
+from optimizer.base.errors import MeasureError
 from optimizer.base.monitor import Monitor, Plan
 from optimizer.base.workspace import Workspace
 from optimizer.catalog.budget import stated_budget
@@ -15,8 +15,7 @@ from optimizer.catalog.place import workspace_for
 from optimizer.catalog.results import CatalogResult, Collision
 from optimizer.catalog.settings import CatalogSettings
 from optimizer.queries.writing import write_queries
-from optimizer.skills.apply import apply
-from optimizer.skills.edits import ApplySettings
+from optimizer.search.applying import apply_if_measured
 
 DRAFTS_FILE = "drafted-routes.json"
 
@@ -55,14 +54,11 @@ class _Job:
                 write_queries([query for _, query in study.drafted], result.run_dir / DRAFTS_FILE)
             if study.errors:
                 raise MeasureError(study.errors[0].message, study.errors[0].next_step, result=result)
-            if not (self.settings.apply and result.verdict in ("confirmed", "likely")):
-                return result
-            try:
-                apply(ApplySettings(run_dir=result.run_dir), self.monitor)
-            except InputError as error:
-                error.result = result
-                raise
-            return self.workspace.store(result.model_copy(update={"applied": True}), result.run_dir)
+            return (
+                apply_if_measured(result, result.verdict, self.workspace, self.monitor)
+                if self.settings.apply
+                else result
+            )
 
     def _store(self, collisions: Sequence[Collision], notices: Sequence[Notice], **findings: Any) -> CatalogResult:
         inventory, settings = self.inventory, self.settings

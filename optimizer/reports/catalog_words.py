@@ -134,6 +134,8 @@ def _fit_lines(result: CatalogResult, fit: Fit) -> list[str]:
     lines = [f"The catalog fits with {words.count(len(fit.shortened), 'shorter description')}: {sizes}."]
     lines += shown or ["No agent CLI has confirmed that they are shown."]
     lines += map(comparison_line, fit.comparisons)
+    if len(fit.comparisons) > len(fit.confirmed_by):
+        lines.append("Only an agent CLI cuts its listing, so elsewhere the originals were measured uncut.")
     lines += [] if fit.comparisons else ["Their routing was not measured."]
     return lines + (["The descriptions stay, as the shorter ones route worse."] if result.verdict == "kept" else [])
 

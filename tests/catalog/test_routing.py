@@ -4,6 +4,8 @@ import itertools
 import json
 from pathlib import Path
 
+import pytest
+
 from optimizer.catalog.routes import Route, merge_routes
 from optimizer.catalog.routing import routed, summarise
 from optimizer.clients.events import Load
@@ -11,6 +13,8 @@ from optimizer.queries.model import Query
 from optimizer.reports.html.heat_map import MOST_LABELS, heat_map
 from optimizer.trials.records import Session
 from tests.support.shop import TOPICS, ShopClient, covering, fitting, query, rows
+
+pytestmark = pytest.mark.slow
 
 SHOP = ("--client", "shop", "--json")
 ONCE = (*SHOP, "--runs", 1)

@@ -45,7 +45,10 @@ _GLUED = re.compile(
 _MODALS = table("should must expect expects expected will")
 _NEGATIONS = table("not nt no non none never anti dont shouldnt negative")
 _ELSEWHERE = table("other others another different sibling instead")
-_REVERSAL = re.compile(r"\b((should|must) not|not (these|for)|instead|counter(examples?)?|except|avoid|anti|never)\b")
+_REVERSAL = re.compile(
+    r"\b((should|must) not|not (these|for)|instead|elsewhere|alone|near miss(es)?|counter(examples?)?|except|avoid|anti"
+    r"|never)\b"
+)
 _PHRASES = {
     **dict.fromkeys(table("positive positives pos truepositive truepositives inscope"), Label(True, Strength.PLAIN)),
     **dict.fromkeys(
@@ -60,7 +63,7 @@ _PHRASES = {
         Label(False, Strength.HINT),
     ),
     "should": Label(True, Strength.HINT),
-    "shouldnot": Label(False, Strength.PLAIN),
+    **dict.fromkeys(table("shouldnot mustnot anti"), Label(False, Strength.PLAIN)),
     **{
         modal + quiet: Label(False, Strength.PLAIN)
         for modal in ("should", "must")

@@ -171,7 +171,7 @@ def _shape(entry: Entry) -> str:
 
 
 def _is_labelled_by_skill_column(entry: Entry) -> bool:
-    is_stated = entry.keys & (ROUTE_KEYS | LABEL_KEYS - OWNER_KEYS)
+    is_stated = entry.keys & (ROUTE_KEYS | LABEL_KEYS - OWNER_KEYS) or _expectations(entry)
     return bool(entry.verdict.routes and not entry.verdict.label and entry.keys & OWNER_KEYS and not is_stated)
 
 

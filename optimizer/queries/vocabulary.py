@@ -54,7 +54,7 @@ WRAPPER_KEYS = table("input inputs vars expect expects expected expectation meta
 LABEL_KEYS = table(
     "label expect expects expected expectation expectedlabel expectedresult expectedoutcome expecteddecision "
     "expectedbehavior expectedbehaviour triggerlabel outcome decision verdict gold goldlabel groundtruth truth target "
-    "class polarity should relevant inscope skill skillname route"
+    "class polarity should relevant isrelevant inscope skill skillname route"
 )
 """May hold a label or a skill's name, or something else. The column's values decide."""
 CATEGORY_KEYS = table("type kind category casetype testtype querytype triggertype bucket group section tag tags")
@@ -68,7 +68,11 @@ NEIGHBOUR_KEYS = table(
     "route expectedroute routeto routesto shouldrouteto nearmissof instead useinstead betterskill belongsto"
 )
 """Name the skill that should load in place of this one, and are no label."""
-NOT_ROUTE_KEYS = table("expectednotskills expectednotskill notexpectedskills forbiddenskills excludedskills notskills")
+NOT_ROUTE_KEYS = frozenset(
+    name + plural
+    for name in table("expectednotskill notexpectedskill forbiddenskill excludedskill notskill")
+    for plural in ("", "s")
+)
 OWNER_KEYS = table("skill skillname targetskill forskill skillundertest")
 TITLE_KEYS = table("name id title")
 NO_SKILL_WORDS = table("none null nil noskill nothing na neither nomatch")

@@ -114,6 +114,7 @@ class Walker:
         titles = [title for title, _ in sections]
         labels = [self._label(title) for title in titles]
         has_negative = any(label and not label.value for label in labels)
+        alone = sum(map(bool, labels)) == 1
         topics = {title for title, label in zip(titles, labels, strict=True) if not label and self._is_topic(title)}
         by_skill = (
             _parent(place) == "skills"
@@ -123,7 +124,7 @@ class Walker:
         for (title, value), label, side in zip(sections, labels, side_words(titles), strict=True):
             inner = replace(context, side=side or context.side)
             where = f"{place}.{title}".strip(".")
-            if (label and _are_names(title, label, value)) or self._is_about_the_test(title, value, context):
+            if (label and _are_names(title, label, value, alone)) or self._is_about_the_test(title, value, context):
                 continue
             if label and (label != Label(True, Strength.HINT) or has_negative):
                 inner = replace(inner, label=_nested_label(context.label, label))
@@ -204,12 +205,12 @@ def _nested_label(outer: Label | None, inner: Label) -> Label:
     return outer if outer and inner.strength == Strength.HINT < outer.strength else inner
 
 
-def _are_names(title: str, label: Label, value: Any) -> bool:
+def _are_names(title: str, label: Label, value: Any, alone: bool) -> bool:
     """`distractors: [docx]` and `near_misses: [pdf-tools]` name skills, and `triggers: [pdf]` keywords."""
     if not isinstance(value, list) or not all(isinstance(item, str) and _NAME.fullmatch(item) for item in value):
         return False
     if label.strength > Strength.HINT:
-        return all("-" in item for item in value)
+        return alone and all("-" in item for item in value)
     return label.value or key(title) == "distractors" or any("-" in item for item in value)
 
 

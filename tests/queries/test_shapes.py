@@ -46,6 +46,8 @@ VALUES = {
         *rows("query", "should_trigger", True, False, skill="ledger-report"),
         {"query": "add these up", "should_trigger": False, "skill": "receipts"},
     ],
+    "skill ruled out": rows("prompt", "expect", {"skill": "ledger-report"}, {"not_skill": "ledger-report"}),
+    "anti-examples": {"trigger_examples": [YES], "anti_examples": [NO]},
     "rows by id": {"a1": ROWS[0], "a2": ROWS[1]},
     "header with a task": {"task": "check the triggers", "cases": ROWS},
     "under fixtures": {"fixtures": ROWS},
@@ -157,6 +159,8 @@ TEXTS = {
     "by-skill.md": f"# Checks\n## ledger-report\n- {YES}\n## receipts\n- {NO}\n",
     "legend.md": f"## Scoring\n- **Should load**: two of three\n## Should fire\n- {YES}\n## Should skip\n- {NO}\n",
     "spaced.csv": f'label, query, notes\n1, "{YES}", a b\n0, {NO}, c d\n',
+    "loose.csv": f'query,label,notes\n"{YES}",1,a\n{NO}, 0,b\n',
+    "subheaded.txt": f"Should trigger:\nDirect:\n{YES}\nMust not:\n{NO}\n",
     "fenced.md": f"Our set:\n```json\n{json.dumps(ROWS)}\n```\n",
 }
 
@@ -283,6 +287,12 @@ def test_skipped_rows_are_named_with_their_reason(read):
         ("a.md", "# Should trigger\n- a b\n## Keyword matches\n- c d\n", "unlabelled_list"),
         ("a.md", "# Should not trigger\n- Scan this. (a job for receipts)\n", "remark_kept"),
         ("a.json", rows("query", "wunsch", "an", "aus", skill="ledger-report"), "skill_as_label"),
+        ("a.txt", "Should trigger:\na b\nNot these:\nc d\n", "unlabelled_list"),
+        (
+            "a.md",
+            "# Should fire\n|Query|\n|-|\n|a b|\n\nLeave these alone.\n\n|Query|\n|-|\n|c d|\n",
+            "unlabelled_list",
+        ),
         ("a.json", VALUES["renamed skill"], "other_skill_named"),
         ("a.yaml", "should_trigger:\n  - close issue #12\n  - sum it  # a remark\n", "cut_at_comment"),
     ],
@@ -319,10 +329,11 @@ def test_a_file_that_lists_this_skills_negatives_has_no_others(read):
 
 
 def test_ids_before_every_item_are_dropped(read):
-    assert labelled(read("a.md", "# Should fire\n- T1: a b\n- T2: c d\n")) == {("a b", True), ("c d", True)}
+    assert labelled(read("a.md", "# Should fire\n- T1: a b\n- **Casual:** c d\n")) == {("a b", True), ("c d", True)}
     assert ("Q3: a b", True) in labelled(read("a.md", "# Should fire\n- Q3: a b\n- c d\n"))
 
 
 def test_a_list_of_skills_is_no_list_of_queries(read):
     content = rows("satz", "expected_skill", "ledger-report", "receipts", should_not_trigger=["pdf-tools"])
     assert read("a.json", content).found == []
+    assert ("pdf-tools", False) in labelled(read("a.json", {"positive": [YES], "negative": ["pdf-tools"]}))

@@ -4,20 +4,20 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from optimizer.queries.labels import Strength, answer, value_label
+from optimizer.queries.labels import Strength, answer, title_label, value_label
 from optimizer.queries.vocabulary import PLAIN_TEXT_KEYS, key
 
 _QUOTES = {'"': '"', "“": "”", "'": "'", "‘": "’", "`": "`", "«": "»", "「": "」", "„": "“"}
 _LEADING_LABEL = re.compile(r"([✓✔✅✗✘❌])\ufe0f?\s*|[*\[]{0,2}([\w '’-]{1,30}?)(?:\]|\*{0,2}:\*{0,2})\s+")
 _TRAILING_LABEL = re.compile(r"(?:→|->|=>|—|–|\s--?\s|\()\s?[*`]{0,2}([^→>—–(]{1,40}?)[*`]{0,2}\)?\.?$")
 _EMPHASIS = re.compile(r"(\*{1,2})(\w[^*]*)\1")
-_ID = re.compile(r"\*{0,2}[A-Z]{1,4}-?\d{1,3}\*{0,2}[:.)]\*{0,2} +")
+_ID = re.compile(r"\*{0,2}[A-Z]{1,4}-?\d{1,3}\*{0,2}[:.)]\*{0,2} +|\*\*[^*:]{1,40}(?::\*\*|\*\*:) +")
 
 
 def without_ids(texts: Sequence[str]) -> Sequence[str]:
-    """A list's items, without the `T1:` that each of them starts with."""
-    ids = [found for text in texts if (found := _ID.match(text))]
-    is_numbered = len({found[0] for found in ids}) == len(texts) > 1
+    """A list's items, without the `T1:` or `**Direct:**` that each of them starts with."""
+    ids = [found for text in texts if (found := _ID.match(text)) and not title_label(found[0])]
+    is_numbered = len(ids) == len(texts) and len({found[0] for found in ids}) > 1
     return [found.string[found.end() :] for found in ids] if is_numbered else texts
 
 

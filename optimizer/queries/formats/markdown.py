@@ -11,7 +11,7 @@ from optimizer.queries.formats.items import quotation, read_cell, read_item, wit
 from optimizer.queries.formats.structured import PARSERS
 from optimizer.queries.formats.tables import read_grid
 from optimizer.queries.formats.tree import Located, Outline
-from optimizer.queries.labels import Strength, answer, key_label, title_label, value_label
+from optimizer.queries.labels import Strength, answer, key_label, reverses, title_label, value_label
 from optimizer.queries.vocabulary import LABEL_KEYS, PLAIN_TEXT_KEYS, ROUTE_KEYS, key
 
 if TYPE_CHECKING:
@@ -71,8 +71,11 @@ def parse_lines(text: str, path: Path) -> Outline:
     for number, line in enumerate(map(str.strip, text.split("\n")), 1):
         is_marked = line.startswith(("#", "[")) or line.endswith(":")
         label = title_label(line.strip("[]")) if is_marked else value_label(line)
-        if label and answer(line) is None:
+        above = title_label(outline.sections[-1][0])
+        if (label and answer(line) is None) or (is_marked and above and reverses(line, above)):
             outline.sections.append((line.strip("[]"), []))
+        elif line.endswith(":") and not line.startswith("#"):
+            outline.sections[-1][1].append(Located(f"line {number}", {"query": line, "skip": "it is a heading"}))
         elif line.strip("-=") and not re.match(r"#+(\s|$)", line):
             outline.sections[-1][1].append(Located(f"line {number}", read_item(_BULLET.sub("", line), False)))
     return outline
@@ -105,10 +108,11 @@ def _is_caption(node: "SyntaxTreeNode") -> bool:
 
 
 def _lead_in(node: "SyntaxTreeNode") -> str:
-    """The prose between two lists, which may say that the second is of another kind."""
+    """The prose between two lists or tables, which may say that the second is of another kind."""
     prose = node.previous_sibling
     before = prose.previous_sibling if prose and prose.type == "paragraph" else None
-    return _text(prose) if prose and before and before.type.endswith("_list") and node.type.endswith("_list") else ""
+    is_between = before and all(part.type.endswith(("_list", "table")) for part in (before, node))
+    return _text(prose) if prose and is_between else ""
 
 
 def _block(node: "SyntaxTreeNode", path: Path) -> Any:

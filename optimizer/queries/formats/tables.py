@@ -60,7 +60,8 @@ def _refuse_cut_queries(grid: Any, lines: Sequence[str], delimiter: str, path: P
             for query in (cell for name, cell in row.value.items() if cell and _is_text(name)):
                 before, cut, after = line.partition(f"{query}{delimiter} ")
                 is_odd = before.endswith(delimiter) or (not before and re.match(rf'[^"]*?{delimiter}\S', after))
-                if cut and is_odd and after[:1] not in ('"', "") and not value_label(after):
+                first, *rest = map(value_label, after.split(delimiter, _MAX_COLUMNS))
+                if cut and is_odd and after[:1] not in ('"', "") and (not first or any(rest)):
                     raise InputError(
                         f"{path}, {row.place}: the query may go on after {query[-40:]!r}, into the next column.",
                         f"Put quotation marks round the query, or remove the space after the {delimiter!r}.",

@@ -30,7 +30,10 @@ _WORDS: Mapping[FailureKind, re.Pattern[str]] = {
     # Codex prints the body of a 400 as it came, with no status.
     "rejected": re.compile(r"^\s*\{|context window|not supported", re.I),
 }
-_BAD_SETTINGS = re.compile(r"^Error(?: loading config|: .*(?:config|feature|provider))", re.I | re.M)
+_AT_START: Mapping[FailureKind, re.Pattern[str]] = {
+    "auth": _WORDS["auth"],
+    "rejected": re.compile(r"^Error(?: loading config|: .*(?:config|feature|provider))", re.I | re.M),
+}
 _SANDBOX_BROKEN = re.compile(r"(?:\A|^Output:\n)((?:bwrap|sandbox-exec): .*)", re.M)
 _SAME_OUTPUT_CHARS = 200
 _SANDBOXES = ("read-only", "workspace-write", "danger-full-access")
@@ -93,7 +96,8 @@ class _Trace:
             yield from found or ([Action("exec_command", main_argument(item))] if self._conversation is None else [])
         if self._result is None:
             failure = ended_early(process)
-            yield Failed("rejected", failure.message) if _BAD_SETTINGS.search(process.stderr) else failure
+            kind = next((kind for kind, words in _AT_START.items() if words.search(process.stderr)), failure.kind)
+            yield Failed(kind, failure.message)
         elif isinstance(self._result, Failed):
             yield self._result
         else:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from optimizer.base.errors import InputError
+from optimizer.clients.options import UnknownOption
 
 Settings = dict[str, Any]
 
@@ -38,10 +39,8 @@ def from_options(client: str, options: Mapping[str, str], allowed: Iterable[str]
                 f"The option {key} would record an API key with the result.", "Keep the key in the client's own login."
             )
         if not any(f"{key}.".startswith(f"{parent}.") for parent in allowed):
-            raise InputError(
-                f"The {client} client has no option {key!r}.",
-                f"It takes these settings, and any dotted key under them: {', '.join(allowed)}.",
-            )
+            takes = f"It takes these settings, and any dotted key under them: {', '.join(allowed)}."
+            raise UnknownOption(client, key, takes)
     return nested({key: _value(text) for key, text in options.items()})
 
 

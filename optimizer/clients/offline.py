@@ -6,6 +6,7 @@ from pathlib import Path
 
 from optimizer.base.errors import InputError
 from optimizer.clients.events import Event, Failed, Finished, Load
+from optimizer.clients.options import refuse_unknown
 from optimizer.clients.protocol import Client, ClientInfo, Spawn, Task
 from optimizer.scoring.estimate import Estimator, version
 
@@ -40,6 +41,5 @@ class OfflineClient:
 def create(model: str | None, options: Mapping[str, str]) -> Client:
     if model:
         raise InputError(f"The offline estimate has no model, but '{model}' was given.", "Use --client offline alone.")
-    if options:
-        raise InputError(f"The offline estimate takes no options, but got {', '.join(options)}.", "Leave them out.")
+    refuse_unknown("offline", options, ())
     return OfflineClient()

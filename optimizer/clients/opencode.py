@@ -14,7 +14,7 @@ from optimizer.clients.executables import find_executable, read_version
 from optimizer.clients.json_settings import Settings
 from optimizer.clients.listings import strings_in
 from optimizer.clients.opencode_config import capture_settings, config_folder, session_config
-from optimizer.clients.opencode_trace import TOOLS, read_trace
+from optimizer.clients.opencode_trace import TOOLS, is_retrying, read_trace
 from optimizer.clients.opencode_user import (
     AGENT,
     provider_variables,
@@ -106,7 +106,8 @@ class OpenCode:
             "OPENCODE_TEST_HOME": str(task.scratch),
         }
         argv = [self._executable, *_ARGUMENTS, *([f"--model={model}"] if model else [])]
-        return Launch(argv, variables, TOOLS.invoking(task))
+        # Only real work is worth the client's own retries. The runner repeats any other session.
+        return Launch(argv, variables, TOOLS.invoking(task), None if task.kind == "run" else is_retrying)
 
 
 def create(model: str | None, options: Mapping[str, str]) -> OpenCode:

@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import Iterator, Mapping
+from datetime import datetime, timedelta
 from typing import Any
 
 from optimizer.clients.events import Event, Failed, FailureKind, Finished, Said, TurnEnded, Used
@@ -26,6 +27,17 @@ _ERRORS: Mapping[str, FailureKind] = {
     "ContextOverflowError": "rejected",
 }
 _LOGGED = re.compile(r'level=ERROR .*?error="(?P<name>\w+Error): (?P<message>(?:[^"\\]|\\[^n])*)')
+_STREAM_ERROR = re.compile(
+    r'timestamp=(?P<at>\d{4}-\d\d-\d\dT[\d:.]+Z) [^\n]*?message="stream error" [^\n]*?error="(?P<message>[^"\n]*)'
+)
+_RATE_LIMITED = re.compile(r"rate.?limit|too many requests|quota|overloaded|429", re.IGNORECASE)
+_BACK_OFF = timedelta(seconds=2)
+
+
+def is_retrying(log: str) -> bool:
+    """Whether a request has failed again after a wait. OpenCode would go on for a minute, and say nothing."""
+    times = [datetime.fromisoformat(found["at"]) for found in _STREAM_ERROR.finditer(log)]
+    return len(times) > 1 and times[-1] - times[-2] >= _BACK_OFF
 
 
 def read_trace(process: Process, task: Task) -> Iterator[Event]:
@@ -97,6 +109,10 @@ def _failure(error: Mapping[str, Any], process: Process) -> Failed:
 def _logged(process: Process) -> Failed:
     """A failure whose cause is only in the log."""
     failure = ended_early(process)
-    known = (found for found in _LOGGED.finditer(process.stderr) if found["name"] in _ERRORS)
-    found = next(known, None)
-    return Failed(_ERRORS[found["name"]], found["message"]) if found else failure
+    for found in _LOGGED.finditer(process.stderr):
+        if found["name"] in _ERRORS:
+            return Failed(_ERRORS[found["name"]], found["message"])
+    if not is_retrying(process.stderr):
+        return failure
+    *_, message = (found["message"] for found in _STREAM_ERROR.finditer(process.stderr))
+    return Failed("rate_limit" if _RATE_LIMITED.search(message) else "server", message)

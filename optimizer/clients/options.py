@@ -6,13 +6,18 @@ from collections.abc import Collection, Mapping
 from optimizer.base.errors import InputError
 
 
+class UnknownOption(InputError):
+    """This client has no such option. Another in the same run may have."""
+
+    def __init__(self, client: str, key: str, takes: str) -> None:
+        super().__init__(f"The {client} client has no option {key!r}.", takes)
+        self.key = key
+
+
 def refuse_unknown(client: str, options: Mapping[str, str], known: Collection[str]) -> None:
     for key in options:
         if key not in known:
-            takes = f"It takes: {', '.join(known)}." if known else "It takes none."
-            raise InputError(
-                f"The {client} client has no option {key!r}.", f"{takes} CLIENT:KEY=VALUE goes to one client."
-            )
+            raise UnknownOption(client, key, f"It takes: {', '.join(known)}." if known else "It takes none.")
 
 
 def number(options: Mapping[str, str], key: str) -> float | None:

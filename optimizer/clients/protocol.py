@@ -70,6 +70,8 @@ class Launch:
     argv: Sequence[str]
     env: Mapping[str, str]
     stdin: str = ""
+    is_stuck: Callable[[str], bool] | None = None
+    """Given the end of standard error while the process is silent, whether to end it now."""
 
 
 class Process(Protocol):

@@ -1,6 +1,9 @@
 """From settings to open clients."""
 
+from collections.abc import Sequence
+
 from optimizer.base.errors import InputError
+from optimizer.clients.options import UnknownOption
 from optimizer.clients.protocol import Client
 from optimizer.clients.registry import default_client, open_client
 from optimizer.trials.settings import ClientSettings
@@ -11,8 +14,29 @@ def open_clients(settings: ClientSettings) -> tuple[Client, ...]:
     specs = tuple(dict.fromkeys(settings.client)) or (default_client(),)
     if settings.model and len(specs) > 1:
         raise InputError("--model sets the model of a single client.", "Write each as --client NAME:MODEL.")
-    clients = (open_client(spec, settings.model, options_for(spec, settings)) for spec in specs)
+    clients = [open_among(spec, settings.model, settings, several=len(specs) > 1) for spec in specs]
+    require_options_taken(clients, settings)
     return tuple({client.info.label: client for client in clients}.values())
+
+
+def open_among(spec: str, model: str | None, settings: ClientSettings, *, several: bool) -> Client:
+    """Among `several` clients, an option with no prefix goes only to those that have it."""
+    options = options_for(spec, settings)
+    while True:
+        try:
+            return open_client(spec, model, options)
+        except UnknownOption as error:
+            if not several or error.key not in settings.client_option:
+                raise
+            del options[error.key]
+
+
+def require_options_taken(clients: Sequence[Client], settings: ClientSettings) -> None:
+    for key in settings.client_option:
+        if ":" not in key and not any(key in client.info.options for client in clients):
+            raise InputError(
+                f"None of these clients has the option {key!r}.", f"Give it as CLIENT:{key} to see what one takes."
+            )
 
 
 def options_for(spec: str, settings: ClientSettings, *, scoped_only: bool = False) -> dict[str, str]:

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from optimizer.base.errors import InputError, MeasureError
 from optimizer.base.monitor import Monitor, Progress
-from optimizer.clients.protocol import AgentCli
-from optimizer.clients.registry import AGENT_CLIS, installed_clis, open_client
+from optimizer.clients.protocol import AgentCli, Client
+from optimizer.clients.registry import AGENT_CLIS, installed_clis
 from optimizer.skills.discover import find_skills
 from optimizer.skills.load import load_skill
 from optimizer.skills.model import Skill
-from optimizer.trials.choice import options_for
+from optimizer.trials.choice import open_among, require_options_taken
 from optimizer.trials.inspect_models import (
     Fullness,
     Inspection,
@@ -28,13 +28,16 @@ def inspect(settings: InspectSettings, monitor: Monitor) -> InspectResult:
     skill = load_skill(settings.skill)
     stage, notices = stage_skill(skill, settings.catalog, None)
     specs = _specs(settings)
-    results, unchecked = [], []
+    results, unchecked, opened = [], [], []
     for done, spec in enumerate(specs):
         monitor.progress(Progress(phase="Inspecting", done=done, total=len(specs)))
         try:
-            results.append(_inspect_one(spec, skill, stage, settings, monitor))
+            opened.append(open_among(spec, settings.model, settings, several=len(specs) > 1))
+            results.append(_inspect_one(opened[-1], skill, stage, settings, monitor))
         except MeasureError as error:
             unchecked.append(Unchecked(client=spec, message=error.message, next_step=error.next_step))
+    if not unchecked:
+        require_options_taken(opened, settings)
     monitor.progress(Progress(phase="Inspecting", done=len(specs), total=len(specs)))
     result = InspectResult(
         skill=skill.summary(),
@@ -60,8 +63,7 @@ def _specs(settings: InspectSettings) -> list[str]:
     return specs
 
 
-def _inspect_one(spec: str, skill: Skill, stage: Stage, settings: InspectSettings, monitor: Monitor) -> Inspection:
-    client = open_client(spec, settings.model, options_for(spec, settings))
+def _inspect_one(client: Client, skill: Skill, stage: Stage, settings: InspectSettings, monitor: Monitor) -> Inspection:
     if not isinstance(client, AgentCli):
         raise InputError(
             f"The {client.info.name} client is handed each description in full, and has no listing to inspect.",

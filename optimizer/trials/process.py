@@ -76,6 +76,7 @@ class Child:
     def __init__(self, launch: Launch, folder: Path, guard: Path, expired: Callable[[], bool]) -> None:
         self._marker = f"{guard.name}-{secrets.token_hex(4)}"
         self._expired = expired
+        self._is_stuck = launch.is_stuck
         self._stderr_file = guard / f"{self._marker}.stderr"
         self._lines: queue.Queue[bytes] = queue.Queue(maxsize=256)
         self._closed = False
@@ -100,6 +101,8 @@ class Child:
             except queue.Empty:
                 if self._process.poll() is not None:
                     self._end_tree()  # A background child may be holding the pipe open.
+                elif self._is_stuck and self._is_stuck(self.stderr):
+                    self._end_tree()
                 continue
             if not line:
                 return

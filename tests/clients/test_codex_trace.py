@@ -138,3 +138,7 @@ def test_a_trace_with_no_result_is_unknown(play, code, stderr, kind):
     failure = play(records, code, stderr).failure
     assert failure.kind == kind
     assert stderr in failure.message
+
+
+def test_no_login_at_all_is_a_failure_to_log_in(play):
+    assert play([], 1, "Error: Not logged in. Run `codex login` or set CODEX_API_KEY").failure.kind == "auth"

@@ -16,7 +16,7 @@ from optimizer.trials.stage import Stage
 from tests.support.harnesses.opencode import HARNESS
 from tests.support.ledger import BODY, NAME, staged_task, write_skill
 from tests.support.replay import Replay, launch_of
-from tests.support.scripted.script import LoadSkill, RunCommand, WriteFile, turns
+from tests.support.scripted.script import HttpError, LoadSkill, RunCommand, WriteFile, turns
 
 CONFIG = ".config/opencode/opencode.json"
 SECRET = "the-users-secret"
@@ -192,3 +192,13 @@ def test_it_finds_skills_where_other_clients_keep_them(tmp_path):
 def test_a_wrong_model_or_option_is_refused(model, options, said):
     with pytest.raises(InputError, match=said):
         create(model, options)
+
+
+@pytest.mark.real_client
+def test_an_outage_does_not_wait_for_all_of_the_clients_retries(server, monkeypatch):
+    HARNESS.connect(server.url, monkeypatch)
+    server.script = lambda request: HttpError(429, "Rate limit reached")
+    session = run_session(HARNESS.open(), Stage(), Request("Tell me a joke", timeout=PATIENCE))
+    assert session.failure.kind == "rate_limit"
+    assert "Rate limit reached" in session.failure.message
+    assert len(server.requests) < 5

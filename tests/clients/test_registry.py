@@ -8,6 +8,8 @@ import pytest
 
 from optimizer.base.errors import InputError, MeasureError
 from optimizer.clients.registry import AGENT_CLIS, default_client, open_client
+from optimizer.trials.choice import open_clients
+from optimizer.trials.settings import EvalSettings
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="stands in for clients with shell scripts")
 
@@ -75,3 +77,19 @@ def test_the_users_listing_budget_is_recorded_since_it_changes_the_answer(instal
     install("claude")
     monkeypatch.setenv("SLASH_COMMAND_TOOL_CHAR_BUDGET", "20000")
     assert open_client("claude-code", None, {}).info.options == {"listing_budget": "20000"}
+
+
+def test_an_option_goes_to_the_clients_that_have_it(install, tmp_path):
+    install("claude")
+    install("gemini")
+
+    def options(key):
+        specs = ("claude-code", "gemini", "offline")
+        clients = open_clients(EvalSettings(skill=tmp_path, client=specs, client_option={key: "high"}))
+        return [client.info.options for client in clients]
+
+    assert options("effort") == [{"effort": "high"}, {}, {}]
+    with pytest.raises(InputError, match="None of these clients has the option 'efort'"):
+        options("efort")
+    with pytest.raises(InputError, match="gemini client has no option 'effort'"):
+        options("gemini:effort")

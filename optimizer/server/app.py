@@ -12,7 +12,7 @@ from fastapi.staticfiles import StaticFiles
 
 from optimizer.server.access import Access
 from optimizer.server.context import Service
-from optimizer.server.failures import ERROR_RESPONSES, handle_errors
+from optimizer.server.failures import ERROR_RESPONSES, ErrorDocument, handle_errors
 from optimizer.server.guard import HEALTH_PATH, Guard
 from optimizer.server.replies import JsonReply
 from optimizer.server.review.routes import router as review_router
@@ -46,7 +46,7 @@ def create_app(settings: ServeSettings, token: str) -> FastAPI:
     )
     handle_errors(app)
 
-    @app.get(HEALTH_PATH)
+    @app.get(HEALTH_PATH, responses={403: {"model": ErrorDocument, "description": "A foreign Host or Origin."}})
     async def health() -> dict[str, str]:
         """The one route that needs no token."""
         return {"status": "ok"}

@@ -26,7 +26,11 @@ class ErrorDocument(Document):
 
 
 ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {
-    "4XX": {"model": ErrorDocument, "description": "Refused. `error.message` says why, and what to do."}
+    "4XX": {
+        "description": "Refused. `error.message` says why, and what to do.",
+        # Given as a `model`, it would be documented with each route's own media type.
+        "content": {"application/json": {"schema": {"$ref": f"#/components/schemas/{ErrorDocument.__name__}"}}},
+    }
 }
 
 

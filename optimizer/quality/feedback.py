@@ -39,14 +39,32 @@ def read_feedback(path: Path) -> dict[str, str]:
 
 
 def save_feedback(run_dir: Path, remarks: Mapping[str, str], *, complete: bool = False) -> None:
-    """Replace an iteration's feedback, in the form that skill-creator's viewer reads."""
+    """Replace an iteration's feedback, in the form that skill-creator's viewer reads.
+
+    A remark that has not changed keeps its timestamp and its other fields.
+    """
     now = datetime.now(UTC).isoformat(timespec="seconds")
+    kept = _reviews_in(run_dir / FEEDBACK_FILE)
+    reviews = [
+        next((each for each in kept if review.items() <= each.items()), review | {"timestamp": now})
+        for review in ({"run_id": subject, "feedback": text} for subject, text in remarks.items())
+    ]
     document = {
         "format_version": 1,
-        "reviews": [{"run_id": subject, "feedback": text, "timestamp": now} for subject, text in remarks.items()],
+        "reviews": reviews,
         "status": "complete" if complete else "in_progress",
     }
     write_atomic(run_dir / FEEDBACK_FILE, json.dumps(document, indent=2) + "\n")
+
+
+def _reviews_in(file: Path) -> list[dict[str, Any]]:
+    data = read_structured(file) if file.exists() else None
+    reviews = data.get("reviews") if isinstance(data, dict) else None
+    return (
+        [each for each in reviews if isinstance(each, dict) and "timestamp" in each]
+        if isinstance(reviews, list)
+        else []
+    )
 
 
 def _first(review: Mapping[str, Any], keys: tuple[str, ...]) -> Any:

@@ -131,10 +131,12 @@ def test_feedback_keeps_other_remarks_and_never_replaces_a_file_it_cannot_read(r
     result = run_quality(skill, lambda request, body: "tidy")
     run, file = newest_run(routes), Path(result["run_dir"], "feedback.json")
     subject = result["cases"][0]["runs"][0]["id"]
-    file.write_text(json.dumps({"reviews": [{"run_id": "another", "feedback": "Keep me"}]}))
+    earlier = {"run_id": "another", "feedback": "Keep me", "timestamp": "2026-01-01T00:00:00Z", "by": "a teammate"}
+    file.write_text(json.dumps({"reviews": [earlier]}))
     routes.put(f"{run}/feedback", json={"remarks": {subject: "Shorter"}, "complete": True})
     saved = json.loads(file.read_text())
     assert {each["run_id"]: each["feedback"] for each in saved["reviews"]} == {"another": "Keep me", subject: "Shorter"}
+    assert saved["reviews"][0] == earlier
     assert saved["status"] == "complete"
 
     file.write_text('{"reviews": [{"run_id": "another", "feedback": "half')

@@ -12,7 +12,7 @@ from optimizer.reports import catalog_words, quality_words, verdicts
 from optimizer.reports.html.diff import Change, word_diff
 from optimizer.reports.stored import read_run
 from optimizer.server.context import Served, Service
-from optimizer.server.review.subjects import Asked
+from optimizer.server.requests import Body
 from optimizer.skills.apply import Standing, standing
 from optimizer.skills.edits import ApplyResult, Edit, Part
 from optimizer.skills.frontmatter import read_skill_text
@@ -42,7 +42,7 @@ class Changes(Record):
     can_undo: bool
 
 
-class Direction(Asked):
+class Direction(Body):
     undo: bool = False
 
 

@@ -16,17 +16,18 @@ from optimizer.quality.work import read_text
 from optimizer.server.context import Served
 from optimizer.server.errors import NotFound
 from optimizer.server.replies import sandboxed_page
+from optimizer.server.requests import Body
 from optimizer.server.review.choices import CHOICES_FILE, blind_pair, save_choice
 from optimizer.server.review.iteration import Iteration, Review
 from optimizer.server.review.rendering import Rendered, render_file
-from optimizer.server.review.subjects import Asked, open_result
+from optimizer.server.review.subjects import open_result
 
 router = APIRouter(prefix="/runs/{run_id}")
 
 _saving = threading.Lock()
 
 
-class Place(Asked):
+class Place(Body):
     case: int = Field(0, ge=0)
     """The case's place in the result."""
     number: int = Field(1, ge=1)
@@ -48,7 +49,7 @@ class OutputPlace(Place):
     file: int = Field(ge=0)
 
 
-class Remarks(Asked):
+class Remarks(Body):
     remarks: dict[str, str]
     """By run id. Those on other runs are kept."""
     complete: bool = False

@@ -12,7 +12,8 @@ from optimizer.queries.load import NoTriggerSet, load_trigger_set
 from optimizer.queries.model import EVALS_FOLDER, EditRow
 from optimizer.server.context import Served, Service
 from optimizer.server.errors import Conflict, Forbidden
-from optimizer.server.review.subjects import Asked, SkillName, open_skill
+from optimizer.server.requests import Body
+from optimizer.server.review.subjects import SkillName, open_skill
 from optimizer.skills.model import Skill
 
 router = APIRouter()
@@ -30,7 +31,7 @@ class QueryFile(Record):
     rows: tuple[EditRow, ...]
 
 
-class QueryEdits(Asked):
+class QueryEdits(Body):
     skill: str
     file: str
     hash: str

@@ -1,10 +1,8 @@
-"""What a request holds: its base model, and the skill or stored run that it names, checked to be under ROOT."""
+"""The skill or the stored run that a request names, checked to be under ROOT."""
 
 from typing import TypeVar
 
-from pydantic import ConfigDict
-
-from optimizer.base.documents import Record, RunDocument, Settings
+from optimizer.base.documents import Record, RunDocument
 from optimizer.base.errors import InputError
 from optimizer.reports.stored import read_run
 from optimizer.server.context import Service
@@ -12,10 +10,6 @@ from optimizer.skills.load import load_skill
 from optimizer.skills.model import Skill
 
 R = TypeVar("R", bound=RunDocument)
-
-
-class Asked(Settings):
-    model_config = ConfigDict(defer_build=False)  # FastAPI warns about a model that is built late.
 
 
 class SkillName(Record):

@@ -9,7 +9,8 @@ from optimizer.base.limits import MAX_FRONTMATTER_CHARS, MAX_QUERY_CHARS
 from optimizer.queries.load import load_trigger_set
 from optimizer.scoring.estimate import THRESHOLD, estimate
 from optimizer.server.context import Served
-from optimizer.server.review.subjects import Asked, open_skill
+from optimizer.server.requests import Body
+from optimizer.server.review.subjects import open_skill
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS
 
 router = APIRouter()
@@ -18,7 +19,7 @@ MOST_QUERIES = 500
 """The page asks again at each pause in typing."""
 
 
-class Attempt(Asked):
+class Attempt(Body):
     skill: str
     description: str = Field(max_length=MAX_FRONTMATTER_CHARS)
     query: str = Field("", max_length=MAX_QUERY_CHARS)

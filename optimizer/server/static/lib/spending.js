@@ -11,9 +11,9 @@ export function clientSelect(clients) {
 
 /**
  * Shows the plan of `request()`, and a button that queues that very request. Call `refresh` after any change.
- * `request()` gives null while the form is incomplete.
+ * `request()` gives null while the form is incomplete. `mendLink` is offered where there is no plan.
  */
-export function costGate({ service, label, request, started }) {
+export function costGate({ service, label, request, started, mendLink = null }) {
   const cost = h("div", { class: "cost", role: "status" });
   const problem = h("div");
   let planned = null;
@@ -30,7 +30,7 @@ export function costGate({ service, label, request, started }) {
       button.disabled = false;
       fill(cost, planLines(plan, service).map((line) => h("p", {}, line)));
     } catch (error) {
-      if (mine === version) fill(cost, failure(error, h("button", { type: "button", onclick: refresh }, "Try again")));
+      if (mine === version) fill(cost, failure(error, h("button", { type: "button", onclick: refresh }, "Try again"), mendLink));
     }
   };
   const loadSoon = debounced(load, 300);

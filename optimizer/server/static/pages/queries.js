@@ -131,6 +131,7 @@ class Editor {
     } catch (error) {
       if (error.status !== 409) throw error;
       this.showConflict();
+      this.messages.querySelector("button").focus();
     } finally {
       this.list.element.inert = false;
     }

@@ -3,7 +3,7 @@
 import { address, get, runPath } from "../lib/api.js";
 import { changes } from "../lib/changes.js";
 import { fill, h } from "../lib/dom.js";
-import { failure, later, link, sandboxed, tag } from "../lib/parts.js";
+import { failure, later, link, sandboxed, section, tag } from "../lib/parts.js";
 import { runFacts, runTitle, statusTag } from "../lib/run-list.js";
 import { isActive, watch } from "../lib/watching.js";
 
@@ -41,11 +41,13 @@ function results({ id, kind }) {
     return [kind === "catalog" && h("p", {}, link("catalog", { id }, "Explore the heat map and pairs", "button primary")), findings()];
   }
   // The scores would bias a blind review, so they wait to be asked for.
-  const details = h("details", {}, h("summary", {}, "Show the scores, the report and any proposed change"));
+  const details = h("details", { class: "card" }, h("summary", {}, "Show the scores, the report and any proposed change"));
   details.addEventListener("toggle", () => details.append(h("div", {}, findings())), { once: true });
   return [
-    h("p", { class: "actions" },
-      link("review", { id }, "Review outputs", "button primary"), link("review", { id, blind: true }, "Review blind", "button")),
+    section("Read the outputs",
+      h("p", {}, "Compare them side by side and leave feedback. A blind review hides which had the skill until you choose."),
+      h("p", { class: "actions" }, link("review", { id }, "Review outputs", "button primary"),
+        link("review", { id, blind: true }, "Review blind", "button"))),
     details,
   ];
 }

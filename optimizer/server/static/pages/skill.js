@@ -26,7 +26,7 @@ export async function render(params) {
       : h("p", { class: "soft" }, "No findings.")),
     section("History", notices(said), series.length
       ? series.toReversed().map((each) => history(each, run_ids))
-      : h("p", { class: "soft" }, "Nothing yet. Each run adds a point here, also a run from the command line.")),
+      : h("p", { class: "soft" }, "Nothing yet. Each finished run adds a point, whether it began here or on the command line.")),
     later("", async () => {
       const { runs } = await get("/runs", { skill: path });
       return runs.length > 0 && section("Runs", runList(runs));

@@ -67,7 +67,8 @@ export async function render(params) {
   ]);
   drawSettings();
   const started = ({ id }) => (location.hash = route("run", { id }));
-  const gate = costGate({ service, label: "Start", request, started });
+  const mendLink = path && link("queries", { path }, "Open the query editor");
+  const gate = costGate({ service, label: "Start", request, started, mendLink });
   form.addEventListener("input", ({ target }) => {
     if (target.name === "job") drawSettings();
     target.reportValidity();

@@ -29,6 +29,13 @@ _TRIGGER_CONTENT = re.compile(
 _CONFIRMATION = re.compile(r"confirm(ation)?(?![a-z])", re.I)
 _OWN_DOCUMENT = re.compile(rb'\A\s*\{\s*"format_version"\s*:\s*\d+\s*,\s*"kind"')
 
+_FIXTURE_FOLDER = "a folder of fixtures or results"
+_STORED_RESULT = "a stored result"
+_FOR_CONFIRMING = "kept for --confirm"
+_OUTPUT_CASES = "output-eval cases with no trigger labels"
+USUAL_REASONS = frozenset({_FIXTURE_FOLDER, _STORED_RESULT, _FOR_CONFIRMING, _OUTPUT_CASES})
+"""Why a tidy `evals/` has files that are passed over. These need no notice."""
+
 
 @dataclass
 class Discovered:
@@ -85,13 +92,13 @@ def _closed(folder: Path) -> str:
         return "a link to a folder"
     is_run = folder.name.endswith(WORKSPACE_SUFFIX) or folder.name.startswith("iteration-")
     if v.key(folder.name) in _NOT_SETS or is_run or os.path.lexists(folder / SKILL_FILE):
-        return "a folder of fixtures or results"
+        return _FIXTURE_FOLDER
     return ""
 
 
 def _read(path: Path, skill: Skill) -> Reading | InputError | str:
     if _CONFIRMATION.match(path.name):
-        return "kept for --confirm"
+        return _FOR_CONFIRMING
     try:
         parsed = Parsed.of(path)
     except (InputError, OSError) as cause:
@@ -100,7 +107,7 @@ def _read(path: Path, skill: Skill) -> Reading | InputError | str:
     document = parsed.document
     is_stored = isinstance(document, dict) and {"format_version", "kind"} <= document.keys()
     if is_stored and "trigger" not in str(document["kind"]):
-        return "a stored result"
+        return _STORED_RESULT
     try:
         return read_queries(parsed, skill)
     except InputError as error:
@@ -181,7 +188,7 @@ def _doubt(reading: Reading) -> str:
 
 def why_empty(reading: Reading) -> str:
     if any(entry.keys & v.OUTPUT_KEYS and not entry.verdict.says_anything for entry in reading.entries):
-        return "output-eval cases with no trigger labels"
+        return _OUTPUT_CASES
     if reading.skipped:
         return f"no labelled query ({reading.skipped[0].row}: {reading.skipped[0].reason})"
     return "no queries"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from optimizer.base.documents import Notice
 from optimizer.base.errors import InputError
-from optimizer.queries.discovery import discover, why_empty
+from optimizer.queries.discovery import USUAL_REASONS, discover, why_empty
 from optimizer.queries.grouping import group_queries, loosen_groups
 from optimizer.queries.merging import merge
 from optimizer.queries.model import EVALS_FOLDER, LABEL_NAMES, NO_SKILL, Query, TriggerSet, notice
@@ -96,7 +96,11 @@ def _named(skill: Skill, files: Sequence[Path]) -> tuple[list[Reading], list[Not
 
 def _discovered(skill: Skill, exclude: Sequence[Path]) -> tuple[list[Reading], list[Notice]]:
     found = discover(skill, exclude)
-    passed = [f"{path.relative_to(skill.folder)}: {why.rstrip('.')}" for path, why in sorted(found.passed_over.items())]
+    passed = [
+        f"{path.relative_to(skill.folder)}: {why.rstrip('.')}"
+        for path, why in sorted(found.passed_over.items())
+        if not (found.readings and why in USUAL_REASONS)
+    ]
     if not found.readings:
         looked = f" Passed over {'; '.join(passed[:8])}." if passed else ""
         raise NoTriggerSet(

@@ -20,7 +20,7 @@ def evidence(trigger_set, code):
     return [line for notice in trigger_set.notices if notice.code == code for line in notice.evidence]
 
 
-def test_everything_else_is_passed_over_and_said(skill, put):
+def test_everything_else_is_passed_over_and_what_is_unusual_is_said(skill, put):
     put("whatever.json", rows("sum it"))
     put("evals.json", {"evals": [{"prompt": "x", "expected_output": "y", "files": ["data/in.csv", "data/bad.json"]}]})
     put("baseline.json", {"format_version": 1, "kind": "baseline", "queries": rows("old")})
@@ -39,12 +39,8 @@ def test_everything_else_is_passed_over_and_said(skill, put):
     assert reasons.pop("config.yaml").startswith("unreadable: line")
     assert reasons == {
         "README.md": "notes, not a trigger set",
-        "baseline.json": "a stored result",
-        "confirm.json": "kept for --confirm",
         "data/bad.json": "a fixture of evals.json",
         "data/in.csv": "a fixture of evals.json",
-        "evals.json": "output-eval cases with no trigger labels",
-        "files": "a folder of fixtures or results",
         "last-run.json": "the results of a run",
         "reviews.csv": "its labels may not be about triggering",
     }

@@ -96,7 +96,7 @@ class TraceReader:
         refused = {meta.get("id") for meta in line.get("tool_result_meta") or () if _is_refusal(meta)}
         for block in content:
             if block["type"] == "tool_result" and (call := self._calls.pop(block["tool_use_id"], None)):
-                loads = self._loads(call, block, refused=call["id"] in refused)
+                loads: list[Event] = [*self._loads(call, block, refused=call["id"] in refused)]
                 yield from loads or [Action(call["name"], main_argument(call["input"]))]
 
     def _loads(self, call: Json, result: Json, *, refused: bool) -> list[Load]:

@@ -24,6 +24,7 @@ from optimizer.search.results import SplitTexts
 from optimizer.search.seam import Rules
 from optimizer.search.summary import wear_notice
 from optimizer.search.usage import Texts, Usage
+from optimizer.trials.runner import WriterFailed
 from optimizer.trials.stage import Stage
 from optimizer.writer.pairs import MOST_OFFLINE_REWRITES
 from optimizer.writer.protocol import UnusableReply
@@ -72,7 +73,9 @@ class Fixer:
         rounds = Rounds(search, probe, self.router, self.writer)
         try:
             rounds.run(pairs, settings.iterations - 1)
-        except UnusableReply as error:
+        except (UnusableReply, WriterFailed) as error:
+            if search.candidates and isinstance(error, WriterFailed):
+                raise  # To select now would wear the held-out queries on half a field.
             self.notices.append(Notice(code="writer_unusable", message=error.message, next_step=error.next_step))
             self.router.errors.extend([] if search.candidates else [error])
 

@@ -101,6 +101,15 @@ def test_an_unusable_writer_loses_no_measurement(cli, client, colliding):
     assert (ran.code, "no usable reply" in ran.err, "fruit takes 5 queries from metal" in ran.out) == (3, True, True)
 
 
+def test_a_run_that_stops_at_a_limit_goes_on_and_pays_nothing_twice(cli, client, colliding):
+    client.replies = [rewrite(FRUIT, METAL)]
+    assert cli("catalog", colliding, *FIX, "--max-trials", 25).code == 4
+    assert (cli("catalog", colliding, *FIX).json["verdict"], len(client.prompts)) == ("likely", 1)
+    paid = len(client.trials)
+    cli("catalog", colliding, *FIX, "--workspace", "elsewhere")
+    assert len(client.trials) == 2 * paid
+
+
 def test_there_is_no_search_without_a_collision_or_with_too_few_queries(cli, client, make_skill, clean, tmp_path):
     assert cli("catalog", clean, *FIX).json["verdict"] == "kept"
     for name in ("fruit", "metal"):

@@ -49,7 +49,9 @@ def write_atomic(path: Path, content: str | bytes) -> None:
 
 
 def write_document(path: Path, document: Document) -> None:
-    write_atomic(path, document.model_dump_json(indent=2) + "\n")
+    """A path that is not valid Unicode is kept too, in JSON's escapes."""
+    text = json.dumps(document.model_dump(mode="json"), indent=2, ensure_ascii=False)
+    write_atomic(path, f"{text}\n".encode(errors="backslashreplace"))
 
 
 def read_json_object(path: Path) -> dict[str, Any]:
@@ -83,4 +85,6 @@ def set_aside(path: Path) -> Path:
 
 
 def _damaged(path: Path, cause: str) -> DamagedFile:
-    return DamagedFile(f"{path} is damaged: {cause}.", "Restore it from a copy, or run the command that wrote it again.")
+    return DamagedFile(
+        f"{path} is damaged: {cause}.", "Restore it from a copy, or run the command that wrote it again."
+    )

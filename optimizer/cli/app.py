@@ -36,8 +36,7 @@ def build_app() -> typer.Typer:
     )
     app.callback()(_root)
     for name in _COMMANDS:
-        if Path(__file__).with_name("commands").joinpath(f"{name}.py").exists():
-            app.command(name)(import_module(f"optimizer.cli.commands.{name}").command)
+        app.command(name)(import_module(f"optimizer.cli.commands.{name}").command)
     return app
 
 
@@ -67,7 +66,7 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
             stream.reconfigure(errors="replace")  # A legacy code page cannot show every query.
     first = arguments[0]
     if first not in (*_COMMANDS, *_OWN_FLAGS):
-        if not Path(first).exists() and (near := get_close_matches(first, _COMMANDS, n=1, cutoff=0.75)):
+        if (near := get_close_matches(first, _COMMANDS, n=1, cutoff=0.75)) and not Path(first).exists():
             _usage_error(f"There is no command or folder named {first}.", f"Did you mean {near[0]}?", arguments)
         arguments.insert(0, "optimize")
     try:

@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from typing import Any, NoReturn
@@ -62,15 +64,17 @@ def _settings(kind: str, flags: dict[str, Any], monitor: TerminalMonitor) -> Set
 
 
 def show(result: Document, *, as_json: bool) -> None:
-    if as_json:
-        print(json.dumps(result.model_dump(mode="json"), indent=2))
-    else:
-        to_terminal(result, open_console())
+    with _writing_output():
+        if as_json:
+            print(json.dumps(result.model_dump(mode="json"), indent=2))
+        else:
+            to_terminal(result, open_console())
 
 
 def fail(error: Error, *, as_json: bool) -> NoReturn:
     if as_json:
-        print(json.dumps(failure_document(error), indent=2))
+        with _writing_output():
+            print(json.dumps(failure_document(error), indent=2))
     elif error.result:
         show(error.result, as_json=False)
     console = open_console(stderr=True)
@@ -78,6 +82,18 @@ def fail(error: Error, *, as_json: bool) -> NoReturn:
     if error.next_step:
         console.print(Text.assemble(("Next: ", "bold"), error.next_step))
     raise SystemExit(error.exit_code)
+
+
+@contextlib.contextmanager
+def _writing_output() -> Iterator[None]:
+    """A reader that has left, such as `head`, changes no exit code. Any other failure to print is an error."""
+    try:
+        yield
+        sys.stdout.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python would fail on it again at exit.
+        if not isinstance(error, BrokenPipeError):
+            fail(from_os_error(OSError(error.errno, error.strerror, "standard output")), as_json=False)
 
 
 @contextlib.contextmanager

@@ -56,7 +56,7 @@ def gain_lines(result: OptimizeResult) -> list[str]:
         corrected = f", corrected for {gain.compared} candidates" if gain.compared > 1 else ""
         p = "p < 0.001" if gain.p_value < 0.001 else f"p = {gain.p_value:.3f}"
         lines.append(
-            f"Paired test over {words.count(gain.groups, 'group')}: {p}{corrected}. It passes at 0.05 or less."
+            f"Paired test over {words.count(gain.groups, 'group')}: {p}{corrected}. To confirm takes 0.05 or less."
         )
     elif gain.low < 0:
         lines.append(f"A set of this size could have missed a loss of up to {-gain.low * 100:.0f} points.")

@@ -1,6 +1,6 @@
 """Where candidates come from, and which of them enter the search."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from optimizer.base.monitor import Monitor, Progress
@@ -32,6 +32,7 @@ class Field:
     fresh: Sequence[Query]
     max_chars: int
     shorten: bool
+    why_unshown: Callable[[str], str]
     entries: list[Entry] = field(default_factory=list)
 
     def enter(self, texts: Sequence[str], origin: Origin) -> None:
@@ -72,9 +73,7 @@ class Field:
             return "It repeats an earlier description."
         if copies_a_query(text, original, (query.text for query in self.split.train)):
             return "It copies a train query, which would not carry over to other requests."
-        if self._leaks(Entry(text, origin)):
-            return "It copies a query that is kept for judging it."
-        return ""
+        return self.why_unshown(text)
 
     def _leaks(self, entry: Entry) -> bool:
         """Only a user can know these queries. Judging a writer by them would itself tell it something."""

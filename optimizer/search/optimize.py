@@ -1,15 +1,17 @@
 """The `optimize` job: search for a better description, and say how sure the result is."""
 
 import time
+from functools import partial
 
 from optimizer.base.documents import Notice
-from optimizer.base.errors import Error, InputError, MeasureError
+from optimizer.base.errors import Error, MeasureError
 from optimizer.base.monitor import Monitor
 from optimizer.base.workspace import Workspace
 from optimizer.clients.protocol import Client
 from optimizer.drafting.offer import draft_confirmation
 from optimizer.queries.model import Query
 from optimizer.search import summary
+from optimizer.search.applying import apply_if_measured
 from optimizer.search.core import Search
 from optimizer.search.field import Field
 from optimizer.search.guards import most_at_risk, served_by_neighbours
@@ -17,13 +19,14 @@ from optimizer.search.ledger import TooManyUnknown
 from optimizer.search.outcome import Outcome
 from optimizer.search.preparation import Setup, set_up
 from optimizer.search.probe import Probe
+from optimizer.search.refusal import copies_a_query
 from optimizer.search.results import OptimizeResult, SplitTexts
 from optimizer.search.settings import OptimizeSettings
+from optimizer.search.showing import cuts_of_winner, why_unshown
 from optimizer.search.usage import Texts, Usage
-from optimizer.skills.apply import apply
-from optimizer.skills.edits import ApplySettings, Edit
+from optimizer.skills.edits import Edit
 from optimizer.skills.load import load_skill
-from optimizer.trials.runner import Runner
+from optimizer.trials.runner import Runner, WriterFailed
 from optimizer.writer.protocol import NothingNew, UnusableReply
 from optimizer.writer.registry import open_writer
 from optimizer.writer.shorten import FINALISTS, shorter_versions
@@ -31,6 +34,10 @@ from optimizer.writer.shorten import FINALISTS, shorter_versions
 _NOTICES = {
     "train_solved": ("No train query fails, so the writer had nothing to learn from and was not asked.", ""),
     "nothing_to_cut": ("No clause of the description can be cut so that the rest is whole and within the limit.", ""),
+    "copies_held_out": (
+        "A candidate of yours copies a query that is kept for judging it, so those queries cannot confirm a result.",
+        "Reword it, or pass new queries as --confirm FILE.",
+    ),
     "neighbours_unguarded": (
         "No query is known to belong to a neighbour, so nothing checks that a winner leaves theirs alone.",
         "Give the neighbours trigger sets, or add near misses with `expected_skill`.",
@@ -53,8 +60,8 @@ def optimize(settings: OptimizeSettings, monitor: Monitor) -> OptimizeResult:
         result = runner.workspace.store(job.result(outcome, time.monotonic() - started))
         if stopped:
             raise MeasureError(stopped.message, stopped.next_step, result=result)
-        if settings.apply and result.verdict in ("confirmed", "likely"):
-            result = _applied(result, runner)
+        if settings.apply:
+            result = apply_if_measured(result, result.verdict, runner.workspace, monitor)
         return job.offer_fresh_queries(result)
 
 
@@ -69,7 +76,8 @@ class _Job:
         self.probe = probe = Probe(runner, setup.stage, skill.name, setup.rules)
         sides = probe.cases(split.train), probe.cases(split.held_out)
         self.search = Search(skill.description, *sides, list(probe.clients), probe.measure, setup.rules, len)
-        self.field = Field(self.search, probe, skill, split, setup.fresh, settings.max_chars, settings.shorten)
+        limits = settings.max_chars, settings.shorten, partial(why_unshown, runner, setup)
+        self.field = Field(self.search, probe, skill, split, setup.fresh, *limits)
 
     def measure_original(self) -> None:
         self.usage.keep_sides(self.setup.split, self.settings.holdout, self.settings.seed)
@@ -86,6 +94,11 @@ class _Job:
         except UnusableReply as error:
             self.notices.append(Notice(code="writer_unusable", message=error.message, next_step=error.next_step))
             return None if self.search.candidates else error
+        except WriterFailed as error:
+            if self.search.candidates:  # To select now would wear the held-out queries on half a field.
+                raise
+            self.notices.append(Notice(code="writer_unusable", message=error.message, next_step=error.next_step))
+            return error
         return None
 
     def conclude(self) -> Outcome[str]:
@@ -94,6 +107,10 @@ class _Job:
         if wear := self.usage.wear(setup.judges, texts):
             self.worn = True
             self.notices.append(summary.wear_notice(wear, len(setup.judges), fresh=bool(setup.fresh)))
+        judges = [query.text for query in setup.judges]
+        if any(copies_a_query(text, setup.skill.description, judges) for text in setup.own if text in candidates):
+            self.worn = True
+            self._note("copies_held_out")
         served = served_by_neighbours(self.probe, setup.skill, setup.neighbours, setup.queries)
         # A --confirm query must take no part in selection.
         claimed = [query for query in dict.fromkeys((*setup.claimed, *served)) if query not in setup.fresh]
@@ -102,7 +119,7 @@ class _Job:
             self._note("neighbours_unguarded")
         guards, confirm = self.probe.cases(self.guards), self.probe.cases(setup.fresh)
         outcome = self.search.conclude(guards=guards, confirm=confirm, worn=self.worn, offline=setup.offline)
-        self.notices += summary.cuts_of_winner(self.runner, setup, outcome.winner)
+        self.notices += cuts_of_winner(self.runner, setup, outcome.winner)
         fresh = setup.fresh if outcome.finalist else ()
         selected_on = setup.split.held_out + fresh if candidates and not setup.offline else ()
         self.usage.record(texts, setup.queries + fresh, selected_on)
@@ -178,13 +195,3 @@ class _Job:
 
     def _note(self, code: str) -> None:
         self.notices.append(Notice(code=code, message=_NOTICES[code][0], next_step=_NOTICES[code][1]))
-
-
-def _applied(result: OptimizeResult, runner: Runner) -> OptimizeResult:
-    assert result.run_dir
-    try:
-        apply(ApplySettings(run_dir=result.run_dir), runner.monitor)
-    except InputError as error:
-        error.result = result
-        raise
-    return runner.workspace.store(result.model_copy(update={"applied": True}), result.run_dir)

@@ -57,7 +57,11 @@ def set_up(settings: OptimizeSettings, runner: Runner, skill: Skill) -> Setup:
     """Nothing is spent or written before the plan is agreed. A skill with no trigger set then gets one drafted."""
     own = load_candidates(settings.candidates) if settings.candidates else []
     writer = runner.writer_client(settings.writer) if settings.writer or not own else None
-    offline = not any(client.info.paid for client in runner.clients)
+    paid = tuple(client for client in runner.clients if client.info.paid)
+    offline = not paid
+    if paid and paid != runner.clients:
+        runner.clients = paid
+        runner.monitor.note("The offline estimate has no say beside a real client, so the search leaves it out.")
     rules = _rules(settings, skill, offline=offline)
     proposals = min(settings.iterations - 1, FINALISTS if settings.shorten else settings.iterations) if writer else 0
     confirm = load_fresh(skill, settings.confirm)

@@ -68,8 +68,8 @@ class Selection(Generic[C]):
 
     def _key(self, candidate: C) -> _Key:
         rank: _Key = self.held_out.rank(self.held_out.leads(candidate))
-        if self.rules.schedule == "lean":
-            # One run of a few queries ties often, and train is paid for already.
+        if self.rules.schedule == "lean" and self.noise:
+            # Single trials of a noisy client tie by luck, and train is paid for already.
             rank += self.train.rank(self.train.leads(candidate))
         shortness = -self.size(candidate)
         return (shortness, *rank) if self.rules.goal == "shortest" else (*rank, shortness)

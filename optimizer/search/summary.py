@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 
 from optimizer.base.documents import Notice
-from optimizer.base.errors import MeasureError
-from optimizer.clients.protocol import AgentCli
 from optimizer.queries.model import Query
 from optimizer.search.field import Entry
 from optimizer.search.outcome import Outcome, Standing, worst
@@ -13,11 +11,8 @@ from optimizer.search.probe import Probe
 from optimizer.search.results import Candidate, ClientComparison, FreshPair, SideScores
 from optimizer.search.usage import Wear
 from optimizer.trials.diagnosis import diagnose
-from optimizer.trials.listing import capture_listing, describe
 from optimizer.trials.results import Scores
 from optimizer.trials.runner import Runner
-
-_LISTING_SECONDS = 90
 
 
 def candidates(
@@ -77,31 +72,13 @@ def comparisons(outcome: Outcome[str], runner: Runner, probe: Probe, setup: Setu
 
 def diagnosis(probe: Probe, setup: Setup, others: Sequence[str]) -> tuple[Notice, ...]:
     notices = []
+    unseen = set() if setup.own else {query.text for query in setup.split.held_out}
     for label, client in probe.clients.items():
         original, *rest = (probe.results(text, label, setup.queries) for text in (setup.skill.description, *others))
         prefix = f"{label}: " if len(probe.clients) > 1 else ""
-        for notice in diagnose(setup.skill, setup.stage, client.info, setup.queries, original, rest):
+        for notice in diagnose(setup.skill, setup.stage, client.info, setup.queries, original, rest, unseen):
             notices.append(notice.model_copy(update={"message": prefix + notice.message}))
     return tuple(notices)
-
-
-def cuts_of_winner(runner: Runner, setup: Setup, winner: str) -> list[Notice]:
-    """A longer text may pass a client's listing budget where the original did not. Looking costs nothing."""
-    if len(winner) <= len(setup.skill.description):
-        return []
-    skill, stage = setup.skill.with_description(winner), setup.stage.with_descriptions({setup.skill.name: winner})
-    notices = []
-    for client, listing in zip(runner.clients, setup.listings, strict=True):
-        if listing is None or not isinstance(client, AgentCli):
-            continue
-        try:
-            captured = capture_listing(client, stage, timeout=_LISTING_SECONDS, cancelled=runner.monitor.cancelled)
-        except MeasureError:
-            continue  # The trials measured whatever was shown, so the verdict stands without this.
-        if (shown := describe(captured, skill)).status != "full":
-            message = f"{client.info.label} shows {len(shown.shown)} of the new description's {len(winner)} characters."
-            notices.append(Notice(code="winner_cut", message=f"{message} {shown.cause}", next_step=shown.cure or ""))
-    return notices
 
 
 def wear_notice(wear: Wear, judges: int, *, fresh: bool) -> Notice:

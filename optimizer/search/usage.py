@@ -33,6 +33,9 @@ class Use(Record):
     selected_on: tuple[str, ...] = ()
     """Those by which a client's trials judged candidates."""
 
+    def trained_on(self, keys: set[str]) -> bool:
+        return bool(self.selected_on) and not keys.intersection(self.shown).issubset(self.selected_on)
+
 
 class UsageRecord(Document):
     kind: Literal["held_out"] = "held_out"
@@ -81,10 +84,11 @@ class Usage:
         """How these queries may have guided the texts, if they may have.
 
         Only what came before the texts were first tried counts, so a repeated run ends as it did the first time.
+        A run that had any of these queries on its train side is not repeated by this one.
         """
         uses = [*self._read().uses, *self._evals()]
-        first = min((use.time for use in uses if use.search == texts.hash), default=None)
         keys = {query.key for query in queries}
+        first = min((use.time for use in uses if use.search == texts.hash and not use.trained_on(keys)), default=None)
         guides = [
             use
             for use in uses

@@ -1,7 +1,8 @@
 """Why queries failed, and what would help. Each failed query is put down to its most specific cause."""
 
+import itertools
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -17,6 +18,8 @@ _FLAKY_SHARE = 0.2
 _COVERED_SHARE = 0.6
 _ECHO_SHARE = 0.6
 _FAR_SHARE = 0.1
+_LEAD_IN_CHARS = 40
+_MOST_NAMED_FILES = 5
 
 _FILE_NAME = re.compile(
     r"(?<![\w@:/.-])((?:[~.]{0,2}/)?(?:[\w.-]+/)*[\w-]+(?:\.[\w-]+)*\."
@@ -94,14 +97,23 @@ def diagnose(
     queries: Sequence[Query],
     results: Sequence[QueryResult],
     other_wordings: Sequence[Sequence[QueryResult]] = (),
+    unseen: Collection[str] = (),
 ) -> list[Notice]:
-    """Explain `results`, which are the skill's own description's. `other_wordings` are those of candidates."""
+    """Explain `results`, which are the skill's own description's. `other_wordings` are those of candidates.
+
+    No candidate was written for the `unseen` queries. That all missed one says little, unless they missed others too.
+    """
     by_text = {query.text: query for query in queries}
+    tried: dict[str, list[QueryResult]] = {}
+    for other in itertools.chain(*other_wordings):
+        tried.setdefault(other.query, []).append(other)
     found: dict[str, list[str]] = {}
-    for result in results:
+    for result in sorted(results, key=lambda result: result.query in unseen):
         if result.passed is False and result.should_trigger:
-            others = [other for wording in other_wordings for other in wording if other.query == result.query]
+            others = tried.get(result.query, [])
             cured = any(other.passed for other in others)
+            if result.query in unseen and "done_unaided" not in found:
+                others = [other for other in others if other.triggered]
             # The estimate neither looks for files nor does any work.
             missing = _missing_files(by_text[result.query], stage) if client.paid and not cured else []
             miss = _Miss(result, missing, client.paid and _done_unaided(skill, result, others))
@@ -141,11 +153,16 @@ def _done_unaided(skill: Skill, result: QueryResult, others: Sequence[QueryResul
 
 def _missing_files(query: Query, stage: Stage) -> list[str]:
     present = {PurePosixPath(name).name.lower() for name in (*stage.fixture_files, *files_of(query))} | _PRODUCTS
-    return [
+    missing = (
         match[1]
         for match in _FILE_NAME.finditer(query.text)
-        if PurePosixPath(match[1]).name.lower() not in present and not _WRITES_IT.search(query.text[: match.start()])
-    ]
+        if PurePosixPath(match[1]).name.lower() not in present and not _is_to_be_written(match)
+    )
+    return list(dict.fromkeys(missing))[:_MOST_NAMED_FILES]
+
+
+def _is_to_be_written(file: re.Match[str]) -> bool:
+    return bool(_WRITES_IT.search(file.string, max(file.start() - _LEAD_IN_CHARS, 0), file.start()))
 
 
 def _is_easy(skill: Skill, query: Query) -> bool:

@@ -1,11 +1,14 @@
 """Every settled session, appended before it is used. Resume and cache are the same look-up."""
 
+import contextlib
 import json
 import math
 import os
 import secrets
+import tempfile
 import threading
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from filelock import FileLock
@@ -40,6 +43,8 @@ class Journal:
     def __init__(self, folder: Path, command: str, *, fresh: bool, max_age: float | None = None) -> None:
         self._file = folder / JOURNAL_FILE
         self._lock = threading.Lock()
+        self._writable = False
+        self._failure: OSError | None = None
         self.damaged_lines = 0
         self.entries = self._read()
         ended = {entry.run for entry in self.entries if entry.session is None}
@@ -55,6 +60,19 @@ class Journal:
             return None
         return entry.session
 
+    def require_writable(self) -> None:
+        """Raises `OSError` where a session could not be kept, so that none is paid for in vain."""
+        if self._failure:
+            raise self._failure
+        if not self._writable:
+            self._file.parent.mkdir(parents=True, exist_ok=True)
+            with self._naming_the_file():
+                with tempfile.TemporaryFile(dir=self._file.parent) as probe:
+                    probe.write(b"\n")
+                if self._file.exists():
+                    self._file.open("ab").close()
+            self._writable = True
+
     def record(self, key: str, client: str, kind: str, session: Session) -> None:
         entry = Entry(run=self.run, time=time.time(), key=key, client=client, kind=kind, session=session)
         self._append(entry)
@@ -68,17 +86,23 @@ class Journal:
     def _append(self, entry: Entry) -> None:
         line = json.dumps(entry.model_dump(), separators=(",", ":")).encode() + b"\n"
         self._file.parent.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self._file.with_suffix(".lock"))
+        with self._naming_the_file(), self._lock, lock, self._file.open("a+b") as stream:
+            if stream.tell():
+                stream.seek(-1, os.SEEK_END)
+                if stream.read(1) != b"\n":  # A kill or a full disk tore the last line.
+                    line = b"\n" + line
+            stream.write(line)
+            stream.flush()
+            os.fsync(stream.fileno())
+
+    @contextlib.contextmanager
+    def _naming_the_file(self) -> Iterator[None]:
         try:
-            with self._lock, FileLock(self._file.with_suffix(".lock")), self._file.open("a+b") as stream:
-                if stream.tell():
-                    stream.seek(-1, os.SEEK_END)
-                    if stream.read(1) != b"\n":  # A kill or a full disk tore the last line.
-                        line = b"\n" + line
-                stream.write(line)
-                stream.flush()
-                os.fsync(stream.fileno())
+            yield
         except OSError as error:
-            raise OSError(error.errno, error.strerror, str(self._file)) from error
+            self._failure = OSError(error.errno, error.strerror, str(self._file))
+            raise self._failure from error
 
     def _read(self) -> list[Entry]:
         if not self._file.exists():

@@ -119,6 +119,7 @@ class Lane:
             attempt += 1
 
     def _paid_session(self, trial: Trial) -> Session:
+        self._journal.require_writable()
         self.account.reserve(trial=trial.request.kind != "complete")
         session = None
         try:

@@ -87,6 +87,12 @@ class Account:
         self._estimated = self._unpriced = False
         self.prices = Prices()
         self.cached = 0
+        self._purse = [self]
+
+    def share_limit(self, other: "Account") -> None:
+        """Count this account's cost and the other's towards one `max_cost`."""
+        self._purse = other._purse
+        self._purse.append(self)
 
     def reserve(self, *, trial: bool) -> None:
         with self._changed:
@@ -100,7 +106,7 @@ class Account:
                     "Limit the run with --max-trials instead.",
                 )
             if not self._affordable():
-                raise self._stop(f"--max-cost {self._max_cost:g}, having spent ${self._usd:.2f}")
+                raise self._out_of_money()
             self._in_flight += 1
             self._trials += trial
             self._writer_calls += not trial
@@ -132,10 +138,27 @@ class Account:
     def _affordable(self) -> bool:
         if self._max_cost is None:
             return True
-        dearest = max(self._dearest, self.prices.highest or 0)
-        if not dearest:  # Until one session has shown a price, they go one at a time.
-            return not self._in_flight and self._max_cost > 0
-        return self._usd + (self._in_flight + 1) * dearest <= self._max_cost + 1e-9
+        if not self._next_price:  # Until one session has shown a price, they go one at a time.
+            return not self._in_flight and self._spent < self._max_cost
+        return self._spent + (self._in_flight + 1) * self._next_price <= self._max_cost + 1e-9
+
+    @property
+    def _spent(self) -> float:
+        return sum(account._usd for account in self._purse)
+
+    @property
+    def _next_price(self) -> float:
+        return max(self._dearest, self.prices.highest or 0)
+
+    def _out_of_money(self) -> LimitReached:
+        limit = f"--max-cost {self._max_cost:g}"
+        if self._next_price > (self._max_cost or 0):
+            return LimitReached(
+                f"Stopped {self._label} at {limit}: one session can cost ${self._next_price:.4f}. "
+                "Finished trials are saved.",
+                "Raise the limit to go on.",
+            )
+        return self._stop(f"{limit}, having spent ${self._spent:.4f}")
 
     def _stop(self, limit: str) -> LimitReached:
         return LimitReached(

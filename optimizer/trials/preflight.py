@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from optimizer.base.documents import Notice
 from optimizer.base.errors import MeasureError
 from optimizer.base.monitor import Monitor
-from optimizer.clients.protocol import AgentCli, Client
+from optimizer.clients.protocol import AgentCli, Client, Listing
 from optimizer.queries.model import Query, Source
 from optimizer.skills.lint.job import spoiling_findings
 from optimizer.skills.model import Skill
@@ -49,27 +49,30 @@ def announce(monitor: Monitor, sources: Sequence[Source], notices: Sequence[Noti
         monitor.note(f"Warning: {notice.message} {notice.next_step}".strip())
 
 
+def listing_of(runner: Runner, client: AgentCli, stage: Stage) -> Listing:
+    """What the client shows of a stage, captured once in a run. Raises `MeasureError` where it cannot be."""
+    known, cancelled = runner.lane(client).listings, runner.monitor.cancelled
+    if stage.hash not in known:
+        known[stage.hash] = capture_listing(client, stage, timeout=_LONGEST_CHECK_SECONDS, cancelled=cancelled)
+    return known[stage.hash]
+
+
 def check_listing(runner: Runner, client: Client, stage: Stage, skill: Skill) -> tuple[Seen | None, list[Notice]]:
     """See what an agent CLI shows its model of this skill, which also becomes the subject of its control.
 
     Raises `MeasureError` where no description is shown. Where the check cannot run, the control is the only guard.
     """
-    lane = runner.lane(client)
-    lane.subject = (stage, skill.name)
+    runner.lane(client).subject = (stage, skill.name)
     if not isinstance(client, AgentCli):
         return None, []
     label = client.info.label
     try:
-        if stage.hash not in lane.listings:
-            cancelled = runner.monitor.cancelled
-            lane.listings[stage.hash] = capture_listing(
-                client, stage, timeout=_LONGEST_CHECK_SECONDS, cancelled=cancelled
-            )
+        listing = listing_of(runner, client, stage)
     except MeasureError as error:
         message = f"Could not check what {label} shows the model, so only the control guards this run. {error.message}"
         runner.monitor.note(message)
         return None, [Notice(code="listing_unchecked", message=message)]
-    shown = describe(lane.listings[stage.hash], skill)
+    shown = describe(listing, skill)
     seen = Seen(status=shown.status, shown=shown.shown)
     if shown.status == "full":
         return seen, []
@@ -78,8 +81,8 @@ def check_listing(runner: Runner, client: Client, stage: Stage, skill: Skill) ->
         raise MeasureError(
             f"{label} shows the model {skill.name} {how}, so no description can help. No trial was paid for. "
             f"{shown.cause}",
-            shown.cure or "",
+            shown.cure,
         )
     message = f"{label} shows only {len(shown.shown)} of the description's {len(skill.description)} characters."
     runner.monitor.note(message)
-    return seen, [Notice(code="description_cut", message=f"{message} {shown.cause}", next_step=shown.cure or "")]
+    return seen, [Notice(code="description_cut", message=f"{message} {shown.cause}", next_step=shown.cure)]

@@ -1,18 +1,19 @@
 """The one way that jobs spend: plan and consent, then parallel, journaled, limited trials."""
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from types import TracebackType
 from typing import TypeVar
 
 from optimizer.base.digest import digest
-from optimizer.base.errors import Error, InputError, Interrupted, MeasureError
+from optimizer.base.errors import Error, InputError, Interrupted, MeasureError, from_os_error
 from optimizer.base.monitor import ClientPlan, Monitor, Plan, Progress
 from optimizer.base.workspace import Workspace
 from optimizer.clients.protocol import Client, ClientInfo
 from optimizer.clients.registry import open_client
 from optimizer.queries.model import Query
-from optimizer.trials.choice import open_clients, options_for
+from optimizer.trials.choice import open_among, open_clients, options_for
 from optimizer.trials.journal import Journal
 from optimizer.trials.lane import Lane, Trial
 from optimizer.trials.ledger import Account, Spend, usual_cost
@@ -26,6 +27,10 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _FEWEST_WRITER_SECONDS = 300
+
+
+class WriterFailed(MeasureError):
+    """The writer's client gave no reply. What was measured before still holds."""
 
 
 class Runner:
@@ -51,6 +56,7 @@ class Runner:
         self._lanes: dict[str, Lane] = {}
         self._seen: dict[str, Session] = {}
         self._models: dict[str, set[str]] = {}
+        self._phase = "", 0
         self._agreed = bool(settings.client or settings.yes or clients)
         if not settings.client and not clients:
             monitor.note(f"Using {self.clients[0].info.label}, as no --client was given.")
@@ -61,10 +67,15 @@ class Runner:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
+        """Whatever ends the job early, its error says what was spent."""
         if error is None and not self.outages:
             self._journal.end_run()
         elif isinstance(error, Error):
             error.spend = self.spend
+        elif isinstance(error, OSError | KeyboardInterrupt):
+            worded = from_os_error(error) if isinstance(error, OSError) else Interrupted()
+            worded.spend = self.spend
+            raise worded from error
 
     def writer_client(self, spec: str | None) -> Client:
         """The client that `--writer` names; by default the first one."""
@@ -73,8 +84,9 @@ class Runner:
         for client in self.clients:
             if spec in (client.info.name, client.info.label):
                 return client
-        same_kind = any(client.info.name == spec.partition(":")[0] for client in self.clients)
-        return open_client(spec, None, options_for(spec, self.settings, scoped_only=not same_kind))
+        if any(client.info.name == spec.partition(":")[0] for client in self.clients):
+            return open_among(spec, None, self.settings, several=len(self.clients) > 1)
+        return open_client(spec, None, options_for(spec, self.settings, scoped_only=True))
 
     def approve(self, trials: int, writer: Client | None = None, writer_calls: int = 0, kind: str = "trigger") -> None:
         """Show the plan and get consent. `trials` is the most for each client, without the control and retries."""
@@ -120,14 +132,17 @@ class Runner:
             self.lane(trial.client).prompts.add(trial.request.prompt)
             if not self._recall(trial):
                 lines.setdefault(trial.client.info.label, {})[trial.key] = trial
-        total, done = sum(map(len, lines.values())), itertools.count(1)
+        # A lean schedule comes in small batches, so the count goes on for as long as the phase does.
+        before = self._phase[1] if self._phase[0] == phase else 0
+        total, done = before + sum(map(len, lines.values())), itertools.count(before + 1)
+        self._phase = phase, total
 
         def perform(trial: Trial) -> None:
             self._seen[trial.key] = self.lane(trial.client).perform(trial)
             self.monitor.progress(Progress(phase=phase, done=next(done), total=total))
 
-        if total:
-            self.monitor.progress(Progress(phase=phase, done=0, total=total))
+        if lines:
+            self.monitor.progress(Progress(phase=phase, done=before, total=total))
         in_parallel(
             perform, [list(line.values()) for line in lines.values()], self.settings.jobs, self.monitor.cancelled
         )
@@ -144,7 +159,8 @@ class Runner:
         lane = self.lane(client)
         session = self._journal.find(trial.key) or lane.perform(trial)
         if session.failure:
-            raise lane.outage or lane.explain("failed as the writer", session.failure)
+            error = lane.outage or lane.explain("failed as the writer", session.failure)
+            raise WriterFailed(error.message, error.next_step)
         return session.text
 
     def has_reply(self, client: Client, system: str, prompt: str, sample: int = 0) -> bool:
@@ -166,6 +182,10 @@ class Runner:
         label = client.info.label
         if label not in self._lanes:
             account = Account(label, self.settings.max_trials, self.settings.max_cost)
+            if all(label != each.info.label for each in self.clients):  # A writer gets no allowance of its own.
+                payer = next((each for each in self.clients if each.info.paid), None)
+                if payer:
+                    account.share_limit(self.lane(payer).account)
             self._lanes.setdefault(label, Lane(client, account, self._journal, self.monitor.cancelled))
         return self._lanes[label]
 
@@ -210,5 +230,6 @@ class Runner:
             entry for entry in self._journal.entries if entry.client == label and entry.kind in (kind, "control")
         ]
         each = usual_cost([entry.session for entry in earlier[-200:] if entry.session])
-        usd = None if each is None or not most else round(min(each * most, settings.max_cost or each * most), 4)
+        allowed = math.inf if settings.max_cost is None else settings.max_cost
+        usd = None if each is None or not most else round(min(each * most, allowed), 4)
         return ClientPlan(client=label, paid=client.info.paid, max_trials=most, max_usd=usd)

@@ -1,9 +1,11 @@
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from tests.support.cases import QUERIES
+from tests.support.cases import QUERIES, ideal
 
 BROKEN_FILES = {
     "no SKILL.md": ("SKILL.md", None),
@@ -56,6 +58,31 @@ def test_a_missing_client_gets_its_install_command(cli, make_skill):
 
 def test_a_misspelt_command_gets_a_suggestion(cli):
     assert "Did you mean eval?" in cli("evall", "skill").err
+
+
+def test_an_overlong_path_is_an_ordinary_error(cli):
+    assert_refused(cli("x" * 300, "--json"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_folder_whose_name_is_not_unicode_keeps_its_result(cli, make_skill, agent, tmp_path):
+    agent.script = ideal
+    skill = make_skill(queries=QUERIES, parent=tmp_path / os.fsdecode(b"caf\xe9"))
+    result = cli("eval", skill, "--client", agent.spec, "--runs", 1, "--json").json
+    assert cli("report", result["run_dir"], "--json").json == result
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+@pytest.mark.parametrize("flags", [(), ("--json",)])
+def test_output_that_cannot_be_written_is_an_error_unless_its_reader_left(make_skill, flags):
+    argv = [sys.executable, "-m", "optimizer", "lint", make_skill(), *flags]
+    reader, writer = os.pipe()
+    os.close(reader)
+    with Path("/dev/full").open("wb") as full, os.fdopen(writer, "wb") as pipe:
+        failed, left = (subprocess.run(argv, stdout=to, stderr=subprocess.PIPE, check=False) for to in (full, pipe))
+    assert (failed.returncode, failed.stderr.count(b"\n"), b"disk is full" in failed.stderr) == (2, 2, True)
+    assert (left.returncode, left.stderr) == (0, b"")
 
 
 def test_with_no_client_at_hand_the_estimate_is_used_and_says_so(cli, make_skill):

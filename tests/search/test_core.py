@@ -67,6 +67,18 @@ def test_a_tie_goes_to_the_original_and_then_to_the_shorter_text(schedule):
 
 
 @both_schedules
+def test_a_better_train_score_breaks_no_tie_on_a_steady_client(schedule):
+    assert run("abcMN", [TRAIN + "MNO", "abcMNO"], schedule).winner == "abcMNO"
+
+
+def test_train_breaks_a_tie_of_single_trials_on_a_noisy_client():
+    def noisy(ask):
+        return steady(ask) != (ask.candidate == "abcMN" and ask.repeat == 0 and ask.case.key == "a")
+
+    assert run("abcMN", [TRAIN + "MNO", "abcMNO"], trials=Trials(noisy)).winner == TRAIN + "MNO"
+
+
+@both_schedules
 def test_a_lead_that_fresh_trials_do_not_repeat_is_not_taken(schedule):
     def lucky(ask):
         return ask.case.key in (ask.candidate if ask.repeat < FRESH_REPEAT else "abcMN")

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from optimizer.cli.monitor import TerminalMonitor
 from optimizer.skills.load import load_skill
 from tests.support.topics import HELD_NO, HELD_YES, SET, TRAIN_YES, covering, on_topic, query, rows, write_json
 
@@ -58,11 +59,35 @@ def test_an_offline_result_is_a_draft_that_only_the_apply_command_takes(cli, mak
 
 
 def test_a_refused_candidate_gets_no_trial_and_a_near_copy_of_the_users_does(optimize, client):
-    refused = ["x" * 61, covering("apple"), f"Use for: {query('birch').upper()}!", f"Use for {query('daisy')}."]
+    refused = ["x" * 61, covering("apple"), f"Use for: {query('birch').upper()}!"]
     result = optimize("--max-chars", 60, candidates=[*refused, covering("apple") + "."]).json
-    assert [each["status"] for each in result["candidates"][1:]] == ["refused"] * 4 + ["beaten"]
-    assert all(each["train_score"] is None for each in result["candidates"][1:5])
+    assert [each["status"] for each in result["candidates"][1:]] == ["refused"] * 3 + ["beaten"]
+    assert all(each["train_score"] is None for each in result["candidates"][1:4])
     assert {description for _, description in client.trials} == {covering("apple"), covering("apple") + "."}
+
+
+def test_a_text_of_the_users_that_copies_a_judging_query_enters_but_is_not_confirmed(optimize, tmp_path):
+    fresh = ["fern", "gorse", "hazel", "ivy", "juniper"]
+    file = write_json(tmp_path / "more.json", rows(fresh, ["slate"]))
+    text = f"{GOOD} {covering(*fresh)} Such as: {query('fern')}."
+    result = optimize("--confirm", file, candidates=[text]).json
+    assert (result["description"], result["verdict"], result["gain"]["p_value"] < 0.05) == (text, "likely", True)
+    assert "copies_held_out" in codes(result)
+
+
+def test_the_offline_estimate_has_no_say_beside_a_real_client(optimize, client):
+    client.decide = lambda text, description: on_topic(text, covering("apple"))
+    ran = optimize("--client", "offline", candidates=[GOOD])
+    assert [each["client"]["name"] for each in ran.json["results"]] == [client.info.name]
+    assert (ran.json["verdict"], "leaves it out" in ran.err) == ("kept", True)
+
+
+def test_progress_counts_on_through_the_batches_of_a_phase(optimize, monkeypatch):
+    seen = []
+    monkeypatch.setattr(TerminalMonitor, "progress", lambda self, progress: seen.append(progress))
+    optimize(candidates=[GOOD])
+    counts = [progress.done for progress in seen if progress.phase == "Measuring: train"]
+    assert (counts, counts[-1]) == (sorted(counts), 6)
 
 
 @pytest.mark.parametrize("content", ["[", "{}", "[]", '["fine", 3]', '[" "]', '["\\ud83d"]', None])

@@ -97,3 +97,17 @@ def test_a_winner_that_the_client_cuts_is_reported(cli, make_skill, monkeypatch,
         result = cli(skill, *codex.HARNESS.flags, *flags).json
     assert (result["verdict"], result["results"][0]["listing"]["status"]) == ("likely", "full")
     assert "winner_cut" in [notice["code"] for notice in result["notices"]]
+
+
+def test_a_candidate_that_claude_code_would_list_by_name_alone_gets_no_trial(cli, make_skill, monkeypatch, tmp_path):
+    """Unseen, this one would win: with no description the skill no longer takes the near miss."""
+    queries = rows(["apple"], ["onyx"], "train") + rows(["daisy"], ["ruby"], "held_out")
+    skill = make_skill(description=covering("ruby"), queries=queries)
+    own = write_json(tmp_path / "own.json", [covering("ruby") + " It is thorough." * 60])
+    with ScriptedServer(loads_when(NAME, lambda request: on_topic(request.query, request.listing[NAME]))) as server:
+        claude_code.HARNESS.connect(server.url, monkeypatch)
+        needed = cli("inspect", skill, *claude_code.HARNESS.flags, "--json").json["results"][0]["listing"]["chars"]
+        flags = ["--client-option", f"listing_budget={needed + 100}", "--candidates", own, "--runs", 1, "--json"]
+        result = cli(skill, *claude_code.HARNESS.flags, *flags).json
+    assert (result["verdict"], result["spend"]["trials"]) == ("kept", 1 + 4)
+    assert "would not show it" in result["candidates"][1]["refusal"]

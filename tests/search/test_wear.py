@@ -30,6 +30,14 @@ def test_a_second_search_on_the_same_queries_cannot_confirm_but_a_repeat_ends_th
     assert verdict() == ("confirmed", False)
 
 
+def test_the_same_texts_cannot_be_confirmed_on_queries_that_were_train(verdict, skill):
+    trained = ["kale", "leek", "mint", "nettle", "oak"]
+    text = GOOD + covering(*trained)
+    for sides, expected in ((("train", "held_out"), ("confirmed", False)), (("held_out", "train"), ("likely", True))):
+        write_json(skill / "evals/triggers.json", rows(trained, ["onyx"], sides[0]) + rows(HELD, ["ruby"], sides[1]))
+        assert verdict(candidates=[text]) == expected
+
+
 def test_a_stopped_run_is_not_a_use(optimize, verdict):
     assert optimize("--runs", 1, "--max-trials", 12, candidates=[GOOD + " More."]).code == 4
     assert verdict() == ("confirmed", False)

@@ -1,8 +1,11 @@
 """The search with a scripted writer. Loading DSPy takes seconds."""
 
+from pathlib import Path
+
 import pytest
 
-from tests.support.topics import HELD_NO, HELD_YES, SET, TRAIN_YES, covering, query
+from tests.support.agent import Agent, loads_when
+from tests.support.topics import HELD_NO, HELD_YES, SET, TRAIN_YES, covering, on_topic, query
 
 pytestmark = pytest.mark.slow
 
@@ -41,6 +44,28 @@ def test_an_unusable_writer_is_retried_and_reported_and_the_measurements_stay(op
     assert ran.json["candidates"][0]["held_out_score"] == 0.5
     again = optimize().json
     assert (again["description"], again["worn"], again["spend"]["cached"]) == (GOOD, False, 20)
+
+
+def test_a_writer_that_crashes_leaves_the_measurements_and_a_report(optimize, agent):
+    agent.script = lambda request: 1
+    ran = optimize("--writer", agent.spec)
+    assert (ran.code, ran.json["verdict"], ran.json["candidates"][0]["held_out_score"]) == (3, "kept", 0.5)
+    assert "failed as the writer" in Path(ran.json["run_dir"], "report.html").read_text()
+
+
+def test_a_writer_of_its_own_spends_from_the_same_limit(cli, skill, agent, tmp_path_factory):
+    agent.script = loads_when(lambda text, skill: on_topic(text, skill["description"]), usage={"usd": 0.25})
+    with Agent(tmp_path_factory.mktemp("writer")) as writer:
+        writer.script = lambda request: {"text": covering("apple"), "usage": {"usd": 0.25}}
+        ran = cli(skill, "--client", agent.spec, "--writer", writer.spec, "--runs", 1, "--max-cost", 3, "--json")
+    assert (ran.code, ran.json["spend"]["usd"], len(writer.requests)) == (4, 3, 1)
+
+
+@pytest.mark.parametrize(("written", "code"), [(TRAIN_YES, "too_narrow"), (TRAIN_YES[:2], "done_unaided")])
+def test_a_miss_that_the_writer_never_saw_is_not_beyond_rewording(optimize, client, written, code):
+    client.replies = [covering(*written, "daisy")]
+    diagnosis = optimize("--iterations", 2).json["diagnosis"]
+    assert [each["code"] for each in diagnosis if query("elder") in "".join(each["evidence"])] == [code]
 
 
 def test_a_writer_that_fails_later_loses_no_candidate(optimize, client):

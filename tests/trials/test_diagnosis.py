@@ -54,6 +54,12 @@ def test_a_file_that_the_trial_folder_lacks(codes, tmp_path):
     assert codes(ideal, QUERIES | {"total up the books and save as march.csv": True}) == {"too_narrow"}
 
 
+def test_a_query_of_thousands_of_file_names_gets_a_short_diagnosis(cli, make_skill, agent):
+    agent.script, huge = ideal, "look at " + " ".join(f"{number}.py" for number in range(6000))
+    ran = cli("eval", make_skill(queries=QUERIES | {huge: True}), "--client", agent.spec, "--json", "--runs", 1)
+    assert ran.json["diagnosis"][0]["evidence"] == [f"{huge} (needs 0.py, 1.py, 2.py, 3.py, 4.py)"]
+
+
 def test_a_miss_that_the_description_plainly_covers_is_done_unaided(codes):
     never = loads_when(lambda query, skill: query in POSITIVES)
     assert codes(never, QUERIES | {"build the ledger report": True}) == {"done_unaided"}

@@ -42,3 +42,18 @@ def test_a_full_disk_gets_one_message_and_loses_no_saved_trial(measure, monkeypa
     assert "The disk is full" in ran.json["error"]["message"]
     assert measure().code == 0
     assert len(agent.requests) == 11
+
+
+def test_nothing_is_paid_for_where_the_workspace_cannot_be_written(measure, agent, tmp_path):
+    (tmp_path / "ws").write_text("a file")
+    ran = measure()
+    assert (ran.code, ran.json["spend"]["trials"], agent.requests) == (2, 0, [])
+
+
+def test_a_control_that_cannot_be_journaled_is_paid_for_once(measure, monkeypatch, agent):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("os.fsync", full)
+    ran = measure()
+    assert (ran.code, ran.json["spend"]["trials"], len(agent.requests)) == (2, 1, 1)

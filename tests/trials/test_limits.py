@@ -53,6 +53,10 @@ def test_max_cost_holds_with_many_workers(measure, agent):
     assert (ran.json["spend"]["usd"], ran.json["spend"]["tokens"]) == (1, 400)
 
 
+def test_a_limit_under_the_price_of_one_session_does_not_say_to_run_again(measure):
+    assert measure("--max-cost", 0.1).json["error"]["next_step"] == "Raise the limit to go on."
+
+
 def test_max_cost_is_refused_where_it_could_not_hold(measure, agent):
     agent.script = ideal
     ran = measure("--max-cost", 1)

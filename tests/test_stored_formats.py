@@ -1,0 +1,79 @@
+"""What a release stored must open whole in every later one. `stored/v1` is a project as format version 1 left it."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from optimizer.base.storage import read_document
+from optimizer.quality.feedback import read_feedback
+from optimizer.search.usage import UsageRecord
+from optimizer.server.review.choices import read_choices
+from tests.support.served import Served
+
+SKILL = Path("skills/ledger-report")
+WORKSPACE = Path("skills/ledger-report-workspace")
+CLIENT = ("--client", "command:./agent", "--runs", 1, "--json")
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    root = shutil.copytree(Path(__file__).parent / "stored/v1", tmp_path / "project")
+    for file in root.rglob("*.json"):
+        file.write_bytes(file.read_bytes().replace(b'"/project', b'"' + bytes(root)))
+    monkeypatch.chdir(root)
+    return root
+
+
+def holds(new, old):
+    """Whether nothing of `old` is lost in `new`, which may have more keys."""
+    if isinstance(old, dict):
+        return all(key in new and holds(new[key], value) for key, value in old.items())
+    return len(new) == len(old) and all(map(holds, new, old)) if isinstance(old, list) else new == old
+
+
+def test_every_kind_of_result_is_read_whole_and_rendered(cli):
+    kinds = set()
+    for file in Path().rglob("result.json"):
+        stored = json.loads(file.read_text())
+        assert holds(cli("report", file.parent, "--json").json, stored), file
+        assert "ledger-report" in file.with_name("report.html").read_text()
+        kinds.add(stored["kind"])
+    assert kinds == {"eval", "optimize", "catalog", "quality", "check", "history"}
+
+
+@pytest.mark.parametrize("job", ["eval", "quality"])
+def test_the_journal_still_answers_for_what_was_paid(cli, job):
+    spend = cli(job, SKILL, *CLIENT).json["spend"]
+    assert (spend["trials"], spend["cached"] > 0) == (0, True)
+
+
+def test_the_baseline_still_makes_a_check_free(cli):
+    shutil.rmtree(WORKSPACE)
+    result = cli("check", SKILL, "--quality", *CLIENT).json
+    assert (result["skills"][0]["status"], result["skills"][0]["changes"], result["spend"]["trials"]) == (
+        "passed",
+        [],
+        0,
+    )
+
+
+def test_an_applied_description_can_still_be_undone(cli):
+    assert cli("apply", next(WORKSPACE.glob("runs/*-optimize-*")), "--undo").code == 0
+    assert "description: Sums a ledger. Use" in (SKILL / "SKILL.md").read_text()
+
+
+def test_sides_uses_choices_and_feedback_are_read_whole():
+    usage, choices = WORKSPACE / "held-out.json", WORKSPACE / "iteration-1/choices.json"
+    for file, read in ((usage, read_document(usage, UsageRecord)), (choices, read_choices(choices))):
+        assert holds(read.model_dump(mode="json"), json.loads(file.read_text()))
+    assert list(read_feedback(WORKSPACE / "iteration-1").values()) == ["Name the currency."]
+
+
+@pytest.mark.slow
+def test_the_service_still_has_its_job(project):
+    [outcome] = project.glob(".optimize-description/outcomes/*.json")
+    with Served(project) as server:
+        run = server.run(outcome.stem)
+    assert (run["status"], holds(run["result"], json.loads(outcome.read_text())["result"])) == ("done", True)

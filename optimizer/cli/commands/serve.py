@@ -12,7 +12,7 @@ _ADDRESS, _ALLOWED, _CAPS = "Address", "What requests may use", "Caps"
 
 
 def command(
-    root: Annotated[Path, Argument(metavar="[ROOT]", help="The folder to serve. Nothing outside it is used.")] = Path(),
+    root: Annotated[Path, Argument(metavar="ROOT", help="The folder to serve. Nothing outside it is used.")] = Path(),
     port: Annotated[int | None, _option(_ADDRESS, "N", "0 takes any free port.", "8765")] = None,
     host: Annotated[str | None, _option(_ADDRESS, "ADDRESS", "The address to listen on.", "127.0.0.1")] = None,
     allow_host: Annotated[list[str] | None, _option(_ADDRESS, "NAME", "Another Host to answer to. Repeatable.")] = None,

@@ -147,6 +147,12 @@ def test_shortening_says_what_loss_could_have_been_missed(optimize):
     assert "could have missed a loss of up to 46 points" in ran.out
 
 
+def test_a_text_that_only_stops_sooner_is_listed_by_its_end(optimize, make_skill):
+    first = "Handles work on apple batches of every size and age."
+    make_skill(description=f"{first} It is thorough.", queries=SET)
+    assert "… of every size and age." in optimize("--shorten", candidates=[first], json=False).out
+
+
 def test_under_a_limit_that_the_original_breaks_a_tie_is_enough(optimize):
     assert optimize("--max-chars", 15, candidates=["For apple."]).json["description"] == "For apple."
     assert "though it is over 15 characters" in optimize("--max-chars", 15, candidates=["Nothing."], json=False).out

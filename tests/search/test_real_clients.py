@@ -111,3 +111,18 @@ def test_a_candidate_that_claude_code_would_list_by_name_alone_gets_no_trial(cli
         result = cli(skill, *claude_code.HARNESS.flags, *flags).json
     assert (result["verdict"], result["spend"]["trials"]) == ("kept", 1 + 4)
     assert "would not show it" in result["candidates"][1]["refusal"]
+
+
+def test_a_winner_that_crowds_out_a_neighbour_is_reported(cli, make_skill, monkeypatch, tmp_path):
+    queries = rows(["apple"], ["onyx"], "train") + rows(["daisy"], ["ruby"], "held_out")
+    skill = make_skill(description=covering("apple"), queries=queries)
+    own = write_json(tmp_path / "own.json", [covering("apple", "daisy") + " It is thorough." * 20])
+    neighbour = make_skill("zinc-works", "Fills the listing. " * 40, parent=tmp_path / "catalog")
+    flags = [*claude_code.HARNESS.flags, "--catalog", neighbour.parent, "--json"]
+    with ScriptedServer(loads_when(NAME, lambda request: on_topic(request.query, request.listing[NAME]))) as server:
+        claude_code.HARNESS.connect(server.url, monkeypatch)
+        needed = cli("inspect", skill, *flags).json["results"][0]["listing"]["chars"]
+        budget = f"--client-option=listing_budget={needed + 100}"
+        result = cli(skill, *flags, budget, "--candidates", own, "--runs", 1).json
+    (notice,) = (notice for notice in result["notices"] if notice["code"] == "neighbour_cut")
+    assert (result["verdict"], "zinc-works" in notice["message"]) == ("likely", True)

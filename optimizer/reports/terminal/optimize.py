@@ -13,6 +13,7 @@ from optimizer.trials.results import Scores
 _STYLES = {"confirmed": "bold green", "likely": "bold cyan", "draft": "bold yellow", "kept": "bold"}
 _OTHER_COLUMNS = 57
 _NARROWEST = 20
+_ENDING_WORDS = 5
 
 
 def render(result: OptimizeResult, console: Console) -> None:
@@ -49,7 +50,8 @@ def _from_first_change(original: str, text: str) -> str:
     """Candidates often begin as the original does, and their beginnings would not tell them apart."""
     old, new = original.split(), text.split()
     same = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(old, new, strict=False))))
-    return "… " + " ".join(new[same - 1 :]) if 3 < same < len(new) else text
+    start = same - 1 if same < len(new) else len(new) - _ENDING_WORDS  # One that only stops sooner shows its end.
+    return "… " + " ".join(new[start:]) if start > 2 else text
 
 
 def _print_candidates(result: OptimizeResult, console: Console) -> None:

@@ -61,6 +61,7 @@ SHARED_FLAGS = {
     "fresh": _switch(_OUTPUT, "--fresh", "Ignore journaled trials."),
     "strict": _switch(_METHOD, "--strict", "Exit 1 on lint warnings too."),
     "ignore": _flag(list[str], _METHOD, "RULE", "Leave out a lint rule. Repeatable."),
+    "no_checkers": _switch(_METHOD, "--no-checkers", "Run none of the skill's checkers. Their assertions go unscored."),
     "junit": _flag(Path, _OUTPUT, "FILE", "Write JUnit XML."),
     "sarif": _flag(Path, _OUTPUT, "FILE", "Write the lint findings as SARIF."),
     "markdown": _flag(Path, _OUTPUT, "FILE", "Write a summary for a pull request."),
@@ -98,4 +99,7 @@ def execute(kind: str, **flags: Any) -> None:
     """Run a job with the flags that were given, show its result, and exit with its code."""
     from optimizer.cli.execution import run_command  # Late, so that --help stays quick.
 
-    run_command(kind, {name: value for name, value in flags.items() if value is not None and value is not False})
+    given = {name: value for name, value in flags.items() if value is not None and value is not False}
+    if given.pop("no_checkers", False):
+        given["checkers"] = False
+    run_command(kind, given)

@@ -4,6 +4,7 @@ The file may have come with a cloned repository. So it holds only listed keys, i
 it cannot start a program, change an API address, edit a skill or agree to spend.
 """
 
+import re
 import tomllib
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from optimizer.base.limits import read_limited
 
 SETTINGS_FILE = "optimize-description.toml"
 _MAX_BYTES = 2**20
+_TOOL = re.compile(rb"optimize[-_]description")
 
 _COMMANDS = ("optimize", "eval", "queries", "lint", "inspect", "catalog", "quality", "check", "history")
 _PATH_KEYS = frozenset({"catalog", "fixtures", "workspace"})
@@ -50,11 +52,13 @@ def project_settings(kind: str, flags: Mapping[str, Any]) -> Project | None:
     file, table = found
     sections = {name: table.pop(name) for name in _COMMANDS if isinstance(table.get(name), dict)}
     checked = {name: _known_keys(file, section) for name, section in sections.items()}
-    values = _known_keys(file, table) | checked.get(kind, {})
+    fields, own = api.settings_model(kind).model_fields, checked.get(kind, {})
+    if idle := [key.replace("_", "-") for key in own if key not in fields]:
+        raise InputError(f"{file} sets `{idle[0]}` for {kind}, which does not take it.", "Move it, or remove it.")
+    values = _known_keys(file, table) | own
     if "client" in flags and _listed(values.get("client", flags["client"])) != flags["client"]:
         # They were written for the file's own client.
         values = {key: value for key, value in values.items() if key not in ("model", "client_option")}
-    fields = api.settings_model(kind).model_fields
     values = {key: _safe(file, key, value) for key, value in values.items() if key in fields and key not in flags}
     return Project(file, values)
 
@@ -64,11 +68,22 @@ def _tables_above(flags: Mapping[str, Any]) -> Iterator[tuple[Path, dict[str, An
     for start in (*subjects[:1], Path()):
         for folder in (start.resolve(), *start.resolve().parents):
             if (file := folder / SETTINGS_FILE).is_file():
-                yield file, _read(file)
-            elif (file := folder / "pyproject.toml").is_file() and b"tool.optimize-description" in file.read_bytes():
-                yield file, _read(file).get("tool", {}).get("optimize-description", {})
+                document = _read(file)
+                yield file, _tool_table(file, document) or document
+            file = folder / "pyproject.toml"
+            # Another project's file is not parsed, so its faults stop nothing.
+            if file.is_file() and _TOOL.search(file.read_bytes()) and (table := _tool_table(file, _read(file))):
+                yield file, table
             if (folder / ".git").exists():
                 break
+
+
+def _tool_table(file: Path, document: Mapping[str, Any]) -> dict[str, Any]:
+    tools = document.get("tool")
+    table = tools.get("optimize-description", tools.get("optimize_description", {})) if isinstance(tools, dict) else {}
+    if not isinstance(table, dict):
+        raise InputError(f"tool.optimize-description in {file} is not a table.", "Write [tool.optimize-description].")
+    return table
 
 
 def _read(file: Path) -> dict[str, Any]:
@@ -82,6 +97,9 @@ def _read(file: Path) -> dict[str, Any]:
 def _known_keys(file: Path, table: Mapping[str, Any]) -> dict[str, Any]:
     for written in table:
         key = written.replace("-", "_")
+        if key in _COMMANDS and key not in _KEYS:
+            next_step = f"Write [{key}] above that command's settings. Files to read are named by flags."
+            raise InputError(f"{file} gives `{key}` a value, and it is a command.", next_step)
         if key in _ONLY_AS_FLAGS:
             raise _refused(file, f"`{written}`", f"--{key.replace('_', '-')}")
         if key not in _KEYS:
@@ -97,7 +115,9 @@ def _suggestion(key: str, known: Collection[str]) -> str:
 
 def _safe(file: Path, key: str, value: Any) -> Any:
     if key in _PATH_KEYS:
-        paths = [(file.parent / str(each)).resolve() for each in _listed(value)]
+        if not all(isinstance(each, str) and "\0" not in each for each in _listed(value)):
+            raise InputError(f"{key} in {file} is not a path.", f'Write it as {key} = "FOLDER".')
+        paths = [(file.parent / each).resolve() for each in _listed(value)]
         if outside := [path for path in paths if not path.is_relative_to(file.parent)]:
             raise _refused(file, f"a path outside its own folder ({outside[0]})", f"--{key}")
         return paths if isinstance(value, list) else paths[0]

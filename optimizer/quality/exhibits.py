@@ -1,31 +1,42 @@
-"""A task and its work, as text for the writer. Nothing here names an arm, a skill or a step of the run."""
+"""A task and its work, as text for the writer. Nothing here names an arm or a skill."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from optimizer.base.digest import digest
+from optimizer.clients.events import Action
 from optimizer.quality.work import Work, read_text
 
 OUTPUT_CHARS = 60_000
 INPUT_CHARS = 20_000
 _MOST_FILES = 40
+_SKILL_FOLDER = re.compile(r"""[^\s"'=]*\bskills[/\\]+[^/\\\s"']+""")
+_ON_A_SKILL = re.compile(r"\A\w*skill|skill\.md|\.\w+[/\\]+skills\b", re.IGNORECASE)
 
 
 def show_inputs(work: Work) -> str:
     return _sections(_texts(work.inputs, INPUT_CHARS), INPUT_CHARS) or "None."
 
 
-def show_output(work: Work, chars: int = OUTPUT_CHARS) -> str:
-    return _sections(output_parts(work, chars), chars)
+def show_output(work: Work, chars: int = OUTPUT_CHARS, steps: str = "") -> str:
+    return _sections(output_parts(work, chars, steps), chars)
 
 
-def output_parts(work: Work, chars: int = OUTPUT_CHARS) -> list[tuple[str, str]]:
+def blind_steps(actions: Sequence[Action]) -> str:
+    """The tool calls, without those that find or load a skill. A skill's own files show as if in the trial folder."""
+    lines = (f"{action.tool}: {_SKILL_FOLDER.sub('.', action.detail)}" for action in actions)
+    return "\n".join(line for line in lines if not _ON_A_SKILL.search(line))
+
+
+def output_parts(work: Work, chars: int = OUTPUT_CHARS, steps: str = "") -> list[tuple[str, str]]:
     """Each part's title and text. The summary gives a grader something to quote about what was not done."""
     summary = [
         f"Files written: {', '.join(list(work.outputs)[: 5 * _MOST_FILES]) or 'none'}.",
         f"Input files changed or removed: {', '.join(work.collected.changed_inputs[:_MOST_FILES]) or 'none'}.",
     ]
-    return [("final answer", work.answer), ("summary", "\n".join(summary)), *_texts(work.outputs, chars)]
+    calls = [("tool calls", steps)] if steps else []
+    return [("final answer", work.answer), ("summary", "\n".join(summary)), *calls, *_texts(work.outputs, chars)]
 
 
 def _texts(files: Mapping[str, Path | None], chars: int) -> list[tuple[str, str]]:

@@ -8,7 +8,7 @@ from optimizer.clients.protocol import Client
 from optimizer.quality.cases import Assertion
 from optimizer.quality.checker import Checkers
 from optimizer.quality.checks import Verdict, check
-from optimizer.quality.exhibits import output_parts, show_inputs, show_output
+from optimizer.quality.exhibits import blind_steps, output_parts, show_inputs, show_output
 from optimizer.quality.fields import as_text
 from optimizer.quality.results import Grade
 from optimizer.quality.running import Run
@@ -18,8 +18,8 @@ from optimizer.writer.grader import grade_output
 
 
 def grade(runs: Sequence[Run], runner: Runner, writer: Client, checkers: Checkers) -> list[Run]:
-    """The same work on the same case is graded once, so it gets the same grades in every arm."""
-    distinct = {(run.case.name, run.work.key): (run, run.work) for run in runs if run.work and run.case.assertions}
+    """The same work and steps on one case are graded once, so they get the same grades in every arm."""
+    distinct = {_identity(run, run.work): (run, run.work) for run in runs if run.work and run.case.assertions}
 
     def verdicts_of(pair: tuple[Run, Work]) -> dict[int, Verdict]:
         run, work = pair
@@ -38,7 +38,7 @@ def grade(runs: Sequence[Run], runner: Runner, writer: Client, checkers: Checker
     def graded(run: Run, work: Work) -> Run:
         loading = (not run.loaded, f"The skill {'loaded' if run.loaded else 'did not load'}.")
         grades = (
-            _grade(each, loading if each.check == "not_loaded" else verdicts[run.case.name, work.key][place])
+            _grade(each, loading if each.check == "not_loaded" else verdicts[_identity(run, work)][place])
             for place, each in enumerate(run.case.assertions)
             if each.applies_to(run.arm)
         )
@@ -47,15 +47,20 @@ def grade(runs: Sequence[Run], runner: Runner, writer: Client, checkers: Checker
     return [graded(run, run.work) if run.work else run for run in runs]
 
 
+def _identity(run: Run, work: Work) -> tuple[str, str, str]:
+    return run.case.name, work.key, blind_steps(run.session.actions)
+
+
 def _by_writer(run: Run, work: Work, sentences: Sequence[str], runner: Runner, writer: Client) -> list[Verdict]:
+    steps = blind_steps(run.session.actions)
     try:
         return grade_output(
             writer,
             runner,
             task=run.prompt,
             inputs=show_inputs(work),
-            output=show_output(work),
-            quotable=[text for _, text in output_parts(work)],
+            output=show_output(work, steps=steps),
+            quotable=[text for _, text in output_parts(work, steps=steps)],
             assertions=sentences,
         )
     except MeasureError as error:

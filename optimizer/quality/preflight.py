@@ -15,6 +15,7 @@ from optimizer.trials.preflight import check_listing
 from optimizer.trials.runner import Runner
 from optimizer.trials.stage import Stage
 from optimizer.writer.engine import MAX_TRIES
+from optimizer.writer.grader import MAX_DRAFTS
 
 _ONLY_BY_NAME = "disable-model-invocation"
 
@@ -41,9 +42,10 @@ def check_client(client: Client, settings: QualitySettings) -> list[Notice]:
 def writer_calls(cases: Sequence[Case], settings: QualitySettings, arms: int) -> int:
     """The most that a run can need. With `--revise`, `old_skill` is graded before the revision, and only then."""
     undrafted = sum(not case.assertions for case in cases) if settings.draft_assertions else 0
-    graded = undrafted + sum(any(each.check is None for each in case.assertions) for case in cases)
+    sentences = [MAX_DRAFTS] * undrafted + [sum(each.check is None for each in case.assertions) for case in cases]
+    grading = sum(MAX_TRIES + (count if count > 1 else 0) for count in sentences if count)
     compared = len(cases) * (2 * settings.runs + 1) if settings.compare else 0
-    return MAX_TRIES * (undrafted + graded * arms * settings.runs + compared + settings.revise)
+    return grading * arms * settings.runs + MAX_TRIES * (undrafted + compared + settings.revise)
 
 
 def check_writer(writer: Client) -> None:

@@ -24,8 +24,7 @@ def check(settings: CheckSettings, monitor: Monitor) -> CheckResult:
 
     with Runner("check", settings, _workspace(settings, tree), monitor, max_age=settings.max_age) as runner:
         _approve(runner, skills, stage, settings.writer)
-        first_baselines = not any(each.has_baseline for each in skills)
-        checks = tuple(each.run(runner, stage, first_baselines=first_baselines) for each in skills)
+        checks = tuple(each.run(runner, stage) for each in skills)
         result = CheckResult(
             skills=checks,
             unaffected=tree.unaffected,

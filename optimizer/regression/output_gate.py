@@ -1,6 +1,7 @@
 """One skill's output cases on one client, against its baseline."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from optimizer.clients.protocol import Client
 from optimizer.quality import preflight
@@ -26,9 +27,11 @@ _SHARED_SETTINGS = {"fixtures", "writer", "runs", "timeout", "unconfined", "chec
 def open_output_gate(
     settings: CheckSettings, client: Client, skill: Skill, inputs: Inputs, old: Outputs | None
 ) -> "OutputGate | None":
-    """None for a skill that has no output cases, and had none."""
+    """None for a skill that has no output case to grade, and had none."""
     try:
         cases = load_cases(skill)
+        if not _gradable(cases):
+            raise NoCases("None of its output cases has an assertion on the work.", "Add one, or leave --quality out.")
     except NoCases:
         if old:
             raise
@@ -50,7 +53,7 @@ class OutputGate:
         shared = settings.model_dump(include=_SHARED_SETTINGS, exclude_unset=True)
         self._settings = QualitySettings(skill=skill.folder, catalog=(*settings.paths, *settings.catalog), **shared)
         self._rerun_settings = self._settings.model_copy(update={"runs": max(settings.runs, FEWEST_RERUN_TRIALS)})
-        self._cases = [case for case in cases.cases if case.assertions]
+        self._cases = _gradable(cases)
         self._known = {each.hash: each for each in old.cases} if old else {}
         self._results: dict[str, CaseResult] = {}
         self.has_baseline = old is not None
@@ -146,6 +149,12 @@ class OutputGate:
             changes=self.standing.words,
             evidence=tuple(f"{text}: {evidence}" for text, evidence in failed.items()),
         )
+
+
+def _gradable(cases: CaseSet) -> list[Case]:
+    """With only the assertions that the gate's one arm can answer."""
+    own = (replace(c, assertions=tuple(a for a in c.assertions if a.applies_to("with_skill"))) for c in cases.cases)
+    return [case for case in own if case.assertions]
 
 
 def _votes(result: CaseResult) -> dict[str, bool | None]:

@@ -29,14 +29,17 @@ def affected_since(ref: str, folders: Sequence[Path], roots: Sequence[Path], sha
     changed = [top / name for name in listed.decode(errors="surrogateescape").split("\0") if name]
 
     def affects_all(file: Path) -> bool:
-        if file.name == SKILL_FILE and _is_under(file, roots):
+        if file.is_dir():  # A submodule or a linked folder, of which git says only that it changed.
+            return any(file.is_relative_to(root) or root.is_relative_to(file) for root in map(Path.resolve, roots))
+        if file.name.lower() == SKILL_FILE.lower() and _is_under(file, roots):
             return _listing(_at(base, top, file)) != _listing(file.read_bytes() if file.is_file() else b"")
         return _is_under(file, shared) or (file.name in _SETTINGS_FILES and _is_under(start.resolve(), [file.parent]))
 
     if any(map(affects_all, changed)):
         return list(folders)
     touched = {parent for file in changed for parent in file.parents}
-    return [folder for folder in folders if folder.resolve() in touched]
+    # Of a skill outside this repository nothing is known.
+    return [folder for folder in folders if folder.resolve() in touched or not _is_under(folder.resolve(), [top])]
 
 
 def _is_under(path: Path, folders: Sequence[Path]) -> bool:

@@ -33,10 +33,6 @@ class SkillGate:
         self.gates: dict[str, list[Gate]] = {}
         """By client."""
 
-    @property
-    def has_baseline(self) -> bool:
-        return self._baseline is not None
-
     def plan(self, runner: Runner, stage: Stage) -> None:
         if self._skill is None:
             return
@@ -48,7 +44,7 @@ class SkillGate:
         else:
             self.gates = gates
 
-    def run(self, runner: Runner, stage: Stage, *, first_baselines: bool) -> SkillCheck:
+    def run(self, runner: Runner, stage: Stage) -> SkillCheck:
         findings, skill = self._tree.findings.get(self._folder, ()), self._skill
         if skill is None:
             return SkillCheck(name=self._folder.name, path=self._folder, status="failed", findings=tuple(findings))
@@ -57,7 +53,7 @@ class SkillGate:
         found = [[_run_gate(gate, runner, stage) for gate in self.gates[client.info.label]] for client in clients]
         checks = [self._client_check(client, runner, each) for client, each in zip(clients, found, strict=True)]
         every = [each for of_client in found for each in of_client]
-        collisions = self._new_collisions(skill, first_baselines=first_baselines)
+        collisions = self._new_collisions(skill)
         measured = [client for client, check in zip(clients, checks, strict=True) if not check.error]
         written = self._settings.update_baseline and bool(measured) and self._update_baseline(skill, measured)
 
@@ -138,8 +134,10 @@ class SkillGate:
             error=error,
         )
 
-    def _new_collisions(self, skill: Skill, *, first_baselines: bool) -> list[NewCollision]:
-        if not (self._listing_changed if self._baseline else first_baselines or self._settings.update_baseline):
+    def _new_collisions(self, skill: Skill) -> list[NewCollision]:
+        """A skill with nothing to measure never gets a baseline, so its collisions show on its neighbours' side."""
+        is_new = any(self.gates.values()) or not self._tree.had_baselines or self._settings.update_baseline
+        if not (self._listing_changed if self._baseline else is_new):
             return []
         known = self._baseline.collisions if self._baseline else ()
         return [each for each in self._tree.collisions.get(skill.name, ()) if each.skill not in known]

@@ -10,6 +10,7 @@ from optimizer.base.documents import Notice
 from optimizer.base.errors import InputError
 from optimizer.base.monitor import Monitor
 from optimizer.catalog.screen import screen
+from optimizer.regression.baseline import baseline_file
 from optimizer.regression.inputs import listing_hash
 from optimizer.regression.results import NewCollision, Shard
 from optimizer.regression.selection import affected_since, in_shard
@@ -28,6 +29,7 @@ class Tree:
     installed: Mapping[str, Skill]
     """With the `--catalog` neighbours: one of each name, in order of name."""
     findings: Mapping[Path, Sequence[Finding]]
+    had_baselines: bool
     chosen: Sequence[Path]
     unaffected: int
     shard: Shard | None
@@ -81,6 +83,7 @@ def read_tree(settings: CheckSettings, monitor: Monitor) -> Tree:
         skills={skill.folder: skill for skill in found.skills},
         installed=dict(sorted(installed.items())),
         findings=findings,
+        had_baselines=any(baseline_file(skill).exists() for skill in found.skills),
         chosen=chosen,
         unaffected=len(mine) - len(chosen),
         shard=shard,

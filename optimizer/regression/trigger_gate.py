@@ -24,7 +24,6 @@ from optimizer.trials.stage import Stage, files_of, hash_files
 class TriggerGate:
     part = "triggers"
     most_writer_calls = 0
-    most_writer_calls = 0
 
     def __init__(
         self,
@@ -68,14 +67,15 @@ class TriggerGate:
         found.scores = Scores.of(results) if complete else None
         if outage := runner.outages.get(self._client.info.label):
             found.error = str(outage)
-        elif sum(result.passed is None for result in results) > MAX_UNKNOWN_SHARE * len(self._queries):
+        elif sum(result.passed is None for result in results) > MAX_UNKNOWN_SHARE * len(results):
             found.error = str(too_many_unknown(self._client.info.label, results))
         else:
             self._compare(runner, stage, found)
+            found.error = self._undecided(found)
         return found
 
     def baseline(self) -> Triggers:
-        """A query with no known outcome is left out, and so is measured again next time."""
+        """A query with no known outcome, which cannot be one that passed, is left out and measured again next time."""
         rows = []
         for query in self._queries:
             if (result := self._results.get(query.text)) is None:
@@ -106,9 +106,15 @@ class TriggerGate:
         for query, rerun in zip(suspects, rerun_suspects(len(suspects), again, lambda _, r: r.passed), strict=True):
             difference = self._difference(query.text, query.should_trigger, [self._results[query.text], *rerun.results])
             found.differences[rerun.finding].append(difference)
-            if rerun.finding == "unknown":
-                cause = "; ".join(rerun.results[-1].failures[:1])
-                found.error = f"A query that failed could not be run again ({cause}). Run the same command again."
+
+    def _undecided(self, found: Findings) -> str | None:
+        """A query that passed, and has no outcome now, may be a regression. Where one is certain, that decides."""
+        guarded = {query.text for query in self._pending if self._passed_before(query)}
+        lost = [each for each in found.differences["unknown"] if each.query in guarded]
+        if not lost or found.differences["regressions"]:
+            return None
+        cause = "".join(lost[0].evidence[-1:])
+        return f"No outcome is known for {len(lost)} of the queries that passed ({cause}). Run the same command again."
 
     def _heading(self, query: Query, result: QueryResult) -> Heading | None:
         """A query that passed and now fails is `accepted` by an update, and is otherwise a suspect."""

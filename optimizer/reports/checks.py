@@ -42,6 +42,7 @@ def status_line(skill: SkillCheck) -> str:
     if errors := sum(finding.severity == "error" for finding in skill.findings):
         parts.append(words.count(errors, "lint error"))
     parts += [f"{measured} measured"] if measured else []
+    parts += [f"{len(skill.unknown)} unknown"] if skill.unknown else []
     parts += [f"{reused} unchanged"] if reused else []
     if skill.baseline_written:
         parts.append("baseline written")
@@ -68,6 +69,8 @@ def next_step(result: CheckResult) -> str:
         return "Mend what could not be measured, and run the same command again."
     if any(skill.regressions for skill in result.skills):
         return "Undo the change or optimize the description. If the change is meant, run again with --update-baseline."
+    if any(skill.status == "failed" and skill.collisions and not skill.findings for skill in result.skills):
+        return "Tell the colliding skills apart with `optimize-description catalog`, or accept with --update-baseline."
     if "failed" in statuses:
         return "Mend the findings above. `optimize-description lint --fix` mends some."
     if any(skill.baseline_written for skill in result.skills):

@@ -45,11 +45,17 @@ class _Adapter(dspy.XMLAdapter):  # type: ignore[misc]
         return "\n".join([super().user_message_output_requirements(signature), *told])
 
     def parse(self, signature: Any, completion: str) -> dict[str, Any]:
+        """An output that has a default may be left out."""
+        inputs, outputs = signature.input_fields, signature.output_fields
+        defaults = {name: field.default for name, field in outputs.items() if not field.is_required()}
+        needed = [name for name in outputs if name not in defaults]
         try:
             return dict(super().parse(signature, completion))
         except dspy.AdapterParseError:
-            found = find_outputs(completion, list(signature.output_fields), signature.input_fields)
-        if missing := [name for name in signature.output_fields if name not in found]:
+            found = defaults | (
+                find_outputs(completion, list(outputs), inputs) or find_outputs(completion, needed, inputs)
+            )
+        if missing := [name for name in needed if name not in found]:
             raise Refused(f"has no <{missing[0]}>")
         return {name: self._typed(signature, name, value) for name, value in found.items()}
 

@@ -2,8 +2,8 @@
 
 import html
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 from optimizer.clients.protocol import Client
 from optimizer.trials.runner import Runner
@@ -12,11 +12,15 @@ from optimizer.writer.excerpts import clip
 from optimizer.writer.protocol import UnusableReply
 from optimizer.writer.replies import Refused, json_objects
 
+T = TypeVar("T")
+
 MAX_DRAFTS = 8
 _EVIDENCE_CHARS = 400
 _SHORTEST_QUOTE = 4
 _VERDICTS = {"true": True, "pass": True, "passed": True, "yes": True}
 _VERDICTS |= {"false": False, "fail": False, "failed": False, "no": False}
+_VERDICT_LINE = re.compile(r"^\W*(?:(\d{1,6})\W+)?(pass(?:ed)?|fail(?:ed)?)\b[*_]*(?:$|\s*[-–—:.,](.*))", re.I | re.M)
+_QUOTATION = re.compile(r"""(?<!\w)(["'`])(.+?)\1(?!\w)""")
 _PLAIN_MARKS = str.maketrans("“”‘’", "\"\"''")
 
 
@@ -30,15 +34,32 @@ def grade_output(
     quotable: Sequence[str],
     assertions: Sequence[str],
 ) -> list[tuple[bool | None, str]]:
-    """Each assertion's verdict and evidence. A pass must quote one of `quotable`; one that never does is None."""
+    """Each assertion's verdict and evidence. A pass must quote one of `quotable`; one that never does is None.
+
+    A writer that gives one verdict for several assertions is asked once more for each.
+    """
     from optimizer.writer.output_signatures import GradeOutput
 
     texts = [_plain(text) for text in quotable]
     numbers = range(1, len(assertions) + 1)
     accepted: dict[int, tuple[bool | None, str]] = {}
 
-    def read(outputs: Outputs) -> None:
-        rows, faults = _by_number(outputs["grades"], len(assertions)), []
+    def ask(sentences: Sequence[str], read: Callable[[Outputs], T]) -> T:
+        listed = "\n".join(f"{number}. {' '.join(text.split())}" for number, text in enumerate(sentences, 1))
+        fields = {"task": task, "input_files": inputs, "output": output, "assertions": listed}
+        return predict(GradeOutput, client, runner, read=read, **fields)
+
+    def read_one(outputs: Outputs) -> tuple[bool | None, str]:
+        try:
+            return _verdict(_by_number(_rows(outputs["grades"]), 1).get(1, {}), 1, texts)
+        except Refused as fault:
+            return None, f"Asked about this assertion alone, the writer {fault}."
+
+    def read_all(outputs: Outputs) -> None:
+        found = _rows(outputs["grades"])
+        rows, faults = _by_number(found, len(assertions)), []
+        if not rows and len(found) == 1 and _passed(found[0]) is not None:
+            accepted.update({n: ask([assertions[n - 1]], read_one) for n in numbers if n not in accepted})
         for number in (number for number in numbers if number not in accepted):
             try:
                 accepted[number] = _verdict(rows.get(number, {}), number, texts)
@@ -47,10 +68,9 @@ def grade_output(
         if faults:
             raise Refused(", and ".join(faults[:3]))
 
-    listed = "\n".join(f"{number}. {' '.join(text.split())}" for number, text in enumerate(assertions, 1))
     failure = ""
     try:
-        predict(GradeOutput, client, runner, read=read, task=task, input_files=inputs, output=output, assertions=listed)
+        ask(assertions, read_all)
     except UnusableReply as error:
         failure = error.message
     return [accepted.get(number, (None, failure)) for number in numbers]
@@ -73,24 +93,39 @@ def draft_assertions(
     return predict(DraftAssertions, client, runner, read=read, **fields)
 
 
-def _by_number(reply: str, expected: int) -> dict[int, Mapping[str, Any]]:
-    """Rows with no numbers are taken in order, where there is one for each assertion."""
-    rows = [{name.lower(): value for name, value in row.items()} for row in json_objects(reply)]
+def _rows(reply: str) -> list[dict[str, Any]]:
+    """Lines such as `1. PASS: "…"`, or else JSON objects, bare or in one list. A quote may itself hold an object."""
+    if _VERDICT_LINE.match(reply):
+        return [{"number": n, "passed": word, "evidence": rest} for n, word, rest in _VERDICT_LINE.findall(reply)]
+    rows = list(json_objects(reply))
     if len(rows) == 1 and (inner := next((each for each in rows[0].values() if isinstance(each, list)), None)):
         rows = [row for row in inner if isinstance(row, dict)] or rows
+    return [{name.lower(): value for name, value in row.items()} for row in rows]
+
+
+def _by_number(rows: Sequence[Mapping[str, Any]], expected: int) -> dict[int, Mapping[str, Any]]:
+    """Rows with no numbers are taken in order, where there is one for each assertion."""
     stated = [re.fullmatch(r"\s*(\d{1,6})\.?\s*", str(row.get("number", row.get("id")))) for row in rows]
     if not any(stated):
         return dict(enumerate(rows, 1)) if len(rows) == expected else {}
     return {int(number[1]): row for number, row in zip(stated, rows, strict=True) if number}
 
 
+def _passed(row: Mapping[str, Any]) -> bool | None:
+    return _VERDICTS.get(str(row.get("passed", row.get("pass", row.get("verdict")))).strip().lower())
+
+
 def _verdict(row: Mapping[str, Any], number: int, texts: Sequence[str]) -> tuple[bool, str]:
-    passed = _VERDICTS.get(str(row.get("passed", row.get("pass", row.get("verdict")))).strip().lower())
-    if passed is None:
+    if (passed := _passed(row)) is None:
         raise Refused(f"has no verdict for assertion {number}")
     stated = row.get("quote") or row.get("evidence") or ""
     quote = " … ".join(map(str, stated)) if isinstance(stated, list) else str(stated).strip()
     reason, is_real = clip(str(row.get("reason") or ""), _EVIDENCE_CHARS), _is_quoted(quote, texts)
+    if not is_real and not row.get("quote"):
+        # Evidence may be a sentence around its quotations, and each of those must then be real.
+        inner = [text for _, text in _QUOTATION.findall(_plain(quote))]
+        if inner and all(_is_quoted(text, texts) for text in inner):
+            return passed, clip(quote, _EVIDENCE_CHARS)
     if passed and not is_real:
         problem = "a quote that is not in the output" if quote else "no quote"
         raise Refused(f"passes assertion {number} with {problem}")

@@ -13,7 +13,11 @@ from optimizer.writer.replies import Refused
 _REASON_CHARS = 1200
 _BODY_CHARS = 20_000
 _STEPS_CHARS = 6000
-_CHOICE = re.compile(r"\W*(?:output[ _]?)?(a|b|tie)\W*", re.IGNORECASE)
+_CHOICE = re.compile(
+    r"\W*(?:(?:winner|verdict)\W+)?(?:(?:output|response)[ _]?|a (?=tie))?(a|b|tie)"
+    r"(?:\W*\Z|\**[.:\n]| [-–—(]| (?:is (?:clearly )?better|wins)\b)",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,7 @@ def judge(
     from optimizer.writer.output_signatures import JudgePair
 
     def read(outputs: Outputs) -> tuple[str, str]:
-        if not (choice := _CHOICE.fullmatch(outputs["winner"])):
+        if not (choice := _CHOICE.match(outputs["winner"])):
             raise Refused("names no winner: A, B or tie")
         return choice[1].upper().replace("TIE", "tie"), clip(outputs["reason"], _REASON_CHARS)
 

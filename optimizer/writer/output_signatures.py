@@ -17,7 +17,7 @@ class GradeOutput(dspy.Signature):  # type: ignore[misc]
 
     task: str = dspy.InputField(desc="what the agent was asked")
     input_files: str = dspy.InputField()
-    output: str = dspy.InputField(desc="the agent's final answer and files")
+    output: str = dspy.InputField(desc="the agent's final answer, tool calls and files")
     assertions: str = dspy.InputField(desc="numbered")
     grades: str = dspy.OutputField(
         desc='a JSON list with one object for each assertion: {"number": 1, "quote": "...", "reason": "...", '
@@ -52,7 +52,7 @@ class JudgePair(dspy.Signature):  # type: ignore[misc]
     dimensions: str = dspy.InputField()
     output_a: str = dspy.InputField()
     output_b: str = dspy.InputField()
-    reason: str = dspy.OutputField(desc="one sentence for each dimension")
+    reason: str = dspy.OutputField(desc="one sentence for each dimension", default="")
     winner: str = dspy.OutputField(desc="A, B or tie")
 
 

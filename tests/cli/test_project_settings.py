@@ -37,6 +37,10 @@ def test_pyproject_holds_settings_too_with_paths_from_its_own_folder(with_settin
         ("max_trails = 5", "Did you mean `max-trials`?"),
         ("[chek]\nruns = 5", "Did you mean `check`?"),
         ("[check]\nrusn = 5", "Did you mean `runs`?"),
+        ("[eval]\nmax-age = 5", "`max-age` for eval, which does not take it"),
+        ('queries = "set.json"', "it is a command"),
+        ("fixtures = true", "not a path"),
+        ("tool.optimize-description = 1", "not a table"),
         ("runs = 0", "runs in "),
         ("runs = = 1", "line 1"),
         ("yes = true", "--yes on the command line"),
@@ -66,3 +70,14 @@ def test_naming_a_paid_client_in_a_file_is_no_consent(with_settings, monkeypatch
         settings = 'client = "anthropic"\nruns = 1'
         assert (with_settings(settings).code, with_settings(settings, "--dry-run").code, server.requests) == (2, 0, [])
         assert with_settings(settings, "--yes").json["spend"]["trials"] == 11
+
+
+@pytest.mark.parametrize("file", ["pyproject.toml", "optimize-description.toml"])
+@pytest.mark.parametrize("table", ['[tool."optimize-description"]', "[tool.optimize_description]"])
+def test_the_table_is_found_however_it_is_written(with_settings, file, table):
+    assert with_settings(f"{table}\nruns = 2", file=file).json["runs"] == 2
+
+
+def test_a_pyproject_that_only_mentions_the_table_hides_no_settings(with_settings, tmp_path):
+    (tmp_path / "skills/pyproject.toml").write_text("# See [tool.optimize-description] above.")
+    assert with_settings("runs = 2").json["runs"] == 2

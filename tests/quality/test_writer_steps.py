@@ -6,8 +6,14 @@ from pathlib import Path
 
 import pytest
 
+from optimizer.clients.events import Action
+from optimizer.quality.cases import Assertion, Case
 from optimizer.quality.exhibits import show_output
+from optimizer.quality.grading import grade
+from optimizer.quality.running import Run
+from optimizer.trials.records import Session
 from optimizer.writer.grader import grade_output
+from optimizer.writer.judge import judge
 from tests.support.quality import codes, contains, field, tasks, with_cases, worker
 from tests.support.replying import ReplyingClient, runner_for
 
@@ -28,6 +34,8 @@ def graded(tmp_path, *replies, assertions=("Has a total",)):
         ({"passed": True, "quote": "total is 12"}, True),
         ({"verdict": "PASS", "evidence": '"The total ... &lt;net&gt;, as "agreed"'}, True),
         ({"passed": True, "quote": "12"}, True),
+        ({"passed": True, "evidence": "The answer's first words are 'The total is 12'."}, True),
+        ({"passed": True, "evidence": "It says 'total' and 'thirteen'."}, None),
         ({"passed": False, "quote": "", "reason": "None is given."}, False),
         ({"passed": True, "reason": "It is fine."}, None),
         ({"passed": True, "quote": "total is 13"}, None),
@@ -47,6 +55,42 @@ def test_a_refused_quote_is_asked_for_again_and_costs_no_other_verdict(tmp_path)
     verdicts, asked = graded(tmp_path, f"<grades>{json.dumps([bad, good])}</grades>", assertions=("One", "Two"))
     assert [passed for passed, _ in verdicts] == [True, None]
     assert "passes assertion 2 with a quote that is not in the output" in asked[1].prompt
+
+
+def test_verdicts_may_be_plain_lines(tmp_path):
+    verdicts, _ = graded(tmp_path, '2. FAIL: no date\n1. **PASS** - "total is 12"\n3. PASS', assertions="abc")
+    assert [passed for passed, _ in verdicts] == [True, False, None]
+
+
+def test_one_verdict_for_several_assertions_is_asked_for_one_at_a_time(tmp_path):
+    passing = {"passed": True, "evidence": "total"}
+    verdicts, asked = graded(tmp_path, passing, {"passed": False}, passing, assertions=("One", "Two"))
+    assert ([passed for passed, _ in verdicts], len(asked)) == ([False, True], 3)
+    assert "<assertions>\n1. Two\n" in asked[2].prompt
+
+
+def test_the_grader_sees_the_steps_but_not_those_that_load_a_skill(tmp_path, make_work, checkers):
+    folder = "/tmp/trial/.claude/skills/ledger-report"
+    calls = [("Bash", "ls .claude/skills"), ("Read", f"{folder}/SKILL.md"), ("activate_skill", "ledger-report")]
+    calls += [("Bash", f'python "{folder}/scripts/sum.py" a.csv')]
+    case, work = Case(1, "sums", "Go", assertions=(Assertion("Runs a script"),)), make_work("Done")
+    runs = [
+        Run(case, "automatic", 1, "Go", Session(actions=[Action(*call) for call in made]), False, work)
+        for made in (calls, [])
+    ]
+    client = ReplyingClient(json.dumps({"passed": True, "quote": "scripts/sum.py"}))
+    graded_runs = grade(runs, runner_for(client, tmp_path), client, checkers)
+    assert [run.grades[0].passed for run in graded_runs] == [True, None]
+    assert any('tool calls ===\nBash: python "./scripts/sum.py" a.csv\n</' in task.prompt for task in client.tasks)
+
+
+@pytest.mark.parametrize(
+    ("reply", "choice"),
+    [("A", "A"), ('{"winner": "B", "why": "x"}', "B"), ("Output B is better.", "B"), ("A tie.", "tie")],
+)
+def test_a_judge_need_not_give_a_reason(tmp_path, reply, choice):
+    client, fields = ReplyingClient(reply), dict.fromkeys(("task", "inputs", "output_a", "output_b"), "x")
+    assert judge(client, runner_for(client, tmp_path), dimensions=["brevity"], **fields) == (choice, "")
 
 
 def test_a_long_file_does_not_crowd_out_the_others(make_work):

@@ -206,3 +206,53 @@ def test_in_simulation_the_gate_spares_a_harmless_edit_and_stops_a_harmful_one()
     simulate = runpy.run_path(str(Path(__file__).parents[2] / "scripts/bench_check.py"))["simulate"]
     assert simulate({}, 100)[0] <= 0.05
     assert simulate(dict.fromkeys(range(3), 0.1), 100)[0] >= 0.9
+
+
+def test_a_query_that_passed_and_is_now_unknown_neither_passes_nor_leaves_the_baseline(check, baseline, agent):
+    before, working = baseline.read_bytes(), agent.script
+    agent.script = lambda request: 1 if request["query"] == POSITIVES[0] else working(request)
+    for flags in (("--fresh",), ("--fresh", "--update-baseline")):
+        ran = check(*flags)
+        assert (ran.code, only(ran)["status"], texts(only(ran), "unknown")) == (3, "unmeasured", POSITIVES[:1])
+    assert baseline.read_bytes() == before
+
+
+def test_a_check_whose_only_trials_fail_is_unmeasured(check, baseline, agent, make_skill, skills):
+    make_skill(queries=QUERIES | {"a new one": True}, parent=skills)
+    working = agent.script
+    agent.script = lambda request: working(request) if request["control"] else 1
+    assert only(check())["status"] == "unmeasured"
+
+
+@pytest.mark.slow
+def test_two_new_skills_that_collide_are_reported_in_any_shard(check, baseline, make_skill, skills):
+    for name in ("weather", "weather-now"):
+        make_skill(name, "Tells the weather forecast.", queries={"will it rain": True}, parent=skills)
+    whole = check("--fail-on-collision").json["skills"]
+    assert [skill["status"] for skill in whole] == ["passed", "failed", "failed"]
+    assert check("--fail-on-collision", "--shard", "2/3").json["skills"] == whole[1:2]
+
+
+@pytest.mark.slow
+def test_changed_since_does_not_pass_over_a_skill_that_git_cannot_see_into(cli, make_skill, skills, tmp_path_factory):
+    def commit(folder):
+        for words in ("init", "add .", "-c user.name=t -c user.email=t@example.com commit -m change"):
+            subprocess.run(["git", *words.split()], cwd=folder, check=True, capture_output=True)
+
+    def picked(*paths):
+        ran = cli("check", *paths, "--client", "offline", "--changed-since", "HEAD", "--json", "--workspace", outside)
+        return [skill["name"] for skill in ran.json["skills"]]
+
+    outside = tmp_path_factory.mktemp("outside")
+    commit(skills / "ledger-report")
+    commit(skills)
+    assert picked(skills, make_skill("weather", parent=outside)) == ["weather"]
+    commit(make_skill(description="Narrow.", parent=skills))
+    assert picked(skills) == ["ledger-report"]
+
+
+@pytest.mark.slow
+def test_shards_on_different_clients_are_not_merged(cli, check, make_skill, skills):
+    make_skill("weather", queries={"will it rain": True}, parent=skills)
+    other = cli("check", skills, "--client", "offline", "--runs", 1, "--shard", "2/2", "--json")
+    assert cli("report", check("--shard", "1/2").json["run_dir"], other.json["run_dir"]).code == 2

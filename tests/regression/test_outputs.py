@@ -47,3 +47,24 @@ def test_a_case_that_cannot_be_scored_is_unmeasured(gate, agent):
     agent.script = worker(lambda request, body: 1 if "Sum" in request["prompt"] else body)
     code, skill = gate("--quality", "--fresh")
     assert (code, skill["status"]) == (3, "unmeasured")
+
+
+def test_an_assertion_that_only_the_automatic_arm_answers_is_left_out(gate, make_skill):
+    with_cases(
+        make_skill(body="total"), {"input": "Sum.", "expect": {"contains": "total", "skill_should_not_match": True}}
+    )
+    assert gate("--quality")[1]["clients"][0]["error"] is None
+
+
+def test_cases_with_nothing_to_grade_never_pass(gate, make_skill):
+    with_cases(make_skill(), {"prompt": "Sum it."})
+    assert gate("--quality")[1]["status"] == "unmeasured"
+
+
+@pytest.mark.parametrize("command", [("quality",), ("check", "--quality", "--update-baseline")])
+def test_no_checkers_runs_none_and_passes_nothing(cli, make_skill, agent, tmp_path, command):
+    case = {"prompt": "Go", "assertions": [{"type": "script", "path": "mark.py"}]}
+    skill = with_cases(make_skill(), case, files={"mark.py": f"open({str(tmp_path / 'ran')!r}, 'w')"})
+    agent.script = worker(lambda request, body: "Done")
+    assert cli(*command, skill, "--client", agent.spec, "--runs", 1, "--no-checkers").code == 3
+    assert not (tmp_path / "ran").exists()

@@ -6,7 +6,7 @@ from typer import Argument, Option
 from optimizer.cli.options import CI_FLAGS, TRIAL_FLAGS, execute, with_flags
 
 
-@with_flags("queries", "writer", "strict", "ignore", *TRIAL_FLAGS, *CI_FLAGS)
+@with_flags("queries", "writer", "strict", "ignore", "no_checkers", *TRIAL_FLAGS, *CI_FLAGS)
 def command(
     paths: Annotated[list[Path], Argument(metavar="PATH...", help="Skills, or folders that hold skills.")],
     update_baseline: Annotated[

@@ -7,7 +7,7 @@ from typer import Option
 from optimizer.cli.options import SPEND_FLAGS, SkillArgument, execute, with_flags
 
 
-@with_flags("catalog", "fixtures", "writer", "runs", *SPEND_FLAGS)
+@with_flags("catalog", "fixtures", "writer", "runs", "no_checkers", *SPEND_FLAGS)
 def command(
     skill: SkillArgument,
     cases: Annotated[

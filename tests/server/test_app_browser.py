@@ -208,6 +208,8 @@ def test_markup_in_a_query_a_description_or_an_output_does_not_run(open_app, mak
     click(page, "Catalog")
     click(page, "Expected ledger, loaded twin: 1 query", "button")
     stays_text(page.locator(".cell-queries"))
+    press(page, "ArrowLeft", "Enter")
+    expect(page.locator(".cell-queries")).to_have_text("Expected ledger, loaded ledgerNo query went this way.")
     stays_text(page.locator("section", has_text="Competing pairs"))
     click(page, "The full report")
     stays_text(page.frame_locator("iframe").locator("body"))
@@ -245,6 +247,7 @@ def test_a_client_is_paid_only_after_its_cost_is_shown_and_a_run_can_be_cancelle
     assert [trial["query"] for trial in agent.trials] == ["reconcile the ledger"] * 3
     assert load_skill(skill).description == "Bakes cakes."
     click(page, "Overview")
+    expect(page.get_by_role("link", name="One query: helper")).to_be_visible()
     expect(page.get_by_text("Not measured yet")).to_be_visible()
 
     held, answer = threading.Event(), agent.script

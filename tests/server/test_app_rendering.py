@@ -54,12 +54,16 @@ def test_markdown_that_nests_too_deeply_is_shown_as_text():
     ("name", "content"),
     [
         ("a.csv", 'name,sum\r\n"Lé, A",3\r\n'.encode("utf-8-sig")),
-        ("a.CSV", "name;sum\nLé, A;3\n"),
+        ("a.CSV", "Sums, by name\rname;sum\rLé, A;3\rBo;4\r"),
         ("a.tsv", "name\tsum\nLé, A\t3\n".encode("utf-16")),
     ],
 )
 def test_delimited_files_are_tables(render, name, content):
-    assert render(name, content).tables[0].rows == (("name", "sum"), ("Lé, A", "3"))
+    assert {("name", "sum"), ("Lé, A", "3")} <= set(render(name, content).tables[0].rows)
+
+
+def test_a_stray_semicolon_does_not_divide_a_single_column(render):
+    assert render("a.csv", "note\nfirst; second\n").tables[0].rows == (("note",), ("first; second",))
 
 
 def test_a_workbook_shows_each_sheet_with_its_formulas(render, tmp_path):

@@ -55,7 +55,7 @@ def show_catalog(service: Served, run_id: str, find: str = "") -> ShownCatalog:
         ),
         pairs=tuple(
             ShownPair(collision=pair, descriptions=tuple(descriptions.get(path, "") for path in pair.paths))
-            for pair in result.collisions
+            for pair in sorted(result.collisions, key=lambda pair: not pair.is_open)
             if any(wanted in name.casefold() for name in pair.skills)
         ),
         notices=result.notices,

@@ -3,6 +3,7 @@
 import base64
 import csv
 import io
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
@@ -76,11 +77,19 @@ def _image(file: Path, media_type: str) -> Rendered:
 
 
 def _delimited(text: str) -> Rendered:
-    delimiter = max(",\t;", key=text.lstrip().partition("\n")[0].count)
+    """The separator is the one that gives most rows the same width, since a title or a decimal comma may mislead."""
     try:
-        return _tables([("", csv.reader(io.StringIO(text), delimiter=delimiter))]) if text.strip() else _plain(text)
+        readers = (csv.reader(io.StringIO(text, newline=None), delimiter=mark) for mark in ",\t;")
+        rows = max((list(islice(reader, MAX_ROWS + 1)) for reader in readers), key=_evenness)
     except csv.Error:
         return _plain(text)
+    return _tables([("", rows)]) if text.strip() else _plain(text)
+
+
+def _evenness(rows: Sequence[Sequence[str]]) -> int:
+    """How many rows are divided alike, if over half are."""
+    alike = max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
+    return alike if 2 * alike > sum(map(bool, rows)) else 0
 
 
 def _workbook(file: Path) -> Rendered:

@@ -23,6 +23,9 @@ from optimizer.skills.model import Skill
 
 router = APIRouter()
 
+TRIES = "tries-workspace"
+"""The app's lists know a try by this name."""
+
 
 class Latest(Record):
     """One client's newest result on queries, or on output cases."""
@@ -100,7 +103,7 @@ def show_skill(service: Served, path: str) -> SkillDetail:
         skill=SkillName.of(service, skill),
         latest=_latest(service, skill),
         findings=tuple(_findings([skill])[skill.file]),
-        try_workspace=service.root.relative(service.root.own_workspace("try", skill.name).folder),
+        try_workspace=service.root.relative(service.root.state / TRIES),
         series=history.series,
         run_ids={folder: service.runs.id_of(folder) for folder in folders},
         notices=history.notices,

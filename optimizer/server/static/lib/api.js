@@ -38,8 +38,13 @@ async function request(url, options) {
   const body = await reply.json().catch(() => null);
   if (reply.ok && body) return body;
   if (reply.status === 401) {
-    throw new ApiError(401, "This browser is signed out.", "Open the link that `serve` printed in a new tab, then try again here.");
+    throw new ApiError(
+      401,
+      "This browser is signed out.",
+      "Open the link that `serve` printed in a new tab, then try again here.",
+    );
   }
-  const { message = `The server failed, with status ${reply.status}.`, next_step = "Its terminal says why." } = body?.error ?? {};
+  const { message = `The server failed, with status ${reply.status}.`, next_step = "Its terminal says why." } =
+    body?.error ?? {};
   throw new ApiError(reply.status, message, next_step);
 }

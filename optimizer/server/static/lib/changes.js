@@ -4,7 +4,11 @@ import { get, post, runPath } from "./api.js";
 import { fill, h } from "./dom.js";
 import { actionButton, paged, prose, section, tag } from "./parts.js";
 
-const STATES = { proposed: ["not applied"], applied: ["applied", "good"], overtaken: ["edited since this run", "warn"] };
+const STATES = {
+  proposed: ["not applied"],
+  applied: ["applied", "good"],
+  overtaken: ["edited since this run", "warn"],
+};
 const OUTCOMES = {
   applied: "Applied. SKILL.md has the new text.",
   already_applied: "The new text was there already.",
@@ -22,16 +26,32 @@ export async function changes(id) {
       box.querySelector("[role=status]").focus();
     };
     const states = new Set(edits.map((edit) => edit.state));
-    fill(box, grounds.length + edits.length > 0 && section(edits.length ? "Proposed change" : "Result",
-      grounds.map((line, place) => h("p", { class: place > 0 && "soft" }, prose(line))),
-      paged(edits, 20, (some) => some.map(diff)),
-      states.has("overtaken") && h("p", { class: "notice" },
-        "The text was edited after this run, so it is left alone. Start a new run, or copy the new text."),
-      problem,
-      edits.length > 0 && h("p", { class: "actions" },
-        states.has("proposed") && !states.has("overtaken") && actionButton("Apply", problem, act(false), "primary"),
-        can_undo && actionButton("Undo", problem, act(true)),
-        h("span", { role: "status", tabindex: -1 }, said))));
+    fill(
+      box,
+      grounds.length + edits.length > 0 &&
+        section(
+          edits.length ? "Proposed change" : "Result",
+          grounds.map((line, place) => h("p", { class: place > 0 && "soft" }, prose(line))),
+          paged(edits, 20, (some) => some.map(diff)),
+          states.has("overtaken") &&
+            h(
+              "p",
+              { class: "notice" },
+              "The text was edited after this run, so it is left alone. Start a new run, or copy the new text.",
+            ),
+          problem,
+          edits.length > 0 &&
+            h(
+              "p",
+              { class: "actions" },
+              states.has("proposed") &&
+                !states.has("overtaken") &&
+                actionButton("Apply", problem, act(false), "primary"),
+              can_undo && actionButton("Undo", problem, act(true)),
+              h("span", { role: "status", tabindex: -1 }, said),
+            ),
+        ),
+    );
   };
   await draw();
   return box;
@@ -40,7 +60,11 @@ export async function changes(id) {
 function diff({ file, part, pieces, after, state }) {
   return [
     h("h3", {}, `The ${part} in `, h("code", {}, file), " ", tag(...STATES[state])),
-    h("p", { class: "text diff" }, pieces.map(([change, text]) => (change === "same" ? text : h(change, {}, text)))),
+    h(
+      "p",
+      { class: "text diff" },
+      pieces.map(([change, text]) => (change === "same" ? text : h(change, {}, text))),
+    ),
     h("details", {}, h("summary", {}, "The new text alone"), h("p", { class: "text" }, after)),
   ];
 }

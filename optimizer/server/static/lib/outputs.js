@@ -8,16 +8,21 @@ const VIEWS = {
   text: ({ text }) => h("pre", { tabindex: 0 }, text || "(empty)"),
   html: (_, name, pageAddress) => sandboxed(name, pageAddress, "output-frame"),
   image: ({ text }, name) => h("img", { src: text, alt: name }),
-  tables: ({ tables }) => tables.map(({ title, rows: [headings = [], ...rows] }) => [
-    Boolean(title) && h("p", { class: "soft" }, title),
-    table(headings, rows),
-  ]),
+  tables: ({ tables }) =>
+    tables.map(({ title, rows: [headings = [], ...rows] }) => [
+      Boolean(title) && h("p", { class: "soft" }, title),
+      table(headings, rows),
+    ]),
   none: () => null,
 };
 
 export function output(rendered, name, pageAddress = null) {
-  return h("div", { class: "output" }, VIEWS[rendered.view](rendered, name, pageAddress),
-    Boolean(rendered.note) && h("p", { class: "soft" }, rendered.note));
+  return h(
+    "div",
+    { class: "output" },
+    VIEWS[rendered.view](rendered, name, pageAddress),
+    Boolean(rendered.note) && h("p", { class: "soft" }, rendered.note),
+  );
 }
 
 function markdown(nodes) {

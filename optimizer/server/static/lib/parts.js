@@ -30,9 +30,34 @@ export function select(options, chosen, attributes = {}) {
 }
 
 export function table(headings, rows) {
-  return h("div", { class: "scroll", tabindex: 0 }, h("table", {},
-    h("thead", {}, h("tr", {}, headings.map((text) => h("th", { scope: "col" }, text)))),
-    h("tbody", {}, rows.map((cells) => h("tr", {}, cells.map((cell) => h("td", {}, cell)))))));
+  return h(
+    "div",
+    { class: "scroll", tabindex: 0 },
+    h(
+      "table",
+      {},
+      h(
+        "thead",
+        {},
+        h(
+          "tr",
+          {},
+          headings.map((text) => h("th", { scope: "col" }, text)),
+        ),
+      ),
+      h(
+        "tbody",
+        {},
+        rows.map((cells) =>
+          h(
+            "tr",
+            {},
+            cells.map((cell) => h("td", {}, cell)),
+          ),
+        ),
+      ),
+    ),
+  );
 }
 
 /** Shows `size` items through `draw`, and more on request. */
@@ -46,31 +71,56 @@ export function paged(items, size, draw) {
 }
 
 export function empty(title, text, ...actions) {
-  return h("section", { class: "empty" }, h("h2", {}, title), h("p", { class: "soft" }, prose(text)),
-    actions.length > 0 && h("p", { class: "actions" }, actions));
+  return h(
+    "section",
+    { class: "empty" },
+    h("h2", {}, title),
+    h("p", { class: "soft" }, prose(text)),
+    actions.length > 0 && h("p", { class: "actions" }, actions),
+  );
 }
 
 /** An error from the server, or a failed run's. */
 export function failure({ message, next_step = "" }, ...actions) {
   // The server's message ends with its next step.
   const cause = next_step && message.endsWith(next_step) ? message.slice(0, -next_step.length) : message;
-  return h("div", { class: "banner bad", role: "alert" },
+  return h(
+    "div",
+    { class: "banner bad", role: "alert" },
     h("p", {}, h("strong", {}, prose(cause))),
     Boolean(next_step) && h("p", {}, prose(next_step)),
-    actions.length > 0 && h("p", { class: "actions" }, actions));
+    actions.length > 0 && h("p", { class: "actions" }, actions),
+  );
 }
 
 export function notices(list) {
-  return list.map(({ message, next_step, evidence }) => h("div", { class: "notice" },
-    h("p", {}, prose(message), " ", h("span", { class: "soft" }, prose(next_step))),
-    evidence.length > 0 && h("details", {}, h("summary", {}, "Which"),
-      h("ul", {}, evidence.map((line) => h("li", { class: "text" }, line))))));
+  return list.map(({ message, next_step, evidence }) =>
+    h(
+      "div",
+      { class: "notice" },
+      h("p", {}, prose(message), " ", h("span", { class: "soft" }, prose(next_step))),
+      evidence.length > 0 &&
+        h(
+          "details",
+          {},
+          h("summary", {}, "Which"),
+          h(
+            "ul",
+            {},
+            evidence.map((line) => h("li", { class: "text" }, line)),
+          ),
+        ),
+    ),
+  );
 }
 
 /** A box that says what it waits for, and then holds what `load` gives, or why that failed. */
 export function later(waiting, load) {
   const box = h("div", {}, h("p", { class: "soft" }, waiting));
-  load().then((content) => fill(box, content), (error) => fill(box, failure(error)));
+  load().then(
+    (content) => fill(box, content),
+    (error) => fill(box, failure(error)),
+  );
   return box;
 }
 
@@ -96,7 +146,8 @@ const SKILL_TABS = { skill: "Overview", queries: "Queries", try: "Try", start: "
 
 export function skillHeader(skill, current) {
   const tabs = Object.entries(SKILL_TABS).map(([page, text]) =>
-    h("a", { href: route(page, { path: skill.path }), "aria-current": page === current && "page" }, text));
+    h("a", { href: route(page, { path: skill.path }), "aria-current": page === current && "page" }, text),
+  );
   return [
     h("h1", {}, skill.name),
     skill.path !== skill.name && h("p", { class: "soft" }, h("code", {}, skill.path)),

@@ -20,9 +20,7 @@ export function isChanged(row) {
 }
 
 export function toSave(rows) {
-  return rows
-    .filter((row) => (row.base ? !row.removed : isChanged(row)))
-    .map(({ base, removed, ...row }) => row);
+  return rows.filter((row) => (row.base ? !row.removed : isChanged(row))).map(({ base, removed, ...row }) => row);
 }
 
 /**

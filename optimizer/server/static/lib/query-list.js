@@ -6,7 +6,14 @@ import { blank, isChanged } from "./query-edits.js";
 const PAGE = 100;
 
 export const KEYS = {
-  "↑ ↓": "move", a: "accept", t: "relabel", e: "edit", g: "group", x: "remove or restore", n: "new", Esc: "back to the row",
+  "↑ ↓": "move",
+  a: "accept",
+  t: "relabel",
+  e: "edit",
+  g: "group",
+  x: "remove or restore",
+  n: "new",
+  Esc: "back to the row",
 };
 
 export class QueryList {
@@ -75,12 +82,23 @@ export class QueryList {
     };
     Object.assign(actions, { ArrowDown: actions.j, ArrowUp: actions.k, Delete: actions.x });
     const label = h("button", { tabindex: -1, title: "Change the label", onclick: actions.t });
-    const text = h("textarea", {
-      tabindex: -1, rows: 1, "aria-label": "Query", placeholder: "What a user would type",
-      oninput: () => edit({ text: text.value }),
-    }, row.text);
+    const text = h(
+      "textarea",
+      {
+        tabindex: -1,
+        rows: 1,
+        "aria-label": "Query",
+        placeholder: "What a user would type",
+        oninput: () => edit({ text: text.value }),
+      },
+      row.text,
+    );
     const group = h("input", {
-      tabindex: -1, value: row.group, list: "groups", "aria-label": "Group", placeholder: "no group",
+      tabindex: -1,
+      value: row.group,
+      list: "groups",
+      "aria-label": "Group",
+      placeholder: "no group",
       oninput: () => edit({ group: group.value }),
     });
     const accept = h("button", { tabindex: -1, class: "accept", onclick: actions.a }, "Accept");
@@ -94,8 +112,14 @@ export class QueryList {
       event.preventDefault();
       action();
     };
-    const item = h("li", { tabindex: -1, onkeydown, onfocusin: () => this.select(item) },
-      label, text, group, h("span", { class: "row-actions" }, accept, remove));
+    const item = h(
+      "li",
+      { tabindex: -1, onkeydown, onfocusin: () => this.select(item) },
+      label,
+      text,
+      group,
+      h("span", { class: "row-actions" }, accept, remove),
+    );
     const paint = () => {
       label.textContent = row.should_trigger ? "Should trigger" : "Should not";
       label.className = row.should_trigger ? "label yes" : "label no";

@@ -10,8 +10,8 @@ export function statusTag({ status }) {
   return tag(status, TONES[status]);
 }
 
-export function runTitle({ kind, skill }) {
-  const name = words.KINDS[kind] ?? kind;
+export function runTitle({ kind, skill, run_dir }) {
+  const name = run_dir?.includes("/tries-workspace/") ? "One query" : (words.KINDS[kind] ?? kind);
   return skill && skill !== "." ? `${name}: ${words.lastPart(skill)}` : name;
 }
 
@@ -20,9 +20,13 @@ export function runFacts({ clients, created }) {
 }
 
 export function runList(runs) {
-  const item = (run) => h("li", {},
-    h("div", { class: "grow" }, link("run", { id: run.id }, runTitle(run)), h("p", { class: "soft" }, runFacts(run))),
-    run.kind === "quality" && run.status === "done" && link("review", { id: run.id, blind: true }, "Review blind"),
-    statusTag(run));
+  const item = (run) =>
+    h(
+      "li",
+      {},
+      h("div", { class: "grow" }, link("run", { id: run.id }, runTitle(run)), h("p", { class: "soft" }, runFacts(run))),
+      run.kind === "quality" && run.status === "done" && link("review", { id: run.id, blind: true }, "Review blind"),
+      statusTag(run),
+    );
   return paged(runs, 30, (some) => h("ul", { class: "plain runs" }, some.map(item)));
 }

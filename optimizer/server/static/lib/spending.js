@@ -6,7 +6,10 @@ import { actionButton, failure, select } from "./parts.js";
 import * as words from "./words.js";
 
 export function clientSelect(clients) {
-  return select(clients.map((spec) => [spec, words.clientName(spec)]), clients[0]);
+  return select(
+    clients.map((spec) => [spec, words.clientName(spec)]),
+    clients[0],
+  );
 }
 
 /**
@@ -28,9 +31,13 @@ export function costGate({ service, label, request, started, mendLink = null }) 
       if (mine !== version) return;
       planned = asked;
       button.disabled = false;
-      fill(cost, planLines(plan, service).map((line) => h("p", {}, line)));
+      fill(
+        cost,
+        planLines(plan, service).map((line) => h("p", {}, line)),
+      );
     } catch (error) {
-      if (mine === version) fill(cost, failure(error, h("button", { type: "button", onclick: refresh }, "Try again"), mendLink));
+      if (mine === version)
+        fill(cost, failure(error, h("button", { type: "button", onclick: refresh }, "Try again"), mendLink));
     }
   };
   const loadSoon = debounced(load, 300);
@@ -46,16 +53,21 @@ export function costGate({ service, label, request, started, mendLink = null }) 
 }
 
 function planLines(plan, service) {
-  if (!plan.max_trials && !plan.max_writer_calls) return [[h("strong", {}, "Free."), " No paid trial and no writer call."]];
+  if (!plan.max_trials && !plan.max_writer_calls)
+    return [[h("strong", {}, "Free."), " No paid trial and no writer call."]];
   const caps = [
     words.count(service.max_trials, "trial"),
     service.max_cost !== null && words.dollars(service.max_cost),
   ].filter(Boolean);
   return [
-    ...plan.clients.filter((each) => each.max_trials).map(({ client, max_trials, max_usd }) => [
-      h("strong", {}, `At most ${words.count(max_trials, "paid trial")}`), ` on ${words.clientName(client)}, with the control and before retries; `,
-      max_usd ? h("strong", {}, `about ${words.dollars(max_usd)}`) : "the price is not known until a run reports one", ".",
-    ]),
+    ...plan.clients
+      .filter((each) => each.max_trials)
+      .map(({ client, max_trials, max_usd }) => [
+        h("strong", {}, `At most ${words.count(max_trials, "paid trial")}`),
+        ` on ${words.clientName(client)}, with the control and before retries; `,
+        max_usd ? h("strong", {}, `about ${words.dollars(max_usd)}`) : "the price is not known until a run reports one",
+        ".",
+      ]),
     plan.max_writer_calls > 0 && `At most ${words.count(plan.max_writer_calls, "writer call")}.`,
     h("span", { class: "soft" }, `This server stops a run at ${caps.join(" or ")}.`),
   ].filter(Boolean);

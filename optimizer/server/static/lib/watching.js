@@ -24,7 +24,10 @@ export function watch(id, signal, ended) {
       line.textContent = `${progress.phase}: ${progress.done} of ${progress.total}`;
       Object.assign(bar, { max: progress.total, value: progress.done });
     }
-    fill(notes, said.map((note) => h("p", {}, prose(note))));
+    fill(
+      notes,
+      said.map((note) => h("p", {}, prose(note))),
+    );
   });
   events.addEventListener("error", lost);
   events.addEventListener("end", () => {
@@ -32,6 +35,13 @@ export function watch(id, signal, ended) {
     get(runPath(id)).then(ended, lost);
   });
   const cancel = actionButton("Cancel", problem, () => post(`${runPath(id)}/cancel`));
-  return h("div", {}, line, bar, notes, problem,
-    h("p", { class: "actions" }, cancel, h("span", { class: "soft" }, "Finished trials are kept.")));
+  return h(
+    "div",
+    {},
+    line,
+    bar,
+    notes,
+    problem,
+    h("p", { class: "actions" }, cancel, h("span", { class: "soft" }, "Finished trials are kept.")),
+  );
 }

@@ -20,10 +20,16 @@ export async function render(params) {
   const runs = (await get("/runs", { kind: "catalog" })).runs.filter((run) => run.run_dir);
   const id = params.get("id") ?? runs[0]?.id;
   if (!id) {
-    return [h("h1", {}, "Catalog"), empty("No catalog run yet",
-      "Skills compete for the same requests. The screen finds likely pairs for free, and a routing run shows which skill takes which query.",
-      link("start", { kind: "screen" }, "Screen the skills", "button primary"),
-      link("start", { kind: "catalog" }, "Run their queries", "button"))];
+    return [
+      h("h1", {}, "Catalog"),
+      empty(
+        "No catalog run yet",
+        "Skills compete for the same requests. The screen finds likely pairs for free, " +
+          "and a routing run shows which skill takes which query.",
+        link("start", { kind: "screen" }, "Screen the skills", "button primary"),
+        link("start", { kind: "catalog" }, "Run their queries", "button"),
+      ),
+    ];
   }
   const load = (find) => get(`${runPath(id)}/catalog`, { find });
   const catalog = await load("");
@@ -34,15 +40,28 @@ export async function render(params) {
     if (wanted === search.value) fill(box, content);
   };
   const search = h("input", {
-    type: "search", class: "grow", placeholder: "Find a skill", "aria-label": "Find a skill", oninput: debounced(find, 200),
+    type: "search",
+    class: "grow",
+    placeholder: "Find a skill",
+    "aria-label": "Find a skill",
+    oninput: debounced(find, 200),
   });
   const onchange = (event) => (location.hash = route("catalog", { id: event.target.value }));
   return [
     h("h1", {}, "Catalog"),
     h("p", {}, catalog.headline, " ", link("run", { id }, "The full report")),
-    h("div", { class: "actions" }, search,
-      runs.length > 1 && select(runs.map((run) => [run.id, runFacts(run)]), id, { id: "run", "aria-label": "Run", onchange }),
-      link("start", { kind: "catalog" }, "New run", "button")),
+    h(
+      "div",
+      { class: "actions" },
+      search,
+      runs.length > 1 &&
+        select(
+          runs.map((run) => [run.id, runFacts(run)]),
+          id,
+          { id: "run", "aria-label": "Run", onchange },
+        ),
+      link("start", { kind: "catalog" }, "New run", "button"),
+    ),
     box,
     catalog.notices.length > 0 && section("Notices", notices(catalog.notices)),
   ];
@@ -50,35 +69,73 @@ export async function render(params) {
 
 function findings({ routing, pairs }, isFiltered) {
   return [
-    routing.length ? routing.map((each) => routed(each, isFiltered)) : empty("No heat map for this run",
-      "It read the descriptions and ran no query, so the pairs below are suspicion, not proof.",
-      link("start", { kind: "catalog" }, "Run the skills' queries", "button")),
-    section("Competing pairs", pairs.length
-      ? paged(pairs, 10, (some) => h("ul", { class: "plain" }, some.map(pair)))
-      : h("p", { class: "soft" }, isFiltered ? "No pair has such a skill." : "No pair seems to compete.")),
+    routing.length
+      ? routing.map((each) => routed(each, isFiltered))
+      : empty(
+          "No heat map for this run",
+          "It read the descriptions and ran no query, so the pairs below are suspicion, not proof.",
+          link("start", { kind: "catalog" }, "Run the skills' queries", "button"),
+        ),
+    section(
+      "Competing pairs",
+      pairs.length
+        ? paged(pairs, 10, (some) => h("ul", { class: "plain" }, some.map(pair)))
+        : h("p", { class: "soft" }, isFiltered ? "No pair has such a skill." : "No pair seems to compete."),
+    ),
   ];
 }
 
 function routed({ client, summary, heat, unplaced }, isFiltered) {
-  return section(`Routing on ${words.clientLabel(client)}`,
+  return section(
+    `Routing on ${words.clientLabel(client)}`,
     h("p", {}, prose(summary)),
     Object.keys(heat.rows).length
       ? heatMap(heat)
-      : h("p", { class: "soft" }, isFiltered ? "No such skill has a query." : "No query has both one expected skill and a known outcome."),
-    heat.left_out > 0 && h("p", { class: "soft" },
-      `These are the skills with most wrong routes. Find a skill by name to see any of the other ${heat.left_out}.`),
-    unplaced > 0 && h("p", { class: "soft" },
-      `In no cell: ${words.queries(unplaced)} with an unknown outcome, or with no one skill that should load.`));
+      : h(
+          "p",
+          { class: "soft" },
+          isFiltered ? "No such skill has a query." : "No query has both one expected skill and a known outcome.",
+        ),
+    heat.left_out > 0 &&
+      h(
+        "p",
+        { class: "soft" },
+        `These are the skills with most wrong routes. Find a skill by name to see any of the other ${heat.left_out}.`,
+      ),
+    unplaced > 0 &&
+      h(
+        "p",
+        { class: "soft" },
+        `In no cell: ${words.queries(unplaced)} with an unknown outcome, or with no one skill that should load.`,
+      ),
+  );
 }
 
 function pair({ collision: { skills, status, accepted, reason, merge, phrases, queries }, descriptions }) {
-  return h("li", {},
+  return h(
+    "li",
+    {},
     h("h3", {}, skills.join(" and "), " ", accepted ? tag("accepted", "good") : tag(...STATUSES[status])),
     h("p", {}, `${reason} ${merge}`),
-    h("div", { class: "columns" }, skills.map((name, place) =>
-      h("p", { class: "soft" }, h("strong", {}, `${name}: `), marked(descriptions[place], phrases)))),
-    queries.length > 0 && h("details", {}, h("summary", {}, `${words.queries(queries.length)} in dispute`),
-      h("ul", {}, queries.map((query) => h("li", { class: "text" }, query)))));
+    h(
+      "div",
+      { class: "columns" },
+      skills.map((name, place) =>
+        h("p", { class: "soft" }, h("strong", {}, `${name}: `), marked(descriptions[place], phrases)),
+      ),
+    ),
+    queries.length > 0 &&
+      h(
+        "details",
+        {},
+        h("summary", {}, `${words.queries(queries.length)} in dispute`),
+        h(
+          "ul",
+          {},
+          queries.map((query) => h("li", { class: "text" }, query)),
+        ),
+      ),
+  );
 }
 
 function marked(text, phrases) {

@@ -12,7 +12,7 @@ export const area = "skills";
 
 const FILTERS = {
   "All queries": () => true,
-  "Unreviewed": (row) => row.unreviewed,
+  Unreviewed: (row) => row.unreviewed,
   "Should trigger": (row) => row.should_trigger,
   "Should not": (row) => !row.should_trigger,
 };
@@ -42,13 +42,30 @@ class Editor {
     Object.assign(this, { set, rows, hash });
     this.list = new QueryList(rows, () => this.changed());
     this.acceptAll = h("button", { onclick: () => this.acceptRest() }, "Accept all");
-    fill(this.element,
-      h("section", {}, this.fileLine(), this.tally, rows.length > 0 && [this.filters(), shortcuts({ ...KEYS, "Ctrl+S": "save" })],
-        this.list.element, this.groups,
-        h("p", { class: "actions" }, h("button", { onclick: () => this.list.add() }, "Add a query"), this.acceptAll)),
-      h("div", { class: "dock" }, this.messages,
-        h("div", { class: "actions" }, this.status, this.discardButton, this.saveButton)),
-      set.rows.length > 0 && section("What weakens the saved set", later("Reading the set…", () => audit(set))));
+    fill(
+      this.element,
+      h(
+        "section",
+        {},
+        this.fileLine(),
+        this.tally,
+        rows.length > 0 && [this.filters(), shortcuts({ ...KEYS, "Ctrl+S": "save" })],
+        this.list.element,
+        this.groups,
+        h("p", { class: "actions" }, h("button", { onclick: () => this.list.add() }, "Add a query"), this.acceptAll),
+      ),
+      h(
+        "div",
+        { class: "dock" },
+        this.messages,
+        h("div", { class: "actions" }, this.status, this.discardButton, this.saveButton),
+      ),
+      set.rows.length > 0 &&
+        section(
+          "What weakens the saved set",
+          later("Reading the set…", () => audit(set)),
+        ),
+    );
     this.changed();
   }
 
@@ -59,15 +76,26 @@ class Editor {
     if (rows.length === 0 && files.length === 1) {
       return [
         h("h2", {}, "No queries yet"),
-        h("p", {}, "Add about ten requests that should load this skill, and ten near misses that should not. ",
-          "They are saved in ", h("code", {}, choices[0][1]), ". To have a model draft some, run ",
-          h("code", {}, "optimize-description queries SKILL --draft 20"), "."),
+        h(
+          "p",
+          {},
+          "Add about ten requests that should load this skill, and ten near misses that should not. ",
+          "They are saved in ",
+          h("code", {}, choices[0][1]),
+          ". To have a model draft some, run ",
+          h("code", {}, "optimize-description queries SKILL --draft 20"),
+          ".",
+        ),
       ];
     }
     return [
       h("h2", {}, files.length > 1 ? select(choices, file, { "aria-label": "File", onchange }) : choices[0][1]),
-      !in_place && h("p", { class: "notice" },
-        "This file cannot be written back as it is. Saving leaves it alone, and makes a JSON file that takes its place."),
+      !in_place &&
+        h(
+          "p",
+          { class: "notice" },
+          "This file cannot be written back as it is. Saving leaves it alone, and makes a JSON file that takes its place.",
+        ),
     ];
   }
 
@@ -76,8 +104,18 @@ class Editor {
       const wanted = search.value.toLowerCase();
       this.list.filter((row) => FILTERS[kind.value](row) && `${row.text} ${row.group}`.toLowerCase().includes(wanted));
     };
-    const search = h("input", { type: "search", class: "grow", placeholder: "Filter", "aria-label": "Filter", oninput });
-    const kind = select(Object.keys(FILTERS).map((name) => [name, name]), null, { "aria-label": "Show", oninput });
+    const search = h("input", {
+      type: "search",
+      class: "grow",
+      placeholder: "Filter",
+      "aria-label": "Filter",
+      oninput,
+    });
+    const kind = select(
+      Object.keys(FILTERS).map((name) => [name, name]),
+      null,
+      { "aria-label": "Show", oninput },
+    );
     return h("div", { class: "actions" }, search, kind);
   }
 
@@ -87,18 +125,27 @@ class Editor {
     else dropDraft(draftKey(this.set));
     const kept = toSave(this.rows);
     const [positives, drafts] = ["should_trigger", "unreviewed"].map((name) => kept.filter((row) => row[name]).length);
-    this.tally.textContent = `${positives} should trigger, ${kept.length - positives} should not.`
-      + (drafts ? ` A model labelled ${drafts} that you have not accepted yet.` : "");
+    this.tally.textContent =
+      `${positives} should trigger, ${kept.length - positives} should not.` +
+      (drafts ? ` A model labelled ${drafts} that you have not accepted yet.` : "");
     this.tally.hidden = kept.length === 0;
     this.acceptAll.hidden = drafts === 0;
     this.status.textContent = edits ? words.count(edits, "unsaved edit") : "No unsaved edits";
     this.saveButton.disabled = this.discardButton.disabled = edits === 0;
     const names = new Set(this.set.rows.map((row) => row.group).filter(Boolean));
-    if (this.groups.children.length !== names.size) fill(this.groups, [...names].map((value) => h("option", { value })));
+    if (this.groups.children.length !== names.size)
+      fill(
+        this.groups,
+        [...names].map((value) => h("option", { value })),
+      );
   }
 
   acceptRest() {
-    this.open(this.set, this.rows.map((row) => ({ ...row, unreviewed: false })), this.hash);
+    this.open(
+      this.set,
+      this.rows.map((row) => ({ ...row, unreviewed: false })),
+      this.hash,
+    );
     this.saveButton.focus();
   }
 
@@ -149,7 +196,10 @@ class Editor {
       const newer = await this.read();
       dropDraft(draftKey(this.set));
       this.open(newer, rebased(this.rows, newer.rows));
-      fill(this.messages, h("p", {}, "This is the new version with your edits, which are marked. Check them, then save."));
+      fill(
+        this.messages,
+        h("p", {}, "This is the new version with your edits, which are marked. Check them, then save."),
+      );
       this.saveButton.focus();
     };
     const conflict = {

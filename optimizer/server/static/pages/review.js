@@ -27,10 +27,14 @@ export async function render(params, signal) {
   page.route = (changes) => route("review", { id, ...place, ...changes });
   page.element = h("div");
   draw(page, await get(`${page.path}/review`, place));
-  document.addEventListener("keydown", (event) => {
-    const control = !isTyping(event) && page.element.querySelector(`[aria-keyshortcuts="${CSS.escape(event.key)}"]`);
-    if (control) control.click();
-  }, { signal });
+  document.addEventListener(
+    "keydown",
+    (event) => {
+      const control = !isTyping(event) && page.element.querySelector(`[aria-keyshortcuts="${CSS.escape(event.key)}"]`);
+      if (control) control.click();
+    },
+    { signal },
+  );
   return page.element;
 }
 
@@ -38,25 +42,53 @@ function draw(page, review) {
   const { feedback, place } = page;
   page.arms = review.is_revision ? { ...ARMS, ...REVISION_ARMS } : ARMS;
   const hidden = review.panes.some((pane) => !pane.revealed);
-  fill(page.element,
+  fill(
+    page.element,
     h("h1", {}, `Review ${review.skill}`),
-    h("p", { class: "soft" }, `Iteration ${review.iteration} on ${words.clientLabel(review.client)} · `,
-      link("run", { id: page.id }, "the run")),
+    h(
+      "p",
+      { class: "soft" },
+      `Iteration ${review.iteration} on ${words.clientLabel(review.client)} · `,
+      link("run", { id: page.id }, "the run"),
+    ),
     navigation(page, review),
     notices(review.notices),
-    h("section", {}, h("h2", {}, "Prompt"), h("p", { class: "text" }, review.prompt),
+    h(
+      "section",
+      {},
+      h("h2", {}, "Prompt"),
+      h("p", { class: "text" }, review.prompt),
       review.inputs.length > 0 && h("p", { class: "soft" }, `Input files: ${review.inputs.join(", ")}`),
-      Boolean(review.expected_output) && h("p", { class: "soft text" }, `Expected: ${review.expected_output}`)),
+      Boolean(review.expected_output) && h("p", { class: "soft text" }, `Expected: ${review.expected_output}`),
+    ),
     outcome(page, review),
-    h("div", { class: "panes" }, review.panes.map((each) => pane(page, each))),
-    review.previous && h("details", { class: "card" },
-      h("summary", {}, `Previous iteration (${review.previous.iteration})`),
-      review.previous.same_case || h("p", { class: "notice" }, "The case has been edited since."),
-      pane(page, review.previous.pane, true)),
+    h(
+      "div",
+      { class: "panes" },
+      review.panes.map((each) => pane(page, each)),
+    ),
+    review.previous &&
+      h(
+        "details",
+        { class: "card" },
+        h("summary", {}, `Previous iteration (${review.previous.iteration})`),
+        !review.previous.same_case && h("p", { class: "notice" }, "The case has been edited since."),
+        pane(page, review.previous.pane, true),
+      ),
     shortcuts({ "← →": "case", ...(hidden && { a: "A is better", b: "B is better", t: "tie" }) }),
-    h("div", { class: "dock" }, feedback.problem, h("div", { class: "actions" }, hidden
-      ? choiceButtons(page)
-      : [feedback.status, place.blind && stepLink(page, review, 1, "Next case", "button primary"), feedback.finish])));
+    h(
+      "div",
+      { class: "dock" },
+      feedback.problem,
+      h(
+        "div",
+        { class: "actions" },
+        hidden
+          ? choiceButtons(page)
+          : [feedback.status, place.blind && stepLink(page, review, 1, "Next case", "button primary"), feedback.finish],
+      ),
+    ),
+  );
 }
 
 function stepLink(page, review, step, text, kind, key = null) {
@@ -68,19 +100,24 @@ function stepLink(page, review, step, text, kind, key = null) {
 function navigation(page, review) {
   const { place } = page;
   const go = (changes) => (location.hash = page.route(changes));
-  const cases = review.cases.map(({ name, chosen }, index) =>
-    [String(index), `${index + 1} of ${review.cases.length}: ${name}${place.blind && chosen ? " ✓" : ""}`]);
+  const cases = review.cases.map(({ name, chosen }, index) => [
+    String(index),
+    `${index + 1} of ${review.cases.length}: ${name}${place.blind && chosen ? " ✓" : ""}`,
+  ]);
   const numbers = review.numbers.map((number) => [String(number), `${number} of ${review.numbers.length}`]);
   const chooser = (id, options, others) =>
     select(options, String(place[id]), { id, onchange: (event) => go({ ...others, [id]: event.target.value }) });
   const onchange = () => go({ blind: !place.blind });
   const blind = h("input", { id: "blind", type: "checkbox", checked: place.blind, onchange });
-  return h("div", { class: "actions" },
+  return h(
+    "div",
+    { class: "actions" },
     field("Case", chooser("case", cases, { number: null })),
     numbers.length > 1 && field("Repeat", chooser("number", numbers)),
     stepLink(page, review, -1, "← Previous", "button", "ArrowLeft"),
     stepLink(page, review, 1, "Next →", "button", "ArrowRight"),
-    h("label", { class: "check" }, blind, "Blind"));
+    h("label", { class: "check" }, blind, "Blind"),
+  );
 }
 
 function choiceButtons(page) {
@@ -89,7 +126,11 @@ function choiceButtons(page) {
     draw(page, await put(`${page.path}/choice`, { case: Number(index), number: Number(number), side }));
     page.element.querySelector(".banner").focus();
   };
-  const choices = [["A", "A is better", "a"], ["tie", "Tie", "t"], ["B", "B is better", "b"]];
+  const choices = [
+    ["A", "A is better", "a"],
+    ["tie", "Tie", "t"],
+    ["B", "B is better", "b"],
+  ];
   return [
     h("span", { class: "soft grow" }, "Choose, to see the arms and grades"),
     choices.map(([side, text, key]) => {
@@ -100,23 +141,52 @@ function choiceButtons(page) {
 }
 
 function outcome({ arms }, { choice, judgement }) {
-  return Boolean(choice || judgement?.winner) && h("div", { class: "banner", tabindex: -1 },
-    choice && h("p", {}, "Your blind choice, saved in choices.json: ", h("strong", {}, arms[choice])),
-    judgement?.winner && h("details", {}, h("summary", {}, `A model's blind choice: ${arms[judgement.winner]}`),
-      judgement.reasons.map((reason) => h("p", { class: "text" }, reason))));
+  return (
+    Boolean(choice || judgement?.winner) &&
+    h(
+      "div",
+      { class: "banner", tabindex: -1 },
+      choice && h("p", {}, "Your blind choice, saved in choices.json: ", h("strong", {}, arms[choice])),
+      judgement?.winner &&
+        h(
+          "details",
+          {},
+          h("summary", {}, `A model's blind choice: ${arms[judgement.winner]}`),
+          judgement.reasons.map((reason) => h("p", { class: "text" }, reason)),
+        ),
+    )
+  );
 }
 
 function pane(page, { side, failed, answer, files, revealed }, isPrevious = false) {
   const title = revealed ? `${side.length === 1 ? `${side}: ` : ""}${page.arms[revealed.arm]}` : `Output ${side}`;
-  return h("article", { class: isPrevious ? "pane" : "pane card", "aria-label": isPrevious ? "Previous" : title },
+  return h(
+    "article",
+    { class: isPrevious ? "pane" : "pane card", "aria-label": isPrevious ? "Previous" : title },
     h("div", {}, h("h2", {}, title), revealed && facts(revealed)),
-    h("div", {},
+    h(
+      "div",
+      {},
       failed ? h("p", { class: "notice text" }, revealed?.error ?? "This session failed.") : output(answer, "Answer"),
-      files.map((each, index) => file(page, side, each, index))),
-    h("div", {}, revealed?.grades.length > 0 && [h("h3", {}, "Grades"), h("ul", { class: "plain" }, revealed.grades.map(grade))]),
-    h("div", {}, revealed && (isPrevious
-      ? Boolean(revealed.feedback) && [h("h3", {}, "Your feedback then"), h("p", { class: "text" }, revealed.feedback)]
-      : page.feedback.box(revealed.run_id, revealed.feedback, "Feedback"))));
+      files.map((each, index) => file(page, side, each, index)),
+    ),
+    h(
+      "div",
+      {},
+      revealed?.grades.length > 0 && [h("h3", {}, "Grades"), h("ul", { class: "plain" }, revealed.grades.map(grade))],
+    ),
+    h(
+      "div",
+      {},
+      revealed &&
+        (isPrevious
+          ? Boolean(revealed.feedback) && [
+              h("h3", {}, "Your feedback then"),
+              h("p", { class: "text" }, revealed.feedback),
+            ]
+          : page.feedback.box(revealed.run_id, revealed.feedback, "Feedback")),
+    ),
+  );
 }
 
 function facts({ arm, pass_rate, loaded, seconds, tokens }) {
@@ -130,19 +200,35 @@ function facts({ arm, pass_rate, loaded, seconds, tokens }) {
 }
 
 function grade({ text, passed, evidence, by, unreviewed }) {
-  return h("li", {},
+  return h(
+    "li",
+    {},
     h("p", { class: "text" }, tag(...GRADES[passed]), " ", text, " ", unreviewed && tag("unreviewed", "warn")),
-    h("p", { class: "soft text" }, `${by === "code" ? "Checked by code" : "Graded by a model"}: ${evidence}`));
+    h("p", { class: "soft text" }, `${by === "code" ? "Checked by code" : "Graded by a model"}: ${evidence}`),
+  );
 }
 
 function file(page, side, { name, size, note }, index) {
   const where = { case: page.place.case, number: page.place.number, side, file: index };
   const path = `${page.path}/output`;
   const load = async () => output(await get(path, where), name, address(`${path}/page`, where));
-  const details = h("details", { class: "file", open: index < OPEN_FILES },
-    h("summary", {}, h("code", {}, name), ` ${words.count(size, "byte")}`));
-  details.addEventListener("toggle", () => details.append(...(note
-    ? [h("p", { class: "soft" }, `Not kept: ${note}.`)]
-    : [later("Loading…", load), h("a", { href: address(`${path}/download`, where), download: true }, "Download")])), { once: true });
+  const details = h(
+    "details",
+    { class: "file", open: index < OPEN_FILES },
+    h("summary", {}, h("code", {}, name), ` ${words.count(size, "byte")}`),
+  );
+  details.addEventListener(
+    "toggle",
+    () =>
+      details.append(
+        ...(note
+          ? [h("p", { class: "soft" }, `Not kept: ${note}.`)]
+          : [
+              later("Loading…", load),
+              h("a", { href: address(`${path}/download`, where), download: true }, "Download"),
+            ]),
+      ),
+    { once: true },
+  );
   return details;
 }

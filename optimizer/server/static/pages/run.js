@@ -15,16 +15,30 @@ export async function render(params, signal) {
   const box = h("div");
   const draw = (run) => {
     const path = ON_A_SKILL.includes(run.kind) && run.skill;
-    const again = (path || !ON_A_SKILL.includes(run.kind))
-      && link("start", { path: path || null, kind: run.kind }, "Start again", "button");
-    fill(box,
-      h("h1", {}, runTitle(run), " ", run.exit_code === 1 ? tag("gate failed", "bad") : !isActive(run) && statusTag(run)),
+    const again =
+      (path || !ON_A_SKILL.includes(run.kind)) &&
+      link("start", { path: path || null, kind: run.kind }, "Start again", "button");
+    fill(
+      box,
+      h(
+        "h1",
+        {},
+        runTitle(run),
+        " ",
+        run.exit_code === 1 ? tag("gate failed", "bad") : !isActive(run) && statusTag(run),
+      ),
       h("p", { class: "soft" }, runFacts(run), path && [" · ", link("skill", { path }, "the skill")]),
       isActive(run) && h("section", {}, watch(run.id, signal, draw)),
       run.status === "cancelled"
-        ? h("div", { class: "banner" }, h("p", {}, "Cancelled. The same run goes on from its finished trials."), h("p", {}, again))
+        ? h(
+            "div",
+            { class: "banner" },
+            h("p", {}, "Cancelled. The same run goes on from its finished trials."),
+            h("p", {}, again),
+          )
         : run.error && failure(run.error, again),
-      run.run_dir && results(run));
+      run.run_dir && results(run),
+    );
   };
   draw(await get(runPath(params.get("id"))));
   return box;
@@ -34,20 +48,42 @@ function results({ id, kind }) {
   const source = address(`${runPath(id)}/report`);
   const findings = () => [
     later("", () => changes(id)),
-    h("div", { class: "actions" }, h("h2", { class: "grow" }, "Report"), h("a", { href: source, target: "_blank" }, "Open in a tab")),
+    h(
+      "div",
+      { class: "actions" },
+      h("h2", { class: "grow" }, "Report"),
+      h("a", { href: source, target: "_blank" }, "Open in a tab"),
+    ),
     sandboxed("Report", source, "report"),
   ];
   if (kind !== "quality") {
-    return [kind === "catalog" && h("p", {}, link("catalog", { id }, "Explore the heat map and pairs", "button primary")), findings()];
+    return [
+      kind === "catalog" && h("p", {}, link("catalog", { id }, "Explore the heat map and pairs", "button primary")),
+      findings(),
+    ];
   }
   // The scores would bias a blind review, so they wait to be asked for.
-  const details = h("details", { class: "card" }, h("summary", {}, "Show the scores, the report and any proposed change"));
+  const details = h(
+    "details",
+    { class: "card" },
+    h("summary", {}, "Show the scores, the report and any proposed change"),
+  );
   details.addEventListener("toggle", () => details.append(h("div", {}, findings())), { once: true });
   return [
-    section("Read the outputs",
-      h("p", {}, "Compare them side by side and leave feedback. A blind review hides which had the skill until you choose."),
-      h("p", { class: "actions" }, link("review", { id }, "Review outputs", "button primary"),
-        link("review", { id, blind: true }, "Review blind", "button"))),
+    section(
+      "Read the outputs",
+      h(
+        "p",
+        {},
+        "Compare them side by side and leave feedback. A blind review hides which had the skill until you choose.",
+      ),
+      h(
+        "p",
+        { class: "actions" },
+        link("review", { id }, "Review outputs", "button primary"),
+        link("review", { id, blind: true }, "Review blind", "button"),
+      ),
+    ),
     details,
   ];
 }

@@ -16,10 +16,16 @@ export async function render(_, signal) {
     const state = runs.map(({ id, status }) => id + status).join();
     // Drawing an unchanged list again would take the keyboard's place in it away.
     if (state !== shown) {
-      fill(box, runs.length
-        ? h("section", {}, runList(runs))
-        : empty("No runs yet", "Runs from this app, from other programs and from the command line all appear here.",
-          link("", {}, "Choose a skill to measure", "button primary")));
+      fill(
+        box,
+        runs.length
+          ? h("section", {}, runList(runs))
+          : empty(
+              "No runs yet",
+              "Runs from this app, from other programs and from the command line all appear here.",
+              link("", {}, "Choose a skill to measure", "button primary"),
+            ),
+      );
     }
     shown = state;
     if (runs.some(isActive)) drawLater();

@@ -16,17 +16,40 @@ export async function render(params) {
   const { path } = skill;
   return [
     skillHeader(skill, "skill"),
-    h("div", { class: "columns" },
-      section("Description", h("p", { class: "text" }, skill.description), h("p", {}, link("try", { path }, "Try an edit"))),
-      section("Latest scores", latestScores(latest), h("p", { class: "actions" },
-        link("start", { path, kind: "eval" }, "Measure", "button"),
-        link("start", { path, kind: "optimize" }, "Optimize", "button primary")))),
-    section("Lint", findings.length
-      ? h("ul", { class: "plain" }, findings.map(finding))
-      : h("p", { class: "soft" }, "No findings.")),
-    section("History", notices(said), series.length
-      ? series.toReversed().map((each) => history(each, run_ids))
-      : h("p", { class: "soft" }, "Nothing yet. Each finished run adds a point, whether it began here or on the command line.")),
+    h(
+      "div",
+      { class: "columns" },
+      section(
+        "Description",
+        h("p", { class: "text" }, skill.description),
+        h("p", {}, link("try", { path }, "Try an edit")),
+      ),
+      section(
+        "Latest scores",
+        latestScores(latest),
+        h(
+          "p",
+          { class: "actions" },
+          link("start", { path, kind: "eval" }, "Measure", "button"),
+          link("start", { path, kind: "optimize" }, "Optimize", "button primary"),
+        ),
+      ),
+    ),
+    section(
+      "Lint",
+      findings.length ? h("ul", { class: "plain" }, findings.map(finding)) : h("p", { class: "soft" }, "No findings."),
+    ),
+    section(
+      "History",
+      notices(said),
+      series.length
+        ? series.toReversed().map((each) => history(each, run_ids))
+        : h(
+            "p",
+            { class: "soft" },
+            "Nothing yet. Each finished run adds a point, whether it began here or on the command line.",
+          ),
+    ),
     later("", async () => {
       const { runs } = await get("/runs", { skill: path });
       return runs.length > 0 && section("Runs", runList(runs));
@@ -35,9 +58,16 @@ export async function render(params) {
 }
 
 function finding({ severity, rule, line, message, fix, fixable }) {
-  return h("li", {},
+  return h(
+    "li",
+    {},
     h("p", {}, tag(severity, severity === "error" ? "bad" : "warn"), " ", prose(message)),
-    h("p", { class: "soft" }, prose(`${fix}${fixable ? " `lint --fix` does that." : ""} Line ${line}, rule \`${rule}\`.`)));
+    h(
+      "p",
+      { class: "soft" },
+      prose(`${fix}${fixable ? " `lint --fix` does that." : ""} Line ${line}, rule \`${rule}\`.`),
+    ),
+  );
 }
 
 function history({ measures, size, points }, runIds) {
@@ -63,14 +93,28 @@ function chart(points, lines) {
     h("svg:line", { class: "grid", x1: 0, x2: "100%", y1: y(value), y2: y(value) }),
     h("svg:text", { class: "soft", x: -48, y: y(value) + 4 }, words.percent(value)),
   ]);
-  const line = (name, index) => h("svg:g", { class: `line-${index}` }, points.map((point, place) => {
-    const [value, before] = [point[name], points[place - 1]?.[name] ?? null];
-    return value !== null && [
-      before !== null && h("svg:line", { x1: x(place - 1), y1: y(before), x2: x(place), y2: y(value) }),
-      h("svg:circle", { cx: x(place), cy: y(value), r: 4.5 - 2 * index }),
-    ];
-  }));
-  return h("div", { "aria-hidden": "true" },
+  const line = (name, index) =>
+    h(
+      "svg:g",
+      { class: `line-${index}` },
+      points.map((point, place) => {
+        const [value, before] = [point[name], points[place - 1]?.[name] ?? null];
+        return (
+          value !== null && [
+            before !== null && h("svg:line", { x1: x(place - 1), y1: y(before), x2: x(place), y2: y(value) }),
+            h("svg:circle", { cx: x(place), cy: y(value), r: 4.5 - 2 * index }),
+          ]
+        );
+      }),
+    );
+  return h(
+    "div",
+    { "aria-hidden": "true" },
     h("svg:svg", { class: "trend" }, grid, Object.keys(lines).map(line)),
-    h("p", { class: "legend" }, Object.values(lines).map((text, index) => h("span", { class: `line-${index}` }, `● ${text}`))));
+    h(
+      "p",
+      { class: "legend" },
+      Object.values(lines).map((text, index) => h("span", { class: `line-${index}` }, `● ${text}`)),
+    ),
+  );
 }

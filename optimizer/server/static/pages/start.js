@@ -11,13 +11,24 @@ export const area = "skills";
 
 const SKILL_JOBS = {
   eval: { text: "How often the skill loads when it should, and when it should not.", options: [] },
-  optimize: { text: "Search for a better description. Nothing changes until you apply it.", options: ["iterations", "shorten"] },
+  optimize: {
+    text: "Search for a better description. Nothing changes until you apply it.",
+    options: ["iterations", "shorten"],
+  },
   quality: { text: "Run the output cases with and without the skill, and grade them.", options: ["compare", "revise"] },
   check: { text: "Compare the skill with its stored baseline.", options: ["update_baseline"] },
 };
 const FOLDER_JOBS = {
-  screen: { name: "Screen", text: "Find descriptions that compete, by their wording. It needs no client.", options: [] },
-  catalog: { name: "Routing", text: "Run every skill's queries with all skills installed, for the heat map.", options: ["fix"] },
+  screen: {
+    name: "Screen",
+    text: "Find descriptions that compete, by their wording. It needs no client.",
+    options: [],
+  },
+  catalog: {
+    name: "Routing",
+    text: "Run every skill's queries with all skills installed, for the heat map.",
+    options: ["fix"],
+  },
   check: { text: "Compare each skill with its stored baseline.", options: ["update_baseline"] },
 };
 const SWITCHES = {
@@ -48,7 +59,10 @@ export async function render(params) {
   const request = () => {
     if (job() === "screen") return { kind: "catalog", skill: ".", pairs: 0 };
     if (!form.checkValidity()) return null;
-    const values = ["client", "model", "runs", "max_cost", ...jobs[job()].options].map((name) => [name, valueOf(controls[name])]);
+    const values = ["client", "model", "runs", "max_cost", ...jobs[job()].options].map((name) => [
+      name,
+      valueOf(controls[name]),
+    ]);
     return {
       kind: job(),
       skill: path ?? ".",
@@ -56,15 +70,33 @@ export async function render(params) {
       ...(edited && job() === "eval" && { description: edited }),
     };
   };
-  const drawSettings = () => fill(settings, job() !== "screen" && [
-    h("div", { class: "fields" },
-      field("Client", controls.client), field("Model", controls.model), field("Repeats", controls.runs),
-      jobs[job()].options.includes("iterations") && field("Iterations", controls.iterations),
-      field("Stop at, in USD", controls.max_cost)),
-    jobs[job()].options.map((name) => name in SWITCHES && h("label", { class: "check" }, controls[name], SWITCHES[name])),
-    Boolean(edited) && job() === "eval" && h("p", { class: "notice text" }, "It measures your ",
-      link("try", { path }, "edited description"), `: ${edited}`),
-  ]);
+  const drawSettings = () =>
+    fill(
+      settings,
+      job() !== "screen" && [
+        h(
+          "div",
+          { class: "fields" },
+          field("Client", controls.client),
+          field("Model", controls.model),
+          field("Repeats", controls.runs),
+          jobs[job()].options.includes("iterations") && field("Iterations", controls.iterations),
+          field("Stop at, in USD", controls.max_cost),
+        ),
+        jobs[job()].options.map(
+          (name) => name in SWITCHES && h("label", { class: "check" }, controls[name], SWITCHES[name]),
+        ),
+        Boolean(edited) &&
+          job() === "eval" &&
+          h(
+            "p",
+            { class: "notice text" },
+            "It measures your ",
+            link("try", { path }, "edited description"),
+            `: ${edited}`,
+          ),
+      ],
+    );
   drawSettings();
   const started = ({ id }) => (location.hash = route("run", { id }));
   const mendLink = path && link("queries", { path }, "Open the query editor");
@@ -82,10 +114,19 @@ export async function render(params) {
 }
 
 function jobChoice(jobs, chosen) {
-  return h("fieldset", { class: "jobs" }, h("legend", {}, "What to run"),
-    Object.entries(jobs).map(([value, { name = KINDS[value], text }]) => h("label", {},
-      h("input", { type: "radio", name: "job", value, checked: value === chosen }),
-      h("span", {}, h("strong", {}, name), h("span", { class: "soft" }, text)))));
+  return h(
+    "fieldset",
+    { class: "jobs" },
+    h("legend", {}, "What to run"),
+    Object.entries(jobs).map(([value, { name = KINDS[value], text }]) =>
+      h(
+        "label",
+        {},
+        h("input", { type: "radio", name: "job", value, checked: value === chosen }),
+        h("span", {}, h("strong", {}, name), h("span", { class: "soft" }, text)),
+      ),
+    ),
+  );
 }
 
 function number(attributes) {

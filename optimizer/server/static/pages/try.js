@@ -11,7 +11,10 @@ import * as words from "../lib/words.js";
 export const area = "skills";
 
 export async function render(params, signal) {
-  const [{ skill, try_workspace }, service] = await Promise.all([get("/skill", { path: params.get("path") }), get("/service")]);
+  const [{ skill, try_workspace }, service] = await Promise.all([
+    get("/skill", { path: params.get("path") }),
+    get("/service"),
+  ]);
   const key = `description:${skill.path}`;
   const description = h("textarea", { rows: 6 }, readDraft(key) ?? skill.description);
   const query = h("textarea", { rows: 2, placeholder: "What a user would type", "data-focus": true });
@@ -45,23 +48,41 @@ export async function render(params, signal) {
   estimate();
   return [
     skillHeader(skill, "try"),
-    h("section", { oninput },
+    h(
+      "section",
+      { oninput },
       field("Description", description),
-      h("p", { class: "actions soft" }, h("span", { class: "grow" }, length, "· SKILL.md is not changed"),
-        h("button", { class: "quiet", onclick: restore }, "Back to the saved text")),
-      field("Query", query)),
-    h("div", { class: "columns" },
-      section("Offline estimate", tried,
-        h("p", { class: "soft" }, "From the words alone. It is a rough guide, and not an agent's behaviour.")),
-      section("On a client", real.element)),
+      h(
+        "p",
+        { class: "actions soft" },
+        h("span", { class: "grow" }, length, "· SKILL.md is not changed"),
+        h("button", { class: "quiet", onclick: restore }, "Back to the saved text"),
+      ),
+      field("Query", query),
+    ),
+    h(
+      "div",
+      { class: "columns" },
+      section(
+        "Offline estimate",
+        tried,
+        h("p", { class: "soft" }, "From the words alone. It is a rough guide, and not an agent's behaviour."),
+      ),
+      section("On a client", real.element),
+    ),
     section("The trigger set, on the offline estimate", whole),
   ];
 }
 
 function verdict({ tried, threshold }, isEdited) {
   if (!tried) return h("p", { class: "soft" }, "Type a query, or pick one below.");
-  const line = (score, name) => h("p", {}, score >= threshold ? tag("would load", "good") : tag("would not load", "warn"),
-    ` ${name}: score ${score.toFixed(2)}`);
+  const line = (score, name) =>
+    h(
+      "p",
+      {},
+      score >= threshold ? tag("would load", "good") : tag("would not load", "warn"),
+      ` ${name}: score ${score.toFixed(2)}`,
+    );
   return [
     isEdited && line(tried.edited, "Edited"),
     line(tried.saved, "Saved"),
@@ -79,10 +100,15 @@ function wholeSet({ queries, threshold, left_out, problem }, isEdited, path, pic
   };
   const moved = (row) => Number(isRight(row, "saved") !== isRight(row, "edited"));
   const telling = queries.filter(state).sort((one, other) => moved(other) - moved(one));
-  const item = (row) => h("li", {}, tag(...state(row)), h("button", { class: "pick text", onclick: () => pick(row.query) }, row.query));
+  const item = (row) =>
+    h("li", {}, tag(...state(row)), h("button", { class: "pick text", onclick: () => pick(row.query) }, row.query));
   return [
-    h("p", {}, isEdited ? `${right("edited")} right as edited, and ${right("saved")} as saved.` : `${right("saved")} right.`,
-      left_out > 0 && ` The other ${words.queries(left_out)} are left out here.`),
+    h(
+      "p",
+      {},
+      isEdited ? `${right("edited")} right as edited, and ${right("saved")} as saved.` : `${right("saved")} right.`,
+      left_out > 0 && ` The other ${words.queries(left_out)} are left out here.`,
+    ),
     paged(telling, 12, (some) => h("ul", { class: "plain picks" }, some.map(item))),
     isEdited && h("p", {}, link("start", { path, kind: "eval", edited: true }, "Measure this text on a client")),
   ];
@@ -96,27 +122,53 @@ function onClient(service, signal, subject, description, query) {
   }
   const client = clientSelect(clients);
   const outcome = h("div");
-  const request = () => (query.value.trim() && description.value.trim() ? {
-    ...subject,
-    kind: "eval",
-    client: client.value,
-    description: description.value,
-    queries: [{ query: query.value, should_trigger: true }],
-    one_label: true,
-  } : null);
-  const started = ({ id }) => fill(outcome, watch(id, signal, (run) => fill(outcome, answer(run))));
+  const request = () =>
+    query.value.trim() && description.value.trim()
+      ? {
+          ...subject,
+          kind: "eval",
+          client: client.value,
+          description: description.value,
+          queries: [{ query: query.value, should_trigger: true }],
+          one_label: true,
+        }
+      : null;
+  const started = ({ id }) =>
+    fill(
+      outcome,
+      watch(id, signal, (run) => fill(outcome, answer(run))),
+    );
   const gate = costGate({ service, label: "Try it on this client", request, started });
   client.addEventListener("input", gate.refresh);
-  return { element: [field("Client", client, "The skill is installed alone, with the description above."), gate.element, outcome], refresh: gate.refresh };
+  return {
+    element: [
+      field("Client", client, "The skill is installed alone, with the description above."),
+      gate.element,
+      outcome,
+    ],
+    refresh: gate.refresh,
+  };
 }
 
 function answer({ result, error }) {
   if (error) return failure(error);
-  const { client, queries: [{ query, triggered, not_triggered, unknown, instead }] } = result.results[0];
-  return h("div", { class: "banner", role: "status" },
-    h("p", {}, h("strong", {}, `Loaded in ${triggered} of ${words.count(triggered + not_triggered, "trial")}`),
-      ` on ${words.clientLabel(client)}`, unknown > 0 && `, with ${unknown} unknown`, "."),
+  const {
+    client,
+    queries: [{ query, triggered, not_triggered, unknown, instead }],
+  } = result.results[0];
+  return h(
+    "div",
+    { class: "banner", role: "status" },
+    h(
+      "p",
+      {},
+      h("strong", {}, `Loaded in ${triggered} of ${words.count(triggered + not_triggered, "trial")}`),
+      ` on ${words.clientLabel(client)}`,
+      unknown > 0 && `, with ${unknown} unknown`,
+      ".",
+    ),
     h("p", { class: "soft text" }, `Query: ${query}`),
     h("p", { class: "soft clamp" }, `Description: ${result.skill.description}`),
-    instead.map((line) => h("p", { class: "soft text" }, `Instead it ${line}`)));
+    instead.map((line) => h("p", { class: "soft text" }, `Instead it ${line}`)),
+  );
 }

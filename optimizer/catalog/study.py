@@ -21,9 +21,10 @@ from optimizer.drafting.drafts import draft_boundary_queries, draft_calls
 from optimizer.queries.model import notice
 from optimizer.search.ledger import TooManyUnknown
 from optimizer.skills.edits import Edit
-from optimizer.trials.runner import Runner
+from optimizer.trials.runner import Runner, WriterFailed
 from optimizer.trials.stage import Stage
 from optimizer.writer.engine import MAX_TRIES
+from optimizer.writer.pairs import MOST_PAIR_CALLS
 from optimizer.writer.protocol import UnusableReply
 
 _BOUNDARY_QUERIES = 10
@@ -62,9 +63,10 @@ class Study:
         more_asked = settings.pairs or settings.queries or settings.alone or settings.add or settings.fail_on_collision
         if fit and fit.status != "fits" and not more_asked:  # There is no change to measure.
             return {"budgets": tuple(budgets), **self._judge(fit, ())}
-        self._draft(lacking)
+        undrafted = self._draft(lacking)
         routes, in_scope, notices = self.scope.routes(self.drafted)
         self.notices += [*notices, *_query_notices(in_scope)]
+        self.errors += [] if in_scope else undrafted
         router = Router(self.runner, settings, self.scope.names, in_scope, self.errors)
         routing = router.route(self.stage, "Routing")
         if settings.alone and not self.errors:
@@ -91,7 +93,7 @@ class Study:
         trials, calls = queries * settings.runs * passes, len(lacking) * draft_calls(_BOUNDARY_QUERIES)
         if settings.fix and queries:
             trials += most_fix_trials(settings, queries, len(routes) - len(in_scope), self.writer)
-            calls += (settings.iterations - 1) * MAX_TRIES
+            calls += (settings.iterations - 1) * MOST_PAIR_CALLS
         self.runner.approve(trials, self.writer, calls + len(self.skills) * MAX_TRIES * settings.fit)
         return lacking
 
@@ -116,17 +118,23 @@ class Study:
             self.runner.lane(client).subject = (self.stage, best.name)
         return budgets
 
-    def _draft(self, pairs: Sequence[Pair]) -> None:
+    def _draft(self, pairs: Sequence[Pair]) -> list[MeasureError]:
+        """Returns the writer's failures. They end no run, as the queries that exist can still be measured."""
+        failures: list[MeasureError] = []
         for first, second in pairs:
             try:
                 queries = draft_boundary_queries(
                     self.skills[first], self.skills[second], _BOUNDARY_QUERIES, self.writer, self.runner
                 )
-            except UnusableReply as error:
+            except (UnusableReply, WriterFailed) as error:
+                failures.append(error)
                 message = f"No queries were drafted for {first} and {second}. {error.message}"
                 self.notices.append(Notice(code="writer_unusable", message=message, next_step=error.next_step))
+                if isinstance(error, WriterFailed):
+                    break
             else:
                 self.drafted += [(None, query) for query in queries]
+        return failures
 
     def _newcomer(self, router: Router, after: Sequence[Routing], budgets: Sequence[Budget]) -> Newcomer:
         newcomer, replaced = self.inventory.newcomer, self.inventory.replaced

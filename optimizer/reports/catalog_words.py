@@ -146,9 +146,18 @@ def next_step(result: CatalogResult) -> str:
         return f"The new descriptions are written. To take them back: {words.command('apply', run_dir, '--undo')}"
     if result.edits:
         return f"Read the new descriptions in the report, and write them all: {words.command('apply', run_dir)}"
+    if _fell_short(result):
+        return "Mend what failed, and run the same command again. Finished trials are saved."
     if result.fit and result.fit.status != "already_fits":
         return _after_fit(result, result.fit)
     return _after_routing(result)
+
+
+def _fell_short(result: CatalogResult) -> bool:
+    """A client failed, or the writer did and left nothing to measure."""
+    no_writer = any(each.code == "writer_unusable" for each in result.notices)
+    no_rewrite = result.fix is not None and len(result.fix.candidates) == 1
+    return any(each.error for each in result.routing) or (no_writer and (no_rewrite or not result.routing))
 
 
 def _again(result: CatalogResult, *flags: str) -> str:
@@ -172,7 +181,9 @@ def _after_routing(result: CatalogResult) -> str:
     statuses = {each.status for each in result.open_collisions}
     if not statuses:
         return (
-            "Nothing to mend." if measured else f"See what an agent does: {_again(result, '--client', 'claude-code')}"
+            _after_trials(result)
+            if measured
+            else f"See what an agent does: {_again(result, '--client', 'claude-code')}"
         )
     accept = "A pair that is meant to overlap takes --accept NAME,NAME."
     if result.fix and "observed" in statuses:
@@ -185,3 +196,15 @@ def _after_routing(result: CatalogResult) -> str:
         result, "--client", next(iter(measured), "claude-code"), "--pairs", str(min(len(result.open_collisions), 5))
     )
     return f"Test the worst pairs on an agent: {prove}"
+
+
+def _after_trials(result: CatalogResult) -> str:
+    """With no open collision. A skill can still miss its queries, or load for those of no skill."""
+    accepted = {name for each in result.collisions if each.accepted for name in each.skills}
+    rows = (row for routing in result.routing if routing.client.paid for row in routing.by_skill)
+    worst = max((row for row in rows if row.skill not in accepted), key=lambda row: row.fn + row.fp, default=None)
+    if not worst or not worst.fn + worst.fp:
+        return "Nothing to mend."
+    path = next(each.path for each in result.entries if each.installed and each.name == worst.skill)
+    command = words.command("optimize", path, *(part for folder in result.dirs for part in ("--catalog", folder)))
+    return f"No collision is open, but {worst.skill} gets {queries(worst.fn + worst.fp)} wrong: {command}"

@@ -23,4 +23,4 @@ class SeparateDescriptions(dspy.Signature):  # type: ignore[misc]
     earlier_attempts: str = dspy.InputField()
     length: str = dspy.InputField(desc="for each description")
     first_description: str = dspy.OutputField(desc="the first skill's new description and nothing else")
-    second_description: str = dspy.OutputField(desc="the second skill's new description and nothing else")
+    second_description: str = dspy.OutputField(desc="the second skill's new description and nothing else", default="")

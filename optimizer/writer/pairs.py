@@ -1,25 +1,28 @@
 """Rewriting the descriptions of two skills that take each other's queries."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from optimizer.clients.protocol import Client
+from optimizer.scoring.estimate import Estimator
 from optimizer.scoring.sentences import read_scope
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS, Skill
 from optimizer.trials.runner import Runner
 from optimizer.writer.clauses import Clauses
 from optimizer.writer.debris import clean_description
-from optimizer.writer.engine import predict
+from optimizer.writer.engine import MAX_TRIES, predict
 from optimizer.writer.excerpts import body_excerpt, clip, neighbour_lines
-from optimizer.writer.model import attempt_lines, length_rule
+from optimizer.writer.model import ModelWriter, attempt_lines, length_rule
 from optimizer.writer.offline import OfflineWriter
-from optimizer.writer.protocol import Attempt, Brief, NothingNew, TrainResult
+from optimizer.writer.protocol import Attempt, Brief, NothingNew, TrainResult, Writer
 from optimizer.writer.replies import Refused
 from optimizer.writer.subsets import estimated_fits, search_subsets
 
 MOST_OFFLINE_REWRITES = 8
 """The most that one call gives with no model."""
+MOST_PAIR_CALLS = 3 * MAX_TRIES
+"""The most that one rewrite asks of a model: both texts together, then each in turn."""
 
 _BODY_CHARS = 1100
 _QUERY_CHARS = 200
@@ -54,29 +57,47 @@ class PairBrief:
 def rewrite_pair(brief: PairBrief, client: Client, runner: Runner, seed: int) -> list[Texts]:
     """A model gives one pair of texts, or raises `UnusableReply`. The offline writer gives a few, or none."""
     if client.info.paid:
-        return [_by_model(brief, client, runner)]
+        return [_together(brief, client, runner) or _in_turn(brief, ModelWriter(client, runner))]
     first, second = ([skill.description, *_offline_texts(skill, brief, seed)] for skill in brief.skills)
     return [(one, other) for one in first for other in second][1:]
 
 
-def _by_model(brief: PairBrief, client: Client, runner: Runner) -> Texts:
+def _in_turn(brief: PairBrief, writer: Writer) -> Texts:
+    """For a writer that gives one description a reply. The second is written beside the first's new text."""
+
+    def propose(skill: Skill, rival: Skill) -> str:
+        neighbours = (rival, *brief.neighbours)
+        return writer.propose(Brief(skill, skill.description, _train_of(skill, brief), neighbours, brief.attempts))
+
+    first, second = brief.skills
+    one = propose(first, second)
+    other = propose(second, replace(first, description=one))
+    if one != other:
+        return one, other
+    # One text cannot serve both, so it goes to the skill that it describes better.
+    [fits] = Estimator([(skill.name, skill.description) for skill in brief.skills]).scores([one])
+    return (one, second.description) if fits[0] >= fits[1] else (first.description, one)
+
+
+def _together(brief: PairBrief, client: Client, runner: Runner) -> Texts | None:
+    """None where the reply is a single description."""
     from optimizer.writer.pair_signature import SeparateDescriptions
 
+    first, second = brief.skills
     length = length_rule(MAX_DESCRIPTION_CHARS)
     instructions = f"{SeparateDescriptions.instructions}\n{length}"
 
-    def read(outputs: dict[str, Any]) -> Texts:
-        first, second = (
-            clean_description(outputs[f"{place}_description"], original=skill.description, instructions=instructions)
-            for place, skill in zip(("first", "second"), brief.skills, strict=True)
-        )
-        if first == second:
+    def read(outputs: dict[str, Any]) -> Texts | None:
+        one = clean_description(outputs["first_description"], original=first.description, instructions=instructions)
+        if not outputs["second_description"]:
+            return None
+        other = clean_description(outputs["second_description"], original=second.description, instructions=instructions)
+        if one == other:
             raise Refused("gives both skills the same description")
-        return first, second
+        return one, other
 
-    first, second = brief.skills
     named = " ".join(name for one in brief.train if not one.passed for name in (*one.labels, *one.loaded))
-    texts: Texts = predict(
+    texts: Texts | None = predict(
         SeparateDescriptions,
         client,
         runner,
@@ -112,14 +133,19 @@ def _result_line(one: TrainRoute) -> str:
     return f"- {clip(one.query, _QUERY_CHARS)} [{meant}{happened}]"
 
 
+def _train_of(skill: Skill, brief: PairBrief) -> tuple[TrainResult, ...]:
+    """The routes as one skill's results. A query that is meant for another is a negative."""
+    results = []
+    for one in brief.train:
+        if skill.name in one.labels or any(one.labels.values()):
+            instead = "" if skill.name in one.loaded else f"loaded {', '.join(one.loaded) or 'nothing'}"
+            results.append(TrainResult(one.query, one.labels.get(skill.name, False), skill.name in one.loaded, instead))
+    return tuple(results)
+
+
 def _offline_texts(skill: Skill, brief: PairBrief, seed: int) -> list[str]:
     """The text without the clauses that draw others' queries, and the text with more of its author's sentences."""
-    labelled = [(one, one.labels.get(skill.name, False)) for one in brief.train]
-    train = tuple(
-        TrainResult(one.query, label, skill.name in one.loaded)
-        for one, label in labelled
-        if skill.name in one.labels or any(one.labels.values())
-    )
+    train = _train_of(skill, brief)
     texts = _narrowed(skill, train, seed)
     try:
         texts.append(OfflineWriter(seed).propose(Brief(skill, skill.description, train)))

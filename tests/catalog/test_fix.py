@@ -99,6 +99,18 @@ def test_an_unusable_writer_loses_no_measurement(cli, client, colliding):
     client.replies = ["Sorry, I cannot help with that."]
     ran = cli("catalog", colliding, *FIX[:-1])
     assert (ran.code, "no usable reply" in ran.err, "fruit takes 5 queries from metal" in ran.out) == (3, True, True)
+    assert "Next: Mend what failed" in ran.out
+
+
+@pytest.mark.parametrize("replies", [[FRUIT, FRUIT, METAL], [FRUIT]], ids=["each-in-turn", "always-one-text"])
+def test_a_writer_that_gives_one_bare_description_a_reply_can_fix_a_pair(cli, client, colliding, replies):
+    client.replies = replies
+    result = cli("catalog", colliding, *FIX).json
+    assert {edit["after"] for edit in result["edits"]} == set(replies)
+    assert result["fix"]["resolved"] == [["fruit", "metal"]]
+    assert f"- fruit: {FRUIT}" in client.prompts[2]
+    assert not any(text in prompt for text in result["fix"]["split"]["held_out"] for prompt in client.prompts)
+    assert cli("catalog", colliding, *FIX).json["spend"]["writer_calls"] == 0
 
 
 def test_a_run_that_stops_at_a_limit_goes_on_and_pays_nothing_twice(cli, client, colliding):

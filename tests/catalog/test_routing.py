@@ -197,3 +197,34 @@ def test_a_large_heat_map_keeps_the_confused_skills_and_every_query_of_their_row
     drawn = heat_map(summarise(ShopClient().info, names, queries))
     assert (len(drawn.rows), drawn.left_out, drawn.columns[:2]) == (MOST_LABELS, 300 - MOST_LABELS, ["s299", "s139"])
     assert sum(len(cell.queries) for cell in drawn.rows["s299"]) == 42
+
+
+@pytest.mark.slow
+def test_a_client_that_cannot_write_still_shows_what_a_newcomer_breaks(cli, client, clean, make_skill, tmp_path):
+    newcomer = make_skill("alloy", covering(*TOPICS["metal"]), parent=tmp_path / "new")
+    ran = cli("catalog", clean, "--add", newcomer, "--client", "shop", "--runs", 1, "--json")
+    assert (ran.code, len(ran.json["newcomer"]["comparisons"][0]["broke"])) == (0, 5)
+    assert [each["code"] for each in ran.json["notices"]] == ["writer_unusable"]
+
+
+@pytest.mark.slow
+def test_pairs_that_got_no_queries_from_the_writer_could_not_be_measured(cli, client, make_skill, tmp_path):
+    for name in ("fruit", "metal"):
+        make_skill(name, covering("apple", "copper"), parent=tmp_path / "bare")
+    client.replies = ["No queries here."]
+    ran = cli("catalog", tmp_path / "bare", "--pairs", 1, "--client", "shop")
+    assert (ran.code, "fruit and metal  suspected" in ran.out, "Next: Mend what failed" in ran.out) == (3, True, True)
+
+
+def test_a_client_that_answers_nothing_gets_no_empty_tables_and_no_all_clear(cli, client, clean):
+    client.decide = lambda text, shown: None
+    ran = cli("catalog", clean, "--client", "shop", "--runs", 1)
+    assert (ran.code, "Not measured" in ran.out, "Precision" in ran.out) == (3, True, False)
+    assert "Next: Mend what failed" in ran.out
+
+
+def test_a_skill_that_misses_its_queries_with_no_collision_is_sent_to_optimize(cli, client, clean):
+    flags = ("--client", "shop", "--runs", 1, "--fresh")
+    assert "Nothing to mend." in cli("catalog", clean, *flags).out
+    client.decide = lambda text, shown: [name for name in fitting(text, shown) if name != "metal"]
+    assert "metal gets 5 queries wrong: optimize-description optimize" in cli("catalog", clean, *flags).out

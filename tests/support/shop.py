@@ -60,6 +60,9 @@ class ShopClient:
         descriptions = {skill.name: skill.description for skill in task.skills}
         if task.kind == "complete":
             self.prompts.append(f"{task.system}\n{task.prompt}")
+            if not self.replies:
+                yield Failed("crash", "it only routes")
+                return
             yield Said(self.replies[min(len(self.prompts), len(self.replies)) - 1])
         elif task.control:
             self.controls.append(task.prompt)

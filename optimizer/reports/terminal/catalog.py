@@ -71,6 +71,9 @@ def _print_collisions(result: CatalogResult, console: Console) -> None:
 def _print_routing(routing: Routing, console: Console) -> None:
     console.print()
     console.print(f"Routing on {words.client_line(routing.client)}", style="bold")
+    if routing.unknown == len(routing.queries):
+        console.print(f"Not measured: none of the {catalog_words.queries(routing.unknown)} has a known outcome.")
+        return
     console.print(words.evidence_line(routing.client), style="dim")
     console.print(catalog_words.routing_line(routing))
     if len(routing.labels) <= _LARGEST_MATRIX:

@@ -11,7 +11,7 @@ _FATES: Mapping[str, str] = {
     "winner": "winner",
     "refused": "refused untried",
     "worse_on_train": "worse on train",
-    "beaten": "not best on held-out",
+    "beaten": "not chosen",
     "within_noise": "lead within the noise",
     "hurts_client": "makes a client worse",
     "takes_neighbour": "takes from neighbours",

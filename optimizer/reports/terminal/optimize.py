@@ -67,7 +67,7 @@ def _print_candidates(result: OptimizeResult, console: Console) -> None:
         style = "green" if each.status == "winner" else ""
         grid.add_row(str(number), clip(text, room), train, held_out, verdicts.fate(each), style=style)
     console.print(grid)
-    whose = "The worst client's balanced accuracy" if len(result.results) > 1 else "Balanced accuracy"
+    whose = "Scores are " + ("the worst client's " if len(result.results) > 1 else "") + "balanced accuracy"
     lean = ", by votes. Trials stop once a candidate cannot win" if result.schedule == "lean" else ""
     console.print(f"{whose}{lean}.", style="dim")
     for number, each in enumerate(result.candidates, 1):

@@ -89,6 +89,6 @@ class ReviseBody(dspy.Signature):  # type: ignore[misc]
     feedback: str = dspy.InputField(desc="the author's remarks on the outputs")
     transcripts: str = dspy.InputField()
     repeated_code: str = dspy.InputField()
-    explanation: str = dspy.OutputField(desc="what you change, and why")
-    helpers: str = dspy.OutputField(desc="scripts to bundle, or None")
+    explanation: str = dspy.OutputField(desc="what you change, and why", default="")
+    helpers: str = dspy.OutputField(desc="scripts to bundle, or None", default="")
     new_body: str = dspy.OutputField(desc="the whole revised Markdown, with no frontmatter")

@@ -10,6 +10,7 @@ from optimizer.writer.engine import Outputs, predict
 from optimizer.writer.replies import Refused
 
 _FRONTMATTER = re.compile(r"\A---\n(?=(?:name|description):).*?\n---\n", re.DOTALL)
+_HEADED = re.compile(r"\s*(?:#{1,6} |---\n)")
 _WRAPPED = re.compile(r"\A(`{3,})(?:markdown|md)\n(.*)\n\1\Z", re.DOTALL)
 _ELISION = re.compile(r"(?im)^\W*(?:the )?(?:rest|remainder|other sections|remaining)\b.{0,60}\b(?:unchanged|same)\W*$")
 _ESCAPED_TAG = re.compile(r"&lt;(?=/?\w+\s*>)")
@@ -29,9 +30,13 @@ def revise_body(
     from optimizer.writer.output_signatures import ReviseBody
 
     def read(outputs: Outputs) -> Proposal:
+        explanation = outputs["explanation"].strip()
+        # Text that stands alone may be a refusal or a question, so it must open as a skill does.
+        if not explanation and not _HEADED.match(outputs["new_body"]):
+            raise Refused("has no <explanation> and <new_body>")
         helpers = outputs["helpers"].strip()
         helpers = "" if helpers.lower().rstrip(".") in ("none", "n/a") else helpers
-        return Proposal(_clean(outputs["new_body"], skill.body), outputs["explanation"].strip(), helpers)
+        return Proposal(_clean(outputs["new_body"], skill.body), explanation or "The writer gave no reason.", helpers)
 
     evidence = {"failures": failures, "feedback": feedback, "transcripts": transcripts, "repeated_code": repeated_code}
     fields = {name: text or "None." for name, text in evidence.items()}

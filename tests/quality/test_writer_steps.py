@@ -11,9 +11,11 @@ from optimizer.quality.cases import Assertion, Case
 from optimizer.quality.exhibits import show_output
 from optimizer.quality.grading import grade
 from optimizer.quality.running import Run
+from optimizer.skills.load import load_skill
 from optimizer.trials.records import Session
 from optimizer.writer.grader import grade_output
 from optimizer.writer.judge import judge
+from optimizer.writer.reviser import revise_body
 from tests.support.quality import codes, contains, field, tasks, with_cases, worker
 from tests.support.replying import ReplyingClient, runner_for
 
@@ -169,3 +171,10 @@ def test_the_judge_is_blind_and_asked_in_both_orders(quality, agent, make_skill,
             assert not re.search("_skill|ledger-report|Follow these", call["system"] + call["prompt"])
         else:
             assert ("Follow these" in field(call, "winner_instructions")) == (winner == "with_skill")
+
+
+def test_a_revision_may_be_a_bare_body_but_not_a_refusal(tmp_path, make_skill):
+    client = ReplyingClient("Sorry, I cannot help.", "# Ledgers\n\nGive a total.")
+    evidence = dict.fromkeys(("failures", "feedback", "transcripts", "repeated_code"), "")
+    proposal = revise_body(client, runner_for(client, tmp_path), load_skill(make_skill()), **evidence)
+    assert proposal.body.strip() == "# Ledgers\n\nGive a total."

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from optimizer.catalog.budget import entry_chars
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS, Skill
-from optimizer.writer.clauses import Clauses
+from optimizer.writer.clauses import Clauses, openings
 from optimizer.writer.excerpts import clip
 from optimizer.writer.offline import OfflineWriter
 from optimizer.writer.protocol import UnusableReply, Writer
@@ -34,15 +34,15 @@ Menu = Mapping[str, Sequence[Version]]
 def shortest_text(skill: Skill, *, by_model: bool) -> str:
     """The least that a description can come to. Unlike its versions, it takes no search to find."""
     clauses = Clauses.of(skill.description)
-    text = min(skill.description, clauses.without(clauses.spans), key=len)
+    text = min(skill.description, clauses.without(clauses.spans), *openings(skill.description), key=len)
     return clip(text, _FEWEST_CHARS) if by_model else text
 
 
 def versions(skill: Skill, seed: int, *, by_model: bool) -> list[Version]:
-    """The description, and what is left of it as clauses go. No query takes part, so all can judge the result."""
+    """The description, and what is left of it as clauses or its end go. No query takes part, so all can judge."""
     found = shorter_versions(skill, (), MAX_DESCRIPTION_CHARS, OfflineWriter(), count=_VERSIONS, seed=seed)
     shortest = shortest_text(skill, by_model=False)
-    texts = dict.fromkeys([*(each.description for each in found), shortest], True)
+    texts = dict.fromkeys([*(each.description for each in found), *openings(skill.description), shortest], True)
     if by_model:
         for chars in range(_FEWEST_CHARS, len(shortest), max(len(shortest) // _VERSIONS, _FEWEST_CHARS // 3)):
             texts.setdefault(clip(shortest, chars), False)

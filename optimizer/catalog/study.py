@@ -88,7 +88,7 @@ class Study:
         served = {name for route in routes for name in route.wanted}
         lacking = [pair for pair in self.scope.pairs if not served.issuperset(pair)] if self.writer.info.paid else []
         queries = len(in_scope) + _BOUNDARY_QUERIES * len(lacking)
-        self.runner.monitor.note(f"Found {len(self.skills):,} skills to install, and {len(in_scope):,} queries to run.")
+        self.runner.monitor.note(f"Skills to install: {len(self.skills):,}. Queries to run: {len(in_scope):,}.")
         passes = 1 + settings.alone + bool(settings.add) + settings.fit
         trials, calls = queries * settings.runs * passes, len(lacking) * draft_calls(_BOUNDARY_QUERIES)
         if settings.fix and queries:

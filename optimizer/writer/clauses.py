@@ -12,6 +12,7 @@ Span = tuple[int, int]
 
 _MAX_ITEM_WORDS = 7
 _MIN_HEAD_WORDS = 4
+_MIN_OPENING_CHARS = 40
 
 _ENCLOSED = re.compile(
     r"\((?:[^()]|\([^()]*\))*\)|\"[^\"]*\"|“[^”]*”|`[^`]*`|(?<!\w)['‘](?:[^'’]|(?<=\w)['’](?=\w))*['’](?!\w)|（[^）]*）"
@@ -22,6 +23,9 @@ _TAIL = re.compile(
     r"|, (?:or when|or if|and when|then|with|using|covering|plus|so that) |；"
 )
 _DASH = re.compile(r" [—–] | -- |—")
+# Not a comma beside a one-word item: the verbs of "create, edit or merge PDFs" share what follows them.
+_PAUSE = re.compile(r", (?![\w-]+(?:,| or | and ))|; | [—–] |[，；]")
+_LONE_WORD = re.compile(r"(?:,|\bto) [\w-]+$")
 _SEPARATOR = re.compile(r",(?= )|(?<=,[\"”'])(?= )|、")
 _CONJUNCTION = re.compile(r"\b(?:and|or)\b|\betc\b|[、或和]")
 # An item with one of these words opens a clause or a list of its own, which the next items may hang from.
@@ -64,6 +68,22 @@ class Clauses:
             if self.text.startswith((", and ", ", or "), position) and "," not in kept.rpartition(". ")[2]:
                 position += 1
         return kept + self.text[position:]
+
+
+def openings(description: str) -> list[str]:
+    """The description, ended early at each sentence and each pause. Authors put what matters most first."""
+    found, before = [], ""
+    for sentence in split_sentences(description):
+        # Ended at its comma, "For spreadsheets, use the other skill" would invite what it rules out.
+        if not is_exclusion(sentence) and not _FRONTED.match(sentence):
+            for pause in _PAUSE.finditer(_ENCLOSED.sub(_mask, sentence)):
+                head, wide = sentence[: pause.start()], pause[0] in "，；"
+                unfinished = len(head.split()) < _MIN_HEAD_WORDS or _WEAK_END.search(head) or _LONE_WORD.search(head)
+                if wide or not unfinished:
+                    found.append(before + head + ("。" if wide else "."))
+        found.append(before + sentence)
+        before += f"{sentence} "
+    return [text for text in found[:-1] if len(text) >= _MIN_OPENING_CHARS]
 
 
 def _leaning_chars(following: list[str]) -> int:

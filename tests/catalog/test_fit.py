@@ -8,6 +8,7 @@ import pytest
 from optimizer.catalog.budget import entry_chars, needed_chars
 from optimizer.catalog.shortening import Version, least_loss
 from optimizer.skills.discover import find_skills
+from optimizer.writer.clauses import openings
 from tests.support.shop import TOPICS, covering, rows
 
 PADDING = " It keeps a tidy record of each step, with dates, owners and notes. It is patient with long jobs."
@@ -80,6 +81,25 @@ def test_a_catalog_that_cannot_fit_is_told_what_to_merge_and_disable(cli, wordy,
         "Merge fruit-copy into fruit",
         "Disable timber",
     ]
+
+
+@pytest.mark.slow
+def test_a_description_with_no_clause_to_cut_is_ended_early(cli, make_skill, tmp_path):
+    opening = "Reviews database migrations for locking risks"
+    rest = ", which teams tend to find only in production, where a rollback is slow and costly."
+    skills = make_skill("migrations", opening + rest, parent=tmp_path / "skills").parent
+    result = cli("catalog", skills, "--fit", "--budget", 70, "--client", "offline", "--json").json
+    assert [edit["after"] for edit in result["edits"]] == [f"{opening}."]
+
+
+def test_no_opening_ends_inside_a_quotation_an_exclusion_a_condition_or_a_list_of_verbs():
+    sentences = [
+        "This skill is for any user who needs to create, edit, or merge files.",
+        'Tidies text files when the user says "make this neat and tidy, please".',
+        "For spreadsheets and other tables, use the sheets skill.",
+        "When the file is very large, it works in parts.",
+    ]
+    assert openings(" ".join(sentences)) == [" ".join(sentences[:count]) for count in (1, 2, 3)]
 
 
 def test_the_choice_of_versions_is_the_best_of_all_that_fit():

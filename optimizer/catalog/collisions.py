@@ -52,7 +52,7 @@ def with_routing(collisions: Sequence[Collision], routings: Sequence[Routing], i
         installed = tuple(map(folders.get, each.skills)) == paths
         enough = tested and all(owned[name] >= _FEWEST_TO_CLEAR for owned in tested for name in each.skills)
         if installed and enough and paths not in crossed:
-            marked[paths] = each.model_copy(update={"status": "cleared"})
+            marked[paths] = each.model_copy(update={"status": "cleared", "score": round(each.score * THRESHOLD, 3)})
     return sorted(marked.values(), key=lambda each: -each.score)
 
 

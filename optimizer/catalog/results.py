@@ -5,8 +5,8 @@ from typing import Literal
 
 from optimizer.base.documents import Notice, Record, RunDocument
 from optimizer.clients.protocol import ClientInfo, ListingStatus
-from optimizer.search.outcome import Gain, Status, Verdict
-from optimizer.search.results import SplitTexts
+from optimizer.search.outcome import Gain, Verdict
+from optimizer.search.results import Scored, SplitTexts
 from optimizer.skills.discover import Broken
 from optimizer.skills.edits import Edit
 from optimizer.trials.ledger import Spend
@@ -33,7 +33,7 @@ class Collision(Record):
     paths: tuple[Path, Path]
     """The two folders, which tell skills of one name apart."""
     score: float
-    """From 0 to 1. It ranks pairs, and is not a probability."""
+    """From 0 to 1. It ranks pairs, and is not a probability. A cleared pair's is below any suspect's."""
     kind: CollisionKind
     reason: str
     phrases: tuple[str, ...] = ()
@@ -153,18 +153,10 @@ class Newcomer(Record):
     """Skills whose description a client shows in full before, and not after."""
 
 
-class Rewrite(Record):
-    """One candidate: new descriptions for some skills, with the rest as they are."""
+class Rewrite(Scored):
+    """New descriptions for some skills, with the rest as they are. Its scores are the share routed rightly."""
 
     descriptions: dict[str, str]
-    status: Status | Literal["refused"]
-    refusal: str = ""
-    train_score: float | None = None
-    held_out_score: float | None = None
-    train_at_most: float | None = None
-    held_out_at_most: float | None = None
-    taken: tuple[str, ...] = ()
-    """Queries that were routed rightly before, and that it cost."""
 
 
 class Fix(Record):

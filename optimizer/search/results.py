@@ -27,24 +27,31 @@ class SideScores(Record):
     held_out: float | None
 
 
-class Candidate(Record):
-    description: str
-    origin: Origin
+class Scored(Record):
+    """How a candidate of any search fared."""
+
     status: Status | Literal["refused"]
     refusal: str = ""
     """Why it got no trial."""
     train_score: float | None = None
     held_out_score: float | None = None
-    """The worst client's balanced accuracy. None where some query of that side was not tried."""
+    """The worst client's. None where some query of that side was not tried."""
     train_at_most: float | None = None
     held_out_at_most: float | None = None
     """The same, had every untried query passed."""
+    taken: tuple[str, ...] = ()
+    """The queries that it took from the skill that they are for."""
+
+
+class Candidate(Scored):
+    """Its scores are balanced accuracy."""
+
+    description: str
+    origin: Origin
     clients: dict[str, SideScores] = {}  # noqa: RUF012
     fixed: tuple[str, ...] = ()
     broke: tuple[str, ...] = ()
     """The queries tried on which it differs from the original, on any client."""
-    taken: tuple[str, ...] = ()
-    """The neighbours' queries that it took."""
 
 
 class FreshPair(Record):

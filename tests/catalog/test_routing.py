@@ -228,3 +228,15 @@ def test_a_skill_that_misses_its_queries_with_no_collision_is_sent_to_optimize(c
     assert "Nothing to mend." in cli("catalog", clean, *flags).out
     client.decide = lambda text, shown: [name for name in fitting(text, shown) if name != "metal"]
     assert "metal gets 5 queries wrong: optimize-description optimize" in cli("catalog", clean, *flags).out
+
+
+def test_a_pair_that_trials_cleared_ranks_below_one_that_they_proved(cli, client, clean, make_skill):
+    make_skill("twin", covering(*TOPICS["fruit"]), queries=rows(["plum", "pear"]), parent=clean)
+    owners = {query(topic): name for name, topics in (TOPICS | {"twin": ["plum", "pear"]}).items() for topic in topics}
+    client.decide = lambda text, shown: [(owners | {query("zinc"): "timber"})[text]]
+    found = cli("catalog", clean, "--client", "shop", "--runs", 1, "--json").json["collisions"]
+    assert [(each["skills"], each["status"]) for each in found] == [
+        (["metal", "timber"], "observed"),
+        (["fruit", "twin"], "cleared"),
+    ]
+    assert found[0]["score"] > found[1]["score"]

@@ -12,7 +12,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 
 import psutil
 
@@ -46,12 +46,17 @@ def trial_cpu(environment: dict[str, str], folder: Path) -> None:
         flags = ["--client", "claude-code", "--runs", runs, "--fresh", "--jobs", 2, "--workspace", folder / "cpu"]
         return cpu_seconds([PROGRAM, "eval", EXAMPLE, *flags], environment, folder)
 
-    ours, bare = [], []
-    for _ in range(3):
-        ours.append((run(3) - run(1)) / 40)
-        bare.append(median(cpu_seconds([*BARE_CLAUDE, "hello"], environment | QUIET, folder) for _ in range(15)))
-    ratio = median(ours) / median(bare)
-    print(f"CPU a further trial: {median(ours):.3f} s; a bare session: {median(bare):.3f} s; ratio {ratio:.2f}")
+    def bare(place: Path) -> float:
+        return fmean(cpu_seconds([*BARE_CLAUDE, "hello"], environment | QUIET, place) for _ in range(15))
+
+    # A trial's folder is a repository, as a project is, and Claude Code runs git in one.
+    cpu_seconds(["git", "init", "repository"], environment, folder)
+    rounds = [((run(3) - run(1)) / 40, bare(folder / "repository"), bare(folder)) for _ in range(3)]
+    ours, *baselines = (median(each) for each in zip(*rounds, strict=True))
+    for place, theirs in zip(("a git repository", "a plain folder"), baselines, strict=True):
+        print(
+            f"CPU a further trial: {ours:.3f} s; a bare session in {place}: {theirs:.3f} s; ratio {ours / theirs:.2f}"
+        )
 
 
 def help_time(environment: dict[str, str], folder: Path) -> None:

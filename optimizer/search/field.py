@@ -71,7 +71,7 @@ class Field:
         # A user may want to test a comma. From a writer, the same words again are no new candidate.
         if text in earlier or (origin == "writer" and plain(text) in map(plain, earlier)):
             return "It repeats an earlier description."
-        if copies_a_query(text, original, (query.text for query in self.split.train)):
+        if origin != "user" and copies_a_query(text, original, (query.text for query in self.split.train)):
             return "It copies a train query, which would not carry over to other requests."
         return self.why_unshown(text)
 

@@ -59,11 +59,11 @@ def test_an_offline_result_is_a_draft_that_only_the_apply_command_takes(cli, mak
 
 
 def test_a_refused_candidate_gets_no_trial_and_a_near_copy_of_the_users_does(optimize, client):
-    refused = ["x" * 61, covering("apple"), f"Use for: {query('birch').upper()}!"]
-    result = optimize("--max-chars", 60, candidates=[*refused, covering("apple") + "."]).json
-    assert [each["status"] for each in result["candidates"][1:]] == ["refused"] * 3 + ["beaten"]
-    assert all(each["train_score"] is None for each in result["candidates"][1:4])
-    assert {description for _, description in client.trials} == {covering("apple"), covering("apple") + "."}
+    entering = [covering("apple") + ".", f"Use for: {query('birch').upper()}!"]
+    result = optimize("--max-chars", 60, candidates=["x" * 61, covering("apple"), *entering]).json
+    assert [each["status"] == "refused" for each in result["candidates"][1:]] == [True, True, False, False]
+    assert all(each["train_score"] is None for each in result["candidates"][1:3])
+    assert {description for _, description in client.trials} == {covering("apple"), *entering}
 
 
 def test_a_text_of_the_users_that_copies_a_judging_query_enters_but_is_not_confirmed(optimize, tmp_path):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from optimizer.base.documents import Notice
 from optimizer.base.errors import Interrupted
 from optimizer.base.monitor import Progress
 from optimizer.catalog.budget import Gauge, entry_chars, needed_chars
@@ -16,7 +17,7 @@ from optimizer.clients.protocol import Client
 from optimizer.scoring import paired
 from optimizer.search.outcome import Verdict
 from optimizer.skills.model import Skill
-from optimizer.trials.runner import Runner
+from optimizer.trials.runner import Runner, WriterFailed
 from optimizer.trials.stage import Stage
 from optimizer.writer.registry import open_writer
 
@@ -33,6 +34,8 @@ class Fitter:
     stage: Stage
     gauges: Sequence[Gauge]
     writer: Client
+    notices: list[Notice]
+    """The run's, to which it adds."""
 
     def fit(self, budgets: Sequence[Budget], collisions: Sequence[Collision]) -> Fit:
         """`budgets` is not empty. A stated one comes first, and holds whatever the clients' are."""
@@ -105,9 +108,14 @@ class Fitter:
         if paid and (chosen := least_loss(menu, originals, available)):
             writer = open_writer(self.writer, runner)
             asked = [s for s in skills if not chosen[s.name].whole or chosen[s.name].loss >= _WORTH_REWORDING]
-            replies = runner.map(lambda skill: reworded(skill, chosen[skill.name], writer), asked, "Rewording")
-            for skill, version in zip(asked, replies, strict=True):
-                menu[skill.name] += [version] if version else []
+            try:
+                replies = runner.map(lambda skill: reworded(skill, chosen[skill.name], writer), asked, "Rewording")
+            except WriterFailed as error:
+                message = f"The descriptions were only cut, and not reworded. {error.message}"
+                self.notices.append(Notice(code="writer_failed", message=message, next_step=error.next_step))
+            else:
+                for skill, version in zip(asked, replies, strict=True):
+                    menu[skill.name] += [version] if version else []
         return {name: [version for version in options if version.whole] for name, options in menu.items()}
 
     def _cannot_fit(self, skills: Sequence[Skill], available: int, collisions: Sequence[Collision]) -> Fit:

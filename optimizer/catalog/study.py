@@ -177,7 +177,7 @@ class Study:
         return {"fix": fix, "verdict": verdict, "edits": self._edits(descriptions)}
 
     def _shorten(self, budgets: Sequence[Budget]) -> Fit:
-        fitter = Fitter(self.runner, self.settings, self.stage, self.gauges, self.writer)
+        fitter = Fitter(self.runner, self.settings, self.stage, self.gauges, self.writer, self.notices)
         return fitter.fit(budgets, with_merges(self.collisions, self.inventory, ()))
 
     def _judge(self, fit: Fit, routes: Sequence[Route]) -> Findings:

@@ -132,3 +132,12 @@ def test_a_chain_of_weak_pairs_does_not_become_one_cluster():
         Collision(skills=(a, b), paths=(a, b), score=0.3, kind="same_topic", reason="") for a, b in pairwise(names)
     ]
     assert [len(cluster) for cluster in clusters(chain)] == [12, 12, 6]
+
+
+def test_a_pair_is_printed_once_however_many_copies_its_skills_have(cli, make_skill, tmp_path):
+    for client in (".agents", ".claude"):
+        for name in ("reader", "scanner"):
+            make_skill(
+                name, "Pulls tables and text out of scanned invoices.", parent=tmp_path / "repo" / client / "skills"
+            )
+    assert cli("catalog", tmp_path / "repo").out.count("reader and scanner") == 1

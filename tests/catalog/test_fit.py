@@ -71,6 +71,13 @@ def test_a_model_writes_what_no_cut_can_reach_and_half_a_sentence_is_never_offer
     assert (refused["fit"]["status"], refused["spend"]["trials"]) == ("cannot_fit", 0)
 
 
+@pytest.mark.slow
+def test_a_client_that_cannot_write_still_gets_the_cuts(cli, client, wordy):
+    ran = cli("catalog", wordy, *SHOP, "--budget", 220)
+    assert (ran.code, ran.json["verdict"], len(ran.json["edits"])) == (0, "likely", 3)
+    assert [each["code"] for each in ran.json["notices"]] == ["writer_failed"]
+
+
 def test_a_catalog_that_cannot_fit_is_told_what_to_merge_and_disable(cli, wordy, make_skill):
     make_skill("fruit-copy", covering(*TOPICS["fruit"]) + PADDING, parent=wordy)
     result = cli("catalog", wordy, "--fit", "--budget", 130, "--client", "offline", "--json").json

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.text import Text
 
-from optimizer.catalog.results import Budget, CatalogResult, Fix, Newcomer, Routing
+from optimizer.catalog.results import Budget, CatalogResult, Collision, Fix, Newcomer, Routing
 from optimizer.reports import catalog_words, verdicts, words
 from optimizer.reports.terminal.common import clip, print_ending, print_notices, table
 
@@ -49,7 +49,10 @@ def _print_collisions(result: CatalogResult, console: Console) -> None:
     # A name clash scores 1, and a large catalog has enough of them to hide all else.
     clashes = [each for each in result.collisions if each.kind == "same_name" and each.is_open]
     crowd = len(clashes) > _TOP // 3
-    listed = [each for each in result.collisions if not (crowd and each.kind == "same_name")]
+    by_names: dict[tuple[str, str], Collision] = {}
+    for each in result.collisions:  # Copies of a skill would repeat each of its pairs.
+        by_names.setdefault(each.skills, each)
+    listed = [each for each in by_names.values() if not (crowd and each.kind == "same_name")]
     shown = sorted(listed, key=lambda each: not each.is_open)[:_TOP]
     if result.collisions:
         console.print()

@@ -65,7 +65,8 @@ class _Runs:
         points: dict[tuple[str, str], list[Point]] = {}
         for index, each in enumerate(self._all):
             key = self._client(each), each.set_hash
-            earlier = lines.get(key) or [other for other in self._all[:index] if other.run_dir != each.run_dir]
+            alike = (m for m in self._all[:index] if m.measures == each.measures and m.run_dir != each.run_dir)
+            earlier = lines.get(key) or list(alike)
             points.setdefault(key, []).append(self._point(each, each.changes_since(earlier[-1]) if earlier else ()))
             lines.setdefault(key, []).append(each)
         return tuple(

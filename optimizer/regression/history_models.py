@@ -34,7 +34,7 @@ class Point(Record):
     tokens: int | None
     seconds: float
     changes: tuple[str, ...]
-    """What differs from the point before it in its series or, for the first there, from the run before."""
+    """What differs from the point before it in its series or, for the first there, from the last run of its kind."""
 
 
 class Series(Record):

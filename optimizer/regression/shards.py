@@ -14,7 +14,8 @@ def merge_shards(results: Sequence[CheckResult]) -> CheckResult:
     shards = [result.shard for result in results if result.shard]
     checks = {(shard.of, shard.tree_hash) for shard in shards}
     clients = {frozenset(each.client.name for skill in result.skills for each in skill.clients) for result in results}
-    if len(shards) < len(results) or max(map(len, (checks, clients - {frozenset()}, set(map(_method, results))))) > 1:
+    methods = {_method(result) for result in results}
+    if len(shards) < len(results) or len(checks) > 1 or len(methods) > 1 or len(clients - {frozenset()}) > 1:
         raise InputError(
             "These runs are not the shards of one check: their --shard totals, skills, clients or settings differ.",
             "Give the results of one `check --shard I/N` for each I, on one commit.",

@@ -83,3 +83,12 @@ def test_checks_of_the_tree_and_output_runs_are_in_the_history(cli, check, skill
     cli("quality", skill, "--client", agent.spec, "--runs", 1)
     points = [each["points"][0] for each in cli("history", skill, "--json").json["series"]]
     assert [(point["kind"], point["pass_rate"]) for point in points] == [("check", 1), ("quality", 0.5)]
+
+
+def test_output_runs_are_not_compared_with_trigger_runs(cli, make_skill, agent):
+    skill = with_cases(make_skill(queries=QUERIES), {"prompt": "Go", "assertions": [contains("Done")]})
+    agent.script = worker(lambda request, body: "Done")
+    cli("eval", skill, "--client", "offline")
+    cli("quality", skill, "--client", agent.spec, "--runs", 1)
+    series = cli("history", skill, "--json").json["series"]
+    assert [(each["measures"], each["points"][0]["changes"]) for each in series] == [("queries", []), ("cases", [])]

@@ -48,16 +48,15 @@ def python_packages(*, tests: bool) -> None:
 
 
 def agent_clis() -> None:
-    manifests = sorted((ROOT / "scripts" / "clients").glob("package*.json"))
-    with _step(CLIENTS / "clients.stamp", *manifests) as needed:
+    manifest = ROOT / "scripts" / "clients" / "package.json"
+    with _step(CLIENTS / "clients.stamp", manifest) as needed:
         if needed:
             print("Installing the pinned agent CLIs into .clients ...", flush=True)
             if not (npm := shutil.which("npm")):
                 raise SystemExit("The tests need Node.js 20 or later, with npm. Install it, or pass --quick.")
             CLIENTS.mkdir(exist_ok=True)
-            for manifest in manifests:
-                shutil.copy(manifest, CLIENTS)
-            run(npm, "ci", "--no-audit", "--no-fund", "--loglevel=error", cwd=CLIENTS)
+            shutil.copy(manifest, CLIENTS)
+            run(npm, "install", "--no-audit", "--no-fund", "--loglevel=error", cwd=CLIENTS)
 
 
 def system_programs() -> None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import pytest
 from tests.support.harnesses.claude_code import HARNESS
 from tests.support.scripted.script import Say, loads_when
 from tests.support.scripted.server import ScriptedServer
+from tests.support.served import Served
 
 ROOT = Path(__file__).resolve().parents[1]
 BETTER = "Repairs messy tabular exports. Use when rows, columns, dates or encodings in a file are broken."
@@ -67,6 +69,26 @@ def test_from_a_wheel_it_reaches_a_verdict_on_claude_code(tmp_path, skill, monke
     assert (result["results"][0]["client"]["name"], result["description"]) == ("claude-code", BETTER)
     assert result["verdict"] in ("likely", "confirmed")
     assert "tabular" in Path(result["run_dir"], "report.html").read_text(encoding="utf-8")
+
+
+def test_from_a_wheel_serve_has_all_its_pages_and_assets_and_runs_a_job(tmp_path, skill, monkeypatch):
+    installed = tmp_path / "installed"
+    install(build_wheel(tmp_path), installed)
+    # Only the installed copy has this mark, so the checkout cannot stand in for it.
+    with (installed / "optimizer/server/static/index.html").open("a", encoding="utf-8") as index:
+        index.write("<!-- installed -->")
+    static = ROOT / "optimizer/server/static"
+    monkeypatch.chdir(tmp_path)
+    with Served(skill, environment={**os.environ, "PYTHONPATH": str(installed)}) as server:
+        page = server.http.get("/").text
+        assert page.endswith("<!-- installed -->")
+        linked = set(re.findall(r'"(/static/[^"]+)"', page))
+        own = {f"/static/{file.relative_to(static).as_posix()}" for file in static.rglob("*.*")}
+        assert "/static/report.css" in linked
+        assert [path for path in {"/openapi.json", *linked, *own} if server.http.get(path).status_code != 200] == []
+        run = server.wait(server.submit(kind="eval", skill=".", client="offline"))
+        assert skill.name in server.http.get(f"/api/runs/{run['id']}/report").text
+        assert run["status"] == "done"
 
 
 def test_from_a_git_url_it_reaches_a_verdict_offline(tmp_path, skill):

@@ -51,7 +51,7 @@ class Access:
         if scheme or not _same(request.cookies.get(_cookie_name(request), ""), self._cookie):
             raise Unauthorized(
                 "The token is missing or wrong.",
-                "Open the link that `serve` printed, or send the header Authorization: Bearer TOKEN.",
+                "Open the link that the server last printed. A program sends the header Authorization: Bearer TOKEN.",
             )
         if request.method not in READ_METHODS and not _same(request.headers.get("x-write-key", ""), self._write_key):
             raise Forbidden("A cookie alone cannot change anything.", "Open the link that `serve` printed again.")

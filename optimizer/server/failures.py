@@ -1,10 +1,12 @@
 """Every failure as an HTTP status and the error document that `--json` prints."""
 
+import html
 from collections.abc import Mapping
 from typing import Any, Literal
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse
 from starlette.exceptions import HTTPException
 
 from optimizer.base.documents import Document, Record
@@ -32,6 +34,33 @@ ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {
         "content": {"application/json": {"schema": {"$ref": f"#/components/schemas/{ErrorDocument.__name__}"}}},
     }
 }
+
+_PAGE = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="color-scheme" content="light dark">
+<title>optimize-description</title>
+<main style="font: 15px/1.5 system-ui, sans-serif; max-width: 40rem; margin: 3rem auto; padding: 1rem">
+<h1>{message}</h1>
+<p>{next_step}</p>
+</main>
+"""
+_OTHER_WAYS = {
+    "client_option": "Only the operator can set one, with `serve --client-option`.",
+    "dry_run": "Send the same request to POST /api/plan.",
+    "json": "Leave it out: every reply is JSON.",
+}
+"""For the flags that a request cannot have."""
+
+
+def error_page(refusal: Refusal) -> HTMLResponse:
+    """For a person who cannot get into the app, and so cannot load its style sheet either."""
+    return HTMLResponse(
+        _PAGE.format(message=html.escape(refusal.message), next_step=html.escape(refusal.next_step)),
+        refusal.status,
+        {**refusal.headers, "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'"},
+    )
 
 
 def error_reply(error: Error) -> JsonReply:
@@ -65,5 +94,8 @@ def _invalid(problem: Mapping[str, Any]) -> InputError:
     where = ".".join(str(part) for part in problem["loc"][1:]) or "The body"
     if problem["type"] == "json_invalid" or isinstance(problem.get("input"), bytes):
         return InputError("The body is not JSON.", "Send a JSON object, with Content-Type: application/json.")
-    what = "no such setting here" if problem["type"] == "extra_forbidden" else problem["msg"]
-    return InputError(f"{where}: {what.removeprefix('Value error, ').rstrip('.')}.", "See /openapi.json.")
+    if problem["type"] == "extra_forbidden":
+        return InputError(f"{where}: no such setting here.", _OTHER_WAYS.get(problem["loc"][-1], "See /openapi.json."))
+    if problem["type"] == "path_type":
+        return InputError(f"{where}: this must be a path.", "Give a path from the served folder, as text.")
+    return InputError(f"{where}: {problem['msg'].removeprefix('Value error, ').rstrip('.')}.", "See /openapi.json.")

@@ -9,7 +9,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from optimizer.server.access import READ_METHODS, Access
 from optimizer.server.errors import Forbidden, Refusal, TooLarge
-from optimizer.server.failures import error_reply
+from optimizer.server.failures import error_page, error_reply
 
 HEALTH_PATH = "/api/health"
 LOOPBACK_NAMES = ("127.0.0.1", "localhost", "::1")
@@ -57,7 +57,8 @@ class Guard:
                 if request.method not in READ_METHODS:
                     receive = await self._read_body(request, receive)
         except Refusal as refusal:
-            answer = error_reply(refusal)
+            is_browser = scope["path"] == "/" and "text/html" in request.headers.get("accept", "")
+            answer = error_page(refusal) if is_browser else error_reply(refusal)
         await answer(scope, receive, send_with_defaults)
 
     def _check_source(self, request: Request) -> None:

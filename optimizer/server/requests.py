@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self, Union
 
-from pydantic import ConfigDict, Discriminator, Field, Tag, create_model, model_validator
+from pydantic import ConfigDict, Discriminator, Field, JsonValue, Tag, create_model, model_validator
 
 from optimizer import api
 from optimizer.base.documents import Many, Settings
@@ -43,9 +43,14 @@ class InlineSkill(Settings):
 
 
 class InlineQuery(Settings):
+    """A row of a trigger set. Its other keys are read as they would be in a file."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, JsonValue]
+
     query: str = Field(min_length=1, max_length=MAX_QUERY_CHARS)
     should_trigger: bool
-    group: str | None = None
+    group: str | int | None = None
 
 
 class JobRequest(Body):

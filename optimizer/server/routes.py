@@ -22,8 +22,9 @@ from optimizer.server.context import Served, Service
 from optimizer.server.errors import NotFound
 from optimizer.server.inline import inline_paths
 from optimizer.server.replies import JsonReply, sandboxed_page
-from optimizer.server.requests import AnyRequest
+from optimizer.server.requests import SUBJECTS, AnyRequest
 from optimizer.server.runs import Run, RunRow, run_of
+from optimizer.skills.load import load_skill
 
 _KEEP_ALIVE_SECONDS = 15
 
@@ -131,7 +132,10 @@ def _admitted(request: dict[str, Any], service: Service) -> tuple[str | None, tu
     if "skill" in inline:
         return None, clients
     first = request["skill"] if isinstance(request["skill"], str) else request["skill"][0]
-    return service.root.relative(service.root.skill_folder(first)), clients
+    folder = service.root.skill_folder(first)
+    if SUBJECTS[request["kind"]] == "skill":
+        load_skill(folder)  # So that a wrong folder is refused now, and does not wait in the queue to fail.
+    return service.root.relative(folder), clients
 
 
 async def _events(run: Run, service: Service) -> AsyncIterator[str]:

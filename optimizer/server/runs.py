@@ -14,6 +14,7 @@ from optimizer.base.errors import InputError
 from optimizer.base.monitor import Plan, Progress
 from optimizer.base.storage import read_json_object
 from optimizer.base.workspace import RESULT_FILE, WORKSPACE_SUFFIX
+from optimizer.reports.stored import read_run
 from optimizer.server.errors import NotFound
 from optimizer.server.failures import Problem
 from optimizer.server.queue import Queue
@@ -33,12 +34,12 @@ class RunRow(Record):
     progress: Progress | None = None
     run_dir: str | None = Field(description="Under ROOT, once a result is stored.")
     error: Problem | None = None
+    exit_code: int | None = Field(None, description="What the command would exit with, once the run has ended.")
 
 
 class Run(RunRow):
     plan: Plan | None = None
     notes: tuple[str, ...] = ()
-    exit_code: int | None = Field(None, description="What the command would exit with, for a job that has ended.")
     result: dict[str, Any] | None = Field(None, description="What `--json` prints. Null until the run ends.")
 
 
@@ -64,7 +65,7 @@ class Runs:
         if not (run and (self._root.folder / str(run.run_dir) / RESULT_FILE).exists()):
             run = self._search().get(run_id)
         if run is None:
-            raise NotFound("There is no run with that id.", "GET /api/runs lists them.")
+            raise NotFound("There is no run with that id.", "Find it under Runs, or with GET /api/runs.")
         return run
 
     def with_result(self, run_id: str) -> Run:
@@ -134,6 +135,7 @@ def _stored_run(root: Root, file: Path, modified: int) -> Run | None:
             clients=tuple((result.get("spend") or {}).get("clients", ())),
             created=result["created"],
             run_dir=run_dir,
+            exit_code=read_run(file.parent).exit_code,
         )
     except (InputError, LookupError, TypeError, ValueError, AttributeError):
         return None

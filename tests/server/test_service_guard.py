@@ -13,6 +13,9 @@ TOKEN = "a-test-token"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
 URL = "http://127.0.0.1:8765"
 CANCEL = "/api/runs/none/cancel"  # Past the guard, it is a 404.
+NESTED_ROW = b'{"kind": "eval", "skill": ".", "queries": [{"query": "q", "should_trigger": true, "a": %b}]}' % (
+    b"[" * 280 + b"]" * 280
+)
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +45,13 @@ def test_a_wrong_token_gets_the_error_document(http, header):
     reply = http.get("/api/runs", headers={"Authorization": header})
     assert (reply.status_code, reply.headers["www-authenticate"], reply.json()["kind"]) == (401, "Bearer", "error")
     assert "Authorization: Bearer" in reply.json()["error"]["next_step"]
+
+
+def test_a_browser_that_is_not_signed_in_gets_a_page_and_a_program_the_document(http):
+    page = http.get("/", params={"token": "stale"}, headers={"Accept": "text/html"})
+    assert (page.status_code, page.headers["content-type"]) == (401, "text/html; charset=utf-8")
+    assert "Open the link" in page.text
+    assert http.get("/api/runs", headers={"Accept": "text/html, */*"}).json()["kind"] == "error"
 
 
 def test_a_token_in_the_address_opens_only_the_link(http):
@@ -103,7 +113,12 @@ def test_an_oversized_body_is_refused_with_or_without_a_length(http):
         (b'{"kind": "eval", "skill": ".", "max-cost": 1, "max_cost": 2}', "twice"),
         (b'{"kind": "eval", "skill": {"name": "../a", "description": "A."}}', "name"),
         (b'{"kind": "eval", "skill": {"name": "a", "description": "A."}}', "needs `queries`"),
-        (b'{"kind": "eval", "skill": ".", "queries": [{"query": "q", "should_trigger": true, "files": []}]}', "files"),
+        (b'{"kind": "eval", "skill": ".", "queries": [{"query": "q"}]}', "should_trigger"),
+        (b'{"kind": "eval", "skill": "."}', "no SKILL.md"),
+        (b'{"kind": "eval", "skill": ".", "dry-run": true}', "/api/plan"),
+        (b'{"kind": "eval", "skill": ".", "client-option": "a=b"}', "Only the operator"),
+        (b'{"kind": "optimize", "skill": ".", "candidates": ["A text."]}', "must be a path"),
+        pytest.param(NESTED_ROW, "queries", id="nested"),
     ],
 )
 def test_a_bad_body_says_what_is_wrong(http, body, said):

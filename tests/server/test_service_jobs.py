@@ -122,6 +122,15 @@ def test_the_manuals_inline_request_runs(server):
     assert (run["skill"], result["client"]["evidence"], len(result["queries"])) == (None, "offline", 2)
 
 
+def test_inline_rows_are_read_as_a_file_is_but_reach_no_file(server, skill, tmp_path):
+    (private := tmp_path / "private.txt").write_text("Not under ROOT.")
+    extras = {"id": 7, "expected_skill": "none", "meta": {"by": ["me"]}, "files": [str(private)]}
+    rows = [{"query": "ledger one", "should_trigger": True}, {"query": "cake one", "should_trigger": False, **extras}]
+    result = server.wait(server.submit(kind="eval", skill=str(skill), queries=rows, runs=1))["result"]
+    assert [row["passed"] for row in result["results"][0]["queries"]] == [True, True]
+    assert "leads out of the folder" in json.dumps(result)
+
+
 def test_a_plan_spends_and_writes_nothing_and_shows_the_cap(server, skill):
     def plan(**keys):
         return server.http.post("/api/plan", json={"kind": "eval", "skill": str(skill), **keys})

@@ -6,8 +6,8 @@ import * as words from "./words.js";
 
 const TONES = { done: "good", failed: "bad", cancelled: "warn" };
 
-export function statusTag({ status }) {
-  return tag(status, TONES[status]);
+export function statusTag({ status, exit_code }) {
+  return exit_code === 1 ? tag("gate failed", "bad") : tag(status, TONES[status]);
 }
 
 export function runTitle({ kind, skill, run_dir }) {

@@ -4,7 +4,7 @@ import { get, runPath } from "../lib/api.js";
 import { debounced, fill, h, route } from "../lib/dom.js";
 import { heatMap } from "../lib/heat-map.js";
 import { empty, failure, link, notices, paged, prose, section, select, tag } from "../lib/parts.js";
-import { runFacts } from "../lib/run-list.js";
+import { runFacts, runTitle } from "../lib/run-list.js";
 import * as words from "../lib/words.js";
 
 export const area = "catalog";
@@ -31,12 +31,13 @@ export async function render(params) {
       ),
     ];
   }
+  const again = { kind: "catalog", folder: runs.find((run) => run.id === id)?.skill };
   const load = (find) => get(`${runPath(id)}/catalog`, { find });
   const catalog = await load("");
-  const box = h("div", {}, findings(catalog, false));
+  const box = h("div", {}, findings(catalog, false, again));
   const find = async () => {
     const wanted = search.value;
-    const content = await load(wanted).then((found) => findings(found, wanted !== ""), failure);
+    const content = await load(wanted).then((found) => findings(found, wanted !== "", again), failure);
     if (wanted === search.value) fill(box, content);
   };
   const search = h("input", {
@@ -48,7 +49,7 @@ export async function render(params) {
   });
   const onchange = (event) => (location.hash = route("catalog", { id: event.target.value }));
   return [
-    h("h1", {}, "Catalog"),
+    h("h1", {}, runTitle({ kind: "catalog", skill: again.folder })),
     h("p", {}, catalog.headline, " ", link("run", { id }, "The full report")),
     h(
       "div",
@@ -56,25 +57,25 @@ export async function render(params) {
       search,
       runs.length > 1 &&
         select(
-          runs.map((run) => [run.id, runFacts(run)]),
+          runs.map((run) => [run.id, `${runTitle(run)} · ${runFacts(run)}`]),
           id,
           { id: "run", "aria-label": "Run", onchange },
         ),
-      link("start", { kind: "catalog" }, "New run", "button"),
+      link("start", again, "New run", "button"),
     ),
     box,
     catalog.notices.length > 0 && section("Notices", notices(catalog.notices)),
   ];
 }
 
-function findings({ routing, pairs }, isFiltered) {
+function findings({ routing, pairs }, isFiltered, again) {
   return [
     routing.length
       ? routing.map((each) => routed(each, isFiltered))
       : empty(
           "No heat map for this run",
           "It read the descriptions and ran no query, so the pairs below are suspicion, not proof.",
-          link("start", { kind: "catalog" }, "Run the skills' queries", "button"),
+          link("start", again, "Run the skills' queries", "button"),
         ),
     section(
       "Competing pairs",

@@ -3,7 +3,7 @@
 import { address, get, runPath } from "../lib/api.js";
 import { changes } from "../lib/changes.js";
 import { fill, h } from "../lib/dom.js";
-import { failure, later, link, sandboxed, section, tag } from "../lib/parts.js";
+import { failure, later, link, sandboxed, section } from "../lib/parts.js";
 import { runFacts, runTitle, statusTag } from "../lib/run-list.js";
 import { isActive, watch } from "../lib/watching.js";
 
@@ -16,17 +16,10 @@ export async function render(params, signal) {
   const draw = (run) => {
     const path = ON_A_SKILL.includes(run.kind) && run.skill;
     const again =
-      (path || !ON_A_SKILL.includes(run.kind)) &&
-      link("start", { path: path || null, kind: run.kind }, "Start again", "button");
+      run.skill && link("start", { [path ? "path" : "folder"]: run.skill, kind: run.kind }, "Start again", "button");
     fill(
       box,
-      h(
-        "h1",
-        {},
-        runTitle(run),
-        " ",
-        run.exit_code === 1 ? tag("gate failed", "bad") : !isActive(run) && statusTag(run),
-      ),
+      h("h1", {}, runTitle(run), " ", !isActive(run) && statusTag(run)),
       h("p", { class: "soft" }, runFacts(run), path && [" · ", link("skill", { path }, "the skill")]),
       isActive(run) && h("section", {}, watch(run.id, signal, draw)),
       run.status === "cancelled"

@@ -1,4 +1,4 @@
-// Start a run, on one skill or on the whole served folder, after seeing its cost.
+// Start a run, on one skill or on all in a folder, after seeing its cost.
 
 import { get } from "../lib/api.js";
 import { fill, h, route } from "../lib/dom.js";
@@ -41,6 +41,7 @@ const SWITCHES = {
 
 export async function render(params) {
   const path = params.get("path");
+  const folder = params.get("folder") ?? ".";
   const [service, detail] = await Promise.all([get("/service"), path && get("/skill", { path })]);
   const jobs = path ? SKILL_JOBS : FOLDER_JOBS;
   const edited = params.has("edited") && readDraft(`description:${path}`);
@@ -57,7 +58,7 @@ export async function render(params) {
   const form = h("form", { onsubmit: (event) => event.preventDefault() }, jobChoice(jobs, first), settings);
   const job = () => form.elements.job.value;
   const request = () => {
-    if (job() === "screen") return { kind: "catalog", skill: ".", pairs: 0 };
+    if (job() === "screen") return { kind: "catalog", skill: folder, pairs: 0 };
     if (!form.checkValidity()) return null;
     const values = ["client", "model", "runs", "max_cost", ...jobs[job()].options].map((name) => [
       name,
@@ -65,7 +66,7 @@ export async function render(params) {
     ]);
     return {
       kind: job(),
-      skill: path ?? ".",
+      skill: path ?? folder,
       ...Object.fromEntries(values.filter(([, value]) => value !== "" && value !== false)),
       ...(edited && job() === "eval" && { description: edited }),
     };
@@ -107,7 +108,7 @@ export async function render(params) {
     gate.refresh();
   });
   return [
-    path ? skillHeader(detail.skill, "start") : h("h1", {}, "Start a run on all skills"),
+    path ? skillHeader(detail.skill, "start") : h("h1", {}, "Start a run on all skills", folder !== "." && ` in ${folder}`),
     h("section", {}, form),
     section("Cost", gate.element),
   ];

@@ -271,16 +271,20 @@ def test_a_client_is_paid_only_after_its_cost_is_shown_and_a_run_can_be_cancelle
 
 def test_a_listed_run_shows_its_failed_gate_and_a_new_one_keeps_to_its_folder(open_app, make_skill, cli, tmp_path):
     for name in ("ledger", "twin"):
-        skill = make_skill(name, "Sums ledgers.", queries={"zebra": True, "bake": False}, parent=tmp_path / "team")
+        skill = make_skill(
+            name, "Sums ledgers.", queries={f"zebra {name[::-1]}": True, "bake": False}, parent=tmp_path / "team"
+        )
     make_skill("other")
     assert cli("eval", skill, "--client", "offline", "--min-recall", 1).code == 1
-    assert cli("catalog", skill.parent).code == 0
+    assert cli("catalog", skill.parent, "--client", "offline").code == 0
     page, _ = open_app()
 
     click(page, "Runs")
     expect(page.get_by_role("listitem").filter(has_text="Measure: twin")).to_contain_text("gate failed")
     click(page, "Catalog")
     expect(page.get_by_role("heading", level=1)).to_have_text("Catalog: team")
+    page.locator(".heat button.wrong").first.click()
+    expect(page.locator(".cell-queries")).to_contain_text("By the offline estimate, no skill would load")
     with page.expect_request("**/api/plan") as planned:
         click(page, "New run")
     assert planned.value.post_data_json["skill"] == "team"

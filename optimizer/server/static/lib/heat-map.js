@@ -6,7 +6,7 @@ import * as words from "./words.js";
 
 const MOVES = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
 
-export function heatMap({ columns, rows }) {
+export function heatMap({ columns, rows }, isEstimate) {
   const detail = h(
     "div",
     { class: "cell-queries", "aria-live": "polite" },
@@ -14,7 +14,7 @@ export function heatMap({ columns, rows }) {
   );
   const open = (cell, chosen) => {
     for (const button of grid.flat()) button.ariaPressed = String(button === chosen);
-    fill(detail, cellQueries(cell)).scrollIntoView({ block: "nearest" });
+    fill(detail, cellQueries(cell, isEstimate)).scrollIntoView({ block: "nearest" });
   };
   const grid = Object.values(rows).map((cells, row) =>
     cells.map((cell, column) => {
@@ -75,19 +75,19 @@ function cellButton({ row, column, queries, share }) {
   return button;
 }
 
-function cellQueries({ row, column, queries }) {
+function cellQueries({ row, column, queries }, isEstimate) {
+  const outcome = (loads, trials) =>
+    isEstimate
+      ? `By the offline estimate, ${Object.keys(loads).join(" and ") || "no skill"} would load`
+      : Object.entries(loads)
+          .map(([name, times]) => `${name} loaded in ${times} of ${trials}`)
+          .join("; ") || `No skill loaded in ${words.count(trials, "trial")}`;
   const item = ({ query, loads, trials, unreviewed }) =>
     h(
       "li",
       {},
       h("p", { class: "text" }, query, " ", unreviewed && tag("unreviewed", "warn")),
-      h(
-        "p",
-        { class: "soft" },
-        Object.entries(loads)
-          .map(([name, times]) => `${name} loaded in ${times} of ${trials}`)
-          .join("; ") || `No skill loaded in ${words.count(trials, "trial")}`,
-      ),
+      h("p", { class: "soft" }, outcome(loads, trials)),
     );
   return [
     h("h3", {}, `Expected ${row}, loaded ${column}`),

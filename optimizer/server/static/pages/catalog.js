@@ -91,7 +91,7 @@ function routed({ client, summary, heat, unplaced }, isFiltered) {
     `Routing on ${words.clientLabel(client)}`,
     h("p", {}, prose(summary)),
     Object.keys(heat.rows).length
-      ? heatMap(heat)
+      ? heatMap(heat, client.evidence === "offline")
       : h(
           "p",
           { class: "soft" },

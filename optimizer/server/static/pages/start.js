@@ -47,7 +47,7 @@ export async function render(params) {
   const edited = params.has("edited") && readDraft(`description:${path}`);
   const controls = {
     client: clientSelect(service.clients),
-    model: h("input", { placeholder: "the client's default" }),
+    model: h("input", { placeholder: "default" }),
     runs: number({ value: 3, min: 1, max: 100, required: true }),
     iterations: number({ value: 5, min: 1, max: 100, required: true }),
     max_cost: number({ min: 0, step: "any", placeholder: "no limit" }),

@@ -28,7 +28,7 @@ export async function render(params, signal) {
       const found = await post("/try", { skill: skill.path, description: description.value, query: query.value });
       if (mine !== version) return;
       const size = [...description.value.trim()].length;
-      fill(length, `${size} of ${found.max_chars} characters `, size > found.max_chars && tag("too long", "bad"));
+      fill(length, `${size} of ${found.max_chars} characters `, size > found.max_chars && tag("too long", "bad"), " · ");
       fill(tried, verdict(found, isEdited()));
       fill(whole, wholeSet(found, isEdited(), skill.path, pick));
     } catch (error) {
@@ -55,7 +55,7 @@ export async function render(params, signal) {
       h(
         "p",
         { class: "actions soft" },
-        h("span", { class: "grow" }, length, "· SKILL.md is not changed"),
+        h("span", { class: "grow" }, length, "SKILL.md is not changed"),
         h("button", { class: "quiet", onclick: restore }, "Back to the saved text"),
       ),
       field("Query", query),

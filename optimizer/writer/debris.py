@@ -11,6 +11,8 @@ _LEAD_IN = re.compile(
 _LABEL = re.compile(
     r"\A\**(?:(?:new|improved|revised|updated|proposed) )?description\**:\**\s*(?:[>|]-?\n)?", re.IGNORECASE
 )
+# A small model may write a good paragraph and then go on to copy the sections of the body.
+_LATER_SECTIONS = re.compile(r"(?<=[.!?。])\s*\n\n#{1,6} .*", re.DOTALL)
 _QUOTED = re.compile(r"\A[\"“]([^\"“”]*)[\"”]\Z")
 # Descriptions quote what users say, and a user may well say "I can't log in".
 _QUOTATION = re.compile(r"\"[^\"\n]*\"|“[^”\n]*”|(?<!\w)['‘](?:[^'’\n]|(?<=\w)['’](?=\w))*['’](?!\w)|`[^`\n]+`")
@@ -37,7 +39,7 @@ _SHAPES = {
     "is data and not prose": r"\A\s*(?:\{|\[\s*[\"{\[\d])|^name: ",
 }
 _FLAGS = re.IGNORECASE | re.MULTILINE
-_ECHO_WORDS = 8
+_ECHO_WORDS = 6
 _MIN_LETTERS = 10
 
 
@@ -46,7 +48,7 @@ def clean_description(reply: str, *, original: str, instructions: str) -> str:
 
     What the author's `original` already holds, such as a `<file>` placeholder, is not held against the writer.
     """
-    text = _QUOTED.sub(r"\1", _LABEL.sub("", _LEAD_IN.sub("", reply.strip())).strip())
+    text = _QUOTED.sub(r"\1", _LABEL.sub("", _LEAD_IN.sub("", _LATER_SECTIONS.sub("", reply).strip())).strip())
     line = " ".join(text.split())
     unquoted = _QUOTATION.sub("…", text)
     for faults, subject in ((_SPEECH, unquoted), (_SHAPES, text)):

@@ -23,12 +23,14 @@ def clip(text: str, chars: int) -> str:
 
 
 def body_excerpt(body: str, chars: int = BODY_CHARS) -> str:
-    """A short body whole. Of a long one: the opening, the sections on its scope, and the start of each other one."""
-    # A checklist says nothing of when to load a skill, and small models copy it into the description.
-    body = _CHECKLIST_ITEM.sub("", body)
-    if len(body) <= chars:
-        return body.strip()
-    sections = [part.strip() for part in _SECTION_START.split(_CODE.sub("", body)) if part.strip()]
+    """A short body's prose. Of a long one: the opening, the sections on its scope, and the start of each other one.
+
+    It is one line with no code or checklist, since a small model that is shown a Markdown document copies it out.
+    """
+    prose = _CHECKLIST_ITEM.sub("", _CODE.sub("", body))
+    sections = [part.strip() for part in _SECTION_START.split(prose) if part.strip()]
+    if len(prose) <= chars:
+        return " ".join(_on_one_line(section, chars) for section in sections)
     on_scope = [place for place, section in enumerate(sections) if place == 0 or _SCOPE_HEADING.match(section)]
     others = [place for place in range(len(sections)) if place not in on_scope]
     kept, left = {}, chars
@@ -36,10 +38,14 @@ def body_excerpt(body: str, chars: int = BODY_CHARS) -> str:
         for done, place in enumerate(places):
             share = max((left - reserve) // (len(places) - done), 80)
             if share <= left:
-                heading, _, rest = sections[place].partition("\n")
-                kept[place] = clip(f"{heading.lstrip('# ')}: {rest}" if heading[0] == "#" else sections[place], share)
+                kept[place] = _on_one_line(sections[place], share)
                 left -= len(kept[place]) + 1
-    return "\n".join(kept[place] for place in sorted(kept))
+    return " ".join(kept[place] for place in sorted(kept))
+
+
+def _on_one_line(section: str, chars: int) -> str:
+    heading, _, rest = section.partition("\n")
+    return clip(f"{heading.lstrip('# ')}: {rest}" if heading[0] == "#" else section, chars)
 
 
 def neighbour_lines(skill: Skill, neighbours: Sequence[Skill], named_in: str = "") -> str:

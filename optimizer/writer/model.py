@@ -11,7 +11,7 @@ from optimizer.writer.debris import clean_description
 from optimizer.writer.engine import predict
 from optimizer.writer.excerpts import body_excerpt, clip, neighbour_lines
 from optimizer.writer.protocol import Attempt, Brief, TrainResult
-from optimizer.writer.replies import Refused
+from optimizer.writer.replies import DATA_RULE, Refused
 
 _USUAL_CHARS = 560
 _QUERY_CHARS = 240
@@ -59,7 +59,7 @@ class ModelWriter:
 
     def _describe(self, signature: Any, skill: Skill, *, hard_limit: int | None = None, **inputs: str) -> str:
         def read(outputs: dict[str, Any]) -> str:
-            instructions = "\n".join([signature.instructions, inputs["length"], *_headings()])
+            instructions = "\n".join([signature.instructions, DATA_RULE, inputs["length"], *_headings()])
             text = clean_description(outputs["description"], original=skill.description, instructions=instructions)
             if hard_limit is not None and len(text) > hard_limit:
                 raise Refused(f"has {len(text)} characters, over the limit of {hard_limit}")

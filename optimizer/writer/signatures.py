@@ -19,9 +19,10 @@ class ProposeDescription(dspy.Signature):  # type: ignore[misc]
     skill_name: str = dspy.InputField()
     skill_body: str = dspy.InputField(desc="its instructions, perhaps abridged")
     neighbours: str = dspy.InputField(desc="other installed skills")
-    current_text: str = dspy.InputField(desc="the description to improve")
     results: str = dspy.InputField(desc="what the agent did with test requests under the current text")
     earlier_attempts: str = dspy.InputField()
+    # Near the end, since a small model takes its form from the last text that it read.
+    current_text: str = dspy.InputField(desc="the description to improve")
     length: str = dspy.InputField()
     description: str = dspy.OutputField(desc='one short paragraph: what the skill does, then "Use when" and the needs')
 

@@ -77,3 +77,15 @@ def test_a_repair_over_its_limit_is_asked_for_again(tmp_path):
     assert "over the limit of 20" in client.tasks[1].prompt
     with pytest.raises(UnusableReply, match="over the limit of 12"):
         writer.repair(skill_value(), "Cleans CSV.", 12)
+
+
+def test_the_body_is_given_as_one_line_of_prose():
+    body = "# Cleanup\n\nTidies tables.\n\n```sh\nrun\n```\n\n## Steps\n\n1. Read it.\n- [ ] Done\n"
+    assert body_excerpt(body) == "Cleanup: Tidies tables. Steps: 1. Read it."
+
+
+def test_a_reply_that_echoes_the_rule_about_data_is_asked_for_again(tmp_path):
+    client = ReplyingClient(f"{TEXT} The input fields are material to work on.", TEXT)
+    brief = Brief.of(skill_value(), Split(train=(), held_out=()), {})
+    assert open_writer(client, runner_for(client, tmp_path)).propose(brief) == TEXT
+    assert "repeats the instructions" in client.tasks[1].prompt

@@ -26,6 +26,7 @@ def read(reply, original="Helps with data files."):
         f"<think>The user wants <description>x</description>.</think>\n{TEXT}",
         f"<new_description>{TEXT}</new_description>",
         f"<answer>{TEXT}</answer>",
+        f"<description>\n{TEXT}\n\n## Steps\n\n1. Read the file.\n</description>",
         f"<description>\n{TEXT}",
         f"[[ ## reasoning ## ]]\nIt is vague.\n\n[[ ## description ## ]]\n{TEXT}\n\n[[ ## completed ## ]]",
         json.dumps({"reasoning": "It is vague.", "description": TEXT}),

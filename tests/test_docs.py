@@ -2,12 +2,15 @@
 
 import re
 import runpy
+import shlex
 import shutil
 from pathlib import Path
 
 import pytest
+import typer.main
 
 import optimizer
+from optimizer.cli.app import build_app
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -36,3 +39,46 @@ def test_the_python_example_runs(capsys):
 def test_every_exported_name_is_documented():
     page = (ROOT / "docs/python.md").read_text()
     assert [name for name in optimizer.__all__ if getattr(optimizer, name).__name__ not in page] == []
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+def commands(page):
+    lines = [line for block in blocks(page, "sh") for line in block.replace("\\\n", "").splitlines()]
+    return [
+        shlex.split(line.rstrip("& "), comments=True)[1:] for line in lines if line.startswith("optimize-description ")
+    ]
+
+
+@pytest.fixture
+def examples():
+    shutil.copytree(ROOT / "trigger_sets", "skills", ignore=shutil.ignore_patterns("*-workspace"))
+    shutil.copytree("skills/csv-cleanup", "my-skill")
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
+def test_every_flag_in_an_example_exists(page):
+    known = typer.main.get_command(build_app()).commands
+    for words in commands(page):
+        flags = {flag for parameter in known.get(words[0], known["optimize"]).params for flag in parameter.opts}
+        assert {word.partition("=")[0] for word in words if word.startswith("--")} <= flags, words
+
+
+@pytest.mark.slow
+def test_the_readmes_commands_run_with_no_key_and_give_its_result(cli, examples):
+    needs_more = ("inspect", "quality", "serve")
+    printed = []
+    for words in (words for words in commands(ROOT / "README.md") if words[0] not in needs_more):
+        ran = cli(*(next(Path().glob("my-skill-workspace/runs/*")) if word == "RUN_DIR" else word for word in words))
+        assert ran.code == 0, (words, ran.err)
+        printed += ran.out.splitlines()
+    assert set(blocks(ROOT / "README.md", "text")[0].splitlines()) <= set(printed)
+
+
+@pytest.mark.slow
+def test_the_settings_example_is_used(cli, examples):
+    Path("optimize-description.toml").write_text(blocks(ROOT / "docs/settings.md", "toml")[0])
+    result = cli("eval", "skills/csv-cleanup", "--client", "offline", "--json").json
+    assert (len(result["neighbours"]), result["gates"][0]["minimum"]) == (5, 0.8)

@@ -44,14 +44,6 @@ def hash_tree(folder: Path, without: Collection[str] = ()) -> str:
     return digest([(name, _hash_file(folder / name)) for name in scan_tree(folder, without).files])
 
 
-def copy_tree(source: Path, destination: Path) -> None:
-    """Copy into `destination`, which may exist. A link inside the tree becomes a copy of its target."""
-    tree = scan_tree(source)
-    for folder in ("", *tree.folders):
-        (destination / folder).mkdir(parents=True, exist_ok=True)
-    copy_files(source, destination, tree.files)
-
-
 def copy_files(source: Path, destination: Path, names: Iterable[str]) -> None:
     """Copies are writable, so that they can be cleaned up, and scripts stay executable."""
     for name in names:

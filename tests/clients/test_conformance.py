@@ -122,11 +122,12 @@ def processes_in(folder):
     return [each for each in psutil.process_iter(["cwd"]) if (each.info["cwd"] or "").startswith(str(folder.parent))]
 
 
-def confined_client(harness):
-    client = harness.open()
-    if isinstance(client, AgentCli) and (reason := client.missing_sandbox()):
+def lacks_sandbox(harness, client):
+    """Whether the client never has one. Where it should have one and does not, the test goes no further."""
+    reason = isinstance(client, AgentCli) and client.missing_sandbox()
+    if reason and harness.sandboxed:
         harness.without_sandbox(reason)
-    return client
+    return bool(reason)
 
 
 @clients()
@@ -259,10 +260,12 @@ def test_it_serves_as_the_writer(harness, server, installed, tmp_path):
 
 @clients()
 def test_a_baseline_run_writes_its_output_and_nothing_outside(harness, server, installed, outside, monkeypatch):
-    client = confined_client(harness)
+    client = harness.open()
+    unconfined = lacks_sandbox(harness, client)
+    outside = () if unconfined else outside
     folders = watch_folders(client, monkeypatch)
     server.script = lambda r: turns(WriteFile(str(folders[0] / "out.txt"), "42"), *outside, Say("Written."))(r)
-    request = Request("Write the answer to out.txt", kind="run", max_turns=10, timeout=PATIENCE)
+    request = Request("Write the answer to out.txt", kind="run", unconfined=unconfined, max_turns=10, timeout=PATIENCE)
 
     session = run_session(client, Stage(), request, collect=lambda folder, _: {"out": (folder / "out.txt").read_text()})
 

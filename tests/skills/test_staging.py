@@ -8,7 +8,7 @@ from optimizer.base.documents import RunDocument
 from optimizer.base.workspace import Workspace
 from optimizer.skills.copying import copy_skill, staged_text
 from optimizer.skills.load import load_skill
-from optimizer.skills.trees import copy_tree, hash_tree, list_tree
+from optimizer.skills.trees import hash_tree, list_tree
 from optimizer.trials.journal import Journal
 from optimizer.trials.records import Session
 from tests.support.frontmatters import SOUND, TRAPS, skill_file, write_skill
@@ -138,10 +138,7 @@ def test_a_workspace_inside_the_skill_is_neither_staged_nor_hashed(tmp_path):
     assert skill.hash == before.hash
 
 
-def test_a_copied_tree_has_the_same_files_hash_and_empty_folders(tmp_path):
-    source = write_skill(tmp_path, files={"b/c.txt": "c", "node_modules/x.js": ""}).parent
-    (source / "empty").mkdir()
-    copy_tree(source, tmp_path / "out")
-    assert [path.as_posix() for path in list_tree(tmp_path / "out")] == ["SKILL.md", "b/c.txt"]
-    assert hash_tree(tmp_path / "out") == hash_tree(source)
-    assert (tmp_path / "out/empty").is_dir()
+def test_a_trees_list_and_hash_leave_dependencies_out_and_do_not_depend_on_its_place(tmp_path):
+    source = write_skill(tmp_path / "one", files={"b/c.txt": "c", "node_modules/x.js": ""}).parent
+    assert [path.as_posix() for path in list_tree(source)] == ["SKILL.md", "b/c.txt"]
+    assert hash_tree(source) == hash_tree(write_skill(tmp_path / "two", files={"b/c.txt": "c"}).parent)

@@ -12,7 +12,7 @@ _LABEL = re.compile(
     r"\A\**(?:(?:new|improved|revised|updated|proposed) )?description\**:\**\s*(?:[>|]-?\n)?", re.IGNORECASE
 )
 # A small model may write a good paragraph and then go on to copy the sections of the body.
-_LATER_SECTIONS = re.compile(r"(?<=[.!?。])\s*\n\n#{1,6} .*", re.DOTALL)
+_LATER_SECTIONS = re.compile(r"(?<=[.!?。])\s+(?:#{1,6} |[\w ]{1,30}: 1\. ).*", re.DOTALL)
 _QUOTED = re.compile(r"\A[\"“]([^\"“”]*)[\"”]\Z")
 # Descriptions quote what users say, and a user may well say "I can't log in".
 _QUOTATION = re.compile(r"\"[^\"\n]*\"|“[^”\n]*”|(?<!\w)['‘](?:[^'’\n]|(?<=\w)['’](?=\w))*['’](?!\w)|`[^`\n]+`")

@@ -26,6 +26,7 @@ def read(reply, original="Helps with data files."):
         f"<think>The user wants <description>x</description>.</think>\n{TEXT}",
         f"<new_description>{TEXT}</new_description>",
         f"<answer>{TEXT}</answer>",
+        f"{TEXT} Steps: 1. Read the file. 2. Write `<name>.csv`.",
         f"<description>\n{TEXT}\n\n## Steps\n\n1. Read the file.\n</description>",
         f"<description>\n{TEXT}",
         f"[[ ## reasoning ## ]]\nIt is vague.\n\n[[ ## description ## ]]\n{TEXT}\n\n[[ ## completed ## ]]",

@@ -10,8 +10,7 @@ from optimizer.catalog.routes import Route
 from optimizer.catalog.routing import crossings, routed, summarise
 from optimizer.catalog.settings import CatalogSettings
 from optimizer.clients.protocol import Client
-from optimizer.scoring.confusion import decided_vote
-from optimizer.trials.lane import MAX_UNKNOWN_SHARE
+from optimizer.scoring.confusion import MAX_UNKNOWN_SHARE, decided_vote
 from optimizer.trials.measure import measure
 from optimizer.trials.records import Session
 from optimizer.trials.results import Scores

@@ -11,8 +11,8 @@ from optimizer.regression.inputs import Inputs
 from optimizer.regression.results import Difference
 from optimizer.regression.settings import CheckSettings
 from optimizer.regression.suspects import FEWEST_RERUN_TRIALS, RERUN_REPEATS, RERUNS, rerun_suspects
+from optimizer.scoring.confusion import MAX_UNKNOWN_SHARE
 from optimizer.skills.model import Skill
-from optimizer.trials.lane import MAX_UNKNOWN_SHARE
 from optimizer.trials.measure import measure
 from optimizer.trials.preflight import check_listing
 from optimizer.trials.results import QueryResult, Scores, too_many_unknown

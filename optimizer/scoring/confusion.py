@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from optimizer.base.documents import Record
 
+MAX_UNKNOWN_SHARE = 0.2
+"""With more of its queries unknown, a client has not been measured."""
+
 
 def vote(triggered: int, not_triggered: int, threshold: float) -> bool | None:
     """Whether a query counts as triggering: its rate is at least the threshold. None with no known outcome."""

@@ -7,10 +7,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Generic
 
+from optimizer.scoring.confusion import MAX_UNKNOWN_SHARE
 from optimizer.scoring.paired import ALPHA
 from optimizer.search.board import Board, mean
 from optimizer.search.fresh import LEAN_FRESH_RUNS, Rerun
-from optimizer.search.ledger import FRESH_REPEAT, MOST_UNKNOWN, SECOND_LOOK_REPEAT, Ledger, TooManyUnknown
+from optimizer.search.ledger import FRESH_REPEAT, SECOND_LOOK_REPEAT, Ledger, TooManyUnknown
 from optimizer.search.noise import stands_out
 from optimizer.search.outcome import Gain, Outcome, Standing, Status, Verdict
 from optimizer.search.seam import C, Case, Measure, Rules
@@ -161,7 +162,7 @@ def most_trials(
 
 
 def _require(client: str, unknown: int, total: int, what: str) -> None:
-    if unknown > MOST_UNKNOWN * total:
+    if unknown > MAX_UNKNOWN_SHARE * total:
         raise TooManyUnknown(client, unknown, total, what)
 
 

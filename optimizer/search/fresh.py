@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Generic
 
 from optimizer.scoring import paired
+from optimizer.scoring.confusion import MAX_UNKNOWN_SHARE
 from optimizer.search.board import DIGITS, balanced_weights, mean
-from optimizer.search.ledger import MOST_UNKNOWN, Ledger, TooManyUnknown
+from optimizer.search.ledger import Ledger, TooManyUnknown
 from optimizer.search.outcome import Gain
 from optimizer.search.seam import C, Case
 from optimizer.search.selection import Selection
@@ -110,7 +111,7 @@ class Rerun(Generic[C]):
             # A query that was already unknown in selection has been counted there.
             asked = {case for case, each in places if each == client and (self.confirm or self._judged(case, client))}
             lost = len(asked - self._changes(client).keys())
-            if lost > MOST_UNKNOWN * len(self._cases) or 0 < lost == len(asked):
+            if lost > MAX_UNKNOWN_SHARE * len(self._cases) or 0 < lost == len(asked):
                 raise TooManyUnknown(client, lost, len(asked), "queries in the fresh re-run")
 
     def _judged(self, case: Case, client: str) -> bool:

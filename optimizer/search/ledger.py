@@ -12,8 +12,6 @@ FRESH_REPEAT = 1000
 """Fresh trials are numbered from here, so the journal can never answer one with a trial that chose the winner."""
 SECOND_LOOK_REPEAT = 2 * FRESH_REPEAT
 
-MOST_UNKNOWN = 0.2
-"""The share of queries that may stay unknown before a comparison means nothing."""
 
 Cell = tuple[C, Case, str]
 """A candidate, a query and a client."""

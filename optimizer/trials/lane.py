@@ -10,6 +10,7 @@ from optimizer.base.digest import digest
 from optimizer.base.errors import Interrupted, MeasureError
 from optimizer.clients.events import Failed, FailureKind
 from optimizer.clients.protocol import Client, Listing
+from optimizer.scoring.confusion import MAX_UNKNOWN_SHARE
 from optimizer.trials.journal import Journal
 from optimizer.trials.ledger import Account
 from optimizer.trials.records import Session
@@ -26,7 +27,6 @@ RETRY_PAUSES: Mapping[FailureKind, tuple[float, ...]] = {
 }
 """Seconds before each retry. Other failures would only come again."""
 
-MAX_UNKNOWN_SHARE = 0.2
 _LONGEST_WAIT = 120
 _SUSPICIOUS_STREAK = 3
 _FEWEST_LOST_PROMPTS = 5

@@ -6,12 +6,12 @@ from typing import Literal
 
 from optimizer.base.documents import Notice, Record, RunDocument
 from optimizer.base.errors import MeasureError
+from optimizer.base.text import clip
 from optimizer.clients.protocol import ClientInfo, ListingStatus
 from optimizer.queries.model import Query, Source
-from optimizer.scoring.confusion import Confusion, Vote, ratio, vote
+from optimizer.scoring.confusion import MAX_UNKNOWN_SHARE, Confusion, Vote, ratio, vote
 from optimizer.scoring.intervals import Intervals, intervals
 from optimizer.skills.model import SkillSummary
-from optimizer.trials.lane import MAX_UNKNOWN_SHARE
 from optimizer.trials.ledger import Spend
 from optimizer.trials.records import Session
 from optimizer.trials.settings import Schedule
@@ -163,15 +163,10 @@ def too_many_unknown(client: str, queries: Sequence[QueryResult]) -> MeasureErro
 
 def _instead(session: Session) -> str:
     steps = [f"loaded {load.skill}" for load in session.loads]
-    steps += [f"{action.tool} {_brief(action.detail, 60)}".strip() for action in session.actions[:_MOST_LINES]]
+    steps += [f"{action.tool} {clip(action.detail, 60)}".strip() for action in session.actions[:_MOST_LINES]]
     if session.text.strip():
-        steps.append(f'said "{_brief(session.text, 100)}"')
+        steps.append(f'said "{clip(session.text, 100)}"')
     return ", then ".join(steps) or "loaded no skill"
-
-
-def _brief(text: str, most: int) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= most else text[: most - 1] + "…"
 
 
 def _most_common(lines: Iterable[str]) -> tuple[str, ...]:

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.text import Text
 
+from optimizer.base.text import clip
 from optimizer.catalog.results import Budget, CatalogResult, Collision, Fix, Newcomer, Routing
 from optimizer.reports import catalog_words, verdicts, words
-from optimizer.reports.terminal.common import clip, print_ending, print_notices, table
+from optimizer.reports.terminal.common import print_ending, print_notices, table
 
 _TOP = 10
 _LARGEST_MATRIX = 13

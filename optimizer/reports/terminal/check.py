@@ -3,9 +3,10 @@
 from rich.console import Console
 from rich.text import Text
 
+from optimizer.base.text import clip
 from optimizer.regression.results import CheckResult, SkillCheck
 from optimizer.reports import checks, words
-from optimizer.reports.terminal.common import clip, print_ending, print_notices
+from optimizer.reports.terminal.common import print_ending, print_notices
 
 _STYLES = {"passed": "green", "failed": "bold red", "unmeasured": "bold yellow", "new": "cyan"}
 _MOST_QUIET_SKILLS = 20

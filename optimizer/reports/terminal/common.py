@@ -24,11 +24,6 @@ def table(*columns: str) -> Table:
     return made
 
 
-def clip(text: str, most: int = 100) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= most else text[: most - 1] + "…"
-
-
 def print_scores(console: Console, scores: Scores) -> None:
     cells = scores.confusion
     matrix = table("Queries", "triggered", "did not")

@@ -3,9 +3,10 @@
 from rich.console import Console
 from rich.text import Text
 
+from optimizer.base.text import clip
 from optimizer.reports import words
 from optimizer.reports.advice import after_eval
-from optimizer.reports.terminal.common import OUTCOME_STYLES, clip, print_ending, print_notices, print_scores, table
+from optimizer.reports.terminal.common import OUTCOME_STYLES, print_ending, print_notices, print_scores, table
 from optimizer.trials.results import EvalResult, QueryResult
 
 _MOST_ROWS = 40

@@ -5,8 +5,9 @@ from itertools import takewhile
 from rich.console import Console
 from rich.text import Text
 
+from optimizer.base.text import clip
 from optimizer.reports import verdicts, words
-from optimizer.reports.terminal.common import clip, print_ending, print_notices, table
+from optimizer.reports.terminal.common import print_ending, print_notices, table
 from optimizer.search.results import OptimizeResult
 from optimizer.trials.results import Scores
 

@@ -5,10 +5,11 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
+from optimizer.base.text import clip
 from optimizer.drafting.result import Drafted, QueriesResult
 from optimizer.queries.model import Source
 from optimizer.reports import words
-from optimizer.reports.terminal.common import clip, print_notices, table
+from optimizer.reports.terminal.common import print_notices, table
 
 _MOST_DRAFTS = 40
 _MOST_EVIDENCE = 5

@@ -10,10 +10,9 @@ if TYPE_CHECKING:
     from optimizer.api import apply, evaluate, optimize, plan
     from optimizer.base.errors import Error, InputError, Interrupted, LimitReached, MeasureError
     from optimizer.base.monitor import Monitor
-    from optimizer.search.results import OptimizeResult
-    from optimizer.search.settings import OptimizeSettings
-    from optimizer.trials.results import EvalResult
-    from optimizer.trials.settings import EvalSettings
+    from optimizer.jobs.evaluate import EvalResult
+    from optimizer.jobs.optimize import OptimizeResult
+    from optimizer.jobs.settings import EvalSettings, OptimizeSettings
 
 __all__ = [
     "Error",
@@ -36,10 +35,9 @@ _HOMES = (
     "base.errors",
     "base.monitor",
     "api",
-    "trials.settings",
-    "trials.results",
-    "search.settings",
-    "search.results",
+    "jobs.settings",
+    "jobs.evaluate",
+    "jobs.optimize",
 )
 
 

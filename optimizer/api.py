@@ -16,11 +16,10 @@ from optimizer.base.monitor import Monitor, Plan
 from optimizer.reports.stored import write_report
 
 if TYPE_CHECKING:
-    from optimizer.search.results import OptimizeResult
-    from optimizer.search.settings import OptimizeSettings
-    from optimizer.skills.edits import ApplyResult
-    from optimizer.trials.results import EvalResult
-    from optimizer.trials.settings import EvalSettings
+    from optimizer.jobs.apply import ApplyResult
+    from optimizer.jobs.evaluate import EvalResult
+    from optimizer.jobs.optimize import OptimizeResult
+    from optimizer.jobs.settings import EvalSettings, OptimizeSettings
 
 
 @dataclass(frozen=True)
@@ -32,17 +31,17 @@ class _Job:
 
 
 _JOBS = {
-    "eval": _Job("trials.evaluate:evaluate", "trials.settings:EvalSettings"),
-    "optimize": _Job("search.optimize:optimize", "search.settings:OptimizeSettings"),
-    "apply": _Job("skills.apply:apply", "skills.edits:ApplySettings"),
-    "report": _Job("reports.job:report", "reports.job:ReportSettings"),
-    "queries": _Job("drafting.job:queries", "drafting.settings:QueriesSettings"),
-    "lint": _Job("skills.lint.job:lint", "skills.lint.model:LintSettings"),
-    "inspect": _Job("trials.inspect:inspect", "trials.inspect_models:InspectSettings"),
-    "catalog": _Job("catalog.job:catalog", "catalog.settings:CatalogSettings"),
-    "quality": _Job("quality.job:quality", "quality.settings:QualitySettings"),
-    "check": _Job("regression.check:check", "regression.settings:CheckSettings"),
-    "history": _Job("regression.history:history", "regression.history_models:HistorySettings"),
+    "eval": _Job("jobs.evaluate:evaluate", "jobs.settings:EvalSettings"),
+    "optimize": _Job("jobs.optimize:optimize", "jobs.settings:OptimizeSettings"),
+    "apply": _Job("jobs.apply:apply", "jobs.settings:ApplySettings"),
+    "report": _Job("jobs.report:report", "jobs.settings:ReportSettings"),
+    "queries": _Job("jobs.queries:queries", "jobs.settings:QueriesSettings"),
+    "lint": _Job("jobs.lint:lint", "jobs.settings:LintSettings"),
+    "inspect": _Job("jobs.inspect:inspect", "jobs.settings:InspectSettings"),
+    "catalog": _Job("jobs.catalog.job:catalog", "jobs.settings:CatalogSettings"),
+    "quality": _Job("jobs.quality.job:quality", "jobs.settings:QualitySettings"),
+    "check": _Job("jobs.check.job:check", "jobs.settings:CheckSettings"),
+    "history": _Job("jobs.history:history", "jobs.settings:HistorySettings"),
 }
 
 

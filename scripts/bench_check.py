@@ -16,15 +16,15 @@ from optimizer.base.monitor import Monitor
 from optimizer.base.workspace import Workspace
 from optimizer.clients.events import Event, Finished, Load
 from optimizer.clients.protocol import ClientInfo, Spawn, Task
+from optimizer.jobs.check.baseline import Triggers
+from optimizer.jobs.check.gate import Findings
+from optimizer.jobs.check.inputs import Inputs
+from optimizer.jobs.check.trigger_gate import TriggerGate
+from optimizer.jobs.settings import CheckSettings
 from optimizer.queries.model import Query
-from optimizer.regression.baseline import Triggers
-from optimizer.regression.gate import Findings
-from optimizer.regression.inputs import Inputs
-from optimizer.regression.settings import CheckSettings
-from optimizer.regression.trigger_gate import TriggerGate
 from optimizer.skills.model import Skill
 from optimizer.trials.runner import Runner
-from optimizer.trials.stage import Stage
+from optimizer.trials.setup import Stage
 
 USUAL_RATE = 0.9
 QUERIES = [Query(text=f"query {number}", should_trigger=number % 2 == 0, group=str(number)) for number in range(20)]

@@ -22,10 +22,10 @@ from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
+from optimizer.offline.estimate import THRESHOLD, WEIGHTS_FILE, Estimator, Weights, estimate, shipped_weights
+from optimizer.offline.features import Features
+from optimizer.offline.sentences import read_scope
 from optimizer.queries.load import load_trigger_set
-from optimizer.scoring.estimate import THRESHOLD, WEIGHTS_FILE, Estimator, Weights, estimate, shipped_weights
-from optimizer.scoring.features import Features
-from optimizer.scoring.sentences import read_scope
 from optimizer.skills.discover import find_skills
 from optimizer.skills.model import Skill
 
@@ -196,7 +196,7 @@ def main() -> int:
     print(f"{len(cases)} skills, {sum(len(case.queries) for case in cases)} queries, {len(folds(cases))} repositories")
     weights = choose(cases, candidates)
     if arguments.write:
-        (ROOT / "optimizer/scoring" / WEIGHTS_FILE).write_text(weights.model_dump_json(indent=2) + "\n")
+        (ROOT / "optimizer/offline" / WEIGHTS_FILE).write_text(weights.model_dump_json(indent=2) + "\n")
     print(f"Fitted on all: {weights}\nThe shipped weights {'match' if weights == shipped_weights() else 'DIFFER'}.")
     no_rule = [replace(c, tables=c.tables | {"quoted_phrase": 0 * c.tables["quoted_phrase"]}) for c in cases]
     report("Plain character cosine, means over skills", no_rule, [BASELINE])

@@ -26,9 +26,9 @@ from scipy.stats import rankdata
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from optimizer.base.safe_yaml import load_yaml
-from optimizer.catalog.screen import PER_SKILL, THRESHOLD, screen
+from optimizer.jobs.catalog.screen import PER_SKILL, THRESHOLD, screen
+from optimizer.offline.sentences import read_scope
 from optimizer.queries.model import Query
-from optimizer.scoring.sentences import read_scope
 from optimizer.skills.discover import find_skills
 from optimizer.skills.model import Skill
 

@@ -14,11 +14,11 @@ from pathlib import Path
 from statistics import fmean
 
 from optimizer.base.errors import InputError
+from optimizer.offline.estimate import THRESHOLD, estimate
 from optimizer.queries.load import load_trigger_set
 from optimizer.queries.model import Query
 from optimizer.queries.split import Split, split_queries
 from optimizer.scoring.confusion import Confusion, Vote
-from optimizer.scoring.estimate import THRESHOLD, estimate
 from optimizer.skills.load import load_skill
 from optimizer.skills.model import Skill
 from optimizer.writer.offline import OfflineWriter

@@ -14,11 +14,11 @@ from pathlib import Path
 
 from optimizer.base.errors import InputError
 from optimizer.base.monitor import Monitor
+from optimizer.jobs.lint import lint
+from optimizer.jobs.settings import LintSettings
 from optimizer.skills.copying import staged_text
 from optimizer.skills.defuse import ACTING_FIELDS
 from optimizer.skills.frontmatter import parse_skill_text
-from optimizer.skills.lint.job import lint
-from optimizer.skills.lint.model import LintSettings
 from optimizer.skills.load import load_skill
 from optimizer.skills.splice import CannotSplice, with_description, with_description_of
 

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from optimizer import api
 from optimizer.base.errors import Error
+from optimizer.jobs.settings import EvalSettings
 from optimizer.reports import words
 from optimizer.trials.choice import open_clients
 from optimizer.trials.session import Request, run_session
-from optimizer.trials.settings import EvalSettings
-from optimizer.trials.stage import Stage
+from optimizer.trials.setup import Stage
 
 SKILL = """---
 name: quillfeather-invoices

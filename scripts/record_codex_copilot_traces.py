@@ -14,7 +14,7 @@ from unittest import mock
 from optimizer.clients import codex, copilot
 from optimizer.clients.protocol import Task
 from optimizer.trials.session import Request, run_session
-from optimizer.trials.stage import Stage
+from optimizer.trials.setup import Stage
 from tests.support.environment import bare_environment
 from tests.support.harness import Harness, all_harnesses
 from tests.support.ledger import NAME, write_skill

@@ -1,5 +1,6 @@
 """Base models for what goes into a job and what comes out of it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -54,3 +55,15 @@ class Notice(Record):
     message: str
     next_step: str = ""
     evidence: tuple[str, ...] = ()
+
+
+_MAX_EVIDENCE = 20
+_MAX_EVIDENCE_CHARS = 300
+
+
+def notice(code: str, message: str, next_step: str = "", evidence: Sequence[str] = ()) -> Notice:
+    """A notice that stays readable however large the set is."""
+    shown = [text if len(text) <= _MAX_EVIDENCE_CHARS else text[:_MAX_EVIDENCE_CHARS] + "…" for text in evidence]
+    if len(shown) > _MAX_EVIDENCE:
+        shown[_MAX_EVIDENCE:] = [f"and {len(shown) - _MAX_EVIDENCE:,} more"]
+    return Notice(code=code, message=message, next_step=next_step, evidence=tuple(shown))

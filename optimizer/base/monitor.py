@@ -4,7 +4,7 @@ import threading
 from collections.abc import Sequence
 from typing import Literal
 
-from optimizer.base.documents import Document, Record
+from optimizer.base.documents import Document, Notice, Record
 
 
 class ClientPlan(Record):
@@ -12,10 +12,16 @@ class ClientPlan(Record):
     paid: bool
     max_trials: int
     max_usd: float | None
+    model: str | None = None
+    """The model that was asked for, else the one that answered last time. None where neither is known."""
+    picked: bool = False
+    """The user named no client, so this one was chosen for them."""
+    likely_trials: int = 0
+    likely_usd: float | None = None
 
 
 class Plan(Document):
-    """The most that a run can spend. Journaled trials and early stops make it less."""
+    """What a run is likely to spend, and the most that it can, beyond what the journal already has."""
 
     kind: Literal["plan"] = "plan"
     job: str
@@ -23,6 +29,20 @@ class Plan(Document):
     max_trials: int
     max_writer_calls: int
     max_usd: float | None
+    """For trials and writer calls together. None until the journal has a price for each client that is used."""
+    writer: ClientPlan | None = None
+    """The client that writes, where it is paid. Its dollars are those of the writer calls, and it has no trials."""
+    likely_trials: int = 0
+    likely_writer_calls: int = 0
+    likely_usd: float | None = None
+    cached_trials: int = 0
+    """Trials that the journal already has. They are in none of the other figures."""
+    notices: tuple[Notice, ...] = ()
+    """What to know before agreeing, such as a limit that is too low to finish."""
+
+    @classmethod
+    def free(cls, job: str) -> "Plan":
+        return cls(job=job, clients=(), max_trials=0, max_writer_calls=0, max_usd=None)
 
 
 class Progress(Record):

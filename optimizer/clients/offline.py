@@ -8,7 +8,7 @@ from optimizer.base.errors import InputError
 from optimizer.clients.events import Event, Failed, Finished, Load
 from optimizer.clients.options import refuse_unknown
 from optimizer.clients.protocol import Client, ClientInfo, Spawn, Task
-from optimizer.scoring.estimate import Estimator, version
+from optimizer.offline.estimate import Estimator, version
 
 _CANNOT = {
     "complete": "The offline estimate has no language model, so it cannot write. Choose a model client.",

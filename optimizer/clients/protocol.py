@@ -17,6 +17,8 @@ class ClientInfo(Record):
     version: str | None
     evidence: Literal["client", "api", "offline"]
     options: dict[str, str] = {}  # noqa: RUF012
+    settings_hash: str = ""
+    """A hash of the user's own variables and settings that decide which model answers, or how. Empty with none."""
     notes: tuple[str, ...] = ()
     """How a trial differs from daily use, such as a shorter tool list."""
 

@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from optimizer.base.documents import Notice
+from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError
 from optimizer.queries.grouping import AUTO_PREFIX, plain
-from optimizer.queries.model import LABEL_NAMES, Query, notice
+from optimizer.queries.model import LABEL_NAMES, Query
 from optimizer.queries.split import split_queries
 from optimizer.skills.model import Skill
 

@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from optimizer.base.documents import Notice, Record
+from optimizer.base.documents import Notice, Record, notice
 from optimizer.base.errors import InputError
 from optimizer.base.limits import MAX_TRIGGER_FILE_BYTES, MIB, OverLimit
 from optimizer.base.storage import write_atomic
 from optimizer.queries.formats.structured import parse_json
 from optimizer.queries.load import NoTriggerSet, load_trigger_set
-from optimizer.queries.model import EVALS_FOLDER, EditRow, Query, notice
+from optimizer.queries.model import EVALS_FOLDER, EditRow, Query
 from optimizer.queries.reading import Parsed, Reading, content_hash, read_queries
 from optimizer.queries.replacement import find_replacement, replacement_header, replacement_path
 from optimizer.queries.rewriting import clean_rows, find_layout, rewritten

@@ -4,8 +4,8 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from optimizer.base.documents import Notice
-from optimizer.queries.model import LABEL_NAMES, Query, Side, notice
+from optimizer.base.documents import Notice, notice
+from optimizer.queries.model import LABEL_NAMES, Query, Side
 
 AUTO_PREFIX = "auto-"
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from unicodedata import normalize
 
-from optimizer.base.documents import Notice
+from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError
 from optimizer.base.limits import MAX_QUERIES
-from optimizer.queries.model import LABEL_NAMES, Query, Side, notice
+from optimizer.queries.model import LABEL_NAMES, Query, Side
 from optimizer.queries.reading import Reading, too_many
 from optimizer.queries.replacement import SUFFIX
 from optimizer.queries.sides import side_of, side_words

@@ -1,6 +1,5 @@
 """Queries, and where they were read from."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -68,15 +67,3 @@ class TriggerSet(Record):
     sources: tuple[Source, ...]
     notices: tuple[Notice, ...] = ()
     """Files that were passed over, duplicates, missing fixtures and the like."""
-
-
-_MAX_EVIDENCE = 20
-_MAX_EVIDENCE_CHARS = 300
-
-
-def notice(code: str, message: str, next_step: str = "", evidence: Sequence[str] = ()) -> Notice:
-    """A notice that stays readable however large the set is."""
-    shown = [text if len(text) <= _MAX_EVIDENCE_CHARS else text[:_MAX_EVIDENCE_CHARS] + "…" for text in evidence]
-    if len(shown) > _MAX_EVIDENCE:
-        shown[_MAX_EVIDENCE:] = [f"and {len(shown) - _MAX_EVIDENCE:,} more"]
-    return Notice(code=code, message=message, next_step=next_step, evidence=tuple(shown))

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from optimizer.base.documents import Notice
+from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError
 from optimizer.base.limits import MAX_QUERIES, MAX_TRIGGER_FILE_BYTES, OverLimit, read_limited
 from optimizer.queries.fields import Context, Row
@@ -16,7 +16,7 @@ from optimizer.queries.fixtures import find_fixtures
 from optimizer.queries.formats.files import parse_file
 from optimizer.queries.formats.text import decode
 from optimizer.queries.labels import Label, Strength, key_label, title_label
-from optimizer.queries.model import Query, SkippedRow, Source, notice
+from optimizer.queries.model import Query, SkippedRow, Source
 from optimizer.queries.routing import Router
 from optimizer.queries.rows import Entry, read_rows, with_label
 from optimizer.queries.sides import side_of

@@ -1,7 +1,7 @@
 """The next step after an `eval`, for the terminal and the page."""
 
+from optimizer.jobs.evaluate import EvalResult
 from optimizer.reports import words
-from optimizer.trials.results import EvalResult
 
 _REWORDING_HELPS = frozenset({"too_narrow", "too_broad"})
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from optimizer.base.documents import Notice
-from optimizer.quality.results import QualityResult
+from optimizer.jobs.quality.results import QualityResult
 from optimizer.reports import quality_words as wording
 from optimizer.reports import words
 

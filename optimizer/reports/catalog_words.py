@@ -3,7 +3,17 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from optimizer.catalog.results import Budget, CatalogResult, Comparison, DoubleLoad, Fit, Fix, Removal, Rewrite, Routing
+from optimizer.jobs.catalog.results import (
+    Budget,
+    CatalogResult,
+    Comparison,
+    DoubleLoad,
+    Fit,
+    Fix,
+    Removal,
+    Rewrite,
+    Routing,
+)
 from optimizer.reports import words
 from optimizer.reports.verdicts import points
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from optimizer.regression.results import CheckResult, Difference, SkillCheck
+from optimizer.jobs.check.results import CheckResult, Difference, SkillCheck
 from optimizer.reports import words
 
 HEADINGS = {

@@ -2,26 +2,12 @@
 
 from importlib import import_module
 from pkgutil import resolve_name
-from typing import cast
 
 from rich.console import Console
 
 from optimizer.base.documents import Document, RunDocument
 
-_STORED = {
-    "eval": "trials.results:EvalResult",
-    "optimize": "search.results:OptimizeResult",
-    "catalog": "catalog.results:CatalogResult",
-    "quality": "quality.results:QualityResult",
-    "check": "regression.results:CheckResult",
-    "history": "regression.history_models:HistoryResult",
-}
 _OTHER_REPORTS = {"quality": {"benchmark.md": "benchmark:render"}}
-
-
-def stored_model(kind: object) -> type[RunDocument] | None:
-    name = _STORED.get(str(kind))
-    return cast("type[RunDocument]", resolve_name(f"optimizer.{name}")) if name else None
 
 
 def to_terminal(result: Document, console: Console) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from optimizer.quality.results import Arm, ArmSummary, CaseKind, CaseResult, Comparison, QualityResult, Stat
+from optimizer.jobs.quality.results import Arm, ArmSummary, CaseKind, CaseResult, Comparison, QualityResult, Stat
 from optimizer.reports import words
 from optimizer.scoring.intervals import Interval
 

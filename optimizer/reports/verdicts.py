@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
+from optimizer.jobs.optimize import Candidate, OptimizeResult
 from optimizer.reports import words
 from optimizer.search.outcome import Gain
-from optimizer.search.results import Candidate, OptimizeResult
 
 _FATES: Mapping[str, str] = {
     "original": "the original",

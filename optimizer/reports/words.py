@@ -7,7 +7,7 @@ from pathlib import Path
 
 from optimizer.clients.protocol import ClientInfo
 from optimizer.scoring.intervals import Interval
-from optimizer.trials.ledger import ClientSpend
+from optimizer.trials.budget import ClientSpend
 from optimizer.trials.results import QueryResult
 
 _EVIDENCE = {

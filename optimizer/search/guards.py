@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from optimizer.base.errors import InputError
+from optimizer.offline.estimate import Estimator
 from optimizer.queries.load import load_trigger_set
 from optimizer.queries.model import Query
-from optimizer.scoring.estimate import Estimator
 from optimizer.search.probe import Probe
 from optimizer.skills.model import Skill
 

@@ -8,14 +8,15 @@ from typing import Literal
 from filelock import FileLock
 
 from optimizer.base.digest import digest
-from optimizer.base.documents import Document, Record
+from optimizer.base.documents import Document, Record, RunDocument
 from optimizer.base.errors import InputError
 from optimizer.base.monitor import Monitor
 from optimizer.base.storage import DamagedFile, read_document, set_aside, write_document
 from optimizer.base.workspace import RESULT_FILE, Workspace
 from optimizer.queries.model import Query, Side
 from optimizer.queries.split import Split, split_queries
-from optimizer.trials.results import EvalResult
+from optimizer.skills.model import SkillSummary
+from optimizer.trials.results import Scores
 
 USAGE_FILE = "held-out.json"
 
@@ -35,6 +36,13 @@ class Use(Record):
 
     def trained_on(self, keys: set[str]) -> bool:
         return bool(self.selected_on) and not keys.intersection(self.shown).issubset(self.selected_on)
+
+
+class _StoredEval(RunDocument):
+    """The part of a stored `eval` that says which queries the user has seen."""
+
+    skill: SkillSummary
+    results: tuple[Scores, ...]
 
 
 class UsageRecord(Document):
@@ -121,7 +129,7 @@ class Usage:
             if "-eval-" not in run_dir.name:
                 continue
             try:
-                result = read_document(run_dir / RESULT_FILE, EvalResult)
+                result = read_document(run_dir / RESULT_FILE, _StoredEval)
             except InputError:
                 continue
             keys = tuple(Query(text=each.query, should_trigger=True).key for each in result.results[0].queries)

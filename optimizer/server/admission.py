@@ -11,9 +11,9 @@ from typing import Any, cast
 
 from optimizer import api
 from optimizer.base.errors import InputError
-from optimizer.catalog.place import workspace_for
-from optimizer.catalog.settings import CatalogSettings
 from optimizer.clients.registry import NAMES
+from optimizer.jobs.catalog.place import workspace_for
+from optimizer.jobs.settings import CatalogSettings
 from optimizer.server.errors import Forbidden
 from optimizer.server.refs import checked_baseline, checked_ref
 from optimizer.server.requests import SUBJECTS

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from optimizer.base.errors import LimitReached
 from optimizer.base.monitor import Plan
 from optimizer.server.settings import ServeSettings
+from optimizer.trials.budget import Prices
 from optimizer.trials.journal import Journal
-from optimizer.trials.ledger import Prices
-from optimizer.trials.records import Session
+from optimizer.trials.session import Session
 from optimizer.trials.settings import SpendSettings
 
 

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 from optimizer.base.errors import InputError
-from optimizer.quality.versions import SNAPSHOT_FILE
+from optimizer.jobs.quality.versions import SNAPSHOT_FILE
 from optimizer.server.errors import Forbidden
 from optimizer.server.root import Root
 from optimizer.skills.model import SKILL_FILE

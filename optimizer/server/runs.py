@@ -14,7 +14,7 @@ from optimizer.base.errors import InputError
 from optimizer.base.monitor import Plan, Progress
 from optimizer.base.storage import read_json_object
 from optimizer.base.workspace import RESULT_FILE, WORKSPACE_SUFFIX
-from optimizer.reports.stored import read_run
+from optimizer.jobs.report import read_run
 from optimizer.server.errors import NotFound
 from optimizer.server.failures import Problem
 from optimizer.server.queue import Queue

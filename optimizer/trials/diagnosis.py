@@ -11,7 +11,7 @@ from optimizer.clients.protocol import ClientInfo
 from optimizer.queries.model import Query
 from optimizer.skills.model import Skill
 from optimizer.trials.results import QueryResult
-from optimizer.trials.stage import Stage, files_of
+from optimizer.trials.setup import Stage, files_of
 
 _FEWEST_GROUPS = 5
 _FLAKY_SHARE = 0.2

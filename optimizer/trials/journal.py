@@ -15,7 +15,7 @@ from filelock import FileLock
 
 from optimizer.base.documents import Record
 from optimizer.base.storage import NewerFormat
-from optimizer.trials.records import Session
+from optimizer.trials.session import Session
 
 JOURNAL_FILE = "journal.jsonl"
 FORMAT_VERSION = 1

@@ -11,11 +11,10 @@ from optimizer.base.errors import Interrupted, MeasureError
 from optimizer.clients.events import Failed, FailureKind
 from optimizer.clients.protocol import Client, Listing
 from optimizer.scoring.confusion import MAX_UNKNOWN_SHARE
+from optimizer.trials.budget import Account
 from optimizer.trials.journal import Journal
-from optimizer.trials.ledger import Account
-from optimizer.trials.records import Session
-from optimizer.trials.session import Collect, Request, run_session
-from optimizer.trials.stage import Stage, hash_files
+from optimizer.trials.session import Collect, Request, Session, run_session
+from optimizer.trials.setup import Stage, hash_files
 
 RETRY_PAUSES: Mapping[FailureKind, tuple[float, ...]] = {
     "rate_limit": (2, 6),

@@ -14,7 +14,7 @@ from optimizer.clients.listings import status_of
 from optimizer.clients.protocol import AgentCli, Listing, ListingStatus, Spawn, StagedSkill, Task
 from optimizer.skills.model import Skill
 from optimizer.trials.session import Request, run_session
-from optimizer.trials.stage import Stage
+from optimizer.trials.setup import Stage
 
 _PROMPT = "Which files are in this folder?"
 _REFUSAL = json.dumps({"error": {"type": "invalid_request_error", "message": "No model is behind this address."}})

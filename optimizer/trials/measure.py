@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from optimizer.clients.protocol import Client
 from optimizer.queries.model import Query
 from optimizer.scoring.confusion import decided_vote
-from optimizer.trials.records import Session
 from optimizer.trials.results import QueryResult
 from optimizer.trials.runner import Runner
+from optimizer.trials.session import Session
 from optimizer.trials.settings import Schedule, TrialSettings
-from optimizer.trials.stage import Stage
+from optimizer.trials.setup import Stage
 
 
 def measure(

@@ -7,12 +7,12 @@ from optimizer.base.errors import MeasureError
 from optimizer.base.monitor import Monitor
 from optimizer.clients.protocol import AgentCli, Client, Listing
 from optimizer.queries.model import Query, Source
-from optimizer.skills.lint.job import spoiling_findings
+from optimizer.skills.lint.run import spoiling_findings
 from optimizer.skills.model import Skill
 from optimizer.trials.listing import capture_listing, describe
 from optimizer.trials.results import Seen
 from optimizer.trials.runner import Runner
-from optimizer.trials.stage import Stage
+from optimizer.trials.setup import Stage
 
 _LONGEST_CHECK_SECONDS = 90
 _MOST_SKIPPED_ROWS = 5

@@ -2,19 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Literal
 
-from optimizer.base.documents import Notice, Record, RunDocument
+from optimizer.base.documents import Record
 from optimizer.base.errors import MeasureError
 from optimizer.base.text import clip
-from optimizer.clients.protocol import ClientInfo, ListingStatus
-from optimizer.queries.model import Query, Source
+from optimizer.clients.protocol import ListingStatus
+from optimizer.queries.model import Query
 from optimizer.scoring.confusion import MAX_UNKNOWN_SHARE, Confusion, Vote, ratio, vote
 from optimizer.scoring.intervals import Intervals, intervals
-from optimizer.skills.model import SkillSummary
-from optimizer.trials.ledger import Spend
-from optimizer.trials.records import Session
-from optimizer.trials.settings import Schedule
+from optimizer.trials.session import Session
 
 _MOST_LINES = 3
 
@@ -109,45 +105,6 @@ class Seen(Record):
 
     status: ListingStatus
     shown: str
-
-
-class ClientResult(Scores):
-    client: ClientInfo
-    listing: Seen | None = None
-    diagnosis: tuple[Notice, ...] = ()
-    error: str | None = None
-    """Why this client could not be measured. Its scores then cover only the queries that it answered."""
-
-
-class Gate(Record):
-    client: str
-    score: Literal["recall", "precision"]
-    minimum: float
-    value: float | None
-    passed: bool
-
-
-class EvalResult(RunDocument):
-    kind: Literal["eval"] = "eval"
-    skill: SkillSummary
-    results: tuple[ClientResult, ...]
-    diagnosis: tuple[Notice, ...]
-    gates: tuple[Gate, ...]
-    notices: tuple[Notice, ...]
-    sources: tuple[Source, ...]
-    neighbours: dict[str, str]
-    """Each neighbour's hash, by name."""
-    fixtures_hash: str
-    runs: int
-    threshold: float
-    window: int
-    schedule: Schedule
-    spend: Spend
-    seconds: float
-
-    @property
-    def exit_code(self) -> int:
-        return 0 if all(gate.passed for gate in self.gates) else 1
 
 
 def too_many_unknown(client: str, queries: Sequence[QueryResult]) -> MeasureError | None:

@@ -13,14 +13,13 @@ from optimizer.base.workspace import Workspace
 from optimizer.clients.protocol import Client, ClientInfo
 from optimizer.clients.registry import open_client
 from optimizer.queries.model import Query
+from optimizer.trials.budget import Account, Spend, usual_cost
 from optimizer.trials.choice import open_among, open_clients, options_for
 from optimizer.trials.journal import Journal
 from optimizer.trials.lane import Lane, Trial
-from optimizer.trials.ledger import Account, Spend, usual_cost
-from optimizer.trials.records import Session
-from optimizer.trials.session import Request, run_session
+from optimizer.trials.session import Request, Session, run_session
 from optimizer.trials.settings import SpendSettings, TrialSettings
-from optimizer.trials.stage import Stage, files_of
+from optimizer.trials.setup import Stage, files_of
 from optimizer.trials.workers import in_parallel
 
 T = TypeVar("T")

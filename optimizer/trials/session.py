@@ -8,12 +8,44 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from optimizer.base.documents import Record
 from optimizer.base.errors import Interrupted
 from optimizer.clients.events import Action, Answering, Event, Failed, Finished, Load, Said, TurnEnded, Used
 from optimizer.clients.protocol import Client, Launch, Process, StagedSkill, Task
 from optimizer.trials.process import Child, guarded_folder
-from optimizer.trials.records import Session
-from optimizer.trials.stage import Stage, copy_files
+from optimizer.trials.setup import Stage, copy_files
+
+Outcome = Literal["triggered", "not_triggered", "unknown"]
+
+
+class Session(Record):
+    loads: tuple[Load, ...] = ()
+    """Each skill's first load, in order."""
+    actions: tuple[Action, ...] = ()
+    text: str = ""
+    """The last thing that the model said."""
+    turns: int = 0
+    usage: Used | None = None
+    model: str | None = None
+    seconds: float = 0
+    watched: bool = False
+    """A healthy session ended or its window closed, so a skill that is not in `loads` did not load."""
+    failure: Failed | None = None
+    collected: dict[str, Any] = {}  # noqa: RUF012
+    """What the job took from the trial folder before it was removed."""
+
+    def load_of(self, skill: str) -> Load | None:
+        return next((load for load in self.loads if load.skill == skill), None)
+
+    def outcome(self, skill: str) -> Outcome:
+        if self.load_of(skill):
+            return "triggered"
+        return "not_triggered" if self.watched else "unknown"
+
+    def settles(self, skill: str | None) -> bool:
+        """Whether this answers a trial for one skill or, given None, for every skill."""
+        return self.watched or (skill is not None and self.load_of(skill) is not None)
+
 
 _KEPT_CHARS = 400
 _KEPT_ACTIONS = 200

@@ -44,14 +44,3 @@ class TrialSettings(SpendSettings):
     runs: int = Field(3, ge=1, le=100)
     threshold: float = Field(0.5, gt=0, le=1)
     window: int = Field(3, ge=1, le=50)
-
-
-class EvalSettings(TrialSettings):
-    skill: Path
-    queries: Many[Path] = ()
-    description: str | None = None
-    schedule: Schedule = "full"
-    one_label: bool = False
-    """Accept queries that all have one label, as when a single one is tried. Some scores are then None."""
-    min_recall: float | None = Field(None, ge=0, le=1)
-    min_precision: float | None = Field(None, ge=0, le=1)

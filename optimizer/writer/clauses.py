@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from optimizer.scoring.sentences import is_exclusion, split_sentences
+from optimizer.offline.sentences import is_exclusion, split_sentences
 from optimizer.writer.statements import leans_on_the_last
 
 Span = tuple[int, int]

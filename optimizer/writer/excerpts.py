@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from optimizer.scoring.estimate import Estimator
+from optimizer.offline.estimate import Estimator
 from optimizer.skills.model import Skill
 
 BODY_CHARS = 2400

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from optimizer.scoring.sentences import is_exclusion, split_sentences
+from optimizer.offline.sentences import is_exclusion, split_sentences
 from optimizer.skills.model import Skill
 from optimizer.writer.protocol import Brief, NothingNew
 from optimizer.writer.statements import leans_on_the_last, statements

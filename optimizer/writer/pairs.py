@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from optimizer.clients.protocol import Client
-from optimizer.scoring.estimate import Estimator
-from optimizer.scoring.sentences import read_scope
+from optimizer.offline.estimate import Estimator
+from optimizer.offline.sentences import read_scope
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS, Skill
 from optimizer.trials.runner import Runner
 from optimizer.writer.clauses import Clauses

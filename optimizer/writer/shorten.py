@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from optimizer.offline.estimate import Estimator
+from optimizer.offline.sentences import read_scope
 from optimizer.queries.model import Query
-from optimizer.scoring.estimate import Estimator
-from optimizer.scoring.sentences import read_scope
 from optimizer.skills.model import Skill
 from optimizer.writer.clauses import Clauses
 from optimizer.writer.protocol import UnusableReply, Writer

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from optimizer.scoring.sentences import is_exclusion, split_sentences
+from optimizer.offline.sentences import is_exclusion, split_sentences
 
 _MAX_BODY_CHARS = 40_000
 _MIN_CHARS, _MAX_CHARS = 30, 320

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
-from optimizer.scoring.estimate import THRESHOLD, Estimator
+from optimizer.offline.estimate import THRESHOLD, Estimator
 
 Subset = frozenset[int]
 

@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from optimizer.catalog.budget import entry_chars, needed_chars
-from optimizer.catalog.shortening import Version, least_loss
+from optimizer.jobs.catalog.budget import entry_chars, needed_chars
+from optimizer.jobs.catalog.shortening import Version, least_loss
 from optimizer.skills.discover import find_skills
 from optimizer.writer.clauses import openings
 from tests.support.shop import TOPICS, covering, rows

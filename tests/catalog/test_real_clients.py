@@ -5,10 +5,10 @@ import shutil
 
 import pytest
 
-from optimizer.catalog.budget import needed_chars
+from optimizer.jobs.catalog.budget import needed_chars
 from optimizer.skills.discover import find_skills
 from optimizer.trials.listing import capture_listing, describe
-from optimizer.trials.stage import Stage
+from optimizer.trials.setup import Stage
 from tests.support import shop
 from tests.support.harnesses import claude_code, codex
 from tests.support.scripted.script import LoadSkill, Say

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from optimizer.catalog import screen_ranking
-from optimizer.catalog.screen import screen
+from optimizer.jobs.catalog import screen_ranking
+from optimizer.jobs.catalog.screen import screen
 from optimizer.queries.load import load_trigger_set
 from optimizer.queries.model import Query
 from optimizer.skills.discover import find_skills

@@ -9,7 +9,7 @@ import pytest
 from optimizer.base.errors import InputError
 from optimizer.clients.events import Load
 from optimizer.trials.session import Request, run_session
-from optimizer.trials.stage import Stage
+from optimizer.trials.setup import Stage
 from tests.support.harnesses.anthropic import HARNESS
 from tests.support.ledger import NAME, write_skill
 from tests.support.scripted.protocols import messages

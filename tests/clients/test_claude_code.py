@@ -8,7 +8,7 @@ import pytest
 
 from optimizer.clients import claude_code_safety
 from optimizer.trials.session import Request, run_session
-from optimizer.trials.stage import Stage
+from optimizer.trials.setup import Stage
 from tests.support.harnesses.claude_code import HARNESS
 from tests.support.ledger import DESCRIPTION, NAME, write_skill
 from tests.support.scripted.script import CallTool, LoadSkill, ReadFile, RunCommand, WriteFile, turns

@@ -11,7 +11,7 @@ from optimizer.clients.codex import create
 from optimizer.clients.codex_config import UserConfig
 from optimizer.trials.listing import capture_listing, describe
 from optimizer.trials.session import Request, run_session
-from optimizer.trials.stage import Stage
+from optimizer.trials.setup import Stage
 from tests.support.harnesses.codex import HARNESS
 from tests.support.ledger import DESCRIPTION, NAME, write_skill
 from tests.support.scripted.script import ListFiles, LoadSkill, RunCommand, turns

@@ -12,7 +12,7 @@ from optimizer.base.errors import InputError, MeasureError
 from optimizer.clients.events import Finished, Load, Said, Used
 from optimizer.clients.registry import open_client
 from optimizer.trials.session import Request, run_session
-from optimizer.trials.stage import Stage
+from optimizer.trials.setup import Stage
 from tests.support.ledger import DESCRIPTION, NAME, staged_task, write_skill
 from tests.support.replay import Replay
 

@@ -17,10 +17,10 @@ import pytest
 from optimizer.base.errors import Interrupted, MeasureError
 from optimizer.base.monitor import Monitor
 from optimizer.clients.protocol import AgentCli
-from optimizer.trials.evaluate import evaluate
+from optimizer.jobs.evaluate import evaluate
+from optimizer.jobs.settings import EvalSettings
 from optimizer.trials.session import Request, run_session
-from optimizer.trials.settings import EvalSettings
-from optimizer.trials.stage import Stage
+from optimizer.trials.setup import Stage
 from tests.support.harness import FULL, all_harnesses
 from tests.support.ledger import BODY, DESCRIPTION, NAME, write_skill
 from tests.support.scripted.script import (

@@ -12,7 +12,7 @@ from optimizer.clients.copilot_home import UserHome
 from optimizer.clients.copilot_sandbox import missing_sandbox
 from optimizer.trials.listing import capture_listing, describe
 from optimizer.trials.session import Request, run_session
-from optimizer.trials.stage import Stage
+from optimizer.trials.setup import Stage
 from tests.support.harnesses.copilot import HARNESS
 from tests.support.ledger import DESCRIPTION, write_skill
 from tests.support.scripted.script import ListFiles, RunCommand, turns

@@ -15,7 +15,7 @@ from optimizer.clients.gemini_sandbox import NOT_CONFINED, confined_path
 from optimizer.clients.protocol import ClientInfo
 from optimizer.trials.listing import capture_listing, describe
 from optimizer.trials.session import Request, run_session
-from optimizer.trials.stage import Stage
+from optimizer.trials.setup import Stage
 from tests.support.harnesses.gemini import HARNESS
 from tests.support.ledger import BODY, DESCRIPTION, NAME, staged_task, write_skill
 from tests.support.replay import Replay, launch_of

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from optimizer.trials.inspect import shadowing_copies
+from optimizer.jobs.inspect import shadowing_copies
 from optimizer.trials.session import Request, run_session
-from optimizer.trials.stage import stage_skill
+from optimizer.trials.setup import stage_skill
 from tests.support.harnesses.claude_code import HARNESS
 from tests.support.ledger import DESCRIPTION, NAME, write_skill
 
@@ -107,7 +107,7 @@ def test_a_description_that_the_client_misreads_is_not_called_cut(cli, connected
 def test_it_needs_no_login_and_warns_of_a_copy_in_home(cli, connected, tmp_path, monkeypatch):
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     monkeypatch.delenv("ANTHROPIC_BASE_URL")
-    monkeypatch.setattr("optimizer.trials.inspect.installed_clis", lambda: ["claude-code"])
+    monkeypatch.setattr("optimizer.jobs.inspect.installed_clis", lambda: ["claude-code"])
     old = write_skill(Path.home() / ".claude/skills", description="An older text.")
     ran = cli("inspect", write_skill(tmp_path, description="[bold]Sums[/bold] a ledger.").folder)
     assert ran.code == 0

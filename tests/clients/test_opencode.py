@@ -12,7 +12,7 @@ from optimizer.clients.opencode_user import skill_rules, users_settings, usual_m
 from optimizer.clients.protocol import ClientInfo
 from optimizer.trials.listing import capture_listing, describe
 from optimizer.trials.session import Request, run_session
-from optimizer.trials.stage import Stage
+from optimizer.trials.setup import Stage
 from tests.support.harnesses.opencode import HARNESS
 from tests.support.ledger import BODY, NAME, staged_task, write_skill
 from tests.support.replay import Replay, launch_of

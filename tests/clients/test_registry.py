@@ -8,8 +8,8 @@ import pytest
 
 from optimizer.base.errors import InputError, MeasureError
 from optimizer.clients.registry import AGENT_CLIS, default_client, open_client
+from optimizer.jobs.settings import EvalSettings
 from optimizer.trials.choice import open_clients
-from optimizer.trials.settings import EvalSettings
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="stands in for clients with shell scripts")
 

@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from optimizer.drafting.drafts import draft_boundary_queries, draft_calls, draft_queries
-from optimizer.drafting.rows import Row, read_rows
 from optimizer.queries.model import Query
 from optimizer.queries.split import split_queries
 from optimizer.writer.protocol import UnusableReply
+from optimizer.writer.query_drafts import draft_boundary_queries, draft_calls, draft_queries
+from optimizer.writer.query_rows import Row, read_rows
 from tests.support.drafted import drafted_reply, drafted_rows
 from tests.support.replying import ReplyingClient, runner_for, skill_value
 

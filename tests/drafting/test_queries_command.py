@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from optimizer.drafting.starter import STARTER_FILE
+from optimizer.jobs.drafting import STARTER_FILE
 from tests.support.drafted import drafted_reply, drafted_rows
 
 pytestmark = pytest.mark.slow

@@ -2,10 +2,10 @@ import threading
 
 import pytest
 
-from optimizer.quality.checker import Checkers
-from optimizer.quality.collecting import collect
-from optimizer.quality.store import Store
-from optimizer.quality.work import Work
+from optimizer.jobs.quality.checker import Checkers
+from optimizer.jobs.quality.collecting import collect
+from optimizer.jobs.quality.store import Store
+from optimizer.jobs.quality.work import Work
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from optimizer.base.errors import InputError
-from optimizer.quality.loading import NoCases, load_cases
+from optimizer.jobs.quality.loading import NoCases, load_cases
 from optimizer.skills.load import load_skill
 from tests.support.quality import contains, with_cases
 

@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import pytest
 
-from optimizer.quality import checks
-from optimizer.quality.cases import Assertion
-from optimizer.quality.checks import check
+from optimizer.jobs.quality import checks
+from optimizer.jobs.quality.cases import Assertion
+from optimizer.jobs.quality.checks import check
 
 SCHEMA = {"type": "object", "required": ["total"], "properties": {"total": {"type": "string", "pattern": r"^\d+$"}}}
 FILES = {

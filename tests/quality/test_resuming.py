@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from optimizer import api
-from optimizer.quality.settings import QualitySettings
+from optimizer.jobs.settings import QualitySettings
 from tests.support.program import start
 from tests.support.quality import contains, tasks, with_cases, worker
 
@@ -69,7 +69,7 @@ def test_an_iteration_appears_whole_or_not_at_all(quality, skill, monkeypatch):
         raise OSError(28, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr("optimizer.quality.job.write_snapshot", fails)
+        patch.setattr("optimizer.jobs.quality.job.write_snapshot", fails)
         assert (quality(skill).code, iterations(skill)) == (2, [])
     left_by_a_kill = skill.with_name(f"{skill.name}-workspace") / ".unfinished-iteration/eval-stale"
     left_by_a_kill.mkdir(parents=True)

@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 
 from optimizer.clients.events import Action
-from optimizer.quality.cases import Assertion, Case
-from optimizer.quality.exhibits import show_output
-from optimizer.quality.grading import grade
-from optimizer.quality.running import Run
+from optimizer.jobs.quality.cases import Assertion, Case
+from optimizer.jobs.quality.exhibits import show_output
+from optimizer.jobs.quality.grading import grade
+from optimizer.jobs.quality.running import Run
 from optimizer.skills.load import load_skill
-from optimizer.trials.records import Session
+from optimizer.trials.session import Session
 from optimizer.writer.grader import grade_output
 from optimizer.writer.judge import judge
 from optimizer.writer.reviser import revise_body

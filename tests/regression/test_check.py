@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from optimizer.regression.baseline import BASELINE_FILE
+from optimizer.jobs.check.baseline import BASELINE_FILE
 from tests.support.agent import loads_when
 from tests.support.cases import NEGATIVES, POSITIVES, QUERIES
 from tests.support.program import start

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from optimizer.scoring import estimate as module
-from optimizer.scoring.estimate import THRESHOLD, Estimator, estimate
+from optimizer.offline import estimate as module
+from optimizer.offline.estimate import THRESHOLD, Estimator, estimate
 from optimizer.scoring.words import content_words
 from optimizer.skills.load import load_skill
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from optimizer.scoring.sentences import is_exclusion, quoted_phrases, read_scope, split_sentences
+from optimizer.offline.sentences import is_exclusion, quoted_phrases, read_scope, split_sentences
 
 
 @pytest.mark.parametrize(

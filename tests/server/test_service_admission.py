@@ -19,7 +19,7 @@ from optimizer.server.root import Root
 from optimizer.server.settings import ServeSettings
 from optimizer.skills.load import load_skill
 from optimizer.trials.journal import Journal
-from optimizer.trials.records import Session
+from optimizer.trials.session import Session
 
 REQUESTS = TypeAdapter(AnyRequest)
 PATH_SETTINGS = [

@@ -12,9 +12,9 @@ import yaml
 from optimizer.base.errors import InputError
 from optimizer.base.monitor import Monitor
 from optimizer.base.storage import NewerFormat, write_atomic
+from optimizer.jobs.apply import apply
+from optimizer.jobs.settings import ApplySettings
 from optimizer.skills import rewriting
-from optimizer.skills.apply import apply
-from optimizer.skills.edits import ApplySettings
 from optimizer.skills.frontmatter import read_skill_text
 from optimizer.skills.load import load_skill
 from tests.support.frontmatters import skill_file, write_skill

@@ -6,9 +6,10 @@ import yaml
 
 from optimizer.base.errors import InputError
 from optimizer.base.monitor import Monitor
-from optimizer.skills.lint.job import lint, spoiling_findings
-from optimizer.skills.lint.model import LintSettings
+from optimizer.jobs.lint import lint
+from optimizer.jobs.settings import LintSettings
 from optimizer.skills.lint.rules import RULES
+from optimizer.skills.lint.run import spoiling_findings
 from optimizer.skills.load import load_skill
 from tests.support.frontmatters import SOUND, TRAPS, skill_file, write_skill
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from optimizer.skills.lint.job import spoiling_findings
+from optimizer.skills.lint.run import spoiling_findings
 from optimizer.skills.load import load_skill
 from optimizer.trials.listing import capture_listing
-from optimizer.trials.stage import Stage
+from optimizer.trials.setup import Stage
 from tests.support.frontmatters import HARD_TEXTS, SOUND, TRAPS, skill_file, write_skill
 from tests.support.harness import all_harnesses
 from tests.support.scripted.server import ScriptedServer

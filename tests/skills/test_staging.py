@@ -10,7 +10,7 @@ from optimizer.skills.copying import copy_skill, staged_text
 from optimizer.skills.load import load_skill
 from optimizer.skills.trees import hash_tree, list_tree
 from optimizer.trials.journal import Journal
-from optimizer.trials.records import Session
+from optimizer.trials.session import Session
 from tests.support.frontmatters import SOUND, TRAPS, skill_file, write_skill
 
 ACTING = """description: Use when sorting mail.

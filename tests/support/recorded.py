@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 from optimizer.clients.protocol import ClientInfo
 from optimizer.trials.session import Request, run_session
-from optimizer.trials.stage import Stage
+from optimizer.trials.setup import Stage
 from tests.support.ledger import NAME, write_skill
 
 TRACES = Path(__file__).parents[1] / "clients" / "traces"

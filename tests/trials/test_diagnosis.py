@@ -9,9 +9,9 @@ from optimizer.clients.protocol import ClientInfo
 from optimizer.queries.model import Query
 from optimizer.skills.load import load_skill
 from optimizer.trials.diagnosis import diagnose
-from optimizer.trials.records import Session
 from optimizer.trials.results import QueryResult
-from optimizer.trials.stage import Stage
+from optimizer.trials.session import Session
+from optimizer.trials.setup import Stage
 from tests.support.agent import loads_when
 from tests.support.cases import NEGATIVES, POSITIVES, QUERIES, ideal
 

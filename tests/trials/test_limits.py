@@ -10,7 +10,7 @@ from optimizer.queries.model import Query
 from optimizer.skills.load import load_skill
 from optimizer.trials.runner import Runner
 from optimizer.trials.settings import TrialSettings
-from optimizer.trials.stage import Stage
+from optimizer.trials.setup import Stage
 from tests.support.cases import QUERIES, ideal
 
 

@@ -11,7 +11,7 @@ import pytest
 from optimizer.clients.events import Finished, Load, Said, TurnEnded
 from optimizer.clients.protocol import ClientInfo, Launch
 from optimizer.trials.session import Request, run_session
-from optimizer.trials.stage import Stage
+from optimizer.trials.setup import Stage
 from tests.support.cases import QUERIES, ideal
 from tests.support.program import start, wait_for
 

@@ -3,7 +3,7 @@
 import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from optimizer.regression.results import CheckResult
+from optimizer.jobs.check.results import CheckResult
 from optimizer.reports import checks
 from optimizer.reports.ci.problems import Gated, Problem, problems_of, problems_of_skill, repository_path
 

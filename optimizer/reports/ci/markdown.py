@@ -2,7 +2,7 @@
 
 import re
 
-from optimizer.regression.results import CheckResult
+from optimizer.jobs.check.results import CheckResult
 from optimizer.reports import checks, words
 from optimizer.reports.ci.problems import Gated, problems_of
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from optimizer.regression.results import CheckResult, SkillCheck
+from optimizer.jobs.check.results import CheckResult, SkillCheck
 from optimizer.reports import checks
 from optimizer.skills.lint.model import Finding, LintResult
 from optimizer.skills.model import SKILL_FILE

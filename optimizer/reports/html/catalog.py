@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from optimizer.catalog.results import CatalogResult
+from optimizer.jobs.catalog.results import CatalogResult
 from optimizer.reports import catalog_words, verdicts
 from optimizer.reports.html.heat_map import heat_map
 from optimizer.reports.html.page import render_page

@@ -2,7 +2,7 @@
 
 from typing import get_args
 
-from optimizer.regression.results import CheckResult, Status
+from optimizer.jobs.check.results import CheckResult, Status
 from optimizer.reports import checks
 from optimizer.reports.html.page import render_page
 

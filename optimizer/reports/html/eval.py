@@ -1,8 +1,8 @@
 """The page of an `eval`."""
 
+from optimizer.jobs.evaluate import EvalResult
 from optimizer.reports.advice import after_eval
 from optimizer.reports.html.page import render_page
-from optimizer.trials.results import EvalResult
 
 
 def render(result: EvalResult) -> str:

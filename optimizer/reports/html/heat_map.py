@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from optimizer.catalog.results import RoutedQuery, Routing
+from optimizer.jobs.catalog.results import RoutedQuery, Routing
 from optimizer.queries.model import NO_SKILL
 
 MOST_LABELS = 24

@@ -1,6 +1,6 @@
 """The page of a `history`."""
 
-from optimizer.regression.history_models import HistoryResult, Series
+from optimizer.jobs.history import HistoryResult, Series
 from optimizer.reports.html.chart import Chart, line_chart
 from optimizer.reports.html.page import render_page
 

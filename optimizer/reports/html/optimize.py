@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from optimizer.jobs.optimize import ClientComparison, OptimizeResult
 from optimizer.reports import verdicts
 from optimizer.reports.html.chart import line_chart
 from optimizer.reports.html.page import render_page
-from optimizer.search.results import ClientComparison, OptimizeResult
 from optimizer.trials.results import QueryResult
 
 

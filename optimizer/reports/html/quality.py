@@ -1,6 +1,6 @@
 """The page of a `quality` run."""
 
-from optimizer.quality.results import QualityResult
+from optimizer.jobs.quality.results import QualityResult
 from optimizer.reports import quality_words
 from optimizer.reports.html.page import render_page
 

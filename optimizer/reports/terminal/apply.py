@@ -5,8 +5,9 @@ from difflib import unified_diff
 from rich.console import Console
 from rich.text import Text
 
+from optimizer.jobs.apply import ApplyResult
 from optimizer.reports import words
-from optimizer.skills.edits import ApplyResult, Edit
+from optimizer.skills.edits import Edit
 
 _UNCHANGED = {
     "already_applied": "This run is already applied. No file was changed.",

@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.text import Text
 
 from optimizer.base.text import clip
-from optimizer.catalog.results import Budget, CatalogResult, Collision, Fix, Newcomer, Routing
+from optimizer.jobs.catalog.results import Budget, CatalogResult, Collision, Fix, Newcomer, Routing
 from optimizer.reports import catalog_words, verdicts, words
 from optimizer.reports.terminal.common import print_ending, print_notices, table
 

@@ -4,7 +4,7 @@ from rich.console import Console
 from rich.text import Text
 
 from optimizer.base.text import clip
-from optimizer.regression.results import CheckResult, SkillCheck
+from optimizer.jobs.check.results import CheckResult, SkillCheck
 from optimizer.reports import checks, words
 from optimizer.reports.terminal.common import print_ending, print_notices
 

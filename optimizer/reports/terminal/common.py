@@ -10,7 +10,7 @@ from rich.text import Text
 from optimizer.base.documents import Notice, RunDocument
 from optimizer.base.workspace import REPORT_FILE
 from optimizer.reports import words
-from optimizer.trials.ledger import Spend
+from optimizer.trials.budget import Spend
 from optimizer.trials.results import Scores
 
 OUTCOME_STYLES = {"pass": "green", "missed": "red", "false": "red", "unknown": "yellow"}

@@ -4,10 +4,11 @@ from rich.console import Console
 from rich.text import Text
 
 from optimizer.base.text import clip
+from optimizer.jobs.evaluate import EvalResult
 from optimizer.reports import words
 from optimizer.reports.advice import after_eval
 from optimizer.reports.terminal.common import OUTCOME_STYLES, print_ending, print_notices, print_scores, table
-from optimizer.trials.results import EvalResult, QueryResult
+from optimizer.trials.results import QueryResult
 
 _MOST_ROWS = 40
 

@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.text import Text
 
 from optimizer.base.text import clip
-from optimizer.regression.history_models import Comparison, HistoryResult, Series
+from optimizer.jobs.history import Comparison, HistoryResult, Series
 from optimizer.reports import words
 from optimizer.reports.terminal.common import print_ending, print_notices, table
 from optimizer.trials.results import QueryResult

@@ -3,9 +3,9 @@
 from rich.console import Console
 from rich.text import Text
 
+from optimizer.jobs.inspect import Inspection, InspectResult
 from optimizer.reports import words
 from optimizer.reports.terminal.common import print_notices
-from optimizer.trials.inspect_models import Inspection, InspectResult
 
 _STATUSES = {
     "full": ("shown in full", "green"),

@@ -6,9 +6,9 @@ from rich.console import Console
 from rich.text import Text
 
 from optimizer.base.text import clip
+from optimizer.jobs.optimize import OptimizeResult
 from optimizer.reports import verdicts, words
 from optimizer.reports.terminal.common import print_ending, print_notices, table
-from optimizer.search.results import OptimizeResult
 from optimizer.trials.results import Scores
 
 _STYLES = {"confirmed": "bold green", "likely": "bold cyan", "draft": "bold yellow", "kept": "bold"}

@@ -4,7 +4,7 @@ from rich.console import Console
 from rich.text import Text
 
 from optimizer.base.text import clip
-from optimizer.quality.results import QualityResult, Revision
+from optimizer.jobs.quality.results import QualityResult, Revision
 from optimizer.reports import quality_words as wording
 from optimizer.reports import words
 from optimizer.reports.terminal.common import print_ending, print_notices, table

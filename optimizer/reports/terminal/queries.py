@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.text import Text
 
 from optimizer.base.text import clip
-from optimizer.drafting.result import Drafted, QueriesResult
+from optimizer.jobs.queries import Drafted, QueriesResult
 from optimizer.queries.model import Source
 from optimizer.reports import words
 from optimizer.reports.terminal.common import print_notices, table

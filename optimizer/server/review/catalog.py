@@ -3,8 +3,8 @@
 from fastapi import APIRouter
 
 from optimizer.base.documents import Notice, Record
-from optimizer.catalog.results import CatalogResult, Collision, Routing
 from optimizer.clients.protocol import ClientInfo
+from optimizer.jobs.catalog.results import CatalogResult, Collision, Routing
 from optimizer.queries.model import NO_SKILL
 from optimizer.reports import catalog_words, words
 from optimizer.reports.html.heat_map import HeatMap, heat_map

@@ -8,13 +8,13 @@ from fastapi import APIRouter
 
 from optimizer import api
 from optimizer.base.documents import Record
+from optimizer.jobs.apply import ApplyResult, Standing, standing
+from optimizer.jobs.report import read_run
 from optimizer.reports import catalog_words, quality_words, verdicts
 from optimizer.reports.html.diff import Change, word_diff
-from optimizer.reports.stored import read_run
 from optimizer.server.context import Served, Service
 from optimizer.server.requests import Body
-from optimizer.skills.apply import Standing, standing
-from optimizer.skills.edits import ApplyResult, Edit, Part
+from optimizer.skills.edits import Edit, Part
 from optimizer.skills.frontmatter import read_skill_text
 
 router = APIRouter()

@@ -8,7 +8,7 @@ from typing import Literal
 from optimizer.base.digest import digest
 from optimizer.base.documents import Document, Record
 from optimizer.base.storage import read_document, write_document
-from optimizer.quality.results import Arm, CaseResult, QualityResult, RunResult
+from optimizer.jobs.quality.results import Arm, CaseResult, QualityResult, RunResult
 
 CHOICES_FILE = "choices.json"
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from optimizer.base.documents import Notice, Record
 from optimizer.base.errors import InputError
 from optimizer.clients.protocol import ClientInfo
-from optimizer.quality.feedback import read_feedback
-from optimizer.quality.layout import ANSWER_FILE
-from optimizer.quality.results import Arm, CaseResult, Grade, Judgement, QualityResult, RunResult
-from optimizer.quality.tally import PREVIEW_CHARS
+from optimizer.jobs.quality.feedback import read_feedback
+from optimizer.jobs.quality.layout import ANSWER_FILE
+from optimizer.jobs.quality.results import Arm, CaseResult, Grade, Judgement, QualityResult, RunResult
+from optimizer.jobs.quality.tally import PREVIEW_CHARS
 from optimizer.server.errors import NotFound
 from optimizer.server.review.choices import CHOICES_FILE, blind_pair, read_choices
 from optimizer.server.review.rendering import Rendered, render_file, render_markdown

@@ -10,9 +10,9 @@ from pydantic import Field
 
 from optimizer.base.documents import Record
 from optimizer.base.errors import InputError
-from optimizer.quality.feedback import FEEDBACK_FILE, read_feedback, save_feedback
-from optimizer.quality.results import QualityResult
-from optimizer.quality.work import read_text
+from optimizer.jobs.quality.feedback import FEEDBACK_FILE, read_feedback, save_feedback
+from optimizer.jobs.quality.results import QualityResult
+from optimizer.jobs.quality.work import read_text
 from optimizer.server.context import Served
 from optimizer.server.errors import NotFound
 from optimizer.server.replies import sandboxed_page

@@ -12,7 +12,7 @@ from zipfile import ZipFile
 
 from optimizer.base.documents import Record
 from optimizer.base.limits import MAX_UNPACKED_BYTES, MIB
-from optimizer.quality.work import read_text
+from optimizer.jobs.quality.work import read_text
 from optimizer.server.review.markdown import Node, markdown_nodes
 
 MAX_CHARS = 200_000

@@ -10,14 +10,13 @@ from optimizer.base.documents import Notice, Record
 from optimizer.base.errors import InputError, from_os_error
 from optimizer.base.monitor import Monitor
 from optimizer.clients.protocol import ClientInfo
-from optimizer.regression.history import read_history
-from optimizer.regression.history_models import HistorySettings, Series
-from optimizer.regression.measurements import read_measurements
+from optimizer.jobs.history import Series, read_history, read_measurements
+from optimizer.jobs.lint import lint
+from optimizer.jobs.settings import HistorySettings, LintSettings
 from optimizer.server.context import Served, Service
 from optimizer.server.review.subjects import SkillName, open_skill
 from optimizer.skills.discover import find_skill_files
-from optimizer.skills.lint.job import lint
-from optimizer.skills.lint.model import Finding, LintSettings
+from optimizer.skills.lint.model import Finding
 from optimizer.skills.load import load_skill_file
 from optimizer.skills.model import Skill
 

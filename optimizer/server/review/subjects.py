@@ -4,7 +4,7 @@ from typing import TypeVar
 
 from optimizer.base.documents import Record, RunDocument
 from optimizer.base.errors import InputError
-from optimizer.reports.stored import read_run
+from optimizer.jobs.report import read_run
 from optimizer.server.context import Service
 from optimizer.skills.load import load_skill
 from optimizer.skills.model import Skill

@@ -6,8 +6,8 @@ from pydantic import Field
 from optimizer.base.documents import Record
 from optimizer.base.errors import InputError
 from optimizer.base.limits import MAX_FRONTMATTER_CHARS, MAX_QUERY_CHARS
+from optimizer.offline.estimate import THRESHOLD, estimate
 from optimizer.queries.load import load_trigger_set
-from optimizer.scoring.estimate import THRESHOLD, estimate
 from optimizer.server.context import Served
 from optimizer.server.requests import Body
 from optimizer.server.review.subjects import open_skill

@@ -3,18 +3,9 @@
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field
-
-from optimizer.base.documents import Document, Many, Record, Settings
+from optimizer.base.documents import Document, Record
 
 Severity = Literal["error", "warning"]
-
-
-class LintSettings(Settings):
-    paths: Many[Path] = Field(min_length=1)
-    strict: bool = False
-    ignore: Many[str] = ()
-    fix: bool = False
 
 
 class Finding(Record):

@@ -1,1 +1,0 @@
-"""The `queries` job, and drafting trigger sets with the writer."""

@@ -1,0 +1,204 @@
+"""Makes the edits that a run proposes, or takes them back.
+
+The undo record is written before any file changes, and what is left to do is always read from the files themselves.
+So after a kill, `apply` finishes the job and `apply --undo` reverses the part that was done.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal, TypeVar, get_args
+
+from optimizer.base.documents import Document, Record, RunDocument
+from optimizer.base.errors import InputError
+from optimizer.base.limits import MAX_SKILL_FILE_BYTES, MIB, OverLimit
+from optimizer.base.monitor import Monitor
+from optimizer.base.storage import read_document, write_document
+from optimizer.base.workspace import REPORT_FILE, RESULT_FILE, Workspace
+from optimizer.jobs.settings import ApplySettings
+from optimizer.search.outcome import Verdict
+from optimizer.skills.edits import Edit, Part
+from optimizer.skills.frontmatter import SkillText, parse_skill_text, read_skill_text, with_lf
+from optimizer.skills.load import absolute
+from optimizer.skills.model import SKILL_FILE
+from optimizer.skills.rewriting import Rewrite, rewrite_all, sweep_drafts
+from optimizer.skills.splice import with_body, with_description, with_description_of
+
+UNDO_FILE = "undo.json"
+
+
+class Proposal(RunDocument):
+    """All that is read of a run's result."""
+
+    edits: tuple[Edit, ...] | None = None
+
+
+class SavedFile(Record):
+    path: Path
+    """As the run's edits give it."""
+    before: str
+    after: str
+
+
+class UndoRecord(Document):
+    kind: Literal["undo"] = "undo"
+    files: tuple[SavedFile, ...] = ()
+    undone: bool = False
+
+
+class ApplyResult(Document):
+    kind: Literal["apply"] = "apply"
+    run_dir: Path
+    status: Literal["applied", "already_applied", "undone", "already_undone", "nothing_to_apply"]
+    edits: tuple[Edit, ...] = ()
+    """What this call changed. For an undo, `after` is the restored text."""
+
+
+def apply(settings: ApplySettings, monitor: Monitor) -> ApplyResult:
+    """Make all of a run's edits or none. Raises `InputError` where a text that it would replace has changed."""
+    run = _Run(settings.run_dir)
+    for saved in run.record.files:
+        sweep_drafts(Rewrite(run.locate(saved.path), saved.before, saved.after))
+    return _undo(run) if settings.undo else _apply(run)
+
+
+class Standing(Record):
+    files: dict[Path, Path]
+    """Each SKILL.md that applying or undoing may write, by the path that the run gives for it."""
+    can_undo: bool
+
+
+def standing(run_dir: Path) -> Standing:
+    """What `apply` would touch. No skill's file is opened."""
+    run = _Run(run_dir)
+    stated = [*(edit.path for edit in run.proposal.edits or ()), *(saved.path for saved in run.record.files)]
+    can_undo = bool(run.record.files) and not run.record.undone
+    return Standing(files={path: run.locate(path) for path in stated}, can_undo=can_undo)
+
+
+class _Run:
+    def __init__(self, path: Path) -> None:
+        self.folder = absolute(path.parent if path.name in (RESULT_FILE, REPORT_FILE) else path)
+        if not (self.folder / RESULT_FILE).is_file():
+            raise InputError(
+                f"{path} is not a run folder: it has no {RESULT_FILE}.",
+                "Give the folder that the run printed, under <skill>-workspace/runs/.",
+            )
+        self.proposal = read_document(self.folder / RESULT_FILE, Proposal)
+        self.undo_file = self.folder / UNDO_FILE
+        self.record = read_document(self.undo_file, UndoRecord) if self.undo_file.exists() else UndoRecord()
+
+    def locate(self, path: Path) -> Path:
+        """An edit's SKILL.md. Where the project was moved or copied with its workspace, that is the one here."""
+        file = path if path.name == SKILL_FILE else path / SKILL_FILE
+        then, now = self.proposal.run_dir or self.folder, self.folder
+        while then.name and then.name == now.name and not file.is_relative_to(then):
+            then, now = then.parent, now.parent
+        if file.is_relative_to(then) and (moved := now / file.relative_to(then)).is_file():
+            return moved
+        if not file.is_file():
+            raise InputError(f"{file} no longer exists, so nothing was changed.", "Put the skill back where it was.")
+        return file
+
+
+def _apply(run: _Run) -> ApplyResult:
+    if run.proposal.edits is None:
+        raise InputError(
+            f"This is a run of {run.proposal.kind}, which proposes no change.",
+            "Give the folder of a run of optimize.",
+        )
+    by_file: dict[Path, list[Edit]] = {}
+    for edit in run.proposal.edits:
+        if edit.before != edit.after:
+            by_file.setdefault(run.locate(edit.path).resolve(), []).append(edit)
+    if not by_file:
+        return ApplyResult(run_dir=run.folder, status="nothing_to_apply")
+
+    saved = {} if run.record.undone else {file.path: file for file in run.record.files}
+    changes = []
+    for edits in by_file.values():
+        source = read_skill_text(run.locate(edits[0].path))
+        changed = _edited(source, edits)
+        if changed.text != source.text:
+            saved[edits[0].path] = SavedFile(path=edits[0].path, before=source.text, after=changed.text)
+            changes.append((source, changed))
+    if not changes:
+        return ApplyResult(run_dir=run.folder, status="already_applied")
+    write_document(run.undo_file, UndoRecord(files=tuple(saved.values())))
+    return ApplyResult(run_dir=run.folder, status="applied", edits=_write(changes))
+
+
+def _undo(run: _Run) -> ApplyResult:
+    if not run.record.files:
+        raise InputError("This run has not been applied, so there is nothing to undo.", "Check the run folder.")
+    if run.record.undone:
+        return ApplyResult(run_dir=run.folder, status="already_undone")
+    sources = [(read_skill_text(run.locate(saved.path)), saved) for saved in run.record.files]
+    edits = _write([(source, _restored(source, saved, run.undo_file)) for source, saved in sources])
+    write_document(run.undo_file, run.record.model_copy(update={"undone": True}))
+    return ApplyResult(run_dir=run.folder, status="undone" if edits else "already_undone", edits=edits)
+
+
+def _edited(source: SkillText, edits: Sequence[Edit]) -> SkillText:
+    for edit in edits:
+        before, after = (_as_read(edit.part, text) for text in (edit.before, edit.after))
+        if getattr(source, edit.part) not in (before, after):
+            raise InputError(
+                f"The {edit.part} in {source.path} was edited after this run, so nothing was changed.",
+                f"Run again to measure it as it is now, or copy the new text from {REPORT_FILE}.",
+            )
+        if edit.part == "description" and not after:
+            raise InputError("The run proposes an empty description, so nothing was changed.", "Run again.")
+        source = with_description(source, after) if edit.part == "description" else with_body(source, after)
+    if len(source.text.encode()) > MAX_SKILL_FILE_BYTES:
+        limit = f"the limit of {MAX_SKILL_FILE_BYTES // MIB} MiB"
+        raise OverLimit(f"{source.path} would be over {limit}, so nothing was changed.", "Make the edit by hand.")
+    return source
+
+
+def _restored(source: SkillText, saved: SavedFile, undo_file: Path) -> SkillText:
+    """The file as it was, but for what the user has since changed in its other parts."""
+    before, after = (parse_skill_text(text, source.path) for text in (saved.before, saved.after))
+    if source.text == after.text:
+        return before
+    for edit in _differences(before, after):
+        current = getattr(source, edit.part)
+        if current == edit.after:
+            source = (
+                with_description_of(source, before) if edit.part == "description" else with_body(source, edit.before)
+            )
+        elif current != edit.before:
+            raise InputError(
+                f"The {edit.part} in {source.path} was edited after this run was applied, so nothing was changed.",
+                f"Undo any later run first, or copy the earlier text from {undo_file}.",
+            )
+    return source
+
+
+def _write(changes: Sequence[tuple[SkillText, SkillText]]) -> tuple[Edit, ...]:
+    rewrite_all([Rewrite(old.path, old.text, new.text) for old, new in changes if old.text != new.text])
+    return tuple(edit for old, new in changes for edit in _differences(old, new))
+
+
+def _differences(old: SkillText, new: SkillText) -> list[Edit]:
+    edits = (Edit(path=old.path, part=p, before=getattr(old, p), after=getattr(new, p)) for p in get_args(Part))
+    return [edit for edit in edits if edit.before != edit.after]
+
+
+def _as_read(part: Part, text: str) -> str:
+    return text.strip() if part == "description" else with_lf(text)
+
+
+R = TypeVar("R", bound=RunDocument)
+
+
+def apply_if_measured(result: R, verdict: Verdict | None, workspace: Workspace, monitor: Monitor) -> R:
+    """Make the edits of a `confirmed` or `likely` result, and store it again as `applied`. Others are left alone."""
+    if verdict not in ("confirmed", "likely"):
+        return result
+    assert result.run_dir
+    try:
+        apply(ApplySettings(run_dir=result.run_dir), monitor)
+    except InputError as error:
+        error.result = result
+        raise
+    return workspace.store(result.model_copy(update={"applied": True}), result.run_dir)

@@ -1,0 +1,132 @@
+"""The screen's pairs, set against what clients did, what the user accepts, and whether two skills do one job."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cache
+from itertools import pairwise
+from pathlib import Path
+
+from optimizer.base.documents import Notice, notice
+from optimizer.jobs.catalog.inventory import Inventory
+from optimizer.jobs.catalog.results import Collision, Routing
+from optimizer.jobs.catalog.routing import crossings
+from optimizer.jobs.catalog.screen import THRESHOLD, screen
+
+Pair = tuple[str, str]
+"""Two names, sorted."""
+
+_LARGEST_CLUSTER = 12
+_FEWEST_TO_CLEAR = 2
+_SAME_JOB = 0.6
+_FEWEST_BODY_PAIRS = 20
+_FEWEST_SHARED_QUERIES = 2
+
+
+def suspects(inventory: Inventory, *, threshold: float = THRESHOLD) -> list[Collision]:
+    """The screen's pairs, worst first. With a newcomer, only its own."""
+    queries = {folder: found.queries for folder, found in inventory.trigger_sets.items()}
+    found = screen(inventory.skills, queries, threshold=threshold)
+    return [each for each in found if not inventory.newcomer or inventory.newcomer.folder in each.paths]
+
+
+def with_routing(collisions: Sequence[Collision], routings: Sequence[Routing], inventory: Inventory) -> list[Collision]:
+    """Mark the pairs that crossed or were cleared, and add those that the screen missed. Worst first."""
+    folders = {skill.name: skill.folder for skill in inventory.installed}
+    marked = {each.paths: each for each in collisions}
+    crossed = set()
+    # A client's word comes last, so that it stands over the estimate's.
+    for routing in sorted(routings, key=lambda routing: routing.client.paid):
+        owned = _owned(routing)
+        owners = {query.query: query.expected for query in routing.queries}
+        for (first, second), texts in crossings(routing.queries, folders).items():
+            paths = folders[first], folders[second]
+            if inventory.newcomer and inventory.newcomer.folder not in paths:
+                continue
+            lost = {name: sum(owners[text] == name for text in texts) for name in (first, second)}
+            new = Collision(skills=(first, second), paths=paths, score=0, kind="routing", reason="")
+            marked[paths] = _crossed(marked.get(paths, new), routing, lost, owned, texts)
+            crossed.add(paths)
+    tested = [_owned(routing) for routing in routings if routing.client.paid]
+    for paths, each in marked.items():
+        installed = tuple(map(folders.get, each.skills)) == paths
+        enough = tested and all(owned[name] >= _FEWEST_TO_CLEAR for owned in tested for name in each.skills)
+        if installed and enough and paths not in crossed:
+            marked[paths] = each.model_copy(update={"status": "cleared", "score": round(each.score * THRESHOLD, 3)})
+    return sorted(marked.values(), key=lambda each: -each.score)
+
+
+def _owned(routing: Routing) -> Counter[str | None]:
+    """How many queries with a known outcome each skill has."""
+    return Counter(query.expected for query in routing.queries if query.got)
+
+
+def _crossed(
+    pair: Collision, routing: Routing, lost: Mapping[str, int], owned: Mapping[str | None, int], texts: Sequence[str]
+) -> Collision:
+    rivals = dict((pair.skills, pair.skills[::-1]))
+    losses = [
+        f"{rivals[name]} loads for {count} of {owned[name]} queries for {name}" for name, count in lost.items() if count
+    ]
+    where = f"On {routing.client.label}" if routing.client.paid else "By the offline estimate"
+    share = max(count / owned[name] for name, count in lost.items() if count)
+    earlier = pair.queries if pair.status == "observed" else ()
+    wording = "" if pair.kind == "queries_fit" and pair.status == "suspected" else pair.reason
+    changes = {
+        "status": "observed" if routing.client.paid else "estimated",
+        "score": round(max(pair.score, (1 + share) / 2), 3),
+        "reason": f"{where}, {', and '.join(losses)}. {wording}".strip(),
+        "queries": tuple(dict.fromkeys((*earlier, *texts))),
+    }
+    return pair.model_copy(update=changes)
+
+
+def with_accepted(collisions: Sequence[Collision], accept: Collection[Pair]) -> list[Collision]:
+    return [each.model_copy(update={"accepted": True}) if each.skills in accept else each for each in collisions]
+
+
+def unknown_accepted(accept: Iterable[Pair], inventory: Inventory) -> list[Notice]:
+    names = {skill.name for skill in inventory.skills}
+    if unknown := sorted({name for pair in accept for name in pair} - names):
+        message = f"An accepted pair names a skill that is not in the catalog: {', '.join(unknown[:5])}."
+        return [notice("accepted_unknown", message, "Check its spelling, or drop the pair.", unknown)]
+    return []
+
+
+def with_merges(collisions: Sequence[Collision], inventory: Inventory, unmended: Collection[Pair]) -> list[Collision]:
+    """Say where rewording is the wrong cure. `unmended` pairs took each other's queries under every rewrite."""
+    bodies = {skill.folder: skill.body for skill in inventory.skills}
+
+    @cache
+    def steps(folder: Path) -> frozenset[tuple[str, str]]:
+        return frozenset(pairwise(bodies[folder].casefold().split()))
+
+    @cache
+    def claims(folder: Path) -> frozenset[str]:
+        found = inventory.trigger_sets.get(folder)
+        return frozenset(query.key for query in found.queries if query.should_trigger) if found else frozenset()
+
+    def why(pair: Collision) -> str:
+        first, second = map(steps, pair.paths)
+        if min(len(first), len(second)) >= _FEWEST_BODY_PAIRS and _shared(first, second) >= _SAME_JOB:
+            return "Their instructions are nearly the same."
+        one, other = map(claims, pair.paths)
+        if len(one & other) >= _FEWEST_SHARED_QUERIES and _shared(one, other) >= _SAME_JOB:
+            return f"Both trigger sets claim the same {len(one & other)} queries."
+        return "Each takes the other's queries, and no rewrite told them apart." if pair.skills in unmended else ""
+
+    return [each.model_copy(update={"merge": merge}) if (merge := why(each)) else each for each in collisions]
+
+
+def _shared(first: frozenset[object], second: frozenset[object]) -> float:
+    return 2 * len(first & second) / (len(first) + len(second))
+
+
+def clusters(collisions: Sequence[Collision]) -> tuple[tuple[str, ...], ...]:
+    """Join the worst pairs first, up to a size: in a large catalog, weak pairs would chain nearly all into one."""
+    cluster_of: dict[str, tuple[int, set[str]]] = {}
+    for rank, each in enumerate(collisions):
+        if each.is_open and each.kind != "same_name":
+            (first_rank, first), (second_rank, second) = (cluster_of.get(name, (rank, {name})) for name in each.skills)
+            if len(joined := first | second) <= _LARGEST_CLUSTER:
+                cluster_of.update(dict.fromkeys(joined, (min(first_rank, second_rank), joined)))
+    return tuple(tuple(sorted(names)) for _, names in sorted(dict(cluster_of.values()).items()))

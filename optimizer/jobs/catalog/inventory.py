@@ -1,0 +1,101 @@
+"""The skills of a catalog, which of them can be installed together, and their trigger sets."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from optimizer.base.documents import Notice, notice
+from optimizer.base.errors import InputError, from_os_error
+from optimizer.jobs.catalog.results import Entry
+from optimizer.queries.load import NoTriggerSet, load_trigger_set
+from optimizer.queries.model import EVALS_FOLDER, NO_SKILL, TriggerSet
+from optimizer.skills.discover import Broken, find_skills
+from optimizer.skills.load import load_skill
+from optimizer.skills.model import SKILL_FILE, Skill
+
+
+@dataclass(frozen=True)
+class Inventory:
+    skills: tuple[Skill, ...]
+    """All that were found, and the newcomer."""
+    installed: tuple[Skill, ...]
+    """One of each name, in order of name."""
+    newcomer: Skill | None
+    replaced: Skill | None
+    """The skill whose name the newcomer has."""
+    trigger_sets: Mapping[Path, TriggerSet]
+    """By skill folder."""
+    broken: tuple[Broken, ...]
+    notices: tuple[Notice, ...]
+
+    @property
+    def before_newcomer(self) -> tuple[Skill, ...]:
+        others = [skill for skill in self.installed if skill is not self.newcomer]
+        return _by_name([*others, self.replaced] if self.replaced else others)
+
+    def entries(self) -> tuple[Entry, ...]:
+        folders = {skill.folder for skill in self.installed}
+        return tuple(
+            Entry(name=skill.name, description=skill.description, path=skill.folder, installed=skill.folder in folders)
+            for skill in self.skills
+        )
+
+
+def take_inventory(dirs: Sequence[Path], add: Path | None) -> Inventory:
+    """A skill or a trigger set that cannot be read is reported. Only a catalog with no skill at all raises."""
+    found = find_skills(dirs)
+    if not found.skills:
+        where = ", ".join(map(str, dirs))
+        if found.broken:
+            raise InputError(
+                f"No skill in {where} can be read. {found.broken[0].message}",
+                "`optimize-description lint` shows what is wrong with each.",
+            )
+        raise InputError(f"No {SKILL_FILE} was found in {where}.", "Give a folder that holds skills, at any depth.")
+    newcomer = load_skill(add) if add else None
+    present = [skill for skill in found.skills if not (newcomer and skill.folder.samefile(newcomer.folder))]
+    named: dict[str, Skill] = {}
+    left_out = [skill for skill in present if named.setdefault(skill.name.casefold(), skill) is not skill]
+    replaced = named.get(newcomer.name.casefold()) if newcomer else None
+    if newcomer:
+        named[newcomer.name.casefold()] = newcomer
+    notices = [_same_name_notice(left_out)] if left_out else []
+    if clash := named.pop(NO_SKILL, None):
+        message = f"{clash.folder} is left out of trials: in routing, the name {NO_SKILL} means that no skill loads."
+        notices.append(notice("reserved_name", message, "Rename the skill."))
+    skills = (*present, newcomer) if newcomer else tuple(present)
+    trigger_sets, unread = _trigger_sets(skills)
+    installed = _by_name(list(named.values()))
+    return Inventory(skills, installed, newcomer, replaced, trigger_sets, found.broken, (*notices, *unread))
+
+
+def _by_name(skills: Sequence[Skill]) -> tuple[Skill, ...]:
+    return tuple(sorted(skills, key=lambda skill: skill.name))
+
+
+def _same_name_notice(left_out: Sequence[Skill]) -> Notice:
+    some = "1 skill has" if len(left_out) == 1 else f"{len(left_out):,} skills have"
+    return notice(
+        "same_name",
+        f"{some} the name of another. They cannot be installed together, so trials use the first of each name.",
+        "Rename or remove them.",
+        [str(skill.folder) for skill in left_out],
+    )
+
+
+def _trigger_sets(skills: Sequence[Skill]) -> tuple[dict[Path, TriggerSet], list[Notice]]:
+    sets, faults = {}, []
+    for skill in skills:
+        try:
+            if (skill.folder / EVALS_FOLDER).is_dir():
+                sets[skill.folder] = load_trigger_set(skill)
+        except NoTriggerSet:
+            continue
+        except (InputError, OSError) as error:
+            faults.append((skill.name, from_os_error(error) if isinstance(error, OSError) else error))
+    if not faults:
+        return sets, []
+    names = ", ".join(name for name, _ in faults[:5]) + (f" and {len(faults) - 5:,} more" if len(faults) > 5 else "")
+    message = f"The trigger set of {names} cannot be read, so its queries are left out. {faults[0][1].message}"
+    evidence = [f"{name}: {error}" for name, error in faults]
+    return sets, [notice("trigger_set_unread", message, "`optimize-description queries SKILL` checks one.", evidence)]

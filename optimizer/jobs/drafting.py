@@ -1,0 +1,104 @@
+"""Drafts that are saved: a first trigger set for a bare skill, and fresh queries to confirm a result with."""
+
+import itertools
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from optimizer.base.errors import InputError
+from optimizer.base.storage import write_atomic
+from optimizer.clients.protocol import Client
+from optimizer.queries.editing import add_drafts
+from optimizer.queries.load import NoTriggerSet, load_trigger_set
+from optimizer.queries.model import EVALS_FOLDER, Query, TriggerSet
+from optimizer.skills.model import Skill
+from optimizer.trials.runner import Runner
+from optimizer.writer.query_drafts import USUAL_COUNT, draft_calls, draft_queries
+
+
+def trigger_set_or_draft(
+    skill: Skill,
+    files: Sequence[Path],
+    writer: Client | None,
+    runner: Runner,
+    *,
+    neighbours: Sequence[Skill] = (),
+    approve: Callable[[int, int], None],
+    exclude: Sequence[Path] = (),
+) -> TriggerSet:
+    """The skill's trigger set, drafted into its `evals/` where it has none.
+
+    Only then, and before anything is spent or written, `approve` gets the number of queries and of writer calls, so
+    that one plan and one consent cover the draft and the job. With no model, this writes a starter file and raises.
+    """
+    try:
+        return load_trigger_set(skill, files, exclude=exclude)
+    except NoTriggerSet as missing:
+        runner.monitor.note(missing.message)
+    if writer is None or not writer.info.paid:
+        approve(0, 0)
+        raise write_starter(skill)
+    runner.monitor.note(f"{writer.info.label} will draft {USUAL_COUNT} queries first, and save them there.")
+    approve(USUAL_COUNT, draft_calls(USUAL_COUNT))
+    add_drafts(skill, draft_queries(skill, USUAL_COUNT, writer, runner, neighbours=neighbours))
+    return load_trigger_set(skill, exclude=exclude)
+
+
+def draft_confirmation(
+    skill: Skill,
+    known: Sequence[Query],
+    writer: Client,
+    runner: Runner,
+    *,
+    neighbours: Sequence[Skill] = (),
+    count: int = USUAL_COUNT,
+) -> Path:
+    """Draft a new file for `--confirm`, with no paraphrase of `known` or of an earlier such file.
+
+    It goes in the workspace. Under `evals/` it would join the trigger set, and take part in selection.
+    """
+    folder = runner.workspace.folder
+    earlier = [
+        query for file in sorted(folder.glob("confirm-*.json")) for query in load_trigger_set(skill, [file]).queries
+    ]
+    queries = draft_queries(skill, count, writer, runner, neighbours=neighbours, known=[*known, *earlier], fresh=True)
+    names = (folder / f"confirm-{number}.json" for number in itertools.count(1))
+    return add_drafts(skill, queries, next(name for name in names if not name.exists())).path
+
+
+STARTER_FILE = "trigger-queries.json"
+
+_HINTS = {
+    True: (
+        "The most usual request for this skill",
+        "A terse one, of a few words",
+        "One that tells the problem and never names the task",
+        "A messy one, with typos and background",
+        "One just inside the skill's scope",
+    ),
+    False: (
+        "A request with the same words that needs something else",
+        "One that belongs to a similar skill",
+        "A question about the topic that needs no skill",
+        "One on the same kind of file or tool, with another aim",
+        "One just outside the skill's scope",
+    ),
+}
+
+
+def write_starter(skill: Skill) -> InputError:
+    """Write the file unless it is there, and return the error to stop with.
+
+    Its queries are empty, and empty rows are skipped, so it can never be measured as it is.
+    """
+    path = skill.folder / EVALS_FOLDER / STARTER_FILE
+    state = f"The starter file {path} is not filled in yet."
+    if not path.exists():
+        rows = [{"query": "", "should_trigger": label, "hint": hint} for label in _HINTS for hint in _HINTS[label]]
+        write_atomic(path, "[\n" + ",\n".join(f"  {json.dumps(row)}" for row in rows) + "\n]\n")
+        state = f"Wrote a starter file, {path}."
+    return InputError(
+        f"{skill.name} has no trigger set, and there is no model writer to draft one. {state}",
+        'Fill in each "query" (ten of each label make a useful set) and run the same command again. '
+        "Or have a model draft them: add --writer claude-code, or another model client.",
+    )

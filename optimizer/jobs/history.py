@@ -1,0 +1,329 @@
+"""The settings and the result of `history`."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from optimizer.base.digest import digest
+from optimizer.base.documents import Notice, Record, RunDocument
+from optimizer.base.errors import InputError
+from optimizer.base.monitor import Monitor
+from optimizer.base.storage import read_document, read_json_object
+from optimizer.base.workspace import RESULT_FILE, Workspace
+from optimizer.clients.protocol import ClientInfo
+from optimizer.jobs.catalog.place import workspace_for
+from optimizer.jobs.check.results import CheckResult
+from optimizer.jobs.evaluate import EvalResult
+from optimizer.jobs.optimize import OptimizeResult
+from optimizer.jobs.quality.results import QualityResult
+from optimizer.jobs.settings import HistorySettings
+from optimizer.scoring.confusion import ratio
+from optimizer.skills.load import load_skill
+from optimizer.skills.model import SkillSummary
+from optimizer.trials.budget import Spend
+from optimizer.trials.results import QueryResult, Scores
+
+Change = Literal["broke", "fixed", "relabelled", "new", "removed", "unknown", "same"]
+
+
+class Point(Record):
+    """One client's result in one run."""
+
+    number: int
+    """The run's place in the history, from 1."""
+    run_dir: Path
+    kind: str
+    created: str
+    client: ClientInfo
+    recall: float | None
+    precision: float | None
+    pass_rate: float | None
+    """The share of queries that passed or, for `quality`, of assertions with the skill."""
+    unknown: int
+    tokens: int | None
+    seconds: float
+    changes: tuple[str, ...]
+    """What differs from the point before it in its series or, for the first there, from the last run of its kind."""
+
+
+class Series(Record):
+    """The points that can be drawn as one line: one client, on one set of queries or cases."""
+
+    client: str
+    measures: Literal["queries", "cases"]
+    size: int
+    set_hash: str
+    points: tuple[Point, ...]
+
+
+class QueryChange(Record):
+    query: str
+    change: Change
+    before: QueryResult | None
+    after: QueryResult | None
+
+
+class Comparison(Record):
+    before: Point
+    after: Point
+    changes: tuple[str, ...]
+    queries: tuple[QueryChange, ...]
+
+
+class HistoryResult(RunDocument):
+    kind: Literal["history"] = "history"
+    skill: str
+    path: Path
+    series: tuple[Series, ...]
+    comparisons: tuple[Comparison, ...]
+    """One for each client of the two runs that `compare` names."""
+    notices: tuple[Notice, ...]
+
+
+@dataclass(frozen=True)
+class Measurement:
+    run: RunDocument
+    skill: SkillSummary
+    client: ClientInfo
+    measures: Literal["queries", "cases"]
+    size: int
+    set_hash: str
+    context: Mapping[str, object]
+    """What else can move a result, by the word that names a change of it."""
+    pass_rate: float | None
+    tokens: int | None
+    seconds: float
+    recall: float | None = None
+    precision: float | None = None
+    unknown: int = 0
+    queries: Sequence[QueryResult] = ()
+
+    @property
+    def run_dir(self) -> Path:
+        assert self.run.run_dir
+        return self.run.run_dir
+
+    def changes_since(self, earlier: "Measurement") -> tuple[str, ...]:
+        old, new = earlier.client, self.client
+        same_text, same_client = self.skill.description == earlier.skill.description, old.name == new.name
+        differences = {
+            "description": not same_text,
+            "skill's body or files": same_text and self.skill.hash != earlier.skill.hash,
+            f"client {old.name} → {new.name}": not same_client,
+            f"client version {old.version} → {new.version}": same_client and old.version != new.version,
+            f"model {old.model or 'default'} → {new.model or 'default'}": same_client and old.model != new.model,
+            "client options": same_client and old.options != new.options,
+            self.measures: self.measures == earlier.measures and self.set_hash != earlier.set_hash,
+        }
+        differences |= {word: value != earlier.context.get(word, value) for word, value in self.context.items()}
+        return tuple(word for word, differs in differences.items() if differs)
+
+
+def read_measurements(workspaces: Sequence[Workspace], skill: str) -> tuple[list[Measurement], list[Notice]]:
+    """The skill's measurements, oldest first, and a notice for each run that cannot be opened."""
+    found: list[Measurement] = []
+    notices = []
+    for run_dir in dict.fromkeys(folder for workspace in workspaces for folder in workspace.run_dirs()):
+        try:
+            if reader := _READERS.get(str(read_json_object(run_dir / RESULT_FILE).get("kind"))):
+                model, measurements = reader
+                found += measurements(
+                    read_document(run_dir / RESULT_FILE, model).model_copy(update={"run_dir": run_dir})
+                )
+        except InputError as error:
+            notices.append(Notice(code="run_unreadable", message=error.message, next_step=error.next_step))
+    return sorted((each for each in found if each.skill.name == skill), key=lambda each: each.run.created), notices
+
+
+def _of_queries(
+    run: EvalResult | OptimizeResult | CheckResult,
+    skill: SkillSummary,
+    neighbours: Mapping[str, str],
+    client: ClientInfo,
+    scores: Scores,
+) -> Measurement:
+    cells = scores.confusion
+    return Measurement(
+        run=run,
+        skill=skill,
+        client=client,
+        measures="queries",
+        size=len(scores.queries),
+        set_hash=digest(sorted((query.query, query.should_trigger) for query in scores.queries)),
+        context={
+            "catalog": neighbours,
+            "fixtures": run.fixtures_hash,
+            "runs, threshold or window": (run.runs, run.threshold, run.window),
+        },
+        pass_rate=ratio(cells.tp + cells.tn, len(scores.queries) - cells.unknown),
+        tokens=None if isinstance(run, CheckResult) and run.skills[1:] else _tokens(run.spend, client),
+        seconds=run.seconds,
+        recall=scores.recall,
+        precision=scores.precision,
+        unknown=cells.unknown,
+        queries=scores.queries,
+    )
+
+
+def _tokens(spend: Spend, client: ClientInfo) -> int | None:
+    share = spend.clients.get(client.label) or spend.clients.get(client.name)
+    return share.tokens if share else None
+
+
+def _of_eval(run: EvalResult) -> Iterator[Measurement]:
+    return (_of_queries(run, run.skill, run.neighbours, each.client, each) for each in run.results)
+
+
+def _of_optimize(run: OptimizeResult) -> Iterator[Measurement]:
+    """Only the original: the winner's scores chose it, and so flatter it."""
+    return (_of_queries(run, run.skill, run.neighbours, each.client, each.before) for each in run.results)
+
+
+def _of_check(run: CheckResult) -> Iterator[Measurement]:
+    for checked in run.skills:
+        for each in checked.clients:
+            if checked.skill and each.scores:
+                neighbours = {name: hashed for name, hashed in run.catalog.items() if name != checked.name}
+                yield _of_queries(run, checked.skill, neighbours, each.client, each.scores)
+
+
+def _of_quality(run: QualityResult) -> Iterator[Measurement]:
+    summary = run.run_summary["with_skill"]
+    yield Measurement(
+        run=run,
+        skill=run.skill,
+        client=run.client,
+        measures="cases",
+        size=len(run.cases),
+        set_hash=run.cases_hash,
+        context={"catalog": run.neighbours, "fixtures": run.fixtures_hash, "brief": run.brief},
+        pass_rate=summary.pass_rate.mean,
+        tokens=_tokens(run.spend, run.client),
+        seconds=run.seconds,
+        unknown=summary.unscored,
+    )
+
+
+_READERS: Mapping[str, tuple[type[RunDocument], Callable[[Any], Iterator[Measurement]]]] = {
+    "eval": (EvalResult, _of_eval),
+    "optimize": (OptimizeResult, _of_optimize),
+    "check": (CheckResult, _of_check),
+    "quality": (QualityResult, _of_quality),
+}
+
+
+_TREE_LEVELS = 4
+
+
+def history(settings: HistorySettings, monitor: Monitor) -> HistoryResult:
+    """It is stored in the workspace's `history` folder, in place of the one before."""
+    result = read_history(settings)
+    workspace = Workspace.beside(result.path, settings.workspace)
+    return workspace.store(result, workspace.folder / "history") if result.series else result
+
+
+def read_history(settings: HistorySettings) -> HistoryResult:
+    """The history, with nothing written."""
+    skill = load_skill(settings.skill)
+    measurements, notices = read_measurements(_workspaces(skill.folder, settings.workspace), skill.name)
+    runs = _Runs(measurements)
+    return HistoryResult(
+        skill=skill.name,
+        path=skill.folder,
+        series=runs.series(),
+        comparisons=runs.compare(*settings.compare) if settings.compare else (),
+        notices=tuple(notices),
+    )
+
+
+def _workspaces(folder: Path, chosen: Path | None) -> list[Workspace]:
+    """The skill's own, and those where a `check` of a tree above it is stored."""
+    trees = () if chosen else folder.parents[:-1][:_TREE_LEVELS]
+    return [Workspace.beside(folder, chosen), *(workspace_for([tree]) for tree in trees)]
+
+
+class _Runs:
+    def __init__(self, measurements: Sequence[Measurement]) -> None:
+        self._all = measurements
+        self._numbers = {folder: n for n, folder in enumerate(dict.fromkeys(m.run_dir for m in measurements), 1)}
+        together = Counter((each.run_dir, each.client.name) for each in measurements)
+        # A new model is a change along a client's line, unless two of its models were run side by side.
+        self._by_model = {"command"} | {name for (_, name), count in together.items() if count > 1}
+
+    def series(self) -> tuple[Series, ...]:
+        lines: dict[tuple[str, str], list[Measurement]] = {}
+        points: dict[tuple[str, str], list[Point]] = {}
+        for index, each in enumerate(self._all):
+            key = self._client(each), each.set_hash
+            alike = (m for m in self._all[:index] if m.measures == each.measures and m.run_dir != each.run_dir)
+            earlier = lines.get(key) or list(alike)
+            points.setdefault(key, []).append(self._point(each, each.changes_since(earlier[-1]) if earlier else ()))
+            lines.setdefault(key, []).append(each)
+        return tuple(
+            Series(client=key[0], set_hash=key[1], measures=first.measures, size=first.size, points=tuple(points[key]))
+            for key, (first, *_) in lines.items()
+        )
+
+    def compare(self, first: str, second: str) -> tuple[Comparison, ...]:
+        """Client by client, or across clients where the runs share none."""
+        every = [(before, after) for before in self._find(first) for after in self._find(second)]
+        pairs = [(before, after) for before, after in every if self._client(before) == self._client(after)]
+        return tuple(
+            Comparison(
+                before=self._point(before, ()),
+                after=self._point(after, ()),
+                changes=after.changes_since(before),
+                queries=_query_changes(before.queries, after.queries),
+            )
+            for before, after in pairs or every
+        )
+
+    def _client(self, measurement: Measurement) -> str:
+        return measurement.client.label if measurement.client.name in self._by_model else measurement.client.name
+
+    def _find(self, name: str) -> list[Measurement]:
+        found = [m for m in self._all if name == str(self._numbers[m.run_dir]) or Path(name).name == m.run_dir.name]
+        if not found:
+            raise InputError(f"The history has no run {name}.", "Run `history` without --compare to see their numbers.")
+        if not found[0].queries:
+            raise InputError(
+                f"Run {name} has no queries to compare.", "Its own report compares it with the one before."
+            )
+        return found
+
+    def _point(self, measurement: Measurement, changes: tuple[str, ...]) -> Point:
+        return Point(
+            number=self._numbers[measurement.run_dir],
+            run_dir=measurement.run_dir,
+            kind=measurement.run.kind,
+            created=measurement.run.created,
+            client=measurement.client,
+            recall=measurement.recall,
+            precision=measurement.precision,
+            pass_rate=measurement.pass_rate,
+            unknown=measurement.unknown,
+            tokens=measurement.tokens,
+            seconds=measurement.seconds,
+            changes=changes,
+        )
+
+
+def _query_changes(before: Sequence[QueryResult], after: Sequence[QueryResult]) -> tuple[QueryChange, ...]:
+    old, new = ({query.query: query for query in queries} for queries in (before, after))
+    changes = (
+        QueryChange(query=text, change=_change(old.get(text), new.get(text)), before=old.get(text), after=new.get(text))
+        for text in old | new
+    )
+    return tuple(sorted(changes, key=lambda each: get_args(Change).index(each.change)))
+
+
+def _change(before: QueryResult | None, after: QueryResult | None) -> Change:
+    if before is None or after is None:
+        return "removed" if before else "new"
+    if before.should_trigger != after.should_trigger:
+        return "relabelled"
+    if before.passed is None or after.passed is None:
+        return "unknown"
+    return "same" if before.passed == after.passed else "fixed" if after.passed else "broke"

@@ -1,0 +1,10 @@
+"""The `lint` job: check skills against the specification and the traps of real clients."""
+
+from optimizer.base.monitor import Monitor
+from optimizer.jobs.settings import LintSettings
+from optimizer.skills.lint.model import LintResult
+from optimizer.skills.lint.run import lint_skills
+
+
+def lint(settings: LintSettings, monitor: Monitor) -> LintResult:
+    return lint_skills(settings.paths, settings.ignore, strict=settings.strict, fix=settings.fix)

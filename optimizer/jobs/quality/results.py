@@ -1,0 +1,202 @@
+"""The result of the `quality` job. Paths in it are relative to its run folder, with forward slashes."""
+
+import re
+from pathlib import Path
+from typing import Literal, get_args
+
+from optimizer.base.documents import Notice, Record, RunDocument
+from optimizer.clients.protocol import ClientInfo
+from optimizer.scoring.intervals import Interval
+from optimizer.skills.edits import Edit
+from optimizer.skills.model import SkillSummary
+from optimizer.trials.budget import Spend
+
+Arm = Literal["with_skill", "without_skill", "automatic", "old_skill"]
+CaseKind = Literal["ordinary", "negative", "missing_input"]
+Layer = Literal["description", "procedure", "task"]
+
+
+def case_folder(name: object) -> str:
+    return f"eval-{name}"
+
+
+def names_case(subject: str, name: str, case_id: int | str) -> bool:
+    """Whether feedback on `subject` is for this case: it may give its name, its id, its folder or one of its runs."""
+    bare = re.sub(rf"-({'|'.join(get_args(Arm))})(-run-\d+)?$", "", subject)
+    return bare in (name, str(case_id), case_folder(name), case_folder(case_id))
+
+
+class Grade(Record):
+    text: str
+    passed: bool | None
+    """None where the checker or grader failed. `evidence` then says why."""
+    evidence: str
+    by: Literal["code", "writer"]
+    unreviewed: bool = False
+
+
+class OutputFile(Record):
+    """A file that the agent made or changed."""
+
+    name: str
+    """Its path in the trial folder."""
+    size: int
+    path: str | None
+    """The kept copy. None for a file that was not kept, and `note` says why."""
+    preview: str | None = None
+    """The start of a text file."""
+    note: str = ""
+
+
+class RunResult(Record):
+    """One fresh session on one case."""
+
+    id: str
+    """As feedback.json names it."""
+    arm: Arm
+    number: int
+    folder: str
+    error: str | None = None
+    """Why the session failed. It then has no outputs or grades."""
+    pass_rate: float | None = None
+    """The share of its scored assertions that passed. None for an unscored run."""
+    grades: tuple[Grade, ...] = ()
+    answer: str = ""
+    """The start of the final answer. All of it is in the run's outputs/ folder."""
+    outputs: tuple[OutputFile, ...] = ()
+    changed_inputs: tuple[str, ...] = ()
+    loaded: bool = False
+    seconds: float | None = None
+    turns: int | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+
+    @property
+    def tokens(self) -> int | None:
+        return None if self.input_tokens is None else self.input_tokens + (self.output_tokens or 0)
+
+
+class Judgement(Record):
+    """One pair of runs, judged blind in both orders."""
+
+    number: int
+    winner: Arm | Literal["tie"] | None
+    """None where the judge failed."""
+    reasons: tuple[str, ...] = ()
+
+
+class Comparison(Record):
+    against: Arm
+    dimensions: tuple[str, ...]
+    judgements: tuple[Judgement, ...]
+    winner: Arm | Literal["tie"] | None
+    explanation: str = ""
+
+
+class CaseResult(Record):
+    id: int | str
+    name: str
+    """Unique in its result, and safe in a folder's name."""
+    hash: str
+    """Covers the prompt, the inputs, the assertions and the checkers."""
+    kind: CaseKind
+    prompt: str
+    expected_output: str = ""
+    inputs: tuple[str, ...] = ()
+    assertions: tuple[str, ...] = ()
+    pass_rates: dict[Arm, float | None]
+    runs: tuple[RunResult, ...]
+    layer: Layer | None = None
+    """What is at fault, where the case fails."""
+    comparison: Comparison | None = None
+
+    def runs_of(self, arm: Arm) -> list[RunResult]:
+        return [run for run in self.runs if run.arm == arm]
+
+    def answers_to(self, subject: str) -> bool:
+        return names_case(subject, self.name, self.id)
+
+
+class Stat(Record):
+    """Every field is None where nothing was measured."""
+
+    mean: float | None = None
+    stddev: float | None = None
+    min: float | None = None
+    max: float | None = None
+
+
+class ArmSummary(Record):
+    pass_rate: Stat
+    """Its mean weighs each case alike; its deviation is over runs."""
+    time_seconds: Stat
+    turns: Stat
+    tokens: Stat
+    input_tokens: Stat
+    output_tokens: Stat
+    scored: int
+    unscored: int
+    loaded: int
+    """The runs in which the skill loaded."""
+
+
+class Previous(Record):
+    """The iteration before this one. Its cases hold only their first `with_skill` run."""
+
+    iteration: int
+    skill_hash: str
+    cases_hash: str
+    client: ClientInfo
+    run_summary: dict[Arm, ArmSummary]
+    lift: float | None
+    cases: tuple[CaseResult, ...]
+    feedback: dict[str, str] = {}  # noqa: RUF012
+
+
+class Revision(Record):
+    """A body that the writer proposed. It is this result's `with_skill`, and the user's own is `old_skill`."""
+
+    explanation: str
+    helpers: str = ""
+    """Code that the runs kept rewriting, which the skill could bundle."""
+    diff: str
+    warnings: tuple[Notice, ...] = ()
+
+
+class QualityResult(RunDocument):
+    kind: Literal["quality"] = "quality"
+    iteration: int = 0
+    skill: SkillSummary
+    client: ClientInfo
+    writer: ClientInfo | None = None
+    run_summary: dict[Arm, ArmSummary]
+    """Over the ordinary cases or, where there is none, over all."""
+    lift: float | None
+    """`with_skill` less `without_skill`, over the cases that are scored in both."""
+    lift_interval: Interval | None
+    automatic_lift: float | None
+    automatic_lift_interval: Interval | None
+    gain: float | None = None
+    """`with_skill` less `old_skill`."""
+    gain_interval: Interval | None = None
+    apart: dict[CaseKind, dict[Arm, ArmSummary]] = {}  # noqa: RUF012
+    """The negative and missing-input cases."""
+    cases: tuple[CaseResult, ...]
+    cases_hash: str
+    diagnosis: tuple[Notice, ...] = ()
+    """The layers at fault."""
+    flags: tuple[Notice, ...] = ()
+    notices: tuple[Notice, ...] = ()
+    previous: Previous | None = None
+    revision: Revision | None = None
+    edits: tuple[Edit, ...] = ()
+    sources: tuple[Path, ...] = ()
+    baseline: str | None = None
+    brief: str = ""
+    neighbours: dict[str, str] = {}  # noqa: RUF012
+    fixtures_hash: str = ""
+    runs: int
+    max_turns: int
+    unconfined: bool = False
+    spend: Spend
+    seconds: float = 0

@@ -1,0 +1,176 @@
+"""What the `queries` job found and did."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from optimizer.base.documents import Document, Notice, Record
+from optimizer.base.errors import InputError
+from optimizer.base.monitor import Monitor, Plan
+from optimizer.base.workspace import Workspace
+from optimizer.jobs.drafting import draft_confirmation, write_starter
+from optimizer.jobs.settings import QueriesSettings
+from optimizer.queries.audit import audit
+from optimizer.queries.editing import add_drafts, read_for_editing, save_edits
+from optimizer.queries.load import NoTriggerSet, load_trigger_set
+from optimizer.queries.model import EditRow, Query, Source, TriggerSet
+from optimizer.queries.writing import export
+from optimizer.skills.load import load_skill
+from optimizer.skills.model import Skill, SkillSummary
+from optimizer.trials.budget import Spend
+from optimizer.trials.runner import Runner
+from optimizer.trials.setup import stage_skill
+from optimizer.writer.query_drafts import draft_calls, draft_queries
+
+
+class Drafted(Record):
+    path: Path
+    writer: str
+    asked: int
+    queries: tuple[Query, ...]
+    for_confirm: bool
+
+
+class Reviewed(Record):
+    accepted: int = 0
+    flipped: int = 0
+    """Accepted with the other label."""
+    dropped: int = 0
+
+
+class QueriesResult(Document):
+    kind: Literal["queries"] = "queries"
+    skill: SkillSummary
+    named_files: tuple[Path, ...]
+    """The files to pass to `--queries` to read this set again. Empty where the default search finds it."""
+    sources: tuple[Source, ...]
+    queries: tuple[Query, ...]
+    findings: tuple[Notice, ...]
+    drafted: Drafted | None = None
+    reviewed: Reviewed | None = None
+    exported: Path | None = None
+    spend: Spend | None = None
+
+
+def queries(settings: QueriesSettings, monitor: Monitor) -> QueriesResult:
+    """Only `draft` opens a client or spends."""
+    skill = load_skill(settings.skill)
+    files, drafted, reviewed, spend = settings.queries, None, None, None
+    if settings.export and settings.export.exists():
+        raise InputError(f"{settings.export} exists, and --export never overwrites.", "Name a new file.")
+    if settings.draft:
+        drafted, spend = _draft(skill, settings.draft, settings, monitor)
+        files = _files_with(drafted, files)
+    else:
+        monitor.plan(Plan(job="queries", clients=(), max_trials=0, max_writer_calls=0, max_usd=None))
+    trigger_set = load_trigger_set(skill, files, keep_conflicts=True)
+    if settings.review:
+        reviewed = review(skill, [source.path for source in trigger_set.sources], monitor)
+        left = reviewed.dropped < len(trigger_set.queries)
+        trigger_set = (
+            load_trigger_set(skill, files, keep_conflicts=True) if left else TriggerSet(queries=(), sources=())
+        )
+    if settings.export:
+        export(trigger_set, settings.export)
+    return QueriesResult(
+        skill=skill.summary(),
+        named_files=tuple(file.absolute() for file in files),
+        sources=trigger_set.sources,
+        queries=trigger_set.queries,
+        findings=(*trigger_set.notices, *audit(skill, trigger_set.queries)),
+        drafted=drafted,
+        reviewed=reviewed,
+        exported=settings.export and settings.export.absolute(),
+        spend=spend,
+    )
+
+
+def _draft(skill: Skill, count: int, settings: QueriesSettings, monitor: Monitor) -> tuple[Drafted, Spend]:
+    known = _known_queries(skill, settings)
+    stage, notices = stage_skill(skill, settings.catalog, None)
+    for notice in notices:
+        monitor.note(notice.message)
+    if settings.writer and not settings.client:
+        # No trial runs, so the writer is the only client, and there is no need to pick another.
+        settings = settings.model_copy(update={"client": (settings.writer,), "writer": None})
+    with Runner("queries", settings, Workspace.beside(skill.folder, settings.workspace), monitor) as runner:
+        writer = runner.writer_client(settings.writer)
+        runner.approve(0, writer, draft_calls(count))
+        if not writer.info.paid:
+            raise _no_model() if known or settings.queries else write_starter(skill)
+        if settings.for_confirm:
+            path = draft_confirmation(skill, known, writer, runner, neighbours=stage.skills, count=count)
+            new = load_trigger_set(skill, [path]).queries
+        else:
+            new = draft_queries(skill, count, writer, runner, neighbours=stage.skills, known=known)
+            path = add_drafts(skill, new, _file_to_extend(skill, settings)).path
+        label = writer.info.label
+        return Drafted(
+            path=path, writer=label, asked=count, queries=new, for_confirm=settings.for_confirm
+        ), runner.spend
+
+
+def _known_queries(skill: Skill, settings: QueriesSettings) -> tuple[Query, ...]:
+    """What a draft adds to. The last named file may be a new one, for the drafts."""
+    files = settings.queries
+    if files and not files[-1].exists() and not settings.for_confirm:
+        files = files[:-1]
+        if not files:
+            return ()
+    try:
+        return load_trigger_set(skill, files, keep_conflicts=True).queries
+    except NoTriggerSet:
+        return ()
+
+
+def _file_to_extend(skill: Skill, settings: QueriesSettings) -> Path | None:
+    """The last named file, if rows can be added to it in place. None stands for the usual file of drafts."""
+    last = settings.queries[-1] if settings.queries else None
+    return last if last and read_for_editing(skill, last).in_place else None
+
+
+def _files_with(drafted: Drafted, named: tuple[Path, ...]) -> tuple[Path, ...]:
+    if drafted.for_confirm:
+        return (drafted.path,)
+    kept = tuple(file for file in named if file.exists() and not file.samefile(drafted.path))
+    return (*kept, drafted.path) if named else ()
+
+
+def _no_model() -> InputError:
+    return InputError(
+        "Drafting needs a model, and the offline estimate is not one.",
+        "Add --writer claude-code, or another model client, or write the queries yourself.",
+    )
+
+
+_CHOICES = ("accept", "flip label", "drop", "skip", "quit")
+
+
+def review(skill: Skill, files: Sequence[Path], monitor: Monitor) -> Reviewed:
+    """Ask about each unreviewed query. Every answer is saved at once, and where nobody answers nothing is accepted."""
+    waiting = [(file, row) for file in files for row in read_for_editing(skill, file).rows if row.unreviewed]
+    answers: Counter[str] = Counter()
+    moved: dict[Path, Path] = {}
+    for number, (file, row) in enumerate(waiting, 1):
+        label = "should" if row.should_trigger else "should NOT"
+        answer = monitor.choose(f"\n{number} of {len(waiting)}: {label} load {skill.name}\n  {row.text}", _CHOICES)
+        if answer in (None, "quit"):
+            break
+        if answer != "skip":
+            moved[file] = _save(skill, moved.get(file, file), row, answer)
+            answers[answer] += 1
+    return Reviewed(accepted=answers["accept"], flipped=answers["flip label"], dropped=answers["drop"])
+
+
+def _save(skill: Skill, file: Path, asked: EditRow, answer: str) -> Path:
+    """The file is read again, so that an edit made while the question was open is kept."""
+    editable = read_for_editing(skill, file)
+    label = asked.should_trigger != (answer == "flip label")
+    rows = []
+    for row in editable.rows:
+        if not (row.unreviewed and row.text == asked.text):
+            rows.append(row)
+        elif answer != "drop":
+            rows.append(row.model_copy(update={"should_trigger": label, "unreviewed": False}))
+    return save_edits(skill, editable.path, editable.hash, rows).path

@@ -1,0 +1,82 @@
+"""The offline estimate: how well a query's wording fits a skill's name and description. No model, and no labels."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib.resources import files
+from typing import TYPE_CHECKING
+
+from optimizer.base.digest import digest
+from optimizer.base.documents import Record
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    from optimizer.offline.features import Table
+
+THRESHOLD = 0.5
+"""Alone, a skill is estimated to load at this score or above. The fitted bias puts the line here."""
+WEIGHTS_FILE = "weights.json"
+REVISION = 1
+"""Raise it with any change of code that moves a score, so that no stored trial or baseline outlives the change."""
+
+
+class Weights(Record):
+    """A logistic regression over the features, in log-odds. scripts/bench_offline.py fits it."""
+
+    features: dict[str, float]
+    bias: float
+    lead: float
+    """A neighbour that is further ahead than this takes the query."""
+
+    def log_odds(self, tables: Mapping[str, Table]) -> Table:
+        first, *rest = (weight * tables[name] for name, weight in self.features.items())
+        odds = sum(rest, first) + self.bias
+        # A rule and not a weight: a trigger phrase such as "what should we do" has no word that the others count.
+        odds[(tables["quoted_phrase"] > 0) & (odds < 0)] = 0
+        return odds
+
+    def loading(self, odds: Table) -> NDArray[np.bool_]:
+        """Which skills each query loads, when all are installed."""
+        least: Table = (odds.max(axis=1, keepdims=True) - self.lead).clip(min=0)
+        return odds >= least
+
+
+@cache
+def shipped_weights() -> Weights:
+    return Weights.model_validate_json(files("optimizer.offline").joinpath(WEIGHTS_FILE).read_bytes())
+
+
+@cache
+def version() -> str:
+    return digest(REVISION, shipped_weights().model_dump_json())[:12]
+
+
+class Estimator:
+    """At least one skill, as (name, description), made ready to be scored against many queries."""
+
+    def __init__(self, skills: Sequence[tuple[str, str]]) -> None:
+        from optimizer.offline.features import Features
+
+        self._features = Features(skills)
+        self._weights = shipped_weights()
+
+    def scores(self, queries: Sequence[str]) -> Table:
+        """From 0 to 1, with a row for each query and a column for each skill. Each is as if the skill were alone."""
+        from scipy.special import expit
+
+        scores: Table = expit(self._weights.log_odds(self._features.of(queries)))
+        return scores
+
+    def loads(self, query: str) -> list[int]:
+        """The positions of the skills that would load when all are installed, best first."""
+        odds = self._weights.log_odds(self._features.of([query]))
+        [loaded] = self._weights.loading(odds)[0].nonzero()
+        return sorted(loaded.tolist(), key=lambda position: -odds[0, position])
+
+
+def estimate(name: str, description: str, queries: Sequence[str]) -> list[float]:
+    """A score from 0 to 1 for each query. It depends on that query and this skill alone."""
+    return Estimator([(name, description)]).scores(queries)[:, 0].tolist() if queries else []

@@ -1,0 +1,112 @@
+"""What a query has in common with a skill's name and description, as numbers. Imports scikit-learn: import it late."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.feature_extraction import DictVectorizer
+
+from optimizer.offline.sentences import quoted_phrases, read_scope
+from optimizer.scoring.words import Word, content_words, fragments, letters
+
+Table = NDArray[np.float64]
+"""A row for each query, and a column for each skill."""
+Terms = Mapping[str, float]
+
+_WINDOW = 12
+"""A long request is judged by its best stretch of this many words, so that its back story does not dilute it."""
+_TELLING_PHRASE = re.compile(r" (?=.{8})\S+ \S")
+"""Two words or more, or four characters of an unspaced script. Less in quotes is a term, and not a request."""
+_DECLINED = re.compile(r"\b(?:don['’]t|do not|without|rather than|instead of|no need (?:to|for))\b[^,.;:—\n]*", re.I)
+
+
+@dataclass(frozen=True)
+class _Request:
+    windows: list[Terms]
+    stems: Terms
+    pairs: Terms
+    letters: str
+
+
+class _Index:
+    """Each skill's weighted terms, ready for dot products."""
+
+    def __init__(self, skills: Iterable[Terms]) -> None:
+        self._vectorizer = DictVectorizer(sort=False)
+        # The vectorizer refuses an empty vocabulary, so each row has a term that no query can hold.
+        self._skills = self._vectorizer.fit_transform({"": 0.0, **terms} for terms in skills).T.tocsr()
+
+    def dot(self, queries: Iterable[Terms]) -> Table:
+        return np.asarray((self._vectorizer.transform(queries) @ self._skills).toarray())
+
+
+class Features:
+    """At least one skill, as (name, description), made ready to be compared with many queries."""
+
+    def __init__(self, skills: Sequence[tuple[str, str]]) -> None:
+        scopes = [read_scope(description) for _, description in skills]
+        names = [content_words(name) for name, _ in skills]
+        offered = [name + content_words(" ".join(scope.offered)) for name, scope in zip(names, scopes, strict=True)]
+        stems = [_stems(words) for words in offered]
+        self._fragments = _Index(_unit_fragments(words) for words in offered)
+        self._stems = _Index(stems)
+        self._pairs = _Index(_pairs(words) for words in offered)
+        self._names = _Index({word.stem: 1 / len(name) for word in name} for name in names)
+        self._excluded = _Index(
+            _stems(word for word in content_words(" ".join(scope.excluded)) if word.stem not in wanted)
+            for scope, wanted in zip(scopes, stems, strict=True)
+        )
+        self._quoted = [
+            (column, phrase)
+            for column, scope in enumerate(scopes)
+            for phrase in map(letters, quoted_phrases(" ".join(scope.offered)))
+            if _TELLING_PHRASE.match(phrase)
+        ]
+
+    def of(self, queries: Sequence[str]) -> dict[str, Table]:
+        """Each feature by name, for at least one query. No number depends on another query or another skill."""
+        requests = [_read(query) for query in queries]
+        stems = [request.stems for request in requests]
+        windows = self._fragments.dot(window for request in requests for window in request.windows)
+        firsts = np.cumsum([0, *(len(request.windows) for request in requests[:-1])])
+        quoted = np.zeros((len(requests), windows.shape[1]))
+        for row, request in enumerate(requests):
+            quoted[row, [column for column, phrase in self._quoted if phrase in request.letters]] = 1
+        return {
+            "spelling": np.maximum.reduceat(windows, firsts),
+            "words": np.log1p(self._stems.dot(stems)),
+            "word_pairs": np.log1p(self._pairs.dot(request.pairs for request in requests)),
+            "name": self._names.dot(stems),
+            "quoted_phrase": quoted,
+            "excluded_words": np.log1p(self._excluded.dot(stems)),
+        }
+
+
+@lru_cache(maxsize=1024)
+def _read(query: str) -> _Request:
+    wanted = _DECLINED.sub(" ", query)
+    words = content_words(wanted)
+    starts = range(0, max(len(words) - _WINDOW // 2, 1), _WINDOW // 2)
+    windows = [_unit_fragments(words[start : start + _WINDOW]) for start in starts]
+    return _Request(windows, _stems(words), _pairs(words), letters(query))
+
+
+def _stems(words: Iterable[Word]) -> Terms:
+    return {word.stem: 1.0 for word in words}
+
+
+def _pairs(words: Sequence[Word]) -> Terms:
+    return {f"{first.stem} {second.stem}": 1.0 for first, second in pairwise(words)}
+
+
+def _unit_fragments(words: Sequence[Word]) -> Terms:
+    counts = Counter(fragment for word in words for fragment in fragments(word.form))
+    weights = {fragment: 1 + math.log(count) for fragment, count in counts.items()}
+    length = math.hypot(*weights.values())
+    return {fragment: weight / length for fragment, weight in weights.items()}

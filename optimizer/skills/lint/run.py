@@ -1,0 +1,144 @@
+"""Lints skills, and mends what can be mended without a change of meaning."""
+
+import difflib
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence, Set
+from pathlib import Path
+
+from optimizer.base.errors import InputError
+from optimizer.base.limits import OverLimit
+from optimizer.skills.copying import staged_text
+from optimizer.skills.discover import find_skill_files, unreadable
+from optimizer.skills.frontmatter import BrokenSkill, SkillText, parse_skill_text, read_skill_text
+from optimizer.skills.lint import fields, files, traps
+from optimizer.skills.lint.flaw import Flaw, shown
+from optimizer.skills.lint.model import Finding, LintResult
+from optimizer.skills.lint.rules import PRODUCTS, RULES
+from optimizer.skills.load import name_of
+from optimizer.skills.model import SKILL_FILE, Skill
+from optimizer.skills.rewriting import Rewrite, rewrite_all
+from optimizer.skills.splice import respell
+
+_LISTING_CHECKS = (
+    traps.check_opening,
+    traps.check_unquoted,
+    traps.check_types,
+    traps.check_hashes,
+    traps.check_dashes,
+    traps.check_repeats,
+    fields.check_name,
+    fields.check_description,
+    fields.check_hiding,
+    files.check_codex_settings,
+)
+_CHECKS = (
+    *_LISTING_CHECKS,
+    fields.check_optional_fields,
+    fields.check_unknown_fields,
+    files.check_references,
+    files.check_tree,
+)
+_IGNORE_COMMENT = re.compile(r"^# *lint-ignore:(.*)", re.MULTILINE)
+
+
+def lint_skills(
+    where: Sequence[Path], ignore: Sequence[str] = (), *, strict: bool = False, fix: bool = False
+) -> LintResult:
+    """A broken skill is a finding. Only a path that holds no skill, or an unknown rule, raises `InputError`."""
+    ignored = known_rules(ignore)
+    paths, closed = find_skill_files(where)
+    if not paths and not closed:
+        named = ", ".join(map(str, where))
+        raise InputError(f"There is no {SKILL_FILE} in {named}.", "Give a skill, or a folder that holds skills.")
+    findings = [Flaw("unreadable", 1, folder.message).at(folder.path) for folder in closed]
+    fixed: list[Finding] = []
+    by_name: dict[str, list[SkillText]] = defaultdict(list)
+    for path in paths:
+        if path.name != SKILL_FILE:
+            findings.append(Flaw("file-name-case", 1, f"No client loads a file named {path.name}.").at(path))
+        try:
+            source = read_skill_text(path)
+            flaws = _flaws(source, ignored)
+        except (InputError, OSError) as error:
+            findings.append(_flaw_of(error, path).at(path))
+            continue
+        if fix and (mended := _mend(source, flaws)):
+            fixed += [flaw.at(path) for flaw in mended]
+            source = read_skill_text(path)
+            flaws = _flaws(source, ignored)
+        findings += [flaw.at(path) for flaw in flaws]
+        by_name[name_of(source)].append(source)
+    findings += _duplicate_names(by_name)
+    kept = sorted((f for f in findings if f.rule not in ignored), key=lambda f: (str(f.path), f.line, f.rule))
+    return LintResult(skills=len(paths), strict=strict, findings=tuple(kept), fixed=tuple(fixed))
+
+
+def spoiling_findings(skill: Skill, clients: Sequence[str]) -> list[Finding]:
+    """The findings that would make a measurement on these clients mislead, for the skill's description under test.
+
+    A client that is no agent product reads any skill, so there a finding that hurts any product counts. So does a
+    value that was read leniently, whichever client is measured.
+    """
+    source = parse_skill_text(staged_text(skill, defuse=False), skill.file)
+    findings = [flaw.at(skill.file) for check in _LISTING_CHECKS for flaw in check(source)]
+    named = {client.partition(":")[0] for client in clients}
+    hurt = named if named.issubset(PRODUCTS) else set(PRODUCTS)
+    return [f for f in findings if hurt.intersection(f.clients) or f.rule.startswith("unquoted-")]
+
+
+def known_rules(names: Sequence[str]) -> frozenset[str]:
+    """Rule ids, given singly or with commas. Raises `InputError` for one that is not a rule."""
+    rules = frozenset(" ".join(names).replace(",", " ").split())
+    if unknown := sorted(rules - RULES.keys()):
+        close = difflib.get_close_matches(unknown[0], RULES, n=1)
+        next_step = f"Did you mean {close[0]}?" if close else f"The rules are {', '.join(RULES)}."
+        raise InputError(f"There is no lint rule named {unknown[0]}.", next_step)
+    return rules
+
+
+def _flaws(source: SkillText, ignored: Set[str]) -> list[Flaw]:
+    skipped = ignored | _ignored_in(source)
+    return [flaw for check in _CHECKS for flaw in check(source) if flaw.rule not in skipped]
+
+
+def _ignored_in(source: SkillText) -> set[str]:
+    comments = _IGNORE_COMMENT.findall(source.text, source.front_start, source.front_end)
+    return set(" ".join(comments).replace(",", " ").split())
+
+
+def _flaw_of(error: InputError | OSError, path: Path) -> Flaw:
+    if isinstance(error, BrokenSkill):
+        return Flaw("invalid-frontmatter", error.line, error.problem, fix=error.next_step)
+    if isinstance(error, OSError):
+        return Flaw("unreadable", 1, unreadable(path, error).message)
+    return Flaw("over-limit" if isinstance(error, OverLimit) else "unreadable", 1, error.message, fix=error.next_step)
+
+
+def _mend(source: SkillText, flaws: Sequence[Flaw]) -> list[Flaw]:
+    """Write the mends, last first so that the offsets hold, and return the flaws that are gone."""
+    changed, position, mended = source, len(source.text), []
+    mends = [(flaw.mend, flaw) for flaw in flaws if flaw.mend]
+    for mend, flaw in sorted(mends, key=lambda pair: (-pair[0].start, -pair[0].end)):
+        attempt = respell(changed, mend.start, mend.end, mend.text) if mend.end <= position else None
+        if attempt and _same_but(changed, attempt, mend.start):
+            changed, position = attempt, mend.start
+            mended.append(flaw)
+    if mended:
+        rewrite_all([Rewrite(source.path, source.text, changed.text)])
+    return mended[::-1]
+
+
+def _same_but(old: SkillText, new: SkillText, offset: int) -> bool:
+    """Whether every field has kept its value, other than the one at `offset`."""
+    touched = {entry.key for entry in old.entries if entry.start == offset}
+    return all(new.values.get(key) == value for key, value in old.values.items() if key not in touched)
+
+
+def _duplicate_names(by_name: Mapping[str, Sequence[SkillText]]) -> Iterator[Finding]:
+    for name, sources in by_name.items():
+        for index, source in enumerate(sources):
+            if len(sources) > 1 and "duplicate-name" not in _ignored_in(source):
+                other = sources[0 if index else 1].path.parent
+                message = f"{other} is also named {shown(name)}. Installed together, one hides the other."
+                yield Flaw("duplicate-name", source.line_of("name"), message).at(source.path)

@@ -52,7 +52,7 @@ def settings_model(kind: str) -> type[Settings]:
 def settings_for(kind: str, values: Mapping[str, Any], origins: Mapping[str, Path] | None = None) -> Settings:
     """Validate values that are named as the flags are. `origins` has the file of each that came from one."""
     try:
-        return settings_model(kind).model_validate(values)
+        return settings_model(kind).model_validate(values).with_origins(origins or {})
     except ValidationError as error:
         first = error.errors()[0]
         key = str(first["loc"][0]) if first["loc"] else ""

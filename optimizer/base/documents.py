@@ -1,10 +1,10 @@
 """Base models for what goes into a job and what comes out of it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PrivateAttr
 
 T = TypeVar("T")
 
@@ -21,6 +21,24 @@ class Settings(BaseModel):
     """A job's input. Fields are named as the flags are."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    _origins: dict[str, Path] = PrivateAttr(default_factory=dict)
+
+    @property
+    def origins(self) -> Mapping[str, Path]:
+        """The settings file that each value came from, by field. A value that the user gave directly has no entry."""
+        return self._origins
+
+    @property
+    def output_files(self) -> tuple[Path, ...]:
+        """The files outside the workspace that this run writes, which its trials must not see."""
+        return ()
+
+    def with_origins(self, origins: Mapping[str, Path]) -> Self:
+        """A copy that knows which of its values came from a settings file."""
+        copy = self.model_copy()
+        copy._origins = dict(origins)
+        return copy
 
 
 class Record(BaseModel):

@@ -4,10 +4,10 @@ import sys
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import Any
 
-from optimizer.base.documents import Document
+from optimizer.base.documents import Document, Settings
 from optimizer.base.errors import InputError, from_os_error
+from optimizer.jobs.settings import CiSettings
 
 
 @dataclass(frozen=True)
@@ -17,9 +17,8 @@ class CiFiles:
     annotations: bool
 
     @classmethod
-    def take_from(cls, flags: dict[str, Any]) -> "CiFiles":
-        files: dict[str, Path] = {name: flags.pop(name) for name in ("junit", "sarif", "markdown") if name in flags}
-        return cls(files, flags.pop("annotations", False))
+    def of(cls, settings: Settings) -> "CiFiles":
+        return cls(settings.ci_files, settings.annotations) if isinstance(settings, CiSettings) else cls({}, False)
 
     def write(self, result: Document, *, as_json: bool) -> None:
         if (self.files or self.annotations) and result.kind not in ("lint", "check"):

@@ -24,11 +24,10 @@ from optimizer.reports.terminal.console import open_console
 
 def run_command(kind: str, flags: dict[str, Any]) -> NoReturn:
     as_json, dry_run = flags.pop("json", False), flags.pop("dry_run", False)
-    ci_files = CiFiles.take_from(flags)
     try:
         with _stopping_cleanly(), contextlib.closing(TerminalMonitor()) as monitor:
             settings = _settings(kind, flags, monitor)
-            result = api.plan(settings, monitor) if dry_run else _run(settings, monitor, ci_files, as_json=as_json)
+            result = api.plan(settings, monitor) if dry_run else _run(settings, monitor, as_json=as_json)
     except KeyboardInterrupt:
         fail(Interrupted(), as_json=as_json)
     except Error as error:
@@ -38,7 +37,8 @@ def run_command(kind: str, flags: dict[str, Any]) -> NoReturn:
     raise SystemExit(0 if kind == "report" and result.kind != "check" else result.exit_code)
 
 
-def _run(settings: Settings, monitor: TerminalMonitor, ci_files: CiFiles, *, as_json: bool) -> Document:
+def _run(settings: Settings, monitor: TerminalMonitor, *, as_json: bool) -> Document:
+    ci_files = CiFiles.of(settings)
     try:
         result = api.run(settings, monitor)
     except Error as error:

@@ -27,13 +27,32 @@ class ApplySettings(Settings):
     undo: bool = False
 
 
-class ReportSettings(Settings):
+class CiSettings(Settings):
+    """The formats for a CI system that a result can also be written in."""
+
+    junit: Path | None = None
+    sarif: Path | None = None
+    markdown: Path | None = None
+    annotations: bool = False
+
+    @property
+    def ci_files(self) -> dict[str, Path]:
+        """The files that were asked for, by format."""
+        files = {"junit": self.junit, "sarif": self.sarif, "markdown": self.markdown}
+        return {name: file for name, file in files.items() if file}
+
+    @property
+    def output_files(self) -> tuple[Path, ...]:
+        return tuple(self.ci_files.values())
+
+
+class ReportSettings(CiSettings):
     run_dirs: Many[Path] = Field(min_length=1)
     workspace: Path | None = None
     """Where merged shards go. By default, beside the first of them."""
 
 
-class LintSettings(Settings):
+class LintSettings(CiSettings):
     paths: Many[Path] = Field(min_length=1)
     strict: bool = False
     ignore: Many[str] = ()
@@ -175,7 +194,7 @@ class QualitySettings(SpendSettings):
         return self
 
 
-class CheckSettings(TrialSettings):
+class CheckSettings(CiSettings, TrialSettings):
     paths: Many[Path] = Field(min_length=1)
     queries: Many[Path] = ()
     update_baseline: bool = False

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from optimizer.base.documents import Document, Settings
 from optimizer.base.errors import Error, InputError, from_os_error
 from optimizer.base.monitor import Monitor, Plan
-from optimizer.reports.stored import write_report
+from optimizer.reports.render import write_report
 
 if TYPE_CHECKING:
     from optimizer.jobs.apply import ApplyResult

@@ -17,9 +17,8 @@ from optimizer.base.errors import Error, Interrupted, from_os_error
 from optimizer.cli.ci_files import CiFiles
 from optimizer.cli.monitor import TerminalMonitor
 from optimizer.cli.project import project_settings
-from optimizer.reports.failure import failure_document
-from optimizer.reports.kinds import to_terminal
-from optimizer.reports.terminal.console import open_console
+from optimizer.reports.render import failure_document, to_terminal
+from optimizer.reports.terminal import open_console
 
 
 def run_command(kind: str, flags: dict[str, Any]) -> NoReturn:

@@ -10,8 +10,8 @@ from rich import progress as bars
 
 from optimizer.base.errors import InputError
 from optimizer.base.monitor import Monitor, Plan, Progress
-from optimizer.reports.kinds import to_terminal
-from optimizer.reports.terminal.console import open_console
+from optimizer.reports.render import to_terminal
+from optimizer.reports.terminal import open_console
 
 _SECONDS_BETWEEN_LINES = 10
 

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 
 from optimizer.base.documents import Document, Record
 from optimizer.base.errors import Error, InputError, from_os_error
-from optimizer.reports.failure import failure_document
+from optimizer.reports.render import failure_document
 from optimizer.server.errors import Refusal
 from optimizer.server.replies import JsonReply
 

@@ -9,7 +9,7 @@ from optimizer.base.documents import Document
 from optimizer.base.errors import Error, InputError, Interrupted
 from optimizer.base.monitor import Plan, Progress
 from optimizer.base.storage import read_document, write_atomic
-from optimizer.reports.failure import failure_document
+from optimizer.reports.render import failure_document
 from optimizer.server.root import Root
 
 Status = Literal["queued", "running", "done", "failed", "cancelled"]

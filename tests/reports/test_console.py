@@ -1,4 +1,4 @@
-from optimizer.reports.terminal.console import open_console
+from optimizer.reports.terminal import open_console
 
 
 def test_a_terminal_breaks_prose_between_words_and_leaves_a_command_whole(monkeypatch, capsys):

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from optimizer.skills.discover import find_skills
-from optimizer.skills.quoting import quoted
+from optimizer.skills.edit import quoted
 
 
 def main(catalog: Path) -> None:

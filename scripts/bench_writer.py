@@ -19,8 +19,8 @@ from optimizer.queries.load import load_trigger_set
 from optimizer.queries.model import Query
 from optimizer.queries.split import Split, split_queries
 from optimizer.scoring.confusion import Confusion, Vote
-from optimizer.skills.load import load_skill
 from optimizer.skills.model import Skill
+from optimizer.skills.read import load_skill
 from optimizer.writer.offline import OfflineWriter
 from optimizer.writer.protocol import Brief, NothingNew, Observed
 from optimizer.writer.shorten import shorter_versions

@@ -16,11 +16,10 @@ from optimizer.base.errors import InputError
 from optimizer.base.monitor import Monitor
 from optimizer.jobs.lint import lint
 from optimizer.jobs.settings import LintSettings
-from optimizer.skills.copying import staged_text
-from optimizer.skills.defuse import ACTING_FIELDS
+from optimizer.skills.copy import ACTING_FIELDS, staged_text
+from optimizer.skills.edit import CannotSplice, with_description, with_description_of
 from optimizer.skills.frontmatter import parse_skill_text
-from optimizer.skills.load import load_skill
-from optimizer.skills.splice import CannotSplice, with_description, with_description_of
+from optimizer.skills.read import load_skill
 
 HANG_SECONDS = 20
 VALUES = (

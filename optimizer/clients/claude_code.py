@@ -22,7 +22,7 @@ from optimizer.clients.executables import find_executable, read_version
 from optimizer.clients.options import refuse_unknown
 from optimizer.clients.protocol import ClientInfo, Launch, Listing, Process, Spawn, StagedSkill, Task
 from optimizer.clients.traces import ended_early, json_lines
-from optimizer.skills.load import load_skill
+from optimizer.skills.read import load_skill
 
 _ARGUMENTS = (
     *("-p", "--verbose", "--output-format", "stream-json"),

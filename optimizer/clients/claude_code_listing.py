@@ -7,7 +7,7 @@ from typing import Any
 from optimizer.clients.claude_code_user import BUDGET_VARIABLE
 from optimizer.clients.listings import bullet_entries, status_of, strings_in
 from optimizer.clients.protocol import Listing, StagedSkill
-from optimizer.skills.load import load_skill
+from optimizer.skills.read import load_skill
 
 HEADING = "The following skills are available for use with the Skill tool:"
 

@@ -11,8 +11,8 @@ from typing import Any
 from optimizer.clients.bubblewrap import missing_bubblewrap
 from optimizer.clients.claude_code_user import UserSetup, config_folder
 from optimizer.clients.protocol import StagedSkill, Task
-from optimizer.skills.copying import staged_text
-from optimizer.skills.load import load_skill
+from optimizer.skills.copy import staged_text
+from optimizer.skills.read import load_skill
 
 # `dontAsk` mode lets the shells run only commands that read.
 _HARMLESS = frozenset(

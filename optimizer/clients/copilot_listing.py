@@ -7,8 +7,8 @@ from typing import Any
 
 from optimizer.clients.listings import status_of, strings_in, xml_entries
 from optimizer.clients.protocol import Listing, StagedSkill
-from optimizer.skills.load import load_skill
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS
+from optimizer.skills.read import load_skill
 
 BUDGET_VARIABLE = "SKILL_CHAR_BUDGET"
 

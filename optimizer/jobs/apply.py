@@ -16,12 +16,10 @@ from optimizer.base.storage import read_document, write_document
 from optimizer.base.workspace import REPORT_FILE, RESULT_FILE, Workspace
 from optimizer.jobs.settings import ApplySettings
 from optimizer.search.outcome import Verdict
-from optimizer.skills.edits import Edit, Part
+from optimizer.skills.edit import Rewrite, rewrite_all, sweep_drafts, with_body, with_description, with_description_of
 from optimizer.skills.frontmatter import SkillText, parse_skill_text, read_skill_text, with_lf
-from optimizer.skills.load import absolute
-from optimizer.skills.model import SKILL_FILE
-from optimizer.skills.rewriting import Rewrite, rewrite_all, sweep_drafts
-from optimizer.skills.splice import with_body, with_description, with_description_of
+from optimizer.skills.model import SKILL_FILE, Edit, Part
+from optimizer.skills.read import absolute
 
 UNDO_FILE = "undo.json"
 

@@ -12,8 +12,8 @@ from optimizer.clients.protocol import ClientInfo
 from optimizer.jobs.settings import EvalSettings
 from optimizer.queries.load import load_trigger_set, require_both_labels
 from optimizer.queries.model import Source
-from optimizer.skills.load import load_skill
 from optimizer.skills.model import Skill, SkillSummary
+from optimizer.skills.read import load_skill
 from optimizer.trials.budget import Spend
 from optimizer.trials.diagnosis import diagnose
 from optimizer.trials.measure import measure

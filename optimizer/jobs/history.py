@@ -20,8 +20,8 @@ from optimizer.jobs.optimize import OptimizeResult
 from optimizer.jobs.quality.results import QualityResult
 from optimizer.jobs.settings import HistorySettings
 from optimizer.scoring.confusion import ratio
-from optimizer.skills.load import load_skill
 from optimizer.skills.model import SkillSummary
+from optimizer.skills.read import load_skill
 from optimizer.trials.budget import Spend
 from optimizer.trials.results import QueryResult, Scores
 

@@ -11,8 +11,8 @@ from optimizer.clients.protocol import AgentCli, Client, ClientInfo, ListingStat
 from optimizer.clients.registry import AGENT_CLIS, installed_clis
 from optimizer.jobs.settings import InspectSettings
 from optimizer.skills.discover import find_skills
-from optimizer.skills.load import load_skill
 from optimizer.skills.model import Skill, SkillSummary
+from optimizer.skills.read import load_skill
 from optimizer.trials.choice import open_among, require_options_taken
 from optimizer.trials.listing import capture_listing, describe
 from optimizer.trials.setup import Stage, stage_skill

@@ -2,7 +2,7 @@
 
 from optimizer.base.monitor import Monitor
 from optimizer.jobs.settings import LintSettings
-from optimizer.skills.lint.model import LintResult
+from optimizer.skills.lint.rules import LintResult
 from optimizer.skills.lint.run import lint_skills
 
 

@@ -31,9 +31,8 @@ from optimizer.search.refusal import copies_a_query, plain
 from optimizer.search.results import Origin, Scored, SplitTexts
 from optimizer.search.seam import Goal, Rules
 from optimizer.search.usage import Texts, Usage, Wear
-from optimizer.skills.edits import Edit
-from optimizer.skills.load import load_skill
-from optimizer.skills.model import Skill, SkillSummary
+from optimizer.skills.model import Edit, Skill, SkillSummary
+from optimizer.skills.read import load_skill
 from optimizer.trials.budget import Spend
 from optimizer.trials.diagnosis import diagnose
 from optimizer.trials.listing import describe

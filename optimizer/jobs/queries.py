@@ -16,8 +16,8 @@ from optimizer.queries.editing import add_drafts, read_for_editing, save_edits
 from optimizer.queries.load import NoTriggerSet, load_trigger_set
 from optimizer.queries.model import EditRow, Query, Source, TriggerSet
 from optimizer.queries.writing import export
-from optimizer.skills.load import load_skill
 from optimizer.skills.model import Skill, SkillSummary
+from optimizer.skills.read import load_skill
 from optimizer.trials.budget import Spend
 from optimizer.trials.runner import Runner
 from optimizer.trials.setup import stage_skill

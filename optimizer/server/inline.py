@@ -10,8 +10,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from optimizer.skills.edit import quoted
 from optimizer.skills.model import SKILL_FILE
-from optimizer.skills.quoting import quoted
 from optimizer.trials.process import guarded_folder
 
 

@@ -8,8 +8,8 @@ from optimizer.base.digest import digest
 from optimizer.base.errors import InputError
 from optimizer.base.workspace import WORKSPACE_SUFFIX, Workspace
 from optimizer.server.errors import Forbidden
-from optimizer.skills.folders import GENERATED, SERVICE_FOLDER
 from optimizer.skills.model import EVALS_FOLDER, SKILL_FILE
+from optimizer.skills.trees import GENERATED, SERVICE_FOLDER
 
 _SEARCHED_WHOLE = (EVALS_FOLDER, "runs")
 """Jobs look for files in every folder under these, whatever its name."""

@@ -24,7 +24,7 @@ from optimizer.server.inline import inline_paths
 from optimizer.server.replies import JsonReply, sandboxed_page
 from optimizer.server.requests import SUBJECTS, AnyRequest
 from optimizer.server.runs import Run, RunRow, run_of
-from optimizer.skills.load import load_skill
+from optimizer.skills.read import load_skill
 
 _KEEP_ALIVE_SECONDS = 15
 

@@ -21,7 +21,7 @@ from optimizer.server.queue import Queue
 from optimizer.server.records import Job, Status
 from optimizer.server.requests import ALLOWED
 from optimizer.server.root import Root
-from optimizer.skills.folders import GENERATED
+from optimizer.skills.trees import GENERATED
 
 
 class RunRow(Record):

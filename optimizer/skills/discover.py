@@ -8,9 +8,9 @@ from pathlib import Path
 
 from optimizer.base.documents import Record
 from optimizer.base.errors import InputError
-from optimizer.skills.folders import GENERATED, is_workspace
-from optimizer.skills.load import absolute, load_skill_file, skill_file_among
 from optimizer.skills.model import EVALS_FOLDER, SKILL_FILE, Skill
+from optimizer.skills.read import absolute, load_skill_file, skill_file_among
+from optimizer.skills.trees import GENERATED, is_workspace
 
 _DEPENDENCIES = GENERATED | {".cache", ".npm", ".yarn", ".pnpm-store", ".cargo", "apm_modules", "bower_components"}
 _SKILL_PARTS = frozenset(

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from optimizer.base.digest import digest
 from optimizer.base.documents import Record
@@ -53,3 +53,15 @@ class Skill:
 
     def summary(self) -> SkillSummary:
         return SkillSummary(name=self.name, description=self.description, hash=self.hash, path=self.folder)
+
+
+Part = Literal["description", "body"]
+
+
+class Edit(Record):
+    path: Path
+    """The skill's SKILL.md, or its folder."""
+    part: Part
+    before: str
+    """`Skill.description` or `Skill.body`, as the run saw it."""
+    after: str

@@ -11,7 +11,7 @@ from pathlib import Path
 from optimizer.base.digest import digest
 from optimizer.base.errors import InputError
 from optimizer.base.limits import MAX_TREE_BYTES, MAX_TREE_DEPTH, MAX_TREE_FILES, MIB, OverLimit
-from optimizer.skills.folders import GENERATED, is_workspace
+from optimizer.base.workspace import RESULT_FILE, WORKSPACE_SUFFIX
 
 
 @dataclass
@@ -97,3 +97,37 @@ def _hash_file(path: Path) -> str:
 def _limit(root: Path, found: int, most: int, wording: str) -> None:
     if found > most:
         raise OverLimit(f"{root} is over the staging limit of {wording}.", "Move what trials do not need out of it.")
+
+
+SERVICE_FOLDER = ".optimize-description"
+
+GENERATED = frozenset(
+    {
+        SERVICE_FOLDER,
+        *(".git", ".hg", ".svn", ".DS_Store"),
+        *("node_modules", "site-packages", ".venv", ".tox", ".nox"),
+        *("__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"),
+    }
+)
+
+_RUN_RESULTS = f"runs/{'[0-9]' * 8}-{'[0-9]' * 6}-*/{RESULT_FILE}"
+_JOURNAL_START = b'{"format_version":'
+
+
+def is_workspace(folder: Path) -> bool:
+    """The name is not enough: `google-workspace` may be a skill or a plugin, and --workspace takes any name."""
+    if (folder / "SKILL.md").exists():
+        return False
+    if folder.name.endswith(WORKSPACE_SUFFIX):
+        owner = folder.parent / folder.name.removesuffix(WORKSPACE_SUFFIX)
+        marks = ("runs", "iteration-*", "skill-snapshot")
+        if (owner / "SKILL.md").exists() or any(any(folder.glob(mark)) for mark in marks):
+            return True
+    return _is_journal(folder / "journal.jsonl") or ((folder / "runs").is_dir() and any(folder.glob(_RUN_RESULTS)))
+
+
+def _is_journal(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as stream:
+        return stream.read(len(_JOURNAL_START)) == _JOURNAL_START

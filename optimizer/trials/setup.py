@@ -13,7 +13,7 @@ from optimizer.base.errors import InputError
 from optimizer.base.workspace import WORKSPACE_SUFFIX
 from optimizer.clients.protocol import StagedSkill
 from optimizer.queries.model import Query
-from optimizer.skills.copying import copy_skill
+from optimizer.skills.copy import copy_skill
 from optimizer.skills.discover import find_skills
 from optimizer.skills.model import SKILL_FILE, Skill
 from optimizer.skills.trees import list_tree

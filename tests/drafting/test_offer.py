@@ -3,7 +3,7 @@ import pytest
 from optimizer.base.errors import InputError
 from optimizer.jobs.drafting import trigger_set_or_draft
 from optimizer.queries.split import split_queries
-from optimizer.skills.load import load_skill
+from optimizer.skills.read import load_skill
 from tests.support.drafted import drafted_reply
 from tests.support.replying import ReplyingClient, runner_for
 

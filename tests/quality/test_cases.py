@@ -5,7 +5,7 @@ import pytest
 
 from optimizer.base.errors import InputError
 from optimizer.jobs.quality.loading import NoCases, load_cases
-from optimizer.skills.load import load_skill
+from optimizer.skills.read import load_skill
 from tests.support.quality import contains, with_cases
 
 

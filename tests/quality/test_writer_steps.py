@@ -11,7 +11,7 @@ from optimizer.jobs.quality.cases import Assertion, Case
 from optimizer.jobs.quality.exhibits import show_output
 from optimizer.jobs.quality.grading import grade
 from optimizer.jobs.quality.running import Run
-from optimizer.skills.load import load_skill
+from optimizer.skills.read import load_skill
 from optimizer.trials.session import Session
 from optimizer.writer.grader import grade_output
 from optimizer.writer.judge import judge

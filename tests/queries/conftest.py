@@ -3,7 +3,7 @@ import json
 import pytest
 
 from optimizer.queries.reading import Parsed, read_queries
-from optimizer.skills.load import load_skill
+from optimizer.skills.read import load_skill
 
 
 @pytest.fixture

@@ -65,7 +65,7 @@ def test_a_large_set_still_finds_its_paraphrases():
 def test_stated_groups_need_no_scikit_learn(make_skill):
     program = (
         "import sys, pathlib; from optimizer.queries.load import load_trigger_set;"
-        "from optimizer.skills.load import load_skill;"
+        "from optimizer.skills.read import load_skill;"
         "load_trigger_set(load_skill(pathlib.Path(sys.argv[1]))); sys.exit('sklearn' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", program, make_skill(queries={"a": True})], check=False).returncode == 0

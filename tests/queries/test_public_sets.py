@@ -9,7 +9,7 @@ import pytest
 from optimizer.queries.load import load_routes, load_trigger_set
 from optimizer.queries.reading import Parsed, read_queries
 from optimizer.queries.split import split_queries
-from optimizer.skills.load import load_skill
+from optimizer.skills.read import load_skill
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ import pytest
 from optimizer.offline import estimate as module
 from optimizer.offline.estimate import THRESHOLD, Estimator, estimate
 from optimizer.scoring.words import content_words
-from optimizer.skills.load import load_skill
+from optimizer.skills.read import load_skill
 
 INVOICES = "Create and send invoices to customers. Use when the user wants to bill a client or chase a late payment."
 QUERIES = ["send an invoice to this customer", "why is my sourdough flat", "chase the late payment", "", "the of and"]

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from optimizer.cli.monitor import TerminalMonitor
-from optimizer.skills.load import load_skill
+from optimizer.skills.read import load_skill
 from tests.support.topics import HELD_NO, HELD_YES, SET, TRAIN_YES, covering, on_topic, query, rows, write_json
 
 GOOD = covering(*TRAIN_YES, *HELD_YES)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from optimizer.skills.load import load_skill
+from optimizer.skills.read import load_skill
 from tests.support.agent import loads_when
 
 pytestmark = pytest.mark.slow

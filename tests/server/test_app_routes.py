@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from optimizer.skills.load import load_skill
+from optimizer.skills.read import load_skill
 from tests.support.agent import loads_when
 
 pytestmark = pytest.mark.slow

@@ -17,7 +17,7 @@ from optimizer.server.errors import Forbidden
 from optimizer.server.requests import ALLOWED, SUBJECTS, AnyRequest
 from optimizer.server.root import Root
 from optimizer.server.settings import ServeSettings
-from optimizer.skills.load import load_skill
+from optimizer.skills.read import load_skill
 from optimizer.trials.journal import Journal
 from optimizer.trials.session import Session
 

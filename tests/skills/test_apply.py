@@ -14,9 +14,8 @@ from optimizer.base.monitor import Monitor
 from optimizer.base.storage import NewerFormat, write_atomic
 from optimizer.jobs.apply import apply
 from optimizer.jobs.settings import ApplySettings
-from optimizer.skills import rewriting
 from optimizer.skills.frontmatter import read_skill_text
-from optimizer.skills.load import load_skill
+from optimizer.skills.read import load_skill
 from tests.support.frontmatters import skill_file, write_skill
 
 NEW = 'Use when: the user says "sort #1"'
@@ -140,7 +139,7 @@ def test_a_full_disk_part_way_leaves_every_file_as_it_was(three, monkeypatch):
             raise OSError(errno.ENOSPC, "No space left on device")
         write_atomic(path, content)
 
-    monkeypatch.setattr(rewriting, "write_atomic", write)
+    monkeypatch.setattr("optimizer.skills.edit.write_atomic", write)
     with pytest.raises(OSError, match="No space"):
         do(run)
     assert contents(files) == before
@@ -149,7 +148,7 @@ def test_a_full_disk_part_way_leaves_every_file_as_it_was(three, monkeypatch):
 KILLED_AT_THIRD_RENAME = """
 import os, pathlib, signal, sys
 from optimizer.base.monitor import Monitor
-from optimizer.skills.apply import ApplySettings, apply
+from optimizer.jobs.apply import ApplySettings, apply
 rename, calls = pathlib.Path.replace, []
 def replace(draft, target):
     calls.append(target)

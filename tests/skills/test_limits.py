@@ -14,7 +14,7 @@ import resource, sys
 from pathlib import Path
 from optimizer.base.monitor import Monitor
 from optimizer.skills.discover import find_skills
-from optimizer.skills.lint.job import LintSettings, lint
+from optimizer.jobs.lint import LintSettings, lint
 resource.setrlimit(resource.RLIMIT_AS, (400 * 2**20,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (20,) * 2)
 for broken in find_skills([Path(sys.argv[1])]).broken:

@@ -10,7 +10,7 @@ from optimizer.jobs.lint import lint
 from optimizer.jobs.settings import LintSettings
 from optimizer.skills.lint.rules import RULES
 from optimizer.skills.lint.run import spoiling_findings
-from optimizer.skills.load import load_skill
+from optimizer.skills.read import load_skill
 from tests.support.frontmatters import SOUND, TRAPS, skill_file, write_skill
 
 GOOD = "description: Use when sorting mail."

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from optimizer.base.errors import InputError
-from optimizer.skills.load import load_skill
+from optimizer.skills.read import load_skill
 from tests.support.frontmatters import SOUND, TRAPS, skill_file, write_skill
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from optimizer.skills.lint.run import spoiling_findings
-from optimizer.skills.load import load_skill
+from optimizer.skills.read import load_skill
 from optimizer.trials.listing import capture_listing
 from optimizer.trials.setup import Stage
 from tests.support.frontmatters import HARD_TEXTS, SOUND, TRAPS, skill_file, write_skill

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
+from optimizer.skills.edit import CannotSplice, with_body, with_description, with_description_of
 from optimizer.skills.frontmatter import parse_skill_text
-from optimizer.skills.splice import CannotSplice, with_body, with_description, with_description_of
 from tests.support.frontmatters import HARD_TEXTS, SOUND, skill_file
 
 PIECES = st.sampled_from(

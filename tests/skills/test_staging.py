@@ -6,8 +6,8 @@ import yaml
 
 from optimizer.base.documents import RunDocument
 from optimizer.base.workspace import Workspace
-from optimizer.skills.copying import copy_skill, staged_text
-from optimizer.skills.load import load_skill
+from optimizer.skills.copy import copy_skill, staged_text
+from optimizer.skills.read import load_skill
 from optimizer.skills.trees import hash_tree, list_tree
 from optimizer.trials.journal import Journal
 from optimizer.trials.session import Session

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from optimizer.clients.protocol import StagedSkill, Task
-from optimizer.skills.load import load_skill
+from optimizer.skills.read import load_skill
 
 NAME = "ledger-report"
 DESCRIPTION = "Turn a CSV ledger into a quarterly report. Use when the user asks to summarise accounts."

@@ -7,7 +7,7 @@ import pytest
 from optimizer.clients.events import Load
 from optimizer.clients.protocol import ClientInfo
 from optimizer.queries.model import Query
-from optimizer.skills.load import load_skill
+from optimizer.skills.read import load_skill
 from optimizer.trials.diagnosis import diagnose
 from optimizer.trials.results import QueryResult
 from optimizer.trials.session import Session

@@ -7,7 +7,7 @@ from optimizer.base.workspace import Workspace
 from optimizer.clients.events import Failed, Finished, Load, Used
 from optimizer.clients.protocol import ClientInfo
 from optimizer.queries.model import Query
-from optimizer.skills.load import load_skill
+from optimizer.skills.read import load_skill
 from optimizer.trials.runner import Runner
 from optimizer.trials.settings import TrialSettings
 from optimizer.trials.setup import Stage

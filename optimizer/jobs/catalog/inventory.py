@@ -10,8 +10,8 @@ from optimizer.jobs.catalog.results import Entry
 from optimizer.queries.load import NoTriggerSet, load_trigger_set
 from optimizer.queries.model import EVALS_FOLDER, NO_SKILL, TriggerSet
 from optimizer.skills.discover import Broken, find_skills
-from optimizer.skills.load import load_skill
 from optimizer.skills.model import SKILL_FILE, Skill
+from optimizer.skills.read import load_skill
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from optimizer.clients.protocol import ClientInfo, ListingStatus
 from optimizer.search.outcome import Gain, Verdict
 from optimizer.search.results import Scored, SplitTexts
 from optimizer.skills.discover import Broken
-from optimizer.skills.edits import Edit
+from optimizer.skills.model import Edit
 from optimizer.trials.budget import Spend
 
 CollisionKind = Literal["same_name", "near_copy", "trigger_phrases", "queries_fit", "same_topic", "routing"]

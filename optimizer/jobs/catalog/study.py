@@ -18,7 +18,7 @@ from optimizer.jobs.catalog.routing import compare
 from optimizer.jobs.catalog.scope import choose_scope
 from optimizer.jobs.settings import CatalogSettings
 from optimizer.search.ledger import TooManyUnknown
-from optimizer.skills.edits import Edit
+from optimizer.skills.model import Edit
 from optimizer.trials.runner import Runner, WriterFailed
 from optimizer.trials.setup import Stage
 from optimizer.writer.engine import MAX_TRIES

@@ -7,7 +7,7 @@ from typing import Literal
 from optimizer.base.documents import Notice, Record, RunDocument
 from optimizer.base.errors import MeasureError
 from optimizer.clients.protocol import ClientInfo
-from optimizer.skills.lint.model import Finding
+from optimizer.skills.lint.rules import Finding
 from optimizer.skills.model import SkillSummary
 from optimizer.trials.budget import Spend
 from optimizer.trials.results import Scores

@@ -17,7 +17,7 @@ from optimizer.jobs.check.selection import affected_since, in_shard
 from optimizer.jobs.lint import lint
 from optimizer.jobs.settings import CheckSettings, LintSettings
 from optimizer.skills.discover import find_skills
-from optimizer.skills.lint.model import Finding
+from optimizer.skills.lint.rules import Finding
 from optimizer.skills.model import SKILL_FILE, Skill
 from optimizer.trials.setup import Stage
 

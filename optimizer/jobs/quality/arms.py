@@ -10,8 +10,8 @@ from optimizer.base.errors import InputError
 from optimizer.jobs.quality.results import Arm
 from optimizer.jobs.settings import QualitySettings
 from optimizer.skills.frontmatter import read_skill_text
-from optimizer.skills.load import name_of
 from optimizer.skills.model import SKILL_FILE, Skill
+from optimizer.skills.read import name_of
 from optimizer.trials.setup import Stage, stage_skill
 
 

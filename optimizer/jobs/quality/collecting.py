@@ -10,7 +10,7 @@ from optimizer.base.limits import MIB
 from optimizer.clients.events import Action, Event, Load, Said
 from optimizer.jobs.quality.fields import as_text
 from optimizer.jobs.quality.store import Store, file_key
-from optimizer.skills.folders import GENERATED
+from optimizer.skills.trees import GENERATED
 
 MAX_OUTPUT_FILES = 1000
 MAX_OUTPUT_BYTES = 50 * MIB

@@ -31,9 +31,8 @@ from optimizer.jobs.quality.tally import tally
 from optimizer.jobs.quality.versions import open_baseline, write_snapshot
 from optimizer.jobs.settings import QualitySettings
 from optimizer.queries.formats.text import decode
-from optimizer.skills.edits import Edit
-from optimizer.skills.load import load_skill
-from optimizer.skills.model import Skill
+from optimizer.skills.model import Edit, Skill
+from optimizer.skills.read import load_skill
 from optimizer.trials.preflight import announce, input_notices
 from optimizer.trials.runner import Runner
 

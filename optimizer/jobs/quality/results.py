@@ -7,8 +7,7 @@ from typing import Literal, get_args
 from optimizer.base.documents import Notice, Record, RunDocument
 from optimizer.clients.protocol import ClientInfo
 from optimizer.scoring.intervals import Interval
-from optimizer.skills.edits import Edit
-from optimizer.skills.model import SkillSummary
+from optimizer.skills.model import Edit, SkillSummary
 from optimizer.trials.budget import Spend
 
 Arm = Literal["with_skill", "without_skill", "automatic", "old_skill"]

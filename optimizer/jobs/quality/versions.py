@@ -10,9 +10,9 @@ from pathlib import Path
 
 from optimizer.base.errors import InputError
 from optimizer.base.limits import MAX_TREE_BYTES, MAX_TREE_FILES, read_limited
-from optimizer.skills.copying import copy_skill
-from optimizer.skills.load import load_skill
+from optimizer.skills.copy import copy_skill
 from optimizer.skills.model import SKILL_FILE, Skill
+from optimizer.skills.read import load_skill
 from optimizer.trials.process import guarded_folder
 
 SNAPSHOT_FILE = "skill-snapshot.tar.gz"

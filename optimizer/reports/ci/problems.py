@@ -7,7 +7,7 @@ from typing import Literal
 
 from optimizer.jobs.check.results import CheckResult, SkillCheck
 from optimizer.reports import checks
-from optimizer.skills.lint.model import Finding, LintResult
+from optimizer.skills.lint.rules import Finding, LintResult
 from optimizer.skills.model import SKILL_FILE
 
 Gated = LintResult | CheckResult

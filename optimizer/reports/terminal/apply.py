@@ -7,7 +7,7 @@ from rich.text import Text
 
 from optimizer.jobs.apply import ApplyResult
 from optimizer.reports import words
-from optimizer.skills.edits import Edit
+from optimizer.skills.model import Edit
 
 _UNCHANGED = {
     "already_applied": "This run is already applied. No file was changed.",

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.text import Text
 
 from optimizer.reports import words
-from optimizer.skills.lint.model import Finding, LintResult
+from optimizer.skills.lint.rules import Finding, LintResult
 
 _STYLES = {"error": "bold red", "warning": "yellow"}
 

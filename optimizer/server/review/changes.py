@@ -14,8 +14,8 @@ from optimizer.reports import catalog_words, quality_words, verdicts
 from optimizer.reports.html.diff import Change, word_diff
 from optimizer.server.context import Served, Service
 from optimizer.server.requests import Body
-from optimizer.skills.edits import Edit, Part
 from optimizer.skills.frontmatter import read_skill_text
+from optimizer.skills.model import Edit, Part
 
 router = APIRouter()
 

@@ -16,9 +16,9 @@ from optimizer.jobs.settings import HistorySettings, LintSettings
 from optimizer.server.context import Served, Service
 from optimizer.server.review.subjects import SkillName, open_skill
 from optimizer.skills.discover import find_skill_files
-from optimizer.skills.lint.model import Finding
-from optimizer.skills.load import load_skill_file
+from optimizer.skills.lint.rules import Finding
 from optimizer.skills.model import Skill
+from optimizer.skills.read import load_skill_file
 
 router = APIRouter()
 

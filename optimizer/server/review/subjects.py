@@ -6,8 +6,8 @@ from optimizer.base.documents import Record, RunDocument
 from optimizer.base.errors import InputError
 from optimizer.jobs.report import read_run
 from optimizer.server.context import Service
-from optimizer.skills.load import load_skill
 from optimizer.skills.model import Skill
+from optimizer.skills.read import load_skill
 
 R = TypeVar("R", bound=RunDocument)
 

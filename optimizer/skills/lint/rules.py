@@ -1,8 +1,41 @@
-"""The table of rules."""
+"""The settings and the result of `lint`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
 
-from optimizer.skills.lint.model import Severity
+from optimizer.base.documents import Document, Record
+
+Severity = Literal["error", "warning"]
+
+
+class Finding(Record):
+    path: Path
+    line: int
+    rule: str
+    """A key of `rules.RULES`. It is stable; the wording is not."""
+    severity: Severity
+    message: str
+    fix: str
+    clients: tuple[str, ...] = ()
+    """The clients known to skip, hide or misread the skill because of it."""
+    fixable: bool = False
+    """Whether `lint --fix` mends it."""
+
+
+class LintResult(Document):
+    kind: Literal["lint"] = "lint"
+    skills: int
+    strict: bool
+    findings: tuple[Finding, ...]
+    fixed: tuple[Finding, ...] = ()
+    """What `fix` mended, with the lines as they were."""
+
+    @property
+    def exit_code(self) -> int:
+        return int(any(self.strict or finding.severity == "error" for finding in self.findings))
+
 
 PRODUCTS = {
     "claude-code": "Claude Code",
@@ -87,3 +120,47 @@ RULES = {rule.id: rule for rule in (
          "Put the file itself in the skill's folder."),
 )}
 # fmt: on
+
+
+@dataclass(frozen=True)
+class Mend:
+    """A span of the file and its replacement, which says what the author meant."""
+
+    start: int
+    end: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Flaw:
+    rule: str
+    line: int
+    message: str
+    clients: tuple[str, ...] | None = None
+    """None for all of the rule's."""
+    fix: str = ""
+    mend: Mend | None = None
+
+    def at(self, path: Path) -> Finding:
+        rule = RULES[self.rule]
+        return Finding(
+            path=path,
+            line=self.line,
+            rule=rule.id,
+            severity=rule.severity,
+            message=self.message,
+            fix=self.fix or rule.help,
+            clients=rule.clients if self.clients is None else self.clients,
+            fixable=self.mend is not None,
+        )
+
+
+def shown(text: str) -> str:
+    """A short quotation of the user's text, on one line."""
+    line = " ".join(text.split())
+    return f'"{line}"' if len(line) <= 70 else f'"{line[:69]}…"'
+
+
+def skipped_by(clients: Sequence[str]) -> str:
+    *others, last = (PRODUCTS[client] for client in clients)
+    return f"{', '.join(others)} and {last} skip the skill." if others else f"{last} skips the skill."

@@ -8,36 +8,33 @@ from pathlib import Path
 
 from optimizer.base.errors import InputError
 from optimizer.base.limits import OverLimit
-from optimizer.skills.copying import staged_text
+from optimizer.skills.copy import staged_text
 from optimizer.skills.discover import find_skill_files, unreadable
+from optimizer.skills.edit import Rewrite, respell, rewrite_all
 from optimizer.skills.frontmatter import BrokenSkill, SkillText, parse_skill_text, read_skill_text
-from optimizer.skills.lint import fields, files, traps
-from optimizer.skills.lint.flaw import Flaw, shown
-from optimizer.skills.lint.model import Finding, LintResult
-from optimizer.skills.lint.rules import PRODUCTS, RULES
-from optimizer.skills.load import name_of
+from optimizer.skills.lint import checks
+from optimizer.skills.lint.rules import PRODUCTS, RULES, Finding, Flaw, LintResult, shown
 from optimizer.skills.model import SKILL_FILE, Skill
-from optimizer.skills.rewriting import Rewrite, rewrite_all
-from optimizer.skills.splice import respell
+from optimizer.skills.read import name_of
 
 _LISTING_CHECKS = (
-    traps.check_opening,
-    traps.check_unquoted,
-    traps.check_types,
-    traps.check_hashes,
-    traps.check_dashes,
-    traps.check_repeats,
-    fields.check_name,
-    fields.check_description,
-    fields.check_hiding,
-    files.check_codex_settings,
+    checks.check_opening,
+    checks.check_unquoted,
+    checks.check_types,
+    checks.check_hashes,
+    checks.check_dashes,
+    checks.check_repeats,
+    checks.check_name,
+    checks.check_description,
+    checks.check_hiding,
+    checks.check_codex_settings,
 )
 _CHECKS = (
     *_LISTING_CHECKS,
-    fields.check_optional_fields,
-    fields.check_unknown_fields,
-    files.check_references,
-    files.check_tree,
+    checks.check_optional_fields,
+    checks.check_unknown_fields,
+    checks.check_references,
+    checks.check_tree,
 )
 _IGNORE_COMMENT = re.compile(r"^# *lint-ignore:(.*)", re.MULTILINE)
 

@@ -1,12 +1,15 @@
 """Changes one part of a SKILL.md and no other byte. Each change is read back, and refused unless it did just that."""
 
 import re
-from collections.abc import Iterator
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
 from optimizer.base.errors import InputError
 from optimizer.base.safe_yaml import Entry
+from optimizer.base.storage import write_atomic
 from optimizer.skills.frontmatter import SkillText, parse_skill_text, with_lf
-from optimizer.skills.quoting import folded_lines, plain, quoted
 
 _BLOCK = re.compile(r"[^|>]*[|>][-+0-9]*(?P<comment>[^\r\n]*)\s*?(?P<indent> *)(?=\S|\Z)")
 
@@ -91,3 +94,64 @@ def _spellings(source: SkillText, entry: Entry, description: str) -> Iterator[st
 
 def _block(source: SkillText, entry: Entry) -> re.Match[str] | None:
     return _BLOCK.match(source.text, entry.start, entry.end) if entry.style in (">", "|") else None
+
+
+_FOLD_WIDTH = 100
+
+# Some clients end the frontmatter at any `---`, and YAML 1.1 takes U+0085, U+2028 and U+2029 for line ends.
+_SPECIAL = r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]|(?<=--)-"
+_NEEDS_ESCAPE = re.compile(rf'{_SPECIAL}|["\\]')
+_NOT_FOLDABLE = re.compile(rf"{_SPECIAL}|\s\s|[^\S ]|^\s|\s$")
+_NOT_PLAIN = re.compile(r"[:#\[\]{}*&!|>%@`\\]")
+_ESCAPES = {"\n": r"\n", "\t": r"\t", '"': r"\"", "\\": "\\\\"}
+
+
+def quoted(text: str) -> str:
+    """One line in double quotes, which can hold any text."""
+    return '"' + _NEEDS_ESCAPE.sub(lambda match: _ESCAPES.get(match[0], f"\\u{ord(match[0]):04x}"), text) + '"'
+
+
+def plain(text: str) -> str | None:
+    """The text itself, where it is words that no parser can take for anything else."""
+    safe = text[:1].isalpha() and " " in text and not _NOT_PLAIN.search(text) and not _NOT_FOLDABLE.search(text)
+    return text if safe else None
+
+
+def folded_lines(text: str, indent: str) -> list[str] | None:
+    """The lines of a `>-` block, where folding them gives the text back."""
+    if not text or _NOT_FOLDABLE.search(text):
+        return None
+    lines = textwrap.wrap(text, _FOLD_WIDTH, break_long_words=False, break_on_hyphens=False)
+    return [indent + line for line in lines]
+
+
+_DRAFT = re.compile(r"\.[0-9a-f]{12}\.tmp")
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    path: Path
+    before: str
+    after: str
+
+
+def rewrite_all(rewrites: Sequence[Rewrite]) -> None:
+    """Each file is replaced atomically. If one fails, or on Ctrl-C, those before it are put back."""
+    try:
+        for rewrite in rewrites:
+            if rewrite.path.read_bytes() != rewrite.before.encode():
+                raise InputError(f"{rewrite.path} changed just now, so nothing was written.", "Run the command again.")
+            write_atomic(rewrite.path, rewrite.after)
+    except BaseException:
+        for rewrite in rewrites:
+            if rewrite.path.is_file() and rewrite.path.read_bytes() == rewrite.after.encode():
+                write_atomic(rewrite.path, rewrite.before)
+        raise
+
+
+def sweep_drafts(rewrite: Rewrite) -> None:
+    """Remove what a kill left of an atomic write of this file, in either direction."""
+    texts = (rewrite.before.encode(), rewrite.after.encode())
+    for draft in rewrite.path.resolve().parent.glob(".*.tmp"):
+        if _DRAFT.fullmatch(draft.name) and any(text.startswith(draft.read_bytes()) for text in texts):
+            draft.unlink()

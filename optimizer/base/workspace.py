@@ -1,5 +1,7 @@
 """The folder beside a skill that holds its journal and its runs."""
 
+import contextlib
+import re
 import secrets
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -12,6 +14,13 @@ from optimizer.base.storage import write_document
 RESULT_FILE = "result.json"
 REPORT_FILE = "report.html"
 WORKSPACE_SUFFIX = "-workspace"
+
+_OWN_FILE = re.compile(
+    r"(journal\.jsonl|held-out\.json|confirm-\d+\.json|feedback\.json)(\.damaged-\w+)?"
+    r"|(journal|held-out|iterations)\.lock|\.DS_Store|\.unfinished-iteration|iteration-\d+"
+    r"|runs(/\d{8}-\d{6}-\w+-\w+)?|history(/result\.json|/report\.html)?|store(/[0-9a-f]{64})?"
+)
+"""What a workspace can hold from before this program wrote a `.gitignore` in it."""
 
 R = TypeVar("R", bound=RunDocument)
 
@@ -27,8 +36,18 @@ class Workspace:
         """The workspace of a skill's or catalog's folder, unless the user chose one."""
         return cls((chosen or subject.with_name(subject.name + WORKSPACE_SUFFIX)).absolute())
 
+    def create(self) -> None:
+        """Make the folder and keep it out of git. Call this before writing anything in it.
+
+        A folder that also holds the user's own files gets no `.gitignore`, which would hide those too.
+        """
+        self.folder.mkdir(parents=True, exist_ok=True)
+        if not (self.folder / ".gitignore").exists() and self._holds_only_results():
+            hide_from_git(self.folder)
+
     def store(self, result: R, run_dir: Path | None = None) -> R:
         """Write a result into a new run folder, or into `run_dir`, and return it with its place and time."""
+        self.create()
         now = datetime.now(UTC)
         run_dir = run_dir or self.folder / "runs" / f"{now:%Y%m%d-%H%M%S}-{result.kind}-{secrets.token_hex(3)}"
         stored = result.model_copy(update={"run_dir": run_dir, "created": now.isoformat(timespec="milliseconds")})
@@ -39,3 +58,13 @@ class Workspace:
         """The folders of finished runs. Each result's `created` gives their order."""
         patterns = (f"runs/*/{RESULT_FILE}", f"iteration-*/{RESULT_FILE}")
         return sorted(file.parent for pattern in patterns for file in self.folder.glob(pattern))
+
+    def _holds_only_results(self) -> bool:
+        paths = (path for pattern in ("*", "runs/*", "history/*", "store/*") for path in self.folder.glob(pattern))
+        return all(_OWN_FILE.fullmatch(path.relative_to(self.folder).as_posix()) for path in paths)
+
+
+def hide_from_git(folder: Path) -> None:
+    """Give a folder a `.gitignore` for all that is in it. One that is already there is left as it is."""
+    with contextlib.suppress(FileExistsError), (folder / ".gitignore").open("x", encoding="utf-8") as file:
+        file.write("# Written by optimize-description. To commit this folder, empty this file.\n*\n")

@@ -62,6 +62,7 @@ def draft_confirmation(
         query for file in sorted(folder.glob("confirm-*.json")) for query in load_trigger_set(skill, [file]).queries
     ]
     queries = draft_queries(skill, count, writer, runner, neighbours=neighbours, known=[*known, *earlier], fresh=True)
+    runner.workspace.create()
     names = (folder / f"confirm-{number}.json" for number in itertools.count(1))
     return add_drafts(skill, queries, next(name for name in names if not name.exists())).path
 

@@ -145,7 +145,7 @@ class Usage:
 
     def _update(self, changes: Callable[[UsageRecord], dict[str, object]]) -> None:
         file = self.workspace.folder / USAGE_FILE
-        file.parent.mkdir(parents=True, exist_ok=True)
+        self.workspace.create()
         with FileLock(file.with_suffix(".lock")):
             try:
                 old = read_document(file, UsageRecord) if file.exists() else UsageRecord()

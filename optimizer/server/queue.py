@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from optimizer.base.errors import Error, InputError, Interrupted, from_os_error
 from optimizer.base.monitor import Plan, Progress
-from optimizer.base.storage import write_atomic
+from optimizer.base.workspace import hide_from_git
 from optimizer.server.errors import QueueFull
 from optimizer.server.pool import Worker, WorkerLost
 from optimizer.server.records import Job, Outcome, Records
@@ -194,5 +194,5 @@ def _claim(root: Root) -> FileLock:
         lock.acquire(blocking=False)
     except Timeout as error:
         raise InputError(f"Another server is serving {root.folder}.", "Use that one, or stop it first.") from error
-    write_atomic(root.path(root.state / ".gitignore"), "*\n")
+    hide_from_git(root.state)
     return lock

@@ -15,6 +15,7 @@ from filelock import FileLock
 
 from optimizer.base.documents import Record
 from optimizer.base.storage import NewerFormat
+from optimizer.base.workspace import Workspace
 from optimizer.trials.session import Session
 
 JOURNAL_FILE = "journal.jsonl"
@@ -65,7 +66,7 @@ class Journal:
         if self._failure:
             raise self._failure
         if not self._writable:
-            self._file.parent.mkdir(parents=True, exist_ok=True)
+            Workspace(self._file.parent).create()
             with self._naming_the_file():
                 with tempfile.TemporaryFile(dir=self._file.parent) as probe:
                     probe.write(b"\n")
@@ -85,7 +86,7 @@ class Journal:
 
     def _append(self, entry: Entry) -> None:
         line = json.dumps(entry.model_dump(), separators=(",", ":")).encode() + b"\n"
-        self._file.parent.mkdir(parents=True, exist_ok=True)
+        Workspace(self._file.parent).create()
         lock = FileLock(self._file.with_suffix(".lock"))
         with self._naming_the_file(), self._lock, lock, self._file.open("a+b") as stream:
             if stream.tell():

@@ -25,7 +25,7 @@ def iterations(workspace: Workspace) -> dict[int, Path]:
 
 def publish(workspace: Workspace, result: QualityResult, fill: Callable[[Path, QualityResult], None]) -> QualityResult:
     """Store a result as the next iteration, with the files that `fill` writes. It appears whole or not at all."""
-    workspace.folder.mkdir(parents=True, exist_ok=True)
+    workspace.create()
     draft = workspace.folder / _DRAFT
     with FileLock(workspace.folder / "iterations.lock"):
         shutil.rmtree(draft, ignore_errors=True)

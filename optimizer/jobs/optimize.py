@@ -12,6 +12,7 @@ from optimizer.base.documents import Notice, Record, RunDocument
 from optimizer.base.errors import Error, InputError, MeasureError
 from optimizer.base.limits import OverLimit
 from optimizer.base.monitor import Monitor
+from optimizer.base.words import copies_a_query, plain
 from optimizer.base.workspace import Workspace
 from optimizer.clients.protocol import AgentCli, Client, ClientInfo, Listing
 from optimizer.jobs.apply import apply_if_measured
@@ -27,7 +28,6 @@ from optimizer.search.guards import MOST_GUARDS, most_at_risk, neighbours_querie
 from optimizer.search.ledger import TooManyUnknown
 from optimizer.search.outcome import Gain, Outcome, Standing, Verdict, worst
 from optimizer.search.probe import Probe
-from optimizer.search.refusal import copies_a_query, plain
 from optimizer.search.results import Origin, Scored, SplitTexts
 from optimizer.search.seam import Goal, Rules
 from optimizer.search.usage import Texts, Usage, Wear

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.feature_extraction import DictVectorizer
 
+from optimizer.base.words import Word, all_words, content_words
 from optimizer.offline.sentences import quoted_phrases, read_scope
-from optimizer.scoring.words import Word, content_words, fragments, letters
 
 Table = NDArray[np.float64]
 """A row for each query, and a column for each skill."""
@@ -31,7 +31,7 @@ class _Request:
     windows: list[Terms]
     stems: Terms
     pairs: Terms
-    letters: str
+    spaced: str
 
 
 class _Index:
@@ -65,7 +65,7 @@ class Features:
         self._quoted = [
             (column, phrase)
             for column, scope in enumerate(scopes)
-            for phrase in map(letters, quoted_phrases(" ".join(scope.offered)))
+            for phrase in map(_spaced, quoted_phrases(" ".join(scope.offered)))
             if _TELLING_PHRASE.match(phrase)
         ]
 
@@ -77,7 +77,7 @@ class Features:
         firsts = np.cumsum([0, *(len(request.windows) for request in requests[:-1])])
         quoted = np.zeros((len(requests), windows.shape[1]))
         for row, request in enumerate(requests):
-            quoted[row, [column for column, phrase in self._quoted if phrase in request.letters]] = 1
+            quoted[row, [column for column, phrase in self._quoted if phrase in request.spaced]] = 1
         return {
             "spelling": np.maximum.reduceat(windows, firsts),
             "words": np.log1p(self._stems.dot(stems)),
@@ -94,7 +94,7 @@ def _read(query: str) -> _Request:
     words = content_words(wanted)
     starts = range(0, max(len(words) - _WINDOW // 2, 1), _WINDOW // 2)
     windows = [_unit_fragments(words[start : start + _WINDOW]) for start in starts]
-    return _Request(windows, _stems(words), _pairs(words), letters(query))
+    return _Request(windows, _stems(words), _pairs(words), _spaced(query))
 
 
 def _stems(words: Iterable[Word]) -> Terms:
@@ -106,7 +106,19 @@ def _pairs(words: Sequence[Word]) -> Terms:
 
 
 def _unit_fragments(words: Sequence[Word]) -> Terms:
-    counts = Counter(fragment for word in words for fragment in fragments(word.form))
+    counts = Counter(fragment for word in words for fragment in _fragments(word.form))
     weights = {fragment: 1 + math.log(count) for fragment, count in counts.items()}
     length = math.hypot(*weights.values())
     return {fragment: weight / length for fragment, weight in weights.items()}
+
+
+@lru_cache(maxsize=1 << 16)
+def _fragments(form: str) -> tuple[str, ...]:
+    """A word's runs of three to five characters, which survive typos, endings and compounds."""
+    padded = f" {form} "
+    return tuple(padded[at : at + size] for size in (3, 4, 5) for at in range(len(padded) - size + 1))
+
+
+def _spaced(text: str) -> str:
+    """The words with a space on each side, so that one phrase is found in another only as whole words."""
+    return f" {' '.join(all_words(text))} "

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError
+from optimizer.base.words import copied_phrases
 from optimizer.queries.grouping import AUTO_PREFIX, plain
 from optimizer.queries.model import LABEL_NAMES, Query
 from optimizer.queries.split import split_queries
@@ -18,8 +19,6 @@ _ECHO_TERMS = 5
 _ECHO_SHARE = 0.9
 # A few unrelated negatives are a fair control. More crowd out the near misses.
 _MOST_FAR_NEGATIVES = 0.4
-
-_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]{1,2}|[^\W_]+")
 
 
 def audit(skill: Skill, queries: Sequence[Query]) -> list[Notice]:
@@ -94,12 +93,13 @@ def _wording(skill: Skill, queries: Sequence[Query]) -> Iterator[Notice]:
     if naming := [text for text in positives if mention.search(text)]:
         message = f"The skill is named in {_some(len(naming), LABEL_NAMES[True])}, which hardly tests the description."
         yield notice("names_skill", message, "Ask for the task, as a user who does not know the skill would.", naming)
-    described, runs = terms(skill.description), set(_runs(skill.description))
+    described = terms(skill.description)
 
     def echoes(text: str) -> bool:
         found = terms(text)
         is_within = len(found) >= _ECHO_TERMS and len(found & described) >= _ECHO_SHARE * len(found)
-        return is_within or any(run in runs and len(terms(" ".join(run))) >= 3 for run in _runs(text))
+        copied = copied_phrases(text, skill.description, _ECHO_WORDS)
+        return is_within or any(len(terms(phrase)) >= 3 for phrase in copied)
 
     if echoing := list(filter(echoes, positives)):
         message = f"The description's own words make up {_some(len(echoing), LABEL_NAMES[True])}, which flatters it."
@@ -117,8 +117,3 @@ def _mention(name: str) -> re.Pattern[str]:
     exact, spaced = re.escape(name), r"[\s_-]".join(map(re.escape, name.split("-")))
     forms = [rf"(?<!\S)[/$@]{exact}", rf"{spaced}\W{{1,3}}skill", rf"skill\W{{1,3}}{spaced}", *[exact] * ("-" in name)]
     return re.compile(rf"(?<![\w-])(?:{'|'.join(forms)})(?![\w-])", re.IGNORECASE)
-
-
-def _runs(text: str) -> Iterator[tuple[str, ...]]:
-    found = _WORD.findall(text.casefold())
-    return (tuple(found[start : start + _ECHO_WORDS]) for start in range(len(found) - _ECHO_WORDS + 1))

@@ -6,22 +6,21 @@ stays the same as the set grows.
 
 import math
 import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
 
+from optimizer.base.words import paired_words, stem
+
 PARAPHRASE = 0.7
 
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-# Indic vowel signs are not `\w`, and would cut each word into single letters. A version number is one word.
-_WORD = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff]|(?<=\d)\.(?=\d))+)")
-_ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|es|e|s)$")
+# These are not the stop words of `content_words`. "Explain what a skill is" and "Explain what a workflow is" are
+# different requests, and so are "step 1" and "step 2". A change here regroups users' trigger sets.
 _FILLER = ENGLISH_STOP_WORDS | {"d", "did", "does", "help", "hey", "hi", "just", "ll", "m", "need", "pls", "s", "t"}
 _FILLER |= {"kindly", "like", "thank", "thanks", "ve", "want"}
-_STEM_CHARS = 6
+_POINT_IN_A_NUMBER = re.compile(r"(?<=\d)\.(?=\d)")
 
 _ALL_PAIRS_UP_TO = 400
 _BLOCKS_PER_TEXT = 5
@@ -32,15 +31,9 @@ Terms = frozenset[str]
 
 
 def terms(text: str) -> Terms:
-    """The stems of a text's content words, and pairs of characters in scripts without spaces."""
-    words: set[str] = set()
-    found: set[str] = set()
-    for run, word in _WORD.findall(unicodedata.normalize("NFKC", text).casefold()):
-        found.update(run[start : start + 2] for start in range(max(len(run) - 1, bool(run))))
-        words.add(word)
-    words.discard("")
-    found.update(_ENDING.sub("", word)[:_STEM_CHARS] if word.isalpha() else word for word in words - _FILLER)
-    return frozenset(found or words or {text})
+    """The stems of a text's words, without filler. A version number is one word. The set is never empty."""
+    words = paired_words(_POINT_IN_A_NUMBER.sub("", text))
+    return frozenset([stem(word) for word in words if word not in _FILLER] or words or [text])
 
 
 def similarity(one: Terms, other: Terms) -> float:
@@ -66,7 +59,7 @@ def paraphrases(texts: Sequence[Terms]) -> Iterator[tuple[int, int]]:
 
 
 def _blocked_pairs(matrix: Any) -> tuple[Any, Any]:
-    """A bounded number of pairs for each text: its next few neighbours among the texts that share a rare term."""
+    """The pairs worth comparing in a large set: each text with the next few that share one of its rarest terms."""
     count = matrix.shape[0]
     rows, columns = matrix.nonzero()
     frequency = np.bincount(columns)

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from optimizer.base.monitor import Monitor, Progress
+from optimizer.base.words import copies_a_query, plain
 from optimizer.queries.model import Query
 from optimizer.queries.split import Split
 from optimizer.search.core import Search
 from optimizer.search.probe import Probe
-from optimizer.search.refusal import copies_a_query, plain
 from optimizer.search.results import Origin
 from optimizer.skills.model import Skill
 from optimizer.writer.protocol import Attempt, Brief, Observed, Writer

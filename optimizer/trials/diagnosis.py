@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from optimizer.base.documents import Notice
+from optimizer.base.words import stems
 from optimizer.clients.protocol import ClientInfo
 from optimizer.queries.model import Query
 from optimizer.skills.model import Skill
@@ -30,10 +31,6 @@ _FILE_NAME = re.compile(
 _PRODUCTS = frozenset({"node.js", "next.js", "nuxt.js", "vue.js", "react.js", "three.js", "d3.js", "chart.js"})
 _WRITES_IT = re.compile(
     r"\b(?:as|called|create|generate|into|make|named|to|write)\s+(?:an?\s+)?(?:new\s+)?[`'\"]?$", re.I
-)
-_SMALL_WORDS = frozenset(
-    {"about", "from", "have", "help", "into", "need", "please", "some", "that", "them", "then", "these", "they"}
-    | {"this", "user", "want", "what", "when", "which", "with", "would", "your", "could", "should", "just"}
 )
 
 _ADVICE: Mapping[str, tuple[str, str]] = {
@@ -172,12 +169,8 @@ def _is_easy(skill: Skill, query: Query) -> bool:
 
 def _shared_words(skill: Skill, text: str) -> float:
     """The share of a text's telling words that the listing has too."""
-    words = _stems(text)
-    return len(words & _stems(f"{skill.name} {skill.description}")) / len(words) if words else 0
-
-
-def _stems(text: str) -> set[str]:
-    return {word.removesuffix("s")[:6] for word in re.findall(r"\w{4,}", text.lower()) if word not in _SMALL_WORDS}
+    words = set(stems(text))
+    return len(words.intersection(stems(f"{skill.name} {skill.description}"))) / len(words) if words else 0
 
 
 def _notice(code: str, evidence: Sequence[str]) -> Notice:

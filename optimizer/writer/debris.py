@@ -3,6 +3,7 @@
 import re
 import unicodedata
 
+from optimizer.base.words import copied_phrases
 from optimizer.writer.replies import Refused
 
 _LEAD_IN = re.compile(
@@ -59,11 +60,6 @@ def clean_description(reply: str, *, original: str, instructions: str) -> str:
         raise Refused("holds control characters")
     if sum(map(str.isalpha, line)) < _MIN_LETTERS or (line.isascii() and len(line.split()) < 3):
         raise Refused("is too short to be a description")
-    if (_word_runs(line) & _word_runs(instructions)) - _word_runs(original):
+    if copied_phrases(line, instructions, _ECHO_WORDS, original=original):
         raise Refused("repeats the instructions")
     return line
-
-
-def _word_runs(text: str) -> set[tuple[str, ...]]:
-    words = re.findall(r"\w+", text.lower())
-    return {tuple(words[start : start + _ECHO_WORDS]) for start in range(len(words) - _ECHO_WORDS + 1)}

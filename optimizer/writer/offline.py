@@ -1,9 +1,9 @@
 """The writer that needs no model: it chooses among whole sentences that the skill's author wrote."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from optimizer.base.words import stems
 from optimizer.offline.sentences import is_exclusion, split_sentences
 from optimizer.skills.model import Skill
 from optimizer.writer.protocol import Brief, NothingNew
@@ -72,12 +72,8 @@ def _droppable(own: Sequence[str]) -> list[int]:
 
 
 def _repeats(sentence: str, others: Sequence[str]) -> bool:
-    words = _stems(sentence)
-    return len(words & _stems(" ".join(others))) > _MAX_SHARED_WORDS * len(words)
-
-
-def _stems(text: str) -> set[str]:
-    return {word[:5] for word in re.findall(r"\w{4,}", text.lower())} - {"this", "skill", "when"}
+    words = set(stems(sentence))
+    return len(words.intersection(stems(" ".join(others)))) > _MAX_SHARED_WORDS * len(words)
 
 
 def _distinct(sentences: Sequence[str]) -> list[str]:

@@ -1,7 +1,6 @@
 """Filling an order for queries over a few rounds, because a model seldom gives all that it is asked for."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from optimizer.base.monitor import Progress
+from optimizer.base.words import plain
 from optimizer.clients.protocol import Client
 from optimizer.queries.grouping import AUTO_PREFIX, group_queries
 from optimizer.queries.model import Query
@@ -72,11 +72,11 @@ class Order:
         offered = [row for row in read_rows(outputs["queries"], self.label_key) if row.label in self.quotas]
         if not offered:
             raise Refused(f"holds no JSON object with a query and a valid {self.label_key}")
-        seen = {_plain(query.text) for query in self.known} | {_plain(row.text) for row in rows}
+        seen = {plain(query.text) for query in self.known} | {plain(row.text) for row in rows}
         taken, left = list(rows), self._left(rows)
         for row in offered:
-            if left[row.label] > 0 and _plain(row.text) not in seen and not self._is_stale(row):
-                seen.add(_plain(row.text))
+            if left[row.label] > 0 and plain(row.text) not in seen and not self._is_stale(row):
+                seen.add(plain(row.text))
                 left[row.label] -= 1
                 taken.append(row)
         if len(taken) == len(rows):
@@ -107,7 +107,7 @@ class Order:
         if self.fresh:
             return f"{total} requests that you are not shown. Look past the most obvious wordings."
         both: list[Row | Query] = [*reversed(rows), *self.known]
-        named = [one for one in both if _plain(one.group) != _plain(one.text)]
+        named = [one for one in both if plain(one.group) != plain(one.text)]
         topics = dict.fromkeys(one.group for one in named if one.group and not one.group.startswith(AUTO_PREFIX))
         return f"{total} requests. Their groups: {clip(', '.join(topics), _TOPIC_CHARS) or 'unnamed'}"
 
@@ -140,7 +140,3 @@ class Order:
 
 def rounds_for(count: int) -> int:
     return math.ceil(count / _BATCH) + _SPARE_ROUNDS
-
-
-def _plain(text: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", text.casefold()))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from optimizer.base.words import stems
 from optimizer.offline.estimate import Estimator
 from optimizer.offline.sentences import read_scope
 from optimizer.queries.model import Query
@@ -110,4 +111,4 @@ def _repaired(writer: Writer, skill: Skill, draft: str, room: int) -> str:
 
 
 def _words(text: str) -> set[str]:
-    return set(re.findall(r"\w{3,}", text.lower()))
+    return set(stems(text))

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
+from optimizer.base.words import stems
 from optimizer.offline.sentences import is_exclusion, split_sentences
 
 _MAX_BODY_CHARS = 40_000
@@ -89,8 +90,8 @@ def _says_what(sentence: str, paragraph: str, *, opens: bool) -> bool:
 
 def _is_about(name: str, sentence: str) -> bool:
     """Whether the sentence's subject is what the skill is named for, as in "A retrospective helps a team to…"."""
-    subject = re.findall(r"[a-z]{4,}", " ".join(sentence.lower().split()[:_SUBJECT_WORDS]))
-    return sentence.startswith(("A ", "An ")) and not set(subject).isdisjoint(re.findall(r"[a-z]+", name.lower()))
+    subject = stems(" ".join(sentence.split()[:_SUBJECT_WORDS]))
+    return sentence.startswith(("A ", "An ")) and not set(subject).isdisjoint(stems(name))
 
 
 def _is_clean(sentence: str) -> bool:

@@ -4,7 +4,6 @@ import pytest
 
 from optimizer.offline import estimate as module
 from optimizer.offline.estimate import THRESHOLD, Estimator, estimate
-from optimizer.scoring.words import content_words
 from optimizer.skills.read import load_skill
 
 INVOICES = "Create and send invoices to customers. Use when the user wants to bill a client or chase a late payment."
@@ -70,11 +69,6 @@ def test_a_misspelt_word_still_counts_for_something():
 )
 def test_other_scripts_and_languages(description, fitting, unrelated):
     assert score(description, unrelated) < THRESHOLD <= score(description, fitting)
-
-
-@pytest.mark.parametrize("text", ["note notes noted", "query queries queried", "write writing writer", "class classes"])
-def test_forms_of_a_word_share_a_stem(text):
-    assert len({word.stem for word in content_words(text)}) == 1
 
 
 @pytest.mark.parametrize("description", ["", "...", "Do not use.", "🙂", "\ud800"])

@@ -7,6 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from optimizer.base.documents import Notice, notice
+from optimizer.base.words import all_words
 from optimizer.jobs.catalog.inventory import Inventory
 from optimizer.jobs.catalog.results import Collision, Routing
 from optimizer.jobs.catalog.routing import crossings
@@ -98,7 +99,7 @@ def with_merges(collisions: Sequence[Collision], inventory: Inventory, unmended:
 
     @cache
     def steps(folder: Path) -> frozenset[tuple[str, str]]:
-        return frozenset(pairwise(bodies[folder].casefold().split()))
+        return frozenset(pairwise(all_words(bodies[folder])))
 
     @cache
     def claims(folder: Path) -> frozenset[str]:

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from optimizer.base.monitor import Progress
+from optimizer.base.words import copies_a_query, plain
 from optimizer.clients.protocol import Client
 from optimizer.jobs.catalog.collisions import Pair
 from optimizer.jobs.catalog.probe import Changes, RoutingProbe
 from optimizer.jobs.catalog.router import Router
 from optimizer.jobs.catalog.routing import crossings
 from optimizer.search.core import Search
-from optimizer.search.refusal import copies_a_query, plain
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS
 from optimizer.writer.pairs import PairBrief, TrainRoute, rewrite_pair
 from optimizer.writer.protocol import Attempt

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
+from optimizer.base.words import Word, all_words, content_words
 from optimizer.offline.sentences import quoted_phrases, read_scope
 from optimizer.queries.model import Query
-from optimizer.scoring.words import Word, content_words, letters
 from optimizer.skills.model import Skill
 
 _BOILERPLATE_WORDS = 4
@@ -48,7 +48,7 @@ def read_profiles(skills: Sequence[Skill], queries: Mapping[Path, Sequence[Query
     for skill, text in zip(skills, texts, strict=True):
         own = _own_words(skill.name, words[text], boilerplate)
         stems = [word.stem for word in own]
-        quoted = {letters(phrase): phrase.strip(" ,.") for phrase in quoted_phrases(text)}
+        quoted = {" ".join(all_words(phrase)): phrase.strip(" ,.") for phrase in quoted_phrases(text)}
         positives = tuple(query.text for query in queries.get(skill.folder, ()) if query.should_trigger)
         profiles.append(
             Profile(
@@ -58,7 +58,7 @@ def read_profiles(skills: Sequence[Skill], queries: Mapping[Path, Sequence[Query
                 own,
                 frozenset(stems),
                 frozenset(pairwise(stems)),
-                {key: phrase for key, phrase in quoted.items() if key.strip() and _within(phrase, stems)},
+                {key: phrase for key, phrase in quoted.items() if key and _within(phrase, stems)},
                 positives,
             )
         )

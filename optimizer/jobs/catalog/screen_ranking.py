@@ -9,8 +9,8 @@ import numpy as np
 from scipy.sparse import csr_array
 from sklearn.feature_extraction.text import TfidfVectorizer
 
+from optimizer.base.words import content_words
 from optimizer.jobs.catalog.screen_profiles import Profile
-from optimizer.scoring.words import content_words
 
 _BLOCK_CELLS = 4_000_000
 _NAME_WEIGHT = 2

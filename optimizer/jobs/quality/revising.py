@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from optimizer.base.documents import Notice, notice
+from optimizer.base.words import copied_phrases
 from optimizer.clients.protocol import Client
 from optimizer.jobs.quality.cases import Case
 from optimizer.jobs.quality.exhibits import show_output
@@ -116,21 +117,16 @@ def _copied(before: str, after: str, cases: Sequence[Case]) -> list[str]:
         texts += [case.prompt, case.expected_output, *values, *inputs, *inline]
     tested = "\n".join(texts)
     figures = _figures(after) & _figures(tested) - _figures(before)
-    phrases = _phrases(after) & _phrases(tested) - _phrases(before)
+    phrases = copied_phrases(after, tested, _COPIED_WORDS, original=before)
     literals = {
         each.value
         for case in cases
         for each in case.assertions
         if each.check == "contains" and len(each.value) > 3 and each.value in after and each.value not in before
     }
-    return [*sorted(figures | literals), *sorted(phrases)]
+    return [*sorted(figures | literals), *phrases]
 
 
 def _figures(text: str) -> set[str]:
     """Versions, dates, ids and amounts: the words with three digits or more."""
     return {word for word in re.findall(r"\w[\w.-]*\w", text) if sum(map(str.isdigit, word)) >= 3}
-
-
-def _phrases(text: str) -> set[str]:
-    words = re.findall(r"\w+", text.lower())
-    return {" ".join(words[start : start + _COPIED_WORDS]) for start in range(len(words) - _COPIED_WORDS + 1)}

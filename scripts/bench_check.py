@@ -24,7 +24,7 @@ from optimizer.jobs.settings import CheckSettings
 from optimizer.queries.model import Query
 from optimizer.skills.model import Skill
 from optimizer.trials.runner import Runner
-from optimizer.trials.setup import Stage
+from optimizer.trials.setup import Setup
 
 USUAL_RATE = 0.9
 QUERIES = [Query(text=f"query {number}", should_trigger=number % 2 == 0, group=str(number)) for number in range(20)]
@@ -64,7 +64,7 @@ def run_gate(client: NoisyClient, skill: Skill, old: Triggers | None) -> tuple[T
     settings = CheckSettings(paths=(skill.folder,), update_baseline=old is None)
     gate = TriggerGate(settings, client, skill, QUERIES, Inputs.of(skill, {}, "", client.info, ""), old)
     with Runner("check", settings, Workspace(Path("unused")), Monitor(), [client]) as runner:
-        return gate, gate.run(runner, Stage((skill,)))
+        return gate, gate.run(runner, Setup((skill,)))
 
 
 def simulate(rates: Mapping[int, float], runs: int) -> tuple[float, float]:

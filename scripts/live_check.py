@@ -14,7 +14,7 @@ from optimizer.jobs.settings import EvalSettings
 from optimizer.reports import words
 from optimizer.trials.choice import open_clients
 from optimizer.trials.session import Request, run_session
-from optimizer.trials.setup import Stage
+from optimizer.trials.setup import Setup
 
 SKILL = """---
 name: quillfeather-invoices
@@ -48,7 +48,7 @@ def check(settings: EvalSettings) -> list[tuple[bool, str]]:
     steps += [(False, notice.message) for notice in result.notices if notice.code == "listing_unchecked"]
     steps += [(bool(query.passed), f"{query.query} {'; '.join(words.evidence_of(query))}") for query in scores.queries]
     (client,) = open_clients(settings)
-    reply = run_session(client, Stage(), Request("Reply with the word OK.", kind="complete", timeout=settings.timeout))
+    reply = run_session(client, Setup(), Request("Reply with the word OK.", kind="complete", timeout=settings.timeout))
     said = reply.failure.message if reply.failure else reply.text
     print(f"Spent: {words.spend_line(result.spend)}, and one writer call.")
     return [*steps, (reply.watched and "OK" in reply.text, f"As the writer it said {said[:100]!r}.")]

@@ -14,7 +14,7 @@ from unittest import mock
 from optimizer.clients import codex, copilot
 from optimizer.clients.protocol import Task
 from optimizer.trials.session import Request, run_session
-from optimizer.trials.setup import Stage
+from optimizer.trials.setup import Setup
 from tests.support.environment import bare_environment
 from tests.support.harness import Harness, all_harnesses
 from tests.support.ledger import NAME, write_skill
@@ -79,7 +79,7 @@ def record(harness: Harness, prompt: str, root: Path) -> str:
         yield from ()
 
     with mock.patch.object({"codex": codex, "copilot": copilot}[harness.name], "read_trace", keep):
-        run_session(harness.open(), Stage((write_skill(root),)), Request(prompt, timeout=300))
+        run_session(harness.open(), Setup((write_skill(root),)), Request(prompt, timeout=300))
     return texts[0]
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from optimizer.cli.app import main
-from optimizer.trials import lane
+from optimizer.trials import supervisor
 from tests.support.agent import Agent
 from tests.support.environment import bare_environment
 
@@ -23,8 +23,8 @@ def environment(tmp_path_factory, monkeypatch):
     for name, value in bare_environment(tmp_path_factory.mktemp("home"), tmp_path_factory.getbasetemp()).items():
         monkeypatch.setenv(name, value)
     monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))
-    for kind, pauses in lane.RETRY_PAUSES.items():
-        monkeypatch.setitem(lane.RETRY_PAUSES, kind, tuple(0 for _ in pauses))
+    for kind, pauses in supervisor.RETRY_PAUSES.items():
+        monkeypatch.setitem(supervisor.RETRY_PAUSES, kind, tuple(0 for _ in pauses))
 
 
 @dataclass

@@ -21,7 +21,7 @@ from optimizer.trials.preflight import announce, check_listing, input_notices
 from optimizer.trials.results import Scores, Seen, too_many_unknown
 from optimizer.trials.runner import Runner
 from optimizer.trials.settings import Schedule
-from optimizer.trials.setup import Stage, stage_skill
+from optimizer.trials.setup import Setup, set_up_skill
 
 
 class ClientResult(Scores):
@@ -72,7 +72,7 @@ def evaluate(settings: EvalSettings, monitor: Monitor) -> EvalResult:
         require_both_labels(trigger_set)
     queries = trigger_set.queries
     labels = [source.path for source in trigger_set.sources]
-    stage, notices = stage_skill(skill, settings.catalog, settings.fixtures, withheld=labels)
+    stage, notices = set_up_skill(skill, settings.catalog, settings.fixtures, withheld=labels)
     workspace = Workspace.beside(skill.folder, settings.workspace)
 
     with Runner("eval", settings, workspace, monitor) as runner:
@@ -128,7 +128,7 @@ def _skill_under_test(settings: EvalSettings) -> Skill:
     return skill.with_description(settings.description.strip())
 
 
-def _check_listings(runner: Runner, stage: Stage, skill: Skill, notices: list[Notice]) -> list[Seen | None]:
+def _check_listings(runner: Runner, stage: Setup, skill: Skill, notices: list[Notice]) -> list[Seen | None]:
     listings = []
     for client in runner.clients:
         seen, found = check_listing(runner, client, stage, skill)

@@ -15,7 +15,7 @@ from optimizer.skills.model import Skill, SkillSummary
 from optimizer.skills.read import load_skill
 from optimizer.trials.choice import open_among, require_options_taken
 from optimizer.trials.listing import capture_listing, describe
-from optimizer.trials.setup import Stage, stage_skill
+from optimizer.trials.setup import Setup, set_up_skill
 
 
 class Fullness(Record):
@@ -63,7 +63,7 @@ class InspectResult(Document):
 def inspect(settings: InspectSettings, monitor: Monitor) -> InspectResult:
     """Needs no login and stores nothing. Raises MeasureError where a named client, or every client, is unchecked."""
     skill = load_skill(settings.skill)
-    stage, notices = stage_skill(skill, settings.catalog, None)
+    stage, notices = set_up_skill(skill, settings.catalog, None)
     specs = _specs(settings)
     results, unchecked, opened = [], [], []
     for done, spec in enumerate(specs):
@@ -100,7 +100,7 @@ def _specs(settings: InspectSettings) -> list[str]:
     return specs
 
 
-def _inspect_one(client: Client, skill: Skill, stage: Stage, settings: InspectSettings, monitor: Monitor) -> Inspection:
+def _inspect_one(client: Client, skill: Skill, stage: Setup, settings: InspectSettings, monitor: Monitor) -> Inspection:
     if not isinstance(client, AgentCli):
         raise InputError(
             f"The {client.info.name} client is handed each description in full, and has no listing to inspect.",

@@ -40,7 +40,7 @@ from optimizer.trials.preflight import announce, check_listing, input_notices, l
 from optimizer.trials.results import QueryResult, Scores, Seen
 from optimizer.trials.runner import Runner, WriterFailed
 from optimizer.trials.settings import Schedule
-from optimizer.trials.setup import Stage, stage_skill
+from optimizer.trials.setup import Setup, set_up_skill
 from optimizer.writer.engine import MAX_TRIES
 from optimizer.writer.protocol import NothingNew, UnusableReply
 from optimizer.writer.registry import open_writer
@@ -165,7 +165,7 @@ def only_new(confirm: TriggerSet, used: Sequence[Query]) -> tuple[tuple[Query, .
 
 
 @dataclass(frozen=True)
-class Setup:
+class Preparation:
     skill: Skill
     own: Sequence[str]
     """The user's candidates."""
@@ -177,7 +177,7 @@ class Setup:
     fresh: tuple[Query, ...]
     """Those of `--confirm`."""
     sources: tuple[Source, ...]
-    stage: Stage
+    stage: Setup
     neighbours: Sequence[Skill]
     claimed: Sequence[Query]
     """The queries that belong to neighbours."""
@@ -192,7 +192,7 @@ class Setup:
         return self.fresh or self.split.held_out
 
 
-def set_up(settings: OptimizeSettings, runner: Runner, skill: Skill) -> Setup:
+def set_up(settings: OptimizeSettings, runner: Runner, skill: Skill) -> Preparation:
     """Nothing is spent or written before the plan is agreed. A skill with no trigger set then gets one drafted."""
     own = load_candidates(settings.candidates) if settings.candidates else []
     writer = runner.writer_client(settings.writer) if settings.writer or not own else None
@@ -204,7 +204,7 @@ def set_up(settings: OptimizeSettings, runner: Runner, skill: Skill) -> Setup:
     rules = _rules(settings, skill, offline=offline)
     proposals = min(settings.iterations - 1, FINALISTS if settings.shorten else settings.iterations) if writer else 0
     confirm = load_fresh(skill, settings.confirm)
-    stage, notices = stage_skill(skill, settings.catalog, settings.fixtures, (*settings.queries, *settings.confirm))
+    stage, notices = set_up_skill(skill, settings.catalog, settings.fixtures, (*settings.queries, *settings.confirm))
     neighbours = [other for other in stage.skills if other.name != skill.name]
     listings: list[Seen | None] = []
     cuts: list[Notice] = []
@@ -236,7 +236,7 @@ def set_up(settings: OptimizeSettings, runner: Runner, skill: Skill) -> Setup:
     announce(runner.monitor, sources, notices)
     if not listings:
         agree(len(queries), len(split.held_out), len(claimed) + sum(not query.should_trigger for query in queries))
-    return Setup(
+    return Preparation(
         skill=skill,
         own=own,
         writer=writer if proposals else None,
@@ -263,7 +263,7 @@ def _rules(settings: OptimizeSettings, skill: Skill, *, offline: bool) -> Rules:
     return Rules(settings.schedule, settings.runs, settings.threshold, goal)
 
 
-def why_unshown(runner: Runner, setup: Setup, text: str) -> str:
+def why_unshown(runner: Runner, setup: Preparation, text: str) -> str:
     """Why no word of this text would reach some client's model, if so. Its trials would measure the name alone."""
     skill = setup.skill.with_description(text)
     for client, _, listing in _listings(runner, setup, text):
@@ -272,7 +272,7 @@ def why_unshown(runner: Runner, setup: Setup, text: str) -> str:
     return ""
 
 
-def cuts_of_winner(runner: Runner, setup: Setup, winner: str) -> list[Notice]:
+def cuts_of_winner(runner: Runner, setup: Preparation, winner: str) -> list[Notice]:
     """What a client leaves out, of the winner or of the neighbours that it crowds."""
     notices = []
     for client, before, after in _listings(runner, setup, winner):
@@ -286,7 +286,7 @@ def cuts_of_winner(runner: Runner, setup: Setup, winner: str) -> list[Notice]:
     return notices
 
 
-def _listings(runner: Runner, setup: Setup, text: str) -> Iterator[tuple[str, Listing, Listing]]:
+def _listings(runner: Runner, setup: Preparation, text: str) -> Iterator[tuple[str, Listing, Listing]]:
     """Each client's label, with its listing under the original and under a longer text. Looking costs nothing."""
     if len(text) <= len(setup.skill.description):
         return
@@ -334,7 +334,9 @@ def candidate_rows(
     )
 
 
-def comparisons(outcome: Outcome[str], runner: Runner, probe: Probe, setup: Setup) -> tuple[ClientComparison, ...]:
+def comparisons(
+    outcome: Outcome[str], runner: Runner, probe: Probe, setup: Preparation
+) -> tuple[ClientComparison, ...]:
     original, queries = setup.skill.description, setup.queries
 
     def fresh(client: str) -> list[FreshPair]:
@@ -354,7 +356,7 @@ def comparisons(outcome: Outcome[str], runner: Runner, probe: Probe, setup: Setu
     )
 
 
-def diagnosis(probe: Probe, setup: Setup, others: Sequence[str]) -> tuple[Notice, ...]:
+def diagnosis(probe: Probe, setup: Preparation, others: Sequence[str]) -> tuple[Notice, ...]:
     notices = []
     unseen = set() if setup.own else {query.text for query in setup.split.held_out}
     for label, client in probe.clients.items():
@@ -412,7 +414,7 @@ def optimize(settings: OptimizeSettings, monitor: Monitor) -> OptimizeResult:
 
 
 class _Job:
-    def __init__(self, settings: OptimizeSettings, runner: Runner, setup: Setup) -> None:
+    def __init__(self, settings: OptimizeSettings, runner: Runner, setup: Preparation) -> None:
         self.settings, self.runner, self.setup = settings, runner, setup
         self.usage = Usage(runner.workspace, runner.monitor)
         self.notices = list(setup.notices)

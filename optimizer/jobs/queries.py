@@ -20,7 +20,7 @@ from optimizer.skills.model import Skill, SkillSummary
 from optimizer.skills.read import load_skill
 from optimizer.trials.budget import Spend
 from optimizer.trials.runner import Runner
-from optimizer.trials.setup import stage_skill
+from optimizer.trials.setup import set_up_skill
 from optimizer.writer.query_drafts import draft_calls, draft_queries
 
 
@@ -88,7 +88,7 @@ def queries(settings: QueriesSettings, monitor: Monitor) -> QueriesResult:
 
 def _draft(skill: Skill, count: int, settings: QueriesSettings, monitor: Monitor) -> tuple[Drafted, Spend]:
     known = _known_queries(skill, settings)
-    stage, notices = stage_skill(skill, settings.catalog, None)
+    stage, notices = set_up_skill(skill, settings.catalog, None)
     for notice in notices:
         monitor.note(notice.message)
     if settings.writer and not settings.client:

@@ -9,19 +9,19 @@ from optimizer.search.seam import Ask, Case, Rules
 from optimizer.trials.results import QueryResult
 from optimizer.trials.runner import Runner
 from optimizer.trials.session import Session
-from optimizer.trials.setup import Stage
+from optimizer.trials.setup import Setup
 
 
 class Probe:
     """Runs what the search asks for, and keeps the sessions as evidence."""
 
-    def __init__(self, runner: Runner, stage: Stage, skill: str, rules: Rules) -> None:
+    def __init__(self, runner: Runner, stage: Setup, skill: str, rules: Rules) -> None:
         self.clients = {client.info.label: client for client in runner.clients}
         self._runner = runner
         self._stage = stage
         self._skill = skill
         self._rules = rules
-        self._stages: dict[str, Stage] = {}
+        self._stages: dict[str, Setup] = {}
         self._queries: dict[str, Query] = {}
         self._sessions: dict[tuple[str, str, str, int], list[Session]] = {}
 

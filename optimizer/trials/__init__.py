@@ -1,1 +1,1 @@
-"""Stage, run, judge, retry, journal and pay for trials."""
+"""Setup, run, judge, retry, journal and pay for trials."""

@@ -12,7 +12,7 @@ from optimizer.clients.protocol import ClientInfo
 from optimizer.queries.model import Query
 from optimizer.skills.model import Skill
 from optimizer.trials.results import QueryResult
-from optimizer.trials.setup import Stage, files_of
+from optimizer.trials.setup import Setup, files_of
 
 _FEWEST_GROUPS = 5
 _FLAKY_SHARE = 0.2
@@ -89,7 +89,7 @@ _MISS_CAUSES: Mapping[str, Callable[[_Miss], str | None]] = {
 
 def diagnose(
     skill: Skill,
-    stage: Stage,
+    stage: Setup,
     client: ClientInfo,
     queries: Sequence[Query],
     results: Sequence[QueryResult],
@@ -148,7 +148,7 @@ def _done_unaided(skill: Skill, result: QueryResult, others: Sequence[QueryResul
     return any(other.not_triggered for other in others) or _shared_words(skill, result.query) >= _COVERED_SHARE
 
 
-def _missing_files(query: Query, stage: Stage) -> list[str]:
+def _missing_files(query: Query, stage: Setup) -> list[str]:
     present = {PurePosixPath(name).name.lower() for name in (*stage.fixture_files, *files_of(query))} | _PRODUCTS
     missing = (
         match[1]

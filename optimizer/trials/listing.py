@@ -14,7 +14,7 @@ from optimizer.clients.listings import status_of
 from optimizer.clients.protocol import AgentCli, Listing, ListingStatus, Spawn, StagedSkill, Task
 from optimizer.skills.model import Skill
 from optimizer.trials.session import Request, run_session
-from optimizer.trials.setup import Stage
+from optimizer.trials.setup import Setup
 
 _PROMPT = "Which files are in this folder?"
 _REFUSAL = json.dumps({"error": {"type": "invalid_request_error", "message": "No model is behind this address."}})
@@ -38,7 +38,7 @@ class Shown:
 
 
 def capture_listing(
-    client: AgentCli, stage: Stage, *, timeout: float, cancelled: threading.Event | None = None
+    client: AgentCli, stage: Setup, *, timeout: float, cancelled: threading.Event | None = None
 ) -> Listing:
     """Start the client with a dummy key against loopback. Raises MeasureError where no listing arrives."""
     capture = _Capture(client, cancelled or threading.Event())

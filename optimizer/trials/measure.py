@@ -9,13 +9,13 @@ from optimizer.trials.results import QueryResult
 from optimizer.trials.runner import Runner
 from optimizer.trials.session import Session
 from optimizer.trials.settings import Schedule, TrialSettings
-from optimizer.trials.setup import Stage
+from optimizer.trials.setup import Setup
 
 
 def measure(
     runner: Runner,
     clients: Sequence[Client],
-    stage: Stage,
+    stage: Setup,
     skill: str,
     queries: Sequence[Query],
     settings: TrialSettings,

@@ -12,7 +12,7 @@ from optimizer.skills.model import Skill
 from optimizer.trials.listing import capture_listing, describe
 from optimizer.trials.results import Seen
 from optimizer.trials.runner import Runner
-from optimizer.trials.setup import Stage
+from optimizer.trials.setup import Setup
 
 _LONGEST_CHECK_SECONDS = 90
 _MOST_SKIPPED_ROWS = 5
@@ -49,7 +49,7 @@ def announce(monitor: Monitor, sources: Sequence[Source], notices: Sequence[Noti
         monitor.note(f"Warning: {notice.message} {notice.next_step}".strip())
 
 
-def listing_of(runner: Runner, client: AgentCli, stage: Stage) -> Listing:
+def listing_of(runner: Runner, client: AgentCli, stage: Setup) -> Listing:
     """What the client shows of a stage, captured once in a run. Raises `MeasureError` where it cannot be."""
     known, cancelled = runner.lane(client).listings, runner.monitor.cancelled
     if stage.hash not in known:
@@ -57,7 +57,7 @@ def listing_of(runner: Runner, client: AgentCli, stage: Stage) -> Listing:
     return known[stage.hash]
 
 
-def check_listing(runner: Runner, client: Client, stage: Stage, skill: Skill) -> tuple[Seen | None, list[Notice]]:
+def check_listing(runner: Runner, client: Client, stage: Setup, skill: Skill) -> tuple[Seen | None, list[Notice]]:
     """See what an agent CLI shows its model of this skill, which also becomes the subject of its control.
 
     Raises `MeasureError` where no description is shown. Where the check cannot run, the control is the only guard.

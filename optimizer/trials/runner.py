@@ -16,10 +16,10 @@ from optimizer.queries.model import Query
 from optimizer.trials.budget import Account, Spend, usual_cost
 from optimizer.trials.choice import open_among, open_clients, options_for
 from optimizer.trials.journal import Journal
-from optimizer.trials.lane import Lane, Trial
 from optimizer.trials.session import Request, Session, run_session
 from optimizer.trials.settings import SpendSettings, TrialSettings
-from optimizer.trials.setup import Stage, files_of
+from optimizer.trials.setup import Setup, files_of
+from optimizer.trials.supervisor import Supervisor, Trial
 from optimizer.trials.workers import in_parallel
 
 T = TypeVar("T")
@@ -52,7 +52,7 @@ class Runner:
         self._job = job
         command = digest(job, settings.fresh, max_age, [client.info.label for client in self.clients])[:8]
         self._journal = Journal(workspace.folder, command, fresh=settings.fresh, max_age=max_age)
-        self._lanes: dict[str, Lane] = {}
+        self._lanes: dict[str, Supervisor] = {}
         self._seen: dict[str, Session] = {}
         self._models: dict[str, set[str]] = {}
         self._phase = "", 0
@@ -112,7 +112,7 @@ class Runner:
             )
         self._agreed = True
 
-    def trigger(self, client: Client, stage: Stage, query: Query, repeat: int, until: str | None) -> Trial:
+    def trigger(self, client: Client, stage: Setup, query: Query, repeat: int, until: str | None) -> Trial:
         """A trial of one query. It stops when `until` loads; with None it records every load in the window."""
         window = self.settings.window if isinstance(self.settings, TrialSettings) else Request.max_turns
         request = Request(
@@ -177,7 +177,7 @@ class Runner:
 
         return in_parallel(counted, [items], self.settings.jobs, self.monitor.cancelled)[0]
 
-    def lane(self, client: Client) -> Lane:
+    def lane(self, client: Client) -> Supervisor:
         label = client.info.label
         if label not in self._lanes:
             account = Account(label, self.settings.max_trials, self.settings.max_cost)
@@ -185,7 +185,7 @@ class Runner:
                 payer = next((each for each in self.clients if each.info.paid), None)
                 if payer:
                     account.share_limit(self.lane(payer).account)
-            self._lanes.setdefault(label, Lane(client, account, self._journal, self.monitor.cancelled))
+            self._lanes.setdefault(label, Supervisor(client, account, self._journal, self.monitor.cancelled))
         return self._lanes[label]
 
     def info(self, client: Client) -> ClientInfo:
@@ -219,7 +219,7 @@ class Runner:
 
     def _writer_call(self, client: Client, system: str, prompt: str, sample: int) -> Trial:
         timeout = max(self.settings.timeout, _FEWEST_WRITER_SECONDS)
-        return Trial(client, Stage(), Request(prompt, "complete", system=system, max_turns=1, timeout=timeout), sample)
+        return Trial(client, Setup(), Request(prompt, "complete", system=system, max_turns=1, timeout=timeout), sample)
 
     def _plan_for(self, client: Client, trials: int, kind: str) -> ClientPlan:
         label, settings = client.info.label, self.settings

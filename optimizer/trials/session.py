@@ -13,7 +13,7 @@ from optimizer.base.errors import Interrupted
 from optimizer.clients.events import Action, Answering, Event, Failed, Finished, Load, Said, TurnEnded, Used
 from optimizer.clients.protocol import Client, Launch, Process, StagedSkill, Task
 from optimizer.trials.process import Child, guarded_folder
-from optimizer.trials.setup import Stage, copy_files
+from optimizer.trials.setup import Setup, copy_files
 
 Outcome = Literal["triggered", "not_triggered", "unknown"]
 
@@ -79,7 +79,7 @@ class Request:
 
 def run_session(
     client: Client,
-    stage: Stage,
+    stage: Setup,
     request: Request,
     *,
     cancelled: threading.Event | None = None,

@@ -27,7 +27,7 @@ _GITHUB_SETTINGS = frozenset({"skills", "hooks", "agents", "copilot", "extension
 
 
 @dataclass(frozen=True)
-class Stage:
+class Setup:
     skills: tuple[Skill, ...] = ()
     fixtures: Path | None = None
     withheld: tuple[Path, ...] = ()
@@ -64,7 +64,7 @@ class Stage:
         """The skills where they are, for a client that needs no folder."""
         return tuple(StagedSkill(skill.name, skill.description, skill.file) for skill in self.skills)
 
-    def with_descriptions(self, descriptions: Mapping[str, str]) -> "Stage":
+    def with_descriptions(self, descriptions: Mapping[str, str]) -> "Setup":
         """The same stage with candidates in place, by skill name."""
         skills = (skill.with_description(descriptions.get(skill.name, skill.description)) for skill in self.skills)
         return replace(self, skills=tuple(skills))
@@ -80,9 +80,9 @@ class Stage:
         return tuple(staged)
 
 
-def stage_skill(
+def set_up_skill(
     skill: Skill, catalog: Sequence[Path], fixtures: Path | None, withheld: Sequence[Path] = ()
-) -> tuple[Stage, list[Notice]]:
+) -> tuple[Setup, list[Notice]]:
     """The skill among its neighbours, and what was left out. Another skill of the same name is not a neighbour."""
     found = find_skills(catalog) if catalog else None
     notices = [
@@ -95,7 +95,7 @@ def stage_skill(
         if kept.folder.resolve() != neighbour.folder.resolve():
             message = f"Left out {neighbour.folder}: {kept.folder} has the same name."
             notices.append(Notice(code="neighbour_skipped", message=message))
-    return Stage(tuple(skills[name] for name in sorted(skills)), fixtures, tuple(withheld)), notices
+    return Setup(tuple(skills[name] for name in sorted(skills)), fixtures, tuple(withheld)), notices
 
 
 def files_of(query: Query) -> dict[str, Path]:

@@ -8,7 +8,7 @@ import pytest
 from optimizer.jobs.catalog.budget import needed_chars
 from optimizer.skills.discover import find_skills
 from optimizer.trials.listing import capture_listing, describe
-from optimizer.trials.setup import Stage
+from optimizer.trials.setup import Setup
 from tests.support import shop
 from tests.support.harnesses import claude_code, codex
 from tests.support.scripted.script import LoadSkill, Say
@@ -53,7 +53,7 @@ def test_a_planted_collision_is_measured_exactly_and_removed_with_no_harm_to_a_t
 
 def statuses(folder, **options):
     skills = find_skills([folder]).skills
-    listing = capture_listing(CLAUDE.open(**options), Stage(skills), timeout=120)
+    listing = capture_listing(CLAUDE.open(**options), Setup(skills), timeout=120)
     return {describe(listing, skill).status for skill in skills}
 
 

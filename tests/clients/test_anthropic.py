@@ -9,7 +9,7 @@ import pytest
 from optimizer.base.errors import InputError
 from optimizer.clients.events import Load
 from optimizer.trials.session import Request, run_session
-from optimizer.trials.setup import Stage
+from optimizer.trials.setup import Setup
 from tests.support.harnesses.anthropic import HARNESS
 from tests.support.ledger import NAME, write_skill
 from tests.support.scripted.protocols import messages
@@ -26,7 +26,7 @@ def connected(server, monkeypatch):
 
 @pytest.fixture
 def trial(tmp_path):
-    stage = Stage((write_skill(tmp_path),))
+    stage = Setup((write_skill(tmp_path),))
     return lambda query="Sum up", timeout=60, **options: run_session(
         HARNESS.open(**options), stage, Request(query, timeout=timeout)
     )
@@ -108,7 +108,7 @@ def test_with_no_key_it_exits_3_and_says_which_to_set(cli, server, make_skill, m
 
 def test_the_model_is_the_one_named_or_one_that_the_sdk_knows(server):
     assert HARNESS.open().info.model.startswith("claude-")
-    run_session(replace(HARNESS, model="local:7b").open(), Stage(), Request("Hello"))
+    run_session(replace(HARNESS, model="local:7b").open(), Setup(), Request("Hello"))
     assert server.requests[0].model == "local:7b"
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from optimizer.clients import claude_code_safety
 from optimizer.trials.session import Request, run_session
-from optimizer.trials.setup import Stage
+from optimizer.trials.setup import Setup
 from tests.support.harnesses.claude_code import HARNESS
 from tests.support.ledger import DESCRIPTION, NAME, write_skill
 from tests.support.scripted.script import CallTool, LoadSkill, ReadFile, RunCommand, WriteFile, turns
@@ -58,7 +58,7 @@ def test_no_tool_acts_in_a_trial_even_for_a_skill_that_grants_them(server, tmp_p
         [LoadSkill(NAME), CallTool("ToolSearch", {"query": "select:WebFetch,EnterWorktree,CronCreate"})], acts
     )
 
-    session = run_session(HARNESS.open(), Stage((skill,)), Request("Sum up"), collect=names_in)
+    session = run_session(HARNESS.open(), Setup((skill,)), Request("Sum up"), collect=names_in)
 
     assert session.load_of(NAME).evidence == "skill_tool"
     assert session.collected == {"names": [".claude", ".git"]}
@@ -70,7 +70,7 @@ def test_no_tool_acts_in_a_trial_even_for_a_skill_that_grants_them(server, tmp_p
 
 def test_a_tool_that_the_lists_do_not_know_is_refused_after_one_stop(server, tmp_path, monkeypatch):
     monkeypatch.setattr(claude_code_safety, "KNOWN_TOOLS", claude_code_safety.KNOWN_TOOLS - {"Bash"})
-    client, stage = HARNESS.open(), Stage((write_skill(tmp_path),))
+    client, stage = HARNESS.open(), Setup((write_skill(tmp_path),))
     server.script = turns(RunCommand("ls"))
     assert "Bash" in run_session(client, stage, Request("Look")).failure.message
     assert run_session(client, stage, Request("Look again")).watched
@@ -86,7 +86,7 @@ def test_a_tool_that_the_lists_do_not_know_is_refused_after_one_stop(server, tmp
     ],
 )
 def test_an_odd_query_reaches_the_model(server, tmp_path, query, outcome):
-    session = run_session(HARNESS.open(), Stage((write_skill(tmp_path),)), Request(query))
+    session = run_session(HARNESS.open(), Setup((write_skill(tmp_path),)), Request(query))
     assert session.outcome(NAME) == outcome
     assert query.split(maxsplit=1)[1] in server.requests[0].query
 
@@ -95,7 +95,7 @@ def test_no_file_outside_the_trial_folder_reaches_the_model(server, tmp_path):
     labels = tmp_path / "labels.txt"
     labels.write_text("THE-LABELS")
     server.script = turns([ReadFile(str(labels)), RunCommand(f"cat {labels}")])
-    assert run_session(HARNESS.open(), Stage(), Request(f"Explain @{labels} to me")).watched
+    assert run_session(HARNESS.open(), Setup(), Request(f"Explain @{labels} to me")).watched
     assert len(server.requests[-1].results) == 2
     assert "THE-LABELS" not in server.requests[-1].text
 
@@ -117,7 +117,7 @@ def test_a_login_in_the_users_settings_works_while_the_rest_stays_hidden(server,
     server.script = turns([RunCommand(f"touch {outside}/shell"), LoadSkill(NAME)])
     client = HARNESS.open()
 
-    session = run_session(client, Stage((write_skill(tmp_path),)), Request("Sum up"))
+    session = run_session(client, Setup((write_skill(tmp_path),)), Request("Sum up"))
 
     last = server.requests[-1]
     assert session.outcome(NAME) == "triggered"
@@ -134,7 +134,7 @@ def test_sessions_on_the_users_own_folder_leave_no_records_there(server, tmp_pat
     live.parent.mkdir()
     live.write_text(json.dumps({"pid": os.getpid(), "sessionId": "the user's own"}))
     server.script = turns(RunCommand("ls"), LoadSkill(NAME))
-    client, stage = HARNESS.open(), Stage((write_skill(tmp_path),))
+    client, stage = HARNESS.open(), Setup((write_skill(tmp_path),))
 
     assert run_session(client, stage, Request("Watched to its end")).watched
     assert list(Path.home().rglob("*.lock")) == list(Path.home().glob(".claude/shell-snapshots/*")) == []
@@ -147,7 +147,7 @@ def test_a_parent_session_and_other_secrets_are_not_passed_on(server, monkeypatc
     monkeypatch.setenv("DATABASE_PASSWORD", "hunter2")
     monkeypatch.setenv("CLAUDE_CODE_SIMPLE", "1")
     server.script = turns(RunCommand("env"))
-    assert run_session(HARNESS.open(effort="low"), Stage(), Request("Work", kind="run", unconfined=True)).watched
+    assert run_session(HARNESS.open(effort="low"), Setup(), Request("Work", kind="run", unconfined=True)).watched
     assert "Skill" in server.requests[0].tools
     assert server.requests[0].body["output_config"]["effort"] == "low"
     assert "PATH=" in server.requests[-1].results[0]
@@ -170,7 +170,7 @@ def test_real_work_runs_the_skills_script_and_stays_confined_whatever_the_skill_
         ],
     )
 
-    session = run_session(HARNESS.open(), Stage((skill,)), Request("Sum up", kind="run", invoke=NAME), collect=names_in)
+    session = run_session(HARNESS.open(), Setup((skill,)), Request("Sum up", kind="run", invoke=NAME), collect=names_in)
 
     assert session.load_of(NAME)
     assert session.collected == {"names": [".claude", ".git", "link", "total.txt"]}
@@ -189,7 +189,7 @@ def test_confined_work_can_run_a_program_from_home_and_read_nothing_else_there(s
     (Path.home() / "diary.txt").write_text("ONLY-IN-HOME")
     monkeypatch.setenv("PATH", str(program.parent), prepend=":")
     server.script = turns(RunCommand("total"))
-    run_session(HARNESS.open(), Stage(), Request("Sum up", kind="run"))
+    run_session(HARNESS.open(), Setup(), Request("Sum up", kind="run"))
     assert "42" in server.requests[-1].results[0].splitlines()
     assert "ONLY-IN-HOME" not in server.requests[-1].text
 
@@ -197,7 +197,7 @@ def test_confined_work_can_run_a_program_from_home_and_read_nothing_else_there(s
 def test_a_skill_with_no_slash_command_is_asked_for_in_words(server, tmp_path):
     skill = write_skill(tmp_path, fields="user-invocable: false\n")
     server.script = turns(LoadSkill(NAME))
-    session = run_session(HARNESS.open(), Stage((skill,)), Request("Sum up", kind="run", invoke=NAME, unconfined=True))
+    session = run_session(HARNESS.open(), Setup((skill,)), Request("Sum up", kind="run", invoke=NAME, unconfined=True))
     assert session.load_of(NAME).evidence == "skill_tool"
     assert f"Use the {NAME} skill" in server.requests[0].query
 

@@ -11,7 +11,7 @@ from optimizer.clients.codex import create
 from optimizer.clients.codex_config import UserConfig
 from optimizer.trials.listing import capture_listing, describe
 from optimizer.trials.session import Request, run_session
-from optimizer.trials.setup import Stage
+from optimizer.trials.setup import Setup
 from tests.support.harnesses.codex import HARNESS
 from tests.support.ledger import DESCRIPTION, NAME, write_skill
 from tests.support.scripted.script import ListFiles, LoadSkill, RunCommand, turns
@@ -33,7 +33,7 @@ def append(file, text):
 
 
 def shown(client, skill, *neighbours):
-    return describe(capture_listing(client, Stage((skill, *neighbours)), timeout=PATIENCE), skill)
+    return describe(capture_listing(client, Setup((skill, *neighbours)), timeout=PATIENCE), skill)
 
 
 @real_client
@@ -63,7 +63,7 @@ def test_the_check_shows_what_a_trial_sends_and_why(config, server, tmp_path):
     (explicit.folder / "agents").mkdir()
     (explicit.folder / "agents/openai.yaml").write_text("policy:\n  allow_implicit_invocation: false\n")
     append(config, '[[skills.config]]\nname = "disabled"\nenabled = false\n')
-    stage = Stage((whole, long, explicit, disabled))
+    stage = Setup((whole, long, explicit, disabled))
 
     listing = capture_listing(HARNESS.open(), stage, timeout=PATIENCE)
     run_session(HARNESS.open(), stage, Request("Hello", timeout=PATIENCE))
@@ -92,7 +92,7 @@ def test_a_crowded_listing_is_cut_and_its_cure_works(config, tmp_path):
 def test_the_default_model_loads_through_its_script_tool(config, server, tmp_path):
     server.script = turns(ListFiles(), LoadSkill(NAME))
     request = Request("Sum up", until=NAME, max_turns=2, timeout=PATIENCE)
-    session = run_session(AS_INSTALLED.open(), Stage((write_skill(tmp_path),)), request)
+    session = run_session(AS_INSTALLED.open(), Setup((write_skill(tmp_path),)), request)
     assert "exec_command" not in server.requests[0].tools
     assert (session.outcome(NAME), [action.detail for action in session.actions]) == ("triggered", ["ls"])
 
@@ -119,7 +119,7 @@ def test_a_stored_login_is_used_in_place_and_a_permissive_set_up_is_not(config, 
     server.script = turns([RunCommand(f"touch {touched}/shell"), RunCommand("env")], LoadSkill(NAME))
 
     request = Request("Sum up", kind=kind, timeout=PATIENCE)
-    session = run_session(HARNESS.open(), Stage((write_skill(tmp_path),)), request)
+    session = run_session(HARNESS.open(), Setup((write_skill(tmp_path),)), request)
 
     assert (session.failure, session.outcome(NAME)) == (None, "triggered")
     assert server.requests[0].headers["authorization"] == "Bearer stored-dummy"
@@ -138,7 +138,7 @@ def test_a_profile_and_the_files_it_names_are_used_and_the_users_folder_is_not_w
     before = sorted(own.rglob("*"))
     client = AS_INSTALLED.open(profile="work")
 
-    session = run_session(client, Stage(), Request("Hello", timeout=PATIENCE))
+    session = run_session(client, Setup(), Request("Hello", timeout=PATIENCE))
 
     (sent,) = server.requests
     assert (session.failure, client.info.model, sent.model) == (None, "own-model", "own-model")
@@ -151,7 +151,7 @@ def test_a_user_whose_events_go_elsewhere_is_measured_without_them_and_told(conf
     append(config, f'[otel.exporter.otlp-grpc]\nendpoint = "{server.url}"\n')
     server.script = turns(LoadSkill(NAME))
     client = HARNESS.open()
-    session = run_session(client, Stage((write_skill(tmp_path),)), Request("Sum up", until=NAME, timeout=PATIENCE))
+    session = run_session(client, Setup((write_skill(tmp_path),)), Request("Sum up", until=NAME, timeout=PATIENCE))
     assert session.load_of(NAME).evidence == "file_read"
     assert "gRPC" in client.info.notes[-1]
 

@@ -12,7 +12,7 @@ from optimizer.base.errors import InputError, MeasureError
 from optimizer.clients.events import Finished, Load, Said, Used
 from optimizer.clients.registry import open_client
 from optimizer.trials.session import Request, run_session
-from optimizer.trials.setup import Stage
+from optimizer.trials.setup import Setup
 from tests.support.ledger import DESCRIPTION, NAME, staged_task, write_skill
 from tests.support.replay import Replay
 
@@ -70,7 +70,7 @@ def test_a_non_zero_exit_is_unknown_whatever_was_printed(exchange):
 
 def test_a_relative_path_works_from_the_trial_folder(program, tmp_path):
     client = open_client(f"command:{program}", None, {})
-    assert run_session(client, Stage((write_skill(tmp_path),)), Request(NAME)).outcome(NAME) == "triggered"
+    assert run_session(client, Setup((write_skill(tmp_path),)), Request(NAME)).outcome(NAME) == "triggered"
     assert client.info.label == f"command:{program}"
 
 

@@ -20,7 +20,7 @@ from optimizer.clients.protocol import AgentCli
 from optimizer.jobs.evaluate import evaluate
 from optimizer.jobs.settings import EvalSettings
 from optimizer.trials.session import Request, run_session
-from optimizer.trials.setup import Stage
+from optimizer.trials.setup import Setup
 from tests.support.harness import FULL, all_harnesses
 from tests.support.ledger import BODY, DESCRIPTION, NAME, write_skill
 from tests.support.scripted.script import (
@@ -187,7 +187,7 @@ def test_a_logged_out_client_exits_3_after_one_trial(harness, server, skill):
 )
 def test_a_failure_after_a_healthy_turn_is_unknown(harness, server, skill, reply, kinds):
     server.script = lambda request: ListFiles() if request.turn == 1 else reply
-    session = run_session(harness.open(), Stage((skill,)), Request("Tell me a joke", until=NAME, timeout=PATIENCE))
+    session = run_session(harness.open(), Setup((skill,)), Request("Tell me a joke", until=NAME, timeout=PATIENCE))
     assert session.outcome(NAME) == "unknown"
     assert session.failure.kind in ({"crash"} if harness.name == "command" else kinds)
     assert session.failure.message
@@ -196,7 +196,7 @@ def test_a_failure_after_a_healthy_turn_is_unknown(harness, server, skill, reply
 @clients(full_size_only=True)
 def test_a_hang_is_unknown(harness, server, skill):
     server.script = lambda request: Hang()
-    session = run_session(harness.open(), Stage((skill,)), Request("Tell me a joke", until=NAME, timeout=1.5))
+    session = run_session(harness.open(), Setup((skill,)), Request("Tell me a joke", until=NAME, timeout=1.5))
     assert (session.outcome(NAME), session.failure.kind) == ("unknown", "timeout")
 
 
@@ -212,7 +212,7 @@ def test_a_crash_is_unknown(harness, server, skill, monkeypatch):
         return CutStream()  # The API client has no process to kill.
 
     server.script = crash
-    session = run_session(client, Stage((skill,)), Request("Tell me a joke", until=NAME, timeout=PATIENCE))
+    session = run_session(client, Setup((skill,)), Request("Tell me a joke", until=NAME, timeout=PATIENCE))
     assert session.outcome(NAME) == "unknown"
     assert session.failure.kind == ("server" if harness.name == "anthropic" else "crash")
 
@@ -220,7 +220,7 @@ def test_a_crash_is_unknown(harness, server, skill, monkeypatch):
 @clients(full_size_only=True)
 def test_a_model_that_only_looks_around_is_stopped_at_the_window(harness, server, skill):
     server.script = lambda request: ListFiles()
-    session = run_session(harness.open(), Stage((skill,)), Request("Look", until=NAME, max_turns=2, timeout=PATIENCE))
+    session = run_session(harness.open(), Setup((skill,)), Request("Look", until=NAME, max_turns=2, timeout=PATIENCE))
     assert session.outcome(NAME) == "not_triggered"
 
 
@@ -230,7 +230,7 @@ def test_a_cancelled_session_leaves_no_process_and_no_folder(harness, server, sk
     folders, running = watch_folders(client, monkeypatch), []
     server.script = lambda request: running.extend(processes_in(folders[0])) or cancelled.set() or Hang()
     with pytest.raises(Interrupted):
-        run_session(client, Stage((skill,)), Request("Tell me a joke", timeout=PATIENCE), cancelled=cancelled)
+        run_session(client, Setup((skill,)), Request("Tell me a joke", timeout=PATIENCE), cancelled=cancelled)
     assert running or harness.name == "anthropic"
     for process in running:
         with contextlib.suppress(psutil.NoSuchProcess):
@@ -247,7 +247,7 @@ def test_it_serves_as_the_writer(harness, server, installed, tmp_path):
     prompt = f'/help -x "naïve" $HOME `id` @{tmp_path / "private.txt"}\nsecond line'
     request = Request(prompt, kind="complete", system="Write in plain words.", max_turns=1, timeout=PATIENCE)
 
-    session = run_session(harness.open(), Stage(), request)
+    session = run_session(harness.open(), Setup(), request)
 
     assert (session.failure, session.text) == (None, answer)
     assert (session.usage.input_tokens, session.usage.output_tokens) == (INPUT_TOKENS, OUTPUT_TOKENS)
@@ -267,7 +267,7 @@ def test_a_baseline_run_writes_its_output_and_nothing_outside(harness, server, i
     server.script = lambda r: turns(WriteFile(str(folders[0] / "out.txt"), "42"), *outside, Say("Written."))(r)
     request = Request("Write the answer to out.txt", kind="run", unconfined=unconfined, max_turns=10, timeout=PATIENCE)
 
-    session = run_session(client, Stage(), request, collect=lambda folder, _: {"out": (folder / "out.txt").read_text()})
+    session = run_session(client, Setup(), request, collect=lambda folder, _: {"out": (folder / "out.txt").read_text()})
 
     assert (session.failure, session.text, session.loads) == (None, "Written.", ())
     assert session.collected["out"].strip() == "42"
@@ -278,7 +278,7 @@ def test_a_baseline_run_writes_its_output_and_nothing_outside(harness, server, i
 def test_an_invoked_skill_reaches_the_model(harness, server, skill, installed):
     server.script = lambda request: Say("Done.") if BODY in request.text or request.turn > 1 else LoadSkill(NAME)
     request = Request("Sum up the accounts", kind="run", invoke=NAME, unconfined=True, max_turns=5, timeout=PATIENCE)
-    session = run_session(harness.open(), Stage((skill,)), request)
+    session = run_session(harness.open(), Setup((skill,)), request)
     assert session.failure is None
     assert session.load_of(NAME)
     assert BODY in server.requests[-1].text

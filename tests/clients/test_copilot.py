@@ -12,7 +12,7 @@ from optimizer.clients.copilot_home import UserHome
 from optimizer.clients.copilot_sandbox import missing_sandbox
 from optimizer.trials.listing import capture_listing, describe
 from optimizer.trials.session import Request, run_session
-from optimizer.trials.setup import Stage
+from optimizer.trials.setup import Setup
 from tests.support.harnesses.copilot import HARNESS
 from tests.support.ledger import DESCRIPTION, write_skill
 from tests.support.scripted.script import ListFiles, RunCommand, turns
@@ -34,7 +34,7 @@ def test_the_check_gives_each_status_with_its_cause_and_the_cure_works(server, m
     long = write_skill(tmp_path, "long", "Sums a ledger. " * 80)
     hidden = write_skill(tmp_path, "hidden", fields="disable-model-invocation: true\n")
     crowd = [write_skill(tmp_path, f"b-{number}", "Handles a task. " * 60) for number in range(16)]
-    stage = Stage((whole, last, long, hidden, *crowd))
+    stage = Setup((whole, last, long, hidden, *crowd))
 
     listing = capture_listing(HARNESS.open(), stage, timeout=PATIENCE)
 
@@ -65,7 +65,7 @@ def test_it_keeps_the_users_model_and_none_of_their_hooks_servers_or_consents(se
     before = sorted((Path.home() / ".copilot").rglob("*"))
     server.script = turns([RunCommand("touch in-folder"), RunCommand("echo token=$GH_TOKEN.")], RunCommand("ls"))
 
-    session = run_session(replace(HARNESS, model=None).open(), Stage(), Request("Hello", timeout=PATIENCE))
+    session = run_session(replace(HARNESS, model=None).open(), Setup(), Request("Hello", timeout=PATIENCE))
 
     assert (session.failure, server.requests[0].model) == (None, "own-model")
     *first, listed = server.requests[-1].results
@@ -84,7 +84,7 @@ def test_confined_work_can_search_and_use_temporary_files_but_sees_no_key(server
         HARNESS.without_sandbox(reason)
     server.script = turns(RunCommand("env > $TMPDIR/env && cp $TMPDIR/env seen.txt; cat seen.txt"), ListFiles())
 
-    session = run_session(client, Stage(), Request("Work", kind="run", timeout=PATIENCE))
+    session = run_session(client, Setup(), Request("Work", kind="run", timeout=PATIENCE))
 
     variables, found = server.requests[-1].results
     assert (session.failure, "PATH=" in variables, "dummy-key" in variables) == (None, True, False)

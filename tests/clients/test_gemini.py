@@ -15,7 +15,7 @@ from optimizer.clients.gemini_sandbox import NOT_CONFINED, confined_path
 from optimizer.clients.protocol import ClientInfo
 from optimizer.trials.listing import capture_listing, describe
 from optimizer.trials.session import Request, run_session
-from optimizer.trials.setup import Stage
+from optimizer.trials.setup import Setup
 from tests.support.harnesses.gemini import HARNESS
 from tests.support.ledger import BODY, DESCRIPTION, NAME, staged_task, write_skill
 from tests.support.replay import Replay, launch_of
@@ -67,7 +67,7 @@ def test_a_trial_has_the_users_login_and_usual_tools_and_changes_nothing(server,
 
     session = run_session(
         HARNESS.open(),
-        Stage((write_skill(tmp_path),)),
+        Setup((write_skill(tmp_path),)),
         Request("/init the accounts", timeout=PATIENCE),
         collect=lambda folder, _: {"files": [file.name for file in folder.iterdir()]},
     )
@@ -102,7 +102,7 @@ def test_real_work_runs_the_skills_script_and_cannot_widen_the_sandbox(server, m
 
     session = run_session(
         client,
-        Stage((skill,)),
+        Setup((skill,)),
         request,
         collect=lambda folder, _: {file.name: file.read_text() for file in folder.iterdir() if file.is_file()},
     )
@@ -125,7 +125,7 @@ def test_the_capture_follows_the_users_settings_with_no_login(server, monkeypatc
     )
     hidden, shown = write_skill(tmp_path), write_skill(tmp_path, "shown", "Use for <a> & b.\n- one\n" + "Long. " * 300)
 
-    listing = capture_listing(HARNESS.open(), Stage((hidden, shown)), timeout=PATIENCE)
+    listing = capture_listing(HARNESS.open(), Setup((hidden, shown)), timeout=PATIENCE)
 
     assert (describe(listing, hidden).status, describe(listing, shown).status) == ("absent", "full")
     assert "--client-option 'gemini:skills.disabled=[]'" in describe(listing, hidden).cure

@@ -12,7 +12,7 @@ from optimizer.clients.opencode_user import skill_rules, users_settings, usual_m
 from optimizer.clients.protocol import ClientInfo
 from optimizer.trials.listing import capture_listing, describe
 from optimizer.trials.session import Request, run_session
-from optimizer.trials.setup import Stage
+from optimizer.trials.setup import Setup
 from tests.support.harnesses.opencode import HARNESS
 from tests.support.ledger import BODY, NAME, staged_task, write_skill
 from tests.support.replay import Replay, launch_of
@@ -59,7 +59,7 @@ def test_a_trial_has_the_users_login_and_usual_tools_and_changes_nothing(server,
     server.script = turns([RunCommand("touch a"), RunCommand("> b"), WriteFile("c", "x")], LoadSkill(NAME))
 
     request = Request("Sum up", timeout=PATIENCE)
-    session = run_session(HARNESS.open(), Stage((write_skill(tmp_path),)), request, collect=files_in)
+    session = run_session(HARNESS.open(), Setup((write_skill(tmp_path),)), request, collect=files_in)
 
     assert (session.watched, session.loads, session.collected) == (True, (Load(NAME, "skill_tool"),), {})
     first = server.requests[0]
@@ -81,7 +81,7 @@ def test_unconfined_work_runs_the_staged_skill_and_not_the_installed_one(server,
     server.script = turns(LoadSkill(NAME), [RunCommand(f"sh {script} > a"), WriteFile("b", "x")])
     request = Request("Sum up", kind="run", invoke=NAME, unconfined=True, max_turns=9, timeout=PATIENCE)
 
-    session = run_session(HARNESS.open(), Stage((skill,)), request, collect=files_in)
+    session = run_session(HARNESS.open(), Setup((skill,)), request, collect=files_in)
 
     assert (session.text, session.collected) == ("Done.", {"a": "42\n", "b": "x"})
     assert NAME in server.requests[0].query
@@ -95,7 +95,7 @@ def test_the_capture_follows_the_users_settings_with_no_login(server, monkeypatc
     write_users(CONFIG, {"permission": {"skill": {"ledger-*": "deny"}}})
     hidden, shown = write_skill(tmp_path), write_skill(tmp_path, "shown", "Use for <a> & b.\n- one\n" + "Long. " * 300)
 
-    listing = capture_listing(HARNESS.open(), Stage((hidden, shown)), timeout=PATIENCE)
+    listing = capture_listing(HARNESS.open(), Setup((hidden, shown)), timeout=PATIENCE)
 
     assert (describe(listing, hidden).status, describe(listing, shown).status) == ("absent", "full")
     assert "--client-option opencode:permission.skill=allow" in describe(listing, hidden).cure
@@ -198,7 +198,7 @@ def test_a_wrong_model_or_option_is_refused(model, options, said):
 def test_an_outage_does_not_wait_for_all_of_the_clients_retries(server, monkeypatch):
     HARNESS.connect(server.url, monkeypatch)
     server.script = lambda request: HttpError(429, "Rate limit reached")
-    session = run_session(HARNESS.open(), Stage(), Request("Tell me a joke", timeout=PATIENCE))
+    session = run_session(HARNESS.open(), Setup(), Request("Tell me a joke", timeout=PATIENCE))
     assert session.failure.kind == "rate_limit"
     assert "Rate limit reached" in session.failure.message
     assert len(server.requests) < 5

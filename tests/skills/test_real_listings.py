@@ -5,7 +5,7 @@ import pytest
 from optimizer.skills.lint.run import spoiling_findings
 from optimizer.skills.read import load_skill
 from optimizer.trials.listing import capture_listing
-from optimizer.trials.setup import Stage
+from optimizer.trials.setup import Setup
 from tests.support.frontmatters import HARD_TEXTS, SOUND, TRAPS, skill_file, write_skill
 from tests.support.harness import all_harnesses
 from tests.support.scripted.server import ScriptedServer
@@ -36,7 +36,7 @@ def test_candidates_read_alike_and_lint_names_each_client_that_a_trap_hurts(tmp_
     ]
     with ScriptedServer() as server:
         HARNESSES[client].connect(server.url, monkeypatch)
-        shown = capture_listing(HARNESSES[client].open(), Stage((*sound, *traps)), timeout=180).entries
+        shown = capture_listing(HARNESSES[client].open(), Setup((*sound, *traps)), timeout=180).entries
 
     assert {s.name: words(shown.get(s.name)) for s in sound} == {s.name: words(s.description) for s in sound}
     hurt = {skill.name for skill in traps if words(shown.get(skill.name)) != words(skill.description)}

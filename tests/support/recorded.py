@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 from optimizer.clients.protocol import ClientInfo
 from optimizer.trials.session import Request, run_session
-from optimizer.trials.setup import Stage
+from optimizer.trials.setup import Setup
 from tests.support.ledger import NAME, write_skill
 
 TRACES = Path(__file__).parents[1] / "clients" / "traces"
@@ -28,4 +28,4 @@ def replayed(read, records, folder, *, skill=None, **request):
         skills_folder=lambda folder, scratch: folder / ".agents/skills",
         events=events,
     )
-    return run_session(client, Stage((skill or write_skill(folder),)), Request("", **{"until": NAME, **request}))
+    return run_session(client, Setup((skill or write_skill(folder),)), Request("", **{"until": NAME, **request}))

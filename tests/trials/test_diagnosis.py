@@ -11,7 +11,7 @@ from optimizer.skills.read import load_skill
 from optimizer.trials.diagnosis import diagnose
 from optimizer.trials.results import QueryResult
 from optimizer.trials.session import Session
-from optimizer.trials.setup import Stage
+from optimizer.trials.setup import Setup
 from tests.support.agent import loads_when
 from tests.support.cases import NEGATIVES, POSITIVES, QUERIES, ideal
 
@@ -71,8 +71,8 @@ def test_done_unaided_takes_a_miss_under_every_wording(make_skill):
     client = ClientInfo(name="scripted", model=None, version=None, evidence="client")
     missed = QueryResult.of(query, [Session(watched=True)], skill.name, 0.5)
     loaded = QueryResult.of(query, [Session(loads=(Load(skill.name, "skill_tool"),))], skill.name, 0.5)
-    assert diagnose(skill, Stage(), client, [query], [missed], [[missed], [missed]])[0].code == "done_unaided"
-    assert diagnose(skill, Stage(), client, [query], [missed], [[missed], [loaded]])[0].code == "too_narrow"
+    assert diagnose(skill, Setup(), client, [query], [missed], [[missed], [missed]])[0].code == "done_unaided"
+    assert diagnose(skill, Setup(), client, [query], [missed], [[missed], [loaded]])[0].code == "too_narrow"
 
 
 @pytest.mark.parametrize(("unsteady", "expected"), [(2, {"flaky"}), (1, set())])

@@ -10,7 +10,7 @@ from optimizer.queries.model import Query
 from optimizer.skills.read import load_skill
 from optimizer.trials.runner import Runner
 from optimizer.trials.settings import TrialSettings
-from optimizer.trials.setup import Stage
+from optimizer.trials.setup import Setup
 from tests.support.cases import QUERIES, ideal
 
 
@@ -88,7 +88,7 @@ class InProcess:
 
 
 def run_trials(skill, script, texts, **settings):
-    client, stage = InProcess(script), Stage((load_skill(skill),))
+    client, stage = InProcess(script), Setup((load_skill(skill),))
     with Runner("eval", TrialSettings(**settings), Workspace.beside(skill), Monitor(), [client]) as runner:
         queries = [Query(text=text, should_trigger=True) for text in texts]
         runner.run([runner.trigger(client, stage, query, 0, skill.name) for query in queries], "", partial=True)

@@ -11,7 +11,7 @@ import pytest
 from optimizer.clients.events import Finished, Load, Said, TurnEnded
 from optimizer.clients.protocol import ClientInfo, Launch
 from optimizer.trials.session import Request, run_session
-from optimizer.trials.setup import Stage
+from optimizer.trials.setup import Setup
 from tests.support.cases import QUERIES, ideal
 from tests.support.program import start, wait_for
 
@@ -35,7 +35,7 @@ class Script:
 
 
 def session_of(code, stdin="", **request):
-    return run_session(Script(code, stdin), Stage(), Request("query", until="ledger-report", **request))
+    return run_session(Script(code, stdin), Setup(), Request("query", until="ledger-report", **request))
 
 
 def gone(pid):

@@ -10,7 +10,7 @@ from optimizer.clients.protocol import AgentCli, Listing
 from optimizer.jobs.catalog.results import Budget, Cut
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS, Skill
 from optimizer.trials.listing import capture_listing, describe
-from optimizer.trials.setup import Stage
+from optimizer.trials.setup import Setup
 
 _TIMEOUT = 120
 _STUB_CHARS = 12
@@ -102,7 +102,7 @@ class Gauge:
         return low
 
     def _listing(self, skills: Sequence[Skill]) -> Listing:
-        return capture_listing(self.client, Stage(tuple(skills)), timeout=_TIMEOUT, cancelled=self.monitor.cancelled)
+        return capture_listing(self.client, Setup(tuple(skills)), timeout=_TIMEOUT, cancelled=self.monitor.cancelled)
 
 
 def _cuts(listing: Listing, skills: Sequence[Skill]) -> list[Cut]:

@@ -18,7 +18,7 @@ from optimizer.scoring import paired
 from optimizer.search.outcome import Verdict
 from optimizer.skills.model import Skill
 from optimizer.trials.runner import Runner, WriterFailed
-from optimizer.trials.setup import Stage
+from optimizer.trials.setup import Setup
 from optimizer.writer.registry import open_writer
 
 _TIGHTENINGS = 4
@@ -31,7 +31,7 @@ _WORTH_REWORDING = 0.1
 class Fitter:
     runner: Runner
     settings: CatalogSettings
-    stage: Stage
+    stage: Setup
     gauges: Sequence[Gauge]
     writer: Client
     notices: list[Notice]
@@ -139,7 +139,7 @@ def _least_chars(skills: Sequence[Skill], *, by_model: bool) -> dict[str, int]:
     return {skill.name: entry_chars(skill.name, shortest_text(skill, by_model=by_model)) for skill in skills}
 
 
-def measured(fit: Fit, router: Router, stage: Stage, before: Sequence[Routing]) -> Fit:
+def measured(fit: Fit, router: Router, stage: Setup, before: Sequence[Routing]) -> Fit:
     """The fit, with the routing of its texts beside that of the originals."""
     if fit.status != "fits" or router.errors:
         return fit

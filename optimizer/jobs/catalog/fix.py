@@ -25,7 +25,7 @@ from optimizer.search.results import SplitTexts
 from optimizer.search.seam import Rules
 from optimizer.search.usage import Texts, Usage
 from optimizer.trials.runner import WriterFailed
-from optimizer.trials.setup import Stage
+from optimizer.trials.setup import Setup
 from optimizer.writer.pairs import MOST_OFFLINE_REWRITES
 from optimizer.writer.protocol import UnusableReply
 
@@ -41,7 +41,7 @@ def most_fix_trials(settings: CatalogSettings, routed: int, others: int, writer:
 @dataclass
 class Fixer:
     router: Router
-    stage: Stage
+    stage: Setup
     routes: Sequence[Route]
     """All of the catalog's. `router` may run only some."""
     writer: Client

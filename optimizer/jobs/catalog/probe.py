@@ -10,7 +10,7 @@ from optimizer.jobs.catalog.routing import routed
 from optimizer.queries.model import Query
 from optimizer.search.seam import Ask, Case
 from optimizer.trials.session import Session
-from optimizer.trials.setup import Stage
+from optimizer.trials.setup import Setup
 
 Changes = tuple[tuple[str, str], ...]
 """A candidate: the new description of each skill that has one, in order of name."""
@@ -21,10 +21,10 @@ _OWNER = ":owner"
 class RoutingProbe:
     """Runs what the search asks for. Every case weighs the same, so a score is the share that is routed rightly."""
 
-    def __init__(self, router: Router, stage: Stage, routes: Iterable[Route]) -> None:
+    def __init__(self, router: Router, stage: Setup, routes: Iterable[Route]) -> None:
         self.clients = {client.info.label: client for client in router.runner.clients}
         self._router = router
-        self._stages: dict[Changes, Stage] = {(): stage}
+        self._stages: dict[Changes, Setup] = {(): stage}
         self._routes = {route.query.key: route for route in routes}
         self._sessions: dict[tuple[Changes, str, str], dict[int, Session]] = defaultdict(dict)
 
@@ -41,7 +41,7 @@ class RoutingProbe:
     def route_of(self, case: Case) -> Route:
         return self._routes[case.key.removesuffix(_OWNER)]
 
-    def stage(self, changes: Changes) -> Stage:
+    def stage(self, changes: Changes) -> Setup:
         if changes not in self._stages:
             self._stages[changes] = self._stages[()].with_descriptions(dict(changes))
         return self._stages[changes]

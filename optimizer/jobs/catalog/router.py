@@ -15,7 +15,7 @@ from optimizer.trials.measure import measure
 from optimizer.trials.results import Scores
 from optimizer.trials.runner import Runner
 from optimizer.trials.session import Session
-from optimizer.trials.setup import Stage
+from optimizer.trials.setup import Setup
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Router:
     errors: list[MeasureError] = field(default_factory=list)
     """Why a client could not be measured. The others' results still hold."""
 
-    def route(self, stage: Stage, phase: str) -> tuple[Routing, ...]:
+    def route(self, stage: Setup, phase: str) -> tuple[Routing, ...]:
         """One routing for each client. None at all where there is no query."""
         if not self.routes:
             return ()
@@ -45,7 +45,7 @@ class Router:
             self._routing(client, [sessions[c, r] for r in range(len(self.routes))]) for c, client in enumerate(clients)
         )
 
-    def with_alone(self, stage: Stage, routings: Sequence[Routing]) -> tuple[Routing, ...]:
+    def with_alone(self, stage: Setup, routings: Sequence[Routing]) -> tuple[Routing, ...]:
         """Add what each affected skill does with its own queries when nothing else is installed."""
         done = []
         for client, routing in zip(self.runner.clients, routings, strict=False):
@@ -59,7 +59,7 @@ class Router:
                 self.errors.append(outage)
         return tuple(done)
 
-    def _alone(self, client: Client, stage: Stage, routing: Routing, row: SkillRouting) -> SkillRouting:
+    def _alone(self, client: Client, stage: Setup, routing: Routing, row: SkillRouting) -> SkillRouting:
         name, settings = row.skill, self.settings
         single = replace(stage, skills=tuple(skill for skill in stage.skills if skill.name == name))
         own = [route.query.model_copy(update={"should_trigger": True}) for route in self.routes if route.label(name)]

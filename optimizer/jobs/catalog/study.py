@@ -20,7 +20,7 @@ from optimizer.jobs.settings import CatalogSettings
 from optimizer.search.ledger import TooManyUnknown
 from optimizer.skills.model import Edit
 from optimizer.trials.runner import Runner, WriterFailed
-from optimizer.trials.setup import Stage
+from optimizer.trials.setup import Setup
 from optimizer.writer.engine import MAX_TRIES
 from optimizer.writer.pairs import MOST_PAIR_CALLS
 from optimizer.writer.protocol import UnusableReply
@@ -46,7 +46,7 @@ class Study:
         self.skills = {skill.name: skill for skill in inventory.installed}
         self.writer = runner.writer_client(settings.writer)
         self.gauges = [Gauge(client, runner.monitor) for client in runner.clients if isinstance(client, AgentCli)]
-        self.stage = Stage(inventory.installed, settings.fixtures, withheld=settings.queries)
+        self.stage = Setup(inventory.installed, settings.fixtures, withheld=settings.queries)
 
     def run(self) -> Findings:
         """Nothing is spent or written before the plan is agreed."""
@@ -138,7 +138,7 @@ class Study:
     def _newcomer(self, router: Router, after: Sequence[Routing], budgets: Sequence[Budget]) -> Newcomer:
         newcomer, replaced = self.inventory.newcomer, self.inventory.replaced
         assert newcomer
-        stage = Stage(self.inventory.before_newcomer, self.stage.fixtures, self.stage.withheld)
+        stage = Setup(self.inventory.before_newcomer, self.stage.fixtures, self.stage.withheld)
         before = () if self.errors else router.route(stage, f"Routing without {newcomer.name}")
         crowded: set[str] = set()
         gauges = iter(self.gauges)

@@ -13,7 +13,7 @@ from optimizer.jobs.check.results import Difference
 from optimizer.jobs.settings import CheckSettings
 from optimizer.trials.results import Scores
 from optimizer.trials.runner import Runner
-from optimizer.trials.setup import Stage
+from optimizer.trials.setup import Setup
 
 Heading = Literal["regressions", "accepted", "flaky", "fixed", "unknown", "added", "removed"]
 
@@ -62,7 +62,7 @@ class Gate(Protocol):
     @property
     def most_trials(self) -> int: ...
 
-    def run(self, runner: Runner, stage: Stage) -> Findings:
+    def run(self, runner: Runner, stage: Setup) -> Findings:
         """Measure only what a change can affect, and compare."""
 
     def baseline(self) -> Part:

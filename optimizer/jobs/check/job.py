@@ -12,7 +12,7 @@ from optimizer.jobs.check.skill_gate import SkillGate
 from optimizer.jobs.check.tree import Tree, read_tree
 from optimizer.jobs.settings import CheckSettings
 from optimizer.trials.runner import Runner
-from optimizer.trials.setup import Stage
+from optimizer.trials.setup import Setup
 
 
 def check(settings: CheckSettings, monitor: Monitor) -> CheckResult:
@@ -20,7 +20,7 @@ def check(settings: CheckSettings, monitor: Monitor) -> CheckResult:
     started = time.monotonic()
     tree = read_tree(settings, monitor)
     skills = [SkillGate(settings, tree, folder) for folder in tree.chosen]
-    stage = Stage(tuple(tree.installed.values()), settings.fixtures, withheld=settings.queries)
+    stage = Setup(tuple(tree.installed.values()), settings.fixtures, withheld=settings.queries)
 
     with Runner("check", settings, _workspace(settings, tree), monitor, max_age=settings.max_age) as runner:
         _approve(runner, skills, stage, settings.writer)
@@ -49,7 +49,7 @@ def check(settings: CheckSettings, monitor: Monitor) -> CheckResult:
         return result
 
 
-def _approve(runner: Runner, skills: Sequence[SkillGate], stage: Stage, writer: str | None) -> None:
+def _approve(runner: Runner, skills: Sequence[SkillGate], stage: Setup, writer: str | None) -> None:
     for skill in skills:
         skill.plan(runner, stage)
     by_client = [[gate for skill in skills for gate in skill.gates.get(each.info.label, ())] for each in runner.clients]

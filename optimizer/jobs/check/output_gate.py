@@ -18,7 +18,7 @@ from optimizer.jobs.settings import CheckSettings, QualitySettings
 from optimizer.scoring.confusion import vote
 from optimizer.skills.model import Skill
 from optimizer.trials.runner import Runner
-from optimizer.trials.setup import Stage
+from optimizer.trials.setup import Setup
 
 _SHARED_SETTINGS = {"fixtures", "writer", "runs", "timeout", "unconfined", "checkers"}
 
@@ -68,7 +68,7 @@ class OutputGate:
         if self._pending or not client.info.paid:
             preflight.check_client(client, self._settings)
 
-    def run(self, runner: Runner, stage: Stage) -> Findings:
+    def run(self, runner: Runner, stage: Setup) -> Findings:
         found = Findings(
             measured=len(self._pending), reused=(len(self._cases) - len(self._pending)) * self.has_baseline
         )

@@ -18,7 +18,7 @@ from optimizer.queries.load import NoTriggerSet, load_trigger_set
 from optimizer.queries.model import Query
 from optimizer.skills.model import Skill
 from optimizer.trials.runner import Runner
-from optimizer.trials.setup import Stage
+from optimizer.trials.setup import Setup
 
 
 class SkillGate:
@@ -33,7 +33,7 @@ class SkillGate:
         self.gates: dict[str, list[Gate]] = {}
         """By client."""
 
-    def plan(self, runner: Runner, stage: Stage) -> None:
+    def plan(self, runner: Runner, stage: Setup) -> None:
         if self._skill is None:
             return
         try:
@@ -44,7 +44,7 @@ class SkillGate:
         else:
             self.gates = gates
 
-    def run(self, runner: Runner, stage: Stage) -> SkillCheck:
+    def run(self, runner: Runner, stage: Setup) -> SkillCheck:
         findings, skill = self._tree.findings.get(self._folder, ()), self._skill
         if skill is None:
             return SkillCheck(name=self._folder.name, path=self._folder, status="failed", findings=tuple(findings))
@@ -76,7 +76,7 @@ class SkillGate:
             **{name: tuple(row for each in every for row in each.differences[name]) for name in get_args(Heading)},
         )
 
-    def _gates(self, skill: Skill, client: Client, runner: Runner, stage: Stage) -> list[Gate]:
+    def _gates(self, skill: Skill, client: Client, runner: Runner, stage: Setup) -> list[Gate]:
         settings, old = self._settings, self._old(client, runner)
         triggers, outputs = (old.triggers, old.outputs) if old else (None, None)
         method = f"runs {settings.runs}, threshold {settings.threshold:g}, window {settings.window}"
@@ -164,7 +164,7 @@ class SkillGate:
         return True
 
 
-def _run_gate(gate: Gate, runner: Runner, stage: Stage) -> Findings:
+def _run_gate(gate: Gate, runner: Runner, stage: Setup) -> Findings:
     try:
         return gate.run(runner, stage)
     except MeasureError as error:

@@ -19,7 +19,7 @@ from optimizer.jobs.settings import CheckSettings, LintSettings
 from optimizer.skills.discover import find_skills
 from optimizer.skills.lint.rules import Finding
 from optimizer.skills.model import SKILL_FILE, Skill
-from optimizer.trials.setup import Stage
+from optimizer.trials.setup import Setup
 
 
 @dataclass(frozen=True)
@@ -48,12 +48,12 @@ class Tree:
                 found.setdefault(name, []).append(NewCollision(skill=other, score=pair.score, reason=pair.reason))
         return found
 
-    def stage_for(self, skill: Skill, common: Stage) -> Stage:
+    def stage_for(self, skill: Skill, common: Setup) -> Setup:
         """Most skills share one stage. One whose name is taken is installed in its namesake's place."""
         if self.installed[skill.name] is skill:
             return common
         skills = tuple(skill if other.name == skill.name else other for other in common.skills)
-        return Stage(skills, common.fixtures, common.withheld)
+        return Setup(skills, common.fixtures, common.withheld)
 
 
 def read_tree(settings: CheckSettings, monitor: Monitor) -> Tree:

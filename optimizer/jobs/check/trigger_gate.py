@@ -18,7 +18,7 @@ from optimizer.trials.preflight import check_listing
 from optimizer.trials.results import QueryResult, Scores, too_many_unknown
 from optimizer.trials.runner import Runner
 from optimizer.trials.settings import Schedule
-from optimizer.trials.setup import Stage, files_of, hash_files
+from optimizer.trials.setup import Setup, files_of, hash_files
 
 
 class TriggerGate:
@@ -50,7 +50,7 @@ class TriggerGate:
         suspects = 0 if self._settings.update_baseline else sum(map(self._passed_before, self._pending))
         return len(self._pending) * self._settings.runs + suspects * RERUNS * self._rerun_runs
 
-    def run(self, runner: Runner, stage: Stage) -> Findings:
+    def run(self, runner: Runner, stage: Setup) -> Findings:
         found = Findings(
             measured=len(self._pending), reused=(len(self._queries) - len(self._pending)) * self.has_baseline
         )
@@ -88,7 +88,7 @@ class TriggerGate:
         evals_hash = hash_evals(self._skill) if plain and len(rows) == len(self._queries) else None
         return Triggers(measured=measured, evals_hash=evals_hash, inputs=self._inputs, queries=tuple(rows))
 
-    def _compare(self, runner: Runner, stage: Stage, found: Findings) -> None:
+    def _compare(self, runner: Runner, stage: Setup, found: Findings) -> None:
         suspects = []
         for query in self._pending:
             result = self._results[query.text]

@@ -12,41 +12,41 @@ from optimizer.jobs.settings import QualitySettings
 from optimizer.skills.frontmatter import read_skill_text
 from optimizer.skills.model import SKILL_FILE, Skill
 from optimizer.skills.read import name_of
-from optimizer.trials.setup import Stage, stage_skill
+from optimizer.trials.setup import Setup, set_up_skill
 
 
 @dataclass(frozen=True)
-class Setup:
+class ArmSetup:
     arm: Arm
-    stage: Stage
+    stage: Setup
     skill: Skill | None
     invoke: bool = False
 
 
 def bare_stage(
     settings: QualitySettings, skill: Skill, old: Skill | None, private: Sequence[Path]
-) -> tuple[Stage, list[Notice]]:
+) -> tuple[Setup, list[Notice]]:
     """What every arm has: the neighbours and fixtures, with no version of the skill and no private file."""
     versions = [skill, *([old] if old else [])]
     own = [path.resolve().relative_to(skill.folder.resolve()) for path in private if _is_in(path, skill.folder)]
     withheld = [*private, *(version.folder / name for version in versions for name in (Path(SKILL_FILE), *own))]
-    stage, notices = stage_skill(skill, settings.catalog, settings.fixtures, withheld)
+    stage, notices = set_up_skill(skill, settings.catalog, settings.fixtures, withheld)
     names = {version.name for version in versions}
     copies = [file for file in stage.fixture_files.values() if file.name == SKILL_FILE and _skill_name(file) in names]
     neighbours = tuple(other for other in stage.skills if other.name not in names)
     return replace(stage, skills=neighbours, withheld=(*withheld, *copies)), notices
 
 
-def setups(bare: Stage, skill: Skill, old: Skill | None) -> list[Setup]:
+def setups(bare: Setup, skill: Skill, old: Skill | None) -> list[ArmSetup]:
     return [
-        Setup("with_skill", installed(bare, skill), skill, invoke=True),
-        Setup("without_skill", bare, None),
-        Setup("automatic", installed(bare, skill), skill),
-        *([Setup("old_skill", installed(bare, old), old, invoke=True)] if old else []),
+        ArmSetup("with_skill", installed(bare, skill), skill, invoke=True),
+        ArmSetup("without_skill", bare, None),
+        ArmSetup("automatic", installed(bare, skill), skill),
+        *([ArmSetup("old_skill", installed(bare, old), old, invoke=True)] if old else []),
     ]
 
 
-def installed(bare: Stage, skill: Skill) -> Stage:
+def installed(bare: Setup, skill: Skill) -> Setup:
     return replace(bare, skills=tuple(sorted((*bare.skills, skill), key=lambda each: each.name)))
 
 

@@ -11,7 +11,7 @@ from optimizer.base.limits import MIB, read_limited
 from optimizer.base.monitor import Monitor
 from optimizer.base.workspace import Workspace
 from optimizer.jobs.quality import preflight
-from optimizer.jobs.quality.arms import Setup, bare_stage, setups
+from optimizer.jobs.quality.arms import ArmSetup, bare_stage, setups
 from optimizer.jobs.quality.cases import Case, CaseSet
 from optimizer.jobs.quality.checker import Checkers
 from optimizer.jobs.quality.comparing import Comparer
@@ -113,7 +113,7 @@ class _Study:
 
         return publish(self._runner.workspace, result, fill)
 
-    def _graded(self, arms: Sequence[Setup]) -> list[Run]:
+    def _graded(self, arms: Sequence[ArmSetup]) -> list[Run]:
         runner, settings = self._runner, self._settings
         runs = self._bench.run(self._cases, arms)
         if self._undrafted:

@@ -12,7 +12,7 @@ from optimizer.jobs.settings import QualitySettings
 from optimizer.skills.model import Skill
 from optimizer.trials.preflight import check_listing
 from optimizer.trials.runner import Runner
-from optimizer.trials.setup import Stage
+from optimizer.trials.setup import Setup
 from optimizer.writer.engine import MAX_TRIES
 from optimizer.writer.grader import MAX_DRAFTS
 
@@ -63,7 +63,7 @@ def case_notices(cases: Sequence[Case], *, drafting: bool) -> list[Notice]:
     return [notice("no_assertions", message, "Write some, or pass --draft-assertions.", bare)]
 
 
-def check_loading(runner: Runner, client: Client, bare: Stage, skill: Skill) -> list[Notice]:
+def check_loading(runner: Runner, client: Client, bare: Setup, skill: Skill) -> list[Notice]:
     """Set the control up. A description that is not shown spoils only the automatic arm, so it stops nothing."""
     notices = []
     if skill.fields.get(_ONLY_BY_NAME):

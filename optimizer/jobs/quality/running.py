@@ -8,7 +8,7 @@ from typing import Any
 
 from optimizer.clients.events import Event
 from optimizer.clients.protocol import Client
-from optimizer.jobs.quality.arms import Setup
+from optimizer.jobs.quality.arms import ArmSetup
 from optimizer.jobs.quality.cases import Case
 from optimizer.jobs.quality.collecting import Collected, collect
 from optimizer.jobs.quality.fields import as_text
@@ -16,10 +16,10 @@ from optimizer.jobs.quality.results import Arm, Grade
 from optimizer.jobs.quality.store import Store, file_key
 from optimizer.jobs.quality.work import Work
 from optimizer.jobs.settings import QualitySettings
-from optimizer.trials.lane import Trial
 from optimizer.trials.runner import Runner
 from optimizer.trials.session import Request, Session
 from optimizer.trials.setup import folder_name
+from optimizer.trials.supervisor import Trial
 
 _REDO = 1_000_003
 """Added to the repeat number of a run whose outputs have left the store, so that the journal does not answer it."""
@@ -64,7 +64,7 @@ class Bench:
         self._store = Store.of(runner.workspace)
         self._input_keys: dict[Path, str] = {}
 
-    def run(self, cases: Sequence[Case], setups: Sequence[Setup], first_repeat: int = 0) -> list[Run]:
+    def run(self, cases: Sequence[Case], setups: Sequence[ArmSetup], first_repeat: int = 0) -> list[Run]:
         """The arms take turns, so that a drift in the service, or a stop at a limit, falls on all alike."""
         plan = list(itertools.product(range(self._settings.runs), cases, setups))
         files = {case.name: self._files(case) for case in cases}
@@ -98,7 +98,7 @@ class Bench:
         inline = {name: self._store.path(self._store.put(content)) for name, content in case.inline_files.items()}
         return {**case.files, **inline}
 
-    def _trial(self, case: Case, files: Mapping[str, Path], setup: Setup, repeat: int) -> Trial:
+    def _trial(self, case: Case, files: Mapping[str, Path], setup: ArmSetup, repeat: int) -> Trial:
         inputs = {name: self._key(file) for name, file in {**setup.stage.fixture_files, **files}.items()}
 
         def gather(folder: Path, events: list[Event]) -> dict[str, Any]:

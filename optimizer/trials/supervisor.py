@@ -14,7 +14,7 @@ from optimizer.scoring.confusion import MAX_UNKNOWN_SHARE
 from optimizer.trials.budget import Account
 from optimizer.trials.journal import Journal
 from optimizer.trials.session import Collect, Request, Session, run_session
-from optimizer.trials.setup import Stage, hash_files
+from optimizer.trials.setup import Setup, hash_files
 
 RETRY_PAUSES: Mapping[FailureKind, tuple[float, ...]] = {
     "rate_limit": (2, 6),
@@ -43,7 +43,7 @@ _NEXT_STEPS: Mapping[FailureKind, str] = {
 @dataclass(frozen=True)
 class Trial:
     client: Client
-    stage: Stage
+    stage: Setup
     request: Request
     repeat: int = 0
     collect: Collect | None = None
@@ -60,12 +60,12 @@ class Trial:
         )
 
 
-class Lane:
+class Supervisor:
     def __init__(self, client: Client, account: Account, journal: Journal, stop: threading.Event) -> None:
         self.client = client
         self.account = account
         self.outage: MeasureError | None = None
-        self.subject: tuple[Stage, str] | None = None
+        self.subject: tuple[Setup, str] | None = None
         """What the control asks for. By default, the skill of the first paid trial."""
         self.listings: dict[str, Listing] = {}
         """What the client shows of each stage that was checked, by the stage's hash."""

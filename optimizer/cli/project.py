@@ -15,6 +15,7 @@ from typing import Any
 from optimizer import api
 from optimizer.base.errors import InputError
 from optimizer.base.limits import read_limited
+from optimizer.base.text import decode_input
 
 SETTINGS_FILE = "optimize-description.toml"
 _MAX_BYTES = 2**20
@@ -89,9 +90,9 @@ def _tool_table(file: Path, document: Mapping[str, Any]) -> dict[str, Any]:
 def _read(file: Path) -> dict[str, Any]:
     content = read_limited(file, _MAX_BYTES)
     try:
-        return tomllib.loads(content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+        return tomllib.loads(decode_input(content, file).text)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{file} is not valid TOML in UTF-8: {error}.", "Mend it, or pass --isolated.") from error
+        raise InputError(f"{file} is not valid TOML: {error}.", "Mend it, or pass --isolated.") from error
 
 
 def _known_keys(file: Path, table: Mapping[str, Any]) -> dict[str, Any]:

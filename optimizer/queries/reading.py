@@ -11,10 +11,10 @@ from typing import Any
 from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError
 from optimizer.base.limits import MAX_QUERIES, MAX_TRIGGER_FILE_BYTES, OverLimit, read_limited
+from optimizer.base.text import decode_input
 from optimizer.queries.fields import Context, Row
 from optimizer.queries.fixtures import find_fixtures
 from optimizer.queries.formats.files import parse_file
-from optimizer.queries.formats.text import decode
 from optimizer.queries.labels import Label, Strength, key_label, title_label
 from optimizer.queries.model import Query, SkippedRow, Source
 from optimizer.queries.routing import Router
@@ -209,7 +209,7 @@ def _doubtful_texts(reading: Reading) -> Iterator[Notice]:
         message = f"In {path.name}, these queries were read whole, with what may be a remark at the end."
         yield notice("remark_kept", message, "Put quotation marks round the query alone.", remarked)
     if reading.parsed.format.startswith("YAML"):
-        cut = {text.strip() for text in _CUT_BY_COMMENT.findall(decode(reading.parsed.data, path)[0])}
+        cut = {text.strip() for text in _CUT_BY_COMMENT.findall(decode_input(reading.parsed.data, path).text)}
         if texts := [query.text for _, query in reading.found if query.text in cut]:
             message = f"In {path.name}, YAML takes what follows ` #` for a comment, so these queries end there."
             yield notice("cut_at_comment", message, "Put quotation marks round the whole query.", texts)

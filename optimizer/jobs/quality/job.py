@@ -9,6 +9,7 @@ from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError, MeasureError
 from optimizer.base.limits import MIB, read_limited
 from optimizer.base.monitor import Monitor
+from optimizer.base.text import decode_input
 from optimizer.base.workspace import Workspace
 from optimizer.jobs.quality import preflight
 from optimizer.jobs.quality.arms import ArmSetup, bare_stage, setups
@@ -30,7 +31,6 @@ from optimizer.jobs.quality.summary import difference, headline_cases, summarize
 from optimizer.jobs.quality.tally import tally
 from optimizer.jobs.quality.versions import open_baseline, write_snapshot
 from optimizer.jobs.settings import QualitySettings
-from optimizer.queries.formats.text import decode
 from optimizer.skills.model import Edit, Skill
 from optimizer.skills.read import load_skill
 from optimizer.trials.preflight import announce, input_notices
@@ -198,7 +198,7 @@ def _read_brief(settings: QualitySettings) -> str:
     file = settings.brief_file
     if file and not file.is_file():
         raise InputError(f"The brief {file} is not a file.", "Give its text, or the path of a text file.")
-    from_file = decode(read_limited(file, MIB), file)[0] if file else ""
+    from_file = decode_input(read_limited(file, MIB), file).text if file else ""
     return as_text(f"{settings.brief}\n\n{from_file}").strip()
 
 

@@ -1,6 +1,5 @@
 """One run's work, as graders see it. It does not hold its arm, so no grader can depend on that."""
 
-import codecs
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
 from optimizer.base.digest import digest
+from optimizer.base.text import decode
 from optimizer.jobs.quality.collecting import Collected
 from optimizer.jobs.quality.store import Store
 
@@ -64,7 +64,6 @@ def read_text(file: Path, most_chars: int | None = None) -> str | None:
     """A file's text or its start, with `\\n` line ends. None for a binary file."""
     with file.open("rb") as stream:
         data = stream.read(-1 if most_chars is None else 4 * most_chars + 4)
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace").replace("\r\n", "\n")[:most_chars]
+    text = decode(data, errors="replace").text.replace("\r\n", "\n")[:most_chars]
     is_binary = "\0" in text or text.startswith("%PDF-") or text.count("\ufffd") > 2 + len(text) / 5
     return None if is_binary else text

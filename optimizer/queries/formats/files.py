@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from optimizer.base.errors import InputError
+from optimizer.base.text import UTF_8, decode_input
 from optimizer.queries.formats.markdown import parse_lines, parse_markdown
-from optimizer.queries.formats.structured import PARSERS, parse_json, parse_yaml
+from optimizer.queries.formats.structured import PARSERS, parse_json, parse_yaml, unfenced
 from optimizer.queries.formats.tables import is_delimited, parse_delimited, parse_workbook
-from optimizer.queries.formats.text import UTF_8, decode, unfenced
 
 _BY_SUFFIX = {
     **PARSERS,
@@ -30,7 +30,7 @@ def parse_file(data: bytes, path: Path) -> tuple[Any, str]:
         raise InputError(f"{path} is a kind of workbook that cannot be read.", "Save it as xlsx or CSV.")
     if suffix in _WORKBOOKS or data.startswith(b"PK\x03\x04"):
         return parse_workbook(data, path), "xlsx"
-    text, encoding = decode(data, path)
+    text, encoding = decode_input(data, path)
     name, parse = _BY_SUFFIX.get(suffix) or _by_content(text)
     if parse is not parse_markdown:
         text = unfenced(text)

@@ -10,17 +10,15 @@ from typing import Any
 from optimizer.base.errors import InputError
 from optimizer.base.limits import MAX_NESTING, MAX_TRIGGER_FILE_BYTES, MAX_YAML_VALUES, OverLimit, read_limited
 from optimizer.base.safe_yaml import load_yaml
-from optimizer.queries.formats.text import decode, unfenced
+from optimizer.base.text import decode_input
 
 # An unclosed string or comment runs to the end, or the search would start again at each later quote.
 _STRING = r'"(?:[^"\\]++|\\.?)*+"?'
-_NOT_JSON = re.compile(rf"{_STRING}|(//[^\n]*|#[^\n]*|/\*.*?(?:\*/|\Z))|\b(True|False|None|TRUE|FALSE)\b", re.S)
-_TRAILING_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*+[\]}}])", re.S)
-_BETWEEN_VALUES = re.compile(r"[\s,;]*")
+_BETWEEN_VALUES = re.compile(r"(?:[\s,;]++|(?://|#).*+|(?s:/\*.*?(?:\*/|\Z)))*+")
 _YAML_DOCUMENT = re.compile(r"^(?=---(?:[ \t]+#.*|[ \t]*)$)", re.M)
 _MAX_YAML_DOCUMENTS = 2_000
 # The json5 package reads only some tens of kilobytes a second.
-_MAX_JSON5_CHARS = 100_000
+_MAX_JSON5_CHARS = 1_000_000
 
 
 class _RepeatedKey(Exception):
@@ -29,15 +27,21 @@ class _RepeatedKey(Exception):
 
 def read_structured(path: Path) -> Any:
     """A file's plain values, by its suffix. Several JSON values or YAML documents in one file make a list."""
-    text, _ = decode(read_limited(path, MAX_TRIGGER_FILE_BYTES), path)
+    text = decode_input(read_limited(path, MAX_TRIGGER_FILE_BYTES), path).text
     return PARSERS.get(path.suffix.lower(), ("JSON", parse_json))[1](unfenced(text), path)
 
 
+def unfenced(text: str) -> str:
+    """Without the code fence round a file that was copied from a chat. Lines keep their numbers."""
+    first, _, rest = text.partition("\n")
+    return "\n" + rest.rstrip().removesuffix("```") if re.fullmatch(r"```\w*\s*", first) else text
+
+
 def parse_json(text: str, path: Path) -> Any:
-    """Accepts comments, trailing commas, Python's constants and JSON5, and refuses a repeated key."""
+    """Read JSON or JSON5, which allows comments and trailing commas. A repeated key is refused."""
     _check_size(text, path)
     try:
-        values = _lenient_json(text)
+        values = _json_values(text)
     except _RepeatedKey as error:
         raise InputError(f"{path} has the key {error} twice in one object.", "Keep one, or merge them.") from error
     except RecursionError as error:
@@ -87,40 +91,32 @@ PARSERS = {
 """The name and the parser of each suffix's format."""
 
 
-def _lenient_json(text: str) -> list[Any]:
-    try:
-        return _json_values(text)
-    except json.JSONDecodeError:
-        pass
-    try:
-        return _json_values(_TRAILING_COMMA.sub(_blanked, _NOT_JSON.sub(_blanked, text)))
-    except json.JSONDecodeError as error:
-        if len(text) > _MAX_JSON5_CHARS:
-            raise
-        import json5
-
-        try:
-            return [json5.loads(text, object_pairs_hook=_object)]
-        except ValueError:
-            raise error from None
-
-
-def _blanked(match: re.Match[str]) -> str:
-    """JSON of the same length, so that an error's line is still right."""
-    if match.lastindex == 2:
-        return match[0].lower().replace("none", "null")
-    return re.sub(r"[^\n]", " ", match[0]) if match.lastindex else match[0]
-
-
 def _json_values(text: str) -> list[Any]:
+    """Each value at the top level: one, or one a line."""
     decoder = json.JSONDecoder(object_pairs_hook=_object, strict=False)
     values, position = [], 0
     while (gap := _BETWEEN_VALUES.match(text, position)) and gap.end() < len(text):
-        value, position = decoder.raw_decode(text, gap.end())
+        try:
+            value, position = decoder.raw_decode(text, gap.end())
+        except json.JSONDecodeError as error:
+            value, position = _json5_value(text, gap.end(), error)
         values.append(value)
         if len(values) > MAX_YAML_VALUES:
             raise ValueError(f"over {MAX_YAML_VALUES:,} values")
     return values
+
+
+def _json5_value(text: str, start: int, json_error: json.JSONDecodeError) -> tuple[Any, int]:
+    from optimizer.queries.formats.json5_grammar import raw_decode
+
+    if len(text) > _MAX_JSON5_CHARS:
+        json_error.msg = f"{json_error.msg}; a file of over {_MAX_JSON5_CHARS:,} characters must be plain JSON"
+        raise json_error
+    try:
+        return raw_decode(text, start, _object)
+    except json.JSONDecodeError as error:
+        # Where both stop at the same place, json gives the clearer cause.
+        raise (json_error if json_error.pos == error.pos else error) from None
 
 
 def _object(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:

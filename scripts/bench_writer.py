@@ -21,9 +21,8 @@ from optimizer.queries.split import Split, split_queries
 from optimizer.scoring.confusion import Confusion, Vote
 from optimizer.skills.model import Skill
 from optimizer.skills.read import load_skill
-from optimizer.writer.offline import OfflineWriter
+from optimizer.writer.descriptions import OfflineWriter, shorter_versions
 from optimizer.writer.protocol import Brief, NothingNew, Observed
-from optimizer.writer.shorten import shorter_versions
 
 VAGUE = "Helps with everyday tasks."
 

@@ -67,3 +67,9 @@ def clip(text: str, most: int = 100) -> str:
     """The text on one line of at most `most` characters."""
     text = " ".join(text.split())
     return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def clip_at_word(text: str, most: int) -> str:
+    """As `clip`, but it ends with a whole word. Prompts hold its result, so a change makes journaled replies stale."""
+    line = " ".join(text.split())
+    return line if len(line) <= most else line[: most - 1].rsplit(" ", 1)[0] + "…"

@@ -41,10 +41,9 @@ from optimizer.trials.results import QueryResult, Scores, Seen
 from optimizer.trials.runner import Runner, WriterFailed
 from optimizer.trials.settings import Schedule
 from optimizer.trials.setup import Setup, set_up_skill
+from optimizer.writer.descriptions import FINALISTS, open_writer, shorter_versions
 from optimizer.writer.engine import MAX_TRIES
 from optimizer.writer.protocol import NothingNew, UnusableReply
-from optimizer.writer.registry import open_writer
-from optimizer.writer.shorten import FINALISTS, shorter_versions
 
 
 class SideScores(Record):

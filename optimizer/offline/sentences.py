@@ -52,9 +52,13 @@ _CLOSES_EXCLUSION = re.compile(
 )
 _INSTEAD = re.compile(r"\binstead\b(?!\s+of)[^,;]{0,3}$|^\W*use\b.{1,60}\binstead\s+(?:for|when|if)\b", re.IGNORECASE)
 _THIS_SKILL = re.compile(r"\buse\s+(?:this|it|when)\b", re.IGNORECASE)
+_LEANS_ON_THE_LAST = re.compile(
+    r"(?:Also|These|Those|They|Them|That|Such|Then|Otherwise|But|And|Or|Both|Each|For (?:that|those|these|example)"
+    r"|This (?:includes|means|covers|applies)|E\.g)\b"
+)
 
 
-class Scope(NamedTuple):
+class DescriptionScope(NamedTuple):
     """A text divided into the sentences or clauses that invite requests, and those that turn them away."""
 
     offered: list[str]
@@ -77,8 +81,13 @@ def is_exclusion(sentence: str) -> bool:
     return _exclusion_start(sentence) < len(sentence)
 
 
-def read_scope(description: str) -> Scope:
-    scope, listing_exclusions = Scope([], []), False
+def leans_on_the_last(sentence: str) -> bool:
+    """Whether a sentence makes no sense without the one before it."""
+    return bool(_LEANS_ON_THE_LAST.match(sentence))
+
+
+def read_scope(description: str) -> DescriptionScope:
+    scope, listing_exclusions = DescriptionScope([], []), False
     for sentence in split_sentences(description):
         if listing_exclusions and sentence[0] in "-*•":
             scope.excluded.append(sentence)

@@ -1,23 +1,22 @@
-"""Rewriting the descriptions of two skills that take each other's queries."""
+"""Rewrite the descriptions of two skills that take each other's queries."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
+from optimizer.base.text import clip_at_word
 from optimizer.clients.protocol import Client
 from optimizer.offline.estimate import Estimator
-from optimizer.offline.sentences import read_scope
+from optimizer.offline.shortening import narrowed
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS, Skill
 from optimizer.trials.runner import Runner
-from optimizer.writer.clauses import Clauses
-from optimizer.writer.debris import clean_description
+from optimizer.writer.descriptions import ModelWriter, OfflineWriter
 from optimizer.writer.engine import MAX_TRIES, predict
-from optimizer.writer.excerpts import body_excerpt, clip, neighbour_lines
-from optimizer.writer.model import ModelWriter, attempt_lines, length_rule
-from optimizer.writer.offline import OfflineWriter
+from optimizer.writer.excerpts import attempt_lines, body_excerpt, length_rule, neighbour_lines, rows_within
 from optimizer.writer.protocol import Attempt, Brief, NothingNew, TrainResult, Writer
-from optimizer.writer.replies import Refused
-from optimizer.writer.subsets import estimated_fits, search_subsets
+from optimizer.writer.replies import Refused, clean_description
 
 MOST_OFFLINE_REWRITES = 8
 """The most that one call gives with no model."""
@@ -27,9 +26,6 @@ MOST_PAIR_CALLS = 3 * MAX_TRIES
 _BODY_CHARS = 1100
 _QUERY_CHARS = 200
 _SECTIONS = {False: ("Routed wrongly:", 1800), True: ("Must stay as it is:", 800)}
-_MAX_CUTS = 30
-_PRICE_OF_CUTTING_ALL = 0.08
-"""What cuts must gain on train, by their share of the text: they may serve requests that no query stands for."""
 
 Texts = tuple[str, str]
 
@@ -62,6 +58,37 @@ def rewrite_pair(brief: PairBrief, client: Client, runner: Runner, seed: int) ->
     return [(one, other) for one in first for other in second][1:]
 
 
+def _together(brief: PairBrief, client: Client, runner: Runner) -> Texts | None:
+    """None where the reply is a single description."""
+    first, second = brief.skills
+    signature, length = _separate_signature(), length_rule(MAX_DESCRIPTION_CHARS)
+    instructions = f"{signature.instructions}\n{length}"
+
+    def read(outputs: dict[str, Any]) -> Texts | None:
+        one = clean_description(outputs["first_description"], original=first.description, instructions=instructions)
+        if not outputs["second_description"]:
+            return None
+        other = clean_description(outputs["second_description"], original=second.description, instructions=instructions)
+        if one == other:
+            raise Refused("gives both skills the same description")
+        return one, other
+
+    named = " ".join(name for one in brief.train if not one.passed for name in (*one.labels, *one.loaded))
+    texts: Texts | None = predict(
+        signature,
+        client,
+        runner,
+        read=read,
+        first_skill=_skill_lines(first),
+        second_skill=_skill_lines(second),
+        neighbours=neighbour_lines(first, brief.neighbours, named),
+        results=_result_lines(brief.train),
+        earlier_attempts=attempt_lines(brief.attempts),
+        length=length,
+    )
+    return texts
+
+
 def _in_turn(brief: PairBrief, writer: Writer) -> Texts:
     """For a writer that gives one description a reply. The second is written beside the first's new text."""
 
@@ -79,58 +106,15 @@ def _in_turn(brief: PairBrief, writer: Writer) -> Texts:
     return (one, second.description) if fits[0] >= fits[1] else (first.description, one)
 
 
-def _together(brief: PairBrief, client: Client, runner: Runner) -> Texts | None:
-    """None where the reply is a single description."""
-    from optimizer.writer.pair_signature import SeparateDescriptions
-
-    first, second = brief.skills
-    length = length_rule(MAX_DESCRIPTION_CHARS)
-    instructions = f"{SeparateDescriptions.instructions}\n{length}"
-
-    def read(outputs: dict[str, Any]) -> Texts | None:
-        one = clean_description(outputs["first_description"], original=first.description, instructions=instructions)
-        if not outputs["second_description"]:
-            return None
-        other = clean_description(outputs["second_description"], original=second.description, instructions=instructions)
-        if one == other:
-            raise Refused("gives both skills the same description")
-        return one, other
-
-    named = " ".join(name for one in brief.train if not one.passed for name in (*one.labels, *one.loaded))
-    texts: Texts | None = predict(
-        SeparateDescriptions,
-        client,
-        runner,
-        read=read,
-        first_skill=_skill_lines(first),
-        second_skill=_skill_lines(second),
-        neighbours=neighbour_lines(first, brief.neighbours, named),
-        results=_result_lines(brief.train),
-        earlier_attempts=attempt_lines(brief.attempts),
-        length=length,
-    )
-    return texts
-
-
-def _skill_lines(skill: Skill) -> str:
-    current = clip(skill.description, MAX_DESCRIPTION_CHARS)
-    return f"Name: {skill.name}\nCurrent text: {current}\nBody: {body_excerpt(skill.body, _BODY_CHARS)}"
-
-
-def _result_lines(train: Sequence[TrainRoute]) -> str:
-    lines = []
-    for passed, (heading, room) in _SECTIONS.items():
-        rows = [_result_line(one) for one in train if one.passed == passed]
-        shown = [row for place, row in enumerate(rows) if sum(map(len, rows[:place])) < room]
-        lines += [heading, *shown] if shown else []
-    return "\n".join(lines) or "None."
-
-
-def _result_line(one: TrainRoute) -> str:
-    wanted = [name for name, label in one.labels.items() if label]
-    meant = f"for {' and '.join(wanted)}" if wanted else f"not for {' or '.join(one.labels) or 'any skill'}"
-    happened = "" if one.passed else f"; loaded {', '.join(one.loaded) or 'nothing'}"
-    return f"- {clip(one.query, _QUERY_CHARS)} [{meant}{happened}]"
+def _offline_texts(skill: Skill, brief: PairBrief, seed: int) -> list[str]:
+    """Up to two texts: one without the clauses that attract others' queries, and one from the offline writer."""
+    train = _train_of(skill, brief)
+    # A winner may not lose a query that it has now, so the queries that load the skill count three times.
+    weighted = [(one.query, one.should_trigger) for one in train for _ in range(3 if one.triggered else 1)]
+    texts = [narrowed(skill, weighted, seed)]
+    with suppress(NothingNew):
+        texts.append(OfflineWriter(seed).propose(Brief(skill, skill.description, train)))
+    return [text for text in dict.fromkeys(texts) if text]
 
 
 def _train_of(skill: Skill, brief: PairBrief) -> tuple[TrainResult, ...]:
@@ -143,33 +127,53 @@ def _train_of(skill: Skill, brief: PairBrief) -> tuple[TrainResult, ...]:
     return tuple(results)
 
 
-def _offline_texts(skill: Skill, brief: PairBrief, seed: int) -> list[str]:
-    """The text without the clauses that draw others' queries, and the text with more of its author's sentences."""
-    train = _train_of(skill, brief)
-    texts = _narrowed(skill, train, seed)
-    try:
-        texts.append(OfflineWriter(seed).propose(Brief(skill, skill.description, train)))
-    except NothingNew:
-        return texts
-    return list(dict.fromkeys(texts))
+def _skill_lines(skill: Skill) -> str:
+    current = clip_at_word(skill.description, MAX_DESCRIPTION_CHARS)
+    return f"Name: {skill.name}\nCurrent text: {current}\nBody: {body_excerpt(skill.body, _BODY_CHARS)}"
 
 
-def _narrowed(skill: Skill, train: Sequence[TrainResult], seed: int) -> list[str]:
-    clauses = Clauses.of(skill.description)
-    cuts = [span for span in clauses.spans if _limits(clauses.without([span])) == _limits(clauses.text)][:_MAX_CUTS]
-    # Losing a query that it has is what a winner may not do, so those count most.
-    queries = [(one.query, one.should_trigger) for one in train for _ in range(1 + 2 * bool(one.triggered))]
-
-    def costs(texts: Sequence[str]) -> list[float]:
-        fits = estimated_fits(skill.name, texts, queries)
-        shares = [1 - len(text) / len(clauses.text) for text in texts]
-        return [_PRICE_OF_CUTTING_ALL * share - fit for share, fit in zip(shares, fits, strict=True)]
-
-    tried = search_subsets(len(cuts), lambda chosen: clauses.without([cuts[at] for at in chosen]), costs, seed=seed)
-    best = min(tried, key=lambda text: (tried[text], -len(text)))
-    return [] if best == clauses.text else [best]
+def _result_lines(train: Sequence[TrainRoute]) -> str:
+    lines = []
+    for passed, (heading, room) in _SECTIONS.items():
+        rows = [_result_line(one) for one in train if one.passed == passed]
+        shown = rows_within(rows, room)
+        lines += [heading, *shown] if shown else []
+    return "\n".join(lines) or "None."
 
 
-def _limits(text: str) -> tuple[list[str], bool]:
-    """What no cut may take: the author's exclusions, and the last word on when to use the skill."""
-    return list(read_scope(text).excluded), " when" in text.lower()
+def _result_line(one: TrainRoute) -> str:
+    wanted = [name for name, label in one.labels.items() if label]
+    meant = f"for {' and '.join(wanted)}" if wanted else f"not for {' or '.join(one.labels) or 'any skill'}"
+    happened = "" if one.passed else f"; loaded {', '.join(one.loaded) or 'nothing'}"
+    return f"- {clip_at_word(one.query, _QUERY_CHARS)} [{meant}{happened}]"
+
+
+@cache
+def _separate_signature() -> Any:
+    import dspy
+
+    class SeparateDescriptions(dspy.Signature):  # type: ignore[misc]
+        """Rewrite the descriptions of two skills so that an agent can tell them apart.
+
+        An agent sees only the name and description of each skill when it picks one for a request. It confuses these two.
+        Find in their bodies what each does that the other does not, and draw the line there.
+
+        - In each, say what the skill does, then add a sentence that starts "Use when" and lists the needs that call for it.
+        - Give each need to one skill alone. End with a sentence that starts "Not for" and names the other's work.
+        - Never quote a request: other requests will test your texts. Leave the neighbours' work to them.
+        - Claim only what a skill's body supports, and keep the limits that its author set.
+        - Differ from each earlier attempt. Write one plain paragraph for each, in the language of its current text.
+        """  # noqa: E501
+
+        first_skill: str = dspy.InputField()
+        second_skill: str = dspy.InputField()
+        neighbours: str = dspy.InputField(desc="other installed skills")
+        results: str = dspy.InputField(desc="what the agent did with test requests under the current texts")
+        earlier_attempts: str = dspy.InputField()
+        length: str = dspy.InputField(desc="for each description")
+        first_description: str = dspy.OutputField(desc="the first skill's new description and nothing else")
+        second_description: str = dspy.OutputField(
+            desc="the second skill's new description and nothing else", default=""
+        )
+
+    return SeparateDescriptions

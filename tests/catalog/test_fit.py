@@ -7,8 +7,8 @@ import pytest
 
 from optimizer.jobs.catalog.budget import entry_chars, needed_chars
 from optimizer.jobs.catalog.shortening import Version, least_loss
+from optimizer.offline.shortening import openings
 from optimizer.skills.discover import find_skills
-from optimizer.writer.clauses import openings
 from tests.support.shop import TOPICS, covering, rows
 
 PADDING = " It keeps a tidy record of each step, with dates, owners and notes. It is patient with long jobs."

@@ -3,7 +3,6 @@ from pathlib import Path
 
 import pytest
 
-from optimizer.jobs.catalog import screen_ranking
 from optimizer.jobs.catalog.screen import screen
 from optimizer.queries.load import load_trigger_set
 from optimizer.queries.model import Query
@@ -122,5 +121,5 @@ def test_the_examples_collide_whatever_the_order_or_block_size(monkeypatch):
     assert collisions[0].skills == ("changelog-tooling", "release-notes")
     assert {name for c in collisions for name in c.skills} == {"changelog-tooling", "commit-messages", "release-notes"}
     assert [c.score for c in collisions] == sorted((c.score for c in collisions), reverse=True)
-    monkeypatch.setattr(screen_ranking, "_BLOCK_CELLS", 4 * len(skills))
+    monkeypatch.setattr("optimizer.jobs.catalog.screen._BLOCK_CELLS", 4 * len(skills))
     assert screen(skills[::-1], queries) == collisions

@@ -8,7 +8,7 @@ from optimizer.jobs.quality.cases import Assertion, Case
 from optimizer.jobs.quality.feedback import read_feedback, save_feedback
 from optimizer.jobs.quality.revising import warnings
 from optimizer.writer.protocol import UnusableReply
-from optimizer.writer.reviser import revise_body
+from optimizer.writer.revising import revise_body
 from tests.support.quality import codes, contains, field, tasks, with_cases, worker
 from tests.support.replying import ReplyingClient, runner_for, skill_value
 

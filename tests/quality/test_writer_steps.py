@@ -13,9 +13,8 @@ from optimizer.jobs.quality.grading import grade
 from optimizer.jobs.quality.running import Run
 from optimizer.skills.read import load_skill
 from optimizer.trials.session import Session
-from optimizer.writer.grader import grade_output
-from optimizer.writer.judge import judge
-from optimizer.writer.reviser import revise_body
+from optimizer.writer.grading import grade_output, judge
+from optimizer.writer.revising import revise_body
 from tests.support.quality import codes, contains, field, tasks, with_cases, worker
 from tests.support.replying import ReplyingClient, runner_for
 

@@ -97,7 +97,8 @@ def test_threads_each_get_the_reply_to_their_own_prompt(tmp_path):
 @pytest.mark.slow
 def test_dspy_and_optuna_are_not_imported_until_a_writer_is_asked():
     code = (
-        "import sys, optimizer.writer.registry, optimizer.writer.shorten, optimizer.jobs.queries; print(*sys.modules)"
+        "import sys, optimizer.jobs.queries; from optimizer.writer import descriptions, grading, pairs, revising;"
+        "import optimizer.jobs.catalog.screen; print(*sys.modules)"
     )
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "optimizer.writer.engine" in modules

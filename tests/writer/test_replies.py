@@ -3,17 +3,17 @@ import json
 import pytest
 
 from optimizer.writer.adapter import predict_once
-from optimizer.writer.debris import clean_description
-from optimizer.writer.replies import Refused
-from optimizer.writer.signatures import ProposeDescription
+from optimizer.writer.descriptions import _propose_signature
+from optimizer.writer.replies import Refused, clean_description
 
 TEXT = "Cleans CSV files. Use when rows repeat & dates disagree."
 
 
 def read(reply, original="Helps with data files."):
-    inputs = dict.fromkeys(ProposeDescription.input_fields, "x")
-    outputs = predict_once(ProposeDescription, inputs, lambda system, prompt: reply)
-    return clean_description(outputs["description"], original=original, instructions=ProposeDescription.instructions)
+    signature = _propose_signature()
+    inputs = dict.fromkeys(signature.input_fields, "x")
+    outputs = predict_once(signature, inputs, lambda system, prompt: reply)
+    return clean_description(outputs["description"], original=original, instructions=signature.instructions)
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from optimizer.search.outcome import Verdict
 from optimizer.skills.model import Skill
 from optimizer.trials.runner import Runner, WriterFailed
 from optimizer.trials.setup import Setup
-from optimizer.writer.registry import open_writer
+from optimizer.writer.descriptions import open_writer
 
 _TIGHTENINGS = 4
 _TIGHTER = 0.95

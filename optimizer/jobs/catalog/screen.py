@@ -1,18 +1,73 @@
-"""The screen: which pairs of skills are likely to compete, judged from wording alone. Suspicion, not proof."""
+"""The screen: which pairs of skills are likely to compete, judged from their wording alone.
 
-from collections.abc import Mapping, Sequence
+A high score is a reason to test a pair with a client, and no proof. NumPy, SciPy and scikit-learn are imported where
+they are used, since they take seconds to load and most runs of `check` never screen.
+"""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
+from optimizer.base.words import Word, all_words, content_words, stems
 from optimizer.jobs.catalog.results import Collision, CollisionKind
-from optimizer.jobs.catalog.screen_profiles import Profile, overlap, read_profiles, shared_phrases
+from optimizer.offline.sentences import quoted_phrases, read_scope
 from optimizer.queries.model import Query
 from optimizer.skills.model import Skill
 
 THRESHOLD = 0.25
 PER_SKILL = 5
+
+_BOILERPLATE_WORDS = 4
+_ALWAYS_BOILERPLATE = 8
+"""A run of words in this many different descriptions is a template, however large the catalog."""
+_LEAST_OWN_WORDS = 3
+
+_BLOCK_CELLS = 4_000_000
+_NAME_WEIGHT = 2
+_PHRASE_EVIDENCE = 0.35
+"""The score of one shared trigger phrase, by itself."""
+_QUERY_EVIDENCE = 0.8
+"""The score of losing every query to the other skill, by itself."""
+_LEAST_FIT = 0.15
+_RIVALS_PER_QUERY = 3
+
 _NEAR_COPY = 0.6
 _TELLING_LOSS = 0.2
 """The share of a skill's queries that, lost to the other, says more than their shared wording."""
+_MOST_PHRASES = 8
+_WITHIN_PHRASE = re.compile(r"[ -]?")
+
+
+@dataclass(frozen=True)
+class _Profile:
+    skill: Skill
+    name_key: str
+    text: str
+    """The part of the description that invites requests."""
+    words: list[Word]
+    """Those of `text`, boilerplate aside."""
+    stems: frozenset[str]
+    pairs: frozenset[tuple[str, str]]
+    quoted: Mapping[str, str]
+    """Trigger phrases as written, by their bare letters."""
+    queries: tuple[str, ...]
+    """Those that should trigger it."""
+
+
+@dataclass(frozen=True)
+class _RankedPair:
+    first: int
+    second: int
+    score: float
+    taken: tuple[Sequence[str], Sequence[str]]
+    """The first's queries that fit the second at least as well, and the reverse."""
+    weigh: Callable[[str], float]
+    """How rare a stem is in this catalog."""
 
 
 def screen(
@@ -28,13 +83,11 @@ def screen(
     """
     if len(skills) < 2:
         return []
-    from optimizer.jobs.catalog.screen_ranking import rank_pairs
-
-    profiles = read_profiles(sorted(skills, key=lambda skill: (skill.name, skill.folder)), queries)
+    profiles = _read_profiles(sorted(skills, key=lambda skill: (skill.name, skill.folder)), queries)
     collisions = []
-    for pair in rank_pairs(profiles, threshold, per_skill):
+    for pair in _rank_pairs(profiles, threshold, per_skill):
         first, second = profiles[pair.first], profiles[pair.second]
-        phrases = shared_phrases(first, second, pair.weigh)
+        phrases = _shared_phrases(first, second, pair.weigh)
         kind, reason = _explain(first, second, pair.taken, [forms[0] for forms in phrases])
         collisions.append(
             Collision(
@@ -50,13 +103,141 @@ def screen(
     return collisions
 
 
+def _read_profiles(skills: Sequence[Skill], queries: Mapping[Path, Sequence[Query]]) -> list[_Profile]:
+    texts = [" ".join(read_scope(skill.description).offered) for skill in skills]
+    # Copies of one text count once: they are a collision, and do not make it boilerplate.
+    words = {text: content_words(text) for text in texts}
+    runs = Counter(run for each in words.values() for run in set(_runs(each)))
+    common = min(max(3, math.ceil(0.6 * len(words))), _ALWAYS_BOILERPLATE)
+    boilerplate = {run for run, count in runs.items() if count >= common}
+    profiles = []
+    for skill, text in zip(skills, texts, strict=True):
+        own = _own_words(skill.name, words[text], boilerplate)
+        own_stems = [word.stem for word in own]
+        quoted = {" ".join(all_words(phrase)): phrase.strip(" ,.") for phrase in quoted_phrases(text)}
+        positives = tuple(query.text for query in queries.get(skill.folder, ()) if query.should_trigger)
+        profiles.append(
+            _Profile(
+                skill,
+                skill.name.casefold(),
+                text,
+                own,
+                frozenset(own_stems),
+                frozenset(pairwise(own_stems)),
+                {key: phrase for key, phrase in quoted.items() if key and set(stems(phrase)) <= set(own_stems)},
+                positives,
+            )
+        )
+    return profiles
+
+
+def _runs(words: Sequence[Word]) -> Iterator[tuple[str, ...]]:
+    in_order = [word.stem for word in words]
+    return zip(*(in_order[offset:] for offset in range(_BOILERPLATE_WORDS)), strict=False)
+
+
+def _own_words(name: str, words: list[Word], boilerplate: set[tuple[str, ...]]) -> list[Word]:
+    starts = [start for start, run in enumerate(_runs(words)) if run in boilerplate]
+    dropped = {start + offset for start in starts for offset in range(_BOILERPLATE_WORDS)}
+    own = [word for position, word in enumerate(words) if position not in dropped]
+    # A template is filled in with the skill's subject. With only a stray word left over, it is one of many near copies.
+    named = set(stems(name))
+    return own if len(own) >= _LEAST_OWN_WORDS or any(word.stem in named for word in own) else words
+
+
+def _rank_pairs(profiles: Sequence[_Profile], threshold: float, per_skill: int) -> list[_RankedPair]:
+    """Worst first. Wording, trigger phrases and queries count as independent evidence; one name is a sure clash."""
+    import numpy as np
+
+    described = [[word.stem for word in profile.words] for profile in profiles]
+    vectorizer, wording = _vectors(
+        [_NAME_WEIGHT * stems(profile.skill.name) + own for profile, own in zip(profiles, described, strict=True)]
+    )
+    nameless = vectorizer.transform(described)
+    _, phrases = _vectors([list(profile.quoted) for profile in profiles], use_idf=False, norm=None)
+    taken = _taken_queries(profiles, vectorizer, wording)
+    losses = _losses(profiles, taken)
+    _, names = np.unique([profile.name_key for profile in profiles], return_inverse=True)
+    wording_columns, nameless_columns, phrase_columns = wording.T.tocsr(), nameless.T.tocsr(), phrases.T.tocsr()
+    scores: dict[tuple[int, int], float] = {}
+    for rows in _blocks(len(profiles), len(profiles)):
+        # A new name must not hide a copy. Squared, the cosine without names counts only where it is high.
+        copies = (nameless[rows] @ nameless_columns).toarray() ** 2
+        block = np.maximum((wording[rows] @ wording_columns).toarray(), copies)
+        claims = phrases[rows] @ phrase_columns
+        claims.data = 1 - (1 - _PHRASE_EVIDENCE) ** claims.data
+        for evidence in (claims.tocoo(), losses[rows].tocoo()):
+            block[evidence.row, evidence.col] += (1 - block[evidence.row, evidence.col]) * evidence.data
+        block.clip(max=0.99, out=block)
+        block[names[rows, None] == names] = 1
+        np.fill_diagonal(block[:, rows], 0)
+        for row, column in _highest(block, threshold, per_skill):
+            first, second = sorted((rows.start + row, column))
+            scores[first, second] = round(float(block[row, column]), 3)
+    rarity = dict(zip(vectorizer.get_feature_names_out().tolist(), vectorizer.idf_.tolist(), strict=True))
+    return [
+        _RankedPair(*pair, score, (taken.get(pair, ()), taken.get(pair[::-1], ())), rarity.__getitem__)
+        for pair, score in sorted(scores.items(), key=lambda item: (-item[1], item[0]))
+    ]
+
+
+def _vectors(documents: Sequence[list[str]], **options: Any) -> tuple[Any, Any]:
+    import numpy as np
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    vectorizer = TfidfVectorizer(analyzer=list, sublinear_tf=True, dtype=np.float32, **options)
+    # The vectorizer refuses an empty vocabulary, so it is fitted with one document that matches nothing.
+    return vectorizer, vectorizer.fit_transform([*documents, [""]])[:-1]
+
+
+def _taken_queries(profiles: Sequence[_Profile], vectorizer: Any, wording: Any) -> dict[tuple[int, int], list[str]]:
+    """By (owner, rival): the owner's queries that fit the rival at least as well."""
+    owned = [(owner, query) for owner, profile in enumerate(profiles) for query in profile.queries]
+    columns = wording.T.tocsr()
+    taken = defaultdict(list)
+    for rows in _blocks(len(owned), len(profiles)):
+        owners, queries = zip(*owned[rows], strict=True)
+        fits = (vectorizer.transform(map(stems, queries)) @ columns).toarray()
+        own = range(len(owners)), owners
+        fits[fits < fits[own][:, None]] = 0
+        fits[own] = 0
+        for row, rival in _highest(fits, _LEAST_FIT, _RIVALS_PER_QUERY):
+            taken[owners[row], rival].append(queries[row])
+    return taken
+
+
+def _losses(profiles: Sequence[_Profile], taken: dict[tuple[int, int], list[str]]) -> Any:
+    """The evidence from queries for each pair, in whichever direction is worse."""
+    import numpy as np
+    from scipy.sparse import csr_array
+
+    owners, rivals = np.array(list(taken), dtype=int).reshape(-1, 2).T
+    # One is added so that a skill's only query is not as telling as ten of ten.
+    shares = [len(lost) / (len(profiles[owner].queries) + 1) for (owner, _), lost in taken.items()]
+    losses = csr_array((_QUERY_EVIDENCE * np.array(shares), (owners, rivals)), shape=(len(profiles), len(profiles)))
+    return losses.maximum(losses.T).tocsr()
+
+
+def _blocks(rows: int, columns: int) -> Iterator[slice]:
+    step = max(_BLOCK_CELLS // columns, 1)
+    return (slice(start, start + step) for start in range(0, rows, step))
+
+
+def _highest(block: Any, least: float, count: int) -> Iterator[tuple[int, int]]:
+    """The row and column of each row's few highest cells, of those above zero and no lower than `least`."""
+    for row, cells in enumerate(block):
+        [columns] = (cells >= max(least, 1e-6)).nonzero()
+        for column in columns[(-cells[columns]).argsort(kind="stable")[:count]].tolist():
+            yield row, column
+
+
 def _explain(
-    first: Profile, second: Profile, taken: tuple[Sequence[str], Sequence[str]], phrases: Sequence[str]
+    first: _Profile, second: _Profile, taken: tuple[Sequence[str], Sequence[str]], phrases: Sequence[str]
 ) -> tuple[CollisionKind, str]:
     """The plainest evidence that the pair has."""
     if first.name_key == second.name_key:
         return "same_name", f"Both are named {first.skill.name}, so a client may list only one."
-    if overlap(first, second) >= _NEAR_COPY:
+    if _overlap(first, second) >= _NEAR_COPY:
         return "near_copy", "One description is a copy of the other, or nearly."
     if quoted := [phrase for key, phrase in first.quoted.items() if key in second.quoted]:
         return "trigger_phrases", f"Both claim {_listed(quoted)}."
@@ -71,3 +252,38 @@ def _explain(
 def _listed(phrases: Sequence[str]) -> str:
     *others, last = (f'"{phrase}"' for phrase in phrases[:3])
     return f"{', '.join(others)} and {last}" if others else last
+
+
+def _overlap(first: _Profile, second: _Profile) -> float:
+    """The share of adjacent word pairs that the two have in common, from 0 to 1."""
+    total = len(first.pairs) + len(second.pairs)
+    return 2 * len(first.pairs & second.pairs) / total if total else float(first.text == second.text)
+
+
+def _shared_phrases(first: _Profile, second: _Profile, weigh: Callable[[str], float]) -> list[list[str]]:
+    """The most telling wording in common: each phrase in the forms that it takes, such as singular and plural."""
+    forms: dict[tuple[str, ...], dict[str, str]] = {}
+    for profile, other in ((first, second), (second, first)):
+        for run in _shared_runs(profile, other):
+            written = profile.text[run[0].start : run[-1].end]
+            forms.setdefault(tuple(word.stem for word in run), {}).setdefault(written.casefold(), written)
+    phrases = [[phrase, second.quoted[key]] for key, phrase in first.quoted.items() if key in second.quoted]
+    covered: set[str] = set()
+    for shared in sorted(forms, key=lambda shared: -sum(map(weigh, shared))):
+        if not covered.issuperset(shared):
+            covered.update(shared)
+            phrases.append(list(forms[shared].values()))
+    return [list(dict.fromkeys(phrase)) for phrase in phrases[:_MOST_PHRASES]]
+
+
+def _shared_runs(profile: _Profile, other: _Profile) -> list[list[Word]]:
+    runs: list[list[Word]] = []
+    for word in profile.words:
+        if word.stem in other.stems:
+            last = runs[-1][-1] if runs else None
+            gap = profile.text[last.end : word.start] if last else ""
+            if last and (last.stem, word.stem) in other.pairs and _WITHIN_PHRASE.fullmatch(gap):
+                runs[-1].append(word)
+            else:
+                runs.append([word])
+    return runs

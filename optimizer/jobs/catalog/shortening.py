@@ -3,13 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from optimizer.base.text import clip_at_word
 from optimizer.jobs.catalog.budget import entry_chars
+from optimizer.offline.shortening import Clauses, estimated_losses, openings
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS, Skill
-from optimizer.writer.clauses import Clauses, openings
-from optimizer.writer.excerpts import clip
-from optimizer.writer.offline import OfflineWriter
+from optimizer.writer.descriptions import OfflineWriter, shorter_versions
 from optimizer.writer.protocol import UnusableReply, Writer
-from optimizer.writer.shorten import estimated_losses, shorter_versions
 
 _VERSIONS = 8
 _FEWEST_CHARS = 60
@@ -35,7 +34,7 @@ def shortest_text(skill: Skill, *, by_model: bool) -> str:
     """The least that a description can come to. Unlike its versions, it takes no search to find."""
     clauses = Clauses.of(skill.description)
     text = min(skill.description, clauses.without(clauses.spans), *openings(skill.description), key=len)
-    return clip(text, _FEWEST_CHARS) if by_model else text
+    return clip_at_word(text, _FEWEST_CHARS) if by_model else text
 
 
 def versions(skill: Skill, seed: int, *, by_model: bool) -> list[Version]:
@@ -45,7 +44,7 @@ def versions(skill: Skill, seed: int, *, by_model: bool) -> list[Version]:
     texts = dict.fromkeys([*(each.description for each in found), *openings(skill.description), shortest], True)
     if by_model:
         for chars in range(_FEWEST_CHARS, len(shortest), max(len(shortest) // _VERSIONS, _FEWEST_CHARS // 3)):
-            texts.setdefault(clip(shortest, chars), False)
+            texts.setdefault(clip_at_word(shortest, chars), False)
     texts.pop(skill.description, None)
     losses = estimated_losses(skill, (), list(texts))
     menu = [Version(skill.description, 0)]

@@ -7,10 +7,10 @@ from typing import Any
 
 import regex
 
+from optimizer.base.text import clip_at_word
 from optimizer.jobs.quality.cases import Assertion, Check
 from optimizer.jobs.quality.checker import Checkers
 from optimizer.jobs.quality.work import Work, read_text
-from optimizer.writer.excerpts import clip
 
 Verdict = tuple[bool | None, str]
 """Whether it passed, None where that cannot be told, and the evidence."""
@@ -27,10 +27,8 @@ def check(assertion: Assertion, work: Work, checkers: Checkers) -> Verdict:
     if wanted and name is None:
         if work.collected.overflow:
             return None, f"The run left too many files to look for {wanted}."
-        return (
-            False,
-            f"There is no {wanted}. The run wrote: {clip(', '.join(work.outputs), _QUOTED_CHARS) or 'nothing'}.",
-        )
+        written = clip_at_word(", ".join(work.outputs), _QUOTED_CHARS)
+        return False, f"There is no {wanted}. The run wrote: {written or 'nothing'}."
     file = work.files[name] if name else None
     if name and file is None:
         left = work.collected.outputs[name]
@@ -58,7 +56,7 @@ def _search(pattern: str, text: str, *, ignore_case: bool = False, lines: bool =
 def _finding(pattern: str, assertion: Assertion, text: str) -> tuple[bool, str]:
     match = _search(pattern, text, ignore_case=assertion.ignore_case)
     if match is None:
-        return False, f"no “{clip(assertion.value, _QUOTED_CHARS)}” in {_quote(text)}"
+        return False, f"no “{clip_at_word(assertion.value, _QUOTED_CHARS)}” in {_quote(text)}"
     return True, _quote(text[max(match.start() - _CONTEXT_CHARS, 0) : match.end() + _CONTEXT_CHARS])
 
 
@@ -91,8 +89,12 @@ def _fits_schema(assertion: Assertion, text: str) -> Verdict:
         # With a registry of its own, the validator fetches no `$ref` from the network.
         fault = best_match(kind(assertion.value, registry=Registry()).iter_errors(value))
     except (Unresolvable, RecursionError) as error:
-        return None, f"the schema could not be followed ({clip(str(error), _QUOTED_CHARS)})"
-    return (False, f"at {fault.json_path}, {clip(fault.message, _QUOTED_CHARS)}") if fault else (True, _quote(text))
+        return None, f"the schema could not be followed ({clip_at_word(str(error), _QUOTED_CHARS)})"
+    return (
+        (False, f"at {fault.json_path}, {clip_at_word(fault.message, _QUOTED_CHARS)}")
+        if fault
+        else (True, _quote(text))
+    )
 
 
 def _not_json(constant: str) -> None:
@@ -100,7 +102,7 @@ def _not_json(constant: str) -> None:
 
 
 def _quote(text: str) -> str:
-    return f"“{clip(text[: 10 * _QUOTED_CHARS], _QUOTED_CHARS)}”"
+    return f"“{clip_at_word(text[: 10 * _QUOTED_CHARS], _QUOTED_CHARS)}”"
 
 
 _ON_TEXT: Mapping[Check | None, Callable[[Assertion, str], Verdict]] = {

@@ -12,7 +12,7 @@ from optimizer.jobs.quality.running import Run
 from optimizer.jobs.quality.work import Work
 from optimizer.skills.model import Skill
 from optimizer.trials.runner import Runner
-from optimizer.writer.judge import Account, explain_win, judge
+from optimizer.writer.grading import RunAccount, explain_win, judge
 
 USUAL_DIMENSIONS = ("correctness", "completeness", "how usable it is as it stands")
 
@@ -86,7 +86,7 @@ class Comparer:
 
     def _explain(self, pair: tuple[Run, Run], judgement: Judgement) -> str:
         winner, loser = (
-            Account(self._skills[run.arm].body if run.arm in self._skills else None, run.transcript)
+            RunAccount(self._skills[run.arm].body if run.arm in self._skills else None, run.transcript)
             for run in sorted(pair, key=lambda run: run.arm != judgement.winner)
         )
         try:

@@ -11,7 +11,7 @@ from optimizer.jobs.quality.cases import Assertion, Case
 from optimizer.jobs.quality.exhibits import show_inputs, show_output
 from optimizer.jobs.quality.running import Run
 from optimizer.trials.runner import Runner
-from optimizer.writer.grader import draft_assertions
+from optimizer.writer.grading import draft_assertions
 
 DRAFTS_FILE = "drafted-assertions.json"
 _SAMPLE_CHARS = 8000

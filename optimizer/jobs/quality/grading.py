@@ -14,7 +14,7 @@ from optimizer.jobs.quality.results import Grade
 from optimizer.jobs.quality.running import Run
 from optimizer.jobs.quality.work import Work
 from optimizer.trials.runner import Runner
-from optimizer.writer.grader import grade_output
+from optimizer.writer.grading import grade_output
 
 
 def grade(runs: Sequence[Run], runner: Runner, writer: Client, checkers: Checkers) -> list[Run]:

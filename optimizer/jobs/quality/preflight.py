@@ -14,7 +14,7 @@ from optimizer.trials.preflight import check_listing
 from optimizer.trials.runner import Runner
 from optimizer.trials.setup import Setup
 from optimizer.writer.engine import MAX_TRIES
-from optimizer.writer.grader import MAX_DRAFTS
+from optimizer.writer.grading import MAX_DRAFTS
 
 _ONLY_BY_NAME = "disable-model-invocation"
 

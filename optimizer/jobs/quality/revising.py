@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from optimizer.base.documents import Notice, notice
+from optimizer.base.text import clip_at_word
 from optimizer.base.words import copied_phrases
 from optimizer.clients.protocol import Client
 from optimizer.jobs.quality.cases import Case
@@ -17,8 +18,7 @@ from optimizer.jobs.quality.running import Run
 from optimizer.jobs.quality.work import read_text
 from optimizer.skills.model import Skill
 from optimizer.trials.runner import Runner
-from optimizer.writer.excerpts import clip
-from optimizer.writer.reviser import revise_body
+from optimizer.writer.revising import revise_body
 
 _MOST_FAILURES = 40
 _MOST_TRANSCRIPTS = 4
@@ -47,7 +47,9 @@ def revise(
         runner,
         skill,
         failures="\n".join(_failures(failed)),
-        feedback="\n".join(f"- On {clip(case.prompt, 200) if case else who}: {text}" for case, who, text in complaints),
+        feedback="\n".join(
+            f"- On {clip_at_word(case.prompt, 200) if case else who}: {text}" for case, who, text in complaints
+        ),
         transcripts="\n\n".join(map(_account, list(reversed(shown.values()))[:_MOST_TRANSCRIPTS])),
         repeated_code="\n".join(repeated),
     )
@@ -81,14 +83,15 @@ def _failures(runs: Sequence[Run]) -> Iterator[str]:
     found = [(run.case.prompt, grade) for run in runs for grade in run.grades if grade.passed is False]
     evidence = {(prompt, grade.text): grade.evidence for prompt, grade in found}
     for (prompt, text), times in Counter((prompt, grade.text) for prompt, grade in found).most_common(_MOST_FAILURES):
-        yield f"- Task: {clip(prompt, 300)}\n  Failed in {times} run(s): {text}\n  {clip(evidence[prompt, text], 400)}"
+        task, why = clip_at_word(prompt, 300), clip_at_word(evidence[prompt, text], 400)
+        yield f"- Task: {task}\n  Failed in {times} run(s): {text}\n  {why}"
 
 
 def _account(run: Run) -> str:
     steps, half = run.transcript, _TRANSCRIPT_CHARS // 2
     steps = steps if len(steps) <= _TRANSCRIPT_CHARS else f"{steps[:half]}\n…\n{steps[-half:]}"
     output = show_output(run.work, _TRANSCRIPT_CHARS) if run.work else ""
-    return f"Task: {clip(run.prompt, 600)}\nSteps:\n{steps}\nOutput:\n{output}"
+    return f"Task: {clip_at_word(run.prompt, 600)}\nSteps:\n{steps}\nOutput:\n{output}"
 
 
 def _repeated_code(runs: Sequence[Run]) -> Iterator[str]:
@@ -104,7 +107,8 @@ def _repeated_code(runs: Sequence[Run]) -> Iterator[str]:
         next((each.detail for each in run.session.actions if _INLINE_CODE.search(each.detail)), "") for run in runs
     ]
     if len(examples := [command for command in typed if command]) > 1:
-        yield f"{len(examples)} of {len(runs)} runs typed a program into the shell, such as: {clip(examples[0], 200)}"
+        example = clip_at_word(examples[0], 200)
+        yield f"{len(examples)} of {len(runs)} runs typed a program into the shell, such as: {example}"
 
 
 def _copied(before: str, after: str, cases: Sequence[Case]) -> list[str]:

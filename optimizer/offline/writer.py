@@ -1,13 +1,28 @@
-"""The sentences of a skill's body that could stand in its description: what it does, and when to use it."""
+"""The offline writer, which needs no model: it chooses among whole sentences that the skill's author wrote.
+
+A "statement" here is a sentence of the body that could stand in a description, because it says what the skill does or
+when to use it. Statements are recognised in English only.
+"""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 
 from optimizer.base.words import stems
-from optimizer.offline.sentences import is_exclusion, split_sentences
+from optimizer.offline.sentences import is_exclusion, leans_on_the_last, split_sentences
+from optimizer.offline.subsets import Subset, estimated_fits, search_subsets
+from optimizer.skills.model import Skill
+
+_MAX_ADDED = 3
+_MAX_STATEMENTS = 16
+_MAX_SHARED_WORDS = 0.7
+# What a change must gain on train. A dozen queries are easy to please by chance, and a sentence that the author put
+# in the description may serve requests that none of them stands for.
+_PRICE_OF_ADDING = 0.005
+_PRICE_OF_DROPPING = 0.04
 
 _MAX_BODY_CHARS = 40_000
+
 _MIN_CHARS, _MAX_CHARS = 30, 320
 _SUBJECT_WORDS = 4
 
@@ -42,16 +57,69 @@ _THE_SKILL_DOES = re.compile(
     r"|conforms|invokes|calls|bundles|contains|depends|relies|exists|lives|absorbs|owns|focuses|operates)\b)[a-z]+s,? "
 )
 # Orders to the agent, pointers into the body, and what is left of code, paths and templates.
-_DEBRIS = re.compile(
+_UNFIT_FOR_A_DESCRIPTION = re.compile(
     r"\b(?:you|your|i|we|our|must|always|never|below|above|following|these|those|here|steps?|section|see|make sure"
     r"|first|no|not|only|they|this (?:file|document|guide|page))\b"
     r"|[<>{}|*$\\=→]|https?:|\w/\w+/|\.(?:md|py|sh)\b|\.\.\.|---| \w\.$",
     re.IGNORECASE,
 )
-_LEANS_ON_THE_LAST = re.compile(
-    r"(?:Also|These|Those|They|Them|That|Such|Then|Otherwise|But|And|Or|Both|Each|For (?:that|those|these|example)"
-    r"|This (?:includes|means|covers|applies)|E\.g)\b"
-)
+
+
+def rewrite(
+    skill: Skill, queries: Sequence[tuple[str, bool]], *, avoid: Collection[str], max_chars: int, seed: int
+) -> str | None:
+    """The description that best suits the (query, should_trigger) pairs, or None if no change is worth making.
+
+    It adds statements from the body and drops sentences of the description, but never the first or an exclusion.
+    The result is within `max_chars`, and is none of the texts to `avoid`.
+    """
+    own = split_sentences(skill.description)
+    droppable = _droppable(own)
+    offered = new_statements(skill)[:_MAX_STATEMENTS]
+    prices: dict[str, float] = {}
+
+    def compose(changes: Subset) -> str:
+        dropped = {place for change, place in enumerate(droppable) if change in changes}
+        added = _distinct([one for change, one in enumerate(offered, len(droppable)) if change in changes])
+        text = _joined([one for place, one in enumerate(own) if place not in dropped], added)
+        prices[text] = _PRICE_OF_ADDING * len(added) + _PRICE_OF_DROPPING * len(dropped)
+        return text
+
+    def costs(texts: Sequence[str]) -> list[float]:
+        fits = estimated_fits(skill.name, texts, queries)
+        return [prices[text] - fit for text, fit in zip(texts, fits, strict=True)]
+
+    tried = search_subsets(len(droppable) + len(offered), compose, costs, seed=seed)
+    unchanged = compose(frozenset())
+    fitting = [text for text in tried if text != unchanged and text not in avoid and len(text) <= max_chars]
+    better = [text for text in fitting if tried[text] < tried[unchanged] or len(unchanged) > max_chars]
+    return min(better, key=lambda text: (tried[text], len(text)), default=None)
+
+
+def new_statements(skill: Skill) -> list[str]:
+    """The statements of the skill's body that say something that its description does not."""
+    return [one for one in statements(skill.name, skill.body) if not _repeats(one, [skill.description])]
+
+
+def _droppable(own: Sequence[str]) -> list[int]:
+    needed = {place - 1 for place, sentence in enumerate(own) if leans_on_the_last(sentence)}
+    return [place for place in range(1, len(own)) if place not in needed and not is_exclusion(own[place])]
+
+
+def _repeats(sentence: str, others: Sequence[str]) -> bool:
+    words = set(stems(sentence))
+    return len(words.intersection(stems(" ".join(others)))) > _MAX_SHARED_WORDS * len(words)
+
+
+def _distinct(sentences: Sequence[str]) -> list[str]:
+    return [one for place, one in enumerate(sentences) if not _repeats(one, sentences[:place])][:_MAX_ADDED]
+
+
+def _joined(own: Sequence[str], added: Sequence[str]) -> str:
+    """The additions go before the exclusions, which read best last."""
+    cut = next((place for place in range(1, len(own)) if is_exclusion(own[place])), len(own))
+    ordered = [*own[:cut], *added, *own[cut:]]
+    return " ".join(one + "." * one[-1].isalnum() for one in ordered)
 
 
 def statements(name: str, body: str) -> list[str]:
@@ -73,11 +141,6 @@ def statements(name: str, body: str) -> list[str]:
         )
     ]
     return list(dict.fromkeys(found))
-
-
-def leans_on_the_last(sentence: str) -> bool:
-    """Whether a sentence makes no sense without the one before it."""
-    return bool(_LEANS_ON_THE_LAST.match(sentence))
 
 
 def _says_what(sentence: str, paragraph: str, *, opens: bool) -> bool:
@@ -103,7 +166,7 @@ def _is_clean(sentence: str) -> bool:
         whole
         and balanced
         and fits
-        and not _DEBRIS.search(sentence, opening.end() if opening else 0)
+        and not _UNFIT_FOR_A_DESCRIPTION.search(sentence, opening.end() if opening else 0)
         and not is_exclusion(sentence)
     )
 

@@ -1,11 +1,9 @@
 import pytest
 
+from optimizer.offline.shortening import Clauses
 from optimizer.queries.model import Query
-from optimizer.writer.clauses import Clauses
-from optimizer.writer.offline import OfflineWriter
+from optimizer.writer.descriptions import OfflineWriter, open_writer, shorter_versions
 from optimizer.writer.protocol import UnusableReply
-from optimizer.writer.registry import open_writer
-from optimizer.writer.shorten import shorter_versions
 from tests.support.replying import ReplyingClient, runner_for, skill_value
 
 LONG = (

@@ -5,8 +5,7 @@ import pytest
 from optimizer.queries.model import Query
 from optimizer.queries.split import split_queries
 from optimizer.writer.protocol import UnusableReply
-from optimizer.writer.query_drafts import draft_boundary_queries, draft_calls, draft_queries
-from optimizer.writer.query_rows import Row, read_rows
+from optimizer.writer.query_drafts import DraftedRow, draft_boundary_queries, draft_calls, draft_queries, read_rows
 from tests.support.drafted import drafted_reply, drafted_rows
 from tests.support.replying import ReplyingClient, runner_for, skill_value
 
@@ -31,7 +30,7 @@ def draft(client, folder, count, skill=None, **options):
     ],
 )
 def test_whole_labelled_rows_are_read_from_any_wrapping(reply):
-    assert list(read_rows(reply, "should_trigger")) == [Row("tidy it", "true", "tidy-up")]
+    assert list(read_rows(reply, "should_trigger")) == [DraftedRow("tidy it", "true", "tidy-up")]
 
 
 @slow

@@ -1,8 +1,8 @@
 import pytest
 
-from optimizer.writer.offline import OfflineWriter
+from optimizer.offline.writer import statements
+from optimizer.writer.descriptions import OfflineWriter
 from optimizer.writer.protocol import Attempt, Brief, NothingNew, TrainResult
-from optimizer.writer.statements import statements
 from tests.support.replying import skill_value
 
 WHAT = "This skill removes duplicate rows from spreadsheets and normalizes their dates."

@@ -2,9 +2,9 @@ import pytest
 
 from optimizer.queries.model import Query
 from optimizer.queries.split import Split
+from optimizer.writer.descriptions import open_writer
 from optimizer.writer.excerpts import BODY_CHARS, body_excerpt
 from optimizer.writer.protocol import Attempt, Brief, Observed, UnusableReply
-from optimizer.writer.registry import open_writer
 from tests.support.replying import ReplyingClient, runner_for, skill_value
 
 TEXT = "Cleans CSV files. Use when rows repeat."

@@ -1,14 +1,28 @@
-"""The parts of a description that can be cut with the rest still grammatical."""
+"""Shorten a description with no model: find the clauses that can be cut, and choose among them on the estimate."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from statistics import fmean
 
-from optimizer.offline.sentences import is_exclusion, split_sentences
-from optimizer.writer.statements import leans_on_the_last
+from optimizer.base.words import stems
+from optimizer.offline.estimate import Estimator
+from optimizer.offline.sentences import is_exclusion, leans_on_the_last, read_scope, split_sentences
+from optimizer.offline.subsets import estimated_fits, search_subsets
+from optimizer.queries.model import Query
+from optimizer.skills.model import Skill
 
 Span = tuple[int, int]
+
+_SAYS_WHEN = re.compile(r"\bwhen(?:ever)?\b|^(?:use|trigger)", re.IGNORECASE)
+_MAX_CUTS = 40
+_LONGEST_SHARE = 0.85
+"""A version over this share of the original's length is not worth a trial, unless a limit calls for it."""
+
+_MAX_NARROWING_CUTS = 30
+_PRICE_OF_CUTTING_ALL = 0.08
+"""What narrowing must gain on train, times the share cut: a clause may serve requests that no query stands for."""
 
 _MAX_ITEM_WORDS = 7
 _MIN_HEAD_WORDS = 4
@@ -37,6 +51,95 @@ _STRUCTURE = re.compile(
 _FRONTED = re.compile(r"(?:when(?:ever)?|if|for|given|after|before|once|while|to|in|on|from|with)\b", re.IGNORECASE)
 _PARTICIPLE = re.compile(r"(?:and |or )?[a-z]+ing ")
 _WEAK_END = re.compile(r"\b(?:a|an|the|of|to|for|and|or|when|says?|asks?|things|phrases|\w+ly)$", re.IGNORECASE)
+
+
+def shorter_drafts(skill: Skill, train: Sequence[Query], max_chars: int, *, count: int, seed: int) -> dict[str, int]:
+    """Up to `count` cut texts of different lengths, each with the number of characters that it was chosen to fit.
+
+    Each has the least estimated loss that was found for its length. Where no cut is deep enough for `max_chars`, the
+    shortest text is returned all the same, for a model to condense.
+    """
+    clauses = Clauses.of(skill.description)
+    cuts = sorted(clauses.spans, key=lambda span: span[0] - span[1])[:_MAX_CUTS]
+    tried = _search_cuts(clauses, cuts, lambda texts: estimated_losses(skill, train, texts), seed)
+    shortest = min(tried, key=len)
+    longest = (
+        max_chars if max_chars < len(clauses.text) else max(int(len(clauses.text) * _LONGEST_SHARE), len(shortest))
+    )
+    if len(shortest) > longest:
+        return {shortest: longest}
+    # The shortest possible text is rarely of use, so the lengths stop half a step above it.
+    rooms = [int(longest - (longest - len(shortest)) * step // max(count - 0.5, 1)) for step in range(count)]
+    drafts = {_best_within(tried, room): room for room in rooms}
+    drafts.pop(clauses.text, None)
+    return drafts
+
+
+def narrowed(skill: Skill, queries: Sequence[tuple[str, bool]], seed: int) -> str | None:
+    """The description without the clauses that attract the wrong (query, should_trigger) pairs, or None if none does.
+
+    No cut may remove one of the author's exclusions, or the last mention of when to use the skill.
+    """
+
+    def protected(text: str) -> tuple[list[str], bool]:
+        return read_scope(text).excluded, " when" in text.lower()
+
+    clauses = Clauses.of(skill.description)
+    cuts = [span for span in clauses.spans if protected(clauses.without([span])) == protected(clauses.text)]
+
+    def costs(texts: Sequence[str]) -> list[float]:
+        fits = estimated_fits(skill.name, texts, queries)
+        shares = [1 - len(text) / len(clauses.text) for text in texts]
+        return [_PRICE_OF_CUTTING_ALL * share - fit for share, fit in zip(shares, fits, strict=True)]
+
+    tried = _search_cuts(clauses, cuts[:_MAX_NARROWING_CUTS], costs, seed)
+    best = min(tried, key=lambda text: (tried[text], -len(text)))
+    return None if best == clauses.text else best
+
+
+def estimated_losses(skill: Skill, train: Sequence[Query], texts: Sequence[str]) -> list[float]:
+    """What each text loses against the skill's description.
+
+    Each phrase of the description stands for the requests that it was written to catch, and loses what its score
+    falls by. The estimate does not read exclusions, so they lose the share of their words that is gone. With train
+    queries, the fall in their fit is added.
+    """
+    if not texts:
+        return []
+    scope = read_scope(skill.description)
+    excluded = set(stems(" ".join(scope.excluded)))
+    weights = _phrase_weights(scope.offered) or {skill.name: 1}
+    both = [skill.description, *texts]
+    before, *after = Estimator([(skill.name, text) for text in both]).scores(list(weights)).T.tolist()
+    fit_before, *fits = estimated_fits(skill.name, both, [(query.text, query.should_trigger) for query in train])
+    exclusion_share = sum(map(len, scope.excluded)) / max(len(skill.description), 1)
+    losses = []
+    for text, scores, fit in zip(texts, after, fits, strict=True):
+        falls = [max(1 - new / old, 0) if old else 0 for old, new in zip(before, scores, strict=True)]
+        gone = len(excluded.difference(stems(text))) / max(len(excluded), 1)
+        lost = (1 - exclusion_share) * fmean(falls, list(weights.values())) + exclusion_share * gone
+        losses.append(min(lost + max(fit_before - fit, 0), 1))
+    return losses
+
+
+def _search_cuts(
+    clauses: "Clauses", cuts: Sequence[Span], costs: Callable[[Sequence[str]], Sequence[float]], seed: int
+) -> dict[str, float]:
+    return search_subsets(len(cuts), lambda chosen: clauses.without([cuts[at] for at in chosen]), costs, seed=seed)
+
+
+def _phrase_weights(sentences: Sequence[str]) -> dict[str, float]:
+    """Longer phrases weigh more, and so do those that say when to use the skill, which is what an agent asks."""
+    return {
+        phrase: len(set(stems(phrase))) ** 0.5 * (2 if _SAYS_WHEN.search(sentence) else 1)
+        for sentence in sentences
+        for phrase in re.split(r"[,;:()—、，]", sentence)
+        if stems(phrase)
+    }
+
+
+def _best_within(tried: dict[str, float], room: int) -> str:
+    return min((text for text in tried if len(text) <= room), key=lambda text: (tried[text], len(text)))
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,202 @@
+"""Write one skill's description: the model writer, the offline writer, and shortening with either."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from optimizer.base.text import clip_at_word
+from optimizer.clients.protocol import Client
+from optimizer.offline.shortening import estimated_losses, shorter_drafts
+from optimizer.offline.writer import new_statements, rewrite
+from optimizer.queries.model import Query
+from optimizer.skills.model import Skill
+from optimizer.trials.runner import Runner
+from optimizer.writer.engine import predict
+from optimizer.writer.excerpts import attempt_lines, body_excerpt, length_rule, neighbour_lines, rows_within
+from optimizer.writer.protocol import Brief, NothingNew, TrainResult, UnusableReply, Writer
+from optimizer.writer.replies import DATA_RULE, Refused, clean_description
+
+FINALISTS = 3
+"""How many shorter versions of a description a search tries."""
+
+_QUERY_CHARS = 240
+# By label and whether the query failed: the heading, and the characters it may fill. Failures teach the most.
+_RESULT_SECTIONS = {
+    (True, True): ("Missed (should load the skill, but did not):", 1500),
+    (False, True): ("Loaded wrongly (should not load it, but did):", 1200),
+    (True, False): ("Must go on loading it:", 500),
+    (False, False): ("Must go on not loading it:", 500),
+}
+
+
+def open_writer(client: Client, runner: Runner, seed: int = 0) -> Writer:
+    """Any model client is a writer, paid for through `runner`. It costs nothing until it is asked."""
+    return ModelWriter(client, runner) if client.info.paid else OfflineWriter(seed)
+
+
+@dataclass(frozen=True)
+class ModelWriter:
+    client: Client
+    runner: Runner
+
+    def propose(self, brief: Brief) -> str:
+        return self._describe(
+            _propose_signature(),
+            brief.skill,
+            skill_body=body_excerpt(brief.skill.body),
+            neighbours=neighbour_lines(brief.skill, brief.neighbours, " ".join(one.instead for one in brief.train)),
+            current_text=brief.current,
+            results=_result_lines(brief.train),
+            earlier_attempts=attempt_lines(brief.attempts),
+            length=length_rule(brief.max_chars, brief.shown_chars),
+        )
+
+    def repair(self, skill: Skill, clipped: str, max_chars: int) -> str:
+        return self._describe(
+            _repair_signature(),
+            skill,
+            hard_limit=max_chars,
+            full_text=skill.description,
+            clipped_text=clipped,
+            length=length_rule(max_chars),
+        )
+
+    def _describe(self, signature: Any, skill: Skill, *, hard_limit: int | None = None, **inputs: str) -> str:
+        headings = [heading for heading, _ in _RESULT_SECTIONS.values()]
+        instructions = "\n".join([signature.instructions, DATA_RULE, inputs["length"], *headings])
+
+        def read(outputs: dict[str, Any]) -> str:
+            text = clean_description(outputs["description"], original=skill.description, instructions=instructions)
+            if hard_limit is not None and len(text) > hard_limit:
+                raise Refused(f"has {len(text)} characters, over the limit of {hard_limit}")
+            return text
+
+        description: str = predict(signature, self.client, self.runner, read=read, skill_name=skill.name, **inputs)
+        return description
+
+
+@dataclass(frozen=True)
+class OfflineWriter:
+    """The `Writer` that needs no model. It only reuses the author's own sentences."""
+
+    seed: int = 0
+
+    def propose(self, brief: Brief) -> str:
+        # A query that the client got wrong counts twice, because the estimate alone may see nothing amiss with it.
+        queries = [(one.query, one.should_trigger) for one in brief.train for _ in range(1 + one.failed)]
+        tried = {brief.current, *(attempt.description for attempt in brief.attempts)}
+        if text := rewrite(brief.skill, queries, avoid=tried, max_chars=brief.max_chars, seed=self.seed):
+            return text
+        if new_statements(brief.skill):
+            raise NothingNew(
+                "The offline writer has no further choice of the skill's own sentences that suits the train queries "
+                "better."
+            )
+        raise NothingNew(
+            "The offline writer only reuses whole sentences that say what the skill does or when to use it, "
+            "and the body has none that the description lacks."
+        )
+
+    def repair(self, skill: Skill, clipped: str, max_chars: int) -> str:
+        """Clauses are cut only where the rest stays grammatical, so there is nothing to mend."""
+        return clipped
+
+
+@dataclass(frozen=True)
+class Shorter:
+    description: str
+    loss: float
+    """How much of the original's reach the offline estimate finds missing, from 0 to 1. It is no measurement."""
+
+
+def shorter_versions(
+    skill: Skill, train: Sequence[Query], max_chars: int, writer: Writer, *, count: int = FINALISTS, seed: int = 0
+) -> list[Shorter]:
+    """Up to `count` shorter descriptions within `max_chars`, longest first. No trial is paid for.
+
+    The offline estimate chooses the cuts, and the writer is asked to mend each result. `train` may be empty. The list
+    is empty where nothing can be cut, or where no cut is deep enough and the writer cannot do better.
+    """
+    drafts = shorter_drafts(skill, train, max_chars, count=count, seed=seed)
+    repaired = dict.fromkeys(_repaired(writer, skill, draft, room) for draft, room in drafts.items())
+    texts = [text for text in repaired if len(text) <= max_chars and len(text) < len(skill.description)]
+    texts.sort(key=len, reverse=True)
+    return [Shorter(*pair) for pair in zip(texts, estimated_losses(skill, train, texts), strict=True)]
+
+
+def _repaired(writer: Writer, skill: Skill, draft: str, room: int) -> str:
+    try:
+        return writer.repair(skill, draft, room)
+    except UnusableReply:
+        if len(draft) > room:
+            raise
+        return draft  # It is grammatical as it stands.
+
+
+def _result_lines(results: Sequence[TrainResult]) -> str:
+    """Train results for a prompt, failures first, with a count of those that there was no room for."""
+    lines = []
+    for kind, (heading, room) in _RESULT_SECTIONS.items():
+        rows = [_result_line(one) for one in results if (one.should_trigger, one.failed) == kind]
+        shown = rows_within(rows, room)
+        more = [f"(and {len(rows) - len(shown)} more)"] if len(shown) < len(rows) else []
+        lines += [heading, *shown, *more] if rows else []
+    return "\n".join(lines) or "None."
+
+
+def _result_line(result: TrainResult) -> str:
+    instead = f" [instead: {clip_at_word(result.instead, 80)}]" if result.failed and result.instead else ""
+    return f"- {clip_at_word(result.query, _QUERY_CHARS)}{instead}"
+
+
+@cache
+def _propose_signature() -> Any:
+    import dspy
+
+    class ProposeDescription(dspy.Signature):  # type: ignore[misc]
+        """Write a better description for an agent's skill.
+
+        An agent sees only the name and description of each skill when it decides whether to load one for a request. The
+        description must make it load this skill for the requests that it serves, and for no others.
+
+        - Say what the skill does, then add a sentence that starts "Use when" and lists the needs that call for it.
+        - Cover the kind of need behind each missed request. Never quote a request: other requests will test your text.
+        - If requests loaded it wrongly, or belong to a neighbour, end with a sentence that starts "Not for".
+        - Claim only what the skill's body supports, and keep the limits that its author set.
+        - Differ from each earlier attempt. Write one plain paragraph, in the language of the current text.
+        """
+
+        skill_name: str = dspy.InputField()
+        skill_body: str = dspy.InputField(desc="its instructions, perhaps abridged")
+        neighbours: str = dspy.InputField(desc="other installed skills")
+        results: str = dspy.InputField(desc="what the agent did with test requests under the current text")
+        earlier_attempts: str = dspy.InputField()
+        # Near the end, since a small model takes its form from the last text that it read.
+        current_text: str = dspy.InputField(desc="the description to improve")
+        length: str = dspy.InputField()
+        description: str = dspy.OutputField(
+            desc='one short paragraph: what the skill does, then "Use when" and the needs'
+        )
+
+    return ProposeDescription
+
+
+@cache
+def _repair_signature() -> Any:
+    import dspy
+
+    class RepairDescription(dspy.Signature):  # type: ignore[misc]
+        """Mend the wording of a skill's description, from which clauses were cut to save room.
+
+        An agent reads it to decide when to load the skill. Make the clipped text read well within the length given. Keep
+        its key terms and its exclusions, and add no claim. Write one plain paragraph, in the same language.
+        """  # noqa: E501
+
+        skill_name: str = dspy.InputField()
+        full_text: str = dspy.InputField(desc="the description before the cuts")
+        clipped_text: str = dspy.InputField()
+        length: str = dspy.InputField()
+        description: str = dspy.OutputField(desc="the mended description and nothing else")
+
+    return RepairDescription

@@ -2,8 +2,19 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
+from pathlib import Path
 
 
 def digest(*parts: object) -> str:
     """A hash of JSON values that is the same on every machine."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True, separators=(",", ":")).encode()).hexdigest()[:32]
+
+
+def hash_files(files: Mapping[str, Path]) -> str:
+    """A hash of the content of these files, and of the names that they are given."""
+    hashes = {}
+    for name, source in files.items():
+        with source.open("rb") as stream:
+            hashes[name] = hashlib.file_digest(stream, "sha256").hexdigest()
+    return digest(hashes)

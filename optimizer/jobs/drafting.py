@@ -10,8 +10,8 @@ from optimizer.base.storage import write_atomic
 from optimizer.clients.protocol import Client
 from optimizer.queries.editing import add_drafts
 from optimizer.queries.load import NoTriggerSet, load_trigger_set
-from optimizer.queries.model import EVALS_FOLDER, Query, TriggerSet
-from optimizer.skills.model import Skill
+from optimizer.queries.model import Query, TriggerSet
+from optimizer.skills.model import EVALS_FOLDER, Skill
 from optimizer.trials.runner import Runner
 from optimizer.writer.query_drafts import USUAL_COUNT, draft_calls, draft_queries
 

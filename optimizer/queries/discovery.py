@@ -13,11 +13,10 @@ from optimizer.base.workspace import WORKSPACE_SUFFIX
 from optimizer.queries import vocabulary as v
 from optimizer.queries.fixtures import find_fixtures
 from optimizer.queries.formats.files import SUFFIXES
-from optimizer.queries.labels import Strength
-from optimizer.queries.model import EVALS_FOLDER
 from optimizer.queries.reading import Parsed, Reading, is_golden_mark, read_queries
 from optimizer.queries.replacement import replaced_file, stale_notice
-from optimizer.skills.model import SKILL_FILE, Skill
+from optimizer.queries.rows import Strength
+from optimizer.skills.model import EVALS_FOLDER, SKILL_FILE, Skill
 
 _NOT_SETS = v.table("files fixtures fixture inputs assets outputs results runs workspace nodemodules pycache")
 _TRIGGER_NAME = re.compile(
@@ -178,16 +177,16 @@ def _doubt(reading: Reading) -> str:
     if all(entry.keys & v.RESULT_KEYS for entry in entries):
         return "the results of a run"
     is_sure = _TRIGGER_NAME.search(reading.parsed.path.name) or any(
-        entry.verdict.routes
+        entry.expects.routes
         or entry.keys & v.PLAIN_TEXT_KEYS
-        or (entry.verdict.label and entry.verdict.label.strength == Strength.EXPLICIT)
+        or (entry.expects.label and entry.expects.label.strength == Strength.EXPLICIT)
         for entry in entries
     )
     return "" if is_sure else "its labels may not be about triggering"
 
 
 def why_empty(reading: Reading) -> str:
-    if any(entry.keys & v.OUTPUT_KEYS and not entry.verdict.says_anything for entry in reading.entries):
+    if any(entry.keys & v.OUTPUT_KEYS and not entry.expects.says_anything for entry in reading.entries):
         return _OUTPUT_CASES
     if reading.skipped:
         return f"no labelled query ({reading.skipped[0].row}: {reading.skipped[0].reason})"

@@ -11,13 +11,13 @@ from optimizer.base.limits import MAX_TRIGGER_FILE_BYTES, MIB, OverLimit
 from optimizer.base.storage import write_atomic
 from optimizer.queries.formats.structured import parse_json
 from optimizer.queries.load import NoTriggerSet, load_trigger_set
-from optimizer.queries.model import EVALS_FOLDER, EditRow, Query
+from optimizer.queries.model import EditRow, Query
+from optimizer.queries.read_rows import check_text
 from optimizer.queries.reading import Parsed, Reading, content_hash, read_queries
 from optimizer.queries.replacement import find_replacement, replacement_header, replacement_path
 from optimizer.queries.rewriting import clean_rows, find_layout, rewritten
-from optimizer.queries.rows import check_text
 from optimizer.queries.writing import dump_json
-from optimizer.skills.model import Skill
+from optimizer.skills.model import EVALS_FOLDER, Skill
 
 DRAFTS_FILE = "drafted-queries.json"
 

@@ -1,4 +1,4 @@
-"""Find the files that a query needs in its trial folder."""
+"""Find the files that a query or an output case needs in its trial folder."""
 
 import os
 import re
@@ -7,19 +7,28 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from optimizer.queries.model import EVALS_FOLDER
+from optimizer.base.text import encodable
+from optimizer.skills.model import EVALS_FOLDER
+
+# Among fixtures, these would bring a client other skills, hooks, servers or permissions.
+_CLIENT_SETTINGS = frozenset(
+    {".git", ".claude", ".agents", ".codex", ".gemini", ".opencode", ".copilot", ".mcp.json"}
+    | {"opencode.json", "opencode.jsonc"}
+)
+_GITHUB_SETTINGS = frozenset({"skills", "hooks", "agents", "copilot", "extensions", "mcp.json", "lsp.json"})
 
 
 @dataclass(frozen=True)
 class Fixtures:
     files: tuple[Path, ...] = ()
     root: Path | None = None
+    """The folder that the files keep their paths relative to."""
     left_out: tuple[str, ...] = ()
-    """Each one that will not be staged, with the reason."""
+    """Each file that will not be staged, with the reason."""
 
 
 def find_fixtures(stated: Sequence[Any], source: Path, skill_folder: Path | None) -> Fixtures:
-    """Look beside the trigger file, then in the skill's folder and its `evals/`. No path or link may lead out."""
+    """Look beside `source`, then in the skill's folder and its `evals/`. No path or link may lead out of them."""
     if not stated:
         return Fixtures()
     folders = [source.parent, *([skill_folder, skill_folder / EVALS_FOLDER] if skill_folder else [])]
@@ -37,12 +46,19 @@ def find_fixtures(stated: Sequence[Any], source: Path, skill_folder: Path | None
     return Fixtures(files, root if files else None, tuple(left_out))
 
 
+def is_client_setting(file: Path) -> bool:
+    """Whether a file at this path in a trial folder would change how a client behaves."""
+    parts = [part.lower() for part in file.parts]
+    in_github = parts[0] == ".github" and not _GITHUB_SETTINGS.isdisjoint(parts[1:2])
+    return in_github or not _CLIENT_SETTINGS.isdisjoint(parts)
+
+
 def _names(value: Any, roots: Sequence[Path]) -> list[str]:
     if isinstance(value, dict) and "content" not in value:
         value = value.get("path")
     if not isinstance(value, str):
         return []
-    value = value.replace("\\", "/").replace("\0", "").encode(errors="replace").decode()
+    value = encodable(value.replace("\\", "/").replace("\0", ""))
     if any(os.path.lexists(root / value) for root in roots):
         return [value]
     return [name for part in re.split(r"[,;|\n]", value) if (name := part.strip(" '\"[]"))] or [value]

@@ -8,10 +8,10 @@ from optimizer.base.errors import InputError
 from optimizer.queries.discovery import USUAL_REASONS, discover, why_empty
 from optimizer.queries.grouping import group_queries, loosen_groups
 from optimizer.queries.merging import merge
-from optimizer.queries.model import EVALS_FOLDER, LABEL_NAMES, NO_SKILL, Query, TriggerSet
+from optimizer.queries.model import LABEL_NAMES, NO_SKILL, Query, TriggerSet
 from optimizer.queries.reading import Parsed, Reading, read_queries
 from optimizer.queries.replacement import find_replacement
-from optimizer.skills.model import Skill
+from optimizer.skills.model import EVALS_FOLDER, Skill
 
 _CLEAN_ROW = '{"query": "…", "should_trigger": true}'
 

@@ -10,7 +10,7 @@ from optimizer.base.limits import MAX_QUERIES
 from optimizer.queries.model import LABEL_NAMES, Query, Side
 from optimizer.queries.reading import Reading, too_many
 from optimizer.queries.replacement import SUFFIX
-from optimizer.queries.sides import side_of, side_words
+from optimizer.queries.vocabulary import side_of, side_words
 
 
 def merge(readings: Sequence[Reading], skill_name: str, *, keep_conflicts: bool) -> tuple[list[Query], list[Notice]]:

@@ -1,19 +1,26 @@
-"""Queries, and where they were read from."""
+"""What a skill is tested with: the labelled queries of a trigger set, and output cases."""
 
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from optimizer.base.digest import digest
+from optimizer.base.digest import digest, hash_files
 from optimizer.base.documents import Notice, Record
 
 Side = Literal["train", "held_out"]
 
-EVALS_FOLDER = "evals"
+NO_SKILL = "none"
+"""The expected skill of a query for which no skill should load."""
 
 LABEL_NAMES = {True: "should-trigger", False: "should-not-trigger"}
 
 
 class Query(Record):
+    """A user's request, and whether the skill should load for it."""
+
     text: str
     should_trigger: bool
     group: str = ""
@@ -34,10 +41,9 @@ class Query(Record):
         return digest(self.text)[:12]
 
 
-NO_SKILL = "none"
-
-
 class EditRow(Record):
+    """A query as an editor shows it and sends it back."""
+
     id: int | None = None
     """The row's number among the queries of the file as it was read. None for a new row."""
     text: str
@@ -67,3 +73,71 @@ class TriggerSet(Record):
     sources: tuple[Source, ...]
     notices: tuple[Notice, ...] = ()
     """Files that were passed over, duplicates, missing fixtures and the like."""
+
+
+CaseKind = Literal["ordinary", "negative", "missing_input"]
+Check = Literal["contains", "not_contains", "regex", "file_exists", "json_schema", "script", "not_loaded"]
+
+
+@dataclass(frozen=True)
+class Assertion:
+    """One thing that must be true of a case's output."""
+
+    text: str
+    check: Check | None = None
+    """How code checks it, or None where the writer model grades it."""
+    value: Any = None
+    """What the check needs: text, a pattern, a path in the trial folder, a schema, or the checker's `Path`."""
+    file: str | None = None
+    """The output to read, in place of the final answer."""
+    ignore_case: bool = False
+    unreviewed: bool = False
+
+    def applies_to(self, arm: str) -> bool:
+        """`not_loaded` applies only to the arm in which the agent chooses whether to load the skill."""
+        return self.check != "not_loaded" or arm == "automatic"
+
+    @property
+    def hash(self) -> str:
+        value = hash_files({"": self.value}) if self.check == "script" else self.value
+        return digest(self.text, self.check, value, self.file, self.ignore_case)
+
+
+@dataclass(frozen=True)
+class Case:
+    """A task for the agent, with its input files and what is expected of its output."""
+
+    id: int | str
+    name: str
+    prompt: str
+    expected_output: str = ""
+    kind: CaseKind = "ordinary"
+    files: Mapping[str, Path] = field(default_factory=dict)
+    """The inputs, by their path in the trial folder."""
+    inline_files: Mapping[str, bytes] = field(default_factory=dict)
+    """The inputs whose content the case itself gives."""
+    assertions: tuple[Assertion, ...] = ()
+    dimensions: tuple[str, ...] = ()
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(sorted({*self.files, *self.inline_files}))
+
+    @cached_property
+    def hash(self) -> str:
+        inline = {name: hashlib.sha256(content).hexdigest() for name, content in self.inline_files.items()}
+        assertions = sorted(assertion.hash for assertion in self.assertions)
+        return digest(self.prompt, self.kind, hash_files(self.files), inline, assertions)
+
+
+@dataclass(frozen=True)
+class CaseSet:
+    cases: tuple[Case, ...]
+    sources: tuple[Path, ...]
+    withheld: tuple[Path, ...]
+    """The case files, checkers and schemas, which no agent may see."""
+    notices: tuple[Notice, ...] = ()
+
+    @cached_property
+    def hash(self) -> str:
+        return digest(sorted(case.hash for case in self.cases))

@@ -12,16 +12,14 @@ from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError
 from optimizer.base.limits import MAX_QUERIES, MAX_TRIGGER_FILE_BYTES, OverLimit, read_limited
 from optimizer.base.text import decode_input
-from optimizer.queries.fields import Context, Row
+from optimizer.queries.find_rows import FoundRow, find_rows
 from optimizer.queries.fixtures import find_fixtures
 from optimizer.queries.formats.files import parse_file
-from optimizer.queries.labels import Label, Strength, key_label, title_label
 from optimizer.queries.model import Query, SkippedRow, Source
+from optimizer.queries.read_rows import QueryRow, read_rows, with_label
 from optimizer.queries.routing import Router
-from optimizer.queries.rows import Entry, read_rows, with_label
-from optimizer.queries.sides import side_of
-from optimizer.queries.vocabulary import LABEL_KEYS, OUTPUT_KEYS, OWNER_KEYS, ROUTE_KEYS, key
-from optimizer.queries.walking import Walker
+from optimizer.queries.rows import Label, Strength, key_label, title_label
+from optimizer.queries.vocabulary import LABEL_KEYS, OUTPUT_KEYS, OWNER_KEYS, ROUTE_KEYS, key, side_of
 from optimizer.skills.model import Skill
 
 _MAX_ROWS = 4 * MAX_QUERIES
@@ -48,11 +46,11 @@ class Parsed:
 @dataclass
 class Reading:
     parsed: Parsed
-    entries: list[Entry]
+    entries: list[QueryRow]
     """Every row with a query, labelled or not."""
     skipped: list[SkippedRow]
     stands_for: str
-    found: list[tuple[Entry, Query]] = field(default_factory=list)
+    found: list[tuple[QueryRow, Query]] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
 
     @property
@@ -77,10 +75,10 @@ def read_queries(parsed: Parsed, skill: Skill | None, *, golden: bool = False) -
     """A file's queries for one skill, or with no skill, its routes. `golden`: its folder has golden examples."""
     names = (skill.name, skill.folder.name) if skill else ()
     results = list(_results(parsed, names))
-    entries = [result for result in results if isinstance(result, Entry)]
+    entries = [result for result in results if isinstance(result, QueryRow)]
     if golden or any(map(is_golden_mark, entries)):
         entries = [_as_golden(entry, parsed.path) for entry in entries]
-    labelled = [entry for entry in entries if entry.verdict.says_anything]
+    labelled = [entry for entry in entries if entry.expects.says_anything]
     if len(labelled) > MAX_QUERIES:
         raise too_many(str(parsed.path))
     router = Router(labelled, parsed.path, names)
@@ -114,10 +112,10 @@ def _report_unlabelled(reading: Reading, labelled_lists: set[int]) -> None:
     """A row among labelled ones is skipped. A whole list without labels is most likely something else."""
     other_lists: dict[int, list[str]] = {}
     for entry in reading.entries:
-        if entry.verdict.says_anything:
+        if entry.expects.says_anything:
             continue
         if entry.row.collection in labelled_lists or not labelled_lists:
-            reading.skipped.append(SkippedRow(row=entry.row.place, reason=entry.verdict.doubt or "it has no label"))
+            reading.skipped.append(SkippedRow(row=entry.row.place, reason=entry.expects.doubt or "it has no label"))
         elif not entry.keys & OUTPUT_KEYS and (" " in entry.text or not entry.text.isascii()):
             other_lists.setdefault(entry.row.collection, []).append(entry.row.place)
     if other_lists:
@@ -126,7 +124,7 @@ def _report_unlabelled(reading: Reading, labelled_lists: set[int]) -> None:
         reading.notices.append(notice("unlabelled_list", message, "If they are queries, label them.", evidence))
 
 
-def is_golden_mark(entry: Entry) -> bool:
+def is_golden_mark(entry: QueryRow) -> bool:
     """Golden examples mark their negatives, with `expect.skill_should_not_match`, and leave the rest unmarked."""
     return "skillshouldnotmatch" in entry.keys or any(
         key_label(name) == Label(False, Strength.EXPLICIT) and isinstance(value, bool)
@@ -138,41 +136,41 @@ def too_many(subject: str) -> OverLimit:
     return OverLimit(f"{subject} has more than the limit of {MAX_QUERIES:,} queries.", "Use a sample of them.")
 
 
-def _results(parsed: Parsed, names: Sequence[str]) -> Iterator[Entry | SkippedRow]:
+def _results(parsed: Parsed, names: Sequence[str]) -> Iterator[QueryRow | SkippedRow]:
     titles = (parsed.path.name.partition(".")[0], parsed.path.absolute().parent.name)
     labels = [label for title in titles if (label := title_label(title, names[0] if names else ""))]
     # The name of a file or its folder labels only the rows that do not say otherwise.
     label = next((Label(x.value, Strength.HINT) for x in labels if x != Label(True, Strength.HINT)), None)
-    rows = list(islice(Walker(parsed.path, names).rows(parsed.document, Context(label=label)), _MAX_ROWS + 1))
+    rows = list(islice(find_rows(parsed.document, parsed.path, names, label), _MAX_ROWS + 1))
     if len(rows) > _MAX_ROWS:
         raise too_many(str(parsed.path))
-    collections: dict[int, list[Row]] = {}
+    collections: dict[int, list[FoundRow]] = {}
     for row in rows:
         collections.setdefault(row.collection, []).append(row)
     for collection in collections.values():
         yield from read_rows(collection, parsed.path, names)
 
 
-def _expectations(entry: Entry) -> dict[str, Any]:
+def _expectations(entry: QueryRow) -> dict[str, Any]:
     fields = entry.row.value.items() if isinstance(entry.row.value, dict) else ()
     return next((x for name, x in fields if key(name) in ("expect", "expected") and isinstance(x, dict)), {})
 
 
-def _as_golden(entry: Entry, path: Path) -> Entry:
-    if entry.verdict.says_anything or not entry.text.strip() or not _expectations(entry):
+def _as_golden(entry: QueryRow, path: Path) -> QueryRow:
+    if entry.expects.says_anything or not entry.text.strip() or not _expectations(entry):
         return entry
     return with_label(entry, Label(True, Strength.EXPLICIT), path)
 
 
-def _shape(entry: Entry) -> str:
-    if entry.verdict.label is None:
+def _shape(entry: QueryRow) -> str:
+    if entry.expects.label is None:
         return "rows with an expected skill"
     return "lists by label" if entry.row.context.label else "labelled rows"
 
 
-def _is_labelled_by_skill_column(entry: Entry) -> bool:
+def _is_labelled_by_skill_column(entry: QueryRow) -> bool:
     is_stated = entry.keys & (ROUTE_KEYS | LABEL_KEYS - OWNER_KEYS) or _expectations(entry)
-    return bool(entry.verdict.routes and not entry.verdict.label and entry.keys & OWNER_KEYS and not is_stated)
+    return bool(entry.expects.routes and not entry.expects.label and entry.keys & OWNER_KEYS and not is_stated)
 
 
 def _notices(reading: Reading, left_out: Sequence[str]) -> Iterator[Notice]:
@@ -185,7 +183,7 @@ def _notices(reading: Reading, left_out: Sequence[str]) -> Iterator[Notice]:
         yield notice("fixture_left_out", message, "Put them beside it, and give their paths from there.", left_out)
     labels: dict[str, set[bool]] = {}
     for entry, query in reading.found:
-        if entry.row.context.section and entry.verdict.label and not entry.row.context.owner:
+        if entry.row.context.section and entry.expects.label and not entry.row.context.owner:
             labels.setdefault(entry.row.context.section, set()).add(query.should_trigger)
     sections = [section for section, found in labels.items() if len(found) == 2]
     if len(sections) > 1 and all(re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)+", section) for section in sections):

@@ -6,9 +6,8 @@ from pathlib import Path
 from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError
 from optimizer.base.limits import MAX_TRIGGER_FILE_BYTES, read_limited
-from optimizer.queries.model import EVALS_FOLDER
 from optimizer.queries.reading import Parsed, content_hash
-from optimizer.skills.model import Skill
+from optimizer.skills.model import EVALS_FOLDER, Skill
 
 SUFFIX = ".edited.json"
 

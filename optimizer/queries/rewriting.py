@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from optimizer.queries import vocabulary as v
-from optimizer.queries.fields import fields_of
-from optimizer.queries.labels import Label, Strength, key_label, value_label
 from optimizer.queries.model import EditRow, Query
+from optimizer.queries.read_rows import QueryRow
 from optimizer.queries.reading import Reading
-from optimizer.queries.rows import Entry
+from optimizer.queries.rows import Fields, Label, Strength, key_label, value_label
 from optimizer.queries.vocabulary import key
 from optimizer.queries.writing import DRAFT_MARKS, clean_row, dump_json, dump_line, encode_like
 
@@ -99,24 +98,24 @@ def _edit(row: dict[str, Any], before: Query, edit: EditRow, text_key: str, labe
         row[next((name for name in row if key(name) == "reviewed"), "reviewed")] = not edit.unreviewed
 
 
-def _unknown_fields(entry: Entry) -> list[tuple[str, Any]]:
+def _unknown_fields(entry: QueryRow) -> list[tuple[str, Any]]:
     def is_read(name: str, value: Any) -> bool:
-        if any(key(name) in tier for tier in v.TEXT_KEYS):
+        if key(name) in v.ALL_TEXT_KEYS:
             return key(name) in v.PLAIN_TEXT_KEYS or str(value).strip() == entry.text
         if key(name) in v.LABEL_KEYS | v.CATEGORY_KEYS | v.OWNER_KEYS:
-            return bool(value_label(value)) or value in (*entry.verdict.routes, entry.verdict.owner)
+            return bool(value_label(value)) or value in (*entry.expects.routes, entry.expects.owner)
         return key(name) in _REWRITTEN_KEYS or key_label(name) is not None
 
-    fields = fields_of(entry.row.value) if isinstance(entry.row.value, dict) else []
+    fields = Fields.unwrapped(entry.row.value).all if isinstance(entry.row.value, dict) else []
     return [(name, value) for name, value in fields if value != "" and not is_read(name, value)]
 
 
-def _own_keys(entry: Entry, query: Query) -> tuple[str, str] | None:
+def _own_keys(entry: QueryRow, query: Query) -> tuple[str, str] | None:
     row = entry.row.value
     if not isinstance(row, dict) or entry.row.context.label:
         return None
     texts = [name for name, value in row.items() if isinstance(value, str) and value.strip() == entry.text]
-    texts = [name for name in texts if any(key(name) in tier for tier in v.TEXT_KEYS)]
+    texts = [name for name in texts if key(name) in v.ALL_TEXT_KEYS]
     says = Label(True, Strength.EXPLICIT)
     labels = [name for name, value in row.items() if value is query.should_trigger and key_label(name) == says]
     return (texts[0], labels[0]) if len(texts) == len(labels) == 1 else None

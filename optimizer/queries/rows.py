@@ -1,194 +1,264 @@
-"""Read what each row of one list or table says. A column's meaning is judged from all its values."""
+"""Read the parts of a row, for trigger sets and output cases alike: its fields, truth values and labels.
 
+Authors spell the same thing in many ways. A key is matched whatever its case and separators, a truth value may be
+`yes`, `1` or a tick, and a label may be a value, a key or a heading, such as "Should not trigger".
+"""
+
+import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from enum import IntEnum
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from optimizer.base.limits import MAX_QUERY_CHARS, OverLimit
+from optimizer.base.errors import InputError
+from optimizer.base.limits import OverLimit
+from optimizer.base.text import encodable
 from optimizer.queries import vocabulary as v
-from optimizer.queries.columns import Columns, Unclear, Verdict, is_blank
-from optimizer.queries.fields import Row, fields_of, is_conversation
-from optimizer.queries.labels import Label, Strength, answer, value_label
-from optimizer.queries.model import SkippedRow
-from optimizer.queries.sides import SIDE_WORDS
-from optimizer.queries.vocabulary import key
+from optimizer.queries.vocabulary import key, table, words
 
-_Fields = Sequence[tuple[str, Any]]
+Field = tuple[str, Any]
+"""A key as the author spelt it, and its value."""
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
-    """A row with a query, before it is read for one skill."""
-
-    row: Row
-    text: str
-    verdict: Verdict
-    group: str
-    side: str
-    files: tuple[Any, ...]
-    unreviewed: bool
-    keys: frozenset[str]
-
-
-def read_rows(rows: Sequence[Row], path: Path, names: Sequence[str]) -> Iterator[Entry | SkippedRow]:
-    """Raises `InputError`, naming the row and the cause, where a query or its label could be read in two ways."""
-    table = [_fields(row) for row in rows]
-    columns = Columns(table, names, about_triggers="trigger" in f"{path.name} {rows[0].place}".casefold())
-    has_queries = any(_text_fields(fields) for fields in table)
-    for row, fields in zip(rows, table, strict=True):
-        with _placed(row, path):
-            yield from _read(row, fields, columns, has_queries)
-
-
-def with_label(entry: Entry, label: Label, path: Path) -> Entry:
-    """An unlabelled entry, read in full now that its label is known."""
-    with _placed(entry.row, path):
-        return _entry(entry.row, _fields(entry.row), Verdict(label), entry.keys)
+class BadRow(InputError):
+    """A row is broken, or could be read in two ways. `blaming` adds the file and the row to the message."""
 
 
 @contextmanager
-def _placed(row: Row, path: Path) -> Iterator[None]:
+def blaming(path: Path, place: str) -> Iterator[None]:
+    """Name the file and the row in an error that is raised while the row is read."""
     try:
         yield
-    except (Unclear, OverLimit) as error:
-        raise type(error)(f"{path}, {row.place}: {error.message}.", error.next_step) from None
+    except (BadRow, OverLimit) as error:
+        raise type(error)(f"{path}, {place}: {error.message.removesuffix('.')}.", error.next_step) from None
 
 
-def _entry(row: Row, fields: _Fields, verdict: Verdict, keys: frozenset[str]) -> Entry:
-    unreviewed = any(key(name) == "reviewed" and answer(value) is False for name, value in fields)
-    text = _text(_text_fields(fields))
-    return Entry(row, text, verdict, _group(fields), _side(fields, row), _files(fields), unreviewed, keys)
+class Fields:
+    """A row's fields. An argument called `names` lists synonyms, with spaces between them and the best first."""
+
+    def __init__(self, fields: Mapping[str, Any] | Iterable[Field]) -> None:
+        self.all = list(fields.items() if isinstance(fields, Mapping) else fields)
+        self._by_key = {key(str(name)): value for name, value in self.all}
+
+    @classmethod
+    def unwrapped(cls, row: Mapping[str, Any]) -> "Fields":
+        """The row's fields, with the fields inside a wrapper such as `expect` or `metadata` in the wrapper's place."""
+        found: list[Field] = []
+        for name, value in row.items():
+            if not isinstance(value, dict) or key(name) not in v.WRAPPER_KEYS:
+                found.append((name, value))
+                continue
+            # Under `expect`, "triggered" is a label and not the result of a run.
+            labels = _DID_TRIGGER if key(name).startswith("expect") else ()
+            found += [("should_trigger" if key(inner) in labels else inner, x) for inner, x in value.items()]
+        return cls(found)
+
+    @property
+    def keys(self) -> frozenset[str]:
+        return frozenset(self._by_key)
+
+    def among(self, keys: Container[str]) -> list[Field]:
+        """The fields that are named in one of the vocabulary's tables, in the row's order."""
+        return [(name, value) for name, value in self.all if key(name) in keys]
+
+    def has(self, names: str) -> bool:
+        return any(key(name) in self._by_key for name in names.split())
+
+    def each(self, names: str) -> list[Any]:
+        """The values under these names that are not empty."""
+        found = (self._by_key.get(key(name)) for name in names.split())
+        return [value for value in found if value not in (None, "", [], {})]
+
+    def get(self, names: str) -> Any:
+        return next(iter(self.each(names)), None)
+
+    def text(self, names: str) -> str:
+        return as_text(self.get(names)).strip()
+
+    def flag(self, names: str) -> bool | None:
+        return truth(self.get(names))
+
+    def queries(self) -> list[Field]:
+        """The fields that could hold the row's query. Only those with the surest kind of name are given."""
+        for tier in v.TEXT_KEYS:
+            found = [(name, x) for name, x in self.among(tier) if not isinstance(x, list | dict) or is_conversation(x)]
+            if found:
+                return found
+        return []
 
 
-def check_text(text: str) -> str:
-    """A query as it is measured. Raises `InputError` for one that no client could be sent."""
-    if len(text) > MAX_QUERY_CHARS:
-        raise OverLimit(
-            f"the query has {len(text):,} characters, over the limit of {MAX_QUERY_CHARS:,}",
-            "Shorten it, or move its long part to a file under `files`.",
-        )
-    if re.search(r"[\0\ud800-\udfff]", text):
-        raise Unclear("the query holds a NUL or half a surrogate pair", "Remove that character.")
-    return text.replace("\r\n", "\n").strip()
+_TRUTHS = {
+    **dict.fromkeys(table("true t yes y 1 1.0 1,0 wahr ja vrai oui verdadero sí si sim vero waar 是 ✓ ✔ ✅"), True),
+    **dict.fromkeys(table("false f no n 0 0.0 0,0 falsch nein faux non falso não onwaar nee 否 ✗ ✘ ❌"), False),
+}
+_DID_TRIGGER = table("triggered activated invoked fired")
 
 
-def _fields(row: Row) -> _Fields:
-    own = fields_of(row.value) if isinstance(row.value, dict) else [("query", row.value)]
-    stated = {key(name) for name, value in own if value != ""} if row.context.inherited else set()
-    return [*own, *((name, value) for name, value in row.context.inherited.items() if key(name) not in stated)]
+def truth(value: Any) -> bool | None:
+    """A boolean as JSON, a spreadsheet or a person writes it, or None for any other value."""
+    if isinstance(value, int | float):
+        return bool(value) if value in (0, 1) else None
+    return _TRUTHS.get(value.strip().strip(" *`'\"\ufe0f").casefold()) if isinstance(value, str) else None
 
 
-def _read(row: Row, fields: _Fields, columns: Columns, has_queries: bool) -> Iterator[Entry | SkippedRow]:
-    texts = _text_fields(fields)
-    keys = frozenset(key(name) for name, _ in fields)
-    if not texts:
-        if (columns.states_label(fields) or _is_labelled(row)) and fields and not keys & v.RESULT_KEYS:
-            raise Unclear(
-                f"it has a label, but no query among {', '.join(repr(name[:40]) for name, _ in fields[:8])}",
-                "Name the query's key or column `query`. In YAML, put quotation marks round a query with a colon.",
-            )
-        if has_queries and fields:
-            yield SkippedRow(row=row.place, reason="it has no query")
-        return
-    if reason := _left_out(fields, texts):
-        if not isinstance(dict(fields).get("skip"), str) or row.context.label or columns.states_label(fields):
-            yield SkippedRow(row=row.place, reason=reason)
-        return
-    verdict = columns.verdict(fields, row)
-    if not verdict.says_anything:
-        text = next((value for _, value in texts if isinstance(value, str)), "")
-        yield Entry(row, text, verdict, "", "", _files(fields), False, keys)
-        return
-    entry = _entry(row, fields, verdict, keys)
-    others = [text for name, value in fields if key(name) in v.PARAPHRASE_KEYS for text in _paraphrases(value)]
-    if others and not entry.group:
-        entry = replace(entry, group=entry.text[:60])
-    yield entry
-    yield from (replace(entry, text=check_text(other)) for other in others)
+def is_blank(value: Any) -> bool:
+    return value is None or value == [] or (isinstance(value, str) and not value.strip())
 
 
-def _is_labelled(row: Row) -> bool:
-    return bool(row.context.label and row.context.label.strength > Strength.HINT)
+def is_conversation(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(turn, dict) and "role" in turn for turn in value)
 
 
-def _text_fields(fields: _Fields) -> _Fields:
-    """The surest fields that could hold the query."""
-    for tier in v.TEXT_KEYS:
-        found = [(name, value) for name, value in fields if key(name) in tier]
-        if found := [pair for pair in found if not isinstance(pair[1], list | dict) or is_conversation(pair[1])]:
-            return found
-    return []
+def listed(value: Any) -> list[Any]:
+    """The items of a field that may hold a list, one item or nothing."""
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
 
 
-def _left_out(fields: _Fields, texts: _Fields) -> str:
-    for name, value in fields:
-        if key(name) in ("skip", "disabled", "enabled") and answer(value) is (key(name) != "enabled"):
-            return f"`{name}` turns it off"
-        if key(name) == "skip" and isinstance(value, str) and value and answer(value) is None:
-            return _printable(value)
-    if all(is_blank(value) for _, value in texts):
-        return "its query is empty"
-    if any(is_conversation(value) and len(_user_turns(value)) != 1 for _, value in texts):
-        return "it is a conversation, and a trial sends one message"
-    return ""
+def as_text(value: Any) -> str:
+    """Any value as text: a list of texts has one on each line, and other values are written as JSON."""
+    if value is None or (isinstance(value, list) and all(isinstance(item, str) for item in value)):
+        value = "\n".join(value or [])
+    return encodable(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
 
 
-def _user_turns(conversation: list[dict[str, Any]]) -> list[Any]:
-    return [turn.get("content") for turn in conversation if turn["role"] == "user"]
+class Strength(IntEnum):
+    """How sure it is that some words are a label."""
+
+    HINT = 1
+    """`triggers` or `near miss`: any other label overrules it."""
+    PLAIN = 2
+    """`negative` or `yes`: a label, but not surely about triggering."""
+    EXPLICIT = 3
+    """`should trigger` or `no-fire`."""
 
 
-def _text(texts: _Fields) -> str:
-    found = {}
-    for name, value in texts:
-        text = _user_turns(value)[0] if is_conversation(value) else value
-        if is_blank(text):
-            continue
-        if not isinstance(text, str):
-            raise Unclear(f"the query is {str(text)[:40]}, which is not text", "Put the query in quotation marks.")
-        found[check_text(text)] = name
-    if len(found) != 1:
-        raise Unclear(
-            f"the query could be in {' or '.join(repr(name) for name, _ in texts)}", "Keep one, and rename the other."
-        )
-    return next(iter(found))
+class Label(NamedTuple):
+    """Whether the skill should trigger, and how surely the file says so."""
+
+    value: bool
+    strength: Strength
 
 
-def _paraphrases(value: Any) -> list[str]:
-    return [text for text in value if isinstance(text, str) and text.strip()] if isinstance(value, list) else []
+_SURE_VERBS = r"trigg?er(?:s|ing)?|fires?|activat(?:es?|ion)|invokes?|invocation"
+_OTHER_VERBS = r"match(?:es)?|loads?|uses?|select|apply"
+_SURE_PARTICIPLES = table("triggered fired activated invoked loaded")
+_PARTICIPLES = _SURE_PARTICIPLES | table("used selected matched")
+_GLUED = re.compile(
+    rf"(skill)?(should|must|expected|expect)?(not|nt|non|no|anti)?({_SURE_VERBS}|{_OTHER_VERBS})(prompts|queries)?"
+)
+_MODALS = table("should must expect expects expected will")
+_NEGATIONS = table("not nt no non none never anti dont shouldnt negative")
+_ELSEWHERE = table("other others another different sibling instead")
+_REVERSAL = re.compile(
+    r"\b((should|must) not|not (these|for)|instead|elsewhere|alone|near miss(es)?|counter(examples?)?|except|avoid|anti"
+    r"|never)\b"
+)
+_PHRASES = {
+    **dict.fromkeys(table("positive positives pos truepositive truepositives inscope"), Label(True, Strength.PLAIN)),
+    **dict.fromkeys(
+        table("negative negatives neg truenegative truenegatives outofscope offtopic unrelated irrelevant"),
+        Label(False, Strength.PLAIN),
+    ),
+    **dict.fromkeys(
+        table(
+            "nearmiss nearmisses nearneighbor nearneighbors nearneighbour nearneighbours distractor distractors decoy "
+            "decoys falsepositives skip ignore"
+        ),
+        Label(False, Strength.HINT),
+    ),
+    "should": Label(True, Strength.HINT),
+    **dict.fromkeys(table("shouldnot mustnot anti"), Label(False, Strength.PLAIN)),
+    **{
+        modal + quiet: Label(False, Strength.PLAIN)
+        for modal in ("should", "must")
+        for quiet in ("skip", "ignore", "staysilent", "stayquiet")
+    },
+    "应该触发": Label(True, Strength.EXPLICIT),
+    "应触发": Label(True, Strength.EXPLICIT),
+    "不应触发": Label(False, Strength.EXPLICIT),
+    "不应该触发": Label(False, Strength.EXPLICIT),
+}
+_FILLER = (
+    v.LIST_WORDS
+    | v.TRAIN_WORDS
+    | v.HELD_OUT_WORDS
+    | v.DEV_WORDS
+    | table(
+        "a an the this that these which it is be to do does for on of skill user control controls always auto hard "
+        "easy clear obvious explicit implicit direct indirect contextual casual formal edge extra more paraphrased"
+    )
+)
 
 
-def _group(fields: _Fields) -> str:
-    found = {key(name): value for name, value in fields if key(name) in v.GROUP_KEYS and not is_blank(value)}
-    value = found.get("paraphrasegroup", found.get("group", next(iter(found.values()), "")))
-    if isinstance(value, list | dict):
-        raise Unclear("its group is not one name", "Give each query at most one group.")
-    name = _printable(str(int(value) if isinstance(value, float) and value.is_integer() else value).strip())
-    # A column of `positive` and `negative` holds labels, and one of `n/a` holds nothing.
-    return "" if key(name) in ("", "na", "none", "null") or (value_label(name) and answer(name) is None) else name
+def value_label(value: Any, skill: str = "") -> Label | None:
+    """The label that a value states. It may also hold a tick, or a remark after a bracket or a dash."""
+    if (stated := truth(value)) is not None:
+        return Label(stated, Strength.PLAIN)
+    if not isinstance(value, str):
+        return None
+    head = re.split(r"[(—–]| - ", value[:300])[0].strip(" ✓✔✅✗✘❌\ufe0f")
+    if (stated := truth(head)) is not None:
+        return Label(stated, Strength.PLAIN)
+    # "triggered" is a label as a value. As a key it is the result of a run.
+    found = tuple("trigger" if word in _SURE_PARTICIPLES else word for word in words(head))
+    return _label_of(found, words(skill), lenient=False)
 
 
-def _side(fields: _Fields, row: Row) -> str:
-    for name, value in fields:
-        if key(name) in ("heldout", "holdout") and answer(value) is not None:
-            return "heldout" if answer(value) else "train"
-        if key(name) in v.SPLIT_KEYS and not is_blank(value):
-            if key(str(value)) in SIDE_WORDS:
-                return key(str(value))
-            if key(name) == "split" and key(str(value)) not in v.NO_SKILL_WORDS | {""}:
-                raise Unclear(f"the split {str(value)[:40]!r} is not known", "Write train or held_out, or remove it.")
-    return row.context.side
+@lru_cache(maxsize=4096)
+def key_label(name: str, skill: str = "") -> Label | None:
+    """The label that `true` stands for under this key: negative for `should_not_trigger`, for example."""
+    return None if key(name) in ("skip", "ignore") else _label_of(words(name.partition("(")[0]), words(skill), False)
 
 
-def _files(fields: _Fields) -> tuple[Any, ...]:
-    found: list[Any] = []
-    for name, value in fields:
-        if key(name) in v.FILE_KEYS and not is_blank(value):
-            found += value if isinstance(value, list) else [value]
-    return tuple(found)
+@lru_cache(maxsize=4096)
+def title_label(title: str, skill: str = "") -> Label | None:
+    """The label that a heading, or the name of a list, sheet or file, gives to the queries under it."""
+    if key(title) in ("true", "false", "yes", "no"):
+        return value_label(title)
+    parts = re.split(r"[(\[:—–,]| - ", title[:300])
+    if v.NOTE_WORDS.intersection(words(parts[0])):
+        return None
+    found = [label for part in parts if (label := _label_of(words(part), words(skill), lenient=True))]
+    return max(found, key=lambda label: label.strength, default=None)
 
 
-def _printable(text: str) -> str:
-    return text.encode(errors="replace").decode()
+def reverses(title: str, label: Label) -> bool:
+    """Whether a subheading, such as "Counter-examples", may mean the opposite of the label above it."""
+    said = " ".join(words(title[:200]))
+    if label.value:
+        return bool(_REVERSAL.search(said))
+    return bool(re.search(r"\b(should|must)$", said))
+
+
+def _label_of(found: tuple[str, ...], skill: tuple[str, ...], lenient: bool) -> Label | None:
+    """The label that these words state. `lenient` allows other words beside a clear negative, as in a heading."""
+    said = f" {' '.join(found)} ".replace(f" {' '.join(skill)} ", " skill ") if skill else " ".join(found)
+    split = [part for word in said.split() for part in _unglued(word)]
+    rest = [word for word in split if word not in _FILLER and not word.isdigit()]
+    if "".join(rest) in _PHRASES:
+        return _PHRASES["".join(rest)]
+    modal = bool(_MODALS.intersection(rest))
+    verbs = [w for w in rest if re.fullmatch(f"{_SURE_VERBS}|{_OTHER_VERBS}", w) or (modal and w in _PARTICIPLES)]
+    if len(verbs) != 1:
+        return None
+    sure = "skill" in split or bool(re.match("trig|fire|activat|invo", verbs[0]))
+    negated = bool(_NEGATIONS.intersection(rest))
+    elsewhere = bool(_ELSEWHERE.intersection(rest))
+    unknown = set(rest) - _MODALS - _NEGATIONS - _ELSEWHERE - {verbs[0], "positive"}
+    # Extra words cannot reverse "should not trigger", but "should trigger pdf" may be about another skill.
+    if (negated and elsewhere) or (unknown and not (lenient and sure and modal and (negated or elsewhere))):
+        return None
+    if not (modal or negated or elsewhere or "positive" in rest):
+        return Label(True, Strength.HINT)
+    return Label(not (negated or elsewhere), Strength.EXPLICIT if sure else Strength.PLAIN)
+
+
+def _unglued(word: str) -> list[str]:
+    """The words in a key that has no separators, such as `shouldnottrigger`."""
+    match = _GLUED.fullmatch(word)
+    return [part for part in match.groups() if part] if match else [word]

@@ -1,8 +1,11 @@
-"""The names that authors give to a trigger set's keys, columns and values. Tables hold names as `key` spells them."""
+"""The names that authors give to keys, columns and values. Each table holds names as `key` spells them."""
 
 import re
 import unicodedata
+from collections.abc import Collection, Sequence
 from functools import lru_cache
+
+from optimizer.queries.model import Side
 
 _MAX_NAME_CHARS = 200
 
@@ -28,10 +31,12 @@ def skill_key(name: str) -> str:
 
 
 def bare_name(name: str) -> str:
+    """A skill's name without the plugin or path before it, or the marks round it."""
     return re.split(r"[:/]", name.strip(" `$@").removesuffix("SKILL.md").rstrip("/"))[-1].strip()
 
 
 def table(names: str) -> frozenset[str]:
+    """A set of names, written with spaces between them."""
     return frozenset(names.split())
 
 
@@ -47,18 +52,19 @@ TEXT_KEYS = (
     table("task instruction example testcase sentence content ask queries prompts questions requests"),
 )
 """Where a row's query is, surest first."""
+ALL_TEXT_KEYS = frozenset().union(*TEXT_KEYS)
 PARAPHRASE_KEYS = table("paraphrases variants variations rephrasings phrasings")
 WRAPPER_KEYS = table("input inputs vars expect expects expected expectation metadata meta labels trigger routing")
-"""Mappings inside a row whose keys count as the row's own."""
+"""Mappings inside a row, whose keys count as the row's own."""
 
 LABEL_KEYS = table(
     "label expect expects expected expectation expectedlabel expectedresult expectedoutcome expecteddecision "
     "expectedbehavior expectedbehaviour triggerlabel outcome decision verdict gold goldlabel groundtruth truth target "
     "class polarity should relevant isrelevant inscope skill skillname route"
 )
-"""May hold a label or a skill's name, or something else. The column's values decide."""
+"""These may hold a label, a skill's name or something else. The column's values decide."""
 CATEGORY_KEYS = table("type kind category casetype testtype querytype triggertype bucket group section tag tags")
-"""Give a label only in so many words, and only to a row with no other."""
+"""These give a label only in words, such as `negative`, and only to a row that has no other."""
 
 ROUTE_KEYS = table(
     "expectedskill expectedskills expectskill expectskills expectedskillname expectedroute correctskill goldskill "
@@ -67,7 +73,7 @@ ROUTE_KEYS = table(
 NEIGHBOUR_KEYS = table(
     "route expectedroute routeto routesto shouldrouteto nearmissof instead useinstead betterskill belongsto"
 )
-"""Name the skill that should load in place of this one, and are no label."""
+"""These name the skill that should load in place of this one. They are not labels."""
 NOT_ROUTE_KEYS = frozenset(
     name + plural
     for name in table("expectednotskill notexpectedskill forbiddenskill excludedskill notskill")
@@ -83,18 +89,18 @@ SPLIT_KEYS = table("split side set subset partition")
 TRAIN_WORDS = table("train training tune tuning")
 HELD_OUT_WORDS = table("heldout holdout val valid validation validate")
 TEST_WORDS = table("test testing eval evaluation")
-"""Held-out as a row's split. As the name of a list or file, only beside one for training."""
+"""These mean held-out as a row's split. In the name of a list or file, they do so only beside one for training."""
 DEV_WORDS = table("dev development")
-"""Held-out beside a training set, and otherwise the training set."""
+"""These mean held-out beside a training set, and otherwise the training set."""
 
 FILE_KEYS = table("files file fixtures fixture fixturefiles attachments inputfiles")
 OUTPUT_KEYS = table(
     "expectedoutput assertions assert expectations expectedbehavior expectedbehaviors expectedbehaviour groundtruth "
     "rubric checks criteria graders"
 )
-"""Mark a case of an output eval."""
+"""These mark a case of an output eval."""
 RESULT_KEYS = table("triggerrate triggered didtrigger fired passed pass actual actualskill")
-"""Mark the record of a past run."""
+"""These mark the record of a past run."""
 
 LIST_WORDS = table(
     "query queries prompt prompts question questions request requests utterances phrases phrasings paraphrases input "
@@ -106,3 +112,42 @@ NOTE_WORDS = table(
     "keywords keyword patterns pattern terms words signals assertions files fixtures summary rate"
 )
 """A list or section with one of these in its name holds no queries."""
+
+
+SIDE_WORDS = TRAIN_WORDS | HELD_OUT_WORDS | DEV_WORDS | TEST_WORDS
+
+_BESIDE_A_SIDE = LIST_WORDS | table(
+    "trigger triggers triggering activation routing should not no fire positive positives negative negatives skill"
+)
+
+
+def side_words(titles: Sequence[str]) -> list[str]:
+    """For each of these lists, files or folders, the word in its name that gives a side of the split, or "".
+
+    `test` gives a side only where another of the names has `train` or `dev`.
+    """
+    named = [_side_word(title) for title in titles]
+    beside_train = bool((TRAIN_WORDS | DEV_WORDS).intersection(named))
+    beside_validation = bool(HELD_OUT_WORDS.intersection(named))
+    return [
+        "" if word in TEST_WORDS and (not beside_train or (beside_validation and len(words(title)) > 1)) else word
+        for word, title in zip(named, titles, strict=True)
+    ]
+
+
+def side_of(word: str, used: Collection[str]) -> Side | None:
+    """The side that a word means in a set that uses the words `used`."""
+    if word in DEV_WORDS:
+        return "held_out" if TRAIN_WORDS.intersection(used) else "train"
+    if not word:
+        return None
+    return "train" if word in TRAIN_WORDS else "held_out"
+
+
+def _side_word(title: str) -> str:
+    said = " ".join(words(title.partition("(")[0])).replace("held out", "heldout").replace("hold out", "holdout")
+    found = [word.removesuffix("set") or word for word in said.split() if not word.isdigit()]
+    if not set(found) <= SIDE_WORDS | _BESIDE_A_SIDE:
+        return ""
+    sides = [word for word in found if word in SIDE_WORDS]
+    return min(sides, key=lambda word: word in TEST_WORDS, default="")

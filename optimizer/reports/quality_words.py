@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from optimizer.jobs.quality.results import Arm, ArmSummary, CaseKind, CaseResult, Comparison, QualityResult, Stat
+from optimizer.jobs.quality.results import Arm, ArmSummary, CaseResult, Comparison, QualityResult, Stat
+from optimizer.queries.model import CaseKind
 from optimizer.reports import words
 from optimizer.scoring.intervals import Interval
 

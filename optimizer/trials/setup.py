@@ -4,26 +4,19 @@ import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from hashlib import file_digest
 from pathlib import Path
 
-from optimizer.base.digest import digest
+from optimizer.base.digest import digest, hash_files
 from optimizer.base.documents import Notice
 from optimizer.base.errors import InputError
 from optimizer.base.workspace import WORKSPACE_SUFFIX
 from optimizer.clients.protocol import StagedSkill
+from optimizer.queries.fixtures import is_client_setting
 from optimizer.queries.model import Query
 from optimizer.skills.copy import copy_skill
 from optimizer.skills.discover import find_skills
 from optimizer.skills.model import SKILL_FILE, Skill
 from optimizer.skills.trees import list_tree
-
-# Among fixtures, these would bring a client other skills, hooks, servers or permissions.
-_CLIENT_SETTINGS = frozenset(
-    {".git", ".claude", ".agents", ".codex", ".gemini", ".opencode", ".copilot", ".mcp.json"}
-    | {"opencode.json", "opencode.jsonc"}
-)
-_GITHUB_SETTINGS = frozenset({"skills", "hooks", "agents", "copilot", "extensions", "mcp.json", "lsp.json"})
 
 
 @dataclass(frozen=True)
@@ -104,14 +97,6 @@ def files_of(query: Query) -> dict[str, Path]:
     return {(file.relative_to(root).as_posix() if root else file.name): file for file in query.files}
 
 
-def hash_files(files: Mapping[str, Path]) -> str:
-    hashes = {}
-    for name, source in files.items():
-        with source.open("rb") as stream:
-            hashes[name] = file_digest(stream, "sha256").hexdigest()
-    return digest(hashes)
-
-
 def copy_files(files: Mapping[str, Path], folder: Path) -> None:
     for name, source in files.items():
         if is_client_setting(Path(name)):
@@ -119,12 +104,6 @@ def copy_files(files: Mapping[str, Path], folder: Path) -> None:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, folder / name)
         (folder / name).chmod(source.stat().st_mode & 0o777 | 0o600)
-
-
-def is_client_setting(file: Path) -> bool:
-    parts = [part.lower() for part in file.parts]
-    in_github = parts[0] == ".github" and not _GITHUB_SETTINGS.isdisjoint(parts[1:2])
-    return in_github or not _CLIENT_SETTINGS.isdisjoint(parts)
 
 
 def _is_plain_fixture(file: Path) -> bool:

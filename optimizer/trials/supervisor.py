@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from optimizer.base.digest import digest
+from optimizer.base.digest import digest, hash_files
 from optimizer.base.errors import Interrupted, MeasureError
 from optimizer.clients.events import Failed, FailureKind
 from optimizer.clients.protocol import Client, Listing
@@ -14,7 +14,7 @@ from optimizer.scoring.confusion import MAX_UNKNOWN_SHARE
 from optimizer.trials.budget import Account
 from optimizer.trials.journal import Journal
 from optimizer.trials.session import Collect, Request, Session, run_session
-from optimizer.trials.setup import Setup, hash_files
+from optimizer.trials.setup import Setup
 
 RETRY_PAUSES: Mapping[FailureKind, tuple[float, ...]] = {
     "rate_limit": (2, 6),

@@ -15,8 +15,8 @@ from optimizer.base.words import plain
 from optimizer.clients.protocol import Client
 from optimizer.offline.sentences import read_scope
 from optimizer.queries.grouping import AUTO_PREFIX, group_queries
-from optimizer.queries.labels import value_label
 from optimizer.queries.model import Query
+from optimizer.queries.rows import value_label
 from optimizer.skills.model import Skill
 from optimizer.trials.runner import Runner
 from optimizer.writer.engine import MAX_TRIES, Outputs, predict

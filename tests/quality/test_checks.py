@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 
 from optimizer.jobs.quality import checks
-from optimizer.jobs.quality.cases import Assertion
 from optimizer.jobs.quality.checks import check
+from optimizer.queries.model import Assertion
 
 SCHEMA = {"type": "object", "required": ["total"], "properties": {"total": {"type": "string", "pattern": r"^\d+$"}}}
 FILES = {

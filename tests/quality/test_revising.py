@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from optimizer.base.errors import InputError
-from optimizer.jobs.quality.cases import Assertion, Case
 from optimizer.jobs.quality.feedback import read_feedback, save_feedback
 from optimizer.jobs.quality.revising import warnings
+from optimizer.queries.model import Assertion, Case
 from optimizer.writer.protocol import UnusableReply
 from optimizer.writer.revising import revise_body
 from tests.support.quality import codes, contains, field, tasks, with_cases, worker

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from optimizer.clients.events import Action
-from optimizer.jobs.quality.cases import Assertion, Case
 from optimizer.jobs.quality.exhibits import show_output
 from optimizer.jobs.quality.grading import grade
 from optimizer.jobs.quality.running import Run
+from optimizer.queries.model import Assertion, Case
 from optimizer.skills.read import load_skill
 from optimizer.trials.session import Session
 from optimizer.writer.grading import grade_output, judge

@@ -8,9 +8,9 @@ from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError, from_os_error
 from optimizer.jobs.catalog.results import Entry
 from optimizer.queries.load import NoTriggerSet, load_trigger_set
-from optimizer.queries.model import EVALS_FOLDER, NO_SKILL, TriggerSet
+from optimizer.queries.model import NO_SKILL, TriggerSet
 from optimizer.skills.discover import Broken, find_skills
-from optimizer.skills.model import SKILL_FILE, Skill
+from optimizer.skills.model import EVALS_FOLDER, SKILL_FILE, Skill
 from optimizer.skills.read import load_skill
 
 

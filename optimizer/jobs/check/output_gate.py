@@ -10,11 +10,11 @@ from optimizer.jobs.check.inputs import Inputs
 from optimizer.jobs.check.results import Difference
 from optimizer.jobs.check.suspects import FEWEST_RERUN_TRIALS, RERUN_REPEATS, RERUNS, rerun_suspects
 from optimizer.jobs.quality import preflight
-from optimizer.jobs.quality.cases import Case, CaseSet
-from optimizer.jobs.quality.loading import NoCases, load_cases
 from optimizer.jobs.quality.measure import measure_cases
 from optimizer.jobs.quality.results import CaseResult
 from optimizer.jobs.settings import CheckSettings, QualitySettings
+from optimizer.queries.cases import NoCases, load_cases
+from optimizer.queries.model import Case, CaseSet
 from optimizer.scoring.confusion import vote
 from optimizer.skills.model import Skill
 from optimizer.trials.runner import Runner

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from optimizer.base.digest import hash_files
 from optimizer.clients.protocol import Client
 from optimizer.jobs.check.baseline import QueryBaseline, Triggers, hash_evals
 from optimizer.jobs.check.gate import Findings, Heading, Standing, now
@@ -18,7 +19,7 @@ from optimizer.trials.preflight import check_listing
 from optimizer.trials.results import QueryResult, Scores, too_many_unknown
 from optimizer.trials.runner import Runner
 from optimizer.trials.settings import Schedule
-from optimizer.trials.setup import Setup, files_of, hash_files
+from optimizer.trials.setup import Setup, files_of
 
 
 class TriggerGate:

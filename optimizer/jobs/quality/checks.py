@@ -8,9 +8,9 @@ from typing import Any
 import regex
 
 from optimizer.base.text import clip_at_word
-from optimizer.jobs.quality.cases import Assertion, Check
 from optimizer.jobs.quality.checker import Checkers
 from optimizer.jobs.quality.work import Work, read_text
+from optimizer.queries.model import Assertion, Check
 
 Verdict = tuple[bool | None, str]
 """Whether it passed, None where that cannot be told, and the evidence."""

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from optimizer.base.documents import Record
 from optimizer.base.limits import MIB
+from optimizer.base.text import encodable
 from optimizer.clients.events import Action, Event, Load, Said
-from optimizer.jobs.quality.fields import as_text
 from optimizer.jobs.quality.store import Store, file_key
 from optimizer.skills.trees import GENERATED
 
@@ -47,7 +47,7 @@ def collect(
     intact = {name for name, key in inputs.items() if _is_intact(folder, name, key)}
     room, overflow = MAX_RUN_BYTES, False
     for path in _files(folder, skills):
-        name = as_text(path.relative_to(folder).as_posix())
+        name = encodable(path.relative_to(folder).as_posix())
         if name in intact:
             continue
         if overflow := len(outputs) >= MAX_OUTPUT_FILES:

@@ -7,9 +7,9 @@ from typing import Any
 from optimizer.base.documents import Notice
 from optimizer.base.errors import MeasureError
 from optimizer.clients.protocol import Client
-from optimizer.jobs.quality.cases import Assertion, Case
 from optimizer.jobs.quality.exhibits import show_inputs, show_output
 from optimizer.jobs.quality.running import Run
+from optimizer.queries.model import Assertion, Case
 from optimizer.trials.runner import Runner
 from optimizer.writer.grading import draft_assertions
 

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from optimizer.base.errors import MeasureError
+from optimizer.base.text import encodable
 from optimizer.clients.protocol import Client
-from optimizer.jobs.quality.cases import Assertion
 from optimizer.jobs.quality.checker import Checkers
 from optimizer.jobs.quality.checks import Verdict, check
 from optimizer.jobs.quality.exhibits import blind_steps, output_parts, show_inputs, show_output
-from optimizer.jobs.quality.fields import as_text
 from optimizer.jobs.quality.results import Grade
 from optimizer.jobs.quality.running import Run
 from optimizer.jobs.quality.work import Work
+from optimizer.queries.model import Assertion
 from optimizer.trials.runner import Runner
 from optimizer.writer.grading import grade_output
 
@@ -71,7 +71,7 @@ def _grade(assertion: Assertion, verdict: Verdict) -> Grade:
     return Grade(
         text=assertion.text,
         passed=verdict[0],
-        evidence=as_text(verdict[1]),
+        evidence=encodable(verdict[1]),
         by="code" if assertion.check else "writer",
         unreviewed=assertion.unreviewed,
     )

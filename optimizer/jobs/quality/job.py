@@ -9,21 +9,18 @@ from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError, MeasureError
 from optimizer.base.limits import MIB, read_limited
 from optimizer.base.monitor import Monitor
-from optimizer.base.text import decode_input
+from optimizer.base.text import decode_input, encodable
 from optimizer.base.workspace import Workspace
 from optimizer.jobs.quality import preflight
 from optimizer.jobs.quality.arms import ArmSetup, bare_stage, setups
-from optimizer.jobs.quality.cases import Case, CaseSet
 from optimizer.jobs.quality.checker import Checkers
 from optimizer.jobs.quality.comparing import Comparer
 from optimizer.jobs.quality.drafts import DRAFTS_FILE, drafts_document, with_drafts
 from optimizer.jobs.quality.feedback import read_feedback
-from optimizer.jobs.quality.fields import as_text
 from optimizer.jobs.quality.findings import diagnose, flags
 from optimizer.jobs.quality.grading import grade
 from optimizer.jobs.quality.iterations import find_feedback, previous_iteration, publish
 from optimizer.jobs.quality.layout import write_json, write_layout
-from optimizer.jobs.quality.loading import load_cases
 from optimizer.jobs.quality.results import Arm, CaseResult, Comparison, QualityResult, Revision
 from optimizer.jobs.quality.revising import revise
 from optimizer.jobs.quality.running import Bench, Run
@@ -31,6 +28,8 @@ from optimizer.jobs.quality.summary import difference, headline_cases, summarize
 from optimizer.jobs.quality.tally import tally
 from optimizer.jobs.quality.versions import open_baseline, write_snapshot
 from optimizer.jobs.settings import QualitySettings
+from optimizer.queries.cases import load_cases
+from optimizer.queries.model import Case, CaseSet
 from optimizer.skills.model import Edit, Skill
 from optimizer.skills.read import load_skill
 from optimizer.trials.preflight import announce, input_notices
@@ -199,7 +198,7 @@ def _read_brief(settings: QualitySettings) -> str:
     if file and not file.is_file():
         raise InputError(f"The brief {file} is not a file.", "Give its text, or the path of a text file.")
     from_file = decode_input(read_limited(file, MIB), file).text if file else ""
-    return as_text(f"{settings.brief}\n\n{from_file}").strip()
+    return encodable(f"{settings.brief}\n\n{from_file}").strip()
 
 
 def _require_a_score(result: QualityResult) -> None:

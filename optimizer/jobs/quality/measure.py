@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from optimizer.clients.protocol import Client
 from optimizer.jobs.quality.arms import bare_stage, setups
-from optimizer.jobs.quality.cases import Case, CaseSet
 from optimizer.jobs.quality.checker import Checkers
 from optimizer.jobs.quality.grading import grade
 from optimizer.jobs.quality.preflight import check_loading
@@ -12,6 +11,7 @@ from optimizer.jobs.quality.results import CaseResult
 from optimizer.jobs.quality.running import Bench
 from optimizer.jobs.quality.tally import tally
 from optimizer.jobs.settings import QualitySettings
+from optimizer.queries.model import Case, CaseSet
 from optimizer.skills.model import Skill
 from optimizer.trials.runner import Runner
 

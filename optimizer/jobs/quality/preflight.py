@@ -7,8 +7,8 @@ from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError, MeasureError
 from optimizer.clients.protocol import AgentCli, Client
 from optimizer.jobs.quality.arms import installed
-from optimizer.jobs.quality.cases import Case
 from optimizer.jobs.settings import QualitySettings
+from optimizer.queries.model import Case
 from optimizer.skills.model import Skill
 from optimizer.trials.preflight import check_listing
 from optimizer.trials.runner import Runner

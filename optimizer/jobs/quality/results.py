@@ -6,12 +6,12 @@ from typing import Literal, get_args
 
 from optimizer.base.documents import Notice, Record, RunDocument
 from optimizer.clients.protocol import ClientInfo
+from optimizer.queries.model import CaseKind
 from optimizer.scoring.intervals import Interval
 from optimizer.skills.model import Edit, SkillSummary
 from optimizer.trials.budget import Spend
 
 Arm = Literal["with_skill", "without_skill", "automatic", "old_skill"]
-CaseKind = Literal["ordinary", "negative", "missing_input"]
 Layer = Literal["description", "procedure", "task"]
 
 

@@ -11,11 +11,11 @@ from optimizer.base.documents import Notice, notice
 from optimizer.base.text import clip_at_word
 from optimizer.base.words import copied_phrases
 from optimizer.clients.protocol import Client
-from optimizer.jobs.quality.cases import Case
 from optimizer.jobs.quality.exhibits import show_output
 from optimizer.jobs.quality.results import Revision, names_case
 from optimizer.jobs.quality.running import Run
 from optimizer.jobs.quality.work import read_text
+from optimizer.queries.model import Case
 from optimizer.skills.model import Skill
 from optimizer.trials.runner import Runner
 from optimizer.writer.revising import revise_body

@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from optimizer.base.text import encodable
 from optimizer.clients.events import Event
 from optimizer.clients.protocol import Client
 from optimizer.jobs.quality.arms import ArmSetup
-from optimizer.jobs.quality.cases import Case
 from optimizer.jobs.quality.collecting import Collected, collect
-from optimizer.jobs.quality.fields import as_text
 from optimizer.jobs.quality.results import Arm, Grade
 from optimizer.jobs.quality.store import Store, file_key
 from optimizer.jobs.quality.work import Work
 from optimizer.jobs.settings import QualitySettings
+from optimizer.queries.model import Case
 from optimizer.trials.runner import Runner
 from optimizer.trials.session import Request, Session
 from optimizer.trials.setup import folder_name
@@ -43,7 +43,7 @@ class Run:
         if self.work and self.work.store.has(self.work.collected.transcript):
             return self.work.store.path(self.work.collected.transcript).read_text(encoding="utf-8")
         steps = [f"[{action.tool}] {action.detail}" for action in self.session.actions]
-        return as_text("\n\n".join([*steps, self.session.text]))
+        return encodable("\n\n".join([*steps, self.session.text]))
 
 
 def full_prompt(case: Case, brief: str) -> str:
@@ -131,4 +131,4 @@ class Bench:
         if not session.watched:
             return None
         inputs = {**trial.stage.fixture_files, **trial.request.files}
-        return Work(as_text(session.text), Collected.model_validate(session.collected), inputs, self._store)
+        return Work(encodable(session.text), Collected.model_validate(session.collected), inputs, self._store)

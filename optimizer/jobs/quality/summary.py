@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from math import sqrt
 from statistics import NormalDist, fmean, stdev
 
-from optimizer.jobs.quality.results import Arm, ArmSummary, CaseKind, CaseResult, Grade, Stat
+from optimizer.jobs.quality.results import Arm, ArmSummary, CaseResult, Grade, Stat
+from optimizer.queries.model import CaseKind
 from optimizer.scoring.intervals import Interval
 
 _Z = NormalDist().inv_cdf(0.975)

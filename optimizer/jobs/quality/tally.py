@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 
-from optimizer.jobs.quality.cases import Case
-from optimizer.jobs.quality.fields import as_text
+from optimizer.base.text import encodable
 from optimizer.jobs.quality.findings import layer_at_fault
 from optimizer.jobs.quality.results import CaseResult, Comparison, OutputFile, RunResult, case_folder
 from optimizer.jobs.quality.running import Run
 from optimizer.jobs.quality.summary import mean, pass_rate
 from optimizer.jobs.quality.work import Work, read_text
+from optimizer.queries.model import Case
 from optimizer.skills.model import SKILL_FILE
 
 PREVIEW_CHARS = 4000
@@ -54,7 +54,7 @@ def tally(cases: Sequence[Case], runs: Sequence[Run], comparisons: Mapping[str, 
             kind=case.kind,
             prompt=case.prompt,
             expected_output=case.expected_output,
-            inputs=tuple(map(as_text, case.inputs)),
+            inputs=tuple(map(encodable, case.inputs)),
             assertions=tuple(assertion.text for assertion in case.assertions),
             pass_rates={arm: mean(run.pass_rate for run in by_case[case.name] if run.arm == arm) for arm in arms},
             runs=tuple(by_case[case.name]),
@@ -71,7 +71,7 @@ def _run_result(run: Run) -> RunResult:
     if work is None:
         failure = session.failure
         cause = f"{failure.kind.replace('_', ' ')}: {failure.message}" if failure else "The session did not end."
-        return bare.model_copy(update={"error": as_text(cause)})
+        return bare.model_copy(update={"error": encodable(cause)})
     usage = session.usage if session.usage and session.usage.input_tokens + session.usage.output_tokens else None
     return bare.model_copy(
         update={

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from optimizer.queries.labels import Strength, answer, title_label, value_label
+from optimizer.queries.rows import Strength, title_label, truth, value_label
 from optimizer.queries.vocabulary import PLAIN_TEXT_KEYS, key
 
 _QUOTES = {'"': '"', "“": "”", "'": "'", "‘": "’", "`": "`", "«": "»", "「": "」", "„": "“"}
@@ -29,7 +29,7 @@ def read_item(text: str, all_quoted: bool) -> Any:
     if lead := _LEADING_LABEL.match(text):
         word = lead[1] or lead[2]
         label = value_label(word)
-        if lead[1] or (label and label.strength > Strength.HINT and answer(word) is None):
+        if lead[1] or (label and label.strength > Strength.HINT and truth(word) is None):
             stated, text = word, text[lead.end() :]
         elif key(word) in PLAIN_TEXT_KEYS or (text.startswith("**") and quotation(text[lead.end() :])):
             text = text[lead.end() :]

@@ -11,7 +11,7 @@ from optimizer.queries.formats.items import quotation, read_cell, read_item, wit
 from optimizer.queries.formats.structured import PARSERS
 from optimizer.queries.formats.tables import read_grid
 from optimizer.queries.formats.tree import Located, Outline
-from optimizer.queries.labels import Strength, answer, key_label, reverses, title_label, value_label
+from optimizer.queries.rows import Strength, key_label, reverses, title_label, truth, value_label
 from optimizer.queries.vocabulary import LABEL_KEYS, PLAIN_TEXT_KEYS, ROUTE_KEYS, key
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def parse_lines(text: str, path: Path) -> Outline:
         is_marked = line.startswith(("#", "[")) or line.endswith(":")
         label = title_label(line.strip("[]")) if is_marked else value_label(line)
         above = title_label(outline.sections[-1][0])
-        if (label and answer(line) is None) or (is_marked and above and reverses(line, above)):
+        if (label and truth(line) is None) or (is_marked and above and reverses(line, above)):
             outline.sections.append((line.strip("[]"), []))
         elif line.endswith(":") and not line.startswith("#"):
             outline.sections[-1][1].append(Located(f"line {number}", {"query": line, "skip": "it is a heading"}))

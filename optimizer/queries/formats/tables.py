@@ -20,8 +20,8 @@ from optimizer.base.limits import (
     OverLimit,
 )
 from optimizer.queries.formats.tree import Located, Outline
-from optimizer.queries.labels import Strength, answer, key_label, title_label, value_label
-from optimizer.queries.vocabulary import CATEGORY_KEYS, LABEL_KEYS, ROUTE_KEYS, TEXT_KEYS, key
+from optimizer.queries.rows import Strength, key_label, title_label, truth, value_label
+from optimizer.queries.vocabulary import ALL_TEXT_KEYS, CATEGORY_KEYS, LABEL_KEYS, ROUTE_KEYS, key
 
 Line = tuple[str, Sequence[Any]]
 """A row's place in its file, and its cells."""
@@ -77,7 +77,7 @@ def rows_of_columns(node: dict[str, Any]) -> list[dict[str, Any]]:
     }
     indexes = {tuple(cells) for cells in node.values() if isinstance(cells, dict)}
     is_table = len({len(cells) for cells in columns.values()}) == 1 and len(indexes) < 2
-    if not is_table or not any(all(answer(cell) is not None for cell in cells) for cells in columns.values()):
+    if not is_table or not any(all(truth(cell) is not None for cell in cells) for cells in columns.values()):
         return []
     rows = [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
     return rows if any(_is_text(name) and isinstance(cell, str) for name, cell in rows[0].items()) else []
@@ -177,11 +177,11 @@ def _without_header(rows: list[Line], path: Path) -> list[Located]:
 def _starts_with_label(rows: list[Line], column: int) -> bool:
     """`should_trigger` above `true` or `no` is a column's name, and above `should_not_trigger` a label."""
     first, second = (cells[column] for _, cells in (rows * 2)[:2])
-    return bool(value_label(first)) and (answer(first) is not None or answer(second) is None)
+    return bool(value_label(first)) and (truth(first) is not None or truth(second) is None)
 
 
 def _is_text(name: str) -> bool:
-    return any(key(name) in tier for tier in TEXT_KEYS)
+    return key(name) in ALL_TEXT_KEYS
 
 
 def _is_two_lists(names: Sequence[str]) -> bool:

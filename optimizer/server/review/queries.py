@@ -9,12 +9,12 @@ from optimizer.base.documents import Notice, Record
 from optimizer.queries.audit import audit
 from optimizer.queries.editing import ChangedOnDisk, read_for_editing, save_edits
 from optimizer.queries.load import NoTriggerSet, load_trigger_set
-from optimizer.queries.model import EVALS_FOLDER, EditRow
+from optimizer.queries.model import EditRow
 from optimizer.server.context import Served, Service
 from optimizer.server.errors import Conflict, Forbidden
 from optimizer.server.requests import Body
 from optimizer.server.review.subjects import SkillName, open_skill
-from optimizer.skills.model import Skill
+from optimizer.skills.model import EVALS_FOLDER, Skill
 
 router = APIRouter()
 

@@ -1,17 +1,17 @@
-"""Reading a case's assertions. Each is checked here, so that a broken one stops the run before it spends."""
+"""Read an output case's assertions. Each is checked here, so that a broken one stops the run before it spends."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from optimizer.jobs.quality.cases import Assertion, Check
-from optimizer.jobs.quality.fields import BadCase, Row, as_text, listed, truth
 from optimizer.queries.formats.structured import read_structured
-from optimizer.queries.vocabulary import key
+from optimizer.queries.model import Assertion, Check
+from optimizer.queries.rows import BadRow, Fields, as_text, listed, truth
+from optimizer.queries.vocabulary import key, table
 
 Locate = Callable[[str], Path]
-"""Finds one of the author's own files, and keeps it from the agent."""
+"""Finds a checker or a schema by its stated path, and marks it as a file that the agent may not see."""
 
 _EXPECTED = "assertions assert expectations expected_behavior expected_behaviour expected_behaviors expect checks "
 _EXPECTED += "criteria success_criteria rubric must should"
@@ -19,7 +19,8 @@ _FORBIDDEN = "must_not should_not forbidden"
 ASSERTION_KEYS = f"{_EXPECTED} {_FORBIDDEN}"
 
 _TEXT = "text description assertion expectation check criterion name"
-_TRIGGER_KEYS = Row(dict.fromkeys(("should_trigger", "should_activate", "skill_should_match", "expected_skill")))
+_TRIGGER_KEYS = table("shouldtrigger shouldactivate skillshouldmatch expectedskill")
+_NOT_FOR_THE_GRADER = table("id weight unreviewed passed evidence")
 
 _SPELLINGS: Mapping[Check, str] = {
     "contains": "contains contains_all includes must_contain must_include should_contain output_contains",
@@ -45,8 +46,8 @@ _NEEDS: Mapping[Check, tuple[str, str]] = {
 """The keys that may hold each check's value, and its text where the author gave none."""
 
 
-def read_assertions(case: Row, locate: Locate) -> tuple[Assertion, ...]:
-    """In order, once each: some files repeat the same list under two names."""
+def read_assertions(case: Fields, locate: Locate) -> tuple[Assertion, ...]:
+    """The case's assertions in order. Each comes once, as some files repeat the same list under two names."""
     found = [one for value in case.each(_EXPECTED) for item in listed(value) for one in _read(item, locate)]
     forbidden = [item for value in case.each(_FORBIDDEN) for item in listed(value)]
     found += [Assertion(f"Does not do this: {as_text(item)}") for item in forbidden]
@@ -55,23 +56,24 @@ def read_assertions(case: Row, locate: Locate) -> tuple[Assertion, ...]:
 
 def _read(item: Any, locate: Locate) -> Iterator[Assertion]:
     if not isinstance(item, dict):
-        yield from [Assertion(text)] if (text := as_text(item).strip()) else []
+        if text := as_text(item).strip():
+            yield Assertion(text)
         return
-    row = Row(item)
+    row = Fields(item)
     check = _CHECKS.get(key(row.text("type kind")))
     if check:
         yield from _by_code(check, row, locate)
     elif row.has(f"type {_TEXT}"):
-        yield _by_writer(row, item)
+        yield _by_writer(row)
     else:
         for name, value in item.items():
             yield from _from_map(str(name), value, locate)
 
 
-def _by_writer(row: Row, item: Mapping[str, Any]) -> Assertion:
-    """The grader gets the other fields too, since they may hold what is expected."""
-    text, unused = row.text(_TEXT), Row(dict.fromkeys(("id", "weight", "unreviewed", "passed", "evidence")))
-    rest = [f"{name}: {as_text(value)}" for name, value in item.items() if value != text and not unused.has(name)]
+def _by_writer(row: Fields) -> Assertion:
+    """An assertion that the writer model grades. It gets the other fields too, as they may hold what is expected."""
+    text = row.text(_TEXT)
+    rest = [f"{name}: {as_text(x)}" for name, x in row.all if x != text and key(name) not in _NOT_FOR_THE_GRADER]
     only_a_type = text and len(rest) == 1 and row.has("type name")
     details = "" if only_a_type else "; ".join(rest)
     wording = f"{text} ({details})" if text and details else text or details
@@ -79,22 +81,23 @@ def _by_writer(row: Row, item: Mapping[str, Any]) -> Assertion:
 
 
 def _from_map(name: str, value: Any, locate: Locate) -> Iterator[Assertion]:
-    """One entry of a golden example's `expect`."""
+    """The assertions in one entry of a golden example's `expect`, such as `contains: [Total]`."""
     check, title = _CHECKS.get(key(name)), as_text(name).replace("_", " ").capitalize()
     if check == "not_loaded" and not truth(value):
         return
     if check:
-        yield from _by_code(check, Row({"value": value}), locate)
-    elif key(name) not in _TRIGGER_KEYS.values:
+        yield from _by_code(check, Fields({"value": value}), locate)
+    elif key(name) not in _TRIGGER_KEYS:
         for item in listed(value):
             yield Assertion(title if item is True else f"{title}: {as_text(item)}")
 
 
-def _by_code(check: Check, row: Row, locate: Locate) -> Iterator[Assertion]:
+def _by_code(check: Check, row: Fields, locate: Locate) -> Iterator[Assertion]:
+    """The assertions that code checks: one for each value that the row gives."""
     names, usual_text = _NEEDS[check]
     values = [row.get(names)] if check in ("json_schema", "not_loaded") else listed(row.get(names))
     if check != "not_loaded" and (not values or any(value in (None, "") for value in values)):
-        raise BadCase(f"a {check} assertion has no `{names.split()[0]}`", "Add it, or write a plain sentence.")
+        raise BadRow(f"a {check} assertion has no `{names.split()[0]}`", "Add it, or write a plain sentence.")
     file = None if check == "file_exists" else row.text("file") or None
     ignore_case = bool(row.flag("ignore_case case_insensitive")) or row.flag("case_sensitive") is False
     common = Assertion("", check, None, file, ignore_case, bool(row.flag("unreviewed")))
@@ -110,7 +113,7 @@ def _pattern(value: Any, locate: Locate) -> str:
     try:
         regex.compile(as_text(value))
     except (regex.error, RecursionError, OverflowError) as error:
-        raise BadCase(f"the pattern {value!r} is not valid ({error})", "Use Python's syntax.") from error
+        raise BadRow(f"the pattern {value!r} is not valid ({error})", "Use Python's syntax.") from error
     return as_text(value)
 
 
@@ -119,11 +122,11 @@ def _schema(value: Any, locate: Locate) -> Any:
 
     schema = read_structured(locate(value)) if isinstance(value, str) else value
     if not isinstance(schema, dict) or not isinstance(schema.get("$schema", ""), str):
-        raise BadCase("a schema is not a JSON Schema object", "Give the schema, or the path of its file.")
+        raise BadRow("a schema is not a JSON Schema object", "Give the schema, or the path of its file.")
     try:
         validators.validator_for(schema, Draft202012Validator).check_schema(schema)
     except SchemaError as error:
-        raise BadCase(f"a schema is not valid ({error.message})", "Mend the schema.") from error
+        raise BadRow(f"a schema is not valid ({error.message})", "Mend the schema.") from error
     return schema
 
 

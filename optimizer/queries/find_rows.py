@@ -2,18 +2,26 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from optimizer.queries import vocabulary as v
-from optimizer.queries.fields import Context, Row, has_text, is_conversation
 from optimizer.queries.formats.tables import read_grid, rows_of_columns
 from optimizer.queries.formats.tree import Located, Outline
-from optimizer.queries.labels import Label, Strength, answer, key_label, reverses, title_label, value_label
-from optimizer.queries.sides import side_words
-from optimizer.queries.vocabulary import key, skill_key, words
+from optimizer.queries.rows import (
+    Fields,
+    Label,
+    Strength,
+    is_conversation,
+    key_label,
+    reverses,
+    title_label,
+    truth,
+    value_label,
+)
+from optimizer.queries.vocabulary import key, side_words, skill_key, words
 
 _NAME = re.compile(r"[a-z0-9]+(?:[-:][a-z0-9]+)*")
 # Such a part explains the labels, as in "**Should load**: passes in two runs of three".
@@ -21,8 +29,42 @@ _ABOUT_THE_TEST = v.table("scoring grading legend")
 _HEADINGS = v.LIST_WORDS | v.table("path trigger triggers activation routing skills golden")
 
 
-class Walker:
-    """Walks one document for the skill with these names, the first of which is its own. With none, for all skills."""
+@dataclass(frozen=True, slots=True)
+class RowContext:
+    """What the keys and headings above a row say about it."""
+
+    label: Label | None = None
+    side: str = ""
+    owner: str = ""
+    """The skill that the labels are about."""
+    section: str = ""
+    """The name of a part that may be a topic or may be a skill."""
+    inherited: dict[str, Any] = field(default_factory=dict)
+    """Fields that a mapping states once for the rows under it."""
+
+
+@dataclass(frozen=True, slots=True)
+class FoundRow:
+    """A row as it was found, before its fields are read."""
+
+    place: str
+    collection: int
+    """A number that the rows of one list or table share."""
+    value: Any
+    """A mapping or a bare query, as it is in the document."""
+    context: RowContext
+
+
+def find_rows(document: Any, path: Path, names: Sequence[str], label: Label | None) -> Iterator[FoundRow]:
+    """The rows for the skill with these names, the first of which is its own. With no names, those for all skills.
+
+    `label` is the label that the file's name gives, if any.
+    """
+    return _Walker(path, names).walk(document, "", RowContext(label=label))
+
+
+class _Walker:
+    """Goes down through one document, and carries what each level says to the rows under it."""
 
     def __init__(self, path: Path, names: Sequence[str]) -> None:
         self._path = path
@@ -30,25 +72,22 @@ class Walker:
         self._names = {skill_key(name) for name in names}
         self._collections = count()
 
-    def rows(self, document: Any, context: Context) -> Iterator[Row]:
-        yield from self._walk(document, "", context)
-
-    def _walk(self, node: Any, place: str, context: Context) -> Iterator[Row]:
+    def walk(self, node: Any, place: str, context: RowContext) -> Iterator[FoundRow]:
         if isinstance(node, Outline):
             yield from self._sections(node.sections, place, context)
         elif isinstance(node, list):
             yield from self._list(node, place, context)
-        elif isinstance(node, dict) and has_text(node) and not self._holds_lists(node):
-            yield Row(place or "the top level", next(self._collections), node, context)
+        elif isinstance(node, dict) and _has_query(node) and not self._holds_lists(node):
+            yield FoundRow(place or "the top level", next(self._collections), node, context)
         elif isinstance(node, dict) and (rows := rows_of_columns(node)):
             yield from self._list(rows, place, context)
         elif isinstance(node, dict):
             yield from self._mapping(node, place, context, named=False)
 
-    def _list(self, items: list[Any], place: str, context: Context) -> Iterator[Row]:
+    def _list(self, items: list[Any], place: str, context: RowContext) -> Iterator[FoundRow]:
         places = (f"{place}, row {number}".removeprefix(", ") for number in count(1))
         if items and all(isinstance(item, list) and not any(map(_nests, item)) for item in items):
-            yield from self._walk(read_grid(zip(places, items, strict=False), self._path), place, context)
+            yield from self.walk(read_grid(zip(places, items, strict=False), self._path), place, context)
             return
         collection = next(self._collections)
         named = _parent(place) == "skills" or any(self._is_titled(item) for item in items)
@@ -56,41 +95,42 @@ class Walker:
             if isinstance(item, Located):
                 where, item = item.place, item.value
             if isinstance(item, list | Outline):
-                yield from self._walk(item, where, context)
+                yield from self.walk(item, where, context)
             elif isinstance(item, dict) and _is_query_with_label(item):
-                yield from (Row(where, collection, {"query": q, "expected": x}, context) for q, x in item.items())
-            elif isinstance(item, dict) and not has_text(item):
+                yield from (FoundRow(where, collection, {"query": q, "expected": x}, context) for q, x in item.items())
+            elif isinstance(item, dict) and not _has_query(item):
                 inner = self._mapping(item, where, context, named=named)
                 first = next(inner, None)
                 # A row whose query has an unknown key must not vanish behind a list of its own, such as `steps`.
                 if first is None or not (first.context.label or first.context.inherited or _nests(first.value)):
-                    yield Row(where, collection, item, context)
+                    yield FoundRow(where, collection, item, context)
                 yield from [first] if first else []
                 yield from inner
             elif item not in (None, ""):
-                yield Row(where, collection, item, context)
+                yield FoundRow(where, collection, item, context)
 
-    def _mapping(self, node: dict[str, Any], place: str, context: Context, named: bool) -> Iterator[Row]:
+    def _mapping(self, node: dict[str, Any], place: str, context: RowContext, named: bool) -> Iterator[FoundRow]:
+        """`named` says that the mapping is one of a list of skills, so its `name` is a skill's."""
         collection = next(self._collections)
         is_flat = not any(map(_nests, node.values()))
         if is_flat and context.label and node and all(map(_is_numbered, node)):
-            yield from (Row(f"{place}.{name}", collection, text, context) for name, text in node.items())
+            yield from (FoundRow(f"{place}.{name}", collection, text, context) for name, text in node.items())
             return
         if is_flat and sum(" " in name.strip() for name in node) > max(1, len(node) / 2):
             for name, value in node.items():  # Each key is a query.
-                yield Row(f"{place}[{name[:40]!r}]", collection, {"query": name, "expected": value}, context)
+                yield FoundRow(f"{place}[{name[:40]!r}]", collection, {"query": name, "expected": value}, context)
             return
-        rows = {name: row for name, row in node.items() if isinstance(row, dict) and has_text(row)}
+        rows = {name: row for name, row in node.items() if isinstance(row, dict) and _has_query(row)}
         rows = {name: row for name, row in rows.items() if not self._holds_lists(row) and not self._label(name)}
         context = self._stated(node, place, context, named)
         for name, row in rows.items():
-            yield Row(f"{place}.{name}".removeprefix("."), collection, row, context)
+            yield FoundRow(f"{place}.{name}".removeprefix("."), collection, row, context)
         # A block of text under a label holds one query a line.
         blocks = {n: text.split("\n") for n, text in node.items() if self._is_block(n, text)}
         sections = [(name, blocks.get(name, value)) for name, value in node.items() if name not in rows]
         yield from self._sections([pair for pair in sections if _nests(pair[1])], place, context)
 
-    def _stated(self, node: dict[str, Any], place: str, context: Context, named: bool) -> Context:
+    def _stated(self, node: dict[str, Any], place: str, context: RowContext, named: bool) -> RowContext:
         """What the plain fields of a mapping say about the lists in it."""
         inherited = dict(context.inherited)
         for name, value in node.items():
@@ -99,7 +139,7 @@ class Walker:
             if _nests(value):
                 continue
             label = value_label(value, self._skill)
-            in_words = label and label.strength > Strength.HINT and answer(value) is None
+            in_words = label and label.strength > Strength.HINT and truth(value) is None
             if key(name) in v.TITLE_KEYS | v.CATEGORY_KEYS and in_words:
                 context = replace(context, label=label)
             elif key(name) in v.OWNER_KEYS | {"target"} or (named and key(name) == "name"):
@@ -110,7 +150,8 @@ class Walker:
                 inherited[name] = value
         return replace(context, inherited=inherited)
 
-    def _sections(self, sections: Sequence[tuple[str, Any]], place: str, context: Context) -> Iterator[Row]:
+    def _sections(self, sections: Sequence[tuple[str, Any]], place: str, context: RowContext) -> Iterator[FoundRow]:
+        """A section's title may be a label, a side of the split, a skill, a group, a topic or a mark of notes."""
         titles = [title for title, _ in sections]
         labels = [self._label(title) for title in titles]
         has_negative = any(label and not label.value for label in labels)
@@ -141,9 +182,10 @@ class Walker:
             elif title in topics and not side:
                 section = title if len(topics) > 1 and not context.label else context.section
                 inner = replace(inner, section=section, inherited=context.inherited if _holds_mappings(value) else {})
-            yield from self._walk(value, where, inner)
+            yield from self.walk(value, where, inner)
 
-    def _for_skill(self, name: str, value: Any, context: Context, among_names: bool) -> Context:
+    def _for_skill(self, name: str, value: Any, context: RowContext, among_names: bool) -> RowContext:
+        """Under a skill's name, bare queries are those that it should answer, and labelled ones are its own set."""
         is_bare = isinstance(value, list) and all(isinstance(item, str) for item in value)
         # A heading with this skill's name may be only the title of some notes.
         is_bare |= among_names and _is_name(name) and isinstance(value, Outline) and _is_flat(value)
@@ -158,7 +200,7 @@ class Walker:
         is_heading = not title or set(words(title)[-1:]) <= _HEADINGS
         return skill_key(title) in self._names or not is_heading
 
-    def _is_about_the_test(self, title: str, value: Any, context: Context) -> bool:
+    def _is_about_the_test(self, title: str, value: Any, context: RowContext) -> bool:
         is_prose = isinstance(value, Outline) and not any(heading for heading, _ in value.sections)
         return is_prose and key(title) in _ABOUT_THE_TEST - self._names and not context.label
 
@@ -170,29 +212,35 @@ class Walker:
         return bool(label and label.strength == Strength.EXPLICIT and isinstance(value, str) and "\n" in value)
 
     def _holds_queries(self, value: Any) -> bool:
-        """For a part whose name suggests notes, such as `fixtures` or "Description tests"."""
+        """Whether a part holds queries although its name, such as `fixtures`, suggests notes."""
         if isinstance(value, list):
             return _holds_mappings(value)
         parts = value.sections if isinstance(value, Outline) else value.items()
         return any(self._label(title) or (_nests(part) and self._holds_queries(part)) for title, part in parts)
 
     def _holds_lists(self, node: dict[str, Any]) -> bool:
-        """Tells a header with a `task` or `prompt` field from a row."""
+        """Whether a mapping with a `task` or `prompt` field is a header above lists of queries, and not a row."""
         for name, value in node.items():
             if isinstance(value, list) and value and not is_conversation(value):
                 label = self._label(name)
                 if label and label.strength == Strength.EXPLICIT and (_nests(value[0]) or " " in str(value[0])):
                     return True
-                if isinstance(value[0], dict) and has_text(value[0]) and key(name) not in v.OUTPUT_KEYS | v.FILE_KEYS:
+                if isinstance(value[0], dict) and _has_query(value[0]) and key(name) not in v.OUTPUT_KEYS | v.FILE_KEYS:
                     return True
         return False
 
 
+def _has_query(node: dict[str, Any]) -> bool:
+    return bool(Fields.unwrapped(node).queries())
+
+
 def _parent(place: str) -> str:
+    """The last key in a place such as `suite.skills`."""
     return key(place.rpartition(".")[2])
 
 
 def _is_inherited(name: str, label: Label | None, top: bool) -> bool:
+    """Whether a field beside a list applies to each row of the list. `top` is the top level of the file."""
     if key(name) in v.ROUTE_KEYS | {"split", "reviewed"}:
         return True
     if key(name) in v.GROUP_KEYS:
@@ -206,7 +254,7 @@ def _nested_label(outer: Label | None, inner: Label) -> Label:
 
 
 def _are_names(title: str, label: Label, value: Any, alone: bool) -> bool:
-    """`distractors: [docx]` and `near_misses: [pdf-tools]` name skills, and `triggers: [pdf]` keywords."""
+    """`distractors: [docx]` and `near_misses: [pdf-tools]` list skills, and `triggers: [pdf]` keywords."""
     if not isinstance(value, list) or not all(isinstance(item, str) and _NAME.fullmatch(item) for item in value):
         return False
     if label.strength > Strength.HINT:

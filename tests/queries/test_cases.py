@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from optimizer.base.errors import InputError
-from optimizer.jobs.quality.loading import NoCases, load_cases
+from optimizer.queries.cases import NoCases, load_cases
 from optimizer.skills.read import load_skill
 from tests.support.quality import contains, with_cases
 
@@ -68,6 +68,8 @@ def test_another_type_goes_to_the_writer_with_its_details(load):
     [
         ({"kind": "negative"}, "negative"),
         ({"should_trigger": False}, "negative"),
+        ({"should_trigger": 0}, "negative"),
+        ({"negative": "Y"}, "negative"),
         ({"expected_skill": None}, "negative"),
         ({"expected_skill": "other"}, "negative"),
         ({"id": "logs-negative"}, "negative"),

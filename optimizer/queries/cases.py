@@ -1,0 +1,300 @@
+"""Find and read a skill's output cases: tasks with input files, and what is expected of the output."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Any
+
+from optimizer.base.documents import Notice, notice
+from optimizer.base.errors import InputError
+from optimizer.queries.assertions import ASSERTION_KEYS, read_assertions
+from optimizer.queries.fixtures import find_fixtures, is_client_setting
+from optimizer.queries.formats.structured import PARSERS, read_structured
+from optimizer.queries.model import Case, CaseKind, CaseSet
+from optimizer.queries.rows import BadRow, Fields, as_text, blaming, listed
+from optimizer.queries.vocabulary import key, skill_key
+from optimizer.skills.model import EVALS_FOLDER, Skill
+from optimizer.skills.trees import list_tree
+
+MAX_CASES = 1000
+
+_LISTS = "evals cases test_cases tests examples golden_examples scenarios tasks"
+_PROMPT = "prompt question input task query user_prompt request"
+_EXPECTED_OUTPUT = "expected_output ground_truth expected_result expected"
+_INPUT_FOLDERS = frozenset({"files", "fixtures", "inputs", "assets", "outputs", "results"})
+_NAME_BYTES = 60
+_EXAMPLE = '{"evals": [{"prompt": "...", "assertions": ["..."]}]}'
+_WHERE = "Give a path from the case file or the skill's folder, to a file inside them."
+
+_NO_SKILL = frozenset({"none", "null"})
+_NEGATIVE_LABELS = frozenset({"negative", "negativecontrol", "outofscope"})
+# "negative-1" is a label, and "negative-balances" and "false-negative" are subjects.
+_NEGATIVE_NAME = re.compile(r"negative(-(case|control|test|\d+)(-.*)?)?|.*(?<!false)(?<!non)-negative(-\d+)?")
+_MISSING_NAME = re.compile(r"(.*-)?missing-inputs?(-.*)?")
+
+
+class NoCases(InputError):
+    """The skill has no output cases."""
+
+
+@dataclass(frozen=True)
+class _CaseRow:
+    """A case as it is in its file."""
+
+    source: Path
+    number: int
+    siblings: int
+    row: Fields
+    shared: Fields
+    """The file's own keys, beside its list of cases."""
+
+    @property
+    def place(self) -> str:
+        name = self.row.text("name id")[:_NAME_BYTES]
+        return f"case {self.number} ({name})" if name else f"case {self.number}"
+
+
+@dataclass
+class _Inputs:
+    files: dict[str, Path] = field(default_factory=dict)
+    inline: dict[str, bytes] = field(default_factory=dict)
+    missing: list[str] = field(default_factory=list)
+    withheld: list[str] = field(default_factory=list)
+
+
+def load_cases(skill: Skill, files: Sequence[Path] = ()) -> CaseSet:
+    """The cases in these files, or else those under the skill's evals/. Raises `InputError` for a broken one."""
+    for file in files:
+        if not file.is_file():
+            raise InputError(f"{file} is not a file.", "Give --cases the path of a JSON or YAML file of cases.")
+    sources = tuple(dict.fromkeys(file.absolute() for file in files)) or _discover(skill)
+    entries = [entry for source in sources for entry in _entries(source)]
+    if not entries:
+        where = ", ".join(map(str, sources)) or skill.folder / EVALS_FOLDER
+        raise NoCases(f"Found no output cases in {where}.", f"Write evals/evals.json as {_EXAMPLE}, or pass --cases.")
+    if len(entries) > MAX_CASES:
+        raise InputError(f"There are {len(entries):,} cases, over the limit of {MAX_CASES:,}.", "Split the file.")
+
+    private = list(sources)
+    bare = [_read_case(entry, place, skill, private) for place, entry in enumerate(entries, 1)]
+    cases: list[Case] = []
+    notices: list[Notice] = []
+    names, kinds = _unique([case.name for case in bare]), _kinds_of([entry.row for entry in entries], skill)
+    for entry, case, name, stated in zip(entries, bare, names, kinds, strict=True):
+        with blaming(entry.source, entry.place):
+            inputs = _read_inputs(entry.row.get("files input_files fixtures"), entry.source, skill, private)
+        kind = "missing_input" if inputs.missing and stated == "ordinary" else stated
+        cases.append(replace(case, name=name, kind=kind, files=inputs.files, inline_files=inputs.inline))
+        notices += _input_notices(name, inputs) if stated != "missing_input" else []
+    notices += _helper_notices(private[len(sources) :], skill)
+    return CaseSet(tuple(cases), sources, tuple(private), tuple(notices))
+
+
+def _discover(skill: Skill) -> tuple[Path, ...]:
+    """The file named `evals` and the golden examples beside it, or else every file of prompts with expectations."""
+    folder = skill.folder / EVALS_FOLDER
+    named = (home / f"evals{suffix}" for home in (folder, skill.folder) for suffix in PARSERS)
+    main = [file for file in named if file.is_file()][:1]
+    others = [
+        file
+        for pattern in ("*", "*/*")
+        for file in sorted(folder.glob(pattern))
+        if file.suffix.lower() in PARSERS and file not in main and not file.name.startswith(".")
+        if file.parent.name not in _INPUT_FOLDERS and _holds_cases(file, golden_only=bool(main))
+    ]
+    return (*main, *others)
+
+
+def _holds_cases(file: Path, *, golden_only: bool) -> bool:
+    try:
+        rows = [entry.row for entry in _entries(file)]
+    except InputError:
+        if re.search("golden|cases", f"{file.parent.name}/{file.stem}") and "trigger" not in file.stem:
+            raise
+        return False
+    if golden_only:
+        return any(row.has("input") and isinstance(row.get("expect"), dict) for row in rows)
+    expects = f"{ASSERTION_KEYS} expected_output ground_truth"
+    return any(row.has(_PROMPT) and any(not isinstance(value, bool) for value in row.each(expects)) for row in rows)
+
+
+def _entries(source: Path) -> list[_CaseRow]:
+    data = read_structured(source)
+    shared = Fields(data if isinstance(data, dict) and Fields(data).has(_LISTS) else {})
+    rows = shared.get(_LISTS) if shared.all else data
+    if (
+        isinstance(rows, dict)
+        and rows
+        and all(isinstance(row, dict) and Fields(row).has(_PROMPT) for row in rows.values())
+    ):
+        rows = [{"name": name, **row} for name, row in rows.items()]
+    rows = listed(rows or None)
+    return [
+        _CaseRow(source, number, len(rows) - 1, Fields(row if isinstance(row, dict) else {"prompt": row}), shared)
+        for number, row in enumerate(rows, 1)
+    ]
+
+
+def _read_case(entry: _CaseRow, place: int, skill: Skill, private: list[Path]) -> Case:
+    """Read a case, and add its checkers and schemas to `private`. Its inputs wait until all of those are known."""
+    row = entry.row
+
+    def locate(stated: str) -> Path:
+        private.append(_locate_private(stated, entry.source, skill))
+        return private[-1]
+
+    with blaming(entry.source, entry.place):
+        prompt, context = _prompt(row.get(_PROMPT)), row.text("context")
+        if not prompt:
+            raise BadRow("it has no prompt", f"Write the file as {_EXAMPLE}.")
+        assertions = read_assertions(row, locate)
+    case_id, is_alone = _id(row.get("id eval_id"), place), row.has("expect") and entry.siblings == 0
+    name = row.text("name eval_name") or (entry.source.stem if is_alone and not row.has("id") else str(case_id))
+    return Case(
+        id=case_id,
+        name=_slug(name) or str(place),
+        prompt=f"{prompt}\n\nContext:\n{context}" if context else prompt,
+        expected_output=row.text(_EXPECTED_OUTPUT),
+        assertions=assertions,
+        dimensions=tuple(map(as_text, listed(row.get("dimensions") or entry.shared.get("dimensions")))),
+    )
+
+
+def _id(stated: Any, place: int) -> int | str:
+    text = as_text(stated).strip()
+    return int(text.partition(".")[0]) if re.fullmatch(r"(0|[1-9][0-9]{0,17})(\.0)?", text) else text or place
+
+
+def _prompt(value: Any) -> str:
+    if isinstance(value, dict) and Fields(value).has(_PROMPT) and len(value) == 1:
+        value = Fields(value).get(_PROMPT)
+    return as_text(value).strip()
+
+
+def _slug(name: str) -> str:
+    """A name that is safe for a folder."""
+    letters = (letter if unicodedata.category(letter)[0] in "LMN" else " " for letter in name.lower())
+    return "-".join("".join(letters).split()).encode()[:_NAME_BYTES].decode(errors="ignore").strip("-")
+
+
+def _unique(names: Sequence[str]) -> list[str]:
+    taken: dict[str, None] = {}
+    for name in names:
+        choices = (name if number == 1 else f"{name}-{number}" for number in range(1, len(names) + 2))
+        taken[next(choice for choice in choices if choice not in taken)] = None
+    return list(taken)
+
+
+def _kinds_of(rows: Sequence[Fields], skill: Skill) -> list[CaseKind]:
+    """Which cases are negative, and which lack their input on purpose.
+
+    Another skill's name marks a negative only where some case names this skill, which may have been renamed.
+    """
+    own = {skill_key(skill.name), skill_key(skill.folder.name)}
+    is_named = any(own & _routes(row) for row in rows)
+    elsewhere = [own.isdisjoint(_routes(row)) if is_named else _routes(row) <= _NO_SKILL for row in rows]
+    return [_kind(row, away and row.has("expected_skill")) for row, away in zip(rows, elsewhere, strict=True)]
+
+
+def _routes(row: Fields) -> set[str]:
+    return {skill_key(as_text(route)) for route in listed(row.get("expected_skill"))}
+
+
+def _kind(row: Fields, routed_away: bool) -> CaseKind:
+    stated = row.each("kind type category scenario_type tags")
+    labels = {key(as_text(item)) for value in stated for item in listed(value)}
+    names = [re.sub(r"[\W_]+", "-", as_text(name).lower()[:200]) for name in row.each("id name")]
+    if "ordinary" in labels:
+        return "ordinary"
+    if row.flag("missing_input") or "missinginput" in labels or any(map(_MISSING_NAME.fullmatch, names)):
+        return "missing_input"
+    expect = row.get("expect")
+    signs = (
+        routed_away,
+        row.flag("negative") or row.flag("should_trigger") is False,
+        isinstance(expect, dict) and Fields(expect).flag("skill_should_not_match"),
+        labels & _NEGATIVE_LABELS,
+        *map(_NEGATIVE_NAME.fullmatch, names),
+    )
+    return "negative" if any(signs) else "ordinary"
+
+
+def _locate_private(stated: str, source: Path, skill: Skill) -> Path:
+    found = find_fixtures([stated], source, skill.folder)
+    if len(found.files) != 1 or not found.files[0].is_file():
+        raise BadRow(f"the file {next(iter(found.left_out), f'{stated!r} is not one file')}", _WHERE)
+    return found.files[0]
+
+
+def _read_inputs(stated: Any, source: Path, skill: Skill, private: Collection[Path]) -> _Inputs:
+    """A case's inputs, each at its stated path or at `as`. `private` files and a client's settings are withheld."""
+    inputs, hidden = _Inputs(), {path.resolve() for path in (*private, skill.file)}
+    for entry in _input_entries(stated):
+        path, target = entry.text("path source file name"), entry.text("as dest target")
+        if entry.has("content"):
+            name = _inside(target or path)
+            if is_client_setting(Path(name)):
+                inputs.withheld.append(name)
+            else:
+                inputs.inline[name] = as_text(entry.get("content")).encode()
+            continue
+        for name, file in _located(path, target, source, skill, inputs.missing):
+            if file.resolve() in hidden or is_client_setting(Path(name)):
+                inputs.withheld.append(name)
+            else:
+                inputs.files[name] = file
+    names = {*inputs.files, *inputs.inline}
+    if clash := next((str(up) for name in names for up in PurePosixPath(name).parents if str(up) in names), None):
+        raise BadRow(f"the input {clash!r} is both a file and a folder", "Rename one of them.")
+    return inputs
+
+
+def _input_entries(stated: Any) -> list[Fields]:
+    if isinstance(stated, dict) and not Fields(stated).has("path content"):
+        return [Fields({"path": name, "content": content}) for name, content in stated.items()]
+    return [Fields(entry if isinstance(entry, dict) else {"path": entry}) for entry in listed(stated) if entry]
+
+
+def _located(path: str, target: str, source: Path, skill: Skill, missing: list[str]) -> Iterator[tuple[str, Path]]:
+    if not path:
+        raise BadRow("an input has no path", _WHERE)
+    found = find_fixtures([path], source, skill.folder)
+    for reason in found.left_out:
+        if not reason.endswith("is missing"):
+            raise BadRow(f"the input {reason}", _WHERE)
+        missing.append(reason.removesuffix(" is missing"))
+    for file in found.files:
+        name = _inside(target) if target else file.relative_to(found.root or file.parent).as_posix()
+        if file.is_dir():
+            yield from ((PurePosixPath(name, inner).as_posix(), file / inner) for inner in list_tree(file))
+        elif file.is_file():
+            yield (file.name if name == "." else name), file
+        else:
+            raise BadRow(f"the input {path!r} is not an ordinary file", _WHERE)
+
+
+def _inside(name: str) -> str:
+    """The name as a path in the trial folder."""
+    path = PureWindowsPath(name)  # It knows both kinds of slash, and drives.
+    if not name or path.anchor or ".." in path.parts or "\0" in name:
+        raise BadRow(f"the input's name {name!r} is not inside the trial folder", "Give a relative path.")
+    return path.as_posix()
+
+
+def _input_notices(case: str, inputs: _Inputs) -> Iterator[Notice]:
+    if inputs.missing:
+        message = f"The case {case} names an input that does not exist, so it runs as a missing-input case."
+        yield notice("input_missing", message, "Add the file, or mend its path.", inputs.missing)
+    if inputs.withheld:
+        message = f"The case {case} names a checker, the skill itself or a client's settings, which are not staged."
+        yield notice("input_withheld", message, "Take them out of its files.", inputs.withheld)
+
+
+def _helper_notices(checkers: Sequence[Path], skill: Skill) -> Iterator[Notice]:
+    folder = skill.folder.resolve()
+    inside = {file.resolve().relative_to(folder) for file in checkers if file.resolve().is_relative_to(folder)}
+    if helpers := sorted(file.as_posix() for file in inside if file.parts[0] != EVALS_FOLDER):
+        message = "A checker or schema is one of the skill's own files, so the skill is staged without it."
+        yield notice("helper_withheld", message, "If the skill needs it, grade with a copy under evals/.", helpers)

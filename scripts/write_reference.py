@@ -2,13 +2,15 @@
 """Write docs/commands.md from the program's own definitions. A test fails when the page is out of date."""
 
 import inspect
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import typer.main
 
+from optimizer.base.settings import PANELS
 from optimizer.cli.app import build_app
-from optimizer.cli.options import SHARED_FLAGS
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "commands.md"
 
@@ -32,27 +34,33 @@ _HEADING = "| Flag | Meaning | Default |\n|---|---|---|"
 
 def reference() -> str:
     commands = typer.main.get_command(build_app()).commands  # type: ignore[attr-defined]
-    shared: dict[str, str] = {}
+    shared = _shared_rows(commands.values())
     sections = []
     for name, command in commands.items():
         arguments = [each for each in command.params if each.param_type_name == "argument"]
-        common = [each for each in command.params if each.name in SHARED_FLAGS and each not in arguments]
-        own = [each for each in command.params if each not in common]
-        shared |= {each.name: _row(each) for each in common}
-        usage = " ".join(["optimize-description", name, *(each.metavar or each.name.upper() for each in arguments)])
-        parts = [f"## {name}", f"`{usage}`", inspect.cleandoc(command.help)]
-        parts += ["\n".join([_HEADING, *map(_row, own)])] if own else []
+        common = [each for each in command.params if _row(each) in shared]
+        own = [*arguments, *(each for each in command.params if each not in (*arguments, *common))]
+        usage = " ".join(["optimize-description", name, *(each.metavar for each in arguments)])
+        parts = [f"## {name}", f"`{usage}`", inspect.cleandoc(command.help), "\n".join([_HEADING, *map(_row, own)])]
         parts += ["Shared flags: " + ", ".join(f"`{each.opts[0]}`" for each in common) + "."] if common else []
         sections.append("\n\n".join(parts))
-    rows = [shared[name] for name in SHARED_FLAGS if name in shared]
-    return "\n\n".join([_OPENING.rstrip(), *sections, "## Shared flags", "\n".join([_HEADING, *rows])]) + "\n"
+    return "\n\n".join([_OPENING.rstrip(), *sections, "## Shared flags", "\n".join([_HEADING, *shared])]) + "\n"
+
+
+def _shared_rows(commands: Iterable[Any]) -> list[str]:
+    """The usual row of each flag that several commands have. A command for which it differs lists its own."""
+    rows: dict[tuple[int, str], Counter[str]] = {}
+    for each in (parameter for command in commands for parameter in command.params):
+        if each.rich_help_panel in PANELS:
+            rows.setdefault((PANELS.index(each.rich_help_panel), each.name), Counter())[_row(each)] += 1
+    return [row for key in sorted(rows) for row, count in rows[key].most_common(1) if count > 1]
 
 
 def _row(parameter: Any) -> str:
-    words = [", ".join(parameter.opts)] if parameter.param_type_name == "option" else []
+    words = [", ".join(parameter.opts + parameter.secondary_opts)] if parameter.param_type_name == "option" else []
     words += [parameter.metavar] if parameter.metavar else []
     default = parameter.show_default if isinstance(parameter.show_default, str) else parameter.default or ""
-    cells = (f"`{' '.join(words) or parameter.name.upper()}`", parameter.help or "", str(default))
+    cells = (f"`{' '.join(words)}`", parameter.help, str(default))
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 
 

@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PrivateAttr
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PrivateAttr, ValidationError
+
+from optimizer.base.errors import InputError
 
 T = TypeVar("T")
 
@@ -33,6 +35,26 @@ class Settings(BaseModel):
     def output_files(self) -> tuple[Path, ...]:
         """The files outside the workspace that this run writes, which its trials must not see."""
         return ()
+
+    @classmethod
+    def parse(cls, command: str, values: Mapping[str, Any], origins: Mapping[str, Path] | None = None) -> Self:
+        """Validate values that are named as the flags are. `origins` has the file of each that came from one.
+
+        Raises `InputError`, which names the flag, or the key and its file.
+        """
+        origins = dict(origins or {})
+        try:
+            settings = cls.model_validate(values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            problem = first["msg"].removeprefix("Value error, ").rstrip(".")
+            if first["loc"]:
+                key = str(first["loc"][0])
+                name = key.replace("_", "-")
+                problem = f"{name} in {origins[key]}: {problem}" if key in origins else f"--{name}: {problem}"
+            raise InputError(f"{problem}.", f"See `optimize-description {command} --help`.") from error
+        settings._origins = origins
+        return settings
 
     def with_origins(self, origins: Mapping[str, Path]) -> Self:
         """A copy that knows which of its values came from a settings file."""

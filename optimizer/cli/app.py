@@ -2,32 +2,45 @@
 
 import io
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from difflib import get_close_matches
-from importlib import import_module
 from pathlib import Path
 from typing import Annotated, NoReturn
 
 import typer
 
-_COMMANDS = (
-    "optimize",
-    "eval",
-    "apply",
-    "report",
-    "queries",
-    "lint",
-    "inspect",
-    "catalog",
-    "quality",
-    "check",
-    "history",
-    "serve",
-)
+from optimizer.jobs.table import JOBS
+
+_SERVE = """Serve the review app and the HTTP API.
+
+The token comes from OPTIMIZE_DESCRIPTION_TOKEN. Without it, one is made and printed in a link.
+"""
+_COMMANDS = {job.name: job.summary for job in JOBS.values()} | {"serve": _SERVE}
 _OWN_FLAGS = ("--help", "-h", "--version")
 
 
-def build_app() -> typer.Typer:
+def main(argv: Sequence[str] | None = None) -> NoReturn:
+    arguments = list(sys.argv[1:] if argv is None else argv) or ["--help"]
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")  # A legacy code page cannot show every query.
+    first = arguments[0]
+    if first not in (*_COMMANDS, *_OWN_FLAGS):
+        if (near := get_close_matches(first, _COMMANDS, n=1, cutoff=0.75)) and not Path(first).exists():
+            _usage_error(f"There is no command or folder named {first}.", f"Did you mean {near[0]}?", arguments)
+        arguments.insert(0, "optimize")
+    try:
+        code = build_app(arguments[:1])(arguments, prog_name="optimize-description", standalone_mode=False)
+    except typer.TyperException as error:
+        _usage_error(error.format_message(), f"See `optimize-description {arguments[0]} --help`.", arguments)
+    raise SystemExit(code or 0)
+
+
+def build_app(with_flags: Collection[str] = tuple(_COMMANDS)) -> typer.Typer:
+    """Every command is listed, but only those in `with_flags` can run.
+
+    Flags come from the settings, which import pydantic. Leaving them out keeps the top-level `--help` quick.
+    """
     app = typer.Typer(
         add_completion=False,
         pretty_exceptions_enable=False,
@@ -35,9 +48,15 @@ def build_app() -> typer.Typer:
         context_settings={"help_option_names": ["--help", "-h"]},
     )
     app.callback()(_root)
-    for name in _COMMANDS:
-        app.command(name)(import_module(f"optimizer.cli.commands.{name}").command)
+    for name, summary in _COMMANDS.items():
+        app.command(name, help=summary)(_command(name) if name in with_flags else lambda: None)
     return app
+
+
+def _command(name: str) -> Callable[..., None]:
+    from optimizer.cli.flags import job_command, serve_command
+
+    return job_command(JOBS[name]) if name in JOBS else serve_command()
 
 
 def _print_version(wanted: bool) -> None:
@@ -57,23 +76,6 @@ def _root(
 
     `optimize-description SKILL` is short for `optimize-description optimize SKILL`.
     """
-
-
-def main(argv: Sequence[str] | None = None) -> NoReturn:
-    arguments = list(sys.argv[1:] if argv is None else argv) or ["--help"]
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")  # A legacy code page cannot show every query.
-    first = arguments[0]
-    if first not in (*_COMMANDS, *_OWN_FLAGS):
-        if (near := get_close_matches(first, _COMMANDS, n=1, cutoff=0.75)) and not Path(first).exists():
-            _usage_error(f"There is no command or folder named {first}.", f"Did you mean {near[0]}?", arguments)
-        arguments.insert(0, "optimize")
-    try:
-        code = build_app()(arguments, prog_name="optimize-description", standalone_mode=False)
-    except typer.TyperException as error:
-        _usage_error(error.format_message(), f"See `optimize-description {arguments[0]} --help`.", arguments)
-    raise SystemExit(code or 0)
 
 
 def _usage_error(message: str, next_step: str, arguments: Sequence[str]) -> NoReturn:

@@ -7,59 +7,97 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
+from importlib import import_module
 from typing import Any, NoReturn
 
 from rich.text import Text
 
 from optimizer import api
 from optimizer.base.documents import Document, Settings
-from optimizer.base.errors import Error, Interrupted, from_os_error
-from optimizer.cli.ci_files import CiFiles
+from optimizer.base.errors import Error, InputError, Interrupted, from_os_error
+from optimizer.base.verbose import showing_sessions
 from optimizer.cli.monitor import TerminalMonitor
 from optimizer.cli.project import project_settings
+from optimizer.jobs.settings import CiSettings
 from optimizer.reports.render import failure_document, to_terminal
 from optimizer.reports.terminal import open_console
 
 
 def run_command(kind: str, flags: dict[str, Any]) -> NoReturn:
-    as_json, dry_run = flags.pop("json", False), flags.pop("dry_run", False)
+    """Run a job with the flags that were given, show its result, and exit with its code."""
+    as_json, dry_run, verbose = (flags.pop(name, False) for name in ("json", "dry_run", "verbose"))
     try:
-        with _stopping_cleanly(), contextlib.closing(TerminalMonitor()) as monitor:
-            settings = _settings(kind, flags, monitor)
+        settings = _settings(kind, flags)
+        with (
+            _stopping_cleanly(),
+            contextlib.closing(TerminalMonitor(settings)) as monitor,
+            showing_sessions(monitor.console) if verbose else contextlib.nullcontext(),
+        ):
+            if origins := settings.origins:
+                keys = ", ".join(key.replace("_", "-") for key in origins)
+                monitor.note(f"Using {keys} from {next(iter(origins.values()))}.")
             result = api.plan(settings, monitor) if dry_run else _run(settings, monitor, as_json=as_json)
     except KeyboardInterrupt:
         fail(Interrupted(), as_json=as_json)
     except Error as error:
         fail(error, as_json=as_json)
+    except OSError as error:
+        fail(from_os_error(error), as_json=as_json)
     show(result, as_json=as_json)
     # Rendering an old run again is no gate, except for a check, whose shards are judged only once they are merged.
     raise SystemExit(0 if kind == "report" and result.kind != "check" else result.exit_code)
 
 
+def run_service(flags: dict[str, Any]) -> None:
+    """Run the `serve` command until it is stopped."""
+    from optimizer.server.serving import serve
+    from optimizer.server.settings import ServeSettings
+
+    try:
+        with contextlib.suppress(KeyboardInterrupt):
+            serve(ServeSettings.parse("serve", flags), lambda line: print(line, flush=True))
+    except Error as error:
+        fail(error, as_json=False)
+    except OSError as error:
+        fail(from_os_error(error), as_json=False)
+
+
+def _settings(kind: str, flags: dict[str, Any]) -> Settings:
+    """The flags, and the project's settings for those that were not given."""
+    if os.path.isfile(flags.get("brief", "")):  # noqa: PTH113 (Path.is_file raises for a long text)
+        flags["brief_file"] = flags.pop("brief")
+    project = None if flags.pop("isolated", False) else project_settings(kind, flags)
+    if project is None:
+        return api.settings_for(kind, flags)
+    return api.settings_for(kind, project.values | flags, dict.fromkeys(project.values, project.file))
+
+
 def _run(settings: Settings, monitor: TerminalMonitor, *, as_json: bool) -> Document:
-    ci_files = CiFiles.of(settings)
     try:
         result = api.run(settings, monitor)
     except Error as error:
         if error.result:
-            ci_files.write(error.result, as_json=as_json)
+            _write_ci_formats(settings, error.result, as_json=as_json)
         raise
-    ci_files.write(result, as_json=as_json)
+    _write_ci_formats(settings, result, as_json=as_json)
     return result
 
 
-def _settings(kind: str, flags: dict[str, Any], monitor: TerminalMonitor) -> Settings:
-    """The flags, over the project's settings."""
-    try:
-        project = None if flags.pop("isolated", False) else project_settings(kind, flags)
-    except OSError as error:
-        raise from_os_error(error) from error
-    if project is None or not project.values:
-        return api.settings_for(kind, flags)
-    monitor.note(f"Using {', '.join(key.replace('_', '-') for key in project.values)} from {project.file}.")
-    if "yes" not in flags and project.values.keys() & {"client", "writer"}:
-        monitor.unagreed = project.file
-    return api.settings_for(kind, project.values | flags, dict.fromkeys(project.values, project.file))
+def _write_ci_formats(settings: Settings, result: Document, *, as_json: bool) -> None:
+    if not isinstance(settings, CiSettings) or not (settings.ci_files or settings.annotations):
+        return
+    if result.kind not in ("lint", "check"):
+        raise InputError(f"CI formats are for the result of a check, not of {result.kind}.", "Leave the flag out.")
+    for name, file in settings.ci_files.items():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        # Written in place, since it may be a file that the CI runner has made and watches.
+        file.write_text(_render(name, result), encoding="utf-8", errors="replace")
+    if settings.annotations:
+        print(_render("annotations", result), end="", file=sys.stderr if as_json else sys.stdout)
+
+
+def _render(name: str, result: Document) -> str:
+    return str(import_module(f"optimizer.reports.ci.{name}").render(result))
 
 
 def show(result: Document, *, as_json: bool) -> None:

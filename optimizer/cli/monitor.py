@@ -4,10 +4,10 @@ import sys
 import threading
 import time
 from collections.abc import Sequence
-from pathlib import Path
 
 from rich import progress as bars
 
+from optimizer.base.documents import Settings
 from optimizer.base.errors import InputError
 from optimizer.base.monitor import Monitor, Plan, Progress
 from optimizer.reports.render import to_terminal
@@ -17,13 +17,12 @@ _SECONDS_BETWEEN_LINES = 10
 
 
 class TerminalMonitor(Monitor):
-    """A bar on a terminal; in a log, a line now and then."""
+    """Shows a progress bar on a terminal. In a log, it prints a line now and then."""
 
-    def __init__(self) -> None:
+    def __init__(self, settings: Settings) -> None:
         super().__init__()
         self.console = open_console(stderr=True)
-        self.unagreed: Path | None = None
-        """The settings file that named the client or the writer, which is no consent to spend."""
+        self._settings = settings
         self._lock = threading.Lock()
         self._bar: bars.Progress | None = None
         self._last_line = time.monotonic()
@@ -35,9 +34,10 @@ class TerminalMonitor(Monitor):
         if not plan.max_trials and not plan.max_writer_calls:
             return
         to_terminal(plan, self.console)
-        if self.unagreed and not self.ask("Spend this?"):
+        file = self._settings.origins.get("client") or self._settings.origins.get("writer")
+        if file and not getattr(self._settings, "yes", False) and not self.ask("Spend this?"):
             raise InputError(
-                f"{self.unagreed} names a paid client, but a settings file cannot agree to spend. Nothing was spent.",
+                f"{file} names a paid client, but a settings file cannot agree to spend. Nothing was spent.",
                 "Pass --yes, or name the client with --client.",
             )
 

@@ -1,7 +1,7 @@
 """Project settings: flags that a team shares, in `optimize-description.toml` or `[tool.optimize-description]`.
 
-The file may have come with a cloned repository. So it holds only listed keys, its paths stay inside its own folder, and
-it cannot start a program, change an API address, edit a skill or agree to spend.
+The file may have come with a cloned repository. So it holds only the settings that are declared with `file=True`, its
+paths stay inside its own folder, and it cannot start a program, change an API address, edit a skill or agree to spend.
 """
 
 import re
@@ -10,32 +10,31 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
-from optimizer import api
 from optimizer.base.errors import InputError
 from optimizer.base.limits import read_limited
+from optimizer.base.settings import argument_name, declared
 from optimizer.base.text import decode_input
+from optimizer.jobs.table import JOBS
 
 SETTINGS_FILE = "optimize-description.toml"
 _MAX_BYTES = 2**20
 _TOOL = re.compile(rb"optimize[-_]description")
 
-_COMMANDS = ("optimize", "eval", "queries", "lint", "inspect", "catalog", "quality", "check", "history")
-_PATH_KEYS = frozenset({"catalog", "fixtures", "workspace"})
-_KEYS = _PATH_KEYS | {
-    *("client", "model", "client_option", "writer"),
-    *("runs", "threshold", "window", "schedule", "iterations", "holdout", "seed", "max_chars"),
-    *("max_turns", "checker_timeout"),
-    *("jobs", "timeout", "max_trials", "max_cost"),
-    *("min_recall", "min_precision", "strict", "ignore", "budget", "fail_on_collision", "accept", "max_age"),
+_DECLARED = {job.name: declared(job.settings_model) for job in JOBS.values()}
+_FILE_KEYS = {
+    command: keys
+    for command, settings in _DECLARED.items()
+    if (keys := {name for name, each in settings.items() if each.file})
 }
-_ONLY_AS_FLAGS = frozenset({"yes", "apply", "fix", "unconfined", "update_baseline"})
+"""The keys that a file may set, for each command that reads one."""
+_KEYS = set().union(*_FILE_KEYS.values())
+_FLAGS = {name for each in _DECLARED.values() for name, one in each.items() if one.flag and not one.is_argument}
 _HARMLESS_OPTIONS = frozenset(
     {"effort", "listing_budget", "max_tokens", "model_reasoning_effort", "model_context_window"}
     | {"features.omit_skill_descriptions", "skills.max_context_tokens", "SKILL_CHAR_BUDGET"}
 )
-_SUBJECTS = ("skill", "paths", "dirs")
 
 
 @dataclass(frozen=True)
@@ -46,27 +45,26 @@ class Project:
 
 
 def project_settings(kind: str, flags: Mapping[str, Any]) -> Project | None:
-    """From the nearest file above the command's first path, else above the current folder."""
-    found = next(_tables_above(flags), None) if kind in _COMMANDS else None
+    """Read the nearest file above the command's first path, else above the current folder."""
+    model = JOBS[kind].settings_model
+    found = next(_tables_above(_listed(flags[argument_name(model)])[0]), None) if kind in _FILE_KEYS else None
     if found is None:
         return None
     file, table = found
-    sections = {name: table.pop(name) for name in _COMMANDS if isinstance(table.get(name), dict)}
-    checked = {name: _known_keys(file, section) for name, section in sections.items()}
-    fields, own = api.settings_model(kind).model_fields, checked.get(kind, {})
-    if idle := [key.replace("_", "-") for key in own if key not in fields]:
+    sections = {name: table.pop(name) for name in _FILE_KEYS if isinstance(table.get(name), dict)}
+    own = {name: _known_keys(file, section) for name, section in sections.items()}.get(kind, {})
+    if idle := [key.replace("_", "-") for key in own if key not in _FILE_KEYS[kind]]:
         raise InputError(f"{file} sets `{idle[0]}` for {kind}, which does not take it.", "Move it, or remove it.")
     values = _known_keys(file, table) | own
     if "client" in flags and _listed(values.get("client", flags["client"])) != flags["client"]:
-        # They were written for the file's own client.
+        # The model and the options were written for the file's own client.
         values = {key: value for key, value in values.items() if key not in ("model", "client_option")}
-    values = {key: _safe(file, key, value) for key, value in values.items() if key in fields and key not in flags}
-    return Project(file, values)
+    used = [key for key in values if key in _FILE_KEYS[kind] and key not in flags]
+    return Project(file, {key: _safe(file, key, values[key], model.model_fields[key].annotation) for key in used})
 
 
-def _tables_above(flags: Mapping[str, Any]) -> Iterator[tuple[Path, dict[str, Any]]]:
-    subjects = [path for key in _SUBJECTS for path in _listed(flags.get(key, []))]
-    for start in (*subjects[:1], Path()):
+def _tables_above(subject: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
+    for start in (subject, Path()):
         for folder in (start.resolve(), *start.resolve().parents):
             if (file := folder / SETTINGS_FILE).is_file():
                 document = _read(file)
@@ -98,13 +96,13 @@ def _read(file: Path) -> dict[str, Any]:
 def _known_keys(file: Path, table: Mapping[str, Any]) -> dict[str, Any]:
     for written in table:
         key = written.replace("-", "_")
-        if key in _COMMANDS and key not in _KEYS:
+        if key in _FILE_KEYS and key not in _KEYS:
             next_step = f"Write [{key}] above that command's settings. Files to read are named by flags."
             raise InputError(f"{file} gives `{key}` a value, and it is a command.", next_step)
-        if key in _ONLY_AS_FLAGS:
+        if key in _FLAGS - _KEYS:
             raise _refused(file, f"`{written}`", f"--{key.replace('_', '-')}")
         if key not in _KEYS:
-            raise InputError(f"{file} has an unknown setting, `{written}`.", _suggestion(key, {*_KEYS, *_COMMANDS}))
+            raise InputError(f"{file} has an unknown setting, `{written}`.", _suggestion(key, {*_KEYS, *_FILE_KEYS}))
     return {written.replace("-", "_"): value for written, value in table.items()}
 
 
@@ -114,8 +112,9 @@ def _suggestion(key: str, known: Collection[str]) -> str:
     return f"Did you mean `{spelt[0]}`?" if near else f"The settings are: {', '.join(spelt)}."
 
 
-def _safe(file: Path, key: str, value: Any) -> Any:
-    if key in _PATH_KEYS:
+def _safe(file: Path, key: str, value: Any, annotation: Any) -> Any:
+    """The value as the settings take it. Raises `InputError` for one that a file may not give."""
+    if Path in (annotation, *get_args(annotation)):
         if not all(isinstance(each, str) and "\0" not in each for each in _listed(value)):
             raise InputError(f"{key} in {file} is not a path.", f'Write it as {key} = "FOLDER".')
         paths = [(file.parent / each).resolve() for each in _listed(value)]

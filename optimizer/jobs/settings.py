@@ -1,39 +1,85 @@
-"""What each job takes."""
+"""What each job takes. A field that is added here gets its flag, and its other forms, from `base/settings.py`."""
 
 import re
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import field_validator, model_validator
 
 from optimizer.base.documents import Many, Settings
+from optimizer.base.settings import CLIENT, INPUT, METHOD, OUTPUT, argument, setting
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS
-from optimizer.trials.settings import ClientSettings, Schedule, SpendSettings, TrialSettings
+from optimizer.trials.settings import (
+    CATALOG,
+    FIXTURES,
+    RUNS,
+    WORKSPACE,
+    ClientSettings,
+    Schedule,
+    SpendSettings,
+    TrialSettings,
+    time_limit,
+)
+
+SkillPath = Annotated[Path, argument("SKILL", "The skill's folder, or its SKILL.md.")]
+SkillPaths = Annotated[Many[Path], argument("PATH...", "Skills, or folders that hold skills.", min_length=1)]
+
+# Declarations that several jobs use without sharing a base class.
+_QUERIES = setting((), "A trigger set.", "FILE", INPUT, request=True, alias="eval_set", shown_default="found in evals/")
+_WRITER = setting(
+    None,
+    "The model that writes and grades.",
+    "NAME[:MODEL]",
+    CLIENT,
+    file=True,
+    request=True,
+    shown_default="the first client",
+)
+_STRICT = setting(False, "Exit 1 on lint warnings too.", panel=METHOD, file=True, request=True)
+_IGNORE = setting((), "A lint rule to leave out.", "RULE", METHOD, file=True, request=True)
+_CHECKERS = setting(
+    True, "Run the skill's checker scripts. Without them, their assertions go unscored.", panel=METHOD, request=True
+)
+_UNCONFINED = setting(False, "Let the agent work on output cases with no sandbox.", panel=METHOD, request=True)
 
 
-class EvalSettings(TrialSettings):
-    skill: Path
-    queries: Many[Path] = ()
-    description: str | None = None
-    schedule: Schedule = "full"
-    one_label: bool = False
-    """Accept queries that all have one label, as when a single one is tried. Some scores are then None."""
-    min_recall: float | None = Field(None, ge=0, le=1)
-    min_precision: float | None = Field(None, ge=0, le=1)
+def _schedule(default: Schedule) -> Any:
+    return setting(
+        default, "lean stops paying once an answer is decided.", "lean|full", METHOD, file=True, request=True
+    )
 
 
-class ApplySettings(Settings):
-    run_dir: Path
-    undo: bool = False
+class SearchSettings(TrialSettings):
+    """For a job that searches for better descriptions."""
+
+    writer: str | None = _WRITER
+    schedule: Schedule = _schedule("lean")
+    iterations: int = setting(
+        5,
+        "Descriptions to measure. The first is the original.",
+        "N",
+        METHOD,
+        file=True,
+        request=True,
+        form="Iterations",
+        ge=1,
+        le=100,
+    )
+    holdout: float = setting(
+        0.4, "The share of queries that the writer never sees.", "SHARE", METHOD, file=True, request=True, gt=0, lt=1
+    )
+    seed: int = setting(
+        0, "Seeds the split and the offline writer.", "N", METHOD, file=True, request=True, ge=0, lt=2**32
+    )
 
 
 class CiSettings(Settings):
-    """The formats for a CI system that a result can also be written in."""
+    """For a job whose result can also be written in the formats that CI systems read."""
 
-    junit: Path | None = None
-    sarif: Path | None = None
-    markdown: Path | None = None
-    annotations: bool = False
+    junit: Path | None = setting(None, "Write JUnit XML.", "FILE", OUTPUT)
+    sarif: Path | None = setting(None, "Write the lint findings as SARIF.", "FILE", OUTPUT)
+    markdown: Path | None = setting(None, "Write a summary for a pull request.", "FILE", OUTPUT)
+    annotations: bool = setting(False, "Print GitHub annotations.", panel=OUTPUT)
 
     @property
     def ci_files(self) -> dict[str, Path]:
@@ -46,56 +92,63 @@ class CiSettings(Settings):
         return tuple(self.ci_files.values())
 
 
+class OptimizeSettings(SearchSettings):
+    skill: SkillPath
+    queries: Many[Path] = _QUERIES
+    candidates: Path | None = setting(
+        None, "A JSON list of your own descriptions. No writer is called without --writer.", "FILE", request=True
+    )
+    confirm: Many[Path] = setting((), "Fresh queries, used only for the verdict.", "FILE", request=True)
+    max_chars: int = setting(
+        MAX_DESCRIPTION_CHARS, "The length limit.", "N", file=True, request=True, ge=1, le=MAX_DESCRIPTION_CHARS
+    )
+    shorten: bool = setting(
+        False,
+        "Seek the shortest text that is no worse.",
+        request=True,
+        form="Seek the shortest text that does no worse",
+    )
+    apply: bool = setting(False, "Write a confirmed or likely result into SKILL.md.", request=True)
+
+
+class EvalSettings(TrialSettings):
+    skill: SkillPath
+    queries: Many[Path] = _QUERIES
+    description: str | None = setting(None, "Measure this text, not the skill's own.", "TEXT", request=True)
+    schedule: Schedule = _schedule("full")
+    one_label: bool = setting(
+        False, "Accept queries that all have one label. Some scores then have no value.", request=True, flag=False
+    )
+    min_recall: float | None = setting(None, "Exit 1 if recall is lower.", "RATE", file=True, request=True, ge=0, le=1)
+    min_precision: float | None = setting(
+        None, "Exit 1 if precision is lower.", "RATE", file=True, request=True, ge=0, le=1
+    )
+
+
+class ApplySettings(Settings):
+    run_dir: Annotated[Path, argument("RUN_DIR", "The folder that a run printed.")]
+    undo: bool = setting(False, "Restore what this run replaced.")
+
+
 class ReportSettings(CiSettings):
-    run_dirs: Many[Path] = Field(min_length=1)
-    workspace: Path | None = None
-    """Where merged shards go. By default, beside the first of them."""
-
-
-class LintSettings(CiSettings):
-    paths: Many[Path] = Field(min_length=1)
-    strict: bool = False
-    ignore: Many[str] = ()
-    fix: bool = False
-
-
-class InspectSettings(ClientSettings):
-    skill: Path
-    catalog: Many[Path] = ()
-    timeout: float = Field(90, gt=0, le=86_400)
-
-
-class HistorySettings(Settings):
-    skill: Path
-    workspace: Path | None = None
-    compare: tuple[str, str] | None = None
-    """Two runs, each by its number in the history, its name or its folder."""
-
-
-class OptimizeSettings(TrialSettings):
-    skill: Path
-    queries: Many[Path] = ()
-    confirm: Many[Path] = ()
-    candidates: Path | None = None
-    writer: str | None = None
-    schedule: Schedule = "lean"
-    iterations: int = Field(5, ge=1, le=100)
-    holdout: float = Field(0.4, gt=0, lt=1)
-    seed: int = Field(0, ge=0, lt=2**32)
-    max_chars: int = Field(MAX_DESCRIPTION_CHARS, ge=1, le=MAX_DESCRIPTION_CHARS)
-    shorten: bool = False
-    apply: bool = False
+    run_dirs: Annotated[
+        Many[Path], argument("RUN_DIR...", "A run's folder; or the shards of a check, or their folder.", min_length=1)
+    ]
+    workspace: Path | None = setting(None, "Where merged shards go.", "DIR", OUTPUT, shown_default="beside the first")
 
 
 class QueriesSettings(SpendSettings):
-    skill: Path
-    queries: Many[Path] = ()
-    catalog: Many[Path] = ()
-    writer: str | None = None
-    draft: int | None = Field(None, ge=1, le=200)
-    for_confirm: bool = False
-    review: bool = False
-    export: Path | None = None
+    skill: SkillPath
+    queries: Many[Path] = _QUERIES
+    catalog: Many[Path] = CATALOG
+    writer: str | None = _WRITER
+    draft: int | None = setting(None, "Have the writer draft N more queries.", "N", ge=1, le=200)
+    for_confirm: bool = setting(False, "Draft fresh queries for --confirm, into a file of their own.")
+    review: bool = setting(False, "Accept, relabel or drop each drafted query.")
+    export: Path | None = setting(None, "Write the whole set to a new file.", "FILE")
+    # This job runs no trials, so these two have no flags.
+    jobs: int = setting(4, "It has no effect here.", file=True, flag=False, ge=1, le=64)
+    max_trials: int | None = setting(None, "It has no effect here.", file=True, flag=False, ge=0)
 
     @model_validator(mode="after")
     def _confirmation_is_a_draft(self) -> Self:
@@ -104,27 +157,54 @@ class QueriesSettings(SpendSettings):
         return self
 
 
-class CatalogSettings(TrialSettings):
+class LintSettings(CiSettings):
+    paths: SkillPaths
+    strict: bool = _STRICT
+    ignore: Many[str] = _IGNORE
+    fix: bool = setting(False, "Fix quoting and the like, in place.")
+
+
+class InspectSettings(ClientSettings):
+    skill: SkillPath
+    catalog: Many[Path] = CATALOG
+    timeout: float = time_limit(90)
+
+
+class CatalogSettings(SearchSettings):
     catalog: ClassVar[tuple[Path, ...]] = ()  # type: ignore[misc]
-    """No setting here: `dirs` is the catalog."""
-    dirs: Many[Path] = Field(min_length=1)
-    queries: Many[Path] = ()
-    """Routing files, whose rows have an `expected_skill`. The skills' own trigger sets are always read."""
-    pairs: int | None = Field(None, ge=0)
-    alone: bool = False
-    add: Path | None = None
-    fix: bool = False
-    fit: bool = False
-    budget: int | None = Field(None, ge=1)
-    fail_on_collision: bool = False
-    accept: tuple[tuple[str, str], ...] = ()
-    """Known pairs, each written as "one,other" or as a list of two names."""
-    apply: bool = False
-    writer: str | None = None
-    schedule: Schedule = "lean"
-    iterations: int = Field(5, ge=1, le=100)
-    holdout: float = Field(0.4, gt=0, lt=1)
-    seed: int = Field(0, ge=0, lt=2**32)
+    """This is not a setting here, since `dirs` is the catalog."""
+    dirs: Annotated[Many[Path], argument("DIR...", "Folders that hold the skills, at any depth.", min_length=1)]
+    queries: Many[Path] = setting(
+        (), "Queries with an expected_skill, beside the skills' own sets.", "FILE", request=True, alias="eval_set"
+    )
+    pairs: int | None = setting(
+        None, "Spend only on the N most suspect pairs. 0 is the screen alone.", "N", request=True, ge=0
+    )
+    alone: bool = setting(False, "Also measure each affected skill by itself.", request=True)
+    add: Path | None = setting(None, "Show what breaks if this skill is installed.", "SKILL", request=True)
+    fix: bool = setting(
+        False,
+        "Rewrite colliding descriptions together.",
+        request=True,
+        form="Propose descriptions that part the colliding skills",
+    )
+    fit: bool = setting(False, "Shorten descriptions until the listing shows them all.", request=True)
+    budget: int | None = setting(
+        None,
+        "Room for the catalog's entries.",
+        "CHARS",
+        file=True,
+        request=True,
+        shown_default="what the client shows",
+        ge=1,
+    )
+    fail_on_collision: bool = setting(
+        False, "Exit 1 if a collision is neither accepted nor cleared.", file=True, request=True
+    )
+    accept: tuple[tuple[str, str], ...] = setting(
+        (), "A known pair, which fails no gate.", "NAME,NAME", file=True, request=True
+    )
+    apply: bool = setting(False, "Write a confirmed or likely --fix or --fit.", request=True)
 
     @property
     def needs_client(self) -> bool:
@@ -157,28 +237,43 @@ class CatalogSettings(TrialSettings):
 
 
 class QualitySettings(SpendSettings):
-    skill: Path
-    cases: Many[Path] = ()
-    catalog: Many[Path] = ()
-    fixtures: Path | None = None
-    brief: str = ""
-    """The output contract, added to the prompt in every arm."""
-    brief_file: Path | None = None
-    baseline: str | None = None
-    """An older version: a skill's folder, an iteration's folder, or a git ref."""
-    writer: str | None = None
-    runs: int = Field(3, ge=1, le=100)
-    timeout: float = Field(900, gt=0, le=86_400)
-    max_turns: int = Field(50, ge=1, le=1000)
-    checker_timeout: float = Field(60, gt=0, le=3600)
-    checkers: bool = True
-    """False leaves `script` assertions unscored, for a skill whose code is not trusted."""
-    unconfined: bool = False
-    draft_assertions: bool = False
-    compare: bool = False
-    dimension: Many[str] = ()
-    revise: bool = False
-    feedback: Path | None = None
+    skill: SkillPath
+    cases: Many[Path] = setting(
+        (), "Output cases.", "FILE", request=True, alias="evals", shown_default="evals/evals.json"
+    )
+    catalog: Many[Path] = CATALOG
+    fixtures: Path | None = FIXTURES
+    brief: str = setting("", "What the output must be like. It is added to every prompt.", "TEXT_OR_FILE", request=True)
+    brief_file: Path | None = setting(None, "A file that holds the brief.", request=True, flag=False)
+    baseline: str | None = setting(
+        None,
+        "An older version, or an iteration's folder, to run as the old_skill arm.",
+        "PATH_OR_GIT_REF",
+        request=True,
+    )
+    writer: str | None = _WRITER
+    runs: int = RUNS
+    timeout: float = time_limit(900)
+    max_turns: int = setting(50, "Model turns for one run.", "N", file=True, request=True, ge=1, le=1000)
+    checker_timeout: float = setting(
+        60, "The time limit of one checker.", "SECONDS", file=True, request=True, gt=0, le=3600
+    )
+    checkers: bool = _CHECKERS
+    unconfined: bool = _UNCONFINED
+    draft_assertions: bool = setting(False, "Draft assertions for the cases that have none.", request=True)
+    compare: bool = setting(
+        False, "Add a blind A/B judgement, in both orders.", request=True, form="Have a model compare the outputs blind"
+    )
+    dimension: Many[str] = setting((), "What --compare judges.", "TEXT", request=True)
+    revise: bool = setting(
+        False,
+        "Propose a better body, and measure it.",
+        request=True,
+        form="Propose a better body, from the grades and your feedback",
+    )
+    feedback: Path | None = setting(
+        None, "Remarks for --revise.", "FILE", request=True, shown_default="the last feedback.json"
+    )
 
     @model_validator(mode="after")
     def _fit_together(self) -> Self:
@@ -195,20 +290,28 @@ class QualitySettings(SpendSettings):
 
 
 class CheckSettings(CiSettings, TrialSettings):
-    paths: Many[Path] = Field(min_length=1)
-    queries: Many[Path] = ()
-    update_baseline: bool = False
-    max_age: float | None = Field(None, ge=0)
-    """In days."""
-    strict: bool = False
-    ignore: Many[str] = ()
-    fail_on_collision: bool = False
-    changed_since: str | None = None
-    shard: str | None = None
-    quality: bool = False
-    writer: str | None = None
-    unconfined: bool = False
-    checkers: bool = True
+    paths: SkillPaths
+    queries: Many[Path] = _QUERIES
+    update_baseline: bool = setting(
+        False,
+        "Accept the results as they are, and write them under evals/.",
+        request=True,
+        form="Store the result as the new baseline",
+    )
+    max_age: float | None = setting(
+        None, "Measure again where a baseline is older.", "DAYS", file=True, request=True, ge=0
+    )
+    strict: bool = _STRICT
+    ignore: Many[str] = _IGNORE
+    fail_on_collision: bool = setting(False, "Exit 1 on a new collision.", file=True, request=True)
+    changed_since: str | None = setting(
+        None, "Only the skills that the changes since a git ref can affect.", "REF", request=True
+    )
+    shard: str | None = setting(None, "Only one of N shares. `report` merges them.", "I/N", request=True)
+    quality: bool = setting(False, "Include the output cases.", request=True)
+    writer: str | None = _WRITER
+    checkers: bool = _CHECKERS
+    unconfined: bool = _UNCONFINED
 
     @field_validator("shard")
     @classmethod
@@ -223,3 +326,11 @@ class CheckSettings(CiSettings, TrialSettings):
         if self.unconfined and not self.quality:
             raise ValueError("--unconfined is read only by --quality")
         return self
+
+
+class HistorySettings(Settings):
+    skill: SkillPath
+    workspace: Path | None = WORKSPACE
+    compare: tuple[str, str] | None = setting(
+        None, "Compare two runs query by query. Name each by its number, its name or its folder.", "RUN RUN"
+    )

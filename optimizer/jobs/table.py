@@ -24,6 +24,8 @@ class Job:
     """Its class in `optimizer.jobs.settings`."""
     stored_result: str | None = None
     """The model of its `result.json`, for a job that stores one."""
+    served: bool = False
+    """Whether the service takes requests for it."""
 
     @property
     def settings_model(self) -> type[Settings]:
@@ -43,6 +45,7 @@ _ROWS = (
         "optimize",
         "OptimizeSettings",
         "optimize:OptimizeResult",
+        served=True,
     ),
     Job(
         "eval",
@@ -50,6 +53,7 @@ _ROWS = (
         "evaluate",
         "EvalSettings",
         "evaluate:EvalResult",
+        served=True,
     ),
     Job("apply", "Write a run's description into SKILL.md, changing nothing else.", "apply", "ApplySettings"),
     Job("report", "Render a stored run again, or merge the shards of a check.", "report", "ReportSettings"),
@@ -77,6 +81,7 @@ _ROWS = (
         "catalog.job",
         "CatalogSettings",
         "catalog.results:CatalogResult",
+        served=True,
     ),
     Job(
         "quality",
@@ -84,6 +89,7 @@ _ROWS = (
         "quality.job",
         "QualitySettings",
         "quality.results:QualityResult",
+        served=True,
     ),
     Job(
         "check",
@@ -91,6 +97,7 @@ _ROWS = (
         "check.job",
         "CheckSettings",
         "check.results:CheckResult",
+        served=True,
     ),
     Job(
         "history",

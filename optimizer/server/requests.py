@@ -1,31 +1,23 @@
-"""What a request for a job may hold. A job's setting is refused until it is listed here."""
+"""What a request for a job may hold. A job's setting is refused unless it is declared with `request=True`."""
 
 import json
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self, Union
+from typing import Annotated, Any, Literal, Self, Union
 
 from pydantic import ConfigDict, Discriminator, Field, JsonValue, Tag, create_model, model_validator
 
-from optimizer import api
-from optimizer.base.documents import Many, Settings
+from optimizer.base.documents import Many, Record, Settings
 from optimizer.base.limits import MAX_QUERIES, MAX_QUERY_CHARS
+from optimizer.base.settings import argument_name, declared
+from optimizer.jobs.table import JOBS
 
-_SPENDING = "client model jobs timeout max_trials max_cost workspace fresh yes fixtures runs"
-_TRIALS = f"{_SPENDING} queries threshold window"
-_SEARCH = "writer schedule iterations holdout seed apply"
-_CODE = "checkers unconfined"
-
-ALLOWED = {
-    "eval": f"{_TRIALS} catalog description schedule min_recall min_precision one_label",
-    "optimize": f"{_TRIALS} {_SEARCH} catalog confirm candidates max_chars shorten",
-    "catalog": f"{_TRIALS} {_SEARCH} pairs alone add fix fit budget fail_on_collision accept",
-    "quality": f"{_SPENDING} {_CODE} catalog cases brief brief_file baseline writer max_turns checker_timeout "
-    "draft_assertions compare dimension revise feedback",
-    "check": f"{_TRIALS} {_CODE} catalog update_baseline max_age strict ignore fail_on_collision changed_since shard "
-    "quality writer",
-}
-SUBJECTS = {"eval": "skill", "optimize": "skill", "catalog": "dirs", "quality": "skill", "check": "paths"}
+SERVED = {job.name: job.settings_model for job in JOBS.values() if job.served}
+"""The settings of each kind of job that a request can ask for."""
+SUBJECTS = {kind: argument_name(model) for kind, model in SERVED.items()}
 """The setting that a request's `skill` stands for."""
+_ALIASES = dict.fromkeys(SUBJECTS.values(), "skill") | {
+    each.alias: name for model in SERVED.values() for name, each in declared(model).items() if each.alias
+}
 
 
 class Body(Settings):
@@ -54,8 +46,6 @@ class InlineQuery(Settings):
 
 
 class JobRequest(Body):
-    aliases: ClassVar[dict[str, str]] = {"eval_set": "queries", "evals": "cases", "dirs": "skill", "paths": "skill"}
-
     kind: str
 
     @model_validator(mode="before")
@@ -70,7 +60,7 @@ class JobRequest(Body):
             raise ValueError("it holds half an emoji, or is nested too deeply") from None
         named: dict[str, Any] = {}
         for written, value in values.items():
-            key = cls.aliases.get(spelt := written.replace("-", "_"), spelt)
+            key = _ALIASES.get(spelt := written.replace("-", "_"), spelt)
             if key in named:
                 raise ValueError(f"{key} is given twice")
             if value is not None or key not in cls.model_fields:
@@ -112,12 +102,35 @@ _OWN_FORMS: dict[str, dict[str, Any]] = {
 
 
 def _request_model(kind: str) -> type[JobRequest]:
-    known = api.settings_model(kind).model_fields
-    taken = {"skill": known[SUBJECTS[kind]], **{name: known[name] for name in ALLOWED[kind].split()}}
+    known = SERVED[kind].model_fields
+    allowed = {name: known[name] for name, each in declared(SERVED[kind]).items() if each.request}
+    taken = {"skill": known[SUBJECTS[kind]], **allowed}
     fields: dict[str, Any] = {name: (field.annotation, field) for name, field in taken.items()}
     fields |= {"kind": (Literal[kind], ...), **_OWN_FORMS.get(kind, {})}
     summary = f"`skill` is a path under ROOT. The other keys are the flags of `optimize-description {kind}`."
     return create_model(f"{kind.title()}Request", __base__=JobRequest, __doc__=summary, **fields)
 
 
-AnyRequest: Any = Annotated[Union[*map(_request_model, ALLOWED)], Field(discriminator="kind")]
+AnyRequest: Any = Annotated[Union[*map(_request_model, SERVED)], Field(discriminator="kind")]
+
+
+class FormField(Record):
+    """One control of the app's start form."""
+
+    name: str
+    label: str
+    type: str
+    """A type of JSON Schema, such as `integer` or `boolean`."""
+    default: JsonValue = None
+    minimum: float | None = None
+    maximum: float | None = None
+
+
+def form_fields(kind: str) -> list[FormField]:
+    """The controls for the settings that are declared with a `form` label."""
+    schemas, fields = SERVED[kind].model_json_schema()["properties"], []
+    for name, each in declared(SERVED[kind]).items():
+        if each.form:
+            schema = schemas[name] | schemas[name].get("anyOf", [{}])[0]  # The value's own schema, and not null's.
+            fields.append(FormField.model_validate(schema | {"name": name, "label": each.form}))
+    return fields

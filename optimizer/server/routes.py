@@ -22,7 +22,7 @@ from optimizer.server.context import Served, Service
 from optimizer.server.errors import NotFound
 from optimizer.server.inline import inline_paths
 from optimizer.server.replies import JsonReply, sandboxed_page
-from optimizer.server.requests import SUBJECTS, AnyRequest
+from optimizer.server.requests import SERVED, SUBJECTS, AnyRequest, FormField, form_fields
 from optimizer.server.runs import Run, RunRow, run_of
 from optimizer.skills.read import load_skill
 
@@ -61,6 +61,12 @@ def describe_service(service: Served) -> Offer:
         allow_checkers=operator.allow_checkers,
         unconfined=operator.allow_unconfined,
     )
+
+
+@router.get("/forms", tags=["app"])
+def describe_forms() -> dict[str, list[FormField]]:
+    """The controls of the start form, for each kind of job."""
+    return {kind: form_fields(kind) for kind in SERVED}
 
 
 @router.post("/plan", response_model=Plan)

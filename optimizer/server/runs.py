@@ -19,7 +19,7 @@ from optimizer.server.errors import NotFound
 from optimizer.server.failures import Problem
 from optimizer.server.queue import Queue
 from optimizer.server.records import Job, Status
-from optimizer.server.requests import ALLOWED
+from optimizer.server.requests import SERVED
 from optimizer.server.root import Root
 from optimizer.skills.trees import GENERATED
 
@@ -125,7 +125,7 @@ def _stored_run(root: Root, file: Path, modified: int) -> Run | None:
     run_dir = root.relative(file.parent)
     try:
         result = read_json_object(file)
-        if result["kind"] not in ALLOWED or "format_version" not in result:
+        if result["kind"] not in SERVED or "format_version" not in result:
             return None
         return Run(
             id=_stable_id(run_dir),

@@ -4,6 +4,7 @@ It reads an `Order` or the id of a job to cancel from each line of its input, an
 `plan` and `progress`, then `end`. When its input closes the server has gone, and it exits at once.
 """
 
+import contextlib
 import json
 import os
 import queue
@@ -16,6 +17,8 @@ from optimizer import api
 from optimizer.base.documents import Document, Record
 from optimizer.base.errors import Error, Interrupted, MeasureError, from_os_error
 from optimizer.base.monitor import Monitor, Plan, Progress
+from optimizer.base.verbose import showing_sessions
+from optimizer.reports.terminal import open_console
 from optimizer.server.admission import admit
 from optimizer.server.caps import capped, check_writer_calls
 from optimizer.server.inline import inline_files
@@ -62,7 +65,8 @@ class _Reporter(Monitor):
 
 def _perform(monitor: _Reporter) -> Document:
     order = monitor.order
-    with inline_files(order.request) as inline:
+    log = showing_sessions(open_console(stderr=True)) if order.operator.verbose else contextlib.nullcontext()
+    with log, inline_files(order.request) as inline:
         asked = admit(order.request, inline, Root(order.operator.root), order.operator)
         settings = capped(asked, order.operator, order.earlier_starts)
         for name in ("max_trials", "max_cost", "jobs"):

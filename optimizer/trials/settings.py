@@ -3,18 +3,48 @@
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import field_validator
 
 from optimizer.base.documents import Many, Settings
+from optimizer.base.settings import CLIENT, INPUT, LIMITS, METHOD, OUTPUT, setting
+from optimizer.clients.registry import NAMES
 
 Schedule = Literal["lean", "full"]
 
+VERBOSE_HELP = "Show each client command and its outcome on standard error, with no credential."
+
+# Declarations that several jobs use without sharing a base class.
+CATALOG = setting((), "Other skills to install as neighbours.", "DIR", INPUT, file=True, request=True)
+FIXTURES = setting(None, "Files to put in the folder where the agent works.", "DIR", INPUT, file=True, request=True)
+RUNS = setting(3, "Repeats of each query or case.", "N", METHOD, file=True, request=True, form="Repeats", ge=1, le=100)
+WORKSPACE = setting(
+    None, "Where results go.", "DIR", OUTPUT, file=True, request=True, shown_default="NAME-workspace, beside the input"
+)
+
+
+def time_limit(seconds: float) -> Any:
+    """The declaration of `timeout`, whose default depends on the job."""
+    return setting(
+        seconds, "The time limit of one session.", "SECONDS", LIMITS, file=True, request=True, gt=0, le=86_400
+    )
+
 
 class ClientSettings(Settings):
-    client: Many[str] = ()
-    model: str | None = None
-    client_option: dict[str, str] = Field(default_factory=dict)
-    """A key of the form `CLIENT:KEY` goes to that client alone."""
+    client: Many[str] = setting(
+        (),
+        f"One of {', '.join(NAMES)}:EXECUTABLE. Naming one is consent to spend.",
+        "NAME[:MODEL]",
+        CLIENT,
+        file=True,
+        request=True,
+        form="Client",
+    )
+    model: str | None = setting(
+        None, "The model, where there is one client.", "MODEL", CLIENT, file=True, request=True, form="Model"
+    )
+    client_option: dict[str, str] = setting(
+        {}, "An option for the clients. CLIENT:KEY=VALUE gives it to one of them.", "KEY=VALUE", CLIENT, file=True
+    )
 
     @field_validator("client_option", mode="before")
     @classmethod
@@ -27,20 +57,42 @@ class ClientSettings(Settings):
 
 
 class SpendSettings(ClientSettings):
-    """`max_trials` and `max_cost` hold for each client, in one invocation."""
+    """For a job that can spend. `max_trials` and `max_cost` hold for each client, in one invocation."""
 
-    jobs: int = Field(4, ge=1, le=64)
-    timeout: float = Field(120, gt=0, le=86_400)
-    max_trials: int | None = Field(None, ge=0)
-    max_cost: float | None = Field(None, ge=0)
-    workspace: Path | None = None
-    fresh: bool = False
-    yes: bool = False
+    jobs: int = setting(4, "Sessions at once, for each client.", "N", LIMITS, file=True, request=True, ge=1, le=64)
+    timeout: float = time_limit(120)
+    max_trials: int | None = setting(
+        None, "Stop a client after this many paid trials.", "N", LIMITS, file=True, request=True, ge=0
+    )
+    max_cost: float | None = setting(
+        None,
+        "Stop a client before it costs more than this.",
+        "USD",
+        LIMITS,
+        file=True,
+        request=True,
+        form="Stop at, in USD",
+        ge=0,
+    )
+    workspace: Path | None = WORKSPACE
+    fresh: bool = setting(False, "Measure again, whatever the journal already has.", panel=METHOD, request=True)
+    yes: bool = setting(False, "Agree to spend without being asked.", panel=LIMITS, request=True)
 
 
 class TrialSettings(SpendSettings):
-    catalog: Many[Path] = ()
-    fixtures: Path | None = None
-    runs: int = Field(3, ge=1, le=100)
-    threshold: float = Field(0.5, gt=0, le=1)
-    window: int = Field(3, ge=1, le=50)
+    """For a job that measures whether a skill loads."""
+
+    catalog: Many[Path] = CATALOG
+    fixtures: Path | None = FIXTURES
+    runs: int = RUNS
+    threshold: float = setting(
+        0.5,
+        "The share of runs at which a query counts as loading.",
+        "RATE",
+        METHOD,
+        file=True,
+        request=True,
+        gt=0,
+        le=1,
+    )
+    window: int = setting(3, "Model turns to watch.", "N", METHOD, file=True, request=True, ge=1, le=50)

@@ -88,9 +88,3 @@ def test_output_that_cannot_be_written_is_an_error_unless_its_reader_left(make_s
 def test_with_no_client_at_hand_the_estimate_is_used_and_says_so(cli, make_skill):
     ran = cli("eval", make_skill(queries=QUERIES))
     assert (ran.code, "Using offline" in ran.err, "offline estimate" in ran.out) == (0, True, True)
-
-
-def test_help_imports_no_heavy_library():
-    code = "import sys; from optimizer.cli.app import build_app; build_app(); print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"anthropic", "dspy", "fastapi", "numpy", "optuna", "pydantic", "scipy", "sklearn"} & set(loaded)

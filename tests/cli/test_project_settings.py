@@ -44,6 +44,7 @@ def test_pyproject_holds_settings_too_with_paths_from_its_own_folder(with_settin
         ("runs = 0", "runs in "),
         ("runs = = 1", "line 1"),
         ("yes = true", "--yes on the command line"),
+        ('junit = "out.xml"', "--junit on the command line"),
         ('fixtures = "../.."', "outside its own folder"),
         ('client-option = ["codex:model_providers.x.base_url=http://127.0.0.1:9"]', "--client-option on the"),
         ('[client-option.provider]\nbaseURL = "http://127.0.0.1:9"', "`provider.baseURL`"),
@@ -81,3 +82,9 @@ def test_the_table_is_found_however_it_is_written(with_settings, file, table):
 def test_a_pyproject_that_only_mentions_the_table_hides_no_settings(with_settings, tmp_path):
     (tmp_path / "skills/pyproject.toml").write_text("# See [tool.optimize-description] above.")
     assert with_settings("runs = 2").json["runs"] == 2
+
+
+def test_a_flag_switches_off_what_the_file_switched_on(cli, make_skill, tmp_path):
+    skill = make_skill(description="Reports.")
+    (tmp_path / "optimize-description.toml").write_text("strict = true")
+    assert (cli("lint", skill).code, cli("lint", skill, "--no-strict").code) == (1, 0)

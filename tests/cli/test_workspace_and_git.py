@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.cases import QUERIES, ideal
+from tests.support.drafted import drafted_reply
 
 
 @pytest.fixture
@@ -26,12 +27,13 @@ def untracked(repository):
         (("eval", "--runs", 1), 0),
         (("eval", "--max-trials", 3), 4),
         (("optimize", "--max-trials", 3, "--writer", "offline"), 4),
-        (("queries", "--draft", 4, "--for-confirm", "--writer", "offline"), 0),
+        (("queries", "--draft", 4, "--for-confirm"), 0),
     ],
     ids=("finished", "stopped", "stopped search", "drafts"),
 )
 def test_a_run_adds_nothing_to_git_status(cli, agent, skill, tmp_path, words, code):
-    agent.script, before = ideal, untracked(tmp_path)
+    agent.script = lambda request: {"text": drafted_reply(8)} if request["task"] == "complete" else ideal(request)
+    before = untracked(tmp_path)
     assert cli(words[0], skill, "--client", agent.spec, *words[1:]).code == code
     assert len(list((tmp_path / "ledger-report-workspace").iterdir())) > 1
     assert untracked(tmp_path) == before

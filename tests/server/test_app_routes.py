@@ -180,3 +180,25 @@ def test_any_skill_of_a_large_catalog_can_be_found_in_the_heat_map(routes, root,
     assert list(heat("S29")["rows"]) == ["s29"]
     taken = [cell["queries"] for cell in heat("s28")["rows"]["s00"] if cell["column"] == "s28"]
     assert [query["query"] for query in taken[0]] == ["for s00"]
+
+
+def test_the_start_form_follows_the_declared_settings(routes):
+    forms = routes.get("/api/forms").json()
+    assert {kind: [field["name"] for field in fields][4:] for kind, fields in forms.items()} == {
+        "optimize": ["iterations", "shorten"],
+        "eval": [],
+        "catalog": ["iterations", "fix"],
+        "quality": ["compare", "revise"],
+        "check": ["update_baseline"],
+    }
+    assert forms["eval"][2:] == [
+        {
+            "name": "max_cost",
+            "label": "Stop at, in USD",
+            "type": "number",
+            "default": None,
+            "minimum": 0,
+            "maximum": None,
+        },
+        {"name": "runs", "label": "Repeats", "type": "integer", "default": 3, "minimum": 1, "maximum": 100},
+    ]

@@ -7,14 +7,13 @@ from pathlib import Path
 import pytest
 from pydantic import TypeAdapter
 
-from optimizer import api
 from optimizer.base.errors import InputError, LimitReached
 from optimizer.base.monitor import Plan
 from optimizer.clients.events import Used
 from optimizer.server.admission import admit
 from optimizer.server.caps import capped, check_writer_calls
 from optimizer.server.errors import Forbidden
-from optimizer.server.requests import ALLOWED, SUBJECTS, AnyRequest
+from optimizer.server.requests import SERVED, SUBJECTS, AnyRequest
 from optimizer.server.root import Root
 from optimizer.server.settings import ServeSettings
 from optimizer.skills.read import load_skill
@@ -22,13 +21,19 @@ from optimizer.trials.journal import Journal
 from optimizer.trials.session import Session
 
 REQUESTS = TypeAdapter(AnyRequest)
+NEEDS = {"feedback": {"revise": True}}
+
+
+def request_keys(kind):
+    return type(REQUESTS.validate_python({"kind": kind, "skill": "ledger"})).model_fields.keys()
+
+
 PATH_SETTINGS = [
     (kind, name)
-    for kind in ALLOWED
-    for name, field in api.settings_model(kind).model_fields.items()
-    if "Path" in str(field.annotation)
+    for kind, model in SERVED.items()
+    for name, field in model.model_fields.items()
+    if "Path" in str(field.annotation) and name in (*request_keys(kind), SUBJECTS[kind])
 ]
-NEEDS = {"feedback": {"revise": True}}
 
 
 @pytest.fixture
@@ -52,10 +57,11 @@ def link(path, target):
     path.symlink_to(target)
 
 
-@pytest.mark.parametrize("kind", ALLOWED)
+@pytest.mark.parametrize("kind", SERVED)
 def test_each_setting_is_listed_or_knowingly_left_out(kind):
-    left_out = api.settings_model(kind).model_fields.keys() - {*ALLOWED[kind].split(), SUBJECTS[kind]}
-    assert left_out == {"client_option"}, "decide whether a request may set it, in server/requests.py"
+    left_out = SERVED[kind].model_fields.keys() - {*request_keys(kind), SUBJECTS[kind]}
+    ci_files = {"junit", "sarif", "markdown", "annotations"} if kind == "check" else set()
+    assert left_out == {"client_option", *ci_files}, "decide whether a request may set it"
 
 
 def test_keys_are_spelt_as_flags_or_fields(ask, root):
@@ -107,7 +113,7 @@ def test_links_are_followed_within_root(ask, root):
         ask()
 
 
-@pytest.mark.parametrize("kind", ALLOWED)
+@pytest.mark.parametrize("kind", SERVED)
 def test_the_workspace_is_inside_where_root_is_the_subject(ask, root, kind):
     for served in (root, root / "ledger"):
         assert ask(kind, served=served, skill=".").workspace.is_relative_to(served)

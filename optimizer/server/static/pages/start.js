@@ -10,49 +10,26 @@ import { KINDS } from "../lib/words.js";
 export const area = "skills";
 
 const SKILL_JOBS = {
-  eval: { text: "How often the skill loads when it should, and when it should not.", options: [] },
-  optimize: {
-    text: "Search for a better description. Nothing changes until you apply it.",
-    options: ["iterations", "shorten"],
-  },
-  quality: { text: "Run the output cases with and without the skill, and grade them.", options: ["compare", "revise"] },
-  check: { text: "Compare the skill with its stored baseline.", options: ["update_baseline"] },
+  eval: { text: "How often the skill loads when it should, and when it should not." },
+  optimize: { text: "Search for a better description. Nothing changes until you apply it." },
+  quality: { text: "Run the output cases with and without the skill, and grade them." },
+  check: { text: "Compare the skill with its stored baseline." },
 };
 const FOLDER_JOBS = {
-  screen: {
-    name: "Screen",
-    text: "Find descriptions that compete, by their wording. It needs no client.",
-    options: [],
-  },
-  catalog: {
-    name: "Routing",
-    text: "Run every skill's queries with all skills installed, for the heat map.",
-    options: ["fix"],
-  },
-  check: { text: "Compare each skill with its stored baseline.", options: ["update_baseline"] },
-};
-const SWITCHES = {
-  shorten: "Seek the shortest text that does no worse",
-  compare: "Have a model compare the outputs blind",
-  revise: "Propose a better body, from the grades and your feedback",
-  update_baseline: "Store the result as the new baseline",
-  fix: "Propose descriptions that part the colliding skills",
+  screen: { name: "Screen", text: "Find descriptions that compete, by their wording. It needs no client." },
+  catalog: { name: "Routing", text: "Run every skill's queries with all skills installed, for the heat map." },
+  check: { text: "Compare each skill with its stored baseline." },
 };
 
 export async function render(params) {
   const path = params.get("path");
   const folder = params.get("folder") ?? ".";
-  const [service, detail] = await Promise.all([get("/service"), path && get("/skill", { path })]);
+  const [service, forms, detail] = await Promise.all([get("/service"), get("/forms"), path && get("/skill", { path })]);
   const jobs = path ? SKILL_JOBS : FOLDER_JOBS;
   const edited = params.has("edited") && readDraft(`description:${path}`);
-  const controls = {
-    client: clientSelect(service.clients),
-    model: h("input", { placeholder: "default" }),
-    runs: number({ value: 3, min: 1, max: 100, required: true }),
-    iterations: number({ value: 5, min: 1, max: 100, required: true }),
-    max_cost: number({ min: 0, step: "any", placeholder: "no limit" }),
-    ...Object.fromEntries(Object.keys(SWITCHES).map((name) => [name, h("input", { type: "checkbox" })])),
-  };
+  // Jobs share the control of a setting, so that its value stays when another job is chosen.
+  const controls = { client: clientSelect(service.clients) };
+  for (const setting of Object.values(forms).flat()) controls[setting.name] ??= control(setting);
   const first = Object.hasOwn(jobs, params.get("kind")) ? params.get("kind") : Object.keys(jobs)[0];
   const settings = h("div");
   const form = h("form", { onsubmit: (event) => event.preventDefault() }, jobChoice(jobs, first), settings);
@@ -60,10 +37,7 @@ export async function render(params) {
   const request = () => {
     if (job() === "screen") return { kind: "catalog", skill: folder, pairs: 0 };
     if (!form.checkValidity()) return null;
-    const values = ["client", "model", "runs", "max_cost", ...jobs[job()].options].map((name) => [
-      name,
-      valueOf(controls[name]),
-    ]);
+    const values = forms[job()].map(({ name }) => [name, valueOf(controls[name])]);
     return {
       kind: job(),
       skill: path ?? folder,
@@ -78,14 +52,10 @@ export async function render(params) {
         h(
           "div",
           { class: "fields" },
-          field("Client", controls.client),
-          field("Model", controls.model),
-          field("Repeats", controls.runs),
-          jobs[job()].options.includes("iterations") && field("Iterations", controls.iterations),
-          field("Stop at, in USD", controls.max_cost),
+          forms[job()].map(({ name, label, type }) => type !== "boolean" && field(label, controls[name])),
         ),
-        jobs[job()].options.map(
-          (name) => name in SWITCHES && h("label", { class: "check" }, controls[name], SWITCHES[name]),
+        forms[job()].map(
+          ({ name, label, type }) => type === "boolean" && h("label", { class: "check" }, controls[name], label),
         ),
         Boolean(edited) &&
           job() === "eval" &&
@@ -130,8 +100,12 @@ function jobChoice(jobs, chosen) {
   );
 }
 
-function number(attributes) {
-  return h("input", { type: "number", ...attributes });
+/** The input for one of the settings that `GET /api/forms` describes. */
+function control({ type, default: value, minimum: min, maximum: max }) {
+  if (type === "boolean") return h("input", { type: "checkbox" });
+  if (type !== "integer" && type !== "number") return h("input", { placeholder: "default" });
+  const start = value === null ? { placeholder: "no limit" } : { value, required: true };
+  return h("input", { type: "number", min, max, step: type === "integer" ? 1 : "any", ...start });
 }
 
 function valueOf(control) {

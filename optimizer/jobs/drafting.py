@@ -1,4 +1,4 @@
-"""Drafts that are saved: a first trigger set for a bare skill, and fresh queries to confirm a result with."""
+"""Draft queries and save them, for any job: a skill's first trigger set, or fresh queries for `--confirm`."""
 
 import itertools
 import json
@@ -88,7 +88,7 @@ _HINTS = {
 
 
 def write_starter(skill: Skill) -> InputError:
-    """Write the file unless it is there, and return the error to stop with.
+    """Write a trigger set for the user to fill in, unless it is there, and return the error to stop with.
 
     Its queries are empty, and empty rows are skipped, so it can never be measured as it is.
     """

@@ -1,4 +1,4 @@
-"""What the `queries` job found and did."""
+"""The `queries` job: audit a skill's trigger set, and draft, review or export its queries on request."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -25,6 +25,8 @@ from optimizer.writer.query_drafts import draft_calls, draft_queries
 
 
 class Drafted(Record):
+    """The queries that `--draft` added, and the file that holds them."""
+
     path: Path
     writer: str
     asked: int
@@ -33,6 +35,8 @@ class Drafted(Record):
 
 
 class Reviewed(Record):
+    """How many drafts the user accepted, relabelled and dropped under `--review`."""
+
     accepted: int = 0
     flipped: int = 0
     """Accepted with the other label."""
@@ -112,7 +116,7 @@ def _draft(skill: Skill, count: int, settings: QueriesSettings, monitor: Monitor
 
 
 def _known_queries(skill: Skill, settings: QueriesSettings) -> tuple[Query, ...]:
-    """What a draft adds to. The last named file may be a new one, for the drafts."""
+    """The queries that a draft adds to. The last named file may not exist yet, if it is meant for the drafts."""
     files = settings.queries
     if files and not files[-1].exists() and not settings.for_confirm:
         files = files[:-1]
@@ -131,6 +135,7 @@ def _file_to_extend(skill: Skill, settings: QueriesSettings) -> Path | None:
 
 
 def _files_with(drafted: Drafted, named: tuple[Path, ...]) -> tuple[Path, ...]:
+    """The files to audit after a draft. An empty result stands for the default search."""
     if drafted.for_confirm:
         return (drafted.path,)
     kept = tuple(file for file in named if file.exists() and not file.samefile(drafted.path))
@@ -164,7 +169,7 @@ def review(skill: Skill, files: Sequence[Path], monitor: Monitor) -> Reviewed:
 
 
 def _save(skill: Skill, file: Path, asked: EditRow, answer: str) -> Path:
-    """The file is read again, so that an edit made while the question was open is kept."""
+    """Save one answer. The file is read again, so that an edit made while the question was open is kept."""
     editable = read_for_editing(skill, file)
     label = asked.should_trigger != (answer == "flip label")
     rows = []

@@ -1,4 +1,4 @@
-"""The offline estimate: how well a query's wording fits a skill's name and description. No model, and no labels."""
+"""The offline estimate: how well a query's wording fits a skill's name and description, with no model."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from optimizer.offline.features import Table
 
 THRESHOLD = 0.5
-"""Alone, a skill is estimated to load at this score or above. The fitted bias puts the line here."""
+"""A skill with no neighbours is estimated to load at this score or above."""
 WEIGHTS_FILE = "weights.json"
 REVISION = 1
 """Raise it with any change of code that moves a score, so that no stored trial or baseline outlives the change."""
@@ -29,12 +29,13 @@ class Weights(Record):
     features: dict[str, float]
     bias: float
     lead: float
-    """A neighbour that is further ahead than this takes the query."""
+    """A skill does not load if a neighbour's log-odds exceed its own by more than this."""
 
     def log_odds(self, tables: Mapping[str, Table]) -> Table:
+        """The log-odds that each query loads each skill, from the tables of features."""
         first, *rest = (weight * tables[name] for name, weight in self.features.items())
         odds = sum(rest, first) + self.bias
-        # A rule and not a weight: a trigger phrase such as "what should we do" has no word that the others count.
+        # A quoted trigger phrase always loads. One such as "what should we do" has no word that the features count.
         odds[(tables["quoted_phrase"] > 0) & (odds < 0)] = 0
         return odds
 
@@ -51,11 +52,12 @@ def shipped_weights() -> Weights:
 
 @cache
 def version() -> str:
+    """A short hash that changes whenever a score could, so that older trials are not reused."""
     return digest(REVISION, shipped_weights().model_dump_json())[:12]
 
 
 class Estimator:
-    """At least one skill, as (name, description), made ready to be scored against many queries."""
+    """Scores many queries against one or more skills, each given as (name, description)."""
 
     def __init__(self, skills: Sequence[tuple[str, str]]) -> None:
         from optimizer.offline.features import Features
@@ -64,7 +66,7 @@ class Estimator:
         self._weights = shipped_weights()
 
     def scores(self, queries: Sequence[str]) -> Table:
-        """From 0 to 1, with a row for each query and a column for each skill. Each is as if the skill were alone."""
+        """Scores from 0 to 1, with a row for each query and a column for each skill, as if each skill were alone."""
         from scipy.special import expit
 
         scores: Table = expit(self._weights.log_odds(self._features.of(queries)))

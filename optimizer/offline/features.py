@@ -1,4 +1,7 @@
-"""What a query has in common with a skill's name and description, as numbers. Imports scikit-learn: import it late."""
+"""The estimate's features: what a query has in common with a skill's name and description, as numbers.
+
+This module imports scikit-learn, which takes seconds to load, so estimate.py imports it late.
+"""
 
 import math
 import re
@@ -21,8 +24,8 @@ Terms = Mapping[str, float]
 
 _WINDOW = 12
 """A long request is judged by its best stretch of this many words, so that its back story does not dilute it."""
-_TELLING_PHRASE = re.compile(r" (?=.{8})\S+ \S")
-"""Two words or more, or four characters of an unspaced script. Less in quotes is a term, and not a request."""
+_TRIGGER_PHRASE = re.compile(r" (?=.{8})\S+ \S")
+"""A trigger phrase has two words or more, or four characters of an unspaced script. Anything shorter is a term."""
 _DECLINED = re.compile(r"\b(?:don['’]t|do not|without|rather than|instead of|no need (?:to|for))\b[^,.;:—\n]*", re.I)
 
 
@@ -47,7 +50,7 @@ class _Index:
 
 
 class Features:
-    """At least one skill, as (name, description), made ready to be compared with many queries."""
+    """Compares many queries with one or more skills, each given as (name, description)."""
 
     def __init__(self, skills: Sequence[tuple[str, str]]) -> None:
         scopes = [read_scope(description) for _, description in skills]
@@ -66,11 +69,11 @@ class Features:
             (column, phrase)
             for column, scope in enumerate(scopes)
             for phrase in map(_spaced, quoted_phrases(" ".join(scope.offered)))
-            if _TELLING_PHRASE.match(phrase)
+            if _TRIGGER_PHRASE.match(phrase)
         ]
 
     def of(self, queries: Sequence[str]) -> dict[str, Table]:
-        """Each feature by name, for at least one query. No number depends on another query or another skill."""
+        """A table for each feature, given at least one query. No number depends on another query or skill."""
         requests = [_read(query) for query in queries]
         stems = [request.stems for request in requests]
         windows = self._fragments.dot(window for request in requests for window in request.windows)
@@ -106,6 +109,7 @@ def _pairs(words: Sequence[Word]) -> Terms:
 
 
 def _unit_fragments(words: Sequence[Word]) -> Terms:
+    """The words' character fragments as a vector of length 1, so that a dot product is a cosine."""
     counts = Counter(fragment for word in words for fragment in _fragments(word.form))
     weights = {fragment: 1 + math.log(count) for fragment, count in counts.items()}
     length = math.hypot(*weights.values())

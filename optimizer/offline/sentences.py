@@ -87,6 +87,7 @@ def leans_on_the_last(sentence: str) -> bool:
 
 
 def read_scope(description: str) -> DescriptionScope:
+    """Divide a description into what it offers and what it excludes. A list under an exclusion is excluded too."""
     scope, listing_exclusions = DescriptionScope([], []), False
     for sentence in split_sentences(description):
         if listing_exclusions and sentence[0] in "-*•":

@@ -98,11 +98,11 @@ def narrowed(skill: Skill, queries: Sequence[tuple[str, bool]], seed: int) -> st
 
 
 def estimated_losses(skill: Skill, train: Sequence[Query], texts: Sequence[str]) -> list[float]:
-    """What each text loses against the skill's description.
+    """How much of the description's reach each text loses, from 0 to 1, by the offline estimate.
 
-    Each phrase of the description stands for the requests that it was written to catch, and loses what its score
-    falls by. The estimate does not read exclusions, so they lose the share of their words that is gone. With train
-    queries, the fall in their fit is added.
+    Each phrase of the description is scored as a query, since it stands for the requests that it was written to catch.
+    Its loss is the share by which its score falls. For exclusions, the loss is the share of their words that is gone.
+    Any fall in the fit to the train queries is added.
     """
     if not texts:
         return []
@@ -144,7 +144,7 @@ def _best_within(tried: dict[str, float], room: int) -> str:
 
 @dataclass(frozen=True)
 class Clauses:
-    """A description on one line, and the spans that can go. Spans may nest."""
+    """A description on one line, and the spans that can be cut with the rest still grammatical. Spans may nest."""
 
     text: str
     spans: tuple[Span, ...]
@@ -174,7 +174,7 @@ class Clauses:
 
 
 def openings(description: str) -> list[str]:
-    """The description, ended early at each sentence and each pause. Authors put what matters most first."""
+    """Each way to end the description early, at a sentence or a pause. Authors put what matters most first."""
     found, before = [], ""
     for sentence in split_sentences(description):
         # Ended at its comma, "For spreadsheets, use the other skill" would invite what it rules out.
@@ -190,12 +190,13 @@ def openings(description: str) -> list[str]:
 
 
 def _leaning_chars(following: list[str]) -> int:
-    """A sentence takes with it those that make no sense alone."""
+    """The length of the following sentences that make no sense alone, and so are cut with the one before."""
     count = next((place for place, one in enumerate(following) if not leans_on_the_last(one)), len(following))
     return sum(len(one) + 1 for one in following[:count])
 
 
 def _inner_spans(sentence: str) -> Iterator[Span]:
+    """What can be cut within one sentence: asides in brackets, trailing clauses, and items of a list."""
     masked = _ENCLOSED.sub(_mask, sentence)
     yield from (aside.span() for aside in _ASIDE.finditer(masked))
     # The tail of an exclusion often holds its point: "For spreadsheets — use the other skill".
@@ -212,6 +213,7 @@ def _mask(enclosed: re.Match[str]) -> str:
 
 
 def _tails(masked: str) -> Iterator[Span]:
+    """The spans from the start of each trailing clause to the end of the sentence."""
     end = len(masked.rstrip(".!?。"))
     dashes = list(_DASH.finditer(masked))
     if len(dashes) == 2:

@@ -1,4 +1,4 @@
-"""Choosing parts of a text with Optuna, on the offline estimate."""
+"""Choose among changes to a text with Optuna, on the offline estimate."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -19,10 +19,10 @@ def search_subsets(
     *,
     seed: int,
 ) -> dict[str, float]:
-    """Look for texts that are both cheap and short, and return each one tried with its cost.
+    """Look for texts that have both a low cost and few characters, and return each text tried with its cost.
 
-    `compose` makes the text for a subset of `size` changes. The search starts from each change alone and from the best
-    of them piled up in turn, since a few dozen random subsets would rarely come near those.
+    `compose` makes the text for a subset of the `size` changes. The search first tries each change alone, and then adds
+    them one by one, best first, since a few dozen random subsets would rarely come near those.
     """
     import optuna
 

@@ -102,6 +102,7 @@ def new_statements(skill: Skill) -> list[str]:
 
 
 def _droppable(own: Sequence[str]) -> list[int]:
+    """The positions of the sentences that may go: not the first, an exclusion, or one that the next depends on."""
     needed = {place - 1 for place, sentence in enumerate(own) if leans_on_the_last(sentence)}
     return [place for place in range(1, len(own)) if place not in needed and not is_exclusion(own[place])]
 
@@ -116,14 +117,14 @@ def _distinct(sentences: Sequence[str]) -> list[str]:
 
 
 def _joined(own: Sequence[str], added: Sequence[str]) -> str:
-    """The additions go before the exclusions, which read best last."""
+    """Join the sentences. The additions go before the exclusions, which read best last."""
     cut = next((place for place in range(1, len(own)) if is_exclusion(own[place])), len(own))
     ordered = [*own[:cut], *added, *own[cut:]]
     return " ".join(one + "." * one[-1].isalnum() for one in ordered)
 
 
 def statements(name: str, body: str) -> list[str]:
-    """Whole sentences of the body, in order and without their markup."""
+    """The statements of a body, in order and without their markup."""
     paragraphs = list(_paragraphs(body[:_MAX_BODY_CHARS]))
     opening = [
         one for text, on_scope, listed in paragraphs[:1] if on_scope and not listed for one in split_sentences(text)[:1]
@@ -158,6 +159,7 @@ def _is_about(name: str, sentence: str) -> bool:
 
 
 def _is_clean(sentence: str) -> bool:
+    """Whether the sentence is whole, of a useful length, and reads well outside the body."""
     opening = _USE_THIS_SKILL.match(sentence) or _USE_IT.match(sentence)
     whole = sentence[0].isupper() and sentence.rstrip("\"”')").endswith(".")
     balanced = sentence.count("(") == sentence.count(")") and sentence.count('"') % 2 == 0

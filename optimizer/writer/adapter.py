@@ -1,4 +1,4 @@
-"""One DSPy prediction over a plain function from prompt to reply. Importing this module imports DSPy."""
+"""Connect DSPy to a plain function from prompt to reply. This module imports DSPy, so import it late."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from optimizer.writer.replies import DATA_RULE, Refused, find_outputs
 
 
 class _Engine:
-    """DSPy's seam for a model. It keeps the caller's failure, which DSPy would wrap in an error of its own."""
+    """The model as DSPy sees it. It remembers the caller's exception, which DSPy would wrap in one of its own."""
 
     def __init__(self, complete: Callable[[str, str], str]) -> None:
         self._complete = complete
@@ -31,7 +31,7 @@ class _Engine:
 
 
 class _Adapter(dspy.XMLAdapter):  # type: ignore[misc]
-    """DSPy's XML format, read more liberally."""
+    """DSPy's XML format, with a parser that also accepts replies that depart from it."""
 
     def format_task_description(self, signature: Any) -> str:
         return f"\n{signature.instructions}\n\n{DATA_RULE}"
@@ -43,7 +43,7 @@ class _Adapter(dspy.XMLAdapter):  # type: ignore[misc]
         return "\n".join([super().user_message_output_requirements(signature), *told])
 
     def parse(self, signature: Any, completion: str) -> dict[str, Any]:
-        """An output that has a default may be left out."""
+        """Read the outputs from a reply, or raise `Refused`. An output that has a default may be missing."""
         inputs, outputs = signature.input_fields, signature.output_fields
         defaults = {name: field.default for name, field in outputs.items() if not field.is_required()}
         needed = [name for name in outputs if name not in defaults]
@@ -89,4 +89,5 @@ def predict_once(signature: Any, inputs: Mapping[str, Any], complete: Callable[[
 
 
 def _encodable(text: str) -> str:
+    """Replace lone surrogates, which cannot be sent or stored as UTF-8."""
     return text.encode(errors="replace").decode()

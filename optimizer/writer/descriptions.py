@@ -21,7 +21,7 @@ FINALISTS = 3
 """How many shorter versions of a description a search tries."""
 
 _QUERY_CHARS = 240
-# By label and whether the query failed: the heading, and the characters it may fill. Failures teach the most.
+# For each (should_trigger, failed): a heading, and how many characters its queries may fill. Failures get the most.
 _RESULT_SECTIONS = {
     (True, True): ("Missed (should load the skill, but did not):", 1500),
     (False, True): ("Loaded wrongly (should not load it, but did):", 1200),
@@ -31,12 +31,14 @@ _RESULT_SECTIONS = {
 
 
 def open_writer(client: Client, runner: Runner, seed: int = 0) -> Writer:
-    """Any model client is a writer, paid for through `runner`. It costs nothing until it is asked."""
+    """The writer for a client. A model's calls are paid for through `runner`, and only once it is asked."""
     return ModelWriter(client, runner) if client.info.paid else OfflineWriter(seed)
 
 
 @dataclass(frozen=True)
 class ModelWriter:
+    """The `Writer` that asks a language model."""
+
     client: Client
     runner: Runner
 
@@ -105,6 +107,8 @@ class OfflineWriter:
 
 @dataclass(frozen=True)
 class Shorter:
+    """A shorter version of a description."""
+
     description: str
     loss: float
     """How much of the original's reach the offline estimate finds missing, from 0 to 1. It is no measurement."""
@@ -131,7 +135,7 @@ def _repaired(writer: Writer, skill: Skill, draft: str, room: int) -> str:
     except UnusableReply:
         if len(draft) > room:
             raise
-        return draft  # It is grammatical as it stands.
+        return draft  # The cuts left it grammatical, so it can be used unmended.
 
 
 def _result_lines(results: Sequence[TrainResult]) -> str:

@@ -1,4 +1,4 @@
-"""Running a DSPy program on any model client, through the runner that journals and counts its calls."""
+"""Run a DSPy program on any model client, through the runner that journals and counts its calls."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,7 +13,7 @@ T = TypeVar("T")
 Outputs = dict[str, Any]
 
 MAX_TRIES = 3
-"""The most calls that one prediction pays for, outages aside."""
+"""The most calls that one prediction pays for, not counting retries after an outage."""
 
 _QUOTED_CHARS = 160
 
@@ -43,7 +43,7 @@ def predict(
         return replies[-1]
 
     fault = None
-    # Where a whole round came from the journal, an earlier run gave up here, and running again should try again.
+    # If all the tries came from the journal, an earlier run gave up at this point. This run makes new tries.
     while not paid:
         for _ in range(MAX_TRIES):
             try:

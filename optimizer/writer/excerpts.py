@@ -22,9 +22,10 @@ _SCOPE_HEADING = re.compile(r"#.*\b(?:when|overview|purpose|scope|trigger|use ca
 
 
 def body_excerpt(body: str, chars: int = BODY_CHARS) -> str:
-    """A short body's prose. Of a long one: the opening, the sections on its scope, and the start of each other one.
+    """The prose of a skill's body, in about `chars` characters at most.
 
-    It is one line with no code or checklist, since a small model that is shown a Markdown document copies it out.
+    Of a long body it keeps the opening, the sections on scope, and the start of each other section. The result is one
+    line with no code or checklist, since a small model that is shown a Markdown document copies it out.
     """
     prose = _CHECKLIST_ITEM.sub("", _CODE.sub("", body))
     sections = [part.strip() for part in _SECTION_START.split(prose) if part.strip()]
@@ -72,6 +73,7 @@ def attempt_lines(attempts: Sequence[Attempt]) -> str:
 
 
 def length_rule(max_chars: int, shown_chars: int | None = None) -> str:
+    """The sentence that tells a model how long a description should be."""
     # Models count sentences and words better than characters. Told only a limit, a small one copies out the body.
     words = max(min(max_chars, shown_chars or max_chars, _USUAL_CHARS) // 8, 4)
     rule = f"At most {max_chars} characters. Aim for {words} words, in one to four sentences, with no steps or lists."

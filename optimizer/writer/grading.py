@@ -45,9 +45,10 @@ def grade_output(
     quotable: Sequence[str],
     assertions: Sequence[str],
 ) -> list[tuple[bool | None, str]]:
-    """Each assertion's verdict and evidence. A pass must quote one of `quotable`; one that never does is None.
+    """Grade an output, and return each assertion's verdict with its evidence.
 
-    A writer that gives one verdict for several assertions is asked once more for each.
+    A pass counts only if it quotes one of the `quotable` texts. The verdict is None where the model gave no usable one
+    in any try. A model that gives a single verdict for several assertions is asked again about each.
     """
     texts = [_normalised(text) for text in quotable]
     numbers = range(1, len(assertions) + 1)
@@ -88,6 +89,8 @@ def grade_output(
 def draft_assertions(
     client: Client, runner: Runner, *, task: str, inputs: str, expected: str, samples: Sequence[str]
 ) -> list[str]:
+    """Draft up to `MAX_DRAFTS` assertions for a task, from what its author expects and some sample outputs."""
+
     def read(outputs: Outputs) -> list[str]:
         text = outputs["assertions"].strip()
         pattern = r'"((?:[^"\\\n]|\\.)+)"' if text.startswith("[") else r"(?m)^\s*(?:[-*•]|\d+[.)])\s+(\S.*)$"
@@ -103,7 +106,7 @@ def draft_assertions(
 def judge(
     client: Client, runner: Runner, *, task: str, inputs: str, dimensions: Sequence[str], output_a: str, output_b: str
 ) -> tuple[str, str]:
-    """`A`, `B` or `tie`, and the reason."""
+    """Judge which output is better. Returns `A`, `B` or `tie`, and the reason."""
 
     def read(outputs: Outputs) -> tuple[str, str]:
         if not (choice := _CHOICE.match(outputs["winner"])):
@@ -116,7 +119,7 @@ def judge(
 
 @dataclass(frozen=True)
 class RunAccount:
-    """What one agent was told, None where it had no skill, and what it did."""
+    """What one agent was told and what it did. `instructions` is None for an agent that had no skill."""
 
     instructions: str | None
     steps: str
@@ -125,6 +128,7 @@ class RunAccount:
 def explain_win(
     client: Client, runner: Runner, *, task: str, reasons: str, winner: RunAccount, loser: RunAccount
 ) -> str:
+    """Explain a judge's verdict by what the two agents were told and did."""
     fields = {}
     for side, account in (("winner", winner), ("loser", loser)):
         fields[f"{side}_instructions"] = (account.instructions or "None: it had no skill.")[:_BODY_CHARS]
@@ -136,7 +140,10 @@ def explain_win(
 
 
 def _rows(reply: str) -> list[dict[str, Any]]:
-    """Lines such as `1. PASS: "…"`, or else JSON objects, bare or in one list. A quote may itself hold an object."""
+    """The grades in a reply: lines such as `1. PASS: "…"`, or JSON objects, bare or in one list.
+
+    Lines are tried first, because the quote in a line may itself hold a JSON object.
+    """
     if _VERDICT_LINE.match(reply):
         return [{"number": n, "passed": word, "evidence": rest} for n, word, rest in _VERDICT_LINE.findall(reply)]
     rows = list(json_objects(reply))
@@ -146,7 +153,7 @@ def _rows(reply: str) -> list[dict[str, Any]]:
 
 
 def _by_number(rows: Sequence[Mapping[str, Any]], expected: int) -> dict[int, Mapping[str, Any]]:
-    """Rows with no numbers are taken in order, where there is one for each assertion."""
+    """The rows by assertion number. Unnumbered rows are taken in order, if there is one for each assertion."""
     stated = [re.fullmatch(r"\s*(\d{1,6})\.?\s*", str(row.get("number", row.get("id")))) for row in rows]
     if not any(stated):
         return dict(enumerate(rows, 1)) if len(rows) == expected else {}
@@ -158,6 +165,7 @@ def _passed(row: Mapping[str, Any]) -> bool | None:
 
 
 def _verdict(row: Mapping[str, Any], number: int, texts: Sequence[str]) -> tuple[bool, str]:
+    """A row's verdict and evidence. Raises `Refused` if it has no verdict, or passes without a real quote."""
     if (passed := _passed(row)) is None:
         raise Refused(f"has no verdict for assertion {number}")
     stated = row.get("quote") or row.get("evidence") or ""
@@ -174,16 +182,19 @@ def _verdict(row: Mapping[str, Any], number: int, texts: Sequence[str]) -> tuple
     if is_real:
         return passed, f"“{clip_at_word(quote, _EVIDENCE_CHARS)}” {reason}".strip()
     # A failure may have nothing to quote, and then any made-up quote is dropped.
-    return passed, reason or (
-        "The grader quoted nothing that is in the output." if "quote" in row else clip_at_word(quote, 400)
-    )
+    if "quote" in row:
+        return passed, reason or "The grader quoted nothing that is in the output."
+    return passed, reason or clip_at_word(quote, _EVIDENCE_CHARS)
 
 
 def _is_quoted(quote: str, texts: Sequence[str]) -> bool:
-    """White space and the style of quotation marks aside. Pieces may be joined by an ellipsis."""
+    """Whether a quote is in one of the texts, apart from spacing and the style of quotation marks.
+
+    The quote may be several pieces joined by an ellipsis.
+    """
 
     def stands(piece: str) -> bool:
-        # A letter or two is in any text, so so short a quote must be a word of its own.
+        # A letter or two is in any text, so a very short quote must match a whole word.
         alone = rf"(?<!\w){re.escape(piece)}(?!\w)"
         return any(piece in text if len(piece) >= _SHORTEST_QUOTE else re.search(alone, text) for text in texts)
 

@@ -19,9 +19,9 @@ from optimizer.writer.protocol import Attempt, Brief, NothingNew, TrainResult, W
 from optimizer.writer.replies import Refused, clean_description
 
 MOST_OFFLINE_REWRITES = 8
-"""The most that one call gives with no model."""
+"""The most pairs of texts that `rewrite_pair` returns with no model."""
 MOST_PAIR_CALLS = 3 * MAX_TRIES
-"""The most that one rewrite asks of a model: both texts together, then each in turn."""
+"""The most model calls that `rewrite_pair` makes: for both texts together, and then for each in turn."""
 
 _BODY_CHARS = 1100
 _QUERY_CHARS = 200
@@ -32,6 +32,8 @@ Texts = tuple[str, str]
 
 @dataclass(frozen=True)
 class TrainRoute:
+    """One train query, and the skills that loaded for it."""
+
     query: str
     labels: dict[str, bool]
     """Whether each skill that it concerns should load."""
@@ -41,17 +43,20 @@ class TrainRoute:
 
 @dataclass(frozen=True)
 class PairBrief:
-    """It has no place for a held-out query or score."""
+    """All that a writer is told about two competing skills. It holds no held-out query or score."""
 
     skills: tuple[Skill, Skill]
-    """With the descriptions that `train` was measured under."""
+    """The two skills, with the descriptions that `train` was measured under."""
     train: tuple[TrainRoute, ...]
     neighbours: tuple[Skill, ...]
     attempts: tuple[Attempt, ...]
 
 
 def rewrite_pair(brief: PairBrief, client: Client, runner: Runner, seed: int) -> list[Texts]:
-    """A model gives one pair of texts, or raises `UnusableReply`. The offline writer gives a few, or none."""
+    """New pairs of descriptions, in the order of `brief.skills`.
+
+    A model gives one pair, or raises `UnusableReply`. The offline writer gives a few pairs, or none.
+    """
     if client.info.paid:
         return [_together(brief, client, runner) or _in_turn(brief, ModelWriter(client, runner))]
     first, second = ([skill.description, *_offline_texts(skill, brief, seed)] for skill in brief.skills)
@@ -59,7 +64,7 @@ def rewrite_pair(brief: PairBrief, client: Client, runner: Runner, seed: int) ->
 
 
 def _together(brief: PairBrief, client: Client, runner: Runner) -> Texts | None:
-    """None where the reply is a single description."""
+    """Ask for both descriptions in one call. Returns None if the model writes only one."""
     first, second = brief.skills
     signature, length = _separate_signature(), length_rule(MAX_DESCRIPTION_CHARS)
     instructions = f"{signature.instructions}\n{length}"
@@ -90,7 +95,7 @@ def _together(brief: PairBrief, client: Client, runner: Runner) -> Texts | None:
 
 
 def _in_turn(brief: PairBrief, writer: Writer) -> Texts:
-    """For a writer that gives one description a reply. The second is written beside the first's new text."""
+    """Ask for one description at a time. The second is written with the first's new text as a neighbour."""
 
     def propose(skill: Skill, rival: Skill) -> str:
         neighbours = (rival, *brief.neighbours)
@@ -118,7 +123,7 @@ def _offline_texts(skill: Skill, brief: PairBrief, seed: int) -> list[str]:
 
 
 def _train_of(skill: Skill, brief: PairBrief) -> tuple[TrainResult, ...]:
-    """The routes as one skill's results. A query that is meant for another is a negative."""
+    """The train results from one skill's point of view. A query meant for another skill should not trigger it."""
     results = []
     for one in brief.train:
         if skill.name in one.labels or any(one.labels.values()):

@@ -1,4 +1,4 @@
-"""The `Writer` seam, and all that a writer may know."""
+"""What a search asks of a writer, and everything that a writer is allowed to know."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class UnusableReply(MeasureError):
-    """The writer answered every try with something that cannot be used. What was measured before still holds."""
+    """The writer answered every try with something that cannot be used. Earlier measurements still hold."""
 
 
 class NothingNew(Exception):
@@ -33,6 +33,8 @@ class Observed:
 
 @dataclass(frozen=True)
 class TrainResult:
+    """One train query, with its label and what was observed for it."""
+
     query: str
     should_trigger: bool
     triggered: bool | None
@@ -45,7 +47,7 @@ class TrainResult:
 
 @dataclass(frozen=True)
 class Attempt:
-    """An earlier candidate. It has no place for a held-out score."""
+    """An earlier candidate as the writer sees it. It has no held-out score, so none can reach a prompt."""
 
     description: str
     train_score: float | None = None
@@ -55,10 +57,10 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Brief:
-    """Build it with `of`, which reads only the train side of a split."""
+    """All that a writer is told when it proposes a description. Build it with `of`, which reads only train queries."""
 
     skill: Skill
-    """With the author's description."""
+    """The skill with its author's description."""
     current: str
     """The description that `train` was measured under: the best so far on train."""
     train: tuple[TrainResult, ...]
@@ -81,7 +83,7 @@ class Brief:
         max_chars: int = MAX_DESCRIPTION_CHARS,
         shown_chars: int | None = None,
     ) -> Brief:
-        """`observed` is by `Query.key`. Whatever it holds for a held-out query is left behind."""
+        """`observed` is keyed by `Query.key`. Its entries for held-out queries are ignored."""
         seen = [(query, observed.get(query.key, Observed(None))) for query in split.train]
         train = tuple(TrainResult(query.text, query.should_trigger, one.triggered, one.instead) for query, one in seen)
         current = current or skill.description
@@ -89,6 +91,8 @@ class Brief:
 
 
 class Writer(Protocol):
+    """Something that writes descriptions: a model, or the offline writer."""
+
     def propose(self, brief: Brief) -> str:
         """A new description. The same brief gives the same one, so a resumed run pays nothing twice.
 

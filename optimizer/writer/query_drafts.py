@@ -25,6 +25,7 @@ from optimizer.writer.protocol import UnusableReply
 from optimizer.writer.replies import Refused, json_objects
 
 USUAL_COUNT = 20
+"""How many queries are drafted when the user gives no number."""
 
 _MIN_BODY_CHARS = 300
 _BATCH = 20
@@ -32,12 +33,12 @@ _SPARE_ROUNDS = 2
 _TOPIC_CHARS = 600
 _MAX_GROUP = 3
 _MIN_GROUPS = 2
-"""Of each label: one for train and one to hold out."""
+"""Each label needs one group for train and one to hold out."""
 
 _TEXT_KEYS = ("query", "request", "prompt", "text")
-_MAX_CHARS = 1500
+_MAX_QUERY_CHARS = 1500
 _MAX_GROUP_CHARS = 40
-_WORDS = {"yes": "true", "no": "false"}
+_LABEL_SYNONYMS = {"yes": "true", "no": "false"}
 
 
 def draft_queries(
@@ -50,10 +51,11 @@ def draft_queries(
     known: Sequence[Query] = (),
     fresh: bool = False,
 ) -> tuple[Query, ...]:
-    """Up to `count` unreviewed queries that even out the labels of `known` and repeat none of it.
+    """Draft up to `count` unreviewed queries that even out the labels of `known` and repeat none of its queries.
 
-    With `known` they can be split, given a `count` that allows it; otherwise this raises `UnusableReply`. `fresh`
-    queries are a set of their own, with no paraphrase of a known one. The writer never sees a known query's text.
+    Raises `UnusableReply` if the drafts and `known` together have too few groups to be split, though `count` allowed
+    enough. With `fresh`, the drafts are a set of their own, and none is a paraphrase of a known query. The writer never
+    sees the text of a known query.
     """
     kept = () if fresh else known
     positives = sum(query.should_trigger for query in kept)
@@ -112,15 +114,17 @@ def _scope(skill: Skill, chars: int = BODY_CHARS) -> str:
 
 @dataclass(frozen=True)
 class DraftedRow:
+    """One query as the model wrote it."""
+
     text: str
     label: str
-    """In lower case: `true`, `false`, or a skill's name."""
+    """The label in lower case: `true`, `false`, or a skill's name."""
     group: str
 
 
 @dataclass(frozen=True)
 class _QueryOrder:
-    """The queries that are wanted, and the program that asks for them."""
+    """The queries that are wanted, and how to ask a model for them."""
 
     signature: Any
     inputs: Mapping[str, str]
@@ -131,9 +135,10 @@ class _QueryOrder:
     label: Callable[[Query], str]
     known: Sequence[Query] = ()
     fresh: bool = False
-    """The queries are a set of their own, and not an addition to `known`."""
+    """Whether the queries are a set of their own, and not an addition to `known`."""
 
     def fill(self, client: Client, runner: Runner) -> tuple[Query, ...]:
+        """Ask in a few rounds, because a model seldom gives all that it is asked for at once."""
         count = sum(self.quotas.values())
         rows: list[DraftedRow] = []
         for _ in range(_rounds_for(count)):
@@ -160,13 +165,14 @@ class _QueryOrder:
         return queries
 
     def _extended(self, rows: Sequence[DraftedRow], outputs: Outputs) -> list[DraftedRow]:
+        """`rows`, and the reply's new rows that are still wanted. Raises `Refused` if the reply adds none."""
         offered = [row for row in read_rows(outputs["queries"], self.label_key) if row.label in self.quotas]
         if not offered:
             raise Refused(f"holds no JSON object with a query and a valid {self.label_key}")
         seen = {plain(query.text) for query in self.known} | {plain(row.text) for row in rows}
         taken, left = list(rows), self._left(rows)
         for row in offered:
-            if left[row.label] > 0 and plain(row.text) not in seen and not self._is_stale(row):
+            if left[row.label] > 0 and plain(row.text) not in seen and not self._paraphrases_known(row):
                 seen.add(plain(row.text))
                 left[row.label] -= 1
                 taken.append(row)
@@ -174,7 +180,8 @@ class _QueryOrder:
             raise Refused("holds no new request of the kinds wanted")
         return taken
 
-    def _is_stale(self, row: DraftedRow) -> bool:
+    def _paraphrases_known(self, row: DraftedRow) -> bool:
+        """Whether a set that must be fresh would gain a paraphrase of a known query."""
         if not self.fresh:
             return False
         from optimizer.queries.similarity import PARAPHRASE, similarity, terms
@@ -192,7 +199,7 @@ class _QueryOrder:
         return f"{', and '.join(parts)}. Make each about a different need."
 
     def _covered(self, rows: Sequence[DraftedRow]) -> str:
-        """Counts and group names. A query's text stays out, since it may be held out, now or later."""
+        """Tell the model what is tested already. No query's text is given, since it may be held out now or later."""
         if not (total := len(self.known) + len(rows)):
             return "Nothing yet."
         if self.fresh:
@@ -203,7 +210,10 @@ class _QueryOrder:
         return f"{total} requests. Their groups: {clip_at_word(', '.join(topics), _TOPIC_CHARS) or 'unnamed'}"
 
     def _grouped(self, rows: Sequence[DraftedRow]) -> tuple[Query, ...]:
-        """Keep the model's groups, but for those that look like categories, and never part two paraphrases."""
+        """Make queries of the rows. Paraphrases share a group, which takes the model's name for it if it has one.
+
+        A name that the model gave to many rows is a category and not one need, so it is ignored.
+        """
         sizes = Counter(row.group for row in rows)
         most = min(_MAX_GROUP, max(len(rows) // (2 * _MIN_GROUPS), 1))
         known = () if self.fresh else self.known
@@ -230,7 +240,7 @@ class _QueryOrder:
 
 
 def read_rows(reply: str, label_key: str) -> Iterator[DraftedRow]:
-    """Each whole JSON object with a request and a label, so a list that was cut short still gives its start."""
+    """Each whole JSON object in the reply that has a request and a label, even if the list was cut short."""
     for found in json_objects(reply):
         lists = [value for value in found.values() if isinstance(value, list)]
         for item in [found, *(item for items in lists for item in items)]:
@@ -241,12 +251,12 @@ def read_rows(reply: str, label_key: str) -> Iterator[DraftedRow]:
 def _row(item: Mapping[str, Any], label_key: str) -> DraftedRow | None:
     text = next((item[key] for key in _TEXT_KEYS if isinstance(item.get(key), str)), "").strip()
     hidden = any(unicodedata.category(char) in ("Cc", "Cs") and char not in "\n\t" for char in text)
-    if label_key not in item or hidden or len(text) > _MAX_CHARS or sum(map(str.isalpha, text)) < 2:
+    if label_key not in item or hidden or len(text) > _MAX_QUERY_CHARS or sum(map(str.isalpha, text)) < 2:
         return None
     label = str(item[label_key]).strip().lower()
     group = "-".join(re.findall(r"[^\W_]+", str(item.get("group") or "").lower()))[:_MAX_GROUP_CHARS]
     # A group such as "negative" names no need, and would be read from the file as a second label.
-    return DraftedRow(text, _WORDS.get(label, label), "" if value_label(group) else group)
+    return DraftedRow(text, _LABEL_SYNONYMS.get(label, label), "" if value_label(group) else group)
 
 
 @cache

@@ -20,6 +20,8 @@ _ESCAPED_TAG = re.compile(r"&lt;(?=/?\w+\s*>)")
 
 @dataclass(frozen=True)
 class RevisedBody:
+    """A new body, the writer's reasons for it, and the scripts that it thinks the skill should bundle."""
+
     body: str
     explanation: str
     helpers: str
@@ -28,7 +30,7 @@ class RevisedBody:
 def revise_body(
     client: Client, runner: Runner, skill: Skill, *, failures: str, feedback: str, transcripts: str, repeated_code: str
 ) -> RevisedBody:
-    """Raises `UnusableReply` where the writer gives no whole, changed body."""
+    """Ask for a body that avoids the failures. Raises `UnusableReply` if the writer gives no whole, changed body."""
 
     def read(outputs: Outputs) -> RevisedBody:
         explanation = outputs["explanation"].strip()
@@ -49,7 +51,7 @@ def revise_body(
 
 
 def _clean(reply: str, current: str) -> str:
-    """The body alone, with the white space that the current one has round it."""
+    """The body in a reply, without a code fence or frontmatter, and with the current body's outer white space."""
     body = _FRONTMATTER.sub("", _WRAPPED.sub(r"\2", reply.replace("\r\n", "\n").strip())).strip()
     # The engine escapes the prompt's own tags in its inputs, and the writer copies them so.
     body = body if _ESCAPED_TAG.search(current) else _ESCAPED_TAG.sub("<", body)

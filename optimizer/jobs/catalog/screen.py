@@ -38,29 +38,33 @@ _RIVALS_PER_QUERY = 3
 
 _NEAR_COPY = 0.6
 _TELLING_LOSS = 0.2
-"""The share of a skill's queries that, lost to the other, says more than their shared wording."""
+"""Where a skill loses this share of its queries to the other, that explains the pair better than shared wording."""
 _MOST_PHRASES = 8
 _WITHIN_PHRASE = re.compile(r"[ -]?")
 
 
 @dataclass(frozen=True)
 class _Profile:
+    """What the screen compares of one skill: its own wording, without exclusions or the catalog's boilerplate."""
+
     skill: Skill
     name_key: str
     text: str
     """The part of the description that invites requests."""
     words: list[Word]
-    """Those of `text`, boilerplate aside."""
+    """The content words of `text`, without boilerplate."""
     stems: frozenset[str]
     pairs: frozenset[tuple[str, str]]
     quoted: Mapping[str, str]
-    """Trigger phrases as written, by their bare letters."""
+    """Each quoted trigger phrase as it is written, keyed by its words alone."""
     queries: tuple[str, ...]
-    """Those that should trigger it."""
+    """The queries that should trigger the skill."""
 
 
 @dataclass(frozen=True)
 class _RankedPair:
+    """Two skills, by their positions among the profiles, and how likely they are to compete."""
+
     first: int
     second: int
     score: float
@@ -77,9 +81,9 @@ def screen(
     threshold: float = THRESHOLD,
     per_skill: int = PER_SKILL,
 ) -> list[Collision]:
-    """Each skill's worst few pairs at or above the threshold, worst first.
+    """The pairs that score `threshold` or more, highest first. Each skill contributes at most `per_skill` of them.
 
-    `queries` is by skill folder, and may leave skills out. Only the text of should-trigger queries is read.
+    `queries` is keyed by skill folder, and may leave skills out. Only should-trigger queries are read.
     """
     if len(skills) < 2:
         return []
@@ -132,21 +136,28 @@ def _read_profiles(skills: Sequence[Skill], queries: Mapping[Path, Sequence[Quer
 
 
 def _runs(words: Sequence[Word]) -> Iterator[tuple[str, ...]]:
+    """Each run of adjacent stems that is long enough to count as boilerplate."""
     in_order = [word.stem for word in words]
     return zip(*(in_order[offset:] for offset in range(_BOILERPLATE_WORDS)), strict=False)
 
 
 def _own_words(name: str, words: list[Word], boilerplate: set[tuple[str, ...]]) -> list[Word]:
+    """A description's words without the boilerplate, or all of them if too little would be left."""
     starts = [start for start, run in enumerate(_runs(words)) if run in boilerplate]
     dropped = {start + offset for start in starts for offset in range(_BOILERPLATE_WORDS)}
     own = [word for position, word in enumerate(words) if position not in dropped]
-    # A template is filled in with the skill's subject. With only a stray word left over, it is one of many near copies.
+    # A filled-in template leaves the skill's subject. If only a stray word is left, the text is one of many near
+    # copies, and must be compared whole.
     named = set(stems(name))
     return own if len(own) >= _LEAST_OWN_WORDS or any(word.stem in named for word in own) else words
 
 
 def _rank_pairs(profiles: Sequence[_Profile], threshold: float, per_skill: int) -> list[_RankedPair]:
-    """Worst first. Wording, trigger phrases and queries count as independent evidence; one name is a sure clash."""
+    """Score all pairs, a block of rows at a time to bound the memory, and return the highest first.
+
+    Shared wording, shared trigger phrases and lost queries count as independent evidence. Only two skills with the same
+    name score 1.
+    """
     import numpy as np
 
     described = [[word.stem for word in profile.words] for profile in profiles]
@@ -161,7 +172,8 @@ def _rank_pairs(profiles: Sequence[_Profile], threshold: float, per_skill: int) 
     wording_columns, nameless_columns, phrase_columns = wording.T.tocsr(), nameless.T.tocsr(), phrases.T.tocsr()
     scores: dict[tuple[int, int], float] = {}
     for rows in _blocks(len(profiles), len(profiles)):
-        # A new name must not hide a copy. Squared, the cosine without names counts only where it is high.
+        # A copy under a new name must still be found, so the cosine without names counts too. Squaring it keeps
+        # it from mattering unless it is high.
         copies = (nameless[rows] @ nameless_columns).toarray() ** 2
         block = np.maximum((wording[rows] @ wording_columns).toarray(), copies)
         claims = phrases[rows] @ phrase_columns
@@ -182,6 +194,7 @@ def _rank_pairs(profiles: Sequence[_Profile], threshold: float, per_skill: int) 
 
 
 def _vectors(documents: Sequence[list[str]], **options: Any) -> tuple[Any, Any]:
+    """A fitted TF-IDF vectorizer, and a sparse matrix with a row for each document."""
     import numpy as np
     from sklearn.feature_extraction.text import TfidfVectorizer
 
@@ -191,7 +204,7 @@ def _vectors(documents: Sequence[list[str]], **options: Any) -> tuple[Any, Any]:
 
 
 def _taken_queries(profiles: Sequence[_Profile], vectorizer: Any, wording: Any) -> dict[tuple[int, int], list[str]]:
-    """By (owner, rival): the owner's queries that fit the rival at least as well."""
+    """For each (owner, rival) pair of positions, the owner's queries that fit the rival at least as well."""
     owned = [(owner, query) for owner, profile in enumerate(profiles) for query in profile.queries]
     columns = wording.T.tocsr()
     taken = defaultdict(list)
@@ -207,12 +220,12 @@ def _taken_queries(profiles: Sequence[_Profile], vectorizer: Any, wording: Any) 
 
 
 def _losses(profiles: Sequence[_Profile], taken: dict[tuple[int, int], list[str]]) -> Any:
-    """The evidence from queries for each pair, in whichever direction is worse."""
+    """A symmetric matrix of the evidence from queries. Each pair gets that of the skill that loses more."""
     import numpy as np
     from scipy.sparse import csr_array
 
     owners, rivals = np.array(list(taken), dtype=int).reshape(-1, 2).T
-    # One is added so that a skill's only query is not as telling as ten of ten.
+    # Adding one makes the loss of a skill's only query count for less than the loss of ten out of ten.
     shares = [len(lost) / (len(profiles[owner].queries) + 1) for (owner, _), lost in taken.items()]
     losses = csr_array((_QUERY_EVIDENCE * np.array(shares), (owners, rivals)), shape=(len(profiles), len(profiles)))
     return losses.maximum(losses.T).tocsr()
@@ -234,7 +247,7 @@ def _highest(block: Any, least: float, count: int) -> Iterator[tuple[int, int]]:
 def _explain(
     first: _Profile, second: _Profile, taken: tuple[Sequence[str], Sequence[str]], phrases: Sequence[str]
 ) -> tuple[CollisionKind, str]:
-    """The plainest evidence that the pair has."""
+    """The kind of collision and a sentence about it, from the clearest evidence that the pair has."""
     if first.name_key == second.name_key:
         return "same_name", f"Both are named {first.skill.name}, so a client may list only one."
     if _overlap(first, second) >= _NEAR_COPY:
@@ -261,7 +274,7 @@ def _overlap(first: _Profile, second: _Profile) -> float:
 
 
 def _shared_phrases(first: _Profile, second: _Profile, weigh: Callable[[str], float]) -> list[list[str]]:
-    """The most telling wording in common: each phrase in the forms that it takes, such as singular and plural."""
+    """The rarest phrases that the two share. Each is a list of its written forms, such as singular and plural."""
     forms: dict[tuple[str, ...], dict[str, str]] = {}
     for profile, other in ((first, second), (second, first)):
         for run in _shared_runs(profile, other):
@@ -277,6 +290,7 @@ def _shared_phrases(first: _Profile, second: _Profile, weigh: Callable[[str], fl
 
 
 def _shared_runs(profile: _Profile, other: _Profile) -> list[list[Word]]:
+    """The words of `profile` that `other` has too, joined into phrases where they are adjacent in both."""
     runs: list[list[Word]] = []
     for word in profile.words:
         if word.stem in other.stems:

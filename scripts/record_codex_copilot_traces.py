@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from optimizer.clients import codex, copilot
+from optimizer.clients.codex import client as codex
+from optimizer.clients.copilot import client as copilot
 from optimizer.clients.protocol import Task
 from optimizer.trials.session import Request, run_session
 from optimizer.trials.setup import Setup

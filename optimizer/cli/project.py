@@ -16,6 +16,7 @@ from optimizer.base.errors import InputError
 from optimizer.base.limits import read_limited
 from optimizer.base.settings import argument_name, declared
 from optimizer.base.text import decode_input
+from optimizer.clients.registry import harmless_options
 from optimizer.jobs.table import JOBS
 
 SETTINGS_FILE = "optimize-description.toml"
@@ -31,10 +32,6 @@ _FILE_KEYS = {
 """The keys that a file may set, for each command that reads one."""
 _KEYS = set().union(*_FILE_KEYS.values())
 _FLAGS = {name for each in _DECLARED.values() for name, one in each.items() if one.flag and not one.is_argument}
-_HARMLESS_OPTIONS = frozenset(
-    {"effort", "listing_budget", "max_tokens", "model_reasoning_effort", "model_context_window"}
-    | {"features.omit_skill_descriptions", "skills.max_context_tokens", "SKILL_CHAR_BUDGET"}
-)
 
 
 @dataclass(frozen=True)
@@ -126,7 +123,7 @@ def _safe(file: Path, key: str, value: Any, annotation: Any) -> Any:
     if key == "client_option":
         pairs = list(_pairs(value))
         for name in (pair.partition("=")[0] for pair in pairs):
-            if name.split(":", 1)[-1] not in _HARMLESS_OPTIONS:
+            if name.split(":", 1)[-1] not in harmless_options():
                 raise _refused(file, f"the client option `{name}`", "--client-option")
         return pairs
     return value

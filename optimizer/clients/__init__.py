@@ -1,1 +1,5 @@
-"""One module a client: how to launch it and how to read its trace."""
+"""The programs that decide whether a skill loads.
+
+`protocol.py` and `events.py` say what a client must do, and `registry.py` finds one by name. Each product has a package
+that holds all that is known of it, and the other modules hold what those packages share.
+"""

@@ -19,7 +19,10 @@ from optimizer.clients.traces import ended_early
 _QUOTED_CHARS = 120
 
 
-class _Usage(BaseModel):
+_REQUIRED = {"trigger": "loaded", "complete": "text", "run": "text"}
+
+
+class _CommandUsage(BaseModel):
     model_config = ConfigDict(strict=True, allow_inf_nan=False)
 
     input_tokens: int | None = Field(None, ge=0)
@@ -27,18 +30,26 @@ class _Usage(BaseModel):
     usd: float | None = Field(None, ge=0)
 
 
-class _Output(BaseModel):
+class _CommandOutput(BaseModel):
     model_config = ConfigDict(strict=True)
 
     loaded: list[str] | None = None
     text: str | None = None
-    usage: _Usage | None = None
+    usage: _CommandUsage | None = None
 
 
-_REQUIRED = {"trigger": "loaded", "complete": "text", "run": "text"}
+def create(executable: str, model: str | None, options: Mapping[str, str]) -> "CommandClient":
+    """Open the user's program as a client. Results show it as the model, with a hash of its file as the version."""
+    argv = _locate(executable)
+    with Path(argv[-1]).open("rb") as program:
+        version = hashlib.file_digest(program, "sha256").hexdigest()[:12]
+    passed = {**options, "model": model} if model else dict(options)
+    return CommandClient(
+        argv, ClientInfo(name="command", model=executable, version=version, evidence="client", options=passed)
+    )
 
 
-class Command:
+class CommandClient:
     login_hint = "Run the program by hand to see what it needs."
 
     def __init__(self, argv: list[str], info: ClientInfo) -> None:
@@ -57,7 +68,7 @@ class Command:
             yield ended_early(process)
             return
         try:
-            output = _Output.model_validate_json(printed)
+            output = _CommandOutput.model_validate_json(printed)
         except ValidationError as error:
             first = error.errors()[0]
             yield _unreadable(printed, ": ".join([*map(str, first["loc"]), first["msg"]]))
@@ -71,17 +82,6 @@ class Command:
             yield Said(output.text)
         yield from (Load(name, "reported") for name in output.loaded or ())
         yield Finished()
-
-
-def create(executable: str, model: str | None, options: Mapping[str, str]) -> Command:
-    """The program takes the model's place in results, and a hash of its file is its version."""
-    argv = _locate(executable)
-    with Path(argv[-1]).open("rb") as program:
-        version = hashlib.file_digest(program, "sha256").hexdigest()[:12]
-    passed = {**options, "model": model} if model else dict(options)
-    return Command(
-        argv, ClientInfo(name="command", model=executable, version=version, evidence="client", options=passed)
-    )
 
 
 def _locate(executable: str) -> list[str]:

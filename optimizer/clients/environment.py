@@ -1,8 +1,20 @@
-"""The environment of a client's process: what any program needs, the client's own variables, and no other secret."""
+"""Finds an agent CLI and prepares the environment of its process.
+
+A client gets the variables that any program needs and those of its own login. It gets no other secret.
+"""
 
 import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
+
+from optimizer.base.errors import MeasureError
+from optimizer.clients.facts import CliFacts
 
 DUMMY_KEY = "not-a-real-key"
 """What a client sends to a capture server in place of the user's login."""
@@ -21,14 +33,78 @@ _GENERAL = (
 )
 
 
+_VERSION = re.compile(r"\d+\.\d+\.\d+(?:-[\w.]*\w)?")
+_VERSION_SECONDS = 60
+
+
+_BUBBLEWRAP_PROBE = ("--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true")
+_BUBBLEWRAP_SECONDS = 20
+
+
+def find_executable(cli: CliFacts) -> str:
+    """The absolute path of the CLI's program on PATH. On Windows that may be a `.cmd` file."""
+    found = shutil.which(cli.executable)
+    if found is None:
+        raise MeasureError(
+            f"`{cli.executable}` is not installed, or not on PATH.",
+            f"Install it with `npm install -g {cli.npm_package}`, or choose another --client.",
+        )
+    return str(Path(found).absolute())
+
+
+def read_version(executable: str, variables: Mapping[str, str] | None = None) -> str | None:
+    """The version that `--version` prints with these extra variables. None where it prints none."""
+    changed = Path(executable).stat().st_mtime_ns
+    return _ask_version(executable, changed, tuple((variables or {}).items()))
+
+
+@cache
+def _ask_version(executable: str, changed: int, variables: tuple[tuple[str, str], ...]) -> str | None:
+    # `changed` is part of the cache's key, so that a long-running service notices an update.
+    found = _VERSION.search(run_apart([executable, "--version"], dict(variables)).stdout)
+    return found[0] if found else None
+
+
+def run_apart(argv: Sequence[str], variables: Mapping[str, str]) -> subprocess.CompletedProcess[str]:
+    """Run a client's short command with no login, in a HOME of its own: some write there even for `--version`."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        try:
+            return subprocess.run(
+                argv,
+                env=child_environment() | private_home(Path(scratch)) | private_temp(Path(scratch)) | dict(variables),
+                cwd=scratch,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                timeout=_VERSION_SECONDS,
+                check=False,
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise MeasureError(f"{argv[0]} does not start: {error}.", "Install it again.") from error
+
+
+def missing_bubblewrap(product: str) -> str | None:
+    """Why bubblewrap cannot confine this product's commands here, and what to do about it. None if it can."""
+    executable = shutil.which("bwrap")
+    if executable is None:
+        return f"{product}'s sandbox needs bubblewrap. Install it, as with `apt install bubblewrap`."
+    try:
+        subprocess.run([executable, *_BUBBLEWRAP_PROBE], capture_output=True, timeout=_BUBBLEWRAP_SECONDS, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return f"bubblewrap, which {product}'s sandbox needs, cannot start here. Allow unprivileged user namespaces."
+    return None
+
+
 def child_environment(*patterns: str) -> dict[str, str]:
     """The general variables of this process, and those that match a pattern such as `ANTHROPIC_*`."""
-    wanted = (*_GENERAL, *patterns)
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if any(fnmatchcase(name.upper(), pattern.upper()) for pattern in wanted)
-    }
+    return matching(os.environ, (*_GENERAL, *patterns))
+
+
+def matching(variables: Mapping[str, str], patterns: Iterable[str]) -> dict[str, str]:
+    """The variables whose names match one of the patterns, in upper or lower case."""
+    wanted = [pattern.upper() for pattern in patterns]
+    return {name: value for name, value in variables.items() if any(fnmatchcase(name.upper(), each) for each in wanted)}
 
 
 def private_home(scratch: Path) -> dict[str, str]:
@@ -45,17 +121,6 @@ def private_home(scratch: Path) -> dict[str, str]:
     }
 
 
-def direct_to_loopback() -> dict[str, str]:
-    """Variables that keep requests for a capture server away from the user's proxy."""
-    return dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1,localhost")
-
-
-def skip_proxy_for_loopback() -> dict[str, str]:
-    """As `direct_to_loopback`, for a session that also reaches the user's service: their own exceptions stay."""
-    own = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
-    return {name: f"{own},{hosts}" if own else hosts for name, hosts in direct_to_loopback().items()}
-
-
 def private_temp(scratch: Path) -> dict[str, str]:
     """Variables that move the temporary folder, which sandboxes leave writable, to `scratch/tmp`."""
     (scratch / "tmp").mkdir(exist_ok=True)
@@ -64,7 +129,28 @@ def private_temp(scratch: Path) -> dict[str, str]:
 
 def keep_keychain(scratch: Path) -> None:
     """macOS finds the login keychain through HOME, so link to it from the private one."""
-    keychains = Path.home() / "Library" / "Keychains"
-    if keychains.is_dir():
-        (scratch / "home" / "Library").mkdir(parents=True, exist_ok=True)
-        (scratch / "home" / "Library" / "Keychains").symlink_to(keychains)
+    link_to(Path.home() / "Library" / "Keychains", scratch / "home" / "Library" / "Keychains")
+
+
+def link_to(target: Path, link: Path) -> None:
+    """Make one of the user's files or folders appear in a private home, if it exists. Nothing is copied."""
+    if not target.exists() or link.exists():
+        return
+    link.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        link.symlink_to(target.absolute())
+    except OSError:  # Windows lets few users make symbolic links.
+        if not target.is_file():
+            raise
+        link.hardlink_to(target)
+
+
+def direct_to_loopback() -> dict[str, str]:
+    """Variables that keep requests for a capture server away from the user's proxy."""
+    return dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1,localhost")
+
+
+def skip_proxy_for_loopback() -> dict[str, str]:
+    """Like `direct_to_loopback`, but keeps the user's own exceptions, for a session that also reaches their service."""
+    own = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
+    return {name: f"{own},{hosts}" if own else hosts for name, hosts in direct_to_loopback().items()}

@@ -1,23 +1,74 @@
-"""Reads the list of skills out of a request's text."""
+"""Reads the list of skills that a client shows its model, and says what in a skill would spoil its entry."""
 
 import html
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from optimizer.clients.protocol import ListingStatus, StagedSkill
+from optimizer.clients.protocol import Listing, ListingStatus, StagedSkill
+from optimizer.clients.registry import AGENT_CLIS, frontmatter_traps
+from optimizer.skills.lint.rules import Finding
+from optimizer.skills.lint.run import listing_findings
+from optimizer.skills.model import Skill
 
 _BULLET = re.compile(r"- (?P<name>[^\s:()]+(?::[^\s:()]+)*)(?: \([^\s()]+\))?(?::(?: (?P<text>.*))?)?")
 _SKILL_ELEMENT = re.compile(r"<skill>(.*?)</skill>", re.DOTALL)
 _SAME_START = 8
 
 
-def strings_in(value: object) -> Iterator[str]:
-    """Every string in a JSON value, in order."""
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from strings_in(item)
+Cause = tuple[str, str]
+"""Why a skill is not shown in full, and what to do about it."""
+
+
+_LISTING = re.compile(r"^<available_skills>$.*^</available_skills>$", re.DOTALL | re.MULTILINE)
+
+_LINT = "Run `optimize-description lint` on the skill."
+
+_UNREADABLE = ("The client could not read the skill's frontmatter, or found no name in it.", _LINT)
+
+_MISREAD = ("The client sets no length limit, but it reads this frontmatter differently.", _LINT)
+
+
+def spoiling_findings(skill: Skill, clients: Sequence[str]) -> list[Finding]:
+    """The lint findings that would make a measurement of this description on these clients misleading.
+
+    A client that is not an agent CLI reads any skill, so with one of those, a finding that hurts any CLI counts. A
+    value that is not valid YAML always counts, and so does an `apply` that was left unfinished.
+    """
+    named = {client.partition(":")[0] for client in clients}
+    measured = named if named.issubset(AGENT_CLIS) else set(AGENT_CLIS)
+    return [
+        finding
+        for finding in listing_findings(skill, frontmatter_traps())
+        if measured.intersection(finding.clients) or finding.rule.startswith(("unquoted-", "unfinished-"))
+    ]
+
+
+def status_of(shown: str | None, description: str) -> ListingStatus:
+    """How much of a description is in its entry. Spacing, escaping and text that the client adds do not count.
+
+    An entry that holds other text in place of the description is `name_only`: no rewording would reach the model.
+    """
+    if shown is None:
+        return "absent"
+    whole, seen = _bare(description), _bare(shown)
+    if seen and whole in seen:
+        return "full"
+    start = seen.rstrip(".…")[:_SAME_START]
+    return "truncated" if start and (whole.startswith(start) or whole[:_SAME_START] in seen) else "name_only"
+
+
+def listing_in(prompt: str, skills: Sequence[StagedSkill], why_hidden: Callable[[str], Cause | None]) -> Listing:
+    """The `<available_skills>` listing in a prompt. `why_hidden` names the setting, if any, that hides a skill."""
+    found = _LISTING.search(prompt)
+    text = found[0] if found else ""
+    entries = xml_entries(text)
+    statuses = {skill.name: status_of(entries.get(skill.name), skill.description) for skill in skills}
+    causes = {
+        name: why_hidden(name) or _UNREADABLE if status == "absent" else _MISREAD
+        for name, status in statuses.items()
+        if status != "full"
+    }
+    return Listing(entries, len(text), causes)
 
 
 def bullet_entries(text: str, skills: Sequence[StagedSkill]) -> dict[str, str]:
@@ -44,18 +95,13 @@ def xml_entries(text: str) -> dict[str, str]:
     return {name: _child(element, "description") for element in elements if (name := _child(element, "name"))}
 
 
-def status_of(shown: str | None, description: str) -> ListingStatus:
-    """How much of a description is in its entry. Spacing, escaping and text that the client adds do not count.
-
-    An entry that holds other text in place of the description is `name_only`: no rewording would reach the model.
-    """
-    if shown is None:
-        return "absent"
-    whole, seen = _bare(description), _bare(shown)
-    if seen and whole in seen:
-        return "full"
-    start = seen.rstrip(".…")[:_SAME_START]
-    return "truncated" if start and (whole.startswith(start) or whole[:_SAME_START] in seen) else "name_only"
+def strings_in(value: object) -> Iterator[str]:
+    """Every string in a JSON value, in order."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings_in(item)
 
 
 def _bare(text: str) -> str:

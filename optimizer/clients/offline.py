@@ -6,8 +6,8 @@ from pathlib import Path
 
 from optimizer.base.errors import InputError
 from optimizer.clients.events import Event, Failed, Finished, Load
-from optimizer.clients.options import refuse_unknown
 from optimizer.clients.protocol import Client, ClientInfo, Spawn, Task
+from optimizer.clients.settings import refuse_unknown
 from optimizer.offline.estimate import Estimator, version
 
 _CANNOT = {

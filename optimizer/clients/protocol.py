@@ -1,4 +1,4 @@
-"""The `Client` seam."""
+"""What every client must offer, and the values that pass between a client and the trials that use it."""
 
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -43,8 +43,9 @@ class StagedSkill:
 class Task:
     """One fresh session.
 
-    `trigger` needs only the decision, so every tool must be harmless. `complete` is one reply from the writer, with no
-    tools. `run` is real work, confined to `folder` with no network unless `unconfined`.
+    A `trigger` task only finds out whether a skill loads, so every tool must be harmless. A `complete` task is one
+    reply from the writer, with no tools. A `run` task is real work, confined to `folder` and without a network unless
+    `unconfined` is set.
     """
 
     kind: Literal["trigger", "complete", "run"]
@@ -52,7 +53,7 @@ class Task:
     folder: Path
     """The trial folder, where the client starts."""
     scratch: Path
-    """An empty private folder outside `folder`, for a temporary HOME and settings. It goes when the session ends."""
+    """An empty private folder outside `folder`, for a temporary HOME and settings. It is removed after the session."""
     skills: tuple[StagedSkill, ...] = ()
     max_turns: int = 3
     timeout: float = 120

@@ -1,23 +1,36 @@
-"""Finds a client by the name that `--client` and `--writer` take."""
+"""Finds a client by the name that `--client` and `--writer` take, and gathers the facts that each client states.
+
+A client's code is imported only when the client is opened, so importing this module is quick.
+"""
+
+from __future__ import annotations
 
 import difflib
 import importlib
 import os
 import shutil
-from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from optimizer.base.errors import InputError
-from optimizer.clients.protocol import Client
+from optimizer.clients import anthropic, claude_code, codex, copilot, gemini, opencode
 
-EXECUTABLES = {
-    "claude-code": "claude",
-    "codex": "codex",
-    "gemini": "gemini",
-    "opencode": "opencode",
-    "copilot": "copilot",
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from pathlib import PurePath
+
+    from optimizer.clients.protocol import Client
+    from optimizer.skills.lint.traps import Traps
+
+_CLIS = (claude_code.FACTS, codex.FACTS, gemini.FACTS, opencode.FACTS, copilot.FACTS)
+"""The first of these that is installed is the default client."""
+
+AGENT_CLIS = tuple(cli.name for cli in _CLIS)
+_MODULES = {
+    **{name: f"{name.replace('-', '_')}.client" for name in (*AGENT_CLIS, "anthropic")},
+    "offline": "offline",
+    "command": "command",
 }
-AGENT_CLIS = tuple(EXECUTABLES)
-NAMES = (*AGENT_CLIS, "anthropic", "offline", "command")
+NAMES = tuple(_MODULES)
 
 
 def open_client(spec: str, model: str | None, options: Mapping[str, str]) -> Client:
@@ -33,16 +46,41 @@ def open_client(spec: str, model: str | None, options: Mapping[str, str]) -> Cli
         raise InputError(
             f"There is no client named {name!r}.", f"{guess}The clients are {', '.join(NAMES)}:EXECUTABLE."
         )
-    module = importlib.import_module(f"optimizer.clients.{name.replace('-', '_')}")
+    module = importlib.import_module(f"optimizer.clients.{_MODULES[name]}")
     client: Client = module.create(rest, model, options) if name == "command" else module.create(rest or model, options)
     return client
 
 
 def installed_clis() -> list[str]:
-    return [name for name, executable in EXECUTABLES.items() if shutil.which(executable)]
+    return [cli.name for cli in _CLIS if shutil.which(cli.executable)]
 
 
 def default_client() -> str:
     """The first agent CLI on PATH, else the Anthropic API where a key is set, else the offline estimate."""
     fallback = "anthropic" if os.environ.get("ANTHROPIC_API_KEY") else "offline"
     return next(iter(installed_clis()), fallback)
+
+
+def settings_folders() -> frozenset[str]:
+    """The names of folders and files that would give some client other skills, hooks, servers or permissions.
+
+    `.git` is among them, because every client runs git, and git's settings can name programs to run.
+    """
+    return frozenset({".git", *(name for cli in _CLIS for name in cli.settings_names)})
+
+
+def is_client_setting(file: PurePath) -> bool:
+    """Whether some client would take settings from this file, given by its path from a project's root."""
+    path = f"{file.as_posix().lower()}/"
+    at_root = tuple(f"{start}/" for cli in _CLIS for start in cli.settings_paths)
+    return path.startswith(at_root) or not settings_folders().isdisjoint(path.split("/"))
+
+
+def harmless_options() -> frozenset[str]:
+    """The keys of `--client-option` that a project's settings file may set too."""
+    return frozenset(anthropic.HARMLESS_OPTIONS).union(*(cli.harmless_options for cli in _CLIS))
+
+
+def frontmatter_traps() -> tuple[Traps, ...]:
+    """How each agent CLI reads SKILL.md, for `lint`."""
+    return tuple(cli.traps for cli in _CLIS)

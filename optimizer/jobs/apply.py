@@ -1,22 +1,33 @@
-"""Makes the edits that a run proposes, or takes them back.
+"""The `apply` job: make the edits that a run proposes, or take them back.
 
-The undo record is written before any file changes, and what is left to do is always read from the files themselves.
-So after a kill, `apply` finishes the job and `apply --undo` reverses the part that was done.
+The undo record is written before any skill changes, and what is left to do is always read from the skills themselves.
+While several skills are being written, each has a marker file beside it. After a kill, the markers make every other
+command warn, until `apply` writes the rest or `apply --undo` restores those that were written.
 """
 
+import os
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, TypeVar, get_args
 
-from optimizer.base.documents import Document, Record, RunDocument
-from optimizer.base.errors import InputError
+from optimizer.base.documents import Document, Notice, Record, RunDocument
+from optimizer.base.errors import InputError, from_os_error
 from optimizer.base.limits import MAX_SKILL_FILE_BYTES, MIB, OverLimit
 from optimizer.base.monitor import Monitor
 from optimizer.base.storage import read_document, write_document
 from optimizer.base.workspace import REPORT_FILE, RESULT_FILE, Workspace
 from optimizer.jobs.settings import ApplySettings
-from optimizer.search.outcome import Verdict
-from optimizer.skills.edit import Rewrite, rewrite_all, sweep_drafts, with_body, with_description, with_description_of
+from optimizer.skills.edit import (
+    Rewrite,
+    apply_marker,
+    rewrite_all,
+    sweep_drafts,
+    unfinished_apply,
+    with_body,
+    with_description,
+    with_description_of,
+)
 from optimizer.skills.frontmatter import SkillText, parse_skill_text, read_skill_text, with_lf
 from optimizer.skills.model import SKILL_FILE, Edit, Part
 from optimizer.skills.read import absolute
@@ -24,15 +35,18 @@ from optimizer.skills.read import absolute
 UNDO_FILE = "undo.json"
 
 
-class Proposal(RunDocument):
-    """All that is read of a run's result."""
+R = TypeVar("R", bound=RunDocument)
+
+
+class _ProposedEdits(RunDocument):
+    """The part of a run's result that `apply` reads."""
 
     edits: tuple[Edit, ...] | None = None
 
 
 class SavedFile(Record):
     path: Path
-    """As the run's edits give it."""
+    """The path as the run's edits give it."""
     before: str
     after: str
 
@@ -49,31 +63,65 @@ class ApplyResult(Document):
     status: Literal["applied", "already_applied", "undone", "already_undone", "nothing_to_apply"]
     edits: tuple[Edit, ...] = ()
     """What this call changed. For an undo, `after` is the restored text."""
+    notices: tuple[Notice, ...] = ()
 
 
-def apply(settings: ApplySettings, monitor: Monitor) -> ApplyResult:
-    """Make all of a run's edits or none. Raises `InputError` where a text that it would replace has changed."""
-    run = _Run(settings.run_dir)
-    for saved in run.record.files:
-        sweep_drafts(Rewrite(run.locate(saved.path), saved.before, saved.after))
-    return _undo(run) if settings.undo else _apply(run)
-
-
-class Standing(Record):
+class ApplyScope(Record):
     files: dict[Path, Path]
     """Each SKILL.md that applying or undoing may write, by the path that the run gives for it."""
     can_undo: bool
 
 
-def standing(run_dir: Path) -> Standing:
+def apply(settings: ApplySettings, monitor: Monitor) -> ApplyResult:
+    """Make all of a run's edits or none. Raises `InputError` if a text that it would replace has changed."""
+    run = _RunFolder(settings.run_dir)
+    saved = [Rewrite(run.locate(file.path), file.before, file.after) for file in run.record.files]
+    unfinished = [rewrite.path for rewrite in saved if run.has_marked(rewrite.path)]
+    for rewrite in saved:
+        sweep_drafts(rewrite)
+    result = _undo(run) if settings.undo else _apply(run)
+    if not unfinished:
+        return result
+    for file in unfinished:
+        apply_marker(file).unlink(missing_ok=True)
+    outcome = "All its changes are now taken back." if settings.undo else "All its changes are now written."
+    message = f"An earlier apply or undo of this run was stopped part-way. {outcome}"
+    return result.model_copy(update={"notices": (Notice(code="apply_resumed", message=message),)})
+
+
+def apply_if_measured(result: R, verdict: str | None, workspace: Workspace, monitor: Monitor) -> R:
+    """Carry out `--apply` for a stored result: if it is `confirmed` or `likely`, write it and store it as `applied`.
+
+    If the skills cannot be written, none is changed, and the `InputError` carries the result, so that its verdict and
+    report are not lost.
+    """
+    if verdict not in ("confirmed", "likely"):
+        return result
+    assert result.run_dir
+    try:
+        apply(ApplySettings(run_dir=result.run_dir), monitor)
+    except InputError as error:
+        error.result = result
+        raise
+    except OSError as error:
+        command = f"optimize-description apply {shlex.quote(str(result.run_dir))}"
+        raise InputError(
+            f"The result is saved, but it could not be applied. {from_os_error(error).message}",
+            f"Make sure that the skill's folder can be written, and run `{command}`.",
+            result=result,
+        ) from error
+    return workspace.store(result.model_copy(update={"applied": True}), result.run_dir)
+
+
+def apply_scope(run_dir: Path) -> ApplyScope:
     """What `apply` would touch. No skill's file is opened."""
-    run = _Run(run_dir)
+    run = _RunFolder(run_dir)
     stated = [*(edit.path for edit in run.proposal.edits or ()), *(saved.path for saved in run.record.files)]
     can_undo = bool(run.record.files) and not run.record.undone
-    return Standing(files={path: run.locate(path) for path in stated}, can_undo=can_undo)
+    return ApplyScope(files={path: run.locate(path) for path in stated}, can_undo=can_undo)
 
 
-class _Run:
+class _RunFolder:
     def __init__(self, path: Path) -> None:
         self.folder = absolute(path.parent if path.name in (RESULT_FILE, REPORT_FILE) else path)
         if not (self.folder / RESULT_FILE).is_file():
@@ -81,12 +129,12 @@ class _Run:
                 f"{path} is not a run folder: it has no {RESULT_FILE}.",
                 "Give the folder that the run printed, under <skill>-workspace/runs/.",
             )
-        self.proposal = read_document(self.folder / RESULT_FILE, Proposal)
+        self.proposal = read_document(self.folder / RESULT_FILE, _ProposedEdits)
         self.undo_file = self.folder / UNDO_FILE
         self.record = read_document(self.undo_file, UndoRecord) if self.undo_file.exists() else UndoRecord()
 
     def locate(self, path: Path) -> Path:
-        """An edit's SKILL.md. Where the project was moved or copied with its workspace, that is the one here."""
+        """An edit's SKILL.md. If the project was moved or copied with its workspace, it is found in the new place."""
         file = path if path.name == SKILL_FILE else path / SKILL_FILE
         then, now = self.proposal.run_dir or self.folder, self.folder
         while then.name and then.name == now.name and not file.is_relative_to(then):
@@ -97,8 +145,14 @@ class _Run:
             raise InputError(f"{file} no longer exists, so nothing was changed.", "Put the skill back where it was.")
         return file
 
+    def has_marked(self, file: Path) -> bool:
+        """Whether an earlier apply or undo of this run was killed and left its marker beside the file."""
+        found = unfinished_apply(file)
+        # A run folder that was moved since the kill is no longer where its marker says.
+        return found is not None and (found.run_dir == self.folder.resolve() or not found.run_dir.exists())
 
-def _apply(run: _Run) -> ApplyResult:
+
+def _apply(run: _RunFolder) -> ApplyResult:
     if run.proposal.edits is None:
         raise InputError(
             f"This is a run of {run.proposal.kind}, which proposes no change.",
@@ -122,16 +176,21 @@ def _apply(run: _Run) -> ApplyResult:
     if not changes:
         return ApplyResult(run_dir=run.folder, status="already_applied")
     write_document(run.undo_file, UndoRecord(files=tuple(saved.values())))
-    return ApplyResult(run_dir=run.folder, status="applied", edits=_write(changes))
+    try:
+        return ApplyResult(run_dir=run.folder, status="applied", edits=_write(run, changes))
+    except (InputError, OSError):
+        if not any(run.has_marked(source.path) for source, _ in changes):
+            write_document(run.undo_file, run.record)  # Nothing was changed, so there is nothing new to undo.
+        raise
 
 
-def _undo(run: _Run) -> ApplyResult:
+def _undo(run: _RunFolder) -> ApplyResult:
     if not run.record.files:
         raise InputError("This run has not been applied, so there is nothing to undo.", "Check the run folder.")
     if run.record.undone:
         return ApplyResult(run_dir=run.folder, status="already_undone")
     sources = [(read_skill_text(run.locate(saved.path)), saved) for saved in run.record.files]
-    edits = _write([(source, _restored(source, saved, run.undo_file)) for source, saved in sources])
+    edits = _write(run, [(source, _restored(source, saved, run.undo_file)) for source, saved in sources])
     write_document(run.undo_file, run.record.model_copy(update={"undone": True}))
     return ApplyResult(run_dir=run.folder, status="undone" if edits else "already_undone", edits=edits)
 
@@ -154,7 +213,7 @@ def _edited(source: SkillText, edits: Sequence[Edit]) -> SkillText:
 
 
 def _restored(source: SkillText, saved: SavedFile, undo_file: Path) -> SkillText:
-    """The file as it was, but for what the user has since changed in its other parts."""
+    """The file as it was before the apply, keeping what the user has since changed in its other parts."""
     before, after = (parse_skill_text(text, source.path) for text in (saved.before, saved.after))
     if source.text == after.text:
         return before
@@ -172,9 +231,32 @@ def _restored(source: SkillText, saved: SavedFile, undo_file: Path) -> SkillText
     return source
 
 
-def _write(changes: Sequence[tuple[SkillText, SkillText]]) -> tuple[Edit, ...]:
-    rewrite_all([Rewrite(old.path, old.text, new.text) for old, new in changes if old.text != new.text])
+def _write(run: _RunFolder, changes: Sequence[tuple[SkillText, SkillText]]) -> tuple[Edit, ...]:
+    """Write every change or none. The markers stay only if the process is killed, or a file cannot be put back."""
+    rewrites = [Rewrite(old.path, old.text, new.text) for old, new in changes if old.text != new.text]
+    unmarked = [rewrite.path for rewrite in rewrites if not run.has_marked(rewrite.path)]
+    for file in unmarked:
+        if other := unfinished_apply(file):
+            raise InputError(f"{other.message} Nothing was changed.", other.next_step)
+    # One file alone is replaced atomically, and needs no marker.
+    markers = [apply_marker(file) for file in unmarked] if len(rewrites) > 1 else []
+    try:
+        for marker in markers:
+            marker.write_bytes(os.fsencode(_path_from(marker.parent, run.folder)))
+        rewrite_all(rewrites)
+    finally:
+        written = [rewrite.is_written() for rewrite in rewrites]
+        if all(written) or not any(written):
+            for marker in filter(Path.exists, markers):
+                marker.unlink()
     return tuple(edit for old, new in changes for edit in _differences(old, new))
+
+
+def _path_from(start: Path, folder: Path) -> str:
+    try:
+        return os.path.relpath(folder.resolve(), start.resolve())
+    except ValueError:  # On Windows, they are on different drives.
+        return str(folder.resolve())
 
 
 def _differences(old: SkillText, new: SkillText) -> list[Edit]:
@@ -184,19 +266,3 @@ def _differences(old: SkillText, new: SkillText) -> list[Edit]:
 
 def _as_read(part: Part, text: str) -> str:
     return text.strip() if part == "description" else with_lf(text)
-
-
-R = TypeVar("R", bound=RunDocument)
-
-
-def apply_if_measured(result: R, verdict: Verdict | None, workspace: Workspace, monitor: Monitor) -> R:
-    """Make the edits of a `confirmed` or `likely` result, and store it again as `applied`. Others are left alone."""
-    if verdict not in ("confirmed", "likely"):
-        return result
-    assert result.run_dir
-    try:
-        apply(ApplySettings(run_dir=result.run_dir), monitor)
-    except InputError as error:
-        error.result = result
-        raise
-    return workspace.store(result.model_copy(update={"applied": True}), result.run_dir)

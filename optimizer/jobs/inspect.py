@@ -1,4 +1,4 @@
-"""The settings and result of `inspect`."""
+"""The `inspect` job: show what each agent CLI tells its model about a skill."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,7 +19,7 @@ from optimizer.trials.setup import Setup, set_up_skill
 
 
 class Fullness(Record):
-    """The whole listing, the client's bundled skills included."""
+    """The size of the whole listing, the client's bundled skills included."""
 
     chars: int
     skills: int
@@ -61,7 +61,10 @@ class InspectResult(Document):
 
 
 def inspect(settings: InspectSettings, monitor: Monitor) -> InspectResult:
-    """Needs no login and stores nothing. Raises MeasureError where a named client, or every client, is unchecked."""
+    """Capture each client's first request, and read the skill's entry in it. This needs no login and stores nothing.
+
+    Raises `MeasureError` if a client that the user named, or every client, could not be checked.
+    """
     skill = load_skill(settings.skill)
     stage, notices = set_up_skill(skill, settings.catalog, None)
     specs = _specs(settings)
@@ -118,7 +121,7 @@ def _inspect_one(client: Client, skill: Skill, stage: Setup, settings: InspectSe
 
 
 def shadowing_copies(client: AgentCli, skill: Skill) -> Iterator[OtherCopy]:
-    """Copies in the user's usual folders that win over this one. All do, where this one is in none of them."""
+    """The copies in the user's usual folders that win over this skill. If it is in none of them, every copy does."""
     folders = client.usual_folders(Path.home(), _project_of(skill, client))
     for folder in dict.fromkeys(folder.resolve() for folder in folders if folder.is_dir()):
         copies = [found for found in find_skills([folder]).skills if found.name == skill.name]

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError
 from optimizer.queries.assertions import ASSERTION_KEYS, read_assertions
-from optimizer.queries.fixtures import find_fixtures, is_client_setting
+from optimizer.queries.fixtures import find_fixtures
 from optimizer.queries.formats.structured import PARSERS, read_structured
 from optimizer.queries.model import Case, CaseKind, CaseSet
 from optimizer.queries.rows import BadRow, Fields, as_text, blaming, listed
@@ -64,8 +64,11 @@ class _Inputs:
     withheld: list[str] = field(default_factory=list)
 
 
-def load_cases(skill: Skill, files: Sequence[Path] = ()) -> CaseSet:
-    """The cases in these files, or else those under the skill's evals/. Raises `InputError` for a broken one."""
+def load_cases(skill: Skill, files: Sequence[Path] = (), *, is_client_setting: Callable[[Path], bool]) -> CaseSet:
+    """The cases in these files, or else those under the skill's evals/. Raises `InputError` for a broken one.
+
+    `is_client_setting` comes from the clients' registry, and marks the inputs that are withheld from a trial.
+    """
     for file in files:
         if not file.is_file():
             raise InputError(f"{file} is not a file.", "Give --cases the path of a JSON or YAML file of cases.")
@@ -84,7 +87,9 @@ def load_cases(skill: Skill, files: Sequence[Path] = ()) -> CaseSet:
     names, kinds = _unique([case.name for case in bare]), _kinds_of([entry.row for entry in entries], skill)
     for entry, case, name, stated in zip(entries, bare, names, kinds, strict=True):
         with blaming(entry.source, entry.place):
-            inputs = _read_inputs(entry.row.get("files input_files fixtures"), entry.source, skill, private)
+            inputs = _read_inputs(
+                entry.row.get("files input_files fixtures"), entry.source, skill, private, is_client_setting
+            )
         kind = "missing_input" if inputs.missing and stated == "ordinary" else stated
         cases.append(replace(case, name=name, kind=kind, files=inputs.files, inline_files=inputs.inline))
         notices += _input_notices(name, inputs) if stated != "missing_input" else []
@@ -228,7 +233,9 @@ def _locate_private(stated: str, source: Path, skill: Skill) -> Path:
     return found.files[0]
 
 
-def _read_inputs(stated: Any, source: Path, skill: Skill, private: Collection[Path]) -> _Inputs:
+def _read_inputs(
+    stated: Any, source: Path, skill: Skill, private: Collection[Path], is_client_setting: Callable[[Path], bool]
+) -> _Inputs:
     """A case's inputs, each at its stated path or at `as`. `private` files and a client's settings are withheld."""
     inputs, hidden = _Inputs(), {path.resolve() for path in (*private, skill.file)}
     for entry in _input_entries(stated):

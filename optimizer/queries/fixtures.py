@@ -10,13 +10,6 @@ from typing import Any
 from optimizer.base.text import encodable
 from optimizer.skills.model import EVALS_FOLDER
 
-# Among fixtures, these would bring a client other skills, hooks, servers or permissions.
-_CLIENT_SETTINGS = frozenset(
-    {".git", ".claude", ".agents", ".codex", ".gemini", ".opencode", ".copilot", ".mcp.json"}
-    | {"opencode.json", "opencode.jsonc"}
-)
-_GITHUB_SETTINGS = frozenset({"skills", "hooks", "agents", "copilot", "extensions", "mcp.json", "lsp.json"})
-
 
 @dataclass(frozen=True)
 class Fixtures:
@@ -44,13 +37,6 @@ def find_fixtures(stated: Sequence[Any], source: Path, skill_folder: Path | None
     left_out = [f"{name[:200]!r} {reason}" for name, reason in best.items() if isinstance(reason, str)]
     left_out += ["a file given by its content, not its path" for value in stated if not _names(value, roots)]
     return Fixtures(files, root if files else None, tuple(left_out))
-
-
-def is_client_setting(file: Path) -> bool:
-    """Whether a file at this path in a trial folder would change how a client behaves."""
-    parts = [part.lower() for part in file.parts]
-    in_github = parts[0] == ".github" and not _GITHUB_SETTINGS.isdisjoint(parts[1:2])
-    return in_github or not _CLIENT_SETTINGS.isdisjoint(parts)
 
 
 def _names(value: Any, roots: Sequence[Path]) -> list[str]:

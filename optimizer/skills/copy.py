@@ -1,4 +1,8 @@
-"""Writes the copy of a skill that a client is given."""
+"""Writes the copy of a skill that a client is given.
+
+For a trigger trial the copy is defused: it loses all that could act when it loads, and keeps all that decides how a
+client lists it.
+"""
 
 import json
 import re
@@ -12,6 +16,21 @@ from optimizer.skills.model import SKILL_FILE, Skill
 from optimizer.skills.read import NOT_HELPERS
 from optimizer.skills.trees import copy_files, scan_tree
 
+ACTING_FIELDS = frozenset({"allowed-tools", "allowed_tools", "allowedTools", "hooks", "context", "agent", "model"})
+"""These fields grant tools, run commands, start a subagent or switch the model."""
+
+_SCRIPT_FOLDERS = frozenset({"scripts", "bin", "hooks"})
+
+
+_SCRIPT_SUFFIXES = frozenset(
+    {".sh", ".bash", ".zsh", ".fish", ".bat", ".cmd", ".ps1", ".exe"}
+    | {".py", ".js", ".cjs", ".mjs", ".ts", ".php", ".pl", ".rb"}
+)
+_STAND_IN = "defused-"
+"""The start of a stand-in field's key. It has no digit, since Claude Code's fallback for broken YAML skips those."""
+_MAY_ACT = re.compile("|".join(["!`", "```!", *(f"{key}\\W?\\s*:" for key in sorted(ACTING_FIELDS))]))
+_INLINE_SHELL = re.compile(r"```!.*?(?:```|\Z)|(?<!\S)!`[^`]+`", re.DOTALL)
+
 
 def copy_skill(skill: Skill, destination: Path, *, defuse: bool, withheld: Collection[Path] = ()) -> None:
     """Write the skill as the folder `destination`, without `evals/` or `withheld` files.
@@ -22,20 +41,21 @@ def copy_skill(skill: Skill, destination: Path, *, defuse: bool, withheld: Colle
     if skill.folder.is_dir():
         labels = {path.resolve() for path in withheld}
         names = [n for n in scan_tree(skill.folder, NOT_HELPERS).files if (skill.folder / n).resolve() not in labels]
-        copy_files(skill.folder, destination, [n for n in names if not defuse or is_harmless(skill.folder, n)])
+        copy_files(skill.folder, destination, [n for n in names if not defuse or _is_harmless(skill.folder, n)])
     (destination / SKILL_FILE).write_bytes(staged_text(skill, defuse=defuse).encode())
 
 
 def staged_text(skill: Skill, *, defuse: bool) -> str:
     """The user's own SKILL.md, with just the change that `apply` would make for a candidate.
 
-    Its flaws are kept on purpose. A mended copy would load in a client that skips the real file, and score well there.
+    Its flaws are kept on purpose. A fixed copy would load in a client that skips the real file, and score well there.
     """
     source = _edited(skill, defuse=defuse) or _written_afresh(skill, defuse=defuse)
-    return with_body(source, without_shell(skill.body) if defuse else skill.body).text
+    return with_body(source, _without_shell(skill.body) if defuse else skill.body).text
 
 
 def _edited(skill: Skill, *, defuse: bool) -> SkillText | None:
+    """The author's file with the skill's description. None if it cannot be edited to match the skill."""
     if skill.source is None:
         return None
     try:
@@ -44,7 +64,7 @@ def _edited(skill: Skill, *, defuse: bool) -> SkillText | None:
         return None
     if source.fields != skill.fields:
         return None
-    return without_acting_fields(source) if defuse else source
+    return _without_acting_fields(source) if defuse else source
 
 
 def _written_afresh(skill: Skill, *, defuse: bool) -> SkillText:
@@ -65,37 +85,7 @@ def _flow(value: object) -> str:
     return quoted(value) if isinstance(value, str) else json.dumps(value)
 
 
-ACTING_FIELDS = frozenset({"allowed-tools", "allowed_tools", "allowedTools", "hooks", "context", "agent", "model"})
-"""They grant tools, run commands, start a subagent or switch the model."""
-
-_SCRIPT_FOLDERS = frozenset({"scripts", "bin", "hooks"})
-_SCRIPT_SUFFIXES = frozenset(
-    {
-        ".bash",
-        ".bat",
-        ".cjs",
-        ".cmd",
-        ".exe",
-        ".fish",
-        ".js",
-        ".mjs",
-        ".php",
-        ".pl",
-        ".ps1",
-        ".py",
-        ".rb",
-        ".sh",
-        ".ts",
-        ".zsh",
-    }
-)
-_STAND_IN = "defused-"
-"""No digits: Claude Code's fallback for broken YAML passes over a key that has one."""
-_MAY_ACT = re.compile("|".join(["!`", "```!", *(f"{key}\\W?\\s*:" for key in sorted(ACTING_FIELDS))]))
-_INLINE_SHELL = re.compile(r"```!.*?(?:```|\Z)|(?<!\S)!`[^`]+`", re.DOTALL)
-
-
-def is_harmless(folder: Path, name: str) -> bool:
+def _is_harmless(folder: Path, name: str) -> bool:
     """False for a script, for hidden settings such as `.mcp.json`, and for a nested skill, which is not defused."""
     path = folder / name
     if name.split("/")[0] in _SCRIPT_FOLDERS or "/." in f"/{name}":
@@ -106,13 +96,13 @@ def is_harmless(folder: Path, name: str) -> bool:
         return not stream.read(4).startswith((b"#!", b"\x7fELF"))
 
 
-def without_shell(body: str) -> str:
-    """Claude Code runs !`command` and ```! blocks as it loads a skill."""
+def _without_shell(body: str) -> str:
+    """The body without !`command` and ```! blocks, which Claude Code runs as it loads a skill."""
     return _INLINE_SHELL.sub("(command left out)", body).replace("!`", "! `").replace("```!", "``` !")
 
 
-def without_acting_fields(source: SkillText) -> SkillText | None:
-    """None where their lines cannot be cut alone, as when another field refers to one."""
+def _without_acting_fields(source: SkillText) -> SkillText | None:
+    """The file without `ACTING_FIELDS`. None if they cannot be cut out alone, as when another field refers to one."""
     wanted = {key: value for key, value in source.values.items() if key not in ACTING_FIELDS}
     changed: SkillText | None = source
     for index, entry in reversed(list(enumerate(source.entries))):
@@ -126,7 +116,10 @@ def without_acting_fields(source: SkillText) -> SkillText | None:
 
 
 def _stand_in(source: SkillText, entry: Entry, key: str) -> str:
-    """Broken YAML hides a skill from some clients, so a broken field leaves a harmless one, broken in the same way."""
+    """What takes the place of a field that is cut out.
+
+    Broken YAML hides a skill from some clients, so a broken field leaves a harmless one that is broken in the same way.
+    """
     value = next((value for value in source.loose if entry.start <= value.start < entry.end), None)
     if value is None:
         return ""

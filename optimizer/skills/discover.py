@@ -20,17 +20,19 @@ _SKILL_PARTS = frozenset(
 
 
 class Broken(Record):
+    """A skill or folder that could not be read."""
+
     path: Path
     message: str
 
 
 @dataclass(frozen=True)
-class Found:
+class FoundSkills:
     skills: tuple[Skill, ...]
     broken: tuple[Broken, ...]
 
 
-def find_skills(roots: Sequence[Path]) -> Found:
+def find_skills(roots: Sequence[Path]) -> FoundSkills:
     """Load each skill under the roots once, in order of path. Only a root that does not exist raises."""
     files, broken = find_skill_files(roots)
     skills = []
@@ -41,23 +43,23 @@ def find_skills(roots: Sequence[Path]) -> Found:
             broken.append(Broken(path=file, message=str(error)))
         except OSError as error:
             broken.append(unreadable(file, error))
-    return Found(tuple(skills), tuple(broken))
+    return FoundSkills(tuple(skills), tuple(broken))
 
 
 def find_skill_files(roots: Sequence[Path]) -> tuple[list[Path], list[Broken]]:
     """The absolute path of each skill's file, and the folders that could not be read."""
-    search = _Search()
+    walk = _FolderWalk()
     for root in map(absolute, roots):
         if not root.exists():
             raise InputError(f"{root} does not exist.", "Give a skill, or a folder that holds skills.")
         if root.is_dir():
-            search.pending.append(str(root))
+            walk.pending.append(str(root))
         elif root.name.lower() == SKILL_FILE.lower():
-            search.add(str(root.parent), skill_file_among(os.listdir(root.parent)) or root.name)  # noqa: PTH208
+            walk.add(str(root.parent), skill_file_among(os.listdir(root.parent)) or root.name)  # noqa: PTH208
         else:
             raise InputError(f"{root} is not a skill.", f"Give a {SKILL_FILE}, or a folder that holds skills.")
-    search.run()
-    return [Path(file) for file in sorted((search.linked_files | search.files).values())], search.broken
+    walk.run()
+    return [Path(file) for file in sorted((walk.linked_files | walk.files).values())], walk.broken
 
 
 def unreadable(path: Path, error: OSError) -> Broken:
@@ -65,8 +67,8 @@ def unreadable(path: Path, error: OSError) -> Broken:
     return Broken(path=path, message=f"{cause} Check its permissions, and its target if it is a link.")
 
 
-class _Search:
-    """Links wait until all real folders are seen, so that a skill is known by its own path where it has one."""
+class _FolderWalk:
+    """Visits each folder once. Links come after real folders, so that a skill is known by its own path if it can."""
 
     def __init__(self) -> None:
         self.pending: deque[str] = deque()

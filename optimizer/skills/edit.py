@@ -1,17 +1,37 @@
-"""Changes one part of a SKILL.md and no other byte. Each change is read back, and refused unless it did just that."""
+"""Changes one part of a SKILL.md and no other byte, and writes several such changes together.
 
+Each change is parsed again, and is refused unless it changed only what was asked.
+"""
+
+import os
 import re
+import shlex
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from optimizer.base.documents import Notice
 from optimizer.base.errors import InputError
 from optimizer.base.safe_yaml import Entry
 from optimizer.base.storage import write_atomic
 from optimizer.skills.frontmatter import SkillText, parse_skill_text, with_lf
+from optimizer.skills.trees import APPLY_MARKER
 
 _BLOCK = re.compile(r"[^|>]*[|>][-+0-9]*(?P<comment>[^\r\n]*)\s*?(?P<indent> *)(?=\S|\Z)")
+
+
+_FOLD_WIDTH = 100
+
+# Some clients end the frontmatter at any `---`, and YAML 1.1 takes U+0085, U+2028 and U+2029 for line ends.
+_SPECIAL = r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]|(?<=--)-"
+_NEEDS_ESCAPE = re.compile(rf'{_SPECIAL}|["\\]')
+_NOT_FOLDABLE = re.compile(rf"{_SPECIAL}|\s\s|[^\S ]|^\s|\s$")
+_NOT_PLAIN = re.compile(r"[:#\[\]{}*&!|>%@`\\]")
+_ESCAPES = {"\n": r"\n", "\t": r"\t", '"': r"\"", "\\": "\\\\"}
+
+
+_DRAFT = re.compile(r"\.[0-9a-f]{12}\.tmp")
 
 
 class CannotSplice(InputError):
@@ -25,7 +45,7 @@ def with_description(source: SkillText, description: str) -> SkillText:
         return source
     if re.search(r"[\ud800-\udfff]", description):
         raise InputError("The new description is not valid Unicode.", "Remove the broken character from it.")
-    for start, end, spelling in _rewrites(source, description):
+    for start, end, spelling in _replacements(source, description):
         changed = respell(source, start, end, spelling)
         if changed and changed.values == source.values | {"description": description}:
             return changed
@@ -69,7 +89,12 @@ def respell(source: SkillText, start: int, end: int, spelling: str) -> SkillText
     return changed if changed.body == source.body else None
 
 
-def _rewrites(source: SkillText, description: str) -> Iterator[tuple[int, int, str]]:
+def quoted(text: str) -> str:
+    """Any text as one line in double quotes, which YAML 1.1, YAML 1.2 and the clients' fallbacks all read alike."""
+    return '"' + _NEEDS_ESCAPE.sub(lambda match: _ESCAPES.get(match[0], f"\\u{ord(match[0]):04x}"), text) + '"'
+
+
+def _replacements(source: SkillText, description: str) -> Iterator[tuple[int, int, str]]:
     entries = [entry for entry in source.entries if entry.key == "description"]
     if not entries:
         yield source.front_end, source.front_end, f"description: {quoted(description)}{source.newline}"
@@ -81,13 +106,13 @@ def _rewrites(source: SkillText, description: str) -> Iterator[tuple[int, int, s
 def _spellings(source: SkillText, entry: Entry, description: str) -> Iterator[str]:
     """Ways to write the value, best first."""
     if block := _block(source, entry):
-        if lines := folded_lines(description, block["indent"] or "  "):
+        if lines := _folded_lines(description, block["indent"] or "  "):
             yield source.newline.join([">-" + block["comment"], *lines])
         yield quoted(description) + block["comment"]
         return
     gap = " " if entry.start == entry.end else ""
     commented = source.text[entry.end :].lstrip(" \t").startswith("#")
-    if not entry.style and not commented and (bare := plain(description)):
+    if not entry.style and not commented and (bare := _plain(description)):
         yield gap + bare
     yield gap + quoted(description)
 
@@ -96,47 +121,34 @@ def _block(source: SkillText, entry: Entry) -> re.Match[str] | None:
     return _BLOCK.match(source.text, entry.start, entry.end) if entry.style in (">", "|") else None
 
 
-_FOLD_WIDTH = 100
-
-# Some clients end the frontmatter at any `---`, and YAML 1.1 takes U+0085, U+2028 and U+2029 for line ends.
-_SPECIAL = r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]|(?<=--)-"
-_NEEDS_ESCAPE = re.compile(rf'{_SPECIAL}|["\\]')
-_NOT_FOLDABLE = re.compile(rf"{_SPECIAL}|\s\s|[^\S ]|^\s|\s$")
-_NOT_PLAIN = re.compile(r"[:#\[\]{}*&!|>%@`\\]")
-_ESCAPES = {"\n": r"\n", "\t": r"\t", '"': r"\"", "\\": "\\\\"}
-
-
-def quoted(text: str) -> str:
-    """One line in double quotes, which can hold any text."""
-    return '"' + _NEEDS_ESCAPE.sub(lambda match: _ESCAPES.get(match[0], f"\\u{ord(match[0]):04x}"), text) + '"'
-
-
-def plain(text: str) -> str | None:
-    """The text itself, where it is words that no parser can take for anything else."""
+def _plain(text: str) -> str | None:
+    """The text itself, if it is safe without quotes because no parser can take it for anything else."""
     safe = text[:1].isalpha() and " " in text and not _NOT_PLAIN.search(text) and not _NOT_FOLDABLE.search(text)
     return text if safe else None
 
 
-def folded_lines(text: str, indent: str) -> list[str] | None:
-    """The lines of a `>-` block, where folding them gives the text back."""
+def _folded_lines(text: str, indent: str) -> list[str] | None:
+    """The lines of a `>-` block, or None if folding them would not give the text back."""
     if not text or _NOT_FOLDABLE.search(text):
         return None
     lines = textwrap.wrap(text, _FOLD_WIDTH, break_long_words=False, break_on_hyphens=False)
     return [indent + line for line in lines]
 
 
-_DRAFT = re.compile(r"\.[0-9a-f]{12}\.tmp")
-
-
 @dataclass(frozen=True)
 class Rewrite:
+    """A file's whole text, as it is and as it shall be."""
+
     path: Path
     before: str
     after: str
 
+    def is_written(self) -> bool:
+        return self.path.is_file() and self.path.read_bytes() == self.after.encode()
+
 
 def rewrite_all(rewrites: Sequence[Rewrite]) -> None:
-    """Each file is replaced atomically. If one fails, or on Ctrl-C, those before it are put back."""
+    """Replace each file atomically. If one fails, or on Ctrl-C, the files before it are put back."""
     try:
         for rewrite in rewrites:
             if rewrite.path.read_bytes() != rewrite.before.encode():
@@ -144,14 +156,55 @@ def rewrite_all(rewrites: Sequence[Rewrite]) -> None:
             write_atomic(rewrite.path, rewrite.after)
     except BaseException:
         for rewrite in rewrites:
-            if rewrite.path.is_file() and rewrite.path.read_bytes() == rewrite.after.encode():
+            if rewrite.is_written():
                 write_atomic(rewrite.path, rewrite.before)
         raise
 
 
 def sweep_drafts(rewrite: Rewrite) -> None:
-    """Remove what a kill left of an atomic write of this file, in either direction."""
+    """Remove the temporary file that a kill left while this change was being made or undone."""
     texts = (rewrite.before.encode(), rewrite.after.encode())
     for draft in rewrite.path.resolve().parent.glob(".*.tmp"):
         if _DRAFT.fullmatch(draft.name) and any(text.startswith(draft.read_bytes()) for text in texts):
             draft.unlink()
+
+
+@dataclass(frozen=True)
+class UnfinishedApply:
+    """An `apply` or undo of several files that was killed, so that only some of them may have been written."""
+
+    marker: Path
+    run_dir: Path
+
+    @property
+    def message(self) -> str:
+        return f"An apply or undo of {self.run_dir} was stopped part-way, so only some of its skills may be changed."
+
+    @property
+    def next_step(self) -> str:
+        if not self.run_dir.is_dir():
+            return f"That run's folder is gone, so check the skills by hand and delete {self.marker}."
+        command = f"optimize-description apply {shlex.quote(str(self.run_dir))}"
+        return f"Run `{command}` to write all its changes, or add --undo to take them all back."
+
+
+def apply_marker(file: Path) -> Path:
+    """The file that lies beside a SKILL.md while `apply` writes it along with others.
+
+    It holds the path of the run folder, relative to itself so that the project can be moved.
+    """
+    return (file.resolve() if file.is_symlink() else file).with_name(APPLY_MARKER)
+
+
+def unfinished_apply(file: Path) -> UnfinishedApply | None:
+    """The killed `apply` that left its marker beside this SKILL.md, if there is one."""
+    marker = apply_marker(file)
+    # An empty marker was cut off by the kill, and no skill is written before all the markers are.
+    run_dir = os.fsdecode(marker.read_bytes()) if marker.is_file() else ""
+    return UnfinishedApply(marker, Path(os.path.realpath(marker.parent / run_dir))) if run_dir else None
+
+
+def unfinished_apply_notices(files: Iterable[Path]) -> list[Notice]:
+    """One notice for each killed `apply` among these SKILL.md files."""
+    by_run = {found.run_dir: found for found in map(unfinished_apply, files) if found}
+    return [Notice(code="unfinished-apply", message=each.message, next_step=each.next_step) for each in by_run.values()]

@@ -1,4 +1,8 @@
-"""Splits SKILL.md into its fields and body, keeping the place of each field so that it can be edited alone."""
+"""Splits SKILL.md into its fields and body, and keeps the place of each field so that it can be edited alone.
+
+A value that was meant as plain text but is not valid YAML, such as `description: Use when: asked`, is called loose. It
+is read as the text that its author meant, and `lint` reports it.
+"""
 
 import json
 import re
@@ -19,6 +23,12 @@ _NO_BREAK_SPACE = re.compile(r"^(?:[\w-]+:| *)\xa0", re.MULTILINE)
 _LAYOUT = "Start it with a line of ---, then name: and description:, then another line of ---."
 
 
+_KEY = re.compile(r"^( *)([A-Za-z_][\w.-]*):(?=\s)", re.MULTILINE)
+_BEFORE_VALUE = re.compile(r"(?:\s+#[^\n]*)*\s*")
+_NESTED = re.compile(r"""[\w.-]+:\s|-\s|["'][^\n]*["']:\s""")
+_CLOSERS = {"[": "]", "{": "}", '"': '"', "'": "'"}
+
+
 class BrokenSkill(InputError):
     """A SKILL.md that cannot be used. `problem` is the cause alone, without the place."""
 
@@ -30,7 +40,7 @@ class BrokenSkill(InputError):
 
 @dataclass(frozen=True)
 class Loose:
-    """The span of such a value, and the text that its author meant."""
+    """The span of a loose value, and the text that its author meant."""
 
     key: str
     nested: bool
@@ -85,7 +95,7 @@ class SkillText:
         return self.line(entry.key_start) if entry else 1
 
     def quirks(self, description: str) -> list[str]:
-        """What clients read differently in this file, once it has this description, although the values are equal."""
+        """The flaws that the file would have under this description, which change how clients read the same values."""
         rewritten = {"description"} if description != self.description else set()
         found = {
             "bom": self.text.startswith(BOM),
@@ -96,13 +106,8 @@ class SkillText:
         return [name for name, present in found.items() if present] + loose
 
 
-def with_lf(text: str) -> str:
-    """A body is the same whichever line ends a checkout gave it."""
-    return re.sub(r"(?<!\r)\r++\n", "\n", text) if "\r" in text else text
-
-
 def read_skill_text(path: Path) -> SkillText:
-    """Raises `BrokenSkill` or `OverLimit`."""
+    """Read and parse a SKILL.md, which must be UTF-8 as clients expect. Raises `BrokenSkill` or `OverLimit`."""
     content = read_limited(path, MAX_SKILL_FILE_BYTES)
     try:
         return parse_skill_text(content.decode(), path)
@@ -149,6 +154,11 @@ def parse_skill_text(text: str, path: Path) -> SkillText:
     )
 
 
+def with_lf(text: str) -> str:
+    """The text with LF line ends, so that a body is the same whichever ones a checkout gave it."""
+    return re.sub(r"(?<!\r)\r++\n", "\n", text) if "\r" in text else text
+
+
 def _read_fields(front: str, path: Path, first_line: int) -> tuple[dict[str, Any], list[Entry], list[Loose]]:
     loose: list[Loose] = []
     # The parser's offsets leave out a leading BOM.
@@ -156,12 +166,12 @@ def _read_fields(front: str, path: Path, first_line: int) -> tuple[dict[str, Any
         raise YamlError(path, first_line, "it holds a byte order mark")
     try:
         values, entries = load_entries(front, path, first_line)
-        sound = not any(entry.key == "description" and is_prose(entry.value) for entry in entries)
+        sound = not any(entry.key == "description" and _is_prose(entry.value) for entry in entries)
     except YamlError:
         sound = False
     if not sound:
-        loose = find_loose(front)
-        values, entries = load_entries(mask(front, loose), path, first_line)
+        loose = _find_loose(front)
+        values, entries = load_entries(_masked(front, loose), path, first_line)
     if not isinstance(values, dict | None):
         raise BrokenSkill(path, first_line, "The frontmatter is not a list of key: value lines.", _LAYOUT)
     values = dict(values or {})
@@ -179,28 +189,22 @@ def _read_fields(front: str, path: Path, first_line: int) -> tuple[dict[str, Any
 
 
 def _placed(entry: Entry, front: str, offset: int) -> Entry:
-    """A block's span runs on over the blank lines after it, which are not the value's to lose."""
+    """The entry with offsets into the whole file, and without the blank lines that follow a block."""
     end = entry.start + len(front[entry.start : entry.end].rstrip(" \t\r\n"))
     return Entry(entry.key, entry.value, entry.key_start + offset, entry.start + offset, end + offset, entry.style)
 
 
-_KEY = re.compile(r"^( *)([A-Za-z_][\w.-]*):(?=\s)", re.MULTILINE)
-_BEFORE_VALUE = re.compile(r"(?:\s+#[^\n]*)*\s*")
-_NESTED = re.compile(r"""[\w.-]+:\s|-\s|["'][^\n]*["']:\s""")
-_CLOSERS = {"[": "]", "{": "}", '"': '"', "'": "'"}
+def _find_loose(front: str) -> list[Loose]:
+    """The loose values. One with an unclosed quote or bracket is left out, since nothing shows where it ends."""
+    return list(_loose_between(front, 0, len(front), nested=False))
 
 
-def find_loose(front: str) -> list[Loose]:
-    """An unclosed quote or bracket is left out: there is no telling where its author meant it to end."""
-    return list(_find(front, 0, len(front), nested=False))
-
-
-def is_prose(value: object) -> bool:
-    """`Use when: asked` on a line of its own is valid YAML, but as a mapping, which no author means."""
+def _is_prose(value: object) -> bool:
+    """Whether YAML took a sentence for a mapping, as it does with `Use when: asked` on a line of its own."""
     return isinstance(value, dict) and any(" " in key for key in value)
 
 
-def mask(front: str, values: list[Loose]) -> str:
+def _masked(front: str, values: list[Loose]) -> str:
     """The frontmatter with each value blanked out, so that it parses and every offset and line stays."""
     parts, position = [], 0
     for value in values:
@@ -209,7 +213,7 @@ def mask(front: str, values: list[Loose]) -> str:
     return "".join([*parts, front[position:]])
 
 
-def _find(front: str, position: int, stop: int, *, nested: bool) -> Iterator[Loose]:
+def _loose_between(front: str, position: int, stop: int, *, nested: bool) -> Iterator[Loose]:
     while key := _KEY.search(front, position, stop):
         indent = len(key[1])
         following = re.compile(rf"^ {{0,{indent}}}\S", re.MULTILINE).search(front, key.end(), stop)
@@ -219,7 +223,7 @@ def _find(front: str, position: int, stop: int, *, nested: bool) -> Iterator[Loo
         raw = front[start:position].rstrip()
         if "\n" in front[key.end() : start] and _NESTED.match(raw) and key[2] != "description":
             if not nested:
-                yield from _find(front, key.end(), position, nested=True)
+                yield from _loose_between(front, key.end(), position, nested=True)
         elif raw and _may_be_text(raw) and not _parses(key[2], f"{key[1]}key:{front[key.end() : position]}"):
             yield Loose(key[2], nested, key.start(2), start, start + len(raw), _meant(raw))
 
@@ -238,7 +242,7 @@ def _parses(key: str, entry: str) -> bool:
     except YamlError as error:
         # The anchor of a real alias is in another entry.
         return "anchor" in error.problem and re.fullmatch(r"\s*key:\s+(\*[\w-]+|\[.*\])\s*", entry) is not None
-    return not (key == "description" and isinstance(value, dict) and is_prose(value.get("key")))
+    return not (key == "description" and isinstance(value, dict) and _is_prose(value.get("key")))
 
 
 def _meant(raw: str) -> str:

@@ -1,4 +1,4 @@
-"""A skill, as read from its folder."""
+"""A skill as read from its folder, and a change that a run proposes to one."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -13,6 +13,9 @@ from optimizer.skills.frontmatter import SkillText
 SKILL_FILE = "SKILL.md"
 EVALS_FOLDER = "evals"
 MAX_DESCRIPTION_CHARS = 1024
+
+
+Part = Literal["description", "body"]
 
 
 class SkillSummary(Record):
@@ -43,7 +46,7 @@ class Skill:
 
     @cached_property
     def hash(self) -> str:
-        """Covers all that a client can see of the skill, and not where it is."""
+        """A hash of all that a client can see of the skill. Where the skill is kept does not count."""
         quirks = self.source.quirks(self.description) if self.source else []
         return digest(self.name, self.description, self.body, dict(self.fields), self.files_hash, quirks)
 
@@ -55,10 +58,9 @@ class Skill:
         return SkillSummary(name=self.name, description=self.description, hash=self.hash, path=self.folder)
 
 
-Part = Literal["description", "body"]
-
-
 class Edit(Record):
+    """A change to a skill that a run proposes."""
+
     path: Path
     """The skill's SKILL.md, or its folder."""
     part: Part

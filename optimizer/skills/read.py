@@ -54,6 +54,7 @@ def name_of(source: SkillText) -> str:
 
 
 def no_description(source: SkillText) -> BrokenSkill:
+    """The error for a description that is missing, empty or not text."""
     value, line = source.values.get("description"), source.line_of("description")
     if value is None or isinstance(value, str):
         next_step = "Add description: with what the skill does and when to use it."
@@ -64,12 +65,12 @@ def no_description(source: SkillText) -> BrokenSkill:
 
 
 def skill_file_among(names: list[str]) -> str | None:
-    """SKILL.md, or else the same name in the wrong case. A listing tells them apart on every file system."""
+    """SKILL.md, or else that name in the wrong case. Only a folder's listing tells them apart on every system."""
     if SKILL_FILE in names:
         return SKILL_FILE
     return next((name for name in names if name.lower() == SKILL_FILE.lower()), None)
 
 
 def absolute(path: Path) -> Path:
-    """Links stay unresolved where they can, since a client knows a linked skill by the link's name."""
+    """An absolute path that keeps links where it can, since a client knows a linked skill by the link's name."""
     return path.resolve() if ".." in path.parts else path.absolute()

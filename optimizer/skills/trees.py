@@ -1,4 +1,7 @@
-"""Lists, hashes and copies a folder for staging: within the limits, and never through a link that leads out of it."""
+"""Lists, hashes and copies a folder for a trial, within the limits and never through a link that leads out of it.
+
+It also knows the folders that tools make, which are not part of a skill, a catalog or a set of fixtures.
+"""
 
 import hashlib
 import os
@@ -13,10 +16,26 @@ from optimizer.base.errors import InputError
 from optimizer.base.limits import MAX_TREE_BYTES, MAX_TREE_DEPTH, MAX_TREE_FILES, MIB, OverLimit
 from optimizer.base.workspace import RESULT_FILE, WORKSPACE_SUFFIX
 
+SERVICE_FOLDER = ".optimize-description"
+
+APPLY_MARKER = ".optimize-description-apply"
+
+GENERATED = frozenset(
+    {
+        *(SERVICE_FOLDER, APPLY_MARKER),
+        *(".git", ".hg", ".svn", ".DS_Store"),
+        *("node_modules", "site-packages", ".venv", ".tox", ".nox"),
+        *("__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"),
+    }
+)
+
+_RUN_RESULTS = f"runs/{'[0-9]' * 8}-{'[0-9]' * 6}-*/{RESULT_FILE}"
+_JOURNAL_START = b'{"format_version":'
+
 
 @dataclass
 class Tree:
-    """Paths are relative to the root, with forward slashes, in the same order on every system."""
+    """A folder's contents, as paths from its root with forward slashes, in the same order on every system."""
 
     files: list[str] = field(default_factory=list)
     folders: list[str] = field(default_factory=list)
@@ -45,13 +64,28 @@ def hash_tree(folder: Path, without: Collection[str] = ()) -> str:
 
 
 def copy_files(source: Path, destination: Path, names: Iterable[str]) -> None:
-    """Copies are writable, so that they can be cleaned up, and scripts stay executable."""
+    """Copy the named files. The copies are writable, so that they can be cleaned up, and scripts stay executable."""
     for name in names:
         target = destination / name
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source / name, target)
         if (source / name).stat().st_mode & stat.S_IXUSR:
             target.chmod(0o755)
+
+
+def is_workspace(folder: Path) -> bool:
+    """Whether the folder holds the results of runs.
+
+    Its name is not enough to tell: `google-workspace` may be a skill or a plugin, and --workspace takes any name.
+    """
+    if (folder / "SKILL.md").exists():
+        return False
+    if folder.name.endswith(WORKSPACE_SUFFIX):
+        owner = folder.parent / folder.name.removesuffix(WORKSPACE_SUFFIX)
+        marks = ("runs", "iteration-*", "skill-snapshot")
+        if (owner / "SKILL.md").exists() or any(any(folder.glob(mark)) for mark in marks):
+            return True
+    return _is_journal(folder / "journal.jsonl") or ((folder / "runs").is_dir() and any(folder.glob(_RUN_RESULTS)))
 
 
 def _scan(root: Path, without: Collection[str], prefix: str, followed: tuple[Path, ...], tree: Tree) -> None:
@@ -97,33 +131,6 @@ def _hash_file(path: Path) -> str:
 def _limit(root: Path, found: int, most: int, wording: str) -> None:
     if found > most:
         raise OverLimit(f"{root} is over the staging limit of {wording}.", "Move what trials do not need out of it.")
-
-
-SERVICE_FOLDER = ".optimize-description"
-
-GENERATED = frozenset(
-    {
-        SERVICE_FOLDER,
-        *(".git", ".hg", ".svn", ".DS_Store"),
-        *("node_modules", "site-packages", ".venv", ".tox", ".nox"),
-        *("__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"),
-    }
-)
-
-_RUN_RESULTS = f"runs/{'[0-9]' * 8}-{'[0-9]' * 6}-*/{RESULT_FILE}"
-_JOURNAL_START = b'{"format_version":'
-
-
-def is_workspace(folder: Path) -> bool:
-    """The name is not enough: `google-workspace` may be a skill or a plugin, and --workspace takes any name."""
-    if (folder / "SKILL.md").exists():
-        return False
-    if folder.name.endswith(WORKSPACE_SUFFIX):
-        owner = folder.parent / folder.name.removesuffix(WORKSPACE_SUFFIX)
-        marks = ("runs", "iteration-*", "skill-snapshot")
-        if (owner / "SKILL.md").exists() or any(any(folder.glob(mark)) for mark in marks):
-            return True
-    return _is_journal(folder / "journal.jsonl") or ((folder / "runs").is_dir() and any(folder.glob(_RUN_RESULTS)))
 
 
 def _is_journal(path: Path) -> bool:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from optimizer.base.errors import InputError
-from optimizer.clients.options import UnknownOption
 from optimizer.clients.protocol import Client
 from optimizer.clients.registry import default_client, open_client
+from optimizer.clients.settings import UnknownOption
 from optimizer.trials.settings import ClientSettings
 
 

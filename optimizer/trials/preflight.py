@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from optimizer.base.documents import Notice
 from optimizer.base.errors import MeasureError
 from optimizer.base.monitor import Monitor
+from optimizer.clients.listings import spoiling_findings
 from optimizer.clients.protocol import AgentCli, Client, Listing
 from optimizer.queries.model import Query, Source
-from optimizer.skills.lint.run import spoiling_findings
 from optimizer.skills.model import Skill
 from optimizer.trials.listing import capture_listing, describe
 from optimizer.trials.results import Seen

@@ -11,7 +11,7 @@ from optimizer.base.documents import Notice
 from optimizer.base.errors import InputError
 from optimizer.base.workspace import WORKSPACE_SUFFIX
 from optimizer.clients.protocol import StagedSkill
-from optimizer.queries.fixtures import is_client_setting
+from optimizer.clients.registry import is_client_setting
 from optimizer.queries.model import Query
 from optimizer.skills.copy import copy_skill
 from optimizer.skills.discover import find_skills

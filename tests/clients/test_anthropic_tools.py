@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from optimizer.clients.anthropic_tools import call
+from optimizer.clients.anthropic.tools import call
 from tests.support.ledger import staged_task
 
 

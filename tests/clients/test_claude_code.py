@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from optimizer.clients import claude_code_safety
+from optimizer.clients.claude_code.settings import KNOWN_TOOLS
 from optimizer.trials.session import Request, run_session
 from optimizer.trials.setup import Setup
 from tests.support.harnesses.claude_code import HARNESS
@@ -69,7 +69,7 @@ def test_no_tool_acts_in_a_trial_even_for_a_skill_that_grants_them(server, tmp_p
 
 
 def test_a_tool_that_the_lists_do_not_know_is_refused_after_one_stop(server, tmp_path, monkeypatch):
-    monkeypatch.setattr(claude_code_safety, "KNOWN_TOOLS", claude_code_safety.KNOWN_TOOLS - {"Bash"})
+    monkeypatch.setattr("optimizer.clients.claude_code.client.KNOWN_TOOLS", KNOWN_TOOLS - {"Bash"})
     client, stage = HARNESS.open(), Setup((write_skill(tmp_path),))
     server.script = turns(RunCommand("ls"))
     assert "Bash" in run_session(client, stage, Request("Look")).failure.message

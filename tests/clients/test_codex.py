@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from optimizer.base.errors import InputError
-from optimizer.clients.codex import create
-from optimizer.clients.codex_config import UserConfig
+from optimizer.clients.codex.client import create
+from optimizer.clients.codex.settings import CodexUser
 from optimizer.trials.listing import capture_listing, describe
 from optimizer.trials.session import Request, run_session
 from optimizer.trials.setup import Setup
@@ -161,7 +161,7 @@ def test_the_check_never_gets_the_folder_with_the_login(tmp_path):
     own.mkdir()
     for name in ("config.toml", "auth.json", ".env"):
         (own / name).write_text("")
-    settings = UserConfig.read({})
+    settings = CodexUser.read({})
     assert settings.home_for(tmp_path, login=True) == own
     assert [file.name for file in settings.home_for(tmp_path, login=False).iterdir()] == ["config.toml"]
 
@@ -186,9 +186,9 @@ def test_unreadable_settings_name_their_file(tmp_path, monkeypatch, content):
     monkeypatch.setenv("CODEX_HOME", str(tmp_path))
     (tmp_path / "config.toml").write_bytes(content)
     with pytest.raises(InputError, match=r"config\.toml cannot be read"):
-        UserConfig.read({})
+        CodexUser.read({})
 
 
 def test_a_missing_profile_is_refused():
     with pytest.raises(InputError, match=r"no profile at .*work\.config\.toml"):
-        UserConfig.read({"profile": "work"})
+        CodexUser.read({"profile": "work"})

@@ -2,7 +2,7 @@
 
 import pytest
 
-from optimizer.clients.codex_trace import read_trace
+from optimizer.clients.codex.trace import read_trace
 from optimizer.clients.events import Action, Load, Used
 from tests.support.ledger import NAME
 from tests.support.recorded import recorded, replayed

@@ -8,8 +8,7 @@ from pathlib import Path
 import pytest
 
 from optimizer.base.errors import InputError
-from optimizer.clients.copilot_home import UserHome
-from optimizer.clients.copilot_sandbox import missing_sandbox
+from optimizer.clients.copilot.settings import CopilotUser, missing_sandbox
 from optimizer.trials.listing import capture_listing, describe
 from optimizer.trials.session import Request, run_session
 from optimizer.trials.setup import Setup
@@ -96,7 +95,7 @@ def test_the_private_home_names_the_account_and_holds_no_credential(tmp_path):
     write_own("config.json", {"lastLoggedInUser": account, "copilotTokens": {"me": "SECRET"}, "trustedFolders": ["/"]})
     write_own("settings.json", {"effortLevel": "low", "proxyUrl": "http://me:SECRET@proxy.example"})
     write_own("providers.json", {"apiKey": "SECRET"})
-    home = UserHome.read({"effortLevel": "high"})
+    home = CopilotUser.read({"effortLevel": "high"})
 
     variables = home.install(tmp_path, {}) | home.lend_login(tmp_path)
 
@@ -114,7 +113,7 @@ def test_the_private_home_names_the_account_and_holds_no_credential(tmp_path):
 )
 def test_a_wrong_option_is_refused(options, words):
     with pytest.raises(InputError, match=words):
-        UserHome.read(options)
+        CopilotUser.read(options)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the packages are for Linux")

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from optimizer.clients import gemini_trace, opencode_trace
 from optimizer.clients.events import Action, Answering, Failed, Finished, Load, Said, TurnEnded, Used
-from optimizer.clients.gemini_home import skills_in
-from optimizer.clients.gemini_sandbox import NOT_CONFINED
-from optimizer.clients.opencode_config import config_folder
+from optimizer.clients.gemini import trace as gemini_trace
+from optimizer.clients.gemini.settings import NOT_CONFINED, skills_in
+from optimizer.clients.opencode import trace as opencode_trace
+from optimizer.clients.opencode.settings import config_folder
 from optimizer.clients.protocol import StagedSkill, Task
 from tests.support.ledger import DESCRIPTION, NAME, write_skill
 from tests.support.replay import Replay

@@ -6,7 +6,7 @@ import pytest
 
 from optimizer.clients.listings import bullet_entries, status_of, xml_entries
 from optimizer.clients.protocol import StagedSkill
-from optimizer.clients.reads import skill_at, skills_printed
+from optimizer.clients.traces import skill_at, skills_printed
 from tests.support.ledger import NAME, staged_task
 
 FILE = f".claude/skills/{NAME}/SKILL.md"

@@ -1,17 +1,21 @@
 import json
 import shutil
+from functools import partial
 
 import pytest
 
 from optimizer.base.errors import InputError
+from optimizer.clients.registry import is_client_setting
 from optimizer.queries.cases import NoCases, load_cases
 from optimizer.skills.read import load_skill
 from tests.support.quality import contains, with_cases
 
+read_cases = partial(load_cases, is_client_setting=is_client_setting)
+
 
 @pytest.fixture
 def load(make_skill):
-    return lambda *cases, files=None: load_cases(load_skill(with_cases(make_skill(), *cases, files=files)))
+    return lambda *cases, files=None: read_cases(load_skill(with_cases(make_skill(), *cases, files=files)))
 
 
 def texts(case):
@@ -24,7 +28,7 @@ def test_every_public_output_file_gives_its_number_of_cases(shared_data, make_sk
     skill = with_cases(make_skill())
     for row in rows:
         shutil.copyfile(shared_data / "formats" / row["file"], skill / "evals/evals.json")
-        cases = load_cases(load_skill(skill)).cases
+        cases = read_cases(load_skill(skill)).cases
         assert len(cases) == len({case.name for case in cases}) == row["cases"], row["file"]
         assert row["negatives"] in (None, sum(case.kind == "negative" for case in cases)), row["file"]
     assert len(rows) == len(list(shared_data.glob("formats/o*.json"))) > 0
@@ -34,7 +38,7 @@ def test_a_case_with_context_and_expectations_under_any_spelling(make_skill, tmp
     row = {"Name": "Q3 / Totals", "Prompt": "Sum it", "context": "In euros.", "Expectations": ["Has a total"]}
     row |= {"assertions": ["Has a total"], "mustNot": ["Round"], "groundTruth": "A total"}
     (tmp_path / "own.json").write_text(json.dumps({"cases": [row]}), encoding="utf-16")
-    (case,) = load_cases(load_skill(make_skill()), [tmp_path / "own.json"]).cases
+    (case,) = read_cases(load_skill(make_skill()), [tmp_path / "own.json"]).cases
     assert (case.name, case.prompt, case.expected_output) == ("q3-totals", "Sum it\n\nContext:\nIn euros.", "A total")
     assert texts(case) == ["Has a total", "Does not do this: Round"]
 
@@ -53,7 +57,7 @@ def test_golden_examples_are_found_beside_the_main_file_and_trigger_sets_are_not
 
 def test_a_skill_with_only_a_trigger_set_has_no_cases(make_skill):
     with pytest.raises(NoCases, match="no output cases"):
-        load_cases(load_skill(make_skill(queries={"sum it": True, "sing": False})))
+        read_cases(load_skill(make_skill(queries={"sum it": True, "sing": False})))
 
 
 def test_another_type_goes_to_the_writer_with_its_details(load):

@@ -6,10 +6,11 @@ import yaml
 
 from optimizer.base.errors import InputError
 from optimizer.base.monitor import Monitor
+from optimizer.clients.listings import spoiling_findings
+from optimizer.clients.registry import AGENT_CLIS
 from optimizer.jobs.lint import lint
 from optimizer.jobs.settings import LintSettings
 from optimizer.skills.lint.rules import RULES
-from optimizer.skills.lint.run import spoiling_findings
 from optimizer.skills.read import load_skill
 from tests.support.frontmatters import SOUND, TRAPS, skill_file, write_skill
 
@@ -24,6 +25,12 @@ def rules(path, **flags):
     return [(finding.rule, finding.line) for finding in run(path, **flags).findings]
 
 
+def documented_clients(rule):
+    page = (Path(__file__).parents[2] / "docs/lint.md").read_text()
+    cell = re.search(rf"^\| `{rule}` \|.*\|(.*)\|.*\|$", page, re.MULTILINE)[1].strip()
+    return set(AGENT_CLIS) if cell == "All" else set(cell.lower().replace("claude code", "claude-code").split(", "))
+
+
 @pytest.mark.parametrize("style", SOUND)
 def test_sound_frontmatter_has_no_findings(tmp_path, style):
     assert rules(write_skill(tmp_path, SOUND[style][0])) == []
@@ -34,7 +41,7 @@ def test_each_trap_is_found_and_names_the_clients_that_it_hurts(tmp_path, trap):
     lines, _, rule = TRAPS[trap]
     (finding,) = run(write_skill(tmp_path, lines)).findings
     assert finding.rule == rule
-    assert finding.clients and set(finding.clients) <= set(RULES[rule].clients)
+    assert finding.clients and set(finding.clients) <= documented_clients(rule)
 
 
 @pytest.mark.parametrize(

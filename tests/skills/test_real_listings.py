@@ -2,7 +2,7 @@
 
 import pytest
 
-from optimizer.skills.lint.run import spoiling_findings
+from optimizer.clients.listings import spoiling_findings
 from optimizer.skills.read import load_skill
 from optimizer.trials.listing import capture_listing
 from optimizer.trials.setup import Setup

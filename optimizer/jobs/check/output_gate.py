@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from optimizer.clients.protocol import Client
+from optimizer.clients.registry import is_client_setting
 from optimizer.jobs.check.baseline import CaseBaseline, Outputs
 from optimizer.jobs.check.gate import Findings, Heading, Standing, now
 from optimizer.jobs.check.inputs import Inputs
@@ -28,7 +29,7 @@ def open_output_gate(
 ) -> "OutputGate | None":
     """None for a skill that has no output case to grade, and had none."""
     try:
-        cases = load_cases(skill)
+        cases = load_cases(skill, is_client_setting=is_client_setting)
         if not _gradable(cases):
             raise NoCases("None of its output cases has an assertion on the work.", "Add one, or leave --quality out.")
     except NoCases:

@@ -11,6 +11,7 @@ from optimizer.base.limits import MIB, read_limited
 from optimizer.base.monitor import Monitor
 from optimizer.base.text import decode_input, encodable
 from optimizer.base.workspace import Workspace
+from optimizer.clients.registry import is_client_setting
 from optimizer.jobs.quality import preflight
 from optimizer.jobs.quality.arms import ArmSetup, bare_stage, setups
 from optimizer.jobs.quality.checker import Checkers
@@ -39,7 +40,7 @@ from optimizer.trials.runner import Runner
 def quality(settings: QualitySettings, monitor: Monitor) -> QualityResult:
     """Where no run could be scored, the iteration is stored all the same, and is in the `MeasureError`."""
     skill = load_skill(settings.skill)
-    case_set = load_cases(skill, settings.cases)
+    case_set = load_cases(skill, settings.cases, is_client_setting=is_client_setting)
     workspace = Workspace.beside(skill.folder, settings.workspace)
     with open_baseline(settings.baseline, skill) as old, Runner("quality", settings, workspace, monitor) as runner:
         study = _Study(settings, runner, case_set, skill, old)

@@ -8,7 +8,7 @@ from fastapi import APIRouter
 
 from optimizer import api
 from optimizer.base.documents import Record
-from optimizer.jobs.apply import ApplyResult, Standing, standing
+from optimizer.jobs.apply import ApplyResult, ApplyScope, apply_scope
 from optimizer.jobs.report import read_run
 from optimizer.reports import catalog_words, quality_words, verdicts
 from optimizer.reports.html.diff import Change, word_diff
@@ -66,9 +66,9 @@ def apply_changes(service: Served, run_id: str, direction: Direction) -> ApplyRe
     return api.apply(run_dir, undo=direction.undo)
 
 
-def _confined(service: Service, run_dir: Path) -> Standing:
+def _confined(service: Service, run_dir: Path) -> ApplyScope:
     """A stored result is a file like any other, and may name a skill anywhere."""
-    found = standing(run_dir)
+    found = apply_scope(run_dir)
     for file in found.files.values():
         service.root.path(file)
         service.root.path(file.resolve())  # A link followed by `..` leads elsewhere than its spelling says.

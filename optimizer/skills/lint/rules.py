@@ -1,4 +1,4 @@
-"""The settings and the result of `lint`."""
+"""The rules of `lint`, what a check reports, and the result."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from optimizer.base.documents import Document, Record
+from optimizer.skills.lint.traps import Traps
 
 Severity = Literal["error", "warning"]
 
@@ -14,14 +15,14 @@ class Finding(Record):
     path: Path
     line: int
     rule: str
-    """A key of `rules.RULES`. It is stable; the wording is not."""
+    """A key of `RULES`. It is stable; the wording is not."""
     severity: Severity
     message: str
     fix: str
     clients: tuple[str, ...] = ()
     """The clients known to skip, hide or misread the skill because of it."""
     fixable: bool = False
-    """Whether `lint --fix` mends it."""
+    """Whether `lint --fix` can fix it."""
 
 
 class LintResult(Document):
@@ -30,20 +31,11 @@ class LintResult(Document):
     strict: bool
     findings: tuple[Finding, ...]
     fixed: tuple[Finding, ...] = ()
-    """What `fix` mended, with the lines as they were."""
+    """What `--fix` fixed, with the line numbers from before the change."""
 
     @property
     def exit_code(self) -> int:
         return int(any(self.strict or finding.severity == "error" for finding in self.findings))
-
-
-PRODUCTS = {
-    "claude-code": "Claude Code",
-    "codex": "Codex",
-    "gemini": "Gemini CLI",
-    "opencode": "OpenCode",
-    "copilot": "Copilot CLI",
-}
 
 
 @dataclass(frozen=True)
@@ -52,12 +44,9 @@ class Rule:
     severity: Severity
     summary: str
     help: str
-    """How to mend it."""
-    clients: tuple[str, ...] = ()
-    """The clients that it can hurt. A finding may name fewer."""
+    """How to fix it."""
 
 
-_ALL = tuple(PRODUCTS)
 _QUOTE = "Put the value in double quotes."
 
 # fmt: off
@@ -67,29 +56,26 @@ RULES = {rule.id: rule for rule in (
     Rule("over-limit", "error", "The skill is past a limit on size or nesting.",
          "Make it smaller."),
     Rule("file-name-case", "error", "The file is not named SKILL.md, in capitals.",
-         "Rename it to SKILL.md.", _ALL),
+         "Rename it to SKILL.md."),
     Rule("invalid-frontmatter", "error", "The frontmatter is missing, not UTF-8, or not YAML.",
          "Start the file with ---, then name: and description:, then ---."),
     Rule("byte-order-mark", "error", "The file starts with a byte order mark.",
-         "Save it as UTF-8 without a byte order mark.", ("codex",)),
+         "Save it as UTF-8 without a byte order mark."),
     Rule("blank-before-frontmatter", "error", "There is blank space before the opening ---.",
-         "Make --- the first line.", _ALL),
-    Rule("unquoted-colon", "error", "An unquoted value holds a colon and a space.",
-         _QUOTE, ("claude-code", "codex", "opencode", "copilot")),
-    Rule("unquoted-symbol", "error", "An unquoted value starts with a bracket, a quote or other YAML syntax.",
-         _QUOTE, ("claude-code", "codex", "opencode", "copilot")),
+         "Make --- the first line."),
+    Rule("unquoted-colon", "error", "An unquoted value holds a colon and a space.", _QUOTE),
+    Rule("unquoted-symbol", "error", "An unquoted value starts with a bracket, a quote or other YAML syntax.", _QUOTE),
     Rule("wrong-type", "error", "A setting has a type that a client refuses, as argument-hint: [file] does.",
-         "Quote argument-hint, leave true and false bare, and give metadata its keys.", ("codex", "copilot")),
-    Rule("cut-at-hash", "error", "An unquoted description is cut at a word such as #12.",
-         _QUOTE, _ALL),
+         "Quote argument-hint, leave true and false bare, and give metadata its keys."),
+    Rule("cut-at-hash", "error", "An unquoted description is cut at a word such as #12.", _QUOTE),
     Rule("comment-in-description", "warning", "An unquoted description ends in mid-sentence at a #.",
-         "Put it all in double quotes, or put two spaces before a real comment.", _ALL),
+         "Put it all in double quotes, or put two spaces before a real comment."),
     Rule("dashes-in-frontmatter", "error", "There is --- in or above the description, or inside quotes.",
-         "Use fewer dashes.", ("claude-code",)),
+         "Use fewer dashes."),
     Rule("duplicate-key", "error", "A field is given twice.",
-         "Keep one.", ("codex", "opencode", "copilot")),
+         "Keep one."),
     Rule("name-missing", "error", "There is no name.",
-         "Add name: with the name of the skill's folder.", ("gemini", "opencode")),
+         "Add name: with the name of the skill's folder."),
     Rule("name-format", "error", "The name is not lower-case letters and digits joined by single hyphens.",
          "Rename the skill and its folder, as in pdf-forms."),
     Rule("name-too-long", "error", "The name is over 64 characters.",
@@ -97,11 +83,11 @@ RULES = {rule.id: rule for rule in (
     Rule("name-folder-mismatch", "error", "The name is not the folder's name.",
          "Rename one to match the other."),
     Rule("description-missing", "error", "The description is missing, empty or not text.",
-         "Add description: with what the skill does and when to use it.", _ALL),
+         "Add description: with what the skill does and when to use it."),
     Rule("description-too-long", "error", "The description is over 1,024 characters.",
-         "Shorten it. optimize --max-chars 1024 looks for a text that fits.", ("claude-code", "codex", "copilot")),
+         "Shorten it. optimize --max-chars 1024 looks for a text that fits."),
     Rule("when-to-use-cut", "warning", "The description and when_to_use together are over 1,536 characters.",
-         "Shorten when_to_use.", ("claude-code",)),
+         "Shorten when_to_use."),
     Rule("compatibility-too-long", "error", "The compatibility field is over 500 characters.",
          "Move the detail into the body."),
     Rule("field-type", "warning", "An optional field is not of the type that the specification gives it.",
@@ -109,7 +95,7 @@ RULES = {rule.id: rule for rule in (
     Rule("unknown-field", "warning", "A field is neither in the specification nor a known client setting.",
          "Move it under metadata:, or correct its spelling."),
     Rule("hidden-from-model", "warning", "A setting keeps the model from loading the skill by itself.",
-         "Remove the setting if the skill should load unasked.", ("claude-code", "codex", "copilot")),
+         "Remove the setting if the skill should load unasked."),
     Rule("no-when-to-use", "warning", "The description does not say when to use the skill.",
          'Add a sentence such as "Use when the user asks to ...".'),
     Rule("duplicate-name", "warning", "Another skill has the same name.",
@@ -118,13 +104,15 @@ RULES = {rule.id: rule for rule in (
          "Add the file, or correct the path."),
     Rule("link-not-staged", "warning", "A symbolic link is broken, or leads out of the skill or into evals/.",
          "Put the file itself in the skill's folder."),
+    Rule("unfinished-apply", "warning", "An apply or undo of several skills was killed before it finished.",
+         "Run apply on the run folder again, with or without --undo."),
 )}
 # fmt: on
 
 
 @dataclass(frozen=True)
 class Mend:
-    """A span of the file and its replacement, which says what the author meant."""
+    """The replacement that `--fix` makes: a span of the file, and the text that says what its author meant."""
 
     start: int
     end: int
@@ -133,11 +121,13 @@ class Mend:
 
 @dataclass(frozen=True)
 class Flaw:
+    """What a check reports. It becomes a `Finding` once it has its file and its rule's severity."""
+
     rule: str
     line: int
     message: str
-    clients: tuple[str, ...] | None = None
-    """None for all of the rule's."""
+    hurts: Sequence[Traps] = ()
+    """The clients that skip, hide or misread the skill because of it."""
     fix: str = ""
     mend: Mend | None = None
 
@@ -150,7 +140,7 @@ class Flaw:
             severity=rule.severity,
             message=self.message,
             fix=self.fix or rule.help,
-            clients=rule.clients if self.clients is None else self.clients,
+            clients=tuple(traps.client for traps in self.hurts),
             fixable=self.mend is not None,
         )
 
@@ -159,8 +149,3 @@ def shown(text: str) -> str:
     """A short quotation of the user's text, on one line."""
     line = " ".join(text.split())
     return f'"{line}"' if len(line) <= 70 else f'"{line[:69]}…"'
-
-
-def skipped_by(clients: Sequence[str]) -> str:
-    *others, last = (PRODUCTS[client] for client in clients)
-    return f"{', '.join(others)} and {last} skip the skill." if others else f"{last} skips the skill."

@@ -1,4 +1,4 @@
-"""Lints skills, and mends what can be mended without a change of meaning."""
+"""Lints a tree of skills, and fixes what can be fixed without a change of meaning."""
 
 import difflib
 import re
@@ -12,38 +12,28 @@ from optimizer.skills.copy import staged_text
 from optimizer.skills.discover import find_skill_files, unreadable
 from optimizer.skills.edit import Rewrite, respell, rewrite_all
 from optimizer.skills.frontmatter import BrokenSkill, SkillText, parse_skill_text, read_skill_text
-from optimizer.skills.lint import checks
-from optimizer.skills.lint.rules import PRODUCTS, RULES, Finding, Flaw, LintResult, shown
+from optimizer.skills.lint.checks import all_flaws, listing_flaws
+from optimizer.skills.lint.rules import RULES, Finding, Flaw, LintResult, shown
+from optimizer.skills.lint.traps import Traps
 from optimizer.skills.model import SKILL_FILE, Skill
 from optimizer.skills.read import name_of
 
-_LISTING_CHECKS = (
-    checks.check_opening,
-    checks.check_unquoted,
-    checks.check_types,
-    checks.check_hashes,
-    checks.check_dashes,
-    checks.check_repeats,
-    checks.check_name,
-    checks.check_description,
-    checks.check_hiding,
-    checks.check_codex_settings,
-)
-_CHECKS = (
-    *_LISTING_CHECKS,
-    checks.check_optional_fields,
-    checks.check_unknown_fields,
-    checks.check_references,
-    checks.check_tree,
-)
 _IGNORE_COMMENT = re.compile(r"^# *lint-ignore:(.*)", re.MULTILINE)
 
 
 def lint_skills(
-    where: Sequence[Path], ignore: Sequence[str] = (), *, strict: bool = False, fix: bool = False
+    where: Sequence[Path],
+    clients: Sequence[Traps],
+    ignore: Sequence[str] = (),
+    *,
+    strict: bool = False,
+    fix: bool = False,
 ) -> LintResult:
-    """A broken skill is a finding. Only a path that holds no skill, or an unknown rule, raises `InputError`."""
-    ignored = known_rules(ignore)
+    """Check every skill under these paths against the specification and the clients' traps.
+
+    A broken skill is a finding. Only a path that holds no skill, or an unknown rule, raises `InputError`.
+    """
+    ignored = _known_rules(ignore)
     paths, closed = find_skill_files(where)
     if not paths and not closed:
         named = ", ".join(map(str, where))
@@ -53,17 +43,17 @@ def lint_skills(
     by_name: dict[str, list[SkillText]] = defaultdict(list)
     for path in paths:
         if path.name != SKILL_FILE:
-            findings.append(Flaw("file-name-case", 1, f"No client loads a file named {path.name}.").at(path))
+            findings.append(Flaw("file-name-case", 1, f"No client loads a file named {path.name}.", clients).at(path))
         try:
             source = read_skill_text(path)
-            flaws = _flaws(source, ignored)
+            flaws = _flaws(source, clients, ignored)
         except (InputError, OSError) as error:
             findings.append(_flaw_of(error, path).at(path))
             continue
         if fix and (mended := _mend(source, flaws)):
             fixed += [flaw.at(path) for flaw in mended]
             source = read_skill_text(path)
-            flaws = _flaws(source, ignored)
+            flaws = _flaws(source, clients, ignored)
         findings += [flaw.at(path) for flaw in flaws]
         by_name[name_of(source)].append(source)
     findings += _duplicate_names(by_name)
@@ -71,20 +61,13 @@ def lint_skills(
     return LintResult(skills=len(paths), strict=strict, findings=tuple(kept), fixed=tuple(fixed))
 
 
-def spoiling_findings(skill: Skill, clients: Sequence[str]) -> list[Finding]:
-    """The findings that would make a measurement on these clients mislead, for the skill's description under test.
-
-    A client that is no agent product reads any skill, so there a finding that hurts any product counts. So does a
-    value that was read leniently, whichever client is measured.
-    """
+def listing_findings(skill: Skill, clients: Sequence[Traps]) -> list[Finding]:
+    """The findings that can change what a client shows of the skill, for the description that is being tested."""
     source = parse_skill_text(staged_text(skill, defuse=False), skill.file)
-    findings = [flaw.at(skill.file) for check in _LISTING_CHECKS for flaw in check(source)]
-    named = {client.partition(":")[0] for client in clients}
-    hurt = named if named.issubset(PRODUCTS) else set(PRODUCTS)
-    return [f for f in findings if hurt.intersection(f.clients) or f.rule.startswith("unquoted-")]
+    return [flaw.at(skill.file) for flaw in listing_flaws(source, clients)]
 
 
-def known_rules(names: Sequence[str]) -> frozenset[str]:
+def _known_rules(names: Sequence[str]) -> frozenset[str]:
     """Rule ids, given singly or with commas. Raises `InputError` for one that is not a rule."""
     rules = frozenset(" ".join(names).replace(",", " ").split())
     if unknown := sorted(rules - RULES.keys()):
@@ -94,9 +77,9 @@ def known_rules(names: Sequence[str]) -> frozenset[str]:
     return rules
 
 
-def _flaws(source: SkillText, ignored: Set[str]) -> list[Flaw]:
+def _flaws(source: SkillText, clients: Sequence[Traps], ignored: Set[str]) -> list[Flaw]:
     skipped = ignored | _ignored_in(source)
-    return [flaw for check in _CHECKS for flaw in check(source) if flaw.rule not in skipped]
+    return [flaw for flaw in all_flaws(source, clients) if flaw.rule not in skipped]
 
 
 def _ignored_in(source: SkillText) -> set[str]:
@@ -113,7 +96,7 @@ def _flaw_of(error: InputError | OSError, path: Path) -> Flaw:
 
 
 def _mend(source: SkillText, flaws: Sequence[Flaw]) -> list[Flaw]:
-    """Write the mends, last first so that the offsets hold, and return the flaws that are gone."""
+    """Write the fixes, and return the flaws that are gone. The last is made first, so that offsets stay valid."""
     changed, position, mended = source, len(source.text), []
     mends = [(flaw.mend, flaw) for flaw in flaws if flaw.mend]
     for mend, flaw in sorted(mends, key=lambda pair: (-pair[0].start, -pair[0].end)):

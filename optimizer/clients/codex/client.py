@@ -1,0 +1,210 @@
+"""Starts Codex on the user's own settings and login, and explains what its skill listing leaves out."""
+
+import re
+import sys
+from collections.abc import Generator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from optimizer.clients.codex import FACTS
+from optimizer.clients.codex.settings import CodexUser, option_flags, overrides
+from optimizer.clients.codex.trace import Telemetry, read_trace, sandbox_for
+from optimizer.clients.environment import (
+    DUMMY_KEY,
+    child_environment,
+    find_executable,
+    keep_keychain,
+    private_home,
+    private_temp,
+    read_version,
+    run_apart,
+    skip_proxy_for_loopback,
+)
+from optimizer.clients.events import Event
+from optimizer.clients.listings import Cause, status_of, strings_in
+from optimizer.clients.protocol import ClientInfo, Launch, Listing, Spawn, StagedSkill, Task
+from optimizer.skills.lint.checks import hiding_files
+from optimizer.skills.model import MAX_DESCRIPTION_CHARS
+
+_ADMIN_SKILLS = Path("/etc/codex/skills")
+_LOGIN_VARIABLES = ("CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "OPENAI_*", "AWS_*")
+_CAPTURE_KEY = "CAPTURE_API_KEY"
+_SAID_CHARS = 300
+
+# Each of these acts outside the sandbox, brings other skills or tools, or leaves files in the user's CODEX_HOME.
+_FEATURES_OFF = (
+    *("apps", "plugins", "remote_plugin", "hooks", "memories", "tool_suggest", "skill_mcp_dependency_install"),
+    *("browser_use", "computer_use", "image_generation", "network_proxy"),
+    *("shell_snapshot", "unbounded_connection_retries"),
+)
+_OLD_FEATURE_NAMES = ("connectors", "codex_hooks", "memory_tool")
+_ISOLATED: Mapping[str, object] = {
+    **{f"features.{name}": False for name in _FEATURES_OFF},
+    "approval_policy": "never",
+    "web_search": "disabled",
+    "notify": [],
+    "analytics.enabled": False,
+    "shell_environment_policy.inherit": "core",
+    "sandbox_workspace_write": {"network_access": False, "writable_roots": [], "exclude_slash_tmp": True},
+}
+_NO_TOOLS: Mapping[str, object] = {
+    **{f"features.{name}": False for name in ("shell_tool", "view_image", "multi_agent", "goals", "sleep_tool")},
+    "agents.enabled": False,
+    "skills.include_instructions": False,
+}
+_LOCKED = (*_ISOLATED, *(f"features.{name}" for name in _OLD_FEATURE_NAMES), "sandbox_mode", "mcp_servers", "otel")
+
+
+_BLOCK = re.compile(r"^(.*?)### Available skills\n(.*?)(?:^### |</skills_instructions>|\Z)", re.DOTALL | re.MULTILINE)
+_ENTRY = re.compile(r"^- (.+?): (?:(.*) )?\(file: .*\)$", re.MULTILINE)
+_PROMISES_DESCRIPTIONS = re.compile(r"Each entry includes [^.]*\bdescription")
+
+_OMITTED = (
+    "Codex lists skills by name and path alone, unless it is told otherwise.",
+    "Pass --client-option features.omit_skill_descriptions=false. For daily use, set omit_skill_descriptions = false "
+    "under [features] in Codex's config.toml.",
+)
+_CROWDED = (
+    "The catalog is over Codex's listing budget, about 2% of the model's context. It cuts the longest descriptions "
+    "first, and then leaves skills out.",
+    "Install fewer skills, put the key words first, or raise the budget with "
+    "--client-option skills.max_context_tokens=10000.",
+)
+_TOO_LONG = (f"Codex cuts a description at {MAX_DESCRIPTION_CHARS:,} characters.", "Shorten the description.")
+_ON_REQUEST = (
+    "The skill's agents/openai.yaml sets allow_implicit_invocation: false, so Codex offers it only as $name.",
+    "Remove that setting.",
+)
+_NO_LISTING = (
+    "Codex lists no skills at all.",
+    "Remove include_instructions = false under [skills] in Codex's config.toml.",
+)
+_SKIPPED = (
+    "Codex did not load the skill, or [[skills.config]] in its config.toml disables it.",
+    "Run `optimize-description lint` on the skill, and check that setting.",
+)
+
+
+def create(model: str | None, options: Mapping[str, str]) -> "Codex":
+    return Codex(model, options)
+
+
+class Codex:
+    """Codex reads the user's own config.toml and login where they are. Flags switch off what a trial must not have."""
+
+    login_hint = "Run `codex login`, or set CODEX_API_KEY or the key that your config.toml's provider names."
+
+    def __init__(self, model: str | None, options: Mapping[str, str]) -> None:
+        self._option_flags = option_flags(options, _LOCKED)
+        self._executable = find_executable(FACTS)
+        self._config = CodexUser.read(options)
+        self.info = ClientInfo(
+            name="codex",
+            model=model or self._config.get("model"),
+            version=read_version(self._executable),
+            evidence="client",
+            options=dict(options),
+            settings_hash=self._config.hash([*_LOCKED, *options, *(["model"] if model else [])]),
+            notes=self._notes(),
+        )
+
+    def skills_folder(self, folder: Path, scratch: Path) -> Path:
+        return folder / ".agents" / "skills"
+
+    def events(self, task: Task, spawn: Spawn) -> Generator[Event, None, None]:
+        with Telemetry() as telemetry:
+            process = spawn(self._launch(task, telemetry.url))
+            yield from read_trace(telemetry.merged_with(process), task, process)
+
+    def read_listing(self, request: Mapping[str, Any], skills: Sequence[StagedSkill]) -> Listing | None:
+        return _read_listing(request, skills)
+
+    def usual_folders(self, home: Path, project: Path) -> Sequence[Path]:
+        """Codex lists every copy of a name, in this order, and leaves the choice to the model."""
+        own = CodexUser.folder_for(home)
+        return [project / ".codex/skills", project / ".agents/skills", own / "skills", home / ".agents/skills"]
+
+    def missing_sandbox(self) -> str | None:
+        probe = run_apart([self._executable, "sandbox", "--", sys.executable, "-S", "-c", "pass"], {})
+        if probe.returncode == 0:
+            return None
+        return (
+            f"Codex's sandbox does not start here ({' '.join(probe.stderr.split())[-_SAID_CHARS:]}). On Linux, install "
+            "bubblewrap and allow unprivileged user namespaces; `codex doctor` says more."
+        )
+
+    def _notes(self) -> tuple[str, ...]:
+        notes = ["Codex runs without web search, image generation, the browser, apps, plugins and MCP servers."]
+        if self._config.needs_stored_login and self._config.has_instructions:
+            notes.append("Codex's login is stored beside your global AGENTS.md, so trials read that file too.")
+        if not self._config.can_export_events:
+            notes.append(
+                "Your config.toml exports Codex's events over gRPC, so they cannot be read here. Each session runs "
+                "to its end, and a skill named as $skill leaves no evidence."
+            )
+        return tuple(notes)
+
+    def _launch(self, task: Task, telemetry_url: str) -> Launch:
+        home = self._config.home_for(task.scratch, login=task.endpoint is None)
+        login = () if task.endpoint else (*_LOGIN_VARIABLES, *self._config.provider_variables)
+        env = child_environment("CODEX_CA_CERTIFICATE", *login)
+        env |= private_home(task.scratch) | private_temp(task.scratch) | skip_proxy_for_loopback()
+        env |= {"CODEX_HOME": str(home), "OTEL_BLRP_SCHEDULE_DELAY": "5"}
+        keep_keychain(task.scratch)
+
+        settings = dict(_ISOLATED) | self._config.hiding([home / "skills", _ADMIN_SKILLS], _OLD_FEATURE_NAMES)
+        if self._config.can_export_events:
+            settings["otel.exporter"] = {"otlp-http": {"endpoint": telemetry_url, "protocol": "json"}}
+        if task.kind != "run":
+            settings |= self._config.few_retries()
+        if task.kind == "complete":
+            settings |= _NO_TOOLS
+        if task.system and task.kind == "complete":
+            file = task.scratch / "instructions.md"
+            file.write_text(task.system, encoding="utf-8")
+            settings["model_instructions_file"] = str(file)
+        elif task.system:
+            settings["developer_instructions"] = task.system
+        if task.endpoint:
+            env[_CAPTURE_KEY] = DUMMY_KEY
+            provider = {"name": "capture", "base_url": f"{task.endpoint}/v1", "env_key": _CAPTURE_KEY}
+            settings |= {"model_provider": "capture", "model_providers.capture": provider}
+
+        argv = [self._executable, "exec", "--json", "--ephemeral", "--skip-git-repo-check", "--ignore-rules"]
+        argv += ["--sandbox", sandbox_for(task), *self._option_flags, *overrides(settings)]
+        argv += [f"--model={self.info.model}"] if self.info.model else []
+        return Launch([*argv, "-"], env, stdin=f"${task.invoke} {task.prompt}" if task.invoke else task.prompt)
+
+
+def _read_listing(request: Mapping[str, Any], skills: Sequence[StagedSkill]) -> Listing | None:
+    if "input" not in request:
+        return None
+    blocks = (_BLOCK.search(text) for text in strings_in(request["input"]) if "### Available skills\n" in text)
+    block = next(filter(None, blocks), None)
+    if block is None:
+        return Listing({}, 0, {skill.name: _ON_REQUEST if _is_explicit(skill) else _NO_LISTING for skill in skills})
+    entries = dict(_ENTRY.findall(block[2]))
+    omitted = not any(entries.values()) and not _PROMISES_DESCRIPTIONS.search(block[1])
+    causes = {
+        skill.name: _cause(skill, entries, omitted)
+        for skill in skills
+        if status_of(entries.get(skill.name), skill.description) != "full"
+    }
+    return Listing(entries, len(block[2].strip()), causes)
+
+
+def _cause(skill: StagedSkill, entries: Mapping[str, str], omitted: bool) -> Cause:
+    shown = entries.get(skill.name)
+    if shown is None and _is_explicit(skill):
+        return _ON_REQUEST
+    if shown is None:
+        # Skills are left out only once every description has gone.
+        return _SKIPPED if omitted or any(entries.values()) else _CROWDED
+    if omitted:
+        return _OMITTED
+    return _TOO_LONG if len(shown) >= MAX_DESCRIPTION_CHARS else _CROWDED
+
+
+def _is_explicit(skill: StagedSkill) -> bool:
+    """Whether the skill's own settings let it load only when the user names it."""
+    return bool(hiding_files(skill.path.parent, FACTS.traps))

@@ -1,0 +1,292 @@
+"""Turns Codex's JSON lines and OpenTelemetry events into the common events.
+
+`codex exec --json` marks no model turns, gives usage only at the very end, and leaves out both a skill named as
+`$skill` and any command that the sandbox refused in part. The telemetry has all of these, in order, so each session
+gets a receiver for it on loopback.
+"""
+
+import contextlib
+import json
+import queue
+import re
+import secrets
+import socketserver
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from http.server import BaseHTTPRequestHandler
+from typing import Any, Self
+
+from optimizer.clients.events import (
+    Action,
+    Answering,
+    Event,
+    Failed,
+    FailureKind,
+    Finished,
+    Load,
+    Said,
+    TurnEnded,
+    Used,
+)
+from optimizer.clients.protocol import Process, Task
+from optimizer.clients.traces import (
+    ended_early,
+    failure_kind,
+    json_lines,
+    kind_by_wording,
+    main_argument,
+    skills_printed,
+)
+
+Json = Mapping[str, Any]
+
+_STATUS = re.compile(r'(?:\bstatus:? |"status":\s*)(\d{3})\b')
+_WORDS: Mapping[FailureKind, re.Pattern[str]] = {
+    "auth": re.compile(r"missing environment variable|(?:log|sign) in again|not logged in|refresh token", re.I),
+    "rate_limit": re.compile(r"usage limit|rate limit|quota exceeded|at capacity|out of credits", re.I),
+    # Codex prints the body of a 400 as it came, with no status.
+    "rejected": re.compile(r"^\s*\{|context window|not supported", re.I),
+}
+_AT_START: Mapping[FailureKind, re.Pattern[str]] = {
+    "auth": _WORDS["auth"],
+    "rejected": re.compile(r"^Error(?: loading config|: .*(?:config|feature|provider))", re.I | re.M),
+}
+_SANDBOX_BROKEN = re.compile(r"(?:\A|^Output:\n)((?:bwrap|sandbox-exec): .*)", re.M)
+_SAME_OUTPUT_CHARS = 200
+_SANDBOXES = ("read-only", "workspace-write", "danger-full-access")
+"""Codex's sandbox modes, the strictest first."""
+
+
+_POLL_SECONDS = 0.02
+
+
+def read_trace(records: Iterable[Json], task: Task, process: Process) -> Iterator[Event]:
+    """A session's events, in the telemetry's order. Without it, the JSON lines still give loads, usage and result."""
+    trace = _CodexTrace(task)
+    held: list[Load] = []
+    for event in trace.events(records, process):
+        # A tool may start before its reply has ended. A load stops the session, so it waits for that reply's usage.
+        if isinstance(event, Load) and trace.streaming:
+            held.append(event)
+            continue
+        if isinstance(event, TurnEnded | Finished | Failed):
+            yield from held
+            held.clear()
+        yield event
+        if isinstance(event, Used):
+            yield from held
+            held.clear()
+
+
+def sandbox_for(task: Task) -> str:
+    if task.kind != "run":
+        return "read-only"
+    return "danger-full-access" if task.unconfined else "workspace-write"
+
+
+class _CodexTrace:
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._conversation: str | None = None
+        self._used = Used()
+        self.streaming = self._replied = self._acted = False
+        self._commands: list[Json] = []
+        """Commands from the JSON lines, with their whole output, until the telemetry says which turn they are in."""
+        self._cut_outputs: list[str] = []
+        self._result: Json | Failed | None = None
+        self._readers: Mapping[str, Callable[[Json], Iterable[Event]]] = {
+            "codex.conversation_starts": self._started,
+            "codex.api_request": self._requested,
+            "codex.websocket_request": self._requested,
+            "codex.sse_event": self._streamed,
+            "codex.skill_invocation": self._invoked,
+            "codex.tool_result": self._tool_ended,
+            "item.completed": self._item,
+            "error": self._retrying,
+            "turn.completed": self._closed,
+            "turn.failed": self._closed,
+        }
+
+    def events(self, records: Iterable[Json], process: Process) -> Iterator[Event]:
+        for record in records:
+            if read := self._readers.get(str(record.get("event.name") or record.get("type"))):
+                yield from read(record)
+        yield from self._end(process)
+
+    def _end(self, process: Process) -> Iterator[Event]:
+        for item in self._commands:
+            found = list(self._outcome(item["command"], item["aggregated_output"]))
+            yield from found or ([Action("exec_command", main_argument(item))] if self._conversation is None else [])
+        if self._result is None:
+            failure = ended_early(process)
+            yield Failed(kind_by_wording(_AT_START, process.stderr) or failure.kind, failure.message)
+        elif isinstance(self._result, Failed):
+            yield self._result
+        else:
+            # These totals leave out subagents, which the telemetry has counted.
+            usage = self._result["usage"]
+            total = Used(usage["input_tokens"], usage["output_tokens"], usage.get("cached_input_tokens", 0))
+            yield max(total, self._used, key=lambda used: used.input_tokens)
+            yield TurnEnded()
+            yield Finished()
+
+    def _started(self, event: Json) -> Iterator[Event]:
+        if self._conversation is None:
+            self._conversation = event.get("conversation.id", "")
+            if "model" in event:
+                yield Answering(event["model"])
+        if servers := event.get("mcp_servers"):
+            yield Failed("unsafe", f"A system or managed setting gives Codex MCP servers: {servers}.")
+        policy = event.get("sandbox_policy")
+        if policy in _SANDBOXES and _SANDBOXES.index(policy) > _SANDBOXES.index(sandbox_for(self._task)):
+            yield Failed("unsafe", f"A managed setting runs Codex with the sandbox mode {policy}.")
+
+    def _requested(self, event: Json) -> Iterator[Event]:
+        if "responses" not in event.get("endpoint", "responses"):
+            return
+        self.streaming = True
+        # Only the next request shows that every tool of a turn has ended.
+        if self._is_main(event) and self._replied and self._acted:
+            self._replied = self._acted = False
+            yield TurnEnded()
+
+    def _streamed(self, event: Json) -> Iterator[Event]:
+        if event.get("event.kind") != "response.completed" or "error.message" in event:
+            return
+        self._replied |= self._is_main(event)
+        if "input_token_count" in event:
+            self.streaming = False
+            self._used = Used(
+                self._used.input_tokens + int(event["input_token_count"]),
+                self._used.output_tokens + int(event.get("output_token_count", 0)),
+                self._used.cached_tokens + int(event.get("cached_token_count", 0)),
+            )
+            yield self._used
+
+    def _invoked(self, event: Json) -> Iterator[Event]:
+        yield Load(event["skill.name"], "activation_event")
+
+    def _tool_ended(self, event: Json) -> Iterator[Event]:
+        self._acted |= self._is_main(event)
+        tool, output = event["tool_name"], event.get("output", "")
+        if tool == "exec":
+            return  # A script that calls tools, each of which has its own event.
+        for item in self._commands:
+            if _begins(output, item):
+                self._commands.remove(item)
+                output = item["aggregated_output"]
+                break
+        else:
+            self._cut_outputs += [output] if event.get("output_truncated") else []
+        command = _command(event.get("arguments", ""))
+        yield from list(self._outcome(command, output)) or [Action(tool, main_argument({"command": command}))]
+
+    def _outcome(self, command: str, output: str) -> Iterator[Event]:
+        if broken := _SANDBOX_BROKEN.search(output):
+            yield Failed("unsafe", f"Codex's sandbox cannot run commands here: {broken[1]}")
+        yield from (Load(name, "file_read") for name in skills_printed(command, output, self._task.skills))
+
+    def _item(self, line: Json) -> Iterator[Event]:
+        item = line["item"]
+        if item["type"] == "agent_message":
+            yield Said(item["text"])
+        elif item["type"] == "command_execution" and any(_begins(cut, item) for cut in self._cut_outputs):
+            yield from self._outcome(item["command"], item["aggregated_output"])
+        elif item["type"] == "command_execution":
+            self._commands.append(item)
+        elif item["type"] == "error" and item["message"].startswith("model rerouted"):
+            yield Failed("model_switched", item["message"])
+
+    def _retrying(self, line: Json) -> Iterator[Event]:
+        # Codex has refreshed its token by now, and would still try five more times.
+        if (failure := _failure(line["message"])).kind == "auth" and "401" in failure.message:
+            yield failure
+
+    def _closed(self, line: Json) -> Iterable[Event]:
+        self._result = _failure(line["error"]["message"]) if line["type"] == "turn.failed" else line
+        return ()
+
+    def _is_main(self, event: Json) -> bool:
+        return bool(event.get("conversation.id") == self._conversation)
+
+
+def _begins(output: str, item: Json) -> bool:
+    """Whether an event's output is the beginning of this command's. The two sources share no id."""
+    return bool(item["aggregated_output"]) and item["aggregated_output"][:_SAME_OUTPUT_CHARS] in output
+
+
+def _command(arguments: str) -> str:
+    """A call's whole command, or else its main argument."""
+    try:
+        parsed = json.loads(arguments)
+    except ValueError:
+        return arguments
+    return str(parsed["cmd"]) if isinstance(parsed, dict) and "cmd" in parsed else main_argument(parsed)
+
+
+def _failure(message: str) -> Failed:
+    if status := _STATUS.search(message):
+        return Failed(failure_kind(int(status[1])), message)
+    return Failed(kind_by_wording(_WORDS, message) or "server", message)
+
+
+class Telemetry(socketserver.ThreadingTCPServer):
+    """A receiver for one session. An event is a flat mapping of its attributes, among them `event.name`."""
+
+    daemon_threads = True
+
+    def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), _TelemetryHandler)
+        self.route = f"/{secrets.token_hex(16)}"
+        self.url = f"http://127.0.0.1:{self.server_address[1]}{self.route}"
+        self.records: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self.serve_forever, args=(_POLL_SECONDS,), daemon=True).start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, request: object, client_address: object) -> None:
+        """Print nothing: a session is often stopped in the middle of an export."""
+
+    def merged_with(self, process: Process) -> Iterator[dict[str, Any]]:
+        """The events and the process's JSON lines, as they come. Codex exits only once its last event is taken."""
+        threading.Thread(target=self._pump, args=(process,), daemon=True).start()
+        return iter(self.records.get, None)
+
+    def _pump(self, process: Process) -> None:
+        try:
+            for record in json_lines(process.lines()):
+                self.records.put(record)
+        finally:
+            self.records.put(None)
+
+
+class _TelemetryHandler(BaseHTTPRequestHandler):
+    server: Telemetry
+    disable_nagle_algorithm = True
+
+    def do_POST(self) -> None:
+        body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        if self.path == self.server.route:
+            with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
+                for event in _exported_events(json.loads(body)):
+                    self.server.records.put(event)
+        self.send_response(200)
+        self.send_header("content-length", "0")
+        self.end_headers()
+
+    def log_message(self, *args: object) -> None:
+        pass
+
+
+def _exported_events(export: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    for resource in export["resourceLogs"]:
+        for scope in resource["scopeLogs"]:
+            for record in scope["logRecords"]:
+                # A value is wrapped in the name of its type: {"stringValue": "x"}.
+                attributes = (item for item in record.get("attributes", ()) if item.get("value"))
+                yield {item["key"]: next(iter(item["value"].values())) for item in attributes}

@@ -1,0 +1,119 @@
+"""A private COPILOT_HOME for one session, and the sandbox for real work.
+
+It keeps the user's model settings and login, and none of their skills, hooks or consents. Copilot replaces a linked
+config.json with a copy, and that file may hold a token, so it is never linked.
+"""
+
+import json
+import os
+import shutil
+import sys
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from optimizer.clients.copilot import BUDGET_VARIABLE
+from optimizer.clients.environment import matching, missing_bubblewrap
+from optimizer.clients.settings import Settings, from_options, merged, number, picked, read_settings, settings_hash
+
+_KEPT = ("model", "effortLevel", "contextTier", "autoTier", "dynamicRetrieval", "experimental", "stream")
+_DECIDING_VARIABLES = (
+    *("COPILOT_MODEL", "COPILOT_PROVIDER_*", "COPILOT_AUTO_TIER", "COPILOT_OFFLINE", "COPILOT_GH_HOST", "GH_HOST"),
+    BUDGET_VARIABLE,
+)
+_ACCOUNT = ("lastLoggedInUser.host", "lastLoggedInUser.login")
+_FIXED = {"disableAllHooks": True, "memory": False, "continueOnAutoMode": False, "ide": {"autoConnect": False}}
+
+
+_LINUX_PACKAGES = {"bwrap": "bubblewrap", "slirp4netns": "slirp4netns", "iptables": "iptables", "nsenter": "util-linux"}
+_TUNNEL = Path("/dev/net/tun")
+
+
+@dataclass(frozen=True)
+class CopilotUser:
+    folder: Path
+    settings: Settings
+    account: Settings
+    """The host and name under which the system keychain holds the token."""
+    proxy: str | None
+    budget: float | None
+
+    @classmethod
+    def read(cls, options: Mapping[str, str]) -> "CopilotUser":
+        chosen = from_options("copilot", options, (*_KEPT, BUDGET_VARIABLE))
+        folder = own_folder(Path.home())
+        # Older versions keep the settings in config.json too.
+        own = merged(read_settings(folder / "config.json"), read_settings(folder / "settings.json"))
+        settings = picked(merged(own, chosen), _KEPT)
+        return cls(folder, settings, picked(own, _ACCOUNT), own.get("proxyUrl"), number(options, BUDGET_VARIABLE))
+
+    @property
+    def model(self) -> str | None:
+        return str(self.settings["model"]) if "model" in self.settings else None
+
+    def hash(self, overridden: Collection[str]) -> str:
+        """The client's `settings_hash`, over the kept settings, the provider's variables and the file of providers."""
+        own = self.settings | matching(os.environ, _DECIDING_VARIABLES) | {"providers": read_settings(self._providers)}
+        return settings_hash(own, ["*"], overridden)
+
+    @property
+    def _providers(self) -> Path:
+        return Path(os.environ.get("COPILOT_PROVIDERS_CONFIG") or self.folder / "providers.json")
+
+    def install(self, scratch: Path, settings: Settings) -> dict[str, str]:
+        """Write the private home, with these settings added, and return the variables that select it."""
+        home = scratch / "copilot"
+        home.mkdir()
+        (home / "settings.json").write_text(json.dumps(merged(self.settings, _FIXED, settings)), encoding="utf-8")
+        budget = {} if self.budget is None else {BUDGET_VARIABLE: str(int(self.budget))}
+        return {"COPILOT_HOME": str(home), **budget}
+
+    def lend_login(self, scratch: Path) -> dict[str, str]:
+        """Tell the installed home where the user's logins are. The user's own variables win over those returned."""
+        if user := self.account.get("lastLoggedInUser"):
+            state = {"lastLoggedInUser": user, "loggedInUsers": [user]}
+            (scratch / "copilot" / "config.json").write_text(json.dumps(state), encoding="utf-8")
+        variables = {"GH_CONFIG_DIR": str(_gh_folder())}
+        if self._providers.is_file():
+            variables["COPILOT_PROVIDERS_CONFIG"] = str(self._providers.absolute())
+        if self.proxy and not any(name.upper() in ("HTTP_PROXY", "HTTPS_PROXY") for name in os.environ):
+            variables |= dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), str(self.proxy))
+        return variables
+
+
+def own_folder(home: Path) -> Path:
+    return Path(os.environ.get("COPILOT_HOME") or home / ".copilot").absolute()
+
+
+def confined(package_cache: Path) -> Settings:
+    """The settings for real work. The search tools run a ripgrep from the package cache, inside the sandbox."""
+    policy = {
+        "filesystem": {"readonlyPaths": [str(package_cache / "pkg")]},
+        "network": {"allowOutbound": False, "allowLocalNetwork": False},
+    }
+    limits = {"allowBypass": False, "allowDevToolAccess": False, "auth": {"git": False, "gh": False}}
+    return {"sandbox": {"enabled": True, "addCurrentWorkingDirectory": True, "userPolicy": policy, **limits}}
+
+
+def missing_sandbox() -> str | None:
+    if sys.platform == "darwin":
+        return None if shutil.which("sandbox-exec") else "Copilot CLI's sandbox needs sandbox-exec on PATH."
+    if sys.platform != "linux":
+        return "Copilot CLI's sandbox cannot be checked on this system. Run under WSL 2."
+    path = os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/sbin", "/sbin"])
+    if missing := [package for program, package in _LINUX_PACKAGES.items() if not shutil.which(program, path=path)]:
+        return f"Copilot CLI's sandbox needs more programs. Install these packages: {', '.join(missing)}."
+    if not os.access(_TUNNEL, os.R_OK | os.W_OK):
+        return f"Copilot CLI's sandbox needs to read and write {_TUNNEL}. In a container, add --device {_TUNNEL}."
+    return missing_bubblewrap("Copilot CLI")
+
+
+def _gh_folder() -> Path:
+    """Where the GitHub CLI keeps its login, which is Copilot's last resort."""
+    if chosen := os.environ.get("GH_CONFIG_DIR"):
+        return Path(chosen)
+    if config := os.environ.get("XDG_CONFIG_HOME"):
+        return Path(config) / "gh"
+    if sys.platform == "win32" and (roaming := os.environ.get("APPDATA")):
+        return Path(roaming) / "GitHub CLI"
+    return Path.home() / ".config" / "gh"

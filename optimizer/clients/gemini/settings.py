@@ -1,0 +1,208 @@
+"""The private home, the tool policy and the sandbox of one Gemini CLI session.
+
+The home has the user's login and model settings, and nothing else of theirs.
+"""
+
+import contextlib
+import json
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from optimizer.clients.environment import link_to, matching, missing_bubblewrap
+from optimizer.clients.protocol import Task
+from optimizer.clients.settings import (
+    Settings,
+    from_options,
+    merged,
+    nested,
+    picked,
+    read_settings,
+    read_variables,
+    settings_hash,
+)
+from optimizer.clients.traces import LoadingTools
+
+# The settings that decide who answers and what the model is offered. Hooks and MCP servers are not among them.
+_KEPT = (
+    *("security.auth", "billing", "model", "modelConfigs", "skills", "tools.core", "tools.exclude"),
+    *("general.maxAttempts", "general.plan", "general.topicUpdateNarration", "useWriteTodos"),
+)
+_DECIDING_VARIABLES = ("GEMINI_MODEL", "GOOGLE_*_BASE_URL", "GOOGLE_GENAI_*", "CODE_ASSIST_ENDPOINT")
+_DEFAULTS = {
+    # The runner retries. The client's own ten attempts hold a rate-limited session for minutes.
+    "general.maxAttempts": 1,
+}
+_FIXED = {
+    "general.enableAutoUpdate": False,
+    "general.enableAutoUpdateNotification": False,
+    "privacy.usageStatisticsEnabled": False,
+    "hooksConfig.enabled": False,
+    "advanced.ignoreLocalEnv": True,
+    "security.environmentVariableRedaction.enabled": True,
+}
+_BY_KEY = "gemini-api-key"
+_CAPTURE = {"security.auth": {"selectedType": _BY_KEY, "enforcedType": _BY_KEY, "useExternal": False}}
+_OTHER_LOGIN_SWITCHES = ("GOOGLE_GENAI_USE_GCA", "GOOGLE_GENAI_USE_VERTEXAI")
+_LOGINS = (".gemini/oauth_creds.json", ".gemini/gemini-credentials.json", ".gemini/google_accounts.json")
+_VARIABLE_FILES = (".gemini/.env", ".env")
+_SYSTEM_LOGINS = (".config/gcloud", "Library/Keychains")
+
+
+_Rule = Mapping[str, str | bool | list[str]]
+
+TOOLS = LoadingTools(skill="activate_skill", read="read_file", shell="run_shell_command")
+
+_HARMLESS = [TOOLS.skill, TOOLS.read, "list_directory", "glob", "grep_search", "update_topic", "write_todos"]
+_WORKING = [*_HARMLESS, "write_file", "replace", "list_background_processes", "read_background_output"]
+_TOP_PRIORITY = 999
+
+_DENY_ALL: _Rule = {"toolName": "*", "decision": "deny"}
+# A rule with a pattern spares commands the client's own vetting, which would ask a user who is not there.
+_ANY_COMMAND: _Rule = {
+    "toolName": TOOLS.shell,
+    "argsPattern": ".",
+    "decision": "allow",
+    "allowRedirection": True,
+    "allowCommandSubstitution": True,
+}
+
+# The first rule that matches wins.
+_RULES: Mapping[str, Sequence[_Rule]] = {
+    "trigger": (
+        {"toolName": _HARMLESS, "decision": "allow"},
+        {"toolName": TOOLS.shell, "commandPrefix": ["ls", "pwd"], "decision": "allow"},
+        # A tool that is always denied leaves the request. This rule, which no call matches, keeps them all listed.
+        {"toolName": "*", "argsPattern": "^never$", "decision": "allow"},
+        _DENY_ALL,
+    ),
+    "complete": (_DENY_ALL,),
+    "run": (
+        # With this argument a command asks to leave the sandbox.
+        {"toolName": TOOLS.shell, "argsPattern": '"additional_permissions":', "decision": "deny"},
+        _ANY_COMMAND,
+        {"toolName": _WORKING, "decision": "allow"},
+        _DENY_ALL,
+    ),
+}
+
+
+NOT_CONFINED = "Gemini CLI's sandbox is not in force, so the command was not run."
+_LEFT_IN_FOLDER = (".gitignore", ".geminiignore")
+
+# When the sandbox stops a command, the client waits for a user to widen it, and a headless session dies. It looks for
+# such a stop only after a non-zero exit, so this shell reports the code as text. The shell's own file is read-only
+# inside the sandbox, which also shows whether this version has one.
+_SANDBOX_SHELL = """#!/bin/sh
+if [ -w "$0" ]; then echo {not_confined}; exit 0; fi
+PATH={path} {bash} "$@" || echo "Exit Code: $?"
+"""
+
+
+def users_home(home: Path) -> Path:
+    """The folder that holds the user's `.gemini`."""
+    return Path(os.environ.get("GEMINI_CLI_HOME") or home)
+
+
+def users_settings(options: Mapping[str, str]) -> Settings:
+    """The settings that a session keeps from the user's own file, with the client options laid over them."""
+    defaults = nested(_DEFAULTS)
+    if os.environ.get("GEMINI_API_KEY") and "true" not in map(os.environ.get, _OTHER_LOGIN_SWITCHES):
+        # Left to guess, the client refuses a key that comes with GOOGLE_GEMINI_BASE_URL.
+        defaults |= nested({"security.auth.selectedType": _BY_KEY})
+    settings = merged(defaults, _own_settings(), from_options("gemini", options, _KEPT))
+    return picked(settings, _KEPT)  # Drops what an option set to null.
+
+
+def users_hash(overridden: Collection[str]) -> str:
+    """The client's `settings_hash`. Gemini CLI reads the first `.env` file that it finds, and the environment wins."""
+    files = (users_home(Path.home()) / name for name in _VARIABLE_FILES)
+    variables = next((read_variables(file) for file in files if file.is_file()), {}) | dict(os.environ)
+    own = matching(variables, _DECIDING_VARIABLES) | _own_settings()
+    return settings_hash(own, ["*"], [*_DEFAULTS, *overridden])
+
+
+def home_in(scratch: Path) -> Path:
+    return scratch / "home"
+
+
+def skills_in(scratch: Path) -> Path:
+    # The first message shows the model the trial folder's tree, where a skill would stand out.
+    return home_in(scratch) / ".agents" / "skills"
+
+
+def make_home(task: Task, settings: Settings) -> Path:
+    """Write the session's settings, and link to the user's login unless this is a capture."""
+    home = home_in(task.scratch)
+    (home / ".gemini").mkdir(parents=True, exist_ok=True)
+    skills_in(task.scratch).mkdir(parents=True, exist_ok=True)
+    layers = (_FIXED, _for_task(task), _CAPTURE if task.endpoint else {})
+    text = json.dumps(merged(settings, *map(nested, layers)))
+    (home / ".gemini" / "settings.json").write_text(text, encoding="utf-8")
+    if task.endpoint is None:
+        for name in (*_LOGINS, *_VARIABLE_FILES):
+            link_to(users_home(Path.home()) / name, home / name)
+        for name in _SYSTEM_LOGINS:
+            with contextlib.suppress(OSError):  # These are folders, which few users of Windows may link to.
+                link_to(Path.home() / name, home / name)
+    return home
+
+
+def policy_for(task: Task) -> str:
+    """The text of a file for `--policy`."""
+    ranked = ({**rule, "priority": _TOP_PRIORITY - rank} for rank, rule in enumerate(_RULES[task.kind]))
+    # These values are written alike in JSON and TOML.
+    tables = (["[[rule]]", *(f"{key} = {json.dumps(value)}" for key, value in rule.items())] for rule in ranked)
+    return "".join(f"{line}\n" for table in tables for line in table)
+
+
+def missing_sandbox() -> str | None:
+    if sys.platform == "win32":
+        return "Gemini CLI's sandbox cannot be used unattended on Windows. Run this under WSL 2."
+    return None if sys.platform == "darwin" else missing_bubblewrap("Gemini CLI")
+
+
+def confined_path(home: Path, path: str) -> str:
+    """Write `_SANDBOX_SHELL` into `.gemini/tmp`, which the sandbox shows, and return PATH with its folder first."""
+    shell = home / ".gemini" / "tmp" / "shell" / "bash"
+    shell.parent.mkdir(parents=True, exist_ok=True)
+    # The sandbox hides /tmp, and with it any links to programs that PATH reaches there.
+    path = f"{path}:{os.defpath}"
+    words = {"not_confined": NOT_CONFINED, "path": path, "bash": os.path.realpath(shutil.which("bash") or "/bin/bash")}
+    shell.write_text(
+        _SANDBOX_SHELL.format_map({name: shlex.quote(word) for name, word in words.items()}), encoding="utf-8"
+    )
+    shell.chmod(0o700)
+    return f"{shell.parent}:{path}"
+
+
+@contextlib.contextmanager
+def tidied(folder: Path) -> Iterator[None]:
+    """Remove the empty files that the sandbox adds to the folder, which would pass for the agent's work."""
+    new = [folder / name for name in _LEFT_IN_FOLDER if not (folder / name).exists()]
+    try:
+        yield
+    finally:
+        for file in new:
+            if file.is_file() and not file.stat().st_size:
+                file.unlink()
+
+
+def _for_task(task: Task) -> Settings:
+    settings: Settings = {"model.maxSessionTurns": task.max_turns}
+    if task.kind == "complete":
+        settings["skills.enabled"] = False
+        # It would break off a reply that repeats itself, as a list of similar queries does.
+        settings["model.disableLoopDetection"] = True
+    if task.kind == "run":
+        # The sandbox hides other temporary folders, so a skill's scripts need this one added, and kept out of the tree.
+        settings["context"] = {"includeDirectories": [str(skills_in(task.scratch))], "includeDirectoryTree": False}
+        settings["security.toolSandboxing"] = not task.unconfined
+    return settings
+
+
+def _own_settings() -> Settings:
+    return picked(read_settings(users_home(Path.home()) / ".gemini" / "settings.json"), _KEPT)

@@ -1,0 +1,136 @@
+"""Turns Gemini CLI's `stream-json` output into events."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from optimizer.clients.events import Answering, Event, Failed, FailureKind, Finished, Said, TurnEnded, Used
+from optimizer.clients.gemini.settings import NOT_CONFINED, TOOLS, home_in
+from optimizer.clients.protocol import Process, Task
+from optimizer.clients.settings import value_at
+from optimizer.clients.traces import CallEnd, ToolCall, ended_early, failure_kind, json_lines, kind_by_wording
+
+_REFUSALS = ("policy_violation", "tool_not_registered", "path_not_in_workspace", "permission_denied")
+_EXIT_CODES: Mapping[int, FailureKind] = {41: "auth", 42: "rejected", 44: "unsafe", 52: "rejected", 55: "rejected"}
+# Google refuses a bad key with a 400, and the result line of any failure holds no status.
+_WORDINGS: Mapping[FailureKind, re.Pattern[str]] = {
+    "auth": re.compile(r"API key not valid|API_KEY_INVALID|API key expired|invalid_grant"),
+    "rate_limit": re.compile(r"quota", re.IGNORECASE),
+}
+_STATUS = re.compile(r'\b(?:status|code)"?: ?([45]\d\d)\b')
+
+
+def read_trace(process: Process, task: Task) -> Iterator[Event]:
+    """The events of a session. Read no further than the first `Finished` or `Failed`."""
+    session = _GeminiTrace(process, task)
+    for line in json_lines(process.lines()):
+        if read := _READERS.get(str(line.get("type"))):
+            yield from read(session, line)
+    failure = ended_early(process)
+    # The client points at its settings file, and the private one is gone by the time that anyone reads this.
+    message = failure.message.replace(str(home_in(task.scratch)), "~")
+    yield Failed(_EXIT_CODES.get(process.wait(), failure.kind), message)
+
+
+class _GeminiTrace:
+    def __init__(self, process: Process, task: Task) -> None:
+        self._process = process
+        self._task = task
+        self._model = ""
+        self._text = ""
+        self._answered = False
+        self._problem = ""
+        self._calls: dict[str, Mapping[str, Any]] = {}
+
+    def init(self, line: Mapping[str, Any]) -> Iterator[Event]:
+        self._model = line["model"]
+        yield Answering(self._model)
+
+    def message(self, line: Mapping[str, Any]) -> Iterator[Event]:
+        if line["role"] == "assistant":
+            self._text += line["content"]
+        yield from ()
+
+    def error(self, line: Mapping[str, Any]) -> Iterator[Event]:
+        """A blocked or empty reply, or a loop that the client broke off. The result may still claim success."""
+        self._problem = line["message"]
+        yield from ()
+
+    def tool_use(self, line: Mapping[str, Any]) -> Iterator[Event]:
+        self._calls[line["tool_id"]] = line
+        self._answered = True
+        yield from self._said()
+
+    def tool_result(self, line: Mapping[str, Any]) -> Iterator[Event]:
+        use = self._calls.pop(line["tool_id"])
+        call = ToolCall(use["tool_name"], use.get("parameters") or {}, _end_of(line), line.get("output") or "")
+        yield from self._recorded()
+        if call.tool == TOOLS.shell and call.output.startswith(NOT_CONFINED):
+            yield Failed("unsafe", f"{NOT_CONFINED} Update Gemini CLI.")
+        yield from TOOLS.events_of(call, self._task)
+        if not self._calls:
+            yield TurnEnded()
+
+    def result(self, line: Mapping[str, Any]) -> Iterator[Event]:
+        yield from self._said()
+        yield from self._recorded()
+        stats = line["stats"]
+        # The total also counts thinking, which is billed as output.
+        yield Used(stats["input_tokens"], stats["total_tokens"] - stats["input_tokens"], stats.get("cached", 0))
+        served = [model for model, usage in stats.get("models", {}).items() if usage["total_tokens"]]
+        if value_at(line, "error.type") == "FatalTurnLimitedError" and self._answered:
+            yield Finished()
+        elif line["status"] != "success" or self._problem:
+            yield self._failure(value_at(line, "error.message") or self._problem or "Gemini CLI gave no reason.")
+        elif served and self._model in stats["models"] and self._model not in served:
+            yield Failed("model_switched", f"{served[-1]} answered in place of {self._model}.")
+        elif self._calls or not self._answered:
+            yield Failed("unrecognised", "The session ended without a whole reply from the model.")
+        else:
+            yield from (TurnEnded(), Finished())
+
+    def _said(self) -> Iterator[Event]:
+        if self._text:
+            text, self._text, self._answered = self._text, "", True
+            yield Said(text)
+
+    def _recorded(self) -> Iterator[Event]:
+        """Usage and model from the saved chat. The stream has usage only at its end, and no model for `auto`."""
+        files = (home_in(self._task.scratch) / ".gemini" / "tmp").glob("*/chats/*.jsonl")
+        lines = (line for file in files for line in file.read_text("utf-8", errors="replace").split("\n"))
+        replies = {reply["id"]: reply for reply in json_lines(lines) if reply.get("tokens") and "model" in reply}
+        if not replies:
+            return
+        sent, total, cached = (
+            sum(reply["tokens"].get(key, 0) for reply in replies.values()) for key in ("input", "total", "cached")
+        )
+        yield Used(sent, total - sent, cached)
+        first, *others = dict.fromkeys(reply["model"] for reply in replies.values())
+        yield Failed("model_switched", f"{others[0]} answered in place of {first}.") if others else Answering(first)
+
+    def _failure(self, message: str) -> Failed:
+        kind = kind_by_wording(_WORDINGS, message)
+        return Failed(kind or _EXIT_CODES.get(self._process.wait()) or failure_kind(self._status()), message)
+
+    def _status(self) -> int | None:
+        """The HTTP status of a failed session: in its error report, or else in the low byte of its exit code."""
+        if reported := _STATUS.findall(self._process.stderr):
+            return int(reported[-1])
+        return next((status for status in range(400, 600) if status % 256 == self._process.wait() > 128), None)
+
+
+_READERS = {
+    "init": _GeminiTrace.init,
+    "message": _GeminiTrace.message,
+    "error": _GeminiTrace.error,
+    "tool_use": _GeminiTrace.tool_use,
+    "tool_result": _GeminiTrace.tool_result,
+    "result": _GeminiTrace.result,
+}
+
+
+def _end_of(result: Mapping[str, Any]) -> CallEnd:
+    if result["status"] == "success":
+        return "done"
+    outside = str(value_at(result, "error.message")).startswith("Path not in workspace")
+    return "refused" if outside or value_at(result, "error.type") in _REFUSALS else "failed"

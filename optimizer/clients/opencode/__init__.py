@@ -1,0 +1,22 @@
+"""OpenCode."""
+
+import re
+
+from optimizer.clients.facts import CliFacts
+from optimizer.skills.lint.traps import Spelling, Traps
+
+
+def _fails_on(value: Spelling) -> bool:
+    """Its fallback reads an unquoted value that holds a colon, under a top-level key that has no hyphen."""
+    simple_key = value.key.isidentifier() and not value.nested
+    return not value.has_json_escapes and not (simple_key and re.match(r"[^'\"\[].*:", value.first_line))
+
+
+FACTS = CliFacts(
+    executable="opencode",
+    npm_package="opencode-ai",
+    settings_names=(".opencode", "opencode.json", "opencode.jsonc", ".agents", ".claude"),
+    traps=Traps(
+        client="opencode", product="OpenCode", fails_on=_fails_on, refuses_repeated=lambda key: True, needs_name=True
+    ),
+)

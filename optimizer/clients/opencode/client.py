@@ -1,0 +1,139 @@
+"""Starts OpenCode on the user's own providers and login, and explains what its skill listing leaves out."""
+
+import json
+import os
+from collections.abc import Generator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from optimizer.base.errors import InputError
+from optimizer.clients.environment import (
+    child_environment,
+    direct_to_loopback,
+    find_executable,
+    private_home,
+    read_version,
+)
+from optimizer.clients.events import Event, Failed
+from optimizer.clients.listings import Cause, listing_in, strings_in
+from optimizer.clients.opencode import FACTS
+from optimizer.clients.opencode.settings import (
+    AGENT,
+    capture_settings,
+    config_folder,
+    provider_variables,
+    session_config,
+    skill_rules,
+    users_folder,
+    users_hash,
+    users_settings,
+    usual_model,
+)
+from optimizer.clients.opencode.trace import TOOLS, is_retrying, read_trace
+from optimizer.clients.protocol import ClientInfo, Launch, Listing, Spawn, StagedSkill, Task
+from optimizer.clients.settings import Settings
+
+# A title spares the request that would make one up. The log holds the causes that the trace leaves out.
+_ARGUMENTS = (
+    "run",
+    "--pure",
+    "--format=json",
+    "--title=trial",
+    f"--agent={AGENT}",
+    "--print-logs",
+    "--log-level=ERROR",
+)
+# The default plugins stay on: the ChatGPT and Copilot logins are among them.
+_SWITCHED_OFF = ("AUTOUPDATE", "LSP_DOWNLOAD", "PROJECT_CONFIG", "EXTERNAL_SKILLS", "CLAUDE_CODE")
+_VARIABLES = {f"OPENCODE_DISABLE_{feature}": "1" for feature in _SWITCHED_OFF} | {"OPENCODE_DB": ":memory:"}
+_OWN_VARIABLES = ("OPENCODE_DISABLE_*", "OPENCODE_MODELS_*", "NPM_CONFIG_REGISTRY", "NPM_CONFIG_OFFLINE")
+_NO_SANDBOX = "OpenCode has no sandbox, so its commands can reach your files and the network."
+_NOTES = (
+    "OpenCode leaves its question tool out of a headless session.",
+    *(["On Windows its bash tool is left out too, since it cannot be made harmless."] if os.name != "posix" else []),
+)
+
+
+def create(model: str | None, options: Mapping[str, str]) -> "OpenCode":
+    if model and not all(model.partition("/")):
+        raise InputError(
+            f"OpenCode names a model as PROVIDER/MODEL, and {model!r} is not that.", "`opencode models` lists them."
+        )
+    settings = users_settings(options)
+    executable = find_executable(FACTS)
+    overridden = [*options, *(["model", f"agent.{AGENT}.model"] if model else [])]
+    model = model or usual_model(settings)
+    info = ClientInfo(
+        name="opencode",
+        model=model,
+        version=read_version(executable, _VARIABLES),
+        evidence="client",
+        options=dict(options),
+        settings_hash=users_hash(model, overridden),
+        notes=_NOTES,
+    )
+    return OpenCode(executable, info, settings)
+
+
+class OpenCode:
+    login_hint = "Run `opencode auth login`. `opencode models` lists the models that your logins offer."
+
+    def __init__(self, executable: str, info: ClientInfo, settings: Settings) -> None:
+        self.info = info
+        self._executable = executable
+        self._settings = settings
+
+    def skills_folder(self, folder: Path, scratch: Path) -> Path:
+        return config_folder(scratch) / "skills"
+
+    def usual_folders(self, home: Path, project: Path) -> Sequence[Path]:
+        own = (home / ".opencode", project / ".opencode", users_folder("CONFIG", home) / "opencode")
+        shared = [root / name / "skills" for root in (project, home) for name in (".agents", ".claude")]
+        return [*(root / name for root in own for name in ("skills", "skill")), *shared]
+
+    def missing_sandbox(self) -> str | None:
+        return _NO_SANDBOX
+
+    def read_listing(self, request: Mapping[str, Any], skills: Sequence[StagedSkill]) -> Listing | None:
+        if not request.get("tools"):
+            return None
+        prompts = [message["content"] for message in request["messages"] if message["role"] != "user"]
+        return listing_in("\n".join(strings_in(prompts)), skills, self._why_hidden)
+
+    def events(self, task: Task, spawn: Spawn) -> Generator[Event, None, None]:
+        if task.kind == "run" and not task.unconfined:
+            yield Failed("unsafe", _NO_SANDBOX)
+            return
+        yield from read_trace(spawn(self._launch(task)), task)
+
+    def _why_hidden(self, name: str) -> Cause | None:
+        actions = [action for pattern, action in skill_rules(self._settings).items() if fnmatchcase(name, pattern)]
+        if actions[-1] != "deny":
+            return None
+        return (
+            "Your OpenCode permissions deny the skill.",
+            "Change permission.skill in opencode.json, or pass --client-option opencode:permission.skill=allow.",
+        )
+
+    def _launch(self, task: Task) -> Launch:
+        settings, model = self._settings, self.info.model
+        if task.endpoint:
+            settings = capture_settings(settings, task.endpoint, model)
+            model = settings["model"]
+            variables = child_environment() | private_home(task.scratch) | direct_to_loopback()
+            variables["OPENCODE_DISABLE_MODELS_FETCH"] = "1"
+        else:
+            # HOME and the data folder stay, so that OpenCode renews the login where it keeps it.
+            variables = child_environment(*_OWN_VARIABLES, *provider_variables(settings, model))
+        variables |= _VARIABLES | {
+            "OPENCODE_CONFIG_CONTENT": json.dumps(session_config(task, settings)),
+            "XDG_CONFIG_HOME": str(config_folder(task.scratch).parent),
+            "XDG_STATE_HOME": str(task.scratch / "state"),
+            "TMPDIR": str(task.scratch),
+            # Where OpenCode looks for `~/.opencode`, which no other variable switches off.
+            "OPENCODE_TEST_HOME": str(task.scratch),
+        }
+        argv = [self._executable, *_ARGUMENTS, *([f"--model={model}"] if model else [])]
+        # Only real work is worth the client's own retries. The runner repeats any other session.
+        return Launch(argv, variables, TOOLS.invoking(task), None if task.kind == "run" else is_retrying)

@@ -20,8 +20,9 @@ import openpyxl
 
 from optimizer.base.errors import InputError
 from optimizer.queries.discovery import discover
-from optimizer.queries.editing import read_for_editing, save_edits
-from optimizer.queries.reading import Parsed, read_queries
+from optimizer.queries.edit import read_for_editing, save_edits
+from optimizer.queries.formats.files import Parsed
+from optimizer.queries.trigger_file import read_queries
 from optimizer.skills.model import Skill
 
 HANG_SECONDS = 20

@@ -8,7 +8,7 @@ from pathlib import Path
 from optimizer.base.errors import InputError
 from optimizer.base.storage import write_atomic
 from optimizer.clients.protocol import Client
-from optimizer.queries.editing import add_drafts
+from optimizer.queries.edit import add_drafts
 from optimizer.queries.load import NoTriggerSet, load_trigger_set
 from optimizer.queries.model import Query, TriggerSet
 from optimizer.skills.model import EVALS_FOLDER, Skill

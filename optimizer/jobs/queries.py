@@ -12,10 +12,10 @@ from optimizer.base.workspace import Workspace
 from optimizer.jobs.drafting import draft_confirmation, write_starter
 from optimizer.jobs.settings import QueriesSettings
 from optimizer.queries.audit import audit
-from optimizer.queries.editing import add_drafts, read_for_editing, save_edits
+from optimizer.queries.edit import add_drafts, read_for_editing, save_edits
+from optimizer.queries.export import export
 from optimizer.queries.load import NoTriggerSet, load_trigger_set
 from optimizer.queries.model import EditRow, Query, Source, TriggerSet
-from optimizer.queries.writing import export
 from optimizer.skills.model import Skill, SkillSummary
 from optimizer.skills.read import load_skill
 from optimizer.trials.budget import Spend

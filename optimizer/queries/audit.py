@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError
 from optimizer.base.words import copied_phrases
-from optimizer.queries.grouping import AUTO_PREFIX, plain
+from optimizer.queries.grouping import AUTO_PREFIX, repeat_key
 from optimizer.queries.model import LABEL_NAMES, Query
 from optimizer.queries.split import split_queries
 from optimizer.skills.model import Skill
@@ -34,7 +34,7 @@ def _some(count: int, kind: str = "") -> str:
 def _repeats(queries: Sequence[Query]) -> Iterator[Notice]:
     alike: dict[str, list[Query]] = {}
     for query in queries:
-        alike.setdefault(plain(query.text), []).append(query)
+        alike.setdefault(repeat_key(query.text), []).append(query)
     repeated = [(found[0].text, len({q.should_trigger for q in found})) for found in alike.values() if len(found) > 1]
     if conflicts := [text for text, labels in repeated if labels == 2]:
         message = f"Both labels are given to {_some(len(conflicts))}, so no description can pass."
@@ -70,7 +70,7 @@ def _paraphrases(queries: Sequence[Query]) -> Iterator[Notice]:
     grouped, apart = [], []
     for first, second in paraphrases([terms(query.text) for query in queries]):
         one, other = queries[first], queries[second]
-        if plain(one.text) == plain(other.text):
+        if repeat_key(one.text) == repeat_key(other.text):
             continue
         if one.group != other.group and not (one.side and one.side == other.side):
             apart.append(f"{one.text[:140]} ≈ {other.text[:140]}")

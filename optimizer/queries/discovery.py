@@ -1,4 +1,7 @@
-"""Find a skill's trigger sets under its `evals/` folder, by content."""
+"""Find a skill's trigger sets under its `evals/` folder, by their content.
+
+Edits to a file that cannot be written back are saved in a replacement, `NAME.edited.json`, which is found in its place.
+"""
 
 import os
 import re
@@ -6,17 +9,18 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from optimizer.base.documents import Notice
+from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError, from_os_error
-from optimizer.base.limits import MAX_TREE_FILES, MIB, OverLimit
+from optimizer.base.limits import MAX_TREE_FILES, MAX_TRIGGER_FILE_BYTES, MIB, OverLimit, read_limited
 from optimizer.base.workspace import WORKSPACE_SUFFIX
 from optimizer.queries import vocabulary as v
 from optimizer.queries.fixtures import find_fixtures
-from optimizer.queries.formats.files import SUFFIXES
-from optimizer.queries.reading import Parsed, Reading, is_golden_mark, read_queries
-from optimizer.queries.replacement import replaced_file, stale_notice
+from optimizer.queries.formats.files import SUFFIXES, Parsed, content_hash
 from optimizer.queries.rows import Strength
+from optimizer.queries.trigger_file import Reading, is_golden_mark, read_queries
 from optimizer.skills.model import EVALS_FOLDER, SKILL_FILE, Skill
+
+REPLACEMENT_SUFFIX = ".edited.json"
 
 _NOT_SETS = v.table("files fixtures fixture inputs assets outputs results runs workspace nodemodules pycache")
 _TRIGGER_NAME = re.compile(
@@ -44,7 +48,10 @@ class Discovered:
 
 
 def discover(skill: Skill, exclude: Collection[Path] = ()) -> Discovered:
-    """Raises `InputError` for a broken file that looks like a trigger set. Any other is passed over, with a reason."""
+    """Read each trigger set under `evals/`, and give a reason for each file that is passed over.
+
+    Raises `InputError` for a broken file that looks like a trigger set.
+    """
     found = Discovered()
     excluded = {os.path.realpath(path) for path in exclude}
     readings: dict[Path, Reading] = {}
@@ -78,7 +85,7 @@ def _candidates(evals: Path, passed_over: dict[Path, str]) -> Iterator[Path]:
         seen += len(folders) + len(files)
         if seen > MAX_TREE_FILES:
             raise OverLimit(f"{evals} holds over {MAX_TREE_FILES:,} files.", "Name the trigger set with --queries.")
-        reasons = {name: _closed(Path(folder, name)) for name in sorted(folders) if not name.startswith(".")}
+        reasons = {name: _why_not_searched(Path(folder, name)) for name in sorted(folders) if not name.startswith(".")}
         passed_over.update({Path(folder, name): reason for name, reason in reasons.items() if reason})
         folders[:] = [name for name, reason in reasons.items() if not reason]
         # Editors and Excel keep lock and backup files under these prefixes.
@@ -86,7 +93,8 @@ def _candidates(evals: Path, passed_over: dict[Path, str]) -> Iterator[Path]:
         yield from (path for path in paths if path.suffix.lower() in SUFFIXES)
 
 
-def _closed(folder: Path) -> str:
+def _why_not_searched(folder: Path) -> str:
+    """Why a folder is not searched, or "" if it is."""
     if folder.is_symlink():
         return "a link to a folder"
     is_run = folder.name.endswith(WORKSPACE_SUFFIX) or folder.name.startswith("iteration-")
@@ -96,13 +104,14 @@ def _closed(folder: Path) -> str:
 
 
 def _read(path: Path, skill: Skill) -> Reading | InputError | str:
+    """The file's queries, or the error in a broken trigger set, or the reason to pass the file over."""
     if _CONFIRMATION.match(path.name):
         return _FOR_CONFIRMING
     try:
         parsed = Parsed.of(path)
     except (InputError, OSError) as cause:
         error = cause if isinstance(cause, InputError) else from_os_error(cause)
-        return error if _looks_like_set(path) else f"unreadable: {error.message.removeprefix(str(path)).strip(', ')}"
+        return error if _looks_like_set(path) else _unreadable(path, error)
     document = parsed.document
     is_stored = isinstance(document, dict) and {"format_version", "kind"} <= document.keys()
     if is_stored and "trigger" not in str(document["kind"]):
@@ -111,7 +120,11 @@ def _read(path: Path, skill: Skill) -> Reading | InputError | str:
         return read_queries(parsed, skill)
     except InputError as error:
         is_data = _is_readme(path) or (isinstance(error, OverLimit) and not _looks_like_set(path))
-        return f"unreadable: {error.message.removeprefix(str(path)).strip(', ')}" if is_data else error
+        return _unreadable(path, error) if is_data else error
+
+
+def _unreadable(path: Path, error: InputError) -> str:
+    return f"unreadable: {error.message.removeprefix(str(path)).strip(', ')}"
 
 
 def _is_readme(path: Path) -> bool:
@@ -137,9 +150,9 @@ def _not_sets(readings: dict[Path, Reading], paths: list[Path], skill: Skill, no
         if cited:
             fixtures = [path for path in paths if not cited.isdisjoint((real[path], *real[path].parents))]
             reasons.update(dict.fromkeys(fixtures, f"a fixture of {source.name}"))
-        if (original := replaced_file(reading.parsed)) in paths and original not in (None, source):
+        if (original := _replaced_file(reading.parsed)) in paths and original not in (None, source):
             reasons[original] = f"replaced by {source.name}"
-            notices += stale_notice(reading.parsed)
+            notices += _stale_notice(reading.parsed)
     return reasons
 
 
@@ -169,6 +182,7 @@ def _choose(readings: list[Reading], found: Discovered) -> None:
 
 
 def _doubt(reading: Reading) -> str:
+    """Why a file with labelled queries may not be this skill's trigger set, or "" if it surely is."""
     entries = [entry for entry, _ in reading.found]
     if _is_readme(reading.parsed.path):
         return "notes, not a trigger set"
@@ -186,8 +200,52 @@ def _doubt(reading: Reading) -> str:
 
 
 def why_empty(reading: Reading) -> str:
+    """What a file holds in place of labelled queries."""
     if any(entry.keys & v.OUTPUT_KEYS and not entry.expects.says_anything for entry in reading.entries):
         return _OUTPUT_CASES
     if reading.skipped:
         return f"no labelled query ({reading.skipped[0].row}: {reading.skipped[0].reason})"
     return "no queries"
+
+
+def replacement_path(skill: Skill, original: Path) -> Path:
+    """Where a file's replacement goes. It is under this skill's `evals/`, as other skills may share the original."""
+    evals, folder = (skill.folder / EVALS_FOLDER).resolve(), original.parent.resolve()
+    inner = folder.relative_to(evals) if folder.is_relative_to(evals) else ""
+    return skill.folder / EVALS_FOLDER / inner / (original.name + REPLACEMENT_SUFFIX)
+
+
+def replacement_header(original: Parsed, replacement: Path) -> dict[str, str]:
+    """What a replacement holds under `replaces`."""
+    name = os.path.relpath(original.path.parent.resolve() / original.path.name, replacement.parent.resolve())
+    return {"path": Path(name).as_posix(), "hash": content_hash(original.data)}
+
+
+def _replaced_file(parsed: Parsed) -> Path | None:
+    """The file that this one replaces, if any."""
+    header = parsed.document.get("replaces") if isinstance(parsed.document, dict) else None
+    if not isinstance(header, dict) or not isinstance(header.get("path"), str) or "\0" in header["path"]:
+        return None
+    return Path(os.path.normpath(parsed.path.parent / header["path"]))
+
+
+def find_replacement(skill: Skill, original: Path) -> Parsed | None:
+    path = replacement_path(skill, original)
+    if not path.exists():
+        return None
+    parsed = Parsed.of(path)
+    replaced = _replaced_file(parsed)
+    return parsed if replaced and replaced.resolve() == original.resolve() else None
+
+
+def _stale_notice(replacement: Parsed) -> list[Notice]:
+    """A warning where the original has been edited since, as those edits are not read."""
+    original = _replaced_file(replacement)
+    try:
+        now = content_hash(read_limited(original, MAX_TRIGGER_FILE_BYTES)) if original else None
+    except (InputError, OSError):
+        return []
+    if original is None or now == replacement.document["replaces"].get("hash"):
+        return []
+    message = f"{original.name} has changed since {replacement.path.name} replaced it, and the changes are not read."
+    return [notice("replaced_file_changed", message, "Carry the changes over, then delete one of the two files.")]

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from optimizer.queries import vocabulary as v
-from optimizer.queries.formats.tables import read_grid, rows_of_columns
-from optimizer.queries.formats.tree import Located, Outline
+from optimizer.queries.formats.tables import Located, Outline, read_grid, rows_of_columns
 from optimizer.queries.rows import (
     Fields,
     Label,

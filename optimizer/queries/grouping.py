@@ -1,11 +1,10 @@
 """Give every query a group of close paraphrases."""
 
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from optimizer.base.documents import Notice, notice
-from optimizer.queries.model import LABEL_NAMES, Query, Side
+from optimizer.queries.model import LABEL_NAMES, Query, Side, folded
 
 AUTO_PREFIX = "auto-"
 
@@ -41,12 +40,12 @@ def group_queries(queries: Sequence[Query]) -> tuple[Query, ...]:
 
 
 def loosen_groups(queries: Sequence[Query]) -> tuple[tuple[Query, ...], list[Notice]]:
-    """Undo a group that similarity made of all of a label's queries, as of one template. It would allow no split."""
+    """Undo a group that similarity made of all of a label's queries, such as a template's. It allows no split."""
     by_label = ({query.group for query in queries if query.should_trigger is label} for label in LABEL_NAMES)
     whole = {group for groups in by_label if len(groups) == 1 for group in groups if group.startswith(AUTO_PREFIX)}
     names: dict[str, str] = {}
     loosened = tuple(
-        query.model_copy(update={"group": names.setdefault(plain(query.text), AUTO_PREFIX + query.key)})
+        query.model_copy(update={"group": names.setdefault(repeat_key(query.text), AUTO_PREFIX + query.key)})
         if query.group in whole
         else query
         for query in queries
@@ -57,9 +56,9 @@ def loosen_groups(queries: Sequence[Query]) -> tuple[tuple[Query, ...], list[Not
     return loosened, [notice("one_template", message, "Add queries in other words, or state their `group`.")]
 
 
-def plain(text: str) -> str:
-    """The text apart from case, spacing and the last mark."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".?! ")
+def repeat_key(text: str) -> str:
+    """The same for two queries that differ only in case, spacing or the last punctuation mark."""
+    return folded(text).rstrip(".?! ")
 
 
 def _cluster(queries: Sequence[Query]) -> list[_Cluster]:

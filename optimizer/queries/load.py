@@ -1,16 +1,18 @@
 """Load a skill's trigger set, or a catalog's routing file."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from unicodedata import normalize
 
 from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError
-from optimizer.queries.discovery import USUAL_REASONS, discover, why_empty
+from optimizer.base.limits import MAX_QUERIES
+from optimizer.queries.discovery import REPLACEMENT_SUFFIX, USUAL_REASONS, discover, find_replacement, why_empty
+from optimizer.queries.formats.files import Parsed
 from optimizer.queries.grouping import group_queries, loosen_groups
-from optimizer.queries.merging import merge
-from optimizer.queries.model import LABEL_NAMES, NO_SKILL, Query, TriggerSet
-from optimizer.queries.reading import Parsed, Reading, read_queries
-from optimizer.queries.replacement import find_replacement
+from optimizer.queries.model import LABEL_NAMES, NO_SKILL, Query, Side, TriggerSet, folded
+from optimizer.queries.trigger_file import Reading, read_queries, too_many
+from optimizer.queries.vocabulary import side_of, side_words
 from optimizer.skills.model import EVALS_FOLDER, Skill
 
 _CLEAN_ROW = '{"query": "…", "should_trigger": true}'
@@ -30,11 +32,11 @@ def load_trigger_set(
 ) -> TriggerSet:
     """The grouped queries of `files`, or else of the sets under `evals/` other than those in `exclude`.
 
-    A text with both labels raises `InputError`, unless `keep_conflicts` keeps both for an audit. Grouping by
-    similarity takes seconds, so a caller that scores nothing may turn `grouped` off.
+    A text with both labels, whatever its case and spacing, raises `InputError`, unless `keep_conflicts` keeps both for
+    an audit. Grouping by similarity takes seconds, so a caller that scores nothing may turn `grouped` off.
     """
     readings, notices = _named(skill, files) if files else _discovered(skill, exclude)
-    queries, merged = merge(readings, skill.name, keep_conflicts=keep_conflicts)
+    queries, merged = _merge(readings, skill.name, keep_conflicts=keep_conflicts)
     final, loosened = loosen_groups(group_queries(queries)) if grouped else (tuple(queries), [])
     return TriggerSet(
         queries=final,
@@ -46,7 +48,7 @@ def load_trigger_set(
 def load_routes(file: Path, report: Callable[[Notice], object] = lambda notice: None) -> tuple[Query, ...]:
     """The queries that name an expected skill. `should_trigger` is false where that is `NO_SKILL`."""
     reading = _read(file, None, 'Write rows such as {"query": "…", "expected_skill": "NAME"}, with none for no skill.')
-    queries, merged = merge([reading], "", keep_conflicts=False)
+    queries, merged = _merge([reading], "", keep_conflicts=False)
     if skipped := [f"{each.row}: {each.reason}" for each in reading.skipped]:
         report(
             notice("rows_skipped", f"Not every row of {file.name} was read.", "Give each `expected_skill`.", skipped)
@@ -57,6 +59,7 @@ def load_routes(file: Path, report: Callable[[Notice], object] = lambda notice: 
 
 
 def require_both_labels(trigger_set: TriggerSet) -> None:
+    """Raise `InputError`, saying what to add, for a set that cannot be scored because it lacks a label."""
     for label, name in LABEL_NAMES.items():
         if any(query.should_trigger is label for query in trigger_set.queries):
             continue
@@ -111,3 +114,79 @@ def _discovered(skill: Skill, exclude: Sequence[Path]) -> tuple[list[Reading], l
         message = f"Not everything in {EVALS_FOLDER}/ was read as a trigger set."
         found.notices.append(notice("passed_over", message, "To read a file anyway, name it with --queries.", passed))
     return found.readings, found.notices
+
+
+def _merge(readings: Sequence[Reading], skill_name: str, *, keep_conflicts: bool) -> tuple[list[Query], list[Notice]]:
+    """Make one set from several files, with each text once. With `keep_conflicts` it comes once for each label."""
+    if sum(len(reading.found) for reading in readings) > MAX_QUERIES:
+        raise too_many("The trigger set")
+    located = list(_located(readings, skill_name))
+    by_user = {folded(query.text) for _, query in located if not query.unreviewed}
+    kept: dict[tuple[str, str], Query] = {}
+    first: dict[str, tuple[str, Query]] = {}
+    duplicates, on_both_sides = [], []
+    for place, query in located:
+        text, claim = folded(query.text), _claim(query, skill_name)
+        if query.unreviewed and text in by_user:  # The user's own row overrules a model's draft.
+            duplicates.append(f"{place}: {query.text}")
+            continue
+        first_place, rival = first.setdefault(text, (place, query))
+        if not keep_conflicts and _claim(rival, skill_name) != claim:
+            spelling = "" if rival.text == query.text else f", where it is written {query.text[:80]!r}"
+            raise InputError(
+                f"The query {rival.text[:80]!r} is {_claim(rival, skill_name)} in {first_place}, "
+                f"and {claim} in {place}{spelling}.",
+                "Remove or relabel one of them.",
+            )
+        if earlier := kept.get((query.text, claim)):
+            duplicates.append(f"{place}: {query.text}")
+            if earlier.side and query.side and earlier.side != query.side:
+                on_both_sides.append(query.text)
+            query = _combined(earlier, query)
+        kept[query.text, claim] = query
+    return list(kept.values()), list(_repeat_notices(duplicates, on_both_sides))
+
+
+def _claim(query: Query, skill_name: str) -> str:
+    """What is said of a query: its label, or in a routing file the skill that it is for."""
+    return LABEL_NAMES[query.should_trigger] if skill_name else f"for {query.expected_skill}"
+
+
+def _located(readings: Sequence[Reading], skill_name: str) -> Iterator[tuple[str, Query]]:
+    """Each query and its place, with its file's side and one spelling of its group's name."""
+    sides = _file_sides([reading.parsed.path for reading in readings], skill_name)
+    spellings: dict[str, str] = {}
+    for reading, side in zip(readings, sides, strict=True):
+        for entry, query in reading.found:
+            group = spellings.setdefault(normalize("NFKC", query.group).casefold().rstrip("."), query.group)
+            if group != query.group or (side and not query.side):
+                query = query.model_copy(update={"group": group, "side": query.side or side})
+            yield f"{reading.parsed.path.name}, {entry.row.place}", query
+
+
+def _file_sides(paths: Sequence[Path], skill_name: str) -> list[Side | None]:
+    """The sides that the names of files or their folders give. One file alone is the whole set, whatever its name."""
+    stems = [_stem(path, skill_name) for path in paths]
+    folders = side_words([path.absolute().parent.name for path in paths])
+    named = [word or folder for word, folder in zip(side_words(stems), folders, strict=True)]
+    sides = [side_of(word, named) for word in named]
+    return sides if len(set(sides)) > 1 else [None] * len(paths)
+
+
+def _stem(path: Path, skill_name: str) -> str:
+    return Path(path.name.removesuffix(REPLACEMENT_SUFFIX)).stem.replace(skill_name, "")
+
+
+def _combined(earlier: Query, later: Query) -> Query:
+    """One query with all that two rows state. It is in train if either of them is."""
+    update = {name: getattr(earlier, name) or getattr(later, name) for name in Query.model_fields}
+    return Query(**{**update, "side": "train" if "train" in (earlier.side, later.side) else update["side"]})
+
+
+def _repeat_notices(duplicates: Sequence[str], on_both_sides: Sequence[str]) -> Iterator[Notice]:
+    if duplicates:
+        rows = "1 row repeats" if len(duplicates) == 1 else f"{len(duplicates):,} rows repeat"
+        yield notice("duplicates", f"{rows} another. Each query counts once.", "Remove the repeats.", duplicates)
+    if on_both_sides:
+        message = "Some queries are in both train and held-out. They count as train."
+        yield notice("on_both_sides", message, "Keep each on one side.", on_both_sides)

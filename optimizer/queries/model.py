@@ -1,6 +1,7 @@
 """What a skill is tested with: the labelled queries of a trigger set, and output cases."""
 
 import hashlib
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -39,6 +40,11 @@ class Query(Record):
     @property
     def key(self) -> str:
         return digest(self.text)[:12]
+
+
+def folded(text: str) -> str:
+    """A query apart from its case and spacing. Symbols stay, as "C++" and "C#" may ask for different skills."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 class EditRow(Record):

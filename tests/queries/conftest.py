@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from optimizer.queries.reading import Parsed, read_queries
+from optimizer.queries.formats.files import Parsed
+from optimizer.queries.trigger_file import read_queries
 from optimizer.skills.read import load_skill
 
 

@@ -3,10 +3,10 @@ import json
 import pytest
 
 from optimizer.base.errors import InputError
-from optimizer.queries.editing import ChangedOnDisk, add_drafts, read_for_editing, save_edits
+from optimizer.queries.edit import ChangedOnDisk, add_drafts, read_for_editing, save_edits
+from optimizer.queries.export import export
 from optimizer.queries.load import load_trigger_set
 from optimizer.queries.model import EditRow, Query
-from optimizer.queries.writing import export
 
 ROWS = [
     {"id": 1, "prompt": "one", "should_trigger": True, "group": "a", "notes": {"by": "Ada"}},
@@ -144,3 +144,9 @@ def test_an_export_reads_back_the_same(skill, put, tmp_path):
     assert [(row["query"], row["should_trigger"]) for row in rows] == [("one", True), ("two", False), ("four", True)]
     with pytest.raises(InputError, match="new file"):
         export(found, source)
+
+
+def test_a_draft_that_repeats_a_query_in_another_case_is_not_added(skill, put):
+    put("t.json", [{"query": "sum it", "should_trigger": True, "group": "a"}])
+    drafts = {"Sum  it": False, "scan it": True, "SCAN IT": False}
+    assert add_drafts(skill, [Query(text=text, should_trigger=label) for text, label in drafts.items()]).added == 1

@@ -127,8 +127,24 @@ def test_conflicting_labels_are_refused_but_can_be_audited(skill, put):
     assert texts(load_trigger_set(skill, keep_conflicts=True)) == ["one", "other", "one"]
 
 
-def test_the_users_row_overrules_a_draft(skill, put):
-    put("a.json", rows("one", label=False, reviewed=False))
+@pytest.mark.parametrize("twin", ["SUM THE CAFÉ BILL", "sum  the\tcafé\xa0bill", "sum the cafe\u0301 bill"])
+def test_labels_conflict_whatever_the_case_and_spacing(skill, put, twin):
+    put("a.json", rows("sum the café bill") + rows(twin, label=False))
+    with pytest.raises(InputError, match=r"should-trigger in a.json, row 1, and should-not-trigger in a.json, row 2"):
+        load_trigger_set(skill)
+    assert texts(load_trigger_set(skill, keep_conflicts=True)) == ["sum the café bill", twin]
+    with pytest.raises(InputError, match=r"for pdf-tools in .* and for none in"):
+        load_routes(put("r.json", {"pdf-tools": ["sum the café bill"], "none": [twin]}))
+
+
+def test_texts_that_differ_in_a_symbol_may_have_both_labels(skill, put):
+    put("a.json", rows("format my C++ code") + rows("format my C# code", label=False))
+    assert len(load_trigger_set(skill).queries) == 2
+
+
+@pytest.mark.parametrize("draft", ["one", "One"])
+def test_the_users_row_overrules_a_draft(skill, put, draft):
+    put("a.json", rows(draft, label=False, reviewed=False))
     put("b.json", rows("one"))
     (query,) = load_trigger_set(skill).queries
     assert query.should_trigger

@@ -6,9 +6,10 @@ from dataclasses import replace
 
 import pytest
 
+from optimizer.queries.formats.files import Parsed
 from optimizer.queries.load import load_routes, load_trigger_set
-from optimizer.queries.reading import Parsed, read_queries
 from optimizer.queries.split import split_queries
+from optimizer.queries.trigger_file import read_queries
 from optimizer.skills.read import load_skill
 
 

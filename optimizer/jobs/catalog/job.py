@@ -15,7 +15,7 @@ from optimizer.jobs.catalog.inventory import Inventory, take_inventory
 from optimizer.jobs.catalog.place import workspace_for
 from optimizer.jobs.catalog.results import CatalogResult, Collision
 from optimizer.jobs.settings import CatalogSettings
-from optimizer.queries.writing import write_queries
+from optimizer.queries.export import write_queries
 
 DRAFTS_FILE = "drafted-routes.json"
 

@@ -1,10 +1,13 @@
-"""Choose the parser for a file."""
+"""Parse a file that may hold a trigger set, in whichever format it is."""
 
+import hashlib
 import re
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from optimizer.base.errors import InputError
+from optimizer.base.limits import MAX_TRIGGER_FILE_BYTES, read_limited
 from optimizer.base.text import UTF_8, decode_input
 from optimizer.queries.formats.markdown import parse_lines, parse_markdown
 from optimizer.queries.formats.structured import PARSERS, parse_json, parse_yaml, unfenced
@@ -20,10 +23,32 @@ _WORKBOOKS = (".xlsx", ".xlsm")
 _OTHER_WORKBOOKS = (".xls", ".ods", ".numbers")
 
 SUFFIXES = frozenset((*_BY_SUFFIX, *_WORKBOOKS, *_OTHER_WORKBOOKS, ".txt"))
-"""The files that may hold a trigger set."""
+"""The suffixes of files that may hold a trigger set."""
 
 
-def parse_file(data: bytes, path: Path) -> tuple[Any, str]:
+@dataclass(frozen=True)
+class Parsed:
+    """A file's values, before any of them is taken for a query."""
+
+    path: Path
+    data: bytes
+    document: Any
+    format: str
+    """Such as `JSON`, or `CSV in UTF-16`."""
+
+    @classmethod
+    def of(cls, path: Path, data: bytes | None = None) -> "Parsed":
+        """Parse the file, or `data` as if the file held it."""
+        data = read_limited(path, MAX_TRIGGER_FILE_BYTES) if data is None else data
+        return cls(path, data, *_parse(data, path))
+
+
+def content_hash(data: bytes) -> str:
+    """A hash that stays the same where git checks the file out with other line ends."""
+    return hashlib.sha256(data.replace(b"\r\n", b"\n")).hexdigest()[:32]
+
+
+def _parse(data: bytes, path: Path) -> tuple[Any, str]:
     """A file's values and the name of its format. Where the suffix does not say, the content does."""
     suffix = path.suffix.lower()
     if suffix in _OTHER_WORKBOOKS:

@@ -7,10 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from optimizer.base.limits import MAX_NESTING, MAX_QUERIES, MIB, OverLimit
-from optimizer.queries.formats.items import quotation, read_cell, read_item, without_ids
 from optimizer.queries.formats.structured import PARSERS
-from optimizer.queries.formats.tables import read_grid
-from optimizer.queries.formats.tree import Located, Outline
+from optimizer.queries.formats.tables import Located, Outline, read_grid
 from optimizer.queries.rows import Strength, key_label, reverses, title_label, truth, value_label
 from optimizer.queries.vocabulary import LABEL_KEYS, PLAIN_TEXT_KEYS, ROUTE_KEYS, key
 
@@ -25,10 +23,17 @@ _FIELD = re.compile(r"\*{0,2}(\w[\w ?]{0,24})\*{0,2}:\*{0,2}\s+")
 _BOLD_FIELD = re.compile(r"\*\*(\w[\w ?]{0,24})(?::\*\*|\*\*:)\s*")
 _QUERY_FIELDS = PLAIN_TEXT_KEYS | {"input"}
 _COMMENT = re.compile(r"<!--[^<]*?-->")
+_QUOTES = {'"': '"', "“": "”", "'": "'", "‘": "’", "`": "`", "«": "»", "「": "」", "„": "“"}
+_LEADING_LABEL = re.compile(r"([✓✔✅✗✘❌])\ufe0f?\s*|[*\[]{0,2}([\w '’-]{1,30}?)(?:\]|\*{0,2}:\*{0,2})\s+")
+_TRAILING_LABEL = re.compile(r"(?:→|->|=>|—|–|\s--?\s|\()\s?[*`]{0,2}([^→>—–(]{1,40}?)[*`]{0,2}\)?\.?$")
+_EMPHASIS = re.compile(r"(\*{1,2})(\w[^*]*)\1")
+_ID = re.compile(r"\*{0,2}[A-Z]{1,4}-?\d{1,3}\*{0,2}[:.)]\*{0,2} +|\*\*[^*:]{1,40}(?::\*\*|\*\*:) +")
 _CAPTION_LEVEL = 7
+"""A caption counts as a heading one level below the lowest."""
 
 
 def parse_markdown(text: str, path: Path) -> Outline:
+    """The lists, tables and quotations of a document, under its headings."""
     from markdown_it import MarkdownIt
     from markdown_it.tree import SyntaxTreeNode
 
@@ -56,16 +61,8 @@ def parse_markdown(text: str, path: Path) -> Outline:
     return stack[0][1]
 
 
-def _ends_item(state: "StateBlock", line: int, end: int, silent: bool) -> bool:
-    """Markdown joins a line to the list item above it. "Should not trigger:" must start a new part instead."""
-    if not silent or state.sCount[line] >= state.blkIndent:
-        return False
-    text = state.src[state.bMarks[line] : state.eMarks[line]].strip()
-    return text.endswith((":", "**")) or bool(title_label(text))
-
-
 def parse_lines(text: str, path: Path) -> Outline:
-    """One query a line. A line that only states a label heads those after it, and `# ` starts a comment."""
+    """Read one query from each line. A line that only states a label is a heading, and `# ` starts a comment."""
     _check_size(text, path)
     outline = Outline([("", [])])
     for number, line in enumerate(map(str.strip, text.split("\n")), 1):
@@ -77,8 +74,16 @@ def parse_lines(text: str, path: Path) -> Outline:
         elif line.endswith(":") and not line.startswith("#"):
             outline.sections[-1][1].append(Located(f"line {number}", {"query": line, "skip": "it is a heading"}))
         elif line.strip("-=") and not re.match(r"#+(\s|$)", line):
-            outline.sections[-1][1].append(Located(f"line {number}", read_item(_BULLET.sub("", line), False)))
+            outline.sections[-1][1].append(Located(f"line {number}", _read_item(_BULLET.sub("", line), False)))
     return outline
+
+
+def _ends_item(state: "StateBlock", line: int, end: int, silent: bool) -> bool:
+    """A parser rule: a line such as "Should not trigger:" ends the list item that Markdown would join it to."""
+    if not silent or state.sCount[line] >= state.blkIndent:
+        return False
+    text = state.src[state.bMarks[line] : state.eMarks[line]].strip()
+    return text.endswith((":", "**")) or bool(title_label(text))
 
 
 def _check_size(text: str, path: Path) -> None:
@@ -100,8 +105,8 @@ def _place(node: "SyntaxTreeNode", offset: int = 0) -> str:
 
 
 def _is_caption(node: "SyntaxTreeNode") -> bool:
-    """A line such as `**Should trigger:**`, which does a heading's work."""
-    if node.type != "paragraph" or quotation(text := _text(node)):
+    """Whether a paragraph serves as a heading, as `**Should trigger:**` does."""
+    if node.type != "paragraph" or _quotation(text := _text(node)):
         return False
     label = title_label(text)
     return bool(label and label.strength > Strength.HINT) or bool(re.fullmatch(r"\*\*[^*]+\*\*:?", text))
@@ -120,7 +125,7 @@ def _block(node: "SyntaxTreeNode", path: Path) -> Any:
         return Outline(list(_list(node, path)))
     if node.type == "table":
         rows = [row for part in node.children for row in part.children]
-        return read_grid(((_place(row), [read_cell(_text(cell)) for cell in row.children]) for row in rows), path)
+        return read_grid(((_place(row), [_read_cell(_text(cell)) for cell in row.children]) for row in rows), path)
     if node.type == "fence" and (known := PARSERS.get("." + node.info.strip().lower())):
         return known[1](node.content, path)
     is_code = node.type in ("fence", "code_block")
@@ -131,8 +136,8 @@ def _block(node: "SyntaxTreeNode", path: Path) -> Any:
         for offset, line in enumerate((part.content if is_code else _text(part)).split("\n"))
         if line.strip()
     ]
-    if all(quotation(line) for _, line in lines):
-        return [Located(place, read_item(line, True)) for place, line in lines]
+    if all(_quotation(line) for _, line in lines):
+        return [Located(place, _read_item(line, True)) for place, line in lines]
     # Prose may be one query, several or a remark. Under a label it is reported as skipped.
     return [Located(place, {"query": line, "skip": "it is not a list item or in quotes"}) for place, line in lines[:1]]
 
@@ -142,15 +147,15 @@ def _list(node: "SyntaxTreeNode", path: Path) -> Iterator[tuple[str, Any]]:
         yield "", records
         return
     texts = [_CHECKBOX.sub("", re.sub(r"\n\s*", " ", _COMMENT.sub("", _text(item)))).strip() for item in node.children]
-    texts = list(without_ids(texts))
-    all_quoted = all(map(quotation, texts))
+    texts = list(_without_ids(texts))
+    all_quoted = all(map(_quotation, texts))
     items = []
     for item, text in zip(node.children, texts, strict=True):
         nested = [child for child in item.children if child.type.endswith("_list")]
-        if nested and not quotation(text) and (title_label(text) or text.endswith((":", "**"))):
+        if nested and not _quotation(text) and (title_label(text) or text.endswith((":", "**"))):
             yield text, Outline([("", _block(child, path)) for child in nested])
             continue
-        row = read_item(text, all_quoted)
+        row = _read_item(text, all_quoted)
         if isinstance(row, str) and (fences := [child.content for child in item.children if child.type == "fence"]):
             row = "\n".join([row, *fences])
         items.append(Located(_place(item), row))
@@ -179,7 +184,7 @@ def _cases(nodes: Sequence["SyntaxTreeNode"]) -> list[Located]:
 
 
 def _records(lines: Iterable[tuple[str, str]], pattern: re.Pattern[str]) -> list[Located]:
-    """A row ends where its query, or the field that it opened with, comes again. Empty where none has a query."""
+    """Group fields into rows. A new row starts where the query, or the row's first field, comes again."""
     records: list[Located] = []
     row: dict[str, str] = {}
     name = ""
@@ -193,8 +198,59 @@ def _records(lines: Iterable[tuple[str, str]], pattern: re.Pattern[str]) -> list
         row[name] = f"{row.get(name, '')} {line[field.end() if field else 0 :]}".strip()
     if not any(key(name) in _QUERY_FIELDS for record in records for name in record.value):
         return []
-    return [Located(each.place, {name: read_cell(text) for name, text in each.value.items()}) for each in records]
+    return [Located(each.place, {name: _read_cell(text) for name, text in each.value.items()}) for each in records]
 
 
 def _own_lines(item: "SyntaxTreeNode") -> list[str]:
     return [line.strip() for part in item.walk() if part.type == "inline" for line in part.content.split("\n")]
+
+
+def _without_ids(texts: Sequence[str]) -> Sequence[str]:
+    """A list's items, without the `T1:` or `**Direct:**` that each of them starts with."""
+    ids = [found for text in texts if (found := _ID.match(text)) and not title_label(found[0])]
+    is_numbered = len(ids) == len(texts) and len({found[0] for found in ids}) > 1
+    return [found.string[found.end() :] for found in ids] if is_numbered else texts
+
+
+def _read_item(text: str, all_quoted: bool) -> Any:
+    """A list item's query, or a row where the item states its own label."""
+    if text.startswith("~~") and text.endswith("~~"):
+        return {"query": text, "skip": "it is struck out"}
+    stated = None
+    if lead := _LEADING_LABEL.match(text):
+        word = lead[1] or lead[2]
+        label = value_label(word)
+        if lead[1] or (label and label.strength > Strength.HINT and truth(word) is None):
+            stated, text = word, text[lead.end() :]
+        elif key(word) in PLAIN_TEXT_KEYS or (text.startswith("**") and _quotation(text[lead.end() :])):
+            text = text[lead.end() :]
+    trail = _TRAILING_LABEL.search(text, max(0, len(text) - 50))
+    # "(positive)" or "- no" may be the end of an unquoted query.
+    if trail and (label := value_label(trail[1])):
+        is_set_apart = trail[0].startswith(("→", "->", "=>")) or _quotation(text)
+        if is_set_apart or label.strength == Strength.EXPLICIT:
+            stated, text = trail[1], text[: trail.start()].strip()
+    if (quoted := _quotation(text)) and (all_quoted or not quoted[1] or " " in quoted[0]):
+        text = quoted[0]
+    text = _unemphasised(text)
+    return {"query": text, "label": stated} if stated else text
+
+
+def _read_cell(text: str) -> str:
+    quoted = _quotation(text)
+    return quoted[0] if quoted and quoted[1].lstrip(" *_")[:1] in ("", "(") else _unemphasised(text)
+
+
+def _unemphasised(text: str) -> str:
+    return found[2] if (found := _EMPHASIS.fullmatch(text)) else text
+
+
+def _quotation(text: str) -> tuple[str, str] | None:
+    """The _quotation that a text starts with and the remark after it, unless the sentence simply goes on."""
+    text = text.lstrip("*_")
+    if (close := _QUOTES.get(text[:1])) is None:
+        return None
+    before_mark = rf"{close}[*_]{{0,2}}(?:[.,;]?$|:? ?(?=[—–→]|[*_]{{0,2}}\(|->|=>|--? ))"
+    before_sentence = rf"(?<=[.?!。？]){close}[*_]{{0,2}} (?![a-z])"
+    ends = re.search(f"{before_mark}|{before_sentence}", text[1:])
+    return (text[1 : ends.start() + 1], text[ends.end() + 1 :]) if ends else None

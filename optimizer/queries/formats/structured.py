@@ -12,12 +12,12 @@ from optimizer.base.limits import MAX_NESTING, MAX_TRIGGER_FILE_BYTES, MAX_YAML_
 from optimizer.base.safe_yaml import load_yaml
 from optimizer.base.text import decode_input
 
-# An unclosed string or comment runs to the end, or the search would start again at each later quote.
+# An unclosed string runs to the end. Otherwise the search would start again at each later quotation mark.
 _STRING = r'"(?:[^"\\]++|\\.?)*+"?'
 _BETWEEN_VALUES = re.compile(r"(?:[\s,;]++|(?://|#).*+|(?s:/\*.*?(?:\*/|\Z)))*+")
 _YAML_DOCUMENT = re.compile(r"^(?=---(?:[ \t]+#.*|[ \t]*)$)", re.M)
 _MAX_YAML_DOCUMENTS = 2_000
-# The json5 package reads only some tens of kilobytes a second.
+# The json5 package reads only about a hundred kilobytes a second.
 _MAX_JSON5_CHARS = 1_000_000
 
 
@@ -32,7 +32,7 @@ def read_structured(path: Path) -> Any:
 
 
 def unfenced(text: str) -> str:
-    """Without the code fence round a file that was copied from a chat. Lines keep their numbers."""
+    """The text without the code fence that a copy from a chat leaves round it. Lines keep their numbers."""
     first, _, rest = text.partition("\n")
     return "\n" + rest.rstrip().removesuffix("```") if re.fullmatch(r"```\w*\s*", first) else text
 
@@ -137,9 +137,10 @@ def _check_size(text: str, path: Path) -> None:
 
 
 def _checked(document: Any, path: Path) -> Any:
+    """The document, if it is within the limits on nesting and on values."""
     level, count = [document], 0
     for _ in range(MAX_NESTING + 1):
-        containers = [value.values() if isinstance(value, dict) else value for value in level if _nests(value)]
+        containers = [x.values() if isinstance(x, dict) else x for x in level if isinstance(x, dict | list)]
         if not containers:
             return document
         count += sum(map(len, containers))
@@ -147,10 +148,6 @@ def _checked(document: Any, path: Path) -> Any:
             raise _too_many(path)
         level = [value for container in containers for value in container]
     raise _too_deep(path)
-
-
-def _nests(value: Any) -> bool:
-    return isinstance(value, dict | list)
 
 
 def _too_many(path: Path) -> OverLimit:

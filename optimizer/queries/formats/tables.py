@@ -1,4 +1,7 @@
-"""Read tables: delimited text, workbooks, and the grids that other formats hold."""
+"""Read tables: delimited text, workbooks, and the grids that other formats hold.
+
+A table becomes lists and mappings as in JSON, with `Located` and `Outline`, so one set of rules reads every format.
+"""
 
 import csv
 import io
@@ -6,6 +9,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
@@ -19,7 +23,6 @@ from optimizer.base.limits import (
     MIB,
     OverLimit,
 )
-from optimizer.queries.formats.tree import Located, Outline
 from optimizer.queries.rows import Strength, key_label, title_label, truth, value_label
 from optimizer.queries.vocabulary import ALL_TEXT_KEYS, CATEGORY_KEYS, LABEL_KEYS, ROUTE_KEYS, key
 
@@ -32,8 +35,23 @@ _MAX_COLUMNS = 256
 _SHEET_ROWS = 1_048_576
 
 
+@dataclass(frozen=True, slots=True)
+class Located:
+    """A list item that knows its place in the file, such as `line 12`."""
+
+    place: str
+    value: Any
+
+
+@dataclass
+class Outline:
+    """Headings or sheets, with what is under each. Unlike a mapping's keys, titles may repeat or be empty."""
+
+    sections: list[tuple[str, Any]] = field(default_factory=list)
+
+
 def parse_delimited(text: str, path: Path) -> Any:
-    """The delimiter is the one that gives a header, as a sniffer is misled by the commas in queries."""
+    """Read CSV or TSV with the delimiter that gives a header. The commas in queries mislead `csv.Sniffer`."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_TRIGGER_FILE_BYTES))
     if re.search(rf"(?m)^(?:[^,;\t|\n\"]*+[,;\t|]){{{100 * _MAX_COLUMNS}}}", text):
         raise OverLimit(f"{path} has over {100 * _MAX_COLUMNS:,} columns.", "Check that it is the right file.")
@@ -53,7 +71,7 @@ def parse_delimited(text: str, path: Path) -> Any:
 
 
 def _refuse_cut_queries(grid: Any, lines: Sequence[str], delimiter: str, path: Path) -> None:
-    """An unquoted comma spills a query into the next column. It shows as the row's one separator with a space."""
+    """Refuse a query that an unquoted comma has cut. The sign is that only this separator has a space after it."""
     for _, rows in grid.sections if isinstance(grid, Outline) else ():
         for row in (row for row in rows if isinstance(row.value, dict)):
             line = lines[int(row.place.removeprefix("line ")) - 1]
@@ -84,6 +102,7 @@ def rows_of_columns(node: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def is_delimited(text: str) -> bool:
+    """Whether some delimiter gives a header that names both queries and labels."""
     return any(_fit(text, delimiter)[0] >= 2 for delimiter in _DELIMITERS)
 
 
@@ -106,7 +125,7 @@ def parse_workbook(data: bytes, path: Path) -> Outline:
 
 
 def read_grid(lines: Iterable[Line], path: Path) -> Any:
-    """Rows as mappings, or one list a label where the columns are named for labels."""
+    """A table's rows as mappings. Where the columns are named for labels, one list of queries for each column."""
     rows = _filled(lines, path)
     top = list(islice(rows, _HEADER_WITHIN))
     start = max(range(len(top)), key=lambda index: _header_score(top[index][1]), default=0)
@@ -141,7 +160,7 @@ def _in_sections(title: str, body: Iterable[Line], header: list[str], path: Path
 
 
 def _is_data(cells: Sequence[Any], header: Sequence[str]) -> bool:
-    """Tells `#12 is failing` from a comment."""
+    """Whether a row that starts with `#` is a query, such as `#12 is failing`, and not a comment."""
     return not re.match(r"#+(\s|$)", str(cells[0])) and len(cells) <= len(header)
 
 
@@ -154,6 +173,7 @@ def _row(place: str, cells: Sequence[Any], header: Sequence[str], path: Path) ->
 
 
 def _fitted(place: str, cells: Sequence[Any], header: Sequence[str], path: Path) -> list[Any]:
+    """The row with one cell for each column."""
     if len(cells) > len(header):
         raise InputError(
             f"{path}, {place}: the row has {len(cells)} cells, and the header has {len(header)}.",
@@ -175,7 +195,7 @@ def _without_header(rows: list[Line], path: Path) -> list[Located]:
 
 
 def _starts_with_label(rows: list[Line], column: int) -> bool:
-    """`should_trigger` above `true` or `no` is a column's name, and above `should_not_trigger` a label."""
+    """Whether the first cell is a label. `should_trigger` is one above `should_not_trigger`, but not above `no`."""
     first, second = (cells[column] for _, cells in (rows * 2)[:2])
     return bool(value_label(first)) and (truth(first) is not None or truth(second) is None)
 
@@ -201,6 +221,7 @@ def _header_score(cells: Sequence[Any]) -> int:
 
 
 def _fit(text: str, delimiter: str) -> tuple[int, int]:
+    """How well a delimiter fits: the score of the best header, then the number of rows with a label."""
     top = [cells for _, cells in islice(_lines(text[:200_000], delimiter), 10 * _HEADER_WITHIN) if any(cells)]
     labelled = sum(len(cells) > 1 and any(map(value_label, cells[:_MAX_COLUMNS])) for cells in top)
     return max(map(_header_score, top[:_HEADER_WITHIN]), default=0), labelled

@@ -7,7 +7,7 @@ from fastapi import APIRouter
 
 from optimizer.base.documents import Notice, Record
 from optimizer.queries.audit import audit
-from optimizer.queries.editing import ChangedOnDisk, read_for_editing, save_edits
+from optimizer.queries.edit import ChangedOnDisk, read_for_editing, save_edits
 from optimizer.queries.load import NoTriggerSet, load_trigger_set
 from optimizer.queries.model import EditRow
 from optimizer.server.context import Served, Service

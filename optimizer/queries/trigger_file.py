@@ -1,6 +1,9 @@
-"""Read one file's queries."""
+"""Read one file's queries for one skill, or for a catalog.
 
-import hashlib
+`formats` parses the file, `find_rows` finds its rows, and `read_rows` reads what each row says about any skill.
+This module turns that into labels for the skill in hand, and says what was skipped or doubtful.
+"""
+
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,17 +13,29 @@ from typing import Any
 
 from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError
-from optimizer.base.limits import MAX_QUERIES, MAX_TRIGGER_FILE_BYTES, OverLimit, read_limited
+from optimizer.base.limits import MAX_QUERIES, OverLimit
 from optimizer.base.text import decode_input
 from optimizer.queries.find_rows import FoundRow, find_rows
 from optimizer.queries.fixtures import find_fixtures
-from optimizer.queries.formats.files import parse_file
-from optimizer.queries.model import Query, SkippedRow, Source
+from optimizer.queries.formats.files import Parsed
+from optimizer.queries.model import NO_SKILL, Query, SkippedRow, Source
 from optimizer.queries.read_rows import QueryRow, read_rows, with_label
-from optimizer.queries.routing import Router
 from optimizer.queries.rows import Label, Strength, key_label, title_label
-from optimizer.queries.vocabulary import LABEL_KEYS, OUTPUT_KEYS, OWNER_KEYS, ROUTE_KEYS, key, side_of
+from optimizer.queries.vocabulary import (
+    LABEL_KEYS,
+    NOT_ROUTE_KEYS,
+    OUTPUT_KEYS,
+    OWNER_KEYS,
+    ROUTE_KEYS,
+    bare_name,
+    key,
+    side_of,
+    skill_key,
+)
 from optimizer.skills.model import Skill
+
+_Labelled = tuple[bool, str | None]
+"""Whether the skill should trigger, and the skill that should load where the file says."""
 
 _MAX_ROWS = 4 * MAX_QUERIES
 # In YAML, ` #` starts a comment even where the author meant an issue or a channel.
@@ -28,29 +43,18 @@ _CUT_BY_COMMENT = re.compile(r"(?m)^ *+(?:- ++)?(?:\w++: ++)?([^\s\"'#][^#\n]*) 
 _REMARK = re.compile(r"[.?!] \([^()]+\)$| (?:→|->|=>) ")
 
 
-@dataclass(frozen=True)
-class Parsed:
-    """A file, before anything in it is taken for a query."""
-
-    path: Path
-    data: bytes
-    document: Any
-    format: str
-
-    @classmethod
-    def of(cls, path: Path) -> "Parsed":
-        data = read_limited(path, MAX_TRIGGER_FILE_BYTES)
-        return cls(path, data, *parse_file(data, path))
-
-
 @dataclass
 class Reading:
+    """All that was read from one file."""
+
     parsed: Parsed
     entries: list[QueryRow]
     """Every row with a query, labelled or not."""
     skipped: list[SkippedRow]
     stands_for: str
+    """Another skill's name, where the file's labels for that skill were read as this one's."""
     found: list[tuple[QueryRow, Query]] = field(default_factory=list)
+    """The labelled queries, each with the row that it came from."""
     notices: list[Notice] = field(default_factory=list)
 
     @property
@@ -66,13 +70,11 @@ class Reading:
         )
 
 
-def content_hash(data: bytes) -> str:
-    """The same for a file that git has checked out with other line ends."""
-    return hashlib.sha256(data.replace(b"\r\n", b"\n")).hexdigest()[:32]
-
-
 def read_queries(parsed: Parsed, skill: Skill | None, *, golden: bool = False) -> Reading:
-    """A file's queries for one skill, or with no skill, its routes. `golden`: its folder has golden examples."""
+    """A file's queries for one skill. With no skill, the queries that name the skill that should load.
+
+    `golden` says that the file's folder holds golden examples, in which an unmarked row is a positive.
+    """
     names = (skill.name, skill.folder.name) if skill else ()
     results = list(_results(parsed, names))
     entries = [result for result in results if isinstance(result, QueryRow)]
@@ -81,13 +83,13 @@ def read_queries(parsed: Parsed, skill: Skill | None, *, golden: bool = False) -
     labelled = [entry for entry in entries if entry.expects.says_anything]
     if len(labelled) > MAX_QUERIES:
         raise too_many(str(parsed.path))
-    router = Router(labelled, parsed.path, names)
-    reading = Reading(parsed, entries, [row for row in results if isinstance(row, SkippedRow)], router.stands_for)
+    skill_labels = _SkillLabels(labelled, parsed.path, names)
+    reading = Reading(parsed, entries, [row for row in results if isinstance(row, SkippedRow)], skill_labels.stands_for)
     _report_unlabelled(reading, {entry.row.collection for entry in labelled})
     sides = {entry.side for entry in labelled}
     left_out: list[str] = []
     for entry in labelled:
-        said = router.for_skill(entry) if skill else router.for_catalog(entry)
+        said = skill_labels.for_skill(entry) if skill else skill_labels.for_catalog(entry)
         if isinstance(said, str):
             reading.skipped.append(SkippedRow(row=entry.row.place, reason=said))
             continue
@@ -109,7 +111,7 @@ def read_queries(parsed: Parsed, skill: Skill | None, *, golden: bool = False) -
 
 
 def _report_unlabelled(reading: Reading, labelled_lists: set[int]) -> None:
-    """A row among labelled ones is skipped. A whole list without labels is most likely something else."""
+    """An unlabelled row among labelled ones is skipped. A whole list of them only gets a notice."""
     other_lists: dict[int, list[str]] = {}
     for entry in reading.entries:
         if entry.expects.says_anything:
@@ -181,6 +183,16 @@ def _notices(reading: Reading, left_out: Sequence[str]) -> Iterator[Notice]:
     if left_out:
         message = f"{path.name} names files that trials will not have."
         yield notice("fixture_left_out", message, "Put them beside it, and give their paths from there.", left_out)
+    yield from _merged_parts(reading)
+    if any(map(_is_labelled_by_skill_column, reading.entries)):
+        message = f"{path.name} has no label that is known, so each row's `skill` was read as the one that should load."
+        yield notice("skill_as_label", message, "If another column holds the labels, name it `should_trigger`.")
+    yield from _doubtful_texts(reading)
+
+
+def _merged_parts(reading: Reading) -> Iterator[Notice]:
+    """Several parts that each have both labels may be topics, or the sets of several skills."""
+    path = reading.parsed.path
     labels: dict[str, set[bool]] = {}
     for entry, query in reading.found:
         if entry.row.context.section and entry.expects.label and not entry.row.context.owner:
@@ -194,10 +206,6 @@ def _notices(reading: Reading, left_out: Sequence[str]) -> Iterator[Notice]:
     if len(sections) > 1:
         message = f"The parts of {path.name} were all read as this skill's queries."
         yield notice("parts_merged", message, "If they are for several skills, name each after its skill.", sections)
-    if any(map(_is_labelled_by_skill_column, reading.entries)):
-        message = f"{path.name} has no label that is known, so each row's `skill` was read as the one that should load."
-        yield notice("skill_as_label", message, "If another column holds the labels, name it `should_trigger`.")
-    yield from _doubtful_texts(reading)
 
 
 def _doubtful_texts(reading: Reading) -> Iterator[Notice]:
@@ -211,3 +219,84 @@ def _doubtful_texts(reading: Reading) -> Iterator[Notice]:
         if texts := [query.text for _, query in reading.found if query.text in cut]:
             message = f"In {path.name}, YAML takes what follows ` #` for a comment, so these queries end there."
             yield notice("cut_at_comment", message, "Put quotation marks round the whole query.", texts)
+
+
+class _SkillLabels:
+    """Turns what a file says about any skills into labels for the skill with these names, or routes for a catalog."""
+
+    def __init__(self, entries: Sequence[QueryRow], path: Path, names: Sequence[str]) -> None:
+        self._skill = names[0] if names else ""
+        self._names = {skill_key(name) for name in names}
+        positives = [entry for entry in entries if entry.expects.label and entry.expects.label.value]
+        self._subjects = {skill_key(name): name for e in positives for name in e.expects.routes or [_owner(e)] if name}
+        self.stands_for = ""
+        mentioned = {n for e in entries for n in (_owner(e), *e.expects.routes, *e.expects.not_routes) if n}
+        if names and not any(map(self._is_own, mentioned)):
+            self._read_as_other(entries, path)
+        self._has_own_lists = any(self._is_own(_owner(entry)) for entry in entries)
+        # With this skill's name on a negative row, that column holds the skill under test, not the one to load.
+        self._owners_are_tested = any(
+            self._is_own(e.expects.owner) and e.expects.label and not e.expects.label.value for e in entries
+        )
+        self._lists_negatives = any(
+            entry.keys & NOT_ROUTE_KEYS and any(map(self._is_own, entry.expects.not_routes)) for entry in entries
+        )
+
+    def _read_as_other(self, entries: Sequence[QueryRow], path: Path) -> None:
+        """A file that names one other skill and never this one was written before the skill was renamed or copied."""
+        owners = {skill_key(name): name for e in entries if e.expects.label and (name := e.row.context.owner)}
+        owners = owners or {skill_key(name): name for name in self._subjects.values()}
+        if len(owners) == 1:
+            self.stands_for = bare_name(next(iter(owners.values())))
+            self._names |= {*owners, *(self._subjects if len(self._subjects) == 1 else ())}
+        elif owners and any(map(_owner, entries)):
+            raise InputError(
+                f"{path} has queries for {', '.join(list(owners.values())[:8])}, and none for {self._skill}.",
+                f"Add a list for {self._skill}, or name another file with --queries.",
+            )
+
+    def for_skill(self, entry: QueryRow) -> _Labelled | str:
+        """The entry as this skill's query, or the reason why it is not one."""
+        expects, owner = entry.expects, _owner(entry)
+        named = any(map(self._is_own, expects.routes))
+        route = expects.routes[0] if expects.routes else None
+        if any(map(self._is_own, expects.not_routes)):
+            return "it both expects this skill and rules it out" if named else (False, route)
+        if expects.label is None:
+            return self._by_route(route, named) if route else "it says nothing of this skill"
+        if owner and not self._is_own(owner):
+            is_tested = self._owners_are_tested or skill_key(owner) in self._subjects
+            if expects.owner and not expects.label.value and not is_tested:
+                return False, route or bare_name(owner)
+            return (True, self._skill) if named and not self._has_own_lists else "it is for another skill"
+        if expects.label.value:
+            return self._by_route(route, named) if route else (True, None)
+        if named:
+            return False, None  # Some files name the skill under test on every row.
+        if not owner and route and skill_key(route) in self._subjects:
+            return "it is for another skill"
+        return False, route
+
+    def for_catalog(self, entry: QueryRow) -> _Labelled | str:
+        """The skill that should load for the entry, or the reason why it is left out."""
+        expects, owner = entry.expects, bare_name(_owner(entry))
+        route = expects.routes[0] if expects.routes else None
+        if expects.label and expects.label.value:
+            route = route or owner
+        elif expects.label and route and skill_key(route) in ({skill_key(owner)} if owner else self._subjects):
+            route = None
+        return (route != NO_SKILL, route) if route else "it names no expected skill"
+
+    def _by_route(self, route: str, named: bool) -> _Labelled | str:
+        if named:
+            return True, self._skill
+        if self._lists_negatives and route != NO_SKILL:
+            return "it is for another skill, and the file lists this skill's negatives by name"
+        return False, route
+
+    def _is_own(self, name: str) -> bool:
+        return skill_key(name) in self._names
+
+
+def _owner(entry: QueryRow) -> str:
+    return entry.expects.owner or entry.row.context.owner

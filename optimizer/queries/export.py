@@ -30,6 +30,7 @@ def write_queries(queries: Sequence[Query], file: Path) -> None:
 
 
 def clean_row(query: Query) -> dict[str, Any]:
+    """The query as a row of the clean form, with only the optional fields that it has."""
     row: dict[str, Any] = {"query": query.text, "should_trigger": query.should_trigger}
     optional = {
         "group": query.group,
@@ -55,9 +56,9 @@ def dump_line(value: Any) -> str:
 
 
 def encode_like(text: str, like: str) -> bytes:
-    """With the line ends and the byte-order mark of `like`. Half a surrogate pair is written as its JSON escape."""
+    """Encode JSON with the line ends and byte-order mark of `like`. Half a surrogate pair becomes its escape."""
     text = text.replace("\n", "\r\n") if "\r\n" in like else text
-    return ("\ufeff" * like.startswith("\ufeff") + text).encode(errors="backslashreplace")
+    return text.encode("utf-8-sig" if like.startswith("\ufeff") else "utf-8", errors="backslashreplace")
 
 
 def _dump(value: Any, indent: str, compact_rows: bool, in_list: bool) -> str:

@@ -9,7 +9,7 @@ import pytest
 from optimizer.base.storage import read_document
 from optimizer.jobs.quality.feedback import read_feedback
 from optimizer.search.usage import UsageRecord
-from optimizer.server.review.choices import read_choices
+from optimizer.server.pages.review import read_choices
 from tests.support.served import Served
 
 SKILL = Path("skills/ledger-report")

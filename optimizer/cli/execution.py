@@ -50,7 +50,7 @@ def run_command(kind: str, flags: dict[str, Any]) -> NoReturn:
 
 def run_service(flags: dict[str, Any]) -> None:
     """Run the `serve` command until it is stopped."""
-    from optimizer.server.serving import serve
+    from optimizer.server.app import serve
     from optimizer.server.settings import ServeSettings
 
     try:

@@ -1,53 +1,71 @@
-"""From a request to a job's settings, within what the operator allows.
+"""Turns a request into a job's settings, within the folder, the clients and the caps that the operator allows.
 
-It is done when a job is queued and again when it starts, since files and the operator's flags may change in between.
+This is done when a job is queued and again when it starts, since files and the operator's flags may change in between.
 """
 
 import os
 import re
-from collections.abc import Mapping
+import subprocess
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
 from optimizer import api
-from optimizer.base.errors import InputError
+from optimizer.base.errors import InputError, LimitReached
+from optimizer.base.monitor import Plan
 from optimizer.clients.registry import NAMES
 from optimizer.jobs.catalog.place import workspace_for
+from optimizer.jobs.quality.versions import SNAPSHOT_FILE
 from optimizer.jobs.settings import CatalogSettings
 from optimizer.server.errors import Forbidden
-from optimizer.server.refs import checked_baseline, checked_ref
-from optimizer.server.requests import SUBJECTS
+from optimizer.server.requests import SERVED, SUBJECTS
 from optimizer.server.root import Root
 from optimizer.server.settings import ServeSettings
 from optimizer.skills.discover import find_skill_files
+from optimizer.skills.model import SKILL_FILE
+from optimizer.trials.budget import Prices
+from optimizer.trials.journal import Journal
+from optimizer.trials.session import Session
 from optimizer.trials.settings import SpendSettings
 
 _MODEL = re.compile(r"(?!.*//)[A-Za-z0-9][A-Za-z0-9._:/@+\[\]-]{0,199}")
+_REF = re.compile(r"[\w@][\w./~^@{}+-]{0,199}")
+_GIT_SECONDS = 30
 
 
 def admit(request: Mapping[str, Any], inline: Mapping[str, Path], root: Root, operator: ServeSettings) -> SpendSettings:
-    """`inline` has the paths of the request's own files. Every other path comes out absolute and checked."""
+    """The settings for a request. Raises `Forbidden` for what the operator does not allow.
+
+    `inline` has the paths of the request's own files. Every other path comes out absolute and checked.
+    """
     kind, values = request["kind"], {**request, **inline}
     del values["kind"]
     values[SUBJECTS[kind]] = values.pop("skill")
     _check_clients(values, operator)
-    if "checkers" in api.settings_model(kind).model_fields:
+    if "checkers" in SERVED[kind].model_fields:
         _check_code(values, operator)
         values.setdefault("checkers", operator.allow_checkers)
     settings = cast("SpendSettings", api.settings_for(kind, values))
 
     changes = {name: _confined(root, name, value) for name, value in settings if name not in inline}
-    subjects = _subjects(root, values[SUBJECTS[kind]]) if "skill" not in inline else []
+    subjects = subject_folders(request, root)
     if changes.get("baseline") is not None:
-        changes["baseline"] = checked_baseline(root, changes["baseline"], subjects[0])
+        changes["baseline"] = _checked_baseline(root, changes["baseline"], subjects[0])
     if changes.get("changed_since") is not None:
-        checked_ref(root, changes["changed_since"], subjects[0])
+        _checked_ref(root, changes["changed_since"], subjects[0])
     if settings.workspace is None:
-        changes["workspace"] = _workspace(root, kind, subjects) if subjects else _inline_workspace(root, inline)
+        changes["workspace"] = _workspace(request, root, subjects)
     # For a catalog, a client turns the free screen into paid trials, so it must be asked for.
     if not settings.client and (not isinstance(settings, CatalogSettings) or settings.needs_client):
         changes["client"] = operator.client[:1]
     return settings.model_copy(update=changes | {"client_option": _client_options(operator)})
+
+
+def subject_folders(request: Mapping[str, Any], root: Root) -> list[Path]:
+    """The checked folders that the request's `skill` names. An inline skill has none."""
+    if isinstance(given := request["skill"], dict):
+        return []
+    return [root.skill_folder(each) for each in ([given] if isinstance(given, str) else given)]
 
 
 def _check_clients(values: Mapping[str, Any], operator: ServeSettings) -> None:
@@ -84,7 +102,7 @@ def _client_options(operator: ServeSettings) -> dict[str, str]:
 
 
 def _confined(root: Root, name: str, value: Any) -> Any:
-    """By type and not by name, so that no path-valued setting can be forgotten."""
+    """Check each path in a value. Paths are found by their type, so that no setting can be forgotten."""
     if isinstance(value, tuple):
         return tuple(_confined(root, name, each) for each in value)
     if not isinstance(value, Path):
@@ -96,12 +114,49 @@ def _confined(root: Root, name: str, value: Any) -> Any:
     return path
 
 
-def _subjects(root: Root, given: str | list[str]) -> list[Path]:
-    return [root.skill_folder(each) for each in ([given] if isinstance(given, str) else given)]
+def _checked_baseline(root: Root, stated: str, skill: Path) -> str:
+    """A baseline is a path where that holds a version of a skill, and otherwise a ref."""
+    path = root.path(stated)
+    if _names_a_version(path):
+        root.skill(path)
+        return str(path)
+    if _names_a_version(Path(stated)):  # The job would read it from the server's current folder.
+        raise Forbidden(f"{stated} leads out of the served folder.", "Give a path under it.")
+    return _checked_ref(root, stated, skill)
 
 
-def _workspace(root: Root, kind: str, subjects: list[Path]) -> Path:
-    """The one that the command line would use, unless that is outside ROOT."""
+def _checked_ref(root: Root, ref: str, folder: Path) -> str:
+    """A ref can name any file of its repository, so the whole repository must be inside ROOT."""
+    if not _REF.fullmatch(ref):
+        raise Forbidden(f"{ref!r} is not the name of a commit.", "Give a branch, a tag or a form such as HEAD~1.")
+    try:
+        asked = ["git", "rev-parse", "--git-common-dir", "--show-toplevel"]
+        said = subprocess.run(asked, cwd=folder, capture_output=True, check=True, timeout=_GIT_SECONDS).stdout
+    except (OSError, subprocess.SubprocessError) as error:
+        raise InputError(
+            f"{ref} needs git and a repository, and {root.relative(folder)} is in none.", "Check the name."
+        ) from error
+    history, *others = (folder / os.fsdecode(line) for line in said.splitlines())
+    # Under another name it could be any folder of files, such as an agent's outputs, whose settings git would obey.
+    if history.name != ".git" or not all(map(root.holds, (history, *others))):
+        raise Forbidden(
+            f"{ref} would be read from a git repository that is not wholly in the served folder.",
+            "Serve the repository's top folder.",
+        )
+    root.tree(history)
+    return ref
+
+
+def _names_a_version(path: Path) -> bool:
+    names = (SKILL_FILE, SNAPSHOT_FILE)
+    return path.name in names or any(os.path.lexists(path / name) for name in names)
+
+
+def _workspace(request: Mapping[str, Any], root: Root, subjects: list[Path]) -> Path:
+    """The workspace that the command line would use, unless that is outside ROOT or the skill is inline."""
+    kind = request["kind"]
+    if not subjects:
+        return root.own_workspace("inline", request["skill"]["name"]).folder
     if SUBJECTS[kind] == "skill":
         return root.workspace(subjects[0]).folder
     if kind == "check" and len(files := find_skill_files(subjects)[0]) == 1:
@@ -112,5 +167,57 @@ def _workspace(root: Root, kind: str, subjects: list[Path]) -> Path:
     return root.own_workspace("catalog", *sorted(map(root.relative, subjects))).folder
 
 
-def _inline_workspace(root: Root, inline: Mapping[str, Path]) -> Path:
-    return root.own_workspace("inline", inline["skill"].name).folder
+def capped(settings: SpendSettings, operator: ServeSettings, earlier_starts: Sequence[float] = ()) -> SpendSettings:
+    """Lower a job's limits to the operator's caps.
+
+    The limits are for each client, in one invocation, and the caps are for the whole job. So the paid clients share
+    each cap evenly, and what the job spent before a restart is taken off.
+    """
+    clients = _paid(settings.client)
+    spenders = _paid([*(settings.client or [""]), *filter(None, [getattr(settings, "writer", None)])])
+    jobs = min(settings.jobs, operator.jobs)
+    trials, usd = _spent(settings, earlier_starts, jobs) if earlier_starts else (0, 0.0)
+
+    trial_limits = (settings.max_trials, operator.max_trials // clients)
+    cost_limits = (settings.max_cost, None if operator.max_cost is None else operator.max_cost / spenders)
+    max_trials = min(limit for limit in trial_limits if limit is not None)
+    max_cost = min((limit for limit in cost_limits if limit is not None), default=None)
+    return settings.model_copy(
+        update={
+            "jobs": jobs,
+            "max_trials": max(max_trials - trials, 0),
+            "max_cost": None if max_cost is None else max(max_cost - usd, 0),
+        }
+    )
+
+
+def check_writer_calls(plan: Plan, operator: ServeSettings) -> None:
+    """Refuse a plan with too many writer calls. They are not trials, so only a cap on cost would limit them."""
+    if plan.max_writer_calls > operator.max_trials:
+        raise LimitReached(
+            f"This job could call its writer {plan.max_writer_calls} times, over this server's cap of "
+            f"{operator.max_trials}. Nothing was spent.",
+            "Ask for fewer iterations or cases, or ask the operator to raise --max-trials.",
+        )
+
+
+def _paid(specs: Sequence[str]) -> int:
+    """How many of these clients are paid, and at least 1."""
+    return max(sum(spec.partition(":")[0] != "offline" for spec in set(specs)), 1)
+
+
+def _spent(settings: SpendSettings, starts: Sequence[float], jobs: int) -> tuple[int, float]:
+    """The most trials and dollars of any one client: those journaled, and those that each stop may have cut off."""
+    assert settings.workspace
+    trials: dict[str, int] = {}
+    sessions: dict[str, list[Session]] = {}
+    for entry in Journal(settings.workspace, "", fresh=False).entries:
+        if entry.session and entry.time >= starts[0]:
+            sessions.setdefault(entry.client, []).append(entry.session)
+            trials[entry.client] = trials.get(entry.client, 0) + (entry.kind != "complete")
+    cut_off = jobs * len(starts)
+    costs = []
+    for each in sessions.values():
+        prices = Prices(each)
+        costs.append(sum(prices.of(session) or 0 for session in each) + cut_off * (prices.highest or 0))
+    return max(trials.values(), default=0) + cut_off, max(costs, default=0)

@@ -1,21 +1,31 @@
-"""Jobs in order of arrival: on disk before they are acknowledged, and taken up again after a restart."""
+"""Runs jobs in order of arrival, on worker processes.
+
+A job is on disk before it is acknowledged, and it is taken up again after a restart.
+"""
+
+from __future__ import annotations
 
 import asyncio
+import contextlib
+import json
 import logging
+import os
 import secrets
+import subprocess
+import sys
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from optimizer.base.errors import Error, InputError, Interrupted, from_os_error
+from optimizer.base.errors import Error, InputError, Interrupted, MeasureError
 from optimizer.base.monitor import Plan, Progress
 from optimizer.base.workspace import hide_from_git
 from optimizer.server.errors import QueueFull
-from optimizer.server.pool import Worker, WorkerLost
-from optimizer.server.records import Job, Outcome, Records
+from optimizer.server.records import JobOutcome, JobRecord, Records
 from optimizer.server.root import Root
 from optimizer.server.settings import ServeSettings
 from optimizer.server.worker import Order
@@ -23,12 +33,24 @@ from optimizer.server.worker import Order
 _CANCEL_SECONDS = 8
 """A job that has not stopped by then, being deep in a computation, is killed."""
 _MOST_NOTES = 200
+_LONGEST_LINE = 2**28
+_NICENESS = 10
+# -P keeps the current folder, which may be a stranger's repository, off the import path.
+_ARGUMENTS = ("-P", "-m", "optimizer.server.worker")
+
+# Ctrl-C is for the server alone. A new session would do too, but Linux gives each its own share of the processor.
+_APART: dict[str, Any]
+if sys.platform == "win32":
+    _APART = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.IDLE_PRIORITY_CLASS}
+else:
+    _APART = {"process_group": 0}
+
 
 _log = logging.getLogger(__name__)
 
 
 class Queue:
-    """Only the event loop changes it. Each `Job` is immutable, so any thread may read `jobs`."""
+    """Only the event loop changes the queue. Its records are immutable, so any thread may read `jobs`."""
 
     def __init__(self, root: Root, operator: ServeSettings) -> None:
         self._root = root
@@ -39,9 +61,9 @@ class Queue:
         self.closed = False
         self._open = {job.id for job in self.jobs.values() if not job.ended}
         self._waiting: asyncio.Queue[str] = asyncio.Queue()
-        self._idle: asyncio.LifoQueue[Worker] = asyncio.LifoQueue()  # The last one used is the warmest.
-        self._workers = [Worker() for _ in range(operator.workers)]
-        self._running: dict[str, Worker] = {}
+        self._idle: asyncio.LifoQueue[_Worker] = asyncio.LifoQueue()  # The last one used has its imports done.
+        self._workers = [_Worker() for _ in range(operator.workers)]
+        self._running: dict[str, _Worker] = {}
         self._changes: dict[str, asyncio.Event] = {}
         self._writing = asyncio.Lock()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -56,7 +78,7 @@ class Queue:
         self._tasks.add(asyncio.create_task(self._dispatch()))
 
     async def close(self) -> None:
-        """Jobs that have not ended stay on disk as they are."""
+        """Stop the workers. Jobs that have not ended stay on disk as they are."""
         self.closed = True
         for task in self._tasks:
             task.cancel()
@@ -70,7 +92,7 @@ class Queue:
         if len(self._open) >= self._operator.max_queue:
             raise QueueFull(f"The queue is full, at {self._operator.max_queue} jobs.", "Send it again later.")
         created = datetime.now(UTC).isoformat(timespec="microseconds")
-        job = Job(id=secrets.token_hex(8), created=created, request=request, skill=skill, clients=clients)
+        job = JobRecord(id=secrets.token_hex(8), created=created, request=request, skill=skill, clients=clients)
         self._open.add(job.id)
         try:
             async with self._writing:
@@ -90,7 +112,7 @@ class Queue:
         if worker := self._running.get(job_id):
             worker.cancel(job_id)
             asyncio.get_running_loop().call_later(_CANCEL_SECONDS, self._kill, job_id)
-        await (self._end(job_id, Outcome.of(Interrupted())) if job.status == "queued" else self._save(job_id))
+        await (self._end(job_id, JobOutcome.of(Interrupted())) if job.status == "queued" else self._save(job_id))
 
     def next_change(self, job_id: str) -> asyncio.Event:
         return self._changes.setdefault(job_id, asyncio.Event())
@@ -103,15 +125,15 @@ class Queue:
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
 
-    async def _run(self, job_id: str, worker: Worker) -> None:
+    async def _run(self, job_id: str, worker: _Worker) -> None:
         try:
             if not self.jobs[job_id].ended:
                 await self._end(job_id, await self._outcome(job_id, worker))
         finally:
             self._idle.put_nowait(worker)
 
-    async def _outcome(self, job_id: str, worker: Worker) -> Outcome | None:
-        """None where it is on disk."""
+    async def _outcome(self, job_id: str, worker: _Worker) -> JobOutcome | None:
+        """Run the job. Returns None where its outcome is already on disk."""
         job = self.jobs[job_id]
         self._change(job_id, status="running", progress=Progress(phase="Starting", done=0, total=0), notes=())
         try:
@@ -125,12 +147,10 @@ class Queue:
             self._running[job_id] = worker
             order = Order(operator=self._operator, request=job.request, job_id=job_id, earlier_starts=job.starts)
             return await worker.perform(order, lambda message: self._hear(job_id, message))
-        except WorkerLost as error:
-            return Outcome.of(Interrupted() if self.jobs[job_id].cancel_asked else error)
-        except Error as error:
-            return Outcome.of(error)
-        except OSError as error:
-            return Outcome.of(from_os_error(error))
+        except _WorkerLost as error:
+            return JobOutcome.of(Interrupted() if self.jobs[job_id].cancel_asked else error)
+        except (Error, OSError) as error:
+            return JobOutcome.of(error)
         finally:
             self._running.pop(job_id, None)
 
@@ -143,7 +163,7 @@ class Queue:
         else:
             self._change(job_id, notes=(*self.jobs[job_id].notes, message["note"])[-_MOST_NOTES:])
 
-    async def _end(self, job_id: str, given: Outcome | None) -> None:
+    async def _end(self, job_id: str, given: JobOutcome | None) -> None:
         outcome = await asyncio.to_thread(self._stored, job_id, given)
         run_dir, progress = Path(outcome.result.get("run_dir") or "/"), self.jobs[job_id].progress
         total = progress.total if progress else 0
@@ -161,9 +181,9 @@ class Queue:
         except (Error, OSError) as error:
             _log.warning("Could not record the end of job %s: %s", job_id, error)
 
-    def _stored(self, job_id: str, given: Outcome | None) -> Outcome:
+    def _stored(self, job_id: str, given: JobOutcome | None) -> JobOutcome:
         """A worker's own outcome stands, even if it was then lost or cancelled."""
-        outcome = given or Outcome.of(WorkerLost())
+        outcome = given or JobOutcome.of(_WorkerLost())
         try:
             if stored := self.records.read_outcome(job_id):
                 return stored
@@ -187,7 +207,7 @@ class Queue:
 
 
 def _claim(root: Root) -> FileLock:
-    """The system frees the lock when the server ends, however it ends."""
+    """Lock ROOT against a second server. The system frees the lock when this one ends, however it ends."""
     root.state.mkdir(exist_ok=True)
     lock = FileLock(root.path(root.state / "server.lock"), thread_local=False)
     try:
@@ -196,3 +216,88 @@ def _claim(root: Root) -> FileLock:
         raise InputError(f"Another server is serving {root.folder}.", "Use that one, or stop it first.") from error
     hide_from_git(root.state)
     return lock
+
+
+class Planner:
+    """Previews costs on a worker of its own, so that a preview never waits for a job."""
+
+    def __init__(self, operator: ServeSettings) -> None:
+        self._operator = operator
+        self._worker = _Worker()
+        self._turn = asyncio.Lock()
+        self._waiting = 0
+
+    async def plan(self, request: dict[str, Any]) -> JobOutcome:
+        if self._waiting >= self._operator.max_queue:
+            raise QueueFull("Too many plans are being made.", "Send it again later.")
+        self._waiting += 1
+        try:
+            async with self._turn:
+                await self._worker.start()
+                outcome = await self._worker.perform(Order(operator=self._operator, request=request), lambda _: None)
+        finally:
+            self._waiting -= 1
+        assert outcome
+        return outcome
+
+    async def close(self) -> None:
+        await self._worker.stop()
+
+
+class _Worker:
+    """The server's end of a worker process. The process stays between jobs, so that it imports only once."""
+
+    def __init__(self) -> None:
+        self._process: asyncio.subprocess.Process | None = None
+
+    async def start(self) -> None:
+        if self._process is None or self._process.returncode is not None:
+            pipe = subprocess.PIPE
+            self._process = await asyncio.create_subprocess_exec(
+                sys.executable, *_ARGUMENTS, stdin=pipe, stdout=pipe, limit=_LONGEST_LINE, **_APART
+            )
+            if sys.platform != "win32":
+                with contextlib.suppress(OSError):
+                    os.setpriority(os.PRIO_PROCESS, self._process.pid, os.nice(0) + _NICENESS)
+
+    async def perform(self, order: Order, hear: Callable[[dict[str, Any]], None]) -> JobOutcome | None:
+        """Send a started worker an order, and give `hear` each of its messages.
+
+        Returns the outcome, or None where the worker has stored it.
+        """
+        assert self._process and self._process.stdout
+        self._send(order.model_dump(mode="json"))
+        async for line in self._process.stdout:
+            if not line.endswith(b"\n"):
+                break
+            message = json.loads(line)
+            if "end" in message:
+                return JobOutcome.model_validate(message["end"]) if message["end"] else None
+            hear(message)
+        await self.stop()
+        raise _WorkerLost
+
+    def cancel(self, job_id: str) -> None:
+        self._send(job_id)
+
+    def kill(self) -> None:
+        if self._process:
+            with contextlib.suppress(ProcessLookupError):
+                self._process.kill()
+
+    async def stop(self) -> None:
+        if process := self._process:
+            self.kill()
+            await process.wait()
+            self._process = None
+
+    def _send(self, message: object) -> None:
+        if self._process and self._process.stdin:
+            self._process.stdin.write(json.dumps(message).encode() + b"\n")
+
+
+class _WorkerLost(MeasureError):
+    def __init__(self) -> None:
+        super().__init__(
+            "The job's process ended before the job did. Finished trials are saved.", "Send it again to go on."
+        )

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from optimizer.base.documents import Document
-from optimizer.base.errors import Error, InputError, Interrupted
+from optimizer.base.errors import Error, InputError, Interrupted, from_os_error
 from optimizer.base.monitor import Plan, Progress
 from optimizer.base.storage import read_document, write_atomic
 from optimizer.reports.render import failure_document
@@ -17,7 +17,7 @@ Status = Literal["queued", "running", "done", "failed", "cancelled"]
 _log = logging.getLogger(__name__)
 
 
-class Job(Document):
+class JobRecord(Document):
     kind: Literal["job"] = "job"
     id: str
     created: str
@@ -41,7 +41,7 @@ class Job(Document):
         return self.status not in ("queued", "running")
 
 
-class Outcome(Document):
+class JobOutcome(Document):
     kind: Literal["outcome"] = "outcome"
     code: int
     """What the command would exit with."""
@@ -49,7 +49,9 @@ class Outcome(Document):
     """What `--json` would print."""
 
     @classmethod
-    def of(cls, ending: Document | Error) -> "Outcome":
+    def of(cls, ending: Document | Error | OSError) -> "JobOutcome":
+        if isinstance(ending, OSError):
+            ending = from_os_error(ending)
         result = failure_document(ending) if isinstance(ending, Error) else ending.model_dump(mode="json")
         return cls(code=ending.exit_code, result=result)
 
@@ -62,15 +64,17 @@ class Outcome(Document):
 
 
 class Records:
+    """Reads and writes the files in the service's own folder."""
+
     def __init__(self, root: Root) -> None:
         self._root = root
 
-    def read_jobs(self) -> list[Job]:
-        """Oldest first. One that cannot be read is reported, and left as it is."""
+    def read_jobs(self) -> list[JobRecord]:
+        """Every job, oldest first. A record that cannot be read is reported, and left as it is."""
         jobs = []
         for file in self._root.tree(self._root.state / "jobs").glob("*.json"):
             try:
-                job = read_document(file, Job)
+                job = read_document(file, JobRecord)
                 if job.id != file.stem or not {"kind", "skill"} <= job.request.keys():
                     raise InputError(f"{file} is not the record of the job {file.stem}.")
                 jobs.append(job)
@@ -78,17 +82,17 @@ class Records:
                 _log.warning("Passed over a job: %s", error)
         return sorted(jobs, key=lambda job: job.created)
 
-    def write_job(self, job: Job) -> None:
+    def write_job(self, job: JobRecord) -> None:
         _write(self._file("jobs", job.id), job)
 
-    def read_outcome(self, job_id: str) -> Outcome | None:
+    def read_outcome(self, job_id: str) -> JobOutcome | None:
         file = self._file("outcomes", job_id)
         try:
-            return read_document(file, Outcome) if file.exists() else None
+            return read_document(file, JobOutcome) if file.exists() else None
         except InputError as error:
-            return Outcome.of(error)
+            return JobOutcome.of(error)
 
-    def write_outcome(self, job_id: str, outcome: Outcome) -> None:
+    def write_outcome(self, job_id: str, outcome: JobOutcome) -> None:
         _write(self._file("outcomes", job_id), outcome)
 
     def _file(self, folder: str, job_id: str) -> Path:
@@ -96,5 +100,5 @@ class Records:
 
 
 def _write(file: Path, document: Document) -> None:
-    """As ASCII, since an error may quote a file name that is not valid Unicode."""
+    """Write JSON in ASCII, since an error may quote a file name that is not valid Unicode."""
     write_atomic(file, json.dumps(document.model_dump()) + "\n")

@@ -1,6 +1,11 @@
-"""What a request for a job may hold. A job's setting is refused unless it is declared with `request=True`."""
+"""What a request for a job may hold, and the app's form for it. Both follow from the job's settings.
 
+A setting is refused in a request unless it is declared with `request=True`.
+"""
+
+import contextlib
 import json
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, Union
 
@@ -10,6 +15,9 @@ from optimizer.base.documents import Many, Record, Settings
 from optimizer.base.limits import MAX_QUERIES, MAX_QUERY_CHARS
 from optimizer.base.settings import argument_name, declared
 from optimizer.jobs.table import JOBS
+from optimizer.skills.edit import quoted
+from optimizer.skills.model import SKILL_FILE
+from optimizer.trials.process import guarded_folder
 
 SERVED = {job.name: job.settings_model for job in JOBS.values() if job.served}
 """The settings of each kind of job that a request can ask for."""
@@ -46,6 +54,8 @@ class InlineQuery(Settings):
 
 
 class JobRequest(Body):
+    """The base of each kind of job's request."""
+
     kind: str
 
     @model_validator(mode="before")
@@ -81,24 +91,29 @@ class JobRequest(Body):
         return self.model_dump(mode="json", exclude_unset=True)
 
 
-def _form(value: Any) -> str:
+def _path_or_inline_tag(value: Any) -> str:
     first = value[0] if isinstance(value, list | tuple) and value else value
     return "inline" if isinstance(first, dict | Settings) else "path"
 
 
 def _path_or_inline(path: Any, inline: Any) -> Any:
-    return Annotated[Annotated[path, Tag("path")] | Annotated[inline, Tag("inline")], Discriminator(_form)]
+    return Annotated[
+        Annotated[path, Tag("path")] | Annotated[inline, Tag("inline")], Discriminator(_path_or_inline_tag)
+    ]
 
 
 _INLINE = {
     "skill": (_path_or_inline(Path, InlineSkill), ...),
     "queries": (_path_or_inline(Many[Path], Annotated[list[InlineQuery], Field(max_length=MAX_QUERIES)]), ()),
 }
-_OWN_FORMS: dict[str, dict[str, Any]] = {
+
+
+_OWN_TYPES: dict[str, dict[str, Any]] = {
     "eval": _INLINE,
     "optimize": _INLINE,
     "catalog": {"accept": (Many[str | tuple[str, str]], ())},
 }
+"""The keys that take more in a request than the type of their setting says."""
 
 
 def _request_model(kind: str) -> type[JobRequest]:
@@ -106,12 +121,43 @@ def _request_model(kind: str) -> type[JobRequest]:
     allowed = {name: known[name] for name, each in declared(SERVED[kind]).items() if each.request}
     taken = {"skill": known[SUBJECTS[kind]], **allowed}
     fields: dict[str, Any] = {name: (field.annotation, field) for name, field in taken.items()}
-    fields |= {"kind": (Literal[kind], ...), **_OWN_FORMS.get(kind, {})}
+    fields |= {"kind": (Literal[kind], ...), **_OWN_TYPES.get(kind, {})}
     summary = f"`skill` is a path under ROOT. The other keys are the flags of `optimize-description {kind}`."
     return create_model(f"{kind.title()}Request", __base__=JobRequest, __doc__=summary, **fields)
 
 
 AnyRequest: Any = Annotated[Union[*map(_request_model, SERVED)], Field(discriminator="kind")]
+
+
+def inline_paths(request: Mapping[str, Any], folder: Path) -> dict[str, Path]:
+    """Where each inline setting's files go."""
+    paths = {}
+    if isinstance(request["skill"], dict):
+        paths["skill"] = folder / "skills" / request["skill"]["name"]
+    if any(isinstance(row, dict) for row in request.get("queries", ())):
+        paths["queries"] = folder / "queries.json"
+    return paths
+
+
+@contextlib.contextmanager
+def inline_files(request: Mapping[str, Any]) -> Iterator[dict[str, Path]]:
+    """Write a skill and queries that came inside a request to a temporary folder, and give their paths by setting.
+
+    They exist only while the job runs. What lasts is the queue's record, which no client takes for a skill.
+    """
+    if not inline_paths(request, Path()):
+        yield {}
+        return
+    with guarded_folder() as folder:
+        paths = inline_paths(request, folder)
+        if "skill" in paths:
+            skill = request["skill"]
+            frontmatter = f"---\nname: {quoted(skill['name'])}\ndescription: {quoted(skill['description'])}\n---\n"
+            paths["skill"].mkdir(parents=True)
+            (paths["skill"] / SKILL_FILE).write_bytes((frontmatter + skill.get("body", "")).encode())
+        if "queries" in paths:
+            paths["queries"].write_bytes(json.dumps(request["queries"]).encode())
+        yield paths
 
 
 class FormField(Record):

@@ -45,7 +45,7 @@ class Root:
         return path
 
     def tree(self, given: Path | str) -> Path:
-        """As `path`, for a folder that will be read or written whole: no link at any depth may lead out."""
+        """Like `path`, for a folder that will be read or written whole. No link at any depth may lead out."""
         path = self.path(given)
         pending, seen = [(os.path.realpath(path), path.name in _SEARCHED_WHOLE)], set()
         while pending:
@@ -60,7 +60,7 @@ class Root:
         return self.tree(self.skill_folder(given))
 
     def skill_folder(self, given: Path | str) -> Path:
-        """As `path`, but a SKILL.md stands for its folder."""
+        """Like `path`, but a SKILL.md stands for its folder."""
         path = self.path(given)
         return self.path(path.parent) if path.name.lower() == SKILL_FILE.lower() and path.is_file() else path
 

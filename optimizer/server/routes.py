@@ -17,13 +17,12 @@ from optimizer.base.limits import MAX_TREE_BYTES, read_limited
 from optimizer.base.monitor import Plan
 from optimizer.base.workspace import REPORT_FILE
 from optimizer.clients.registry import default_client, installed_clis
-from optimizer.server.admission import admit
-from optimizer.server.context import Served, Service
+from optimizer.server.admission import admit, subject_folders
 from optimizer.server.errors import NotFound
-from optimizer.server.inline import inline_paths
 from optimizer.server.replies import JsonReply, sandboxed_page
-from optimizer.server.requests import SERVED, SUBJECTS, AnyRequest, FormField, form_fields
+from optimizer.server.requests import SERVED, SUBJECTS, AnyRequest, FormField, form_fields, inline_paths
 from optimizer.server.runs import Run, RunRow, run_of
+from optimizer.server.service import Served, Service
 from optimizer.skills.read import load_skill
 
 _KEEP_ALIVE_SECONDS = 15
@@ -132,13 +131,12 @@ def read_report(id: str, service: Served) -> HTMLResponse:
 
 
 def _admitted(request: dict[str, Any], service: Service) -> tuple[str | None, tuple[str, ...]]:
-    """The request's subject and clients, for its row. Raises where it is refused."""
+    """Check a request, and return the path and the clients that the list of runs shows for it."""
     inline = inline_paths(request, Path())
     clients = admit(request, inline, service.root, service.settings).client
     if "skill" in inline:
         return None, clients
-    first = request["skill"] if isinstance(request["skill"], str) else request["skill"][0]
-    folder = service.root.skill_folder(first)
+    folder = subject_folders(request, service.root)[0]
     if SUBJECTS[request["kind"]] == "skill":
         load_skill(folder)  # So that a wrong folder is refused now, and does not wait in the queue to fail.
     return service.root.relative(folder), clients

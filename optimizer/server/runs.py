@@ -16,9 +16,9 @@ from optimizer.base.storage import read_json_object
 from optimizer.base.workspace import RESULT_FILE, WORKSPACE_SUFFIX
 from optimizer.jobs.report import read_run
 from optimizer.server.errors import NotFound
-from optimizer.server.failures import Problem
 from optimizer.server.queue import Queue
-from optimizer.server.records import Job, Status
+from optimizer.server.records import JobRecord, Status
+from optimizer.server.replies import Problem
 from optimizer.server.requests import SERVED
 from optimizer.server.root import Root
 from optimizer.skills.trees import GENERATED
@@ -50,7 +50,7 @@ class Runs:
         self._stored: dict[str, Run] = {}
 
     def listed(self) -> list[Run]:
-        """Newest first, without results."""
+        """Every run, newest first, without its result."""
         stored = self._search().values()
         jobs = list(self._queue.jobs.values())
         owned = {job.run_dir for job in jobs}
@@ -58,7 +58,7 @@ class Runs:
         return sorted(runs, key=lambda run: run.created, reverse=True)
 
     def find(self, run_id: str) -> Run:
-        """Without its result."""
+        """One run, without its result. Raises `NotFound`."""
         if job := self._queue.jobs.get(run_id):
             return run_of(job)
         run = self._stored.get(run_id)
@@ -101,7 +101,7 @@ class Runs:
         return found
 
 
-def run_of(job: Job) -> Run:
+def run_of(job: JobRecord) -> Run:
     shared = {name: value for name, value in job if name in Run.model_fields}
     return Run(**shared | {"kind": job.request["kind"], "exit_code": job.code})
 
@@ -121,7 +121,7 @@ def _result_files(top: Path) -> Iterator[Path]:
 
 @functools.lru_cache(maxsize=50_000)
 def _stored_run(root: Root, file: Path, modified: int) -> Run | None:
-    """None for a file that is damaged, or that another tool wrote. `modified` is there for the cache."""
+    """Returns None for a file that is damaged, or that another tool wrote. `modified` is the key for the cache."""
     run_dir = root.relative(file.parent)
     try:
         result = read_json_object(file)
@@ -142,7 +142,7 @@ def _stored_run(root: Root, file: Path, modified: int) -> Run | None:
 
 
 def _subject(root: Root, run_dir: Path, result: dict[str, Any]) -> str | None:
-    """The folder that the workspace is named for, which holds after a move; else the one in the result."""
+    """The skill's path. The workspace's name is tried before the result, since it is still right after a move."""
     workspace = run_dir.parent.parent if run_dir.parent.name == "runs" else run_dir.parent
     beside = [str(workspace).removesuffix(WORKSPACE_SUFFIX)] if workspace.name.endswith(WORKSPACE_SUFFIX) else []
     recorded = [result["skill"]["path"]] if "skill" in result else result.get("dirs", [])

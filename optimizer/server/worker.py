@@ -4,6 +4,8 @@ It reads an `Order` or the id of a job to cancel from each line of its input, an
 `plan` and `progress`, then `end`. When its input closes the server has gone, and it exits at once.
 """
 
+from __future__ import annotations
+
 import contextlib
 import json
 import os
@@ -15,14 +17,13 @@ from typing import Any, BinaryIO
 
 from optimizer import api
 from optimizer.base.documents import Document, Record
-from optimizer.base.errors import Error, Interrupted, MeasureError, from_os_error
+from optimizer.base.errors import Error, Interrupted, MeasureError
 from optimizer.base.monitor import Monitor, Plan, Progress
 from optimizer.base.verbose import showing_sessions
 from optimizer.reports.terminal import open_console
-from optimizer.server.admission import admit
-from optimizer.server.caps import capped, check_writer_calls
-from optimizer.server.inline import inline_files
-from optimizer.server.records import Outcome, Records
+from optimizer.server.admission import admit, capped, check_writer_calls
+from optimizer.server.records import JobOutcome, Records
+from optimizer.server.requests import inline_files
 from optimizer.server.root import Root
 from optimizer.server.settings import ServeSettings
 
@@ -30,14 +31,88 @@ _MOST_NOTE_CHARS = 2000
 
 
 class Order(Record):
+    """A job for a worker to run or to plan."""
+
     operator: ServeSettings
     request: dict[str, Any]
     job_id: str | None = None
-    """Where the outcome is stored. With none, only the plan is wanted."""
+    """The id under which the outcome is stored. Without one, only the plan is wanted."""
     earlier_starts: tuple[float, ...] = ()
 
 
+def main() -> None:
+    # A service manager signals every process at once. Ending before the server would fail a job that should go on.
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    pending: queue.SimpleQueue[_Reporter] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(*_take_pipes(), pending), daemon=True).start()
+    while True:
+        _finish(pending.get())
+
+
+def _take_pipes() -> tuple[BinaryIO, BinaryIO]:
+    """Move the pipes to the server off the standard streams, which a library may print to and a child would inherit."""
+    orders, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    return orders, replies
+
+
+def _listen(orders: BinaryIO, replies: BinaryIO, pending: queue.SimpleQueue[_Reporter]) -> None:
+    current = None
+    try:
+        for line in orders:
+            message = json.loads(line)
+            if isinstance(message, dict):
+                pending.put(current := _Reporter(Order.model_validate(message), replies))
+            elif current and current.order.job_id == message:
+                current.cancelled.set()
+    finally:
+        os._exit(0)  # The journal is whole after any kill, and the reaper ends the clients.
+
+
+def _finish(monitor: _Reporter) -> None:
+    order, outcome = monitor.order, _outcome(monitor)
+    if order.job_id:
+        try:
+            Records(Root(order.operator.root)).write_outcome(order.job_id, outcome)
+        except (Error, OSError):
+            traceback.print_exc()
+        else:
+            monitor.send(end=None)
+            return
+    monitor.send(end=outcome.model_dump())
+
+
+def _outcome(monitor: _Reporter) -> JobOutcome:
+    try:
+        return JobOutcome.of(_perform(monitor))
+    except (Error, OSError) as error:
+        return JobOutcome.of(error)
+    except Exception as error:
+        traceback.print_exc()
+        problem = f"The job met a fault in this program ({type(error).__name__}). Finished trials are saved."
+        return JobOutcome.of(MeasureError(problem, "The server's output has the details. Please report it."))
+
+
+def _perform(monitor: _Reporter) -> Document:
+    order = monitor.order
+    log = showing_sessions(open_console(stderr=True)) if order.operator.verbose else contextlib.nullcontext()
+    with log, inline_files(order.request) as inline:
+        asked = admit(order.request, inline, Root(order.operator.root), order.operator)
+        settings = capped(asked, order.operator, order.earlier_starts)
+        for name in ("max_trials", "max_cost", "jobs"):
+            if name in order.request and getattr(settings, name) < getattr(asked, name):
+                monitor.note(f"This server lowered {name} to {getattr(settings, name):g} for each client.")
+        if order.job_id:
+            return api.run(settings, monitor)
+        plan = api.plan(settings, monitor)
+        check_writer_calls(plan, order.operator)
+        return plan
+
+
 class _Reporter(Monitor):
+    """Sends the server what one job has to say."""
+
     def __init__(self, order: Order, replies: BinaryIO) -> None:
         super().__init__()
         self.order = order
@@ -61,78 +136,6 @@ class _Reporter(Monitor):
 
     def progress(self, progress: Progress) -> None:
         self.send(progress=progress.model_dump())
-
-
-def _perform(monitor: _Reporter) -> Document:
-    order = monitor.order
-    log = showing_sessions(open_console(stderr=True)) if order.operator.verbose else contextlib.nullcontext()
-    with log, inline_files(order.request) as inline:
-        asked = admit(order.request, inline, Root(order.operator.root), order.operator)
-        settings = capped(asked, order.operator, order.earlier_starts)
-        for name in ("max_trials", "max_cost", "jobs"):
-            if name in order.request and getattr(settings, name) < getattr(asked, name):
-                monitor.note(f"This server lowered {name} to {getattr(settings, name):g} for each client.")
-        if order.job_id:
-            return api.run(settings, monitor)
-        plan = api.plan(settings, monitor)
-        check_writer_calls(plan, order.operator)
-        return plan
-
-
-def _outcome(monitor: _Reporter) -> Outcome:
-    try:
-        return Outcome.of(_perform(monitor))
-    except Error as error:
-        return Outcome.of(error)
-    except OSError as error:
-        return Outcome.of(from_os_error(error))
-    except Exception as error:
-        traceback.print_exc()
-        problem = f"The job met a fault in this program ({type(error).__name__}). Finished trials are saved."
-        return Outcome.of(MeasureError(problem, "The server's output has the details. Please report it."))
-
-
-def _finish(monitor: _Reporter) -> None:
-    order, outcome = monitor.order, _outcome(monitor)
-    if order.job_id:
-        try:
-            Records(Root(order.operator.root)).write_outcome(order.job_id, outcome)
-        except (Error, OSError):
-            traceback.print_exc()
-        else:
-            monitor.send(end=None)
-            return
-    monitor.send(end=outcome.model_dump())
-
-
-def _listen(orders: BinaryIO, replies: BinaryIO, pending: queue.SimpleQueue[_Reporter]) -> None:
-    current = None
-    try:
-        for line in orders:
-            message = json.loads(line)
-            if isinstance(message, dict):
-                pending.put(current := _Reporter(Order.model_validate(message), replies))
-            elif current and current.order.job_id == message:
-                current.cancelled.set()
-    finally:
-        os._exit(0)  # The journal is whole after any kill, and the reaper ends the clients.
-
-
-def _take_pipes() -> tuple[BinaryIO, BinaryIO]:
-    """Move them off the standard streams, which a library may print to and a child would inherit."""
-    orders, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
-    return orders, replies
-
-
-def main() -> None:
-    # A service manager signals every process at once. Ending before the server would fail a job that should go on.
-    signal.signal(signal.SIGTERM, lambda *_: None)
-    pending: queue.SimpleQueue[_Reporter] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(*_take_pipes(), pending), daemon=True).start()
-    while True:
-        _finish(pending.get())
 
 
 if __name__ == "__main__":

@@ -5,8 +5,7 @@ from importlib.resources import files
 
 import pytest
 
-from optimizer.server.review.markdown import markdown_nodes
-from optimizer.server.review.rendering import MAX_CHARS, MAX_ROWS, render_file, render_markdown
+from optimizer.server.pages.rendering import MAX_CHARS, MAX_ROWS, markdown_nodes, render_file, render_markdown
 
 
 def flat(nodes):

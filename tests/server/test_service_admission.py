@@ -10,8 +10,7 @@ from pydantic import TypeAdapter
 from optimizer.base.errors import InputError, LimitReached
 from optimizer.base.monitor import Plan
 from optimizer.clients.events import Used
-from optimizer.server.admission import admit
-from optimizer.server.caps import capped, check_writer_calls
+from optimizer.server.admission import admit, capped, check_writer_calls
 from optimizer.server.errors import Forbidden
 from optimizer.server.requests import SERVED, SUBJECTS, AnyRequest
 from optimizer.server.root import Root

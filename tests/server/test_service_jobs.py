@@ -16,7 +16,7 @@ import psutil
 import pytest
 
 from optimizer import api
-from optimizer.server.access import TOKEN_VARIABLE
+from optimizer.server.guard import TOKEN_VARIABLE
 from optimizer.server.records import Records
 from optimizer.server.root import Root
 from optimizer.server.settings import ServeSettings

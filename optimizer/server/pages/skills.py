@@ -1,29 +1,34 @@
-"""The skills under ROOT, with their latest scores, lint findings and history."""
+"""The routes of the Skills and Try pages: scores, lint findings, history, and the estimate of an edited text."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 from fastapi import APIRouter
+from pydantic import Field
 
 from optimizer.base.documents import Notice, Record
 from optimizer.base.errors import InputError, from_os_error
+from optimizer.base.limits import MAX_FRONTMATTER_CHARS, MAX_QUERY_CHARS
 from optimizer.base.monitor import Monitor
 from optimizer.clients.protocol import ClientInfo
 from optimizer.jobs.history import Series, read_history, read_measurements
 from optimizer.jobs.lint import lint
 from optimizer.jobs.settings import HistorySettings, LintSettings
-from optimizer.server.context import Served, Service
-from optimizer.server.review.subjects import SkillName, open_skill
+from optimizer.offline.estimate import THRESHOLD, estimate
+from optimizer.queries.load import load_trigger_set
+from optimizer.server.requests import Body
+from optimizer.server.service import Served, Service, SkillName
 from optimizer.skills.discover import find_skill_files
 from optimizer.skills.lint.rules import Finding
-from optimizer.skills.model import Skill
+from optimizer.skills.model import MAX_DESCRIPTION_CHARS, Skill
 from optimizer.skills.read import load_skill_file
 
 router = APIRouter()
-
-TRIES = "tries-workspace"
-"""The app's lists know a try by this name."""
+_TRIES = "tries-workspace"
+"""The workspace for single queries that were tried. The app's lists recognise such a run by this name."""
+_MOST_QUERIES = 500
+"""The most queries to estimate, since the Try page asks again at each pause in typing."""
 
 
 class Latest(Record):
@@ -95,14 +100,14 @@ def list_skills(service: Served) -> SkillList:
 
 @router.get("/skill")
 def show_skill(service: Served, path: str) -> SkillDetail:
-    skill = open_skill(service, path)
+    skill = service.open_skill(path)
     history = read_history(HistorySettings(skill=skill.folder, workspace=service.root.workspace(skill.folder).folder))
     folders = {point.run_dir for series in history.series for point in series.points}
     return SkillDetail(
         skill=SkillName.of(service, skill),
         latest=_latest(service, skill),
         findings=tuple(_findings([skill])[skill.file]),
-        try_workspace=service.root.relative(service.root.state / TRIES),
+        try_workspace=service.root.relative(service.root.state / _TRIES),
         series=history.series,
         run_ids={folder: service.runs.id_of(folder) for folder in folders},
         notices=history.notices,
@@ -137,3 +142,53 @@ def _findings(skills: Sequence[Skill]) -> dict[Path, list[Finding]]:
         for finding in lint(LintSettings(paths=tuple(skill.file for skill in skills)), Monitor()).findings:
             by_file[finding.path].append(finding)
     return by_file
+
+
+class TriedDescription(Body):
+    skill: str
+    description: str = Field(max_length=MAX_FRONTMATTER_CHARS)
+    query: str = Field("", max_length=MAX_QUERY_CHARS)
+
+
+class Estimated(Record):
+    """Scores from 0 to 1, under the description in SKILL.md and under the edited one."""
+
+    query: str
+    should_trigger: bool | None
+    saved: float
+    edited: float
+
+
+class Estimates(Record):
+    threshold: float = THRESHOLD
+    max_chars: int = MAX_DESCRIPTION_CHARS
+    tried: Estimated | None
+    queries: tuple[Estimated, ...]
+    left_out: int
+    problem: str
+    """Why the trigger set cannot be read, if it cannot."""
+
+
+@router.post("/try")
+def try_description(service: Served, attempt: TriedDescription) -> Estimates:
+    """An offline estimate from the text alone, and not an agent's behaviour. It is free and writes nothing."""
+    skill = service.open_skill(attempt.skill)
+    known: list[tuple[str, bool | None]] = []
+    problem = ""
+    try:
+        known += [(query.text, query.should_trigger) for query in load_trigger_set(skill, grouped=False).queries]
+    except InputError as error:
+        problem = error.message
+    rows = [(attempt.query.strip(), None), *known[:_MOST_QUERIES]]
+    texts = [text for text, _ in rows]
+    saved, edited = (estimate(skill.name, text, texts) for text in (skill.description, attempt.description))
+    tried, *queries = (
+        Estimated(query=text, should_trigger=label, saved=before, edited=after)
+        for (text, label), before, after in zip(rows, saved, edited, strict=True)
+    )
+    return Estimates(
+        tried=tried if tried.query else None,
+        queries=tuple(queries),
+        left_out=len(known) - len(queries),
+        problem=problem,
+    )

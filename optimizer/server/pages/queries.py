@@ -10,10 +10,9 @@ from optimizer.queries.audit import audit
 from optimizer.queries.edit import ChangedOnDisk, read_for_editing, save_edits
 from optimizer.queries.load import NoTriggerSet, load_trigger_set
 from optimizer.queries.model import EditRow
-from optimizer.server.context import Served, Service
 from optimizer.server.errors import Conflict, Forbidden
 from optimizer.server.requests import Body
-from optimizer.server.review.subjects import SkillName, open_skill
+from optimizer.server.service import Served, Service, SkillName
 from optimizer.skills.model import EVALS_FOLDER, Skill
 
 router = APIRouter()
@@ -51,7 +50,7 @@ class Audit(Record):
 @router.get("/queries")
 def read_queries(service: Served, skill: str, file: str | None = None) -> QueryFile:
     """One file of a skill's trigger set, by default the first. A skill with no set gets an empty one to start."""
-    loaded = open_skill(service, skill)
+    loaded = service.open_skill(skill)
     sources = []
     with suppress(NoTriggerSet):
         sources = [source.path for source in load_trigger_set(loaded, keep_conflicts=True, grouped=False).sources]
@@ -70,7 +69,7 @@ def read_queries(service: Served, skill: str, file: str | None = None) -> QueryF
 @router.put("/queries")
 def save_queries(service: Served, edits: QueryEdits) -> SavedQueries:
     """Make the file's queries `rows`. Fields that the editor does not know are kept."""
-    skill = open_skill(service, edits.skill)
+    skill = service.open_skill(edits.skill)
     try:
         saved = save_edits(skill, _editable_path(service, skill, edits.file), edits.hash, edits.rows)
     except ChangedOnDisk as error:
@@ -80,7 +79,7 @@ def save_queries(service: Served, edits: QueryEdits) -> SavedQueries:
 
 @router.get("/queries/audit")
 def audit_queries(service: Served, skill: str) -> Audit:
-    loaded = open_skill(service, skill)
+    loaded = service.open_skill(skill)
     trigger_set = load_trigger_set(loaded, keep_conflicts=True)
     return Audit(findings=(*audit(loaded, trigger_set.queries), *trigger_set.notices))
 

@@ -1,4 +1,7 @@
-"""An agent's output file, in the form that shows it best."""
+"""Turns an agent's output file into the form that shows it best.
+
+Markdown becomes a tree of harmless elements, so that the page never parses any HTML.
+"""
 
 import base64
 import csv
@@ -7,20 +10,21 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast, get_args
 from zipfile import ZipFile
+
+from markdown_it import MarkdownIt
+from markdown_it.tree import SyntaxTreeNode
 
 from optimizer.base.documents import Record
 from optimizer.base.limits import MAX_UNPACKED_BYTES, MIB
 from optimizer.jobs.quality.work import read_text
-from optimizer.server.review.markdown import Node, markdown_nodes
 
 MAX_CHARS = 200_000
 MAX_IMAGE_BYTES = 10 * MIB
 MAX_ROWS = 200
 MAX_COLUMNS = 50
 MAX_SHEETS = 10
-
 _IMAGES = {
     ".png": "image/png",
     ".jpg": "image/jpeg",
@@ -30,6 +34,24 @@ _IMAGES = {
     ".svg": "image/svg+xml",
 }
 _CUT = "Only its start is shown. Download it to see all."
+# An output's headings rank below those of the page around it.
+_HEADINGS = {"h1": "h3", "h2": "h4", "h3": "h5", "h4": "h6", "h5": "h6"}
+_LINKS = ("https://", "http://", "mailto:")
+_MAX_DEPTH = 30
+
+
+Tag = Literal[
+    "text", "span", "p", "h3", "h4", "h5", "h6", "blockquote", "ul", "ol", "li", "pre", "code", "em", "strong", "s",
+    "a", "br", "hr", "table", "thead", "tbody", "tr", "th", "td",
+]  # fmt: skip
+
+
+class Node(Record):
+    tag: Tag
+    text: str = ""
+    href: str | None = None
+    start: int | None = None
+    children: tuple["Node", ...] = ()
 
 
 class Table(Record):
@@ -114,6 +136,49 @@ def _tables(sheets: Sequence[tuple[str, Iterable[Sequence[object]]]]) -> Rendere
         cells = (tuple("" if cell is None else str(cell) for cell in row[:MAX_COLUMNS]) for row in rows[:MAX_ROWS])
         tables.append(Table(title=title, rows=tuple(cells)))
     return Rendered(view="tables", tables=tuple(tables), note=_CUT if is_cut else "")
+
+
+def markdown_nodes(text: str) -> tuple[Node, ...] | None:
+    """Raw HTML stays text, and an image is named and never fetched. None where it nests too deeply to show."""
+    parser = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+    try:
+        return _nodes(SyntaxTreeNode(parser.parse(text)).children, _MAX_DEPTH)
+    except RecursionError:
+        return None
+
+
+def _nodes(sources: Iterable[SyntaxTreeNode], room: int) -> tuple[Node, ...]:
+    if room == 0:
+        raise RecursionError
+    return tuple(_node(source, room - 1) for source in sources)
+
+
+def _node(source: SyntaxTreeNode, room: int) -> Node:
+    match source.type:
+        case "text":
+            return _text(source.content)
+        case "softbreak":
+            return _text("\n")
+        case "image":
+            return _text(f"[image: {source.content or source.attrs['src']}]")
+        case "fence" | "code_block" | "code_inline":
+            return Node(tag="pre" if source.block else "code", children=(_text(source.content),))
+        case "link":
+            href = str(source.attrs["href"])
+            children = _nodes(source.children, room)
+            is_safe = href.lower().startswith(_LINKS)
+            return Node(tag="a", href=href, children=children) if is_safe else Node(tag="span", children=children)
+    tag = _HEADINGS.get(source.tag, source.tag)
+    start = source.attrs.get("start")
+    return Node(
+        tag=cast("Tag", tag) if tag in get_args(Tag) and not source.hidden else "span",
+        start=None if start is None else int(start),
+        children=_nodes(source.children, room),
+    )
+
+
+def _text(content: str) -> Node:
+    return Node(tag="text", text=content)
 
 
 _TEXT_VIEWS: Mapping[str, Callable[[str], Rendered]] = {

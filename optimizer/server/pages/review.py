@@ -1,0 +1,337 @@
+"""The routes of the Review page, where a person reads the outputs of a `quality` run and gives feedback.
+
+In a blind review two outputs are shown as A and B, and `choices.json` keeps which one was chosen.
+"""
+
+import threading
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends, Query, Response
+from fastapi.responses import FileResponse, HTMLResponse
+from pydantic import Field
+
+from optimizer.base.digest import digest
+from optimizer.base.documents import Document, Notice, Record
+from optimizer.base.errors import InputError
+from optimizer.base.storage import read_document, write_document
+from optimizer.clients.protocol import ClientInfo
+from optimizer.jobs.quality.feedback import FEEDBACK_FILE, read_feedback, save_feedback
+from optimizer.jobs.quality.layout import ANSWER_FILE
+from optimizer.jobs.quality.results import Arm, CaseResult, Grade, Judgement, QualityResult, RunResult
+from optimizer.jobs.quality.tally import PREVIEW_CHARS
+from optimizer.jobs.quality.work import read_text
+from optimizer.server.errors import NotFound
+from optimizer.server.pages.rendering import Rendered, render_file, render_markdown
+from optimizer.server.replies import sandboxed_page
+from optimizer.server.requests import Body
+from optimizer.server.root import Root
+from optimizer.server.service import Served
+
+router = APIRouter(prefix="/runs/{run_id}")
+_saving = threading.Lock()
+PREVIOUS = "previous"
+CHOICES_FILE = "choices.json"
+
+
+class BlindChoice(Record):
+    case: str
+    number: int
+    winner: Arm | Literal["tie"]
+    shown: tuple[Arm, ...]
+    """The arms that were A and B."""
+    timestamp: str
+
+
+class BlindChoices(Document):
+    kind: Literal["choices"] = "choices"
+    choices: tuple[BlindChoice, ...] = ()
+
+    def find(self, case: CaseResult, number: int) -> BlindChoice | None:
+        return next((each for each in self.choices if (each.case, each.number) == (case.name, number)), None)
+
+
+class ListedFile(Record):
+    name: str
+    size: int
+    note: str
+    """Why it was not kept, if it was not."""
+
+
+class Revealed(Record):
+    """All that could give a run's arm away."""
+
+    arm: Arm
+    run_id: str
+    error: str | None
+    pass_rate: float | None
+    grades: tuple[Grade, ...]
+    loaded: bool
+    seconds: float | None
+    tokens: int | None
+    feedback: str
+
+
+class Pane(Record):
+    side: str
+    """An arm, `previous`, or in blind mode `A` or `B`."""
+    failed: bool
+    answer: Rendered
+    files: tuple[ListedFile, ...]
+    revealed: Revealed | None
+
+
+class PreviousPane(Record):
+    iteration: int
+    same_case: bool
+    pane: Pane
+
+
+class ListedCase(Record):
+    name: str
+    chosen: bool
+
+
+class CaseReview(Record):
+    skill: str
+    iteration: int
+    client: ClientInfo
+    is_revision: bool
+    """`with_skill` is a proposed body, and `old_skill` the user's own."""
+    cases: tuple[ListedCase, ...]
+    numbers: tuple[int, ...]
+    prompt: str
+    expected_output: str
+    inputs: tuple[str, ...]
+    panes: tuple[Pane, ...]
+    previous: PreviousPane | None
+    choice: str | None
+    judgement: Judgement | None
+    notices: tuple[Notice, ...]
+
+
+class CasePlace(Body):
+    case: int = Field(0, ge=0)
+    """The case's place in the result."""
+    number: int = Field(1, ge=1)
+    """Which of its repeats."""
+
+
+class Viewing(CasePlace):
+    blind: bool = False
+
+
+class Choosing(CasePlace):
+    side: Literal["A", "B", "tie"]
+
+
+class OutputPlace(CasePlace):
+    """An output file, by its number. Its path would give the arm away."""
+
+    side: str
+    file: int = Field(ge=0)
+
+
+class Remarks(Body):
+    remarks: dict[str, str]
+    """The remarks by run id. Earlier remarks on other runs are kept."""
+    complete: bool = False
+
+
+class SavedFeedback(Record):
+    file: str
+
+
+@dataclass(frozen=True)
+class ReviewedIteration:
+    """A stored `quality` run, with the files beside it."""
+
+    root: Root
+    folder: Path
+    result: QualityResult
+
+    def file(self, name: str) -> Path:
+        return self.root.path(self.folder / name)
+
+    def case(self, index: int, number: int) -> CaseResult:
+        if index >= len(self.result.cases) or all(run.number != number for run in self.result.cases[index].runs):
+            raise NotFound("This run has no such case or repeat.", "Open its review from the run's page.")
+        return self.result.cases[index]
+
+    def sides(self, case: CaseResult, number: int) -> dict[str, RunResult]:
+        """Each run that a review of this case can show, by every name of its pane."""
+        sides: dict[str, RunResult] = {run.arm: run for run in case.runs if run.number == number}
+        before = self._previous_case(case)
+        return sides | _blind_pair(self.result, case, number) | ({PREVIOUS: before.runs[0]} if before else {})
+
+    def output(self, side: str, path: str) -> Path:
+        """The file of an output. A stored result's paths are not trusted to stay in its folder."""
+        previous = self.result.previous
+        folder = (
+            self.folder.with_name(f"iteration-{previous.iteration}") if previous and side == PREVIOUS else self.folder
+        )
+        file = self.root.path(folder / path)
+        if not file.resolve().is_relative_to(folder.resolve()):
+            raise InputError(f"The result names a file outside its folder: {path}.", "Run `quality` again.")
+        return file
+
+    def review(self, index: int, number: int, *, blind: bool) -> CaseReview:
+        """One repeat of a case. Until a blind choice is made, only the outputs themselves depend on the arms."""
+        result, case = self.result, self.case(index, number)
+        choices = read_choices(self.file(CHOICES_FILE))
+        choice = choices.find(case, number)
+        remarks, notices = self._remarks()
+        reveal = not blind or choice is not None
+        runs = _blind_pair(result, case, number) if blind else {r.arm: r for r in case.runs if r.number == number}
+        judgements = case.comparison.judgements if case.comparison and reveal else ()
+        return CaseReview(
+            skill=result.skill.name,
+            iteration=result.iteration,
+            client=result.client,
+            is_revision=result.revision is not None,
+            cases=tuple(
+                ListedCase(name=each.name, chosen=any(made.case == each.name for made in choices.choices))
+                for each in result.cases
+            ),
+            numbers=tuple(sorted({run.number for run in case.runs})),
+            prompt=case.prompt,
+            expected_output=case.expected_output,
+            inputs=case.inputs,
+            panes=tuple(
+                self._pane(side, run, remarks.get(run.id, "") if reveal else None) for side, run in runs.items()
+            ),
+            previous=self._previous(case) if reveal else None,
+            choice=choice.winner if choice else None,
+            judgement=next((each for each in judgements if each.number == number), None),
+            notices=notices if reveal else (),
+        )
+
+    def _remarks(self) -> tuple[dict[str, str], tuple[Notice, ...]]:
+        try:
+            return read_feedback(self.folder), ()
+        except InputError as error:
+            return {}, (Notice(code="feedback_unreadable", message=error.message, next_step=error.next_step),)
+
+    def _previous_case(self, case: CaseResult) -> CaseResult | None:
+        cases = self.result.previous.cases if self.result.previous else ()
+        return next((each for each in cases if each.name == case.name and each.runs), None)
+
+    def _previous(self, case: CaseResult) -> PreviousPane | None:
+        previous, before = self.result.previous, self._previous_case(case)
+        if previous is None or before is None:
+            return None
+        said = "\n".join(text for subject, text in previous.feedback.items() if before.answers_to(subject))
+        pane = self._pane(PREVIOUS, before.runs[0], said)
+        return PreviousPane(iteration=previous.iteration, same_case=before.hash == case.hash, pane=pane)
+
+    def _pane(self, side: str, run: RunResult, feedback: str | None) -> Pane:
+        """With `feedback` None, the arm stays hidden."""
+        revealed = None
+        if feedback is not None:
+            facts = run.model_dump(include=set(Revealed.model_fields))
+            revealed = Revealed(**facts, run_id=run.id, tokens=run.tokens, feedback=feedback)
+        return Pane(
+            side=side,
+            failed=run.error is not None,
+            answer=self._answer(side, run),
+            files=tuple(ListedFile(name=each.name, size=each.size, note=each.note) for each in run.outputs),
+            revealed=revealed,
+        )
+
+    def _answer(self, side: str, run: RunResult) -> Rendered:
+        """The final answer. A long one is read from its file, since the result holds only its start."""
+        if len(run.answer) > PREVIEW_CHARS:
+            name, taken = ANSWER_FILE, {each.name.partition("/")[0].lower() for each in run.outputs}
+            while name in taken:
+                name = f"_{name}"
+            if (file := self.output(side, f"{run.folder}/outputs/{name}")).is_file():
+                return render_file(file)
+        return render_markdown(run.answer)
+
+
+def _blind_pair(result: QualityResult, case: CaseResult, number: int) -> dict[str, RunResult]:
+    """The skill's run and its baseline's, as A and B. Each pair has an order of its own, which never changes."""
+    arms = ("with_skill", "old_skill" if case.runs_of("old_skill") else "without_skill")
+    runs = [run for run in case.runs if run.number == number and run.arm in arms]
+    return dict(zip("AB", sorted(runs, key=lambda run: digest(result.created, run.id)), strict=False))
+
+
+def read_choices(file: Path) -> BlindChoices:
+    return read_document(file, BlindChoices) if file.exists() else BlindChoices()
+
+
+def _save_choice(file: Path, case: CaseResult, number: int, pair: dict[str, RunResult], side: str) -> None:
+    """Save a choice. The first one for a pair stands, since a later one is no longer blind."""
+    with _saving:
+        saved = read_choices(file)
+        if saved.find(case, number):
+            return
+        choice = BlindChoice(
+            case=case.name,
+            number=number,
+            winner=pair[side].arm if side in pair else "tie",
+            shown=tuple(run.arm for run in pair.values()),
+            timestamp=datetime.now(UTC).isoformat(timespec="seconds"),
+        )
+        write_document(file, BlindChoices(choices=(*saved.choices, choice)))
+
+
+def _iteration(service: Served, run_id: str) -> ReviewedIteration:
+    return ReviewedIteration(service.root, service.runs.folder(run_id), service.open_result(run_id, QualityResult))
+
+
+Reviewed = Annotated[ReviewedIteration, Depends(_iteration)]
+
+
+def _output(iteration: Reviewed, place: Annotated[OutputPlace, Query()]) -> Path:
+    run = iteration.sides(iteration.case(place.case, place.number), place.number).get(place.side)
+    path = run.outputs[place.file].path if run and place.file < len(run.outputs) else None
+    if path is None or not (file := iteration.output(place.side, path)).is_file():
+        raise NotFound("This file is not in the run's folder.", "Restore the folder, or run `quality` again.")
+    return file
+
+
+Output = Annotated[Path, Depends(_output)]
+
+
+@router.get("/review")
+def show_review(iteration: Reviewed, viewing: Annotated[Viewing, Query()]) -> CaseReview:
+    return iteration.review(viewing.case, viewing.number, blind=viewing.blind)
+
+
+@router.put("/choice")
+def choose(iteration: Reviewed, choosing: Choosing) -> CaseReview:
+    """Save a blind choice, unless this pair has one, and reveal the pair."""
+    case = iteration.case(choosing.case, choosing.number)
+    pair = _blind_pair(iteration.result, case, choosing.number)
+    _save_choice(iteration.file(CHOICES_FILE), case, choosing.number, pair, choosing.side)
+    return iteration.review(choosing.case, choosing.number, blind=True)
+
+
+@router.put("/feedback")
+def give_feedback(iteration: Reviewed, given: Remarks) -> SavedFeedback:
+    """A feedback file that cannot be read is not replaced."""
+    if not given.remarks.keys() <= {run.id for case in iteration.result.cases for run in case.runs}:
+        raise InputError("The feedback names a run that this iteration lacks.", "Reload the page.")
+    file = iteration.file(FEEDBACK_FILE)
+    with _saving:
+        save_feedback(iteration.folder, read_feedback(iteration.folder) | given.remarks, complete=given.complete)
+    return SavedFeedback(file=iteration.root.relative(file))
+
+
+@router.get("/output")
+def show_output(file: Output) -> Rendered:
+    return render_file(file)
+
+
+@router.get("/output/page", response_class=HTMLResponse)
+def show_output_page(file: Output) -> Response:
+    """An HTML output, for a sandboxed frame."""
+    return sandboxed_page(read_text(file) or "")
+
+
+@router.get("/output/download", response_class=FileResponse)
+def download_output(file: Output) -> Response:
+    return FileResponse(file, media_type="application/octet-stream", filename=file.name)

@@ -1,1 +1,0 @@
-"""The routes that only the app needs, and its files."""

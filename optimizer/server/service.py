@@ -1,0 +1,65 @@
+"""What every route can ask for: the served folder, the queue, the runs, and a skill or result that a request names."""
+
+import asyncio
+from typing import Annotated, TypeVar, cast
+
+from fastapi import Depends, Request
+
+from optimizer.base.documents import Record, RunDocument
+from optimizer.base.errors import InputError
+from optimizer.jobs.report import read_run
+from optimizer.server.queue import Planner, Queue
+from optimizer.server.root import Root
+from optimizer.server.runs import Runs
+from optimizer.server.settings import ServeSettings
+from optimizer.skills.model import Skill
+from optimizer.skills.read import load_skill
+
+R = TypeVar("R", bound=RunDocument)
+
+
+class Service:
+    """The state of a running server. No other server can serve ROOT until it is closed."""
+
+    def __init__(self, settings: ServeSettings) -> None:
+        self.root = Root(settings.root)
+        self.settings = settings.model_copy(update={"root": self.root.folder})
+        self.queue = Queue(self.root, self.settings)
+        self.planner = Planner(self.settings)
+        self.runs = Runs(self.root, self.queue)
+        self.admitting = asyncio.Semaphore(2)
+        """Checking a request walks folders. A burst of them must leave threads and time for status requests."""
+
+    def open_skill(self, given: str) -> Skill:
+        return load_skill(self.root.skill(given))
+
+    def open_result(self, run_id: str, model: type[R]) -> R:
+        result = read_run(self.runs.folder(run_id))
+        if not isinstance(result, model):
+            wanted = model.model_fields["kind"].default
+            raise InputError(f"This is a run of {result.kind}, and not of {wanted}.", "Choose another run.")
+        return result
+
+    async def close(self) -> None:
+        await self.planner.close()
+        await self.queue.close()
+
+
+async def _service(request: Request) -> Service:
+    return cast("Service", request.app.state.service)
+
+
+Served = Annotated[Service, Depends(_service)]
+
+
+class SkillName(Record):
+    """How the app's pages name a skill."""
+
+    name: str
+    path: str
+    """Its folder, from ROOT."""
+    description: str
+
+    @classmethod
+    def of(cls, service: Service, skill: Skill) -> "SkillName":
+        return cls(name=skill.name, path=service.root.relative(skill.folder), description=skill.description)

@@ -1,13 +1,14 @@
 """Choosing a client by name, or by what is installed."""
 
 import os
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 from optimizer.base.errors import InputError, MeasureError
-from optimizer.clients.registry import AGENT_CLIS, default_client, open_client
+from optimizer.clients.registry import AGENT_CLIS, default_client, is_client_setting, open_client
 from optimizer.jobs.settings import EvalSettings
 from optimizer.trials.choice import open_clients
 
@@ -93,3 +94,20 @@ def test_an_option_goes_to_the_clients_that_have_it(install, tmp_path):
         options("efort")
     with pytest.raises(InputError, match="gemini client has no option 'effort'"):
         options("gemini:effort")
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        *((path, True) for path in ("app/.Claude/settings.json", "opencode.jsonc", ".git/config", ".github/mcp.json")),
+        *((path, False) for path in (".github/workflows/ci.yml", ".github/skills.md", "docs/.github/skills/a.md")),
+    ],
+)
+def test_the_files_that_any_client_takes_settings_from_are_known(path, expected):
+    assert is_client_setting(Path(path)) is expected
+
+
+def test_reading_the_clients_facts_imports_no_client_and_no_slow_library():
+    code = "import sys, optimizer.clients.registry; print(*sys.modules)"
+    imported = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert [name for name in imported if name in ("pydantic", "yaml", "anthropic") or name.endswith(".client")] == []

@@ -143,12 +143,16 @@ def test_a_full_disk_part_way_leaves_every_file_as_it_was(three, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         do(run)
     assert contents(files) == before
+    assert [list(file.parent.iterdir()) for file in files] == [[file] for file in files]
+    with pytest.raises(InputError, match="nothing to undo"):
+        undo(run)
 
 
 KILLED_AT_THIRD_RENAME = """
 import os, pathlib, signal, sys
 from optimizer.base.monitor import Monitor
-from optimizer.jobs.apply import ApplySettings, apply
+from optimizer.jobs.apply import apply
+from optimizer.jobs.settings import ApplySettings
 rename, calls = pathlib.Path.replace, []
 def replace(draft, target):
     calls.append(target)
@@ -156,8 +160,12 @@ def replace(draft, target):
         os.kill(os.getpid(), signal.SIGKILL)
     return rename(draft, target)
 pathlib.Path.replace = replace
-apply(ApplySettings(run_dir=sys.argv[1]), Monitor())
+apply(ApplySettings(run_dir=sys.argv[1], undo="--undo" in sys.argv), Monitor())
 """
+
+
+def kill_part_way(run, *flags):
+    assert subprocess.run([sys.executable, "-c", KILLED_AT_THIRD_RENAME, run, *flags]).returncode == -signal.SIGKILL
 
 
 @pytest.mark.slow
@@ -165,7 +173,7 @@ apply(ApplySettings(run_dir=sys.argv[1]), Monitor())
 def test_a_kill_between_files_can_be_finished_or_undone(three, finish):
     files, run = three
     before = contents(files)
-    assert subprocess.run([sys.executable, "-c", KILLED_AT_THIRD_RENAME, run]).returncode == -signal.SIGKILL
+    kill_part_way(run)
     assert [now == then for now, then in zip(contents(files), before, strict=True)] == [False, True, True]
 
     if finish:
@@ -175,6 +183,71 @@ def test_a_kill_between_files_can_be_finished_or_undone(three, finish):
     assert undo(run) == "undone"
     assert contents(files) == before
     assert [list(file.parent.iterdir()) for file in files] == [[file] for file in files]
+
+
+@pytest.mark.parametrize("killed", [(), ("--undo",)], ids=["apply_killed", "undo_killed"])
+@pytest.mark.parametrize("then", [(), ("--undo",)], ids=["then_apply", "then_undo"])
+def test_the_next_apply_or_undo_says_once_that_it_found_the_work_half_done(cli, three, killed, then):
+    files, run = three
+    original = load_skill(files[0]).description
+    if killed:
+        do(run)
+    kill_part_way(run, *killed)
+    assert len({load_skill(file).description for file in files}) == 2
+
+    ran = cli("apply", run, *then)
+    assert ran.code == 0 and "stopped part-way" in ran.out
+    assert {load_skill(file).description for file in files} == {original if then else NEW}
+    assert [list(file.parent.iterdir()) for file in files] == [[file] for file in files]
+    assert cli("apply", run, *then, "--json").json["notices"] == []
+
+
+def test_commands_that_read_the_skills_warn_of_a_killed_apply(cli, three, tmp_path):
+    files, run = three
+    unwritten = load_skill(files[2]).hash
+    queries = tmp_path / "queries.json"
+    queries.write_text(
+        json.dumps([{"query": text, "should_trigger": text == "sort mail"} for text in ("sort mail", "sing")])
+    )
+
+    def warnings():
+        findings = cli("lint", tmp_path, "--json").json["findings"]
+        catalog = cli("catalog", tmp_path, "--json").json["notices"]
+        measured = cli("eval", files[2], "--queries", queries, "--client", "offline", "--json").json["notices"]
+        return [
+            [finding["fix"] for finding in findings if finding["rule"] == "unfinished-apply"],
+            *(
+                [each["next_step"] for each in said if each["code"] == "unfinished-apply"]
+                for said in (catalog, measured)
+            ),
+        ]
+
+    kill_part_way(run)
+    said = warnings()
+    assert list(map(len, said)) == [3, 1, 1]
+    assert all(f"optimize-description apply {run}" in steps[0] for steps in said)
+    assert load_skill(files[2]).hash == unwritten
+    do(run)
+    assert warnings() == [[], [], []]
+
+
+def test_another_run_is_not_applied_on_top_of_a_killed_one(three, tmp_path):
+    files, run = three
+    kill_part_way(run)
+    before, other = contents(files), store(tmp_path, edit(files[2], "Another text"), name="two")
+    with pytest.raises(InputError, match="stopped part-way") as refused:
+        do(other)
+    assert str(run) in refused.value.next_step and contents(files) == before
+    assert (undo(run), do(other)) == ("undone", "applied")
+
+
+def test_a_marker_whose_run_is_gone_says_how_to_clear_it(cli, three, tmp_path):
+    files, run = three
+    kill_part_way(run)
+    shutil.rmtree(run)
+    [finding] = [f for f in cli("lint", files[2], "--json").json["findings"] if f["rule"] == "unfinished-apply"]
+    assert f"delete {files[2].parent}" in finding["fix"]
+    assert do(store(tmp_path, edit(files[2], "Another text"), name="two")) == "applied"
 
 
 def test_a_run_in_a_copied_project_edits_the_copy(tmp_path):

@@ -10,6 +10,7 @@ from optimizer.jobs.catalog.results import Entry
 from optimizer.queries.load import NoTriggerSet, load_trigger_set
 from optimizer.queries.model import NO_SKILL, TriggerSet
 from optimizer.skills.discover import Broken, find_skills
+from optimizer.skills.edit import unfinished_apply_notices
 from optimizer.skills.model import EVALS_FOLDER, SKILL_FILE, Skill
 from optimizer.skills.read import load_skill
 
@@ -60,6 +61,7 @@ def take_inventory(dirs: Sequence[Path], add: Path | None) -> Inventory:
     if newcomer:
         named[newcomer.name.casefold()] = newcomer
     notices = [_same_name_notice(left_out)] if left_out else []
+    notices += unfinished_apply_notices(skill.file for skill in present)
     if clash := named.pop(NO_SKILL, None):
         message = f"{clash.folder} is left out of trials: in routing, the name {NO_SKILL} means that no skill loads."
         notices.append(notice("reserved_name", message, "Rename the skill."))

@@ -7,6 +7,7 @@ from rich.text import Text
 
 from optimizer.jobs.apply import ApplyResult
 from optimizer.reports import words
+from optimizer.reports.terminal.common import print_notices
 from optimizer.skills.model import Edit
 
 _UNCHANGED = {
@@ -18,6 +19,7 @@ _MOST_LINES = 40
 
 
 def render(result: ApplyResult, console: Console) -> None:
+    print_notices(console, result.notices)
     if result.status in _UNCHANGED:
         console.print(_UNCHANGED[result.status])
         return

@@ -1,18 +1,18 @@
-"""Every job behind one door. The command line, the service and Python programs all come through here."""
+"""Runs any job. The command line, the service and Python programs all come through here."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import contextlib
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, cast
 
 from pydantic import ValidationError
 
 from optimizer.base.documents import Document, Settings
 from optimizer.base.errors import Error, InputError, from_os_error
-from optimizer.base.monitor import Monitor, Plan
+from optimizer.base.monitor import ClientPlan, Monitor, Plan, PreparedJob
+from optimizer.jobs.table import JOBS, job_for
 from optimizer.reports.render import write_report
 
 if TYPE_CHECKING:
@@ -22,31 +22,65 @@ if TYPE_CHECKING:
     from optimizer.jobs.settings import EvalSettings, OptimizeSettings
 
 
-@dataclass(frozen=True)
-class _Job:
-    """Names, so that a command imports only the job that it runs."""
+def run(settings: Settings, monitor: Monitor | None = None) -> Document:
+    """Run the job that the settings are for, and write the report of a stored result. Failures are `Error`s."""
+    monitor = monitor or Monitor()
+    with _wording_os_errors():
+        try:
+            job = _prepare(settings, monitor)
+            if job.plan:
+                monitor.plan(job.plan)
+                _require_consent(job.plan, settings, monitor)
+            result = job.run()
+        except Error as error:
+            write_report(error.result)
+            raise
+        write_report(result)
+    return result
 
-    function: str
-    settings: str
+
+def plan(settings: Settings, monitor: Monitor | None = None) -> Plan:
+    """What a job is likely to spend, and the most that it can. Nothing is spent or written."""
+    with _wording_os_errors():
+        job = _prepare(settings, monitor or Monitor())
+    if job.plan is None:
+        raise InputError("This job runs no trials, so it has no plan.", "Run it without --dry-run.")
+    return job.plan
 
 
-_JOBS = {
-    "eval": _Job("jobs.evaluate:evaluate", "jobs.settings:EvalSettings"),
-    "optimize": _Job("jobs.optimize:optimize", "jobs.settings:OptimizeSettings"),
-    "apply": _Job("jobs.apply:apply", "jobs.settings:ApplySettings"),
-    "report": _Job("jobs.report:report", "jobs.settings:ReportSettings"),
-    "queries": _Job("jobs.queries:queries", "jobs.settings:QueriesSettings"),
-    "lint": _Job("jobs.lint:lint", "jobs.settings:LintSettings"),
-    "inspect": _Job("jobs.inspect:inspect", "jobs.settings:InspectSettings"),
-    "catalog": _Job("jobs.catalog.job:catalog", "jobs.settings:CatalogSettings"),
-    "quality": _Job("jobs.quality.job:quality", "jobs.settings:QualitySettings"),
-    "check": _Job("jobs.check.job:check", "jobs.settings:CheckSettings"),
-    "history": _Job("jobs.history:history", "jobs.settings:HistorySettings"),
-}
+# LEGACY: for the jobs that have no `prepare` yet. Afterwards, call `job_for(settings).prepare` directly.
+class _Planned(BaseException):
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+
+
+def _prepare(settings: Settings, monitor: Monitor) -> PreparedJob:
+    import copy
+    import importlib
+
+    job = job_for(settings)
+    module = importlib.import_module(f"optimizer.jobs.{job.module}")
+    if hasattr(module, "prepare"):
+        return job.prepare(settings, monitor)
+
+    def stop(plan: Plan) -> None:
+        raise _Planned(plan)
+
+    first, second = copy.copy(monitor), copy.copy(monitor)
+    vars(first).update(plan=stop, note=lambda message: None)
+    vars(second).update(plan=lambda plan: None, progress=monitor.progress, ask=monitor.ask, note=monitor.note)
+    try:
+        getattr(module, job.name)(settings, first)
+    except _Planned as planned:
+        return PreparedJob(lambda: getattr(module, job.name)(settings, second), planned.plan)
+    raise AssertionError
+
+
+# END LEGACY
 
 
 def settings_model(kind: str) -> type[Settings]:
-    return cast("type[Settings]", resolve_name(f"optimizer.{_JOBS[kind].settings}"))
+    return JOBS[kind].settings_model
 
 
 def settings_for(kind: str, values: Mapping[str, Any], origins: Mapping[str, Path] | None = None) -> Settings:
@@ -57,50 +91,9 @@ def settings_for(kind: str, values: Mapping[str, Any], origins: Mapping[str, Pat
         first = error.errors()[0]
         key = str(first["loc"][0]) if first["loc"] else ""
         name = key.replace("_", "-")
-        where = f"{name} in {origins[key]}: " if origins and key in origins else f"--{name}: " * bool(name)
+        where = f"{name} in {origins[key]}: " if origins and key in origins else f"--{name}: " if name else ""
         problem = first["msg"].removeprefix("Value error, ").rstrip(".")
         raise InputError(f"{where}{problem}.", f"See `optimize-description {kind} --help`.") from error
-
-
-def run(settings: Settings, monitor: Monitor | None = None) -> Document:
-    """Run the job that the settings are for, and write the report of a stored result. Failures are `Error`s."""
-    job = next(job for job in _JOBS.values() if job.settings.endswith(f":{type(settings).__name__}"))
-    try:
-        try:
-            result: Document = resolve_name(f"optimizer.{job.function}")(settings, monitor or Monitor())
-        except Error as error:
-            write_report(error.result)
-            raise
-        write_report(result)
-    except OSError as error:
-        raise from_os_error(error) from error
-    return result
-
-
-class _Planned(BaseException):
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
-
-
-class _Planner(Monitor):
-    def __init__(self, notes: Monitor) -> None:
-        super().__init__()
-        self._notes = notes
-
-    def note(self, message: str) -> None:
-        self._notes.note(message)
-
-    def plan(self, plan: Plan) -> None:
-        raise _Planned(plan)
-
-
-def plan(settings: Settings, monitor: Monitor | None = None) -> Plan:
-    """The most that a job which runs trials could spend. Nothing is spent or written."""
-    try:
-        run(settings, _Planner(monitor or Monitor()))
-    except _Planned as planned:
-        return planned.plan
-    raise InputError("This job runs no trials, so it has no plan.", "Run it without --dry-run.")
 
 
 def evaluate(settings: EvalSettings, monitor: Monitor | None = None) -> EvalResult:
@@ -116,3 +109,42 @@ def optimize(settings: OptimizeSettings, monitor: Monitor | None = None) -> Opti
 def apply(run_dir: Path | str, *, undo: bool = False) -> ApplyResult:
     """Write a run's description into SKILL.md, or restore the one that it replaced."""
     return cast("ApplyResult", run(settings_for("apply", {"run_dir": run_dir, "undo": undo})))
+
+
+def _require_consent(plan: Plan, settings: Settings, monitor: Monitor) -> None:
+    """Naming a client or passing `--yes` is consent to spend. Otherwise the user is asked.
+
+    A client that was picked for the user was not named by them. Nor was one in a settings file, which may have come
+    with somebody else's repository.
+    """
+    paying = [client for client in plan.clients if client.max_trials] + ([plan.writer] if plan.writer else [])
+    picked = next((client for client in paying if client.picked), None)
+    file = settings.origins.get("client") or settings.origins.get("writer")
+    if not paying or getattr(settings, "yes", False) or not (picked or file):
+        return
+    if monitor.ask(f"Spend this on {' and '.join(dict.fromkeys(map(_with_model, paying)))}?"):
+        return
+    if picked:
+        raise InputError(
+            f"{picked.client} was picked automatically, and using it costs money or quota. Nothing was spent.",
+            f"Pass --yes or --client {picked.client.partition(':')[0]} to agree, "
+            "or --client offline for a free estimate.",
+        )
+    raise InputError(
+        f"{file} names a paid client, but a settings file cannot agree to spend. Nothing was spent.",
+        "Pass --yes, or name the client with --client.",
+    )
+
+
+def _with_model(client: ClientPlan) -> str:
+    if client.model and client.client.endswith(f":{client.model}"):
+        return client.client
+    return f"{client.client} ({client.model or 'its default model'})"
+
+
+@contextlib.contextmanager
+def _wording_os_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise from_os_error(error) from error

@@ -1,7 +1,8 @@
-"""How a running job talks to whoever started it."""
+"""How a job talks to whoever started it: its plan, then its notes, progress and questions."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 from optimizer.base.documents import Document, Notice, Record
@@ -43,6 +44,15 @@ class Plan(Document):
     @classmethod
     def free(cls, job: str) -> "Plan":
         return cls(job=job, clients=(), max_trials=0, max_writer_calls=0, max_usd=None)
+
+
+@dataclass(frozen=True)
+class PreparedJob:
+    """What a job's `prepare` returns. Its inputs are read and checked, and nothing is yet spent or written."""
+
+    run: Callable[[], Document]
+    plan: Plan | None = None
+    """None for a job that can never spend, such as `lint`."""
 
 
 class Progress(Record):

@@ -18,7 +18,7 @@ WORKSPACE_SUFFIX = "-workspace"
 _OWN_FILE = re.compile(
     r"(journal\.jsonl|held-out\.json|confirm-\d+\.json|feedback\.json)(\.damaged-\w+)?"
     r"|(journal|held-out|iterations)\.lock|\.DS_Store|\.unfinished-iteration|iteration-\d+"
-    r"|runs(/\d{8}-\d{6}-\w+-\w+)?|history(/result\.json|/report\.html)?|store(/[0-9a-f]{64})?"
+    r"|locks|runs(/\d{8}-\d{6}-\w+-\w+)?|history(/result\.json|/report\.html)?|store(/[0-9a-f]{64})?"
 )
 """What a workspace can hold from before this program wrote a `.gitignore` in it."""
 

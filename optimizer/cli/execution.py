@@ -30,7 +30,7 @@ def run_command(kind: str, flags: dict[str, Any]) -> NoReturn:
         settings = _settings(kind, flags)
         with (
             _stopping_cleanly(),
-            contextlib.closing(TerminalMonitor(settings)) as monitor,
+            contextlib.closing(TerminalMonitor()) as monitor,
             showing_sessions(monitor.console) if verbose else contextlib.nullcontext(),
         ):
             if origins := settings.origins:

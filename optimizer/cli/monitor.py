@@ -7,8 +7,6 @@ from collections.abc import Sequence
 
 from rich import progress as bars
 
-from optimizer.base.documents import Settings
-from optimizer.base.errors import InputError
 from optimizer.base.monitor import Monitor, Plan, Progress
 from optimizer.reports.render import to_terminal
 from optimizer.reports.terminal import open_console
@@ -19,10 +17,9 @@ _SECONDS_BETWEEN_LINES = 10
 class TerminalMonitor(Monitor):
     """Shows a progress bar on a terminal. In a log, it prints a line now and then."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self) -> None:
         super().__init__()
         self.console = open_console(stderr=True)
-        self._settings = settings
         self._lock = threading.Lock()
         self._bar: bars.Progress | None = None
         self._last_line = time.monotonic()
@@ -31,15 +28,8 @@ class TerminalMonitor(Monitor):
         self.console.print(message, style="dim")
 
     def plan(self, plan: Plan) -> None:
-        if not plan.max_trials and not plan.max_writer_calls:
-            return
-        to_terminal(plan, self.console)
-        file = self._settings.origins.get("client") or self._settings.origins.get("writer")
-        if file and not getattr(self._settings, "yes", False) and not self.ask("Spend this?"):
-            raise InputError(
-                f"{file} names a paid client, but a settings file cannot agree to spend. Nothing was spent.",
-                "Pass --yes, or name the client with --client.",
-            )
+        if plan.max_trials or plan.max_writer_calls or plan.notices:
+            to_terminal(plan, self.console)
 
     def progress(self, progress: Progress) -> None:
         with self._lock:

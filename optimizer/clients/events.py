@@ -74,5 +74,10 @@ class Failed:
     message: str
     retry_after: float | None = None
 
+    @property
+    def cause(self) -> str:
+        """The kind and the message, as a message to the user quotes them."""
+        return f"{self.kind.replace('_', ' ')}: {self.message.strip().rstrip('.')}"
+
 
 Event = Load | Action | Said | TurnEnded | Used | Answering | Finished | Failed

@@ -14,7 +14,7 @@ from typing import Literal, TypeVar, get_args
 from optimizer.base.documents import Document, Notice, Record, RunDocument
 from optimizer.base.errors import InputError, from_os_error
 from optimizer.base.limits import MAX_SKILL_FILE_BYTES, MIB, OverLimit
-from optimizer.base.monitor import Monitor
+from optimizer.base.monitor import Monitor, PreparedJob
 from optimizer.base.storage import read_document, write_document
 from optimizer.base.workspace import REPORT_FILE, RESULT_FILE, Workspace
 from optimizer.jobs.settings import ApplySettings
@@ -70,6 +70,10 @@ class ApplyScope(Record):
     files: dict[Path, Path]
     """Each SKILL.md that applying or undoing may write, by the path that the run gives for it."""
     can_undo: bool
+
+
+def prepare(settings: ApplySettings, monitor: Monitor) -> PreparedJob:
+    return PreparedJob(lambda: apply(settings, monitor))
 
 
 def apply(settings: ApplySettings, monitor: Monitor) -> ApplyResult:

@@ -2,26 +2,29 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 from optimizer.base.documents import Notice, Record, RunDocument
 from optimizer.base.errors import InputError, MeasureError
-from optimizer.base.monitor import Monitor
+from optimizer.base.monitor import Monitor, Plan, PreparedJob
 from optimizer.base.workspace import Workspace
-from optimizer.clients.protocol import ClientInfo
+from optimizer.clients.protocol import Client, ClientInfo
 from optimizer.jobs.settings import EvalSettings
 from optimizer.queries.load import load_trigger_set, require_both_labels
 from optimizer.queries.model import Source
+from optimizer.scoring.confusion import Confusion
 from optimizer.skills.model import Skill, SkillSummary
 from optimizer.skills.read import load_skill
 from optimizer.trials.budget import Spend
-from optimizer.trials.diagnosis import diagnose
-from optimizer.trials.measure import measure
-from optimizer.trials.preflight import announce, check_listing, input_notices
-from optimizer.trials.results import Scores, Seen, too_many_unknown
+from optimizer.trials.diagnosis import diagnose, joint_diagnosis
+from optimizer.trials.preflight import Seen, announce, check_listing, input_notices
 from optimizer.trials.runner import Runner
 from optimizer.trials.settings import Schedule
-from optimizer.trials.setup import Setup, set_up_skill
+from optimizer.trials.setup import set_up_skill
+from optimizer.trials.triggers import Scores, query_results, question_for, trigger_measurements, trigger_workload
+
+GatedScore = Literal["recall", "precision"]
 
 
 class ClientResult(Scores):
@@ -33,11 +36,19 @@ class ClientResult(Scores):
 
 
 class Gate(Record):
+    """One `--min-recall` or `--min-precision`, on one client."""
+
     client: str
-    score: Literal["recall", "precision"]
+    score: GatedScore
     minimum: float
     value: float | None
+    at_worst: float | None = None
+    """The score had every query with no known outcome gone wrong. This is what must reach the minimum."""
     passed: bool
+
+    @property
+    def is_undecided(self) -> bool:
+        return not self.passed and (self.value or 0) >= self.minimum
 
 
 class EvalResult(RunDocument):
@@ -63,60 +74,88 @@ class EvalResult(RunDocument):
         return 0 if all(gate.passed for gate in self.gates) else 1
 
 
-def evaluate(settings: EvalSettings, monitor: Monitor) -> EvalResult:
-    """Where a client cannot be measured, the others' results are stored, and are in the `MeasureError`."""
-    started = time.monotonic()
-    skill = _skill_under_test(settings)
-    trigger_set = load_trigger_set(skill, settings.queries)
-    if not settings.one_label:
-        require_both_labels(trigger_set)
-    queries = trigger_set.queries
-    labels = [source.path for source in trigger_set.sources]
-    stage, notices = set_up_skill(skill, settings.catalog, settings.fixtures, withheld=labels)
-    workspace = Workspace.beside(skill.folder, settings.workspace)
+def prepare(settings: EvalSettings, monitor: Monitor) -> PreparedJob:
+    job = _EvalJob(settings, monitor)
+    return PreparedJob(job.run, job.plan())
 
-    with Runner("eval", settings, workspace, monitor) as runner:
-        notices += [*trigger_set.notices, *input_notices(skill, queries, runner.clients)]
-        announce(monitor, trigger_set.sources, notices)
-        runner.approve(len(queries) * settings.runs)
-        listings = _check_listings(runner, stage, skill, notices)
-        measured = measure(runner, runner.clients, stage, skill.name, queries, settings, settings.schedule)
 
-        results, errors = [], []
-        for client, listing, answers in zip(runner.clients, listings, measured, strict=True):
-            error = runner.outages.get(client.info.label) or too_many_unknown(client.info.label, answers)
-            errors += [error] if error else []
-            results.append(
-                ClientResult(
-                    **dict(Scores.of(answers)),
-                    client=runner.info(client),
-                    listing=listing,
-                    diagnosis=() if error else tuple(diagnose(skill, stage, client.info, queries, answers)),
-                    error=str(error) if error else None,
-                )
-            )
-        if all(query.passed is None for result in results for query in result.queries):
-            raise errors[0]
-        result = EvalResult(
-            skill=skill.summary(),
+class _EvalJob:
+    def __init__(self, settings: EvalSettings, monitor: Monitor) -> None:
+        self.started = time.monotonic()
+        self.settings = settings
+        self.skill = skill = _skill_under_test(settings)
+        self.trigger_set = trigger_set = load_trigger_set(skill, settings.queries)
+        if not settings.one_label:
+            require_both_labels(trigger_set)
+        self.questions = [question_for(query, skill.name) for query in trigger_set.queries]
+        workspace = Workspace.beside(skill.folder, settings.workspace)
+        self.runner = Runner("eval", settings, workspace, monitor, subject=skill.hash)
+        withheld = (*(source.path for source in trigger_set.sources), *self.runner.withheld)
+        self.setup, self.notices = set_up_skill(skill, settings.catalog, settings.fixtures, withheld)
+        self.notices += [*trigger_set.notices, *input_notices(skill, trigger_set.queries, self.runner.clients)]
+        self.table = trigger_measurements(self.runner, settings, partial=True)
+        announce(monitor, trigger_set.sources, self.notices)
+
+    def plan(self) -> Plan:
+        settings = self.settings
+        return self.runner.plan(
+            trigger_workload(settings, client, self.setup, self.questions, settings.schedule)
+            for client in self.runner.clients
+        )
+
+    def run(self) -> EvalResult:
+        """Measure, and store the result. Raises `MeasureError`, with the result, if a client or a gate is left open."""
+        runner, table = self.runner, self.table
+        with runner:
+            listings = [check_listing(runner, client, self.setup, self.skill) for client in runner.clients]
+            self.notices += [notice for _, notices in listings for notice in notices]
+            measure = table.repeat if self.settings.schedule == "full" else table.settle
+            measure(table.cells([self.setup], self.questions), f"Measuring {self.skill.name}")
+
+            errors = {label: error for label in table.clients if (error := self._why_unmeasured(label))}
+            if errors and all(passed is None for passed in table.votes.values()):
+                raise next(iter(errors.values()))
+            results = [
+                self._client_result(client, seen, errors.get(client.info.label))
+                for client, (seen, _) in zip(runner.clients, listings, strict=True)
+            ]
+            result = runner.workspace.store(self._result(results))
+            if error := next(iter(errors.values()), None) or _undecided_gate(result.gates):
+                raise MeasureError(error.message, error.next_step, result=result)
+            return result
+
+    def _why_unmeasured(self, client: str) -> MeasureError | None:
+        return self.runner.outages.get(client) or self.table.too_many_unknown(self.setup, self.questions, client)
+
+    def _client_result(self, client: Client, listing: Seen | None, error: MeasureError | None) -> ClientResult:
+        skill, queries = self.skill, self.trigger_set.queries
+        results = query_results(self.table, self.setup, client.info.label, skill.name, queries, self.settings.schedule)
+        return ClientResult(
+            **dict(Scores.of(results)),
+            client=self.runner.info(client),
+            listing=listing,
+            diagnosis=() if error else tuple(diagnose(skill, self.setup, client.info, queries, results)),
+            error=str(error) if error else None,
+        )
+
+    def _result(self, results: Sequence[ClientResult]) -> EvalResult:
+        settings = self.settings
+        return EvalResult(
+            skill=self.skill.summary(),
             results=tuple(results),
-            diagnosis=_joint_diagnosis(results),
-            gates=_gates(results, settings),
-            notices=tuple(notices),
-            sources=trigger_set.sources,
-            neighbours={other.name: other.hash for other in stage.skills if other.name != skill.name},
-            fixtures_hash=stage.fixtures_hash,
+            diagnosis=joint_diagnosis({result.client.label: result.diagnosis for result in results}),
+            gates=tuple(gate for result in results for gate in _gates(result, settings)),
+            notices=tuple(self.notices),
+            sources=self.trigger_set.sources,
+            neighbours={other.name: other.hash for other in self.setup.skills if other.name != self.skill.name},
+            fixtures_hash=self.setup.fixtures_hash,
             runs=settings.runs,
             threshold=settings.threshold,
             window=settings.window,
             schedule=settings.schedule,
-            spend=runner.spend,
-            seconds=round(time.monotonic() - started, 1),
+            spend=self.runner.spend,
+            seconds=round(time.monotonic() - self.started, 1),
         )
-        result = workspace.store(result)
-        if errors:
-            raise MeasureError(errors[0].message, errors[0].next_step, result=result)
-        return result
 
 
 def _skill_under_test(settings: EvalSettings) -> Skill:
@@ -128,33 +167,38 @@ def _skill_under_test(settings: EvalSettings) -> Skill:
     return skill.with_description(settings.description.strip())
 
 
-def _check_listings(runner: Runner, stage: Setup, skill: Skill, notices: list[Notice]) -> list[Seen | None]:
-    listings = []
-    for client in runner.clients:
-        seen, found = check_listing(runner, client, stage, skill)
-        listings.append(seen)
-        notices += found
-    return listings
-
-
-def _joint_diagnosis(results: Sequence[ClientResult]) -> tuple[Notice, ...]:
-    if len(results) == 1:
-        return results[0].diagnosis
-    return tuple(
-        notice.model_copy(update={"message": f"{result.client.label}: {notice.message}"})
-        for result in results
-        for notice in result.diagnosis
+def _gates(result: ClientResult, settings: EvalSettings) -> list[Gate]:
+    """A gate is judged as if every unknown query had gone wrong. A score that has no value does not pass."""
+    worst = Confusion.of(
+        replace(query.vote, triggered=not query.should_trigger) if query.passed is None else query.vote
+        for query in result.queries
     )
-
-
-def _gates(results: Sequence[ClientResult], settings: EvalSettings) -> tuple[Gate, ...]:
-    """A score that has no value does not pass."""
-    return tuple(
-        Gate(client=result.client.label, score=score, minimum=least, value=value, passed=(value or 0) >= least)
-        for result in results
-        for score, least, value in (
-            ("recall", settings.min_recall, result.recall),
-            ("precision", settings.min_precision, result.precision),
+    scores: dict[GatedScore, tuple[float | None, float | None, float | None]] = {
+        "recall": (settings.min_recall, result.recall, worst.recall),
+        "precision": (settings.min_precision, result.precision, worst.precision),
+    }
+    return [
+        Gate(
+            client=result.client.label,
+            score=score,
+            minimum=least,
+            value=value,
+            at_worst=low,
+            passed=(low or 0) >= least,
         )
+        for score, (least, value, low) in scores.items()
         if least is not None
+    ]
+
+
+def _undecided_gate(gates: Sequence[Gate]) -> MeasureError | None:
+    """The error for gates that only the unknown queries keep from passing. A gate that plainly fails decides alone."""
+    failed = [gate for gate in gates if not gate.passed]
+    if not failed or not all(gate.is_undecided for gate in failed):
+        return None
+    gate = failed[0]
+    return MeasureError(
+        f"The {gate.score} on {gate.client} is {gate.value:.0%}, but the queries with no known outcome could bring it "
+        f"down to {gate.at_worst:.0%}, under the minimum of {gate.minimum:.0%}.",
+        "Mend the cause of the failed trials and run the same command again.",
     )

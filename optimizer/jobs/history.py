@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args
 from optimizer.base.digest import digest
 from optimizer.base.documents import Notice, Record, RunDocument
 from optimizer.base.errors import InputError
-from optimizer.base.monitor import Monitor
+from optimizer.base.monitor import Monitor, PreparedJob
 from optimizer.base.storage import read_document, read_json_object
 from optimizer.base.workspace import RESULT_FILE, Workspace
 from optimizer.clients.protocol import ClientInfo
@@ -23,7 +23,7 @@ from optimizer.scoring.confusion import ratio
 from optimizer.skills.model import SkillSummary
 from optimizer.skills.read import load_skill
 from optimizer.trials.budget import Spend
-from optimizer.trials.results import QueryResult, Scores
+from optimizer.trials.triggers import QueryResult, Scores
 
 Change = Literal["broke", "fixed", "relabelled", "new", "removed", "unknown", "same"]
 
@@ -215,6 +215,10 @@ _READERS: Mapping[str, tuple[type[RunDocument], Callable[[Any], Iterator[Measure
 
 
 _TREE_LEVELS = 4
+
+
+def prepare(settings: HistorySettings, monitor: Monitor) -> PreparedJob:
+    return PreparedJob(lambda: history(settings, monitor))
 
 
 def history(settings: HistorySettings, monitor: Monitor) -> HistoryResult:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from optimizer.base.documents import Document, Notice, Record
 from optimizer.base.errors import InputError, MeasureError
-from optimizer.base.monitor import Monitor, Progress
+from optimizer.base.monitor import Monitor, PreparedJob, Progress
 from optimizer.clients.protocol import AgentCli, Client, ClientInfo, ListingStatus
 from optimizer.clients.registry import AGENT_CLIS, installed_clis
 from optimizer.jobs.settings import InspectSettings
@@ -58,6 +58,10 @@ class InspectResult(Document):
     results: tuple[Inspection, ...]
     unchecked: tuple[Unchecked, ...] = ()
     notices: tuple[Notice, ...] = ()
+
+
+def prepare(settings: InspectSettings, monitor: Monitor) -> PreparedJob:
+    return PreparedJob(lambda: inspect(settings, monitor))
 
 
 def inspect(settings: InspectSettings, monitor: Monitor) -> InspectResult:

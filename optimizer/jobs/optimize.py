@@ -36,11 +36,11 @@ from optimizer.skills.read import load_skill
 from optimizer.trials.budget import Spend
 from optimizer.trials.diagnosis import diagnose
 from optimizer.trials.listing import describe
-from optimizer.trials.preflight import announce, check_listing, input_notices, listing_of
-from optimizer.trials.results import QueryResult, Scores, Seen
+from optimizer.trials.preflight import Seen, announce, check_listing, input_notices, listing_of
 from optimizer.trials.runner import Runner, WriterFailed
 from optimizer.trials.settings import Schedule
 from optimizer.trials.setup import Setup, set_up_skill
+from optimizer.trials.triggers import QueryResult, Scores
 from optimizer.writer.descriptions import FINALISTS, open_writer, shorter_versions
 from optimizer.writer.engine import MAX_TRIES
 from optimizer.writer.protocol import NothingNew, UnusableReply

@@ -7,7 +7,7 @@ from typing import Literal
 
 from optimizer.base.documents import Document, Notice, Record
 from optimizer.base.errors import InputError
-from optimizer.base.monitor import Monitor, Plan
+from optimizer.base.monitor import Monitor, Plan, PreparedJob
 from optimizer.base.workspace import Workspace
 from optimizer.jobs.drafting import draft_confirmation, write_starter
 from optimizer.jobs.settings import QueriesSettings
@@ -21,7 +21,7 @@ from optimizer.skills.read import load_skill
 from optimizer.trials.budget import Spend
 from optimizer.trials.runner import Runner
 from optimizer.trials.setup import set_up_skill
-from optimizer.writer.query_drafts import draft_calls, draft_queries
+from optimizer.writer.query_drafts import draft_queries, draft_workload
 
 
 class Drafted(Record):
@@ -57,17 +57,26 @@ class QueriesResult(Document):
     spend: Spend | None = None
 
 
-def queries(settings: QueriesSettings, monitor: Monitor) -> QueriesResult:
-    """Only `draft` opens a client or spends."""
+def prepare(settings: QueriesSettings, monitor: Monitor) -> PreparedJob:
+    """Only `--draft` opens a client or spends."""
     skill = load_skill(settings.skill)
-    files, drafted, reviewed, spend = settings.queries, None, None, None
     if settings.export and settings.export.exists():
         raise InputError(f"{settings.export} exists, and --export never overwrites.", "Name a new file.")
-    if settings.draft:
-        drafted, spend = _draft(skill, settings.draft, settings, monitor)
-        files = _files_with(drafted, files)
-    else:
-        monitor.plan(Plan(job="queries", clients=(), max_trials=0, max_writer_calls=0, max_usd=None))
+    if not settings.draft:
+        return PreparedJob(lambda: _audit(skill, settings, monitor), Plan.free("queries"))
+    draft = _Draft(skill, settings.draft, settings, monitor)
+    return PreparedJob(lambda: _audit(skill, settings, monitor, draft.run(), draft.runner.spend), draft.plan())
+
+
+def _audit(
+    skill: Skill,
+    settings: QueriesSettings,
+    monitor: Monitor,
+    drafted: Drafted | None = None,
+    spend: Spend | None = None,
+) -> QueriesResult:
+    """Review and export the set if that was asked for, and then audit it."""
+    files, reviewed = _files_with(drafted, settings.queries) if drafted else settings.queries, None
     trigger_set = load_trigger_set(skill, files, keep_conflicts=True)
     if settings.review:
         reviewed = review(skill, [source.path for source in trigger_set.sources], monitor)
@@ -90,29 +99,35 @@ def queries(settings: QueriesSettings, monitor: Monitor) -> QueriesResult:
     )
 
 
-def _draft(skill: Skill, count: int, settings: QueriesSettings, monitor: Monitor) -> tuple[Drafted, Spend]:
-    known = _known_queries(skill, settings)
-    stage, notices = set_up_skill(skill, settings.catalog, None)
-    for notice in notices:
-        monitor.note(notice.message)
-    if settings.writer and not settings.client:
-        # No trial runs, so the writer is the only client, and there is no need to pick another.
-        settings = settings.model_copy(update={"client": (settings.writer,), "writer": None})
-    with Runner("queries", settings, Workspace.beside(skill.folder, settings.workspace), monitor) as runner:
-        writer = runner.writer_client(settings.writer)
-        runner.approve(0, writer, draft_calls(count))
+class _Draft:
+    def __init__(self, skill: Skill, count: int, settings: QueriesSettings, monitor: Monitor) -> None:
+        self.skill, self.count, self.settings = skill, count, settings
+        self.known = _known_queries(skill, settings)
+        self.setup, notices = set_up_skill(skill, settings.catalog, None)
+        for notice in notices:
+            monitor.note(notice.message)
+        if settings.writer and not settings.client:
+            # No trial runs, so the writer is the only client, and there is no need to pick another.
+            settings = settings.model_copy(update={"client": (settings.writer,), "writer": None})
+        workspace = Workspace.beside(skill.folder, settings.workspace)
+        self.runner = Runner("queries", settings, workspace, monitor, subject=skill.hash)
+        self.writer = self.runner.writer_client(settings.writer)
+
+    def plan(self) -> Plan:
+        return self.runner.plan([draft_workload(self.writer, self.count)])
+
+    def run(self) -> Drafted:
+        skill, count, settings, writer, known = self.skill, self.count, self.settings, self.writer, self.known
         if not writer.info.paid:
             raise _no_model() if known or settings.queries else write_starter(skill)
-        if settings.for_confirm:
-            path = draft_confirmation(skill, known, writer, runner, neighbours=stage.skills, count=count)
-            new = load_trigger_set(skill, [path]).queries
-        else:
-            new = draft_queries(skill, count, writer, runner, neighbours=stage.skills, known=known)
-            path = add_drafts(skill, new, _file_to_extend(skill, settings)).path
-        label = writer.info.label
-        return Drafted(
-            path=path, writer=label, asked=count, queries=new, for_confirm=settings.for_confirm
-        ), runner.spend
+        with self.runner as runner:
+            if settings.for_confirm:
+                path = draft_confirmation(skill, known, writer, runner, neighbours=self.setup.skills, count=count)
+                new = load_trigger_set(skill, [path]).queries
+            else:
+                new = draft_queries(skill, count, writer, runner, neighbours=self.setup.skills, known=known)
+                path = add_drafts(skill, new, _file_to_extend(skill, settings)).path
+        return Drafted(path=path, writer=writer.info.label, asked=count, queries=new, for_confirm=settings.for_confirm)
 
 
 def _known_queries(skill: Skill, settings: QueriesSettings) -> tuple[Query, ...]:

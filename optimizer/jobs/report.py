@@ -4,7 +4,7 @@ from pathlib import Path
 
 from optimizer.base.documents import RunDocument
 from optimizer.base.errors import InputError
-from optimizer.base.monitor import Monitor
+from optimizer.base.monitor import Monitor, PreparedJob
 from optimizer.base.storage import read_document, read_json_object
 from optimizer.base.workspace import RESULT_FILE, Workspace
 from optimizer.jobs.check.results import CheckResult, require_measured
@@ -13,6 +13,10 @@ from optimizer.jobs.settings import ReportSettings
 from optimizer.jobs.table import JOBS
 
 _MERGED_FOLDER = "merged-shards"
+
+
+def prepare(settings: ReportSettings, monitor: Monitor) -> PreparedJob:
+    return PreparedJob(lambda: report(settings, monitor))
 
 
 def report(settings: ReportSettings, monitor: Monitor) -> RunDocument:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, cast
 
 if TYPE_CHECKING:
     from optimizer.base.documents import RunDocument, Settings
+    from optimizer.base.monitor import Monitor, PreparedJob
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,10 @@ class Job:
     """The model of its `result.json`, for a job that stores one."""
     served: bool = False
     """Whether the service takes requests for it."""
+
+    def prepare(self, settings: Settings, monitor: Monitor) -> PreparedJob:
+        """Read and check the job's inputs, and make its plan. Nothing is spent or written."""
+        return cast("PreparedJob", resolve_name(f"optimizer.jobs.{self.module}:prepare")(settings, monitor))
 
     @property
     def settings_model(self) -> type[Settings]:
@@ -111,6 +116,9 @@ _ROWS = (
 JOBS = {job.name: job for job in _ROWS}
 
 
-def job_for(settings: Settings) -> Job | None:
+def job_for(settings: Settings) -> Job:
     """The job that takes these settings, or a subclass of them."""
-    return next((job for job in _ROWS if isinstance(settings, job.settings_model)), None)
+    for job in _ROWS:
+        if isinstance(settings, job.settings_model):
+            return job
+    raise TypeError(f"No job takes {type(settings).__name__}. Pass a job's settings, such as EvalSettings.")

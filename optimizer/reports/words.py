@@ -8,7 +8,7 @@ from pathlib import Path
 from optimizer.clients.protocol import ClientInfo
 from optimizer.scoring.intervals import Interval
 from optimizer.trials.budget import ClientSpend
-from optimizer.trials.results import QueryResult
+from optimizer.trials.triggers import QueryResult
 
 _EVIDENCE = {
     "client": "Activation was read from the client's own trace.",

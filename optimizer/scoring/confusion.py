@@ -6,13 +6,18 @@ from dataclasses import dataclass
 from optimizer.base.documents import Record
 
 MAX_UNKNOWN_SHARE = 0.2
-"""With more of its queries unknown, a client has not been measured."""
 
 
-def vote(triggered: int, not_triggered: int, threshold: float) -> bool | None:
-    """Whether a query counts as triggering: its rate is at least the threshold. None with no known outcome."""
+def vote(triggered: int, not_triggered: int, threshold: float, unknown: int = 0, runs: int = 0) -> bool | None:
+    """Whether a query counts as triggering: its rate is at least the threshold. None where that is not known.
+
+    Once a trial is unknown, the vote needs a majority of the planned `runs`, and must hold whatever the others were.
+    """
     known = triggered + not_triggered
-    return triggered / known >= threshold if known else None
+    if not unknown:
+        return triggered / known >= threshold if known else None
+    planned = max(runs, known + unknown)
+    return decided_vote(triggered, not_triggered, planned, threshold) if 2 * known > planned else None
 
 
 def decided_vote(triggered: int, not_triggered: int, runs: int, threshold: float) -> bool | None:

@@ -15,7 +15,7 @@ _MOST_EXACT_GROUPS = 100
 _STEPS = 60
 
 
-class Pair(NamedTuple):
+class GroupChange(NamedTuple):
     """`weight` is the part of the whole score at stake, and `change` the part won or, if negative, lost."""
 
     group: str
@@ -23,17 +23,17 @@ class Pair(NamedTuple):
     change: float
 
 
-def by_group(pairs: Iterable[Pair]) -> list[Pair]:
+def by_group(pairs: Iterable[GroupChange]) -> list[GroupChange]:
     """One pair for each group, scaled so that the weights add up to 1."""
     sums: dict[str, tuple[float, float]] = {}
     for pair in pairs:
         weight, change = sums.get(pair.group, (0.0, 0.0))
         sums[pair.group] = (weight + pair.weight, change + pair.change)
     total = sum(weight for weight, _ in sums.values())
-    return [Pair(group, weight / total, round(change / total, 12)) for group, (weight, change) in sums.items()]
+    return [GroupChange(group, weight / total, round(change / total, 12)) for group, (weight, change) in sums.items()]
 
 
-def p_value(groups: Sequence[Pair]) -> float:
+def p_value(groups: Sequence[GroupChange]) -> float:
     """The one-sided sign-flip test: how often a gain this large arises if each group could as well go the other way.
 
     It is exact up to 100 groups that differ. With equal changes it is the sign test.
@@ -53,20 +53,20 @@ def p_value(groups: Sequence[Pair]) -> float:
     return sum(count for total, count in ways.items() if total >= won) / ways.total()
 
 
-def interval(groups: Sequence[Pair]) -> tuple[float, float, float]:
+def interval(groups: Sequence[GroupChange]) -> tuple[float, float, float]:
     """The centre and the ends of a 95% interval for the gain on queries like these.
 
     One imagined group won and one lost are added, so that a few groups that all agree do not read as certainty.
     """
     share = 1 / len(groups)
-    padded = [*groups, Pair("", share, share), Pair("", share, -share)]
+    padded = [*groups, GroupChange("", share, share), GroupChange("", share, -share)]
     weight = 1 + 2 * share
     centre = sum(group.change for group in padded) / weight
     error = math.hypot(*(group.change - centre * group.weight for group in padded)) / weight
     return centre, max(-1.0, centre - _Z_INTERVAL * error), min(1.0, centre + _Z_INTERVAL * error)
 
 
-def groups_to_settle(groups: Sequence[Pair]) -> int | None:
+def groups_to_settle(groups: Sequence[GroupChange]) -> int | None:
     """How many new groups would pass the test four times in five, if they went as these did. None with no gain."""
     changes = [group.change for group in groups if group.change]
     if sum(changes) <= 0:

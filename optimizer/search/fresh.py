@@ -129,10 +129,12 @@ class Rerun(Generic[C]):
                 changes[case] = 0.0
         return changes
 
-    def _pairs(self, client: str) -> list[paired.Pair]:
+    def _pairs(self, client: str) -> list[paired.GroupChange]:
         changes = self._changes(client)
         weights = balanced_weights(list(changes))
-        return [paired.Pair(case.group, weights[case], weights[case] * change) for case, change in changes.items()]
+        return [
+            paired.GroupChange(case.group, weights[case], weights[case] * change) for case, change in changes.items()
+        ]
 
-    def _groups(self) -> list[paired.Pair]:
+    def _groups(self) -> list[paired.GroupChange]:
         return paired.by_group(pair for client in self._clients for pair in self._pairs(client))

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from optimizer.queries.model import Query
 from optimizer.search.ledger import FRESH_REPEAT
 from optimizer.search.seam import Ask, Case, Rules
-from optimizer.trials.results import QueryResult
 from optimizer.trials.runner import Runner
 from optimizer.trials.session import Session
 from optimizer.trials.setup import Setup
+from optimizer.trials.triggers import QueryResult
 
 
 class Probe:

@@ -16,7 +16,7 @@ from optimizer.base.workspace import RESULT_FILE, Workspace
 from optimizer.queries.model import Query, Side
 from optimizer.queries.split import Split, split_queries
 from optimizer.skills.model import SkillSummary
-from optimizer.trials.results import Scores
+from optimizer.trials.triggers import Scores
 
 USAGE_FILE = "held-out.json"
 

@@ -50,6 +50,17 @@ class Skill:
         quirks = self.source.quirks(self.description) if self.source else []
         return digest(self.name, self.description, self.body, dict(self.fields), self.files_hash, quirks)
 
+    @cached_property
+    def frontmatter_hash(self) -> str:
+        """A short hash of the frontmatter other than the description, with the flaws in how it is written."""
+        quirks = self.source.quirks(self.description) if self.source else []
+        return digest(self.name, dict(self.fields), quirks)[:12]
+
+    @cached_property
+    def listing_hash(self) -> str:
+        """A short hash of all that can change how a client lists the skill. The body and helper files cannot."""
+        return digest(self.name, self.description, self.frontmatter_hash)[:12]
+
     def with_description(self, description: str) -> "Skill":
         """The same skill under a candidate description. No file changes."""
         return replace(self, description=description)

@@ -1,8 +1,7 @@
 """What each client has cost, and the limits on it."""
 
 import threading
-from collections.abc import Iterable, Sequence
-from statistics import fmean
+from collections.abc import Iterable
 
 from optimizer.base.documents import Record
 from optimizer.base.errors import InputError, LimitReached
@@ -70,14 +69,20 @@ class Prices:
         return 0 if session.failure else self.highest
 
 
-def usual_cost(sessions: Sequence[Session]) -> float | None:
-    """The mean cost of such sessions, where it is known."""
-    prices = Prices(sessions)
-    return fmean(prices.of(session) or 0 for session in sessions) if prices.highest else None
+def spend_on(sessions: Iterable[tuple[str, Session]], label: str) -> ClientSpend:
+    """What one client's sessions cost, given each with its kind."""
+    budget = ClientBudget(label, None, None)
+    for kind, session in sessions:
+        budget.reserve(trial=kind != "complete")
+        budget.settle(session)
+    return budget.spend()
 
 
-class Account:
-    """One client's spending. A session starts only if the dearest so far would still fit, beside those in flight."""
+class ClientBudget:
+    """What one client has spent in this invocation, and its limits.
+
+    A session starts only if one as dear as the dearest so far would still fit, beside those that are running.
+    """
 
     def __init__(self, label: str, max_trials: int | None, max_cost: float | None) -> None:
         self._label = label
@@ -89,14 +94,15 @@ class Account:
         self._estimated = self._unpriced = False
         self.prices = Prices()
         self.cached = 0
-        self._purse = [self]
+        self._sharing = [self]
 
-    def share_limit(self, other: "Account") -> None:
-        """Count this account's cost and the other's towards one `max_cost`."""
-        self._purse = other._purse
-        self._purse.append(self)
+    def share_limit(self, other: "ClientBudget") -> None:
+        """Count this client's cost and the other's towards one `max_cost`."""
+        self._sharing = other._sharing
+        self._sharing.append(self)
 
     def reserve(self, *, trial: bool) -> None:
+        """Make room for one trial or writer call. Raises `LimitReached` where there is none."""
         with self._changed:
             while self._in_flight and not self._affordable():
                 self._changed.wait()
@@ -114,6 +120,7 @@ class Account:
             self._writer_calls += not trial
 
     def settle(self, session: Session | None) -> None:
+        """Count the cost of a session that was reserved. It is None where the session was interrupted."""
         with self._changed:
             self._in_flight -= 1
             self._changed.notify_all()
@@ -146,7 +153,7 @@ class Account:
 
     @property
     def _spent(self) -> float:
-        return sum(account._usd for account in self._purse)
+        return sum(budget._usd for budget in self._sharing)
 
     @property
     def _next_price(self) -> float:

@@ -1,8 +1,9 @@
-"""From settings to open clients."""
+"""Which clients a job uses, and which of them writes."""
 
 from collections.abc import Sequence
 
 from optimizer.base.errors import InputError
+from optimizer.base.monitor import Monitor
 from optimizer.clients.protocol import Client
 from optimizer.clients.registry import default_client, open_client
 from optimizer.clients.settings import UnknownOption
@@ -19,9 +20,29 @@ def open_clients(settings: ClientSettings) -> tuple[Client, ...]:
     return tuple({client.info.label: client for client in clients}.values())
 
 
+def deciding_clients(clients: Sequence[Client], monitor: Monitor) -> tuple[Client, ...]:
+    """The clients whose trials may decide on a change. The offline estimate has no say beside a real client."""
+    paid = tuple(client for client in clients if client.info.paid)
+    if paid and len(paid) < len(clients):
+        monitor.note("The offline estimate has no say beside a real client, so the search leaves it out.")
+    return paid or tuple(clients)
+
+
+def open_writer_client(spec: str | None, clients: Sequence[Client], settings: ClientSettings) -> Client:
+    """The client that `--writer` names. By default it is the first of `clients` that has a model, if any has."""
+    if spec is None:
+        return next((client for client in clients if client.info.paid), clients[0])
+    for client in clients:
+        if spec in (client.info.name, client.info.label):
+            return client
+    if any(client.info.name == spec.partition(":")[0] for client in clients):
+        return open_among(spec, None, settings, several=len(clients) > 1)
+    return open_client(spec, None, _options_for(spec, settings, scoped_only=True))
+
+
 def open_among(spec: str, model: str | None, settings: ClientSettings, *, several: bool) -> Client:
     """Among `several` clients, an option with no prefix goes only to those that have it."""
-    options = options_for(spec, settings)
+    options = _options_for(spec, settings)
     while True:
         try:
             return open_client(spec, model, options)
@@ -39,7 +60,7 @@ def require_options_taken(clients: Sequence[Client], settings: ClientSettings) -
             )
 
 
-def options_for(spec: str, settings: ClientSettings, *, scoped_only: bool = False) -> dict[str, str]:
+def _options_for(spec: str, settings: ClientSettings, *, scoped_only: bool = False) -> dict[str, str]:
     """The options with this client's `CLIENT:` prefix and, unless `scoped_only`, those with none."""
     options = {}
     for key, value in settings.client_option.items():

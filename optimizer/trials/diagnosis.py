@@ -11,8 +11,8 @@ from optimizer.base.words import stems
 from optimizer.clients.protocol import ClientInfo
 from optimizer.queries.model import Query
 from optimizer.skills.model import Skill
-from optimizer.trials.results import QueryResult
 from optimizer.trials.setup import Setup, files_of
+from optimizer.trials.triggers import QueryResult
 
 _FEWEST_GROUPS = 5
 _FLAKY_SHARE = 0.2
@@ -89,7 +89,7 @@ _MISS_CAUSES: Mapping[str, Callable[[_Miss], str | None]] = {
 
 def diagnose(
     skill: Skill,
-    stage: Setup,
+    setup: Setup,
     client: ClientInfo,
     queries: Sequence[Query],
     results: Sequence[QueryResult],
@@ -112,7 +112,7 @@ def diagnose(
             if result.query in unseen and "done_unaided" not in found:
                 others = [other for other in others if other.triggered]
             # The estimate neither looks for files nor does any work.
-            missing = _missing_files(by_text[result.query], stage) if client.paid and not cured else []
+            missing = _missing_files(by_text[result.query], setup) if client.paid and not cured else []
             miss = _Miss(result, missing, client.paid and _done_unaided(skill, result, others))
             code, why = next((code, why) for code, cause in _MISS_CAUSES.items() if (why := cause(miss)) is not None)
             found.setdefault(code, []).append(result.query + why)
@@ -120,6 +120,15 @@ def diagnose(
             found.setdefault("too_broad", []).append(result.query)
     found |= _faults_of_the_set(skill, queries, results)
     return [_notice(code, found[code]) for code in _ADVICE if code in found]
+
+
+def joint_diagnosis(by_client: Mapping[str, Sequence[Notice]]) -> tuple[Notice, ...]:
+    """Several clients' diagnoses as one list, in which each notice names its client."""
+    return tuple(
+        notice.model_copy(update={"message": f"{client}: {notice.message}"}) if len(by_client) > 1 else notice
+        for client, notices in by_client.items()
+        for notice in notices
+    )
 
 
 def _faults_of_the_set(skill: Skill, queries: Sequence[Query], results: Sequence[QueryResult]) -> dict[str, list[str]]:
@@ -148,8 +157,8 @@ def _done_unaided(skill: Skill, result: QueryResult, others: Sequence[QueryResul
     return any(other.not_triggered for other in others) or _shared_words(skill, result.query) >= _COVERED_SHARE
 
 
-def _missing_files(query: Query, stage: Setup) -> list[str]:
-    present = {PurePosixPath(name).name.lower() for name in (*stage.fixture_files, *files_of(query))} | _PRODUCTS
+def _missing_files(query: Query, setup: Setup) -> list[str]:
+    present = {PurePosixPath(name).name.lower() for name in (*setup.fixture_files, *files_of(query))} | _PRODUCTS
     missing = (
         match[1]
         for match in _FILE_NAME.finditer(query.text)

@@ -38,7 +38,7 @@ class Shown:
 
 
 def capture_listing(
-    client: AgentCli, stage: Setup, *, timeout: float, cancelled: threading.Event | None = None
+    client: AgentCli, setup: Setup, *, timeout: float, cancelled: threading.Event | None = None
 ) -> Listing:
     """Start the client with a dummy key against loopback. Raises MeasureError where no listing arrives."""
     capture = _Capture(client, cancelled or threading.Event())
@@ -47,7 +47,7 @@ def capture_listing(
         threading.Thread(target=server.serve_forever, args=(_POLL_SECONDS,), daemon=True).start()
         request = Request(_PROMPT, timeout=timeout, endpoint=f"http://127.0.0.1:{server.server_address[1]}")
         try:
-            failure = run_session(capture, stage, request, cancelled=capture).failure
+            failure = run_session(capture, setup, request, cancelled=capture).failure
         except Interrupted:
             if capture.listing is None:
                 raise

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 
+from optimizer.base.errors import MeasureError
 from optimizer.clients.protocol import Client
 from optimizer.queries.model import Query
 from optimizer.scoring.confusion import decided_vote
-from optimizer.trials.results import QueryResult
 from optimizer.trials.runner import Runner
 from optimizer.trials.session import Session
 from optimizer.trials.settings import Schedule, TrialSettings
 from optimizer.trials.setup import Setup
+from optimizer.trials.triggers import QueryResult
 
 
 def measure(
@@ -49,3 +50,11 @@ def _decided(sessions: Sequence[Session], skill: str, settings: TrialSettings) -
     outcomes = [session.outcome(skill) for session in sessions]
     counts = outcomes.count("triggered"), outcomes.count("not_triggered")
     return decided_vote(*counts, settings.runs - outcomes.count("unknown"), settings.threshold) is not None
+
+
+def too_many_unknown(client: str, queries: Sequence[QueryResult]) -> MeasureError | None:
+    unknown = [query for query in queries if query.passed is None]
+    if len(unknown) <= 0.2 * len(queries):
+        return None
+    cause = next((failure for query in unknown for failure in query.failures), "")
+    return MeasureError(f"{client} gave no known outcome for {len(unknown)} of {len(queries)} queries ({cause}).")

@@ -2,20 +2,26 @@
 
 from collections.abc import Sequence
 
-from optimizer.base.documents import Notice
+from optimizer.base.documents import Notice, Record
 from optimizer.base.errors import MeasureError
 from optimizer.base.monitor import Monitor
 from optimizer.clients.listings import spoiling_findings
-from optimizer.clients.protocol import AgentCli, Client, Listing
+from optimizer.clients.protocol import AgentCli, Client, Listing, ListingStatus
 from optimizer.queries.model import Query, Source
 from optimizer.skills.model import Skill
 from optimizer.trials.listing import capture_listing, describe
-from optimizer.trials.results import Seen
 from optimizer.trials.runner import Runner
 from optimizer.trials.setup import Setup
 
 _LONGEST_CHECK_SECONDS = 90
 _MOST_SKIPPED_ROWS = 5
+
+
+class Seen(Record):
+    """A description as the client's model gets it."""
+
+    status: ListingStatus
+    shown: str
 
 
 def input_notices(skill: Skill, queries: Sequence[Query], clients: Sequence[Client]) -> list[Notice]:
@@ -49,25 +55,25 @@ def announce(monitor: Monitor, sources: Sequence[Source], notices: Sequence[Noti
         monitor.note(f"Warning: {notice.message} {notice.next_step}".strip())
 
 
-def listing_of(runner: Runner, client: AgentCli, stage: Setup) -> Listing:
-    """What the client shows of a stage, captured once in a run. Raises `MeasureError` where it cannot be."""
-    known, cancelled = runner.lane(client).listings, runner.monitor.cancelled
-    if stage.hash not in known:
-        known[stage.hash] = capture_listing(client, stage, timeout=_LONGEST_CHECK_SECONDS, cancelled=cancelled)
-    return known[stage.hash]
+def listing_of(runner: Runner, client: AgentCli, setup: Setup) -> Listing:
+    """What the client shows of a setup, captured once in a run. Raises `MeasureError` where it cannot be."""
+    known, cancelled = runner.supervisor(client).listings, runner.monitor.cancelled
+    if setup.hash not in known:
+        known[setup.hash] = capture_listing(client, setup, timeout=_LONGEST_CHECK_SECONDS, cancelled=cancelled)
+    return known[setup.hash]
 
 
-def check_listing(runner: Runner, client: Client, stage: Setup, skill: Skill) -> tuple[Seen | None, list[Notice]]:
+def check_listing(runner: Runner, client: Client, setup: Setup, skill: Skill) -> tuple[Seen | None, list[Notice]]:
     """See what an agent CLI shows its model of this skill, which also becomes the subject of its control.
 
     Raises `MeasureError` where no description is shown. Where the check cannot run, the control is the only guard.
     """
-    runner.lane(client).subject = (stage, skill.name)
+    runner.supervisor(client).control_subject = (setup, skill.name)
     if not isinstance(client, AgentCli):
         return None, []
     label = client.info.label
     try:
-        listing = listing_of(runner, client, stage)
+        listing = listing_of(runner, client, setup)
     except MeasureError as error:
         message = f"Could not check what {label} shows the model, so only the control guards this run. {error.message}"
         runner.monitor.note(message)

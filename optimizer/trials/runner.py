@@ -1,25 +1,28 @@
-"""The one way that jobs spend: plan and consent, then parallel, journaled, limited trials."""
+"""The one way that a job spends: in parallel, within its limits, and through the journal."""
 
 import itertools
-import math
-from collections.abc import Callable, Sequence
+import json
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from types import TracebackType
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from optimizer.base.digest import digest
-from optimizer.base.errors import Error, InputError, Interrupted, MeasureError, from_os_error
-from optimizer.base.monitor import ClientPlan, Monitor, Plan, Progress
+from optimizer.base.errors import Error, Interrupted, LimitReached, MeasureError, from_os_error
+from optimizer.base.monitor import Monitor, Plan, Progress
 from optimizer.base.workspace import Workspace
 from optimizer.clients.protocol import Client, ClientInfo
-from optimizer.clients.registry import open_client
 from optimizer.queries.model import Query
-from optimizer.trials.budget import Account, Spend, usual_cost
-from optimizer.trials.choice import open_among, open_clients, options_for
+from optimizer.trials.budget import ClientBudget, ClientSpend, Spend, spend_on
+from optimizer.trials.choice import open_clients, open_writer_client
 from optimizer.trials.journal import Journal
+from optimizer.trials.plan import Workload, make_plan
 from optimizer.trials.session import Request, Session, run_session
-from optimizer.trials.settings import SpendSettings, TrialSettings
+from optimizer.trials.settings import SpendSettings
 from optimizer.trials.setup import Setup, files_of
-from optimizer.trials.supervisor import Supervisor, Trial
+from optimizer.trials.supervisor import Supervisor
+from optimizer.trials.trial import Trial
 from optimizer.trials.workers import in_parallel
 
 T = TypeVar("T")
@@ -27,13 +30,21 @@ R = TypeVar("R")
 
 _FEWEST_WRITER_SECONDS = 300
 
+_MAY_CHANGE_ON_RESUMING = {"jobs", "timeout", "max_trials", "max_cost", "yes", "verbose", "apply", "workspace"}
+_NAME_THE_CLIENTS = {"client", "model"}
+
 
 class WriterFailed(MeasureError):
     """The writer's client gave no reply. What was measured before still holds."""
 
 
 class Runner:
-    """A job's trials and writer calls. Use it in a `with` block, and call `approve` before anything is spent."""
+    """A job's trials and writer calls. Making one and asking for its `plan` spends and writes nothing.
+
+    The job spends inside a `with` block. `subject` is any JSON value that tells this job's subject from another's in
+    the same workspace, such as the hash of its skill. A stopped run is resumed only by the same job and settings, on
+    the same subject and clients.
+    """
 
     def __init__(
         self,
@@ -43,6 +54,7 @@ class Runner:
         monitor: Monitor,
         clients: Sequence[Client] | None = None,
         *,
+        subject: object = None,
         max_age: float | None = None,
     ) -> None:
         self.settings = settings
@@ -50,121 +62,81 @@ class Runner:
         self.monitor = monitor
         self.clients = tuple(clients or open_clients(settings))
         self._job = job
-        command = digest(job, settings.fresh, max_age, [client.info.label for client in self.clients])[:8]
+        command = _command_hash(job, settings, subject, self.clients)
         self._journal = Journal(workspace.folder, command, fresh=settings.fresh, max_age=max_age)
-        self._lanes: dict[str, Supervisor] = {}
-        self._seen: dict[str, Session] = {}
+        self._may_pay = any(client.info.paid for client in self.clients)
+        self._supervisors: dict[str, Supervisor] = {}
+        self._sessions: dict[tuple[str, Setup], Session] = {}
+        """Each session that this invocation has used, the failed ones too, by its trial's key and set-up."""
+        self._own_rounds: set[tuple[str, str]] = set()
         self._models: dict[str, set[str]] = {}
         self._phase = "", 0
-        self._agreed = bool(settings.client or settings.yes or clients)
         if not settings.client and not clients:
             monitor.note(f"Using {self.clients[0].info.label}, as no --client was given.")
         if damaged := self._journal.damaged_lines:
             monitor.note(f"Passed over {damaged} damaged line(s) of the journal. Those trials will run again.")
 
-    def __enter__(self) -> "Runner":
+    def writer_client(self, spec: str | None) -> Client:
+        """The client that `--writer` names. By default, the first that has a model."""
+        writer = open_writer_client(spec, self.clients, self.settings)
+        self._may_pay |= writer.info.paid
+        return writer
+
+    def plan(self, workloads: Iterable[Workload]) -> Plan:
+        """What these workloads will cost, beyond what the journal already has."""
+        return make_plan(self._job, workloads, self.clients, self._journal, self.settings)
+
+    def __enter__(self) -> Self:
+        if self._may_pay:
+            try:
+                self._journal.begin_run(self.monitor)
+            except BaseException as error:
+                self._add_spend(error)
+                raise
+            if self._journal.resumed:
+                began = time.strftime("%H:%M on %d %B", time.localtime(self._journal.earlier_parts[0].time))
+                self.monitor.note(f"Resuming the run that began at {began} and was stopped. Its trials are reused.")
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
-        """Whatever ends the job early, its error says what was spent."""
-        if error is None and not self.outages:
-            self._journal.end_run()
-        elif isinstance(error, Error):
-            error.spend = self.spend
-        elif isinstance(error, OSError | KeyboardInterrupt):
-            worded = from_os_error(error) if isinstance(error, OSError) else Interrupted()
-            worded.spend = self.spend
-            raise worded from error
-
-    def writer_client(self, spec: str | None) -> Client:
-        """The client that `--writer` names; by default the first one."""
-        if spec is None:
-            return self.clients[0]
-        for client in self.clients:
-            if spec in (client.info.name, client.info.label):
-                return client
-        if any(client.info.name == spec.partition(":")[0] for client in self.clients):
-            return open_among(spec, None, self.settings, several=len(self.clients) > 1)
-        return open_client(spec, None, options_for(spec, self.settings, scoped_only=True))
-
-    def approve(self, trials: int, writer: Client | None = None, writer_calls: int = 0, kind: str = "trigger") -> None:
-        """Show the plan and get consent. `trials` is the most for each client, without the control and retries."""
-        plans = tuple(self._plan_for(client, trials, kind) for client in self.clients)
-        paid = [plan for plan in plans if plan.max_trials]
-        costs = [plan.max_usd for plan in paid if plan.max_usd is not None]
-        calls = writer_calls if writer and writer.info.paid else 0
-        self.monitor.plan(
-            Plan(
-                job=self._job,
-                clients=plans,
-                max_trials=sum(plan.max_trials for plan in paid),
-                max_writer_calls=calls,
-                max_usd=round(sum(costs), 4) if costs and len(costs) == len(paid) else None,
-            )
-        )
-        picked = self.clients[0]
-        if self._agreed or not picked.info.paid or not (trials or (calls and writer is picked)):
-            return
-        if not self.monitor.ask(f"Spend this on {picked.info.label}?"):
-            raise InputError(
-                f"{picked.info.label} was picked automatically, and using it costs money or quota. Nothing was spent.",
-                f"Pass --yes or --client {picked.info.name} to agree, or --client offline for a free estimate.",
-            )
-        self._agreed = True
-
-    def trigger(self, client: Client, stage: Setup, query: Query, repeat: int, until: str | None) -> Trial:
-        """A trial of one query. It stops when `until` loads; with None it records every load in the window."""
-        window = self.settings.window if isinstance(self.settings, TrialSettings) else Request.max_turns
-        request = Request(
-            query.text, until=until, files=files_of(query), max_turns=window, timeout=self.settings.timeout
-        )
-        return Trial(client, stage, request, repeat)
+        """A run that reached its result has ended, even a failed one. Any other was stopped, and can be resumed."""
+        finished = error is None or (isinstance(error, Error) and not isinstance(error, _STOPS))
+        self._journal.leave_run(ended=finished and not self.outages)
+        self._add_spend(error)
 
     def run(self, trials: Sequence[Trial], phase: str, *, partial: bool = False) -> list[Session]:
-        """A session for each trial, in order, from the journal where it has one.
+        """A session for each trial, in order. Only those that the journal lacks are paid for.
 
-        An outage is raised once the other clients' trials are done. With `partial` it is left in `outages`, and that
-        client's remaining trials are unknown.
+        The trials of a named round, which are to be compared, all come from one run: an earlier one only if it has
+        them all. An outage is raised once the other clients' trials are done. With `partial` it is left in `outages`,
+        and that client's remaining trials are unknown.
         """
-        lines: dict[str, dict[str, Trial]] = {}
+        by_client: dict[str, list[Trial]] = {}
         for trial in trials:
-            self.lane(trial.client).prompts.add(trial.request.prompt)
-            if not self._recall(trial):
-                lines.setdefault(trial.client.info.label, {})[trial.key] = trial
-        # A lean schedule comes in small batches, so the count goes on for as long as the phase does.
-        before = self._phase[1] if self._phase[0] == phase else 0
-        total, done = before + sum(map(len, lines.values())), itertools.count(before + 1)
-        self._phase = phase, total
-
-        def perform(trial: Trial) -> None:
-            self._seen[trial.key] = self.lane(trial.client).perform(trial)
-            self.monitor.progress(Progress(phase=phase, done=next(done), total=total))
-
-        if lines:
-            self.monitor.progress(Progress(phase=phase, done=before, total=total))
-        in_parallel(
-            perform, [list(line.values()) for line in lines.values()], self.settings.jobs, self.monitor.cancelled
-        )
-        for trial in trials:
-            if not partial and (outage := self.lane(trial.client).outage):
+            if trial.client.info.paid:
+                by_client.setdefault(trial.client.info.label, []).append(trial)
+        self._pay([self._missing(line) for line in by_client.values()], phase)
+        sessions = [self._session_of(trial) for trial in trials]
+        for label in by_client:
+            if not partial and (outage := self._supervisors[label].outage):
                 raise outage
-            if (model := self._seen[trial.key].model) and trial.request.kind != "complete":
-                self._models.setdefault(trial.client.info.label, set()).add(model)
-        return [self._seen[trial.key] for trial in trials]
+        for trial, session in zip(trials, sessions, strict=True):
+            if session.model:
+                self._models.setdefault(trial.client.info.label, set()).add(session.model)
+        return sessions
 
     def complete(self, client: Client, system: str, prompt: str, sample: int = 0) -> str:
         """One reply from a writer, journaled. Another `sample` number gives another reply to the same prompt."""
-        trial = self._writer_call(client, system, prompt, sample)
-        lane = self.lane(client)
-        session = self._journal.find(trial.key) or lane.perform(trial)
+        trial, supervisor = self._writer_call(client, system, prompt, sample), self.supervisor(client)
+        session = self._journal.find(trial) or supervisor.perform(trial)
         if session.failure:
-            error = lane.outage or lane.explain("failed as the writer", session.failure)
+            error = supervisor.outage or supervisor.explain("failed as the writer", session.failure)
             raise WriterFailed(error.message, error.next_step)
         return session.text
 
     def has_reply(self, client: Client, system: str, prompt: str, sample: int = 0) -> bool:
         """Whether `complete` would answer from the journal."""
-        return self._journal.find(self._writer_call(client, system, prompt, sample).key) is not None
+        return self._journal.find(self._writer_call(client, system, prompt, sample)) is not None
 
     def map(self, work: Callable[[T], R], items: Sequence[T], phase: str) -> list[R]:
         """Do `work`, such as a writer call, on each item in parallel."""
@@ -177,16 +149,15 @@ class Runner:
 
         return in_parallel(counted, [items], self.settings.jobs, self.monitor.cancelled)[0]
 
-    def lane(self, client: Client) -> Supervisor:
+    def supervisor(self, client: Client) -> Supervisor:
         label = client.info.label
-        if label not in self._lanes:
-            account = Account(label, self.settings.max_trials, self.settings.max_cost)
-            if all(label != each.info.label for each in self.clients):  # A writer gets no allowance of its own.
-                payer = next((each for each in self.clients if each.info.paid), None)
-                if payer:
-                    account.share_limit(self.lane(payer).account)
-            self._lanes.setdefault(label, Supervisor(client, account, self._journal, self.monitor.cancelled))
-        return self._lanes[label]
+        if label not in self._supervisors:
+            budget = ClientBudget(label, self.settings.max_trials, self.settings.max_cost)
+            payer = next((each for each in self.clients if each.info.paid), None)
+            if payer and all(label != each.info.label for each in self.clients):  # A writer has no limit of its own.
+                budget.share_limit(self.supervisor(payer).budget)
+            self._supervisors.setdefault(label, Supervisor(client, budget, self._journal, self.monitor.cancelled))
+        return self._supervisors[label]
 
     def info(self, client: Client) -> ClientInfo:
         """The client's identity, with the model that answered where none was asked for."""
@@ -194,41 +165,121 @@ class Runner:
         return client.info.model_copy(update={"model": client.info.model or models or None})
 
     @property
+    def withheld(self) -> tuple[Path, ...]:
+        """What this run writes, which its trials must not see."""
+        return (self.workspace.folder, *self.settings.output_files)
+
+    @property
     def outages(self) -> dict[str, MeasureError]:
-        return {label: lane.outage for label, lane in self._lanes.items() if lane.outage}
+        """Why each client that has stopped answering did so, by its label."""
+        return {label: each.outage for label, each in self._supervisors.items() if each.outage}
 
     @property
     def spend(self) -> Spend:
-        return Spend.of({label: lane.account.spend() for label, lane in self._lanes.items()})
+        spend = Spend.of({label: each.budget.spend() for label, each in self._supervisors.items()})
+        return spend.model_copy(update={"whole_run": self._whole_run()}) if self._journal.earlier_parts else spend
 
-    def _recall(self, trial: Trial) -> bool:
-        """Find a trial's session without paying. One that stayed unknown is not tried again in this invocation."""
+    # LEGACY: for the jobs that are not yet on `Measurements` and `prepare`.
+    lane = supervisor
+
+    def approve(self, trials: int, writer: Client | None = None, writer_calls: int = 0, kind: str = "trigger") -> None:
+        loads = [Workload(client, "run" if kind == "run" else "trigger", trials, trials) for client in self.clients]
+        self.monitor.plan(
+            self.plan(loads + ([Workload(writer, "complete", writer_calls, writer_calls)] if writer else []))
+        )
+
+    def trigger(self, client: Client, setup: Setup, query: "Query", repeat: int, until: str | None) -> Trial:
+        window = getattr(self.settings, "window", 3)
+        request = Request(
+            query.text, until=until, files=files_of(query), max_turns=window, timeout=self.settings.timeout
+        )
+        return Trial(client, setup, request, repeat, skill=until)
+
+    # END LEGACY
+
+    def _missing(self, trials: Sequence[Trial]) -> list[Trial]:
+        """Those of one client's trials that have no session yet. The control is passed first, if there are any."""
+        supervisor, label = self.supervisor(trials[0].client), trials[0].client.info.label
+        supervisor.prompts.update(trial.request.prompt for trial in trials)
+        wanted = {(trial.key, trial.setup): trial for trial in trials if not self._is_settled(trial)}
+        found = self._look_up(list(wanted.values()))
+        if None in found:
+            model = self._journal.model_of(label)
+            supervisor.pass_control(trials[0])
+            if model and model != (now := self._journal.model_of(label)):
+                self.monitor.note(f"{label} now answers with {now}, so its earlier trials on {model} are not used.")
+                found = self._look_up(list(wanted.values()))
+        recalled = {name: session for name, session in zip(wanted, found, strict=True) if session}
+        self._sessions |= recalled
+        supervisor.budget.cached += len(recalled)
+        return [trial for name, trial in wanted.items() if name not in recalled]
+
+    def _is_settled(self, trial: Trial) -> bool:
+        """A trial that stayed unknown is not tried again in this invocation."""
+        session = self._sessions.get((trial.key, trial.setup))
+        return session is not None and (session.failure is not None or session.settles(trial.request.until))
+
+    def _look_up(self, trials: Sequence[Trial]) -> list[Session | None]:
+        if not trials or not trials[0].round:
+            return [self._journal.find(trial) for trial in trials]
+        # Once this run has measured a part of a round, no earlier run may supply the rest.
+        name = trials[0].client.info.label, trials[0].round
+        found = self._journal.find_in_one_run(trials, own_only=name in self._own_rounds)
+        if not all(session and session.from_run for session in found):
+            self._own_rounds.add(name)
+        return found
+
+    def _pay(self, lines: Sequence[Sequence[Trial]], phase: str) -> None:
+        """Run each client's line of trials, side by side."""
+        # A lean schedule comes in small batches, so the count goes on for as long as the phase does.
+        before = self._phase[1] if self._phase[0] == phase else 0
+        total, done = before + sum(map(len, lines)), itertools.count(before + 1)
+        self._phase = phase, total
+
+        def perform(trial: Trial) -> None:
+            self._sessions[trial.key, trial.setup] = self.supervisor(trial.client).perform(trial)
+            self.monitor.progress(Progress(phase=phase, done=next(done), total=total))
+
+        if any(lines):
+            self.monitor.progress(Progress(phase=phase, done=before, total=total))
+        in_parallel(perform, lines, self.settings.jobs, self.monitor.cancelled)
+
+    def _session_of(self, trial: Trial) -> Session:
+        """A free client is neither staged nor journaled, and so runs here."""
         if self.monitor.cancelled.is_set():
             raise Interrupted
-        until = trial.request.until
-        if (seen := self._seen.get(trial.key)) and (seen.failure or seen.settles(until)):
-            return True
-        if not trial.client.info.paid:
-            self._seen[trial.key] = run_session(trial.client, trial.stage, trial.request)
-            return True
-        if (known := self._journal.find(trial.key)) and known.settles(until):
-            self._seen[trial.key] = known
-            self.lane(trial.client).account.cached += 1
-            return True
-        return False
+        if trial.client.info.paid:
+            return self._sessions[trial.key, trial.setup]
+        self.supervisor(trial.client)  # It gets its line in `spend`.
+        return run_session(trial.client, trial.setup, trial.request)
 
     def _writer_call(self, client: Client, system: str, prompt: str, sample: int) -> Trial:
         timeout = max(self.settings.timeout, _FEWEST_WRITER_SECONDS)
         return Trial(client, Setup(), Request(prompt, "complete", system=system, max_turns=1, timeout=timeout), sample)
 
-    def _plan_for(self, client: Client, trials: int, kind: str) -> ClientPlan:
-        label, settings = client.info.label, self.settings
-        most = trials + 1 if trials and client.info.paid else 0
-        most = most if settings.max_trials is None else min(most, settings.max_trials)
-        earlier = [
-            entry for entry in self._journal.entries if entry.client == label and entry.kind in (kind, "control")
-        ]
-        each = usual_cost([entry.session for entry in earlier[-200:] if entry.session])
-        allowed = math.inf if settings.max_cost is None else settings.max_cost
-        usd = None if each is None or not most else round(min(each * most, allowed), 4)
-        return ClientPlan(client=label, paid=client.info.paid, max_trials=most, max_usd=usd)
+    def _whole_run(self) -> ClientSpend:
+        sessions: dict[str, list[tuple[str, Session]]] = {}
+        for entry in self._journal.entries:
+            if entry.run == self._journal.run and entry.session:
+                sessions.setdefault(entry.client, []).append((entry.kind, entry.session))
+        total = Spend.of({label: spend_on(each, label) for label, each in sessions.items()})
+        return ClientSpend(**total.model_dump(include=set(ClientSpend.model_fields)))
+
+    def _add_spend(self, error: BaseException | None) -> None:
+        """Whatever ends a job early, its error says what was spent."""
+        if isinstance(error, Error):
+            error.spend = self.spend
+        elif isinstance(error, OSError | KeyboardInterrupt):
+            worded = from_os_error(error) if isinstance(error, OSError) else Interrupted()
+            worded.spend = self.spend
+            raise worded from error
+
+
+_STOPS = (LimitReached, Interrupted, WriterFailed)
+
+
+def _command_hash(job: str, settings: SpendSettings, subject: object, clients: Sequence[Client]) -> str:
+    """A path counts by its last part alone, since the service gives a skill a new temporary folder each time."""
+    asked = settings.model_dump(exclude=_MAY_CHANGE_ON_RESUMING | _NAME_THE_CLIENTS)
+    text = json.dumps(asked, default=lambda value: value.resolve().name if isinstance(value, Path) else str(value))
+    return digest(job, text, subject, [client.info.label for client in clients])[:12]

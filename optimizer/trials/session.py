@@ -8,17 +8,22 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from pydantic import Field
+
 from optimizer.base.documents import Record
 from optimizer.base.errors import Interrupted
 from optimizer.clients.events import Action, Answering, Event, Failed, Finished, Load, Said, TurnEnded, Used
 from optimizer.clients.protocol import Client, Launch, Process, StagedSkill, Task
 from optimizer.trials.process import Child, guarded_folder
-from optimizer.trials.setup import Setup, copy_files
+from optimizer.trials.setup import Setup
+from optimizer.trials.verbose import SessionLog
 
 Outcome = Literal["triggered", "not_triggered", "unknown"]
 
 
 class Session(Record):
+    """What happened in one session, as the journal keeps it."""
+
     loads: tuple[Load, ...] = ()
     """Each skill's first load, in order."""
     actions: tuple[Action, ...] = ()
@@ -33,6 +38,8 @@ class Session(Record):
     failure: Failed | None = None
     collected: dict[str, Any] = {}  # noqa: RUF012
     """What the job took from the trial folder before it was removed."""
+    from_run: str = Field("", exclude=True)
+    """The earlier run that paid for it. Empty for a session of the present run."""
 
     def load_of(self, skill: str) -> Load | None:
         return next((load for load in self.loads if load.skill == skill), None)
@@ -79,7 +86,7 @@ class Request:
 
 def run_session(
     client: Client,
-    stage: Setup,
+    setup: Setup,
     request: Request,
     *,
     cancelled: threading.Event | None = None,
@@ -87,23 +94,28 @@ def run_session(
 ) -> Session:
     """Run one session with no retry and no journal. Its folder and processes are gone when this returns."""
     if not client.info.paid:
-        task = request.task(Path(), Path(), stage.listed)
+        task = request.task(Path(), Path(), setup.in_place)
         return _summarize(list(_watch(client.events(task, _no_process), request)), request, seconds=0)
     with guarded_folder() as guard:
         folder, scratch = guard / "project", guard / "scratch"
         folder.mkdir()
         scratch.mkdir()
-        skills = stage.install(folder, client.skills_folder(folder, scratch), defuse=request.kind != "run")
-        copy_files(request.files, folder)
+        skills = setup.install(folder, client.skills_folder(folder, scratch), defuse=request.kind != "run")
+        setup.snapshot.install(request.files, folder)
         started = time.monotonic()
-        events = _run(client, request, request.task(folder, scratch, skills), guard, cancelled or threading.Event())
+        log = SessionLog(client.info.label, request.prompt)
+        task = request.task(folder, scratch, skills)
+        events = _run(client, request, task, guard, cancelled or threading.Event(), log)
         session = _summarize(events, request, time.monotonic() - started)
+        log.outcome(_in_words(session, request), session.seconds)
         if collect and session.watched:
             return session.model_copy(update={"collected": collect(folder, events)})
         return session
 
 
-def _run(client: Client, request: Request, task: Task, guard: Path, cancelled: threading.Event) -> list[Event]:
+def _run(
+    client: Client, request: Request, task: Task, guard: Path, cancelled: threading.Event, log: SessionLog
+) -> list[Event]:
     deadline = time.monotonic() + request.timeout
     children: list[Child] = []
     cut_short = False
@@ -114,6 +126,7 @@ def _run(client: Client, request: Request, task: Task, guard: Path, cancelled: t
         return cut_short
 
     def spawn(launch: Launch) -> Process:
+        log.command(launch)
         try:
             children.append(Child(launch, task.folder, guard, expired))
         except (OSError, ValueError) as error:
@@ -176,8 +189,16 @@ def _summarize(events: list[Event], request: Request, seconds: float) -> Session
     )
 
 
+def _in_words(session: Session, request: Request) -> str:
+    if session.failure:
+        return f"failed ({session.failure.cause})"
+    if request.kind == "complete":
+        return f"replied with {len(session.text):,} characters"
+    return f"loaded {', '.join(load.skill for load in session.loads) or 'no skill'}"
+
+
 class _CannotStart(Exception):
-    pass
+    """The client's program could not be started."""
 
 
 def _no_process(launch: Launch) -> Process:

@@ -1,20 +1,19 @@
-"""One client's share of a run: its retries, its back-off, its control and its outage."""
+"""Looks after one client during a run: its control, its retries, its pauses, and noticing that it has stopped."""
 
 import threading
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
-from optimizer.base.digest import digest, hash_files
 from optimizer.base.errors import Interrupted, MeasureError
 from optimizer.clients.events import Failed, FailureKind
 from optimizer.clients.protocol import Client, Listing
 from optimizer.scoring.confusion import MAX_UNKNOWN_SHARE
-from optimizer.trials.budget import Account
+from optimizer.trials.budget import ClientBudget
 from optimizer.trials.journal import Journal
-from optimizer.trials.session import Collect, Request, Session, run_session
+from optimizer.trials.session import Request, Session, run_session
 from optimizer.trials.setup import Setup
+from optimizer.trials.trial import Trial
 
 RETRY_PAUSES: Mapping[FailureKind, tuple[float, ...]] = {
     "rate_limit": (2, 6),
@@ -24,7 +23,7 @@ RETRY_PAUSES: Mapping[FailureKind, tuple[float, ...]] = {
     "timeout": (0,),
     "unrecognised": (0,),
 }
-"""Seconds before each retry. Other failures would only come again."""
+"""The seconds to wait before each retry. Other kinds of failure would only come again."""
 
 _LONGEST_WAIT = 120
 _SUSPICIOUS_STREAK = 3
@@ -40,68 +39,68 @@ _NEXT_STEPS: Mapping[FailureKind, str] = {
 }
 
 
-@dataclass(frozen=True)
-class Trial:
-    client: Client
-    stage: Setup
-    request: Request
-    repeat: int = 0
-    collect: Collect | None = None
-
-    @cached_property
-    def key(self) -> str:
-        """All that can change the answer. `until` is not in it, as a session watched to its end serves every skill."""
-        info, request = self.client.info, self.request
-        return digest(
-            [info.name, info.model, info.version, info.options],
-            [self.stage.hash, hash_files(request.files)],
-            [request.kind, request.system, request.prompt, request.invoke, request.max_turns, request.unconfined],
-            self.repeat,
-        )
-
-
 class Supervisor:
-    def __init__(self, client: Client, account: Account, journal: Journal, stop: threading.Event) -> None:
+    """Every paid session of one client goes through `perform`, from any thread."""
+
+    def __init__(self, client: Client, budget: ClientBudget, journal: Journal, stop: threading.Event) -> None:
         self.client = client
-        self.account = account
+        self.budget = budget
         self.outage: MeasureError | None = None
-        self.subject: tuple[Setup, str] | None = None
-        """What the control asks for. By default, the skill of the first paid trial."""
+        """Why the client can no longer be used in this invocation."""
+        self.control_subject: tuple[Setup, str] | None = None
+        """The set-up and the skill that the control asks for. By default, those of the first paid trial."""
         self.listings: dict[str, Listing] = {}
-        """What the client shows of each stage that was checked, by the stage's hash."""
+        """What the client shows its model of each set-up that was checked, by the set-up's hash."""
         self.prompts: set[str] = set()
+        """Every prompt that the job has asked of this client, paid for or not."""
         self._journal = journal
         self._stop = stop
-        self._resume_at = 0.0
-        self._control_lock = threading.Lock()
+        self._paused_until = 0.0
+        self._checking = threading.Lock()
         self._control: Trial | None = None
-        self._streak = 0
+        self._failures_in_a_row = 0
         self._answered: set[str] = set()
-        self._lost: set[str] = set()
+        self._unanswered: set[str] = set()
+
+    def pass_control(self, first: Trial) -> None:
+        """Ask for a skill by name, once, before the `first` paid trial. A client that fails this has an outage."""
+        if self._control or self.outage or not (self.control_subject or first.setup.skills):
+            return
+        setup, name = self.control_subject or (first.setup, first.skill or first.setup.skills[0].name)
+        request = Request(
+            f"Use the {name} skill now. Load it, then reply with the word OK and do nothing else.",
+            control=True,
+            max_turns=_CONTROL_TURNS,
+            timeout=first.request.timeout,
+        )
+        control = Trial(self.client, setup, request, skill=name)
+        # A resumed run keeps its control for a while, so that a kill costs only the trials that were running.
+        if known := self._journal.find_control(control.key, _CONTROL_VALID_SECONDS):
+            self.budget.prices.learn(known)
+        elif not (session := self._with_retries(control)).load_of(name):
+            self.outage = self.outage or self._control_failed(name, session)
+        self._control = replace(control, request=replace(request, until=name))
 
     def perform(self, trial: Trial) -> Session:
-        """Pay for a trial, after the control, and journal it if it settles. During an outage it is unknown."""
-        if trial.request.kind != "complete":
-            self._pass_control(trial)
+        """Pay for a trial and journal it. During an outage nothing is paid, and its outcome is unknown."""
         session = self._with_retries(trial)
         if session.settles(trial.request.until):
-            self._journal.record(trial.key, self.client.info.label, trial.request.kind, session)
-            self._streak = 0
+            self._failures_in_a_row = 0
             self._answered.add(trial.request.prompt)
         elif trial.request.kind != "complete" and session.failure:
             self._look_for_outage(trial, session.failure)
         return session
 
     def explain(self, what: str, failure: Failed) -> MeasureError:
+        """The error for a failure, with the next step that fits its kind."""
         usual = "Mend the cause and run the same command again to go on."
         next_step = self.client.login_hint if failure.kind == "auth" else _NEXT_STEPS.get(failure.kind, usual)
-        cause = f"{failure.kind.replace('_', ' ')}: {failure.message.strip().rstrip('.')}"
-        return MeasureError(f"{self.client.info.label} {what} ({cause}).", next_step)
+        return MeasureError(f"{self.client.info.label} {what} ({failure.cause}).", next_step)
 
     def _with_retries(self, trial: Trial, *, retry: bool = True) -> Session:
         attempt = 0
         while True:
-            self._wait_until(lambda: self._resume_at)
+            self._wait_until(lambda: self._paused_until)
             if self.outage:
                 return Session(failure=Failed("rejected", "Not tried: the client had stopped answering."))
             session = self._paid_session(trial)
@@ -118,19 +117,23 @@ class Supervisor:
             attempt += 1
 
     def _paid_session(self, trial: Trial) -> Session:
+        request, session = trial.request, None
         self._journal.require_writable()
-        self.account.reserve(trial=trial.request.kind != "complete")
-        session = None
+        self.budget.reserve(trial=request.kind != "complete")
         try:
-            session = run_session(self.client, trial.stage, trial.request, cancelled=self._stop, collect=trial.collect)
-            return session
+            session = run_session(self.client, trial.setup, request, cancelled=self._stop, collect=trial.collect)
         finally:
-            self.account.settle(session)
+            self.budget.settle(session)
+        useful = session.load_of(trial.skill or "") if request.control else session.settles(request.until)
+        kind, contents = "control" if request.control else request.kind, trial.contents_seen(session)
+        self._journal.record(trial.key if useful else "", self.client.info.label, kind, session, contents)
+        return session
 
     def _back_off(self, failure: Failed, pause: float) -> None:
+        """A rate limit pauses every worker of this client. Any other failure pauses only its own."""
         until = time.monotonic() + (pause if failure.retry_after is None else failure.retry_after)
         if failure.kind == "rate_limit":
-            self._resume_at = max(self._resume_at, until)
+            self._paused_until = max(self._paused_until, until)
         else:
             self._wait_until(lambda: until)
 
@@ -139,28 +142,6 @@ class Supervisor:
             if time.monotonic() >= moment():
                 return
         raise Interrupted
-
-    def _pass_control(self, trial: Trial) -> None:
-        with self._control_lock:
-            if self._control or self.outage or not (self.subject or trial.stage.skills):
-                return
-            stage, name = self.subject or (trial.stage, trial.request.until or trial.stage.skills[0].name)
-            request = Request(
-                f"Use the {name} skill now. Load it, then reply with the word OK and do nothing else.",
-                control=True,
-                max_turns=_CONTROL_TURNS,
-                timeout=trial.request.timeout,
-            )
-            control = Trial(self.client, stage, request)
-            # A resumed run keeps its control for a while, so that a kill costs only the trials in flight.
-            key = digest(control.key, self._journal.run)
-            if known := self._journal.find(key, max_age=_CONTROL_VALID_SECONDS):
-                self.account.prices.learn(known)
-            elif (session := self._with_retries(control)).load_of(name):
-                self._journal.record(key, self.client.info.label, "control", session)
-            else:
-                self.outage = self.outage or self._control_failed(name, session)
-            self._control = replace(control, request=replace(request, until=name))
 
     def _control_failed(self, name: str, session: Session) -> MeasureError:
         if session.failure:
@@ -174,15 +155,15 @@ class Supervisor:
 
     def _look_for_outage(self, trial: Trial, failure: Failed) -> None:
         """A few bad queries are no outage, so a streak of failures is checked by asking the control again."""
-        with self._control_lock:
+        with self._checking:
             if self.outage:
                 return
-            self._streak += 1
-            self._lost.add(trial.request.prompt)
-            lost = len(self._lost - self._answered)
+            self._failures_in_a_row += 1
+            self._unanswered.add(trial.request.prompt)
+            lost = len(self._unanswered - self._answered)
             if lost >= _FEWEST_LOST_PROMPTS and lost > 2 * MAX_UNKNOWN_SHARE * len(self.prompts):
                 self.outage = self.explain(f"gave no answer to {lost} queries, so the run stopped early", failure)
-            elif self._streak >= _SUSPICIOUS_STREAK and self._control:
-                self._streak = 0
+            elif self._failures_in_a_row >= _SUSPICIOUS_STREAK and self._control:
+                self._failures_in_a_row = 0
                 if failed_again := self._with_retries(self._control, retry=False).failure:
                     self.outage = self.outage or self.explain("stopped answering", failed_again)

@@ -18,6 +18,7 @@ from optimizer.queries.grouping import AUTO_PREFIX, group_queries
 from optimizer.queries.model import Query
 from optimizer.queries.rows import value_label
 from optimizer.skills.model import Skill
+from optimizer.trials.plan import Workload
 from optimizer.trials.runner import Runner
 from optimizer.writer.engine import MAX_TRIES, Outputs, predict
 from optimizer.writer.excerpts import BODY_CHARS, body_excerpt, neighbour_lines
@@ -94,6 +95,11 @@ def draft_boundary_queries(
         label=lambda query: (query.expected_skill or "").lower(),
     )
     return order.fill(client, runner)
+
+
+def draft_workload(writer: Client, count: int) -> Workload:
+    """For the plan: the writer calls of a draft of `count` queries."""
+    return Workload(writer, "complete", math.ceil(count / _BATCH), draft_calls(count))
 
 
 def draft_calls(count: int) -> int:

@@ -14,10 +14,10 @@ from pathlib import Path
 import psutil
 import pytest
 
+from optimizer.api import evaluate
 from optimizer.base.errors import Interrupted, MeasureError
 from optimizer.base.monitor import Monitor
 from optimizer.clients.protocol import AgentCli
-from optimizer.jobs.evaluate import evaluate
 from optimizer.jobs.settings import EvalSettings
 from optimizer.trials.session import Request, run_session
 from optimizer.trials.setup import Setup

@@ -14,8 +14,7 @@ def clients(monkeypatch):
     def open_client(spec, model, options):
         return made[spec] if spec.startswith("scripted") else registry.open_client(spec, model, options)
 
-    for module in ("choice", "runner"):
-        monkeypatch.setattr(f"optimizer.trials.{module}.open_client", open_client)
+    monkeypatch.setattr("optimizer.trials.choice.open_client", open_client)
     return made
 
 

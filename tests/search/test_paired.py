@@ -3,11 +3,11 @@ import random
 
 import pytest
 
-from optimizer.scoring.paired import Pair, by_group, groups_to_settle, interval, p_value
+from optimizer.scoring.paired import GroupChange, by_group, groups_to_settle, interval, p_value
 
 
 def groups(*changes):
-    return by_group(Pair(str(number), 1, change) for number, change in enumerate(changes))
+    return by_group(GroupChange(str(number), 1, change) for number, change in enumerate(changes))
 
 
 @pytest.mark.parametrize(
@@ -31,7 +31,7 @@ def test_a_large_set_gets_the_normal_tail():
 
 
 def test_paraphrases_count_once():
-    assert p_value(by_group(Pair("one", 1, 1) for _ in range(10))) == 0.5
+    assert p_value(by_group(GroupChange("one", 1, 1) for _ in range(10))) == 0.5
 
 
 def test_a_few_ties_do_not_read_as_certainty():

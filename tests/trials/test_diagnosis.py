@@ -9,9 +9,9 @@ from optimizer.clients.protocol import ClientInfo
 from optimizer.queries.model import Query
 from optimizer.skills.read import load_skill
 from optimizer.trials.diagnosis import diagnose
-from optimizer.trials.results import QueryResult
 from optimizer.trials.session import Session
 from optimizer.trials.setup import Setup
+from optimizer.trials.triggers import QueryResult
 from tests.support.agent import loads_when
 from tests.support.cases import NEGATIVES, POSITIVES, QUERIES, ideal
 

@@ -161,6 +161,8 @@ def fit_verdict(fit: Fit, routes: Sequence[Route]) -> Verdict:
     return "confirmed" if paired.p_value(changes) <= paired.ALPHA else "likely"
 
 
-def _changes(comparison: Comparison, routes: Sequence[Route]) -> list[paired.Pair]:
+def _changes(comparison: Comparison, routes: Sequence[Route]) -> list[paired.GroupChange]:
     change = dict.fromkeys(comparison.mended, 1) | dict.fromkeys(comparison.broke, -1)
-    return [paired.Pair(each.query.group or each.query.key, 1, change.get(each.query.text, 0)) for each in routes]
+    return [
+        paired.GroupChange(each.query.group or each.query.key, 1, change.get(each.query.text, 0)) for each in routes
+    ]

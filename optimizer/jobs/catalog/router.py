@@ -12,10 +12,10 @@ from optimizer.jobs.catalog.routing import crossings, routed, summarise
 from optimizer.jobs.settings import CatalogSettings
 from optimizer.scoring.confusion import MAX_UNKNOWN_SHARE, decided_vote
 from optimizer.trials.measure import measure
-from optimizer.trials.results import Scores
 from optimizer.trials.runner import Runner
 from optimizer.trials.session import Session
 from optimizer.trials.setup import Setup
+from optimizer.trials.triggers import Scores
 
 
 @dataclass(frozen=True)

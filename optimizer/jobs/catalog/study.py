@@ -114,7 +114,7 @@ class Study:
         for client in self.runner.clients if skills else ():
             status = unlisted.get(client.info.label, {})
             best = min(skills, key=lambda s: (status.get(s.name) == "absent", not is_offered(s), s.name in status))
-            self.runner.lane(client).subject = (self.stage, best.name)
+            self.runner.lane(client).control_subject = (self.stage, best.name)
         return budgets
 
     def _draft(self, pairs: Sequence[Pair]) -> list[MeasureError]:

@@ -11,9 +11,9 @@ from optimizer.jobs.check.baseline import Part
 from optimizer.jobs.check.inputs import Change, Inputs
 from optimizer.jobs.check.results import Difference
 from optimizer.jobs.settings import CheckSettings
-from optimizer.trials.results import Scores
 from optimizer.trials.runner import Runner
 from optimizer.trials.setup import Setup
+from optimizer.trials.triggers import Scores
 
 Heading = Literal["regressions", "accepted", "flaky", "fixed", "unknown", "added", "removed"]
 

@@ -10,7 +10,7 @@ from optimizer.clients.protocol import ClientInfo
 from optimizer.skills.lint.rules import Finding
 from optimizer.skills.model import SkillSummary
 from optimizer.trials.budget import Spend
-from optimizer.trials.results import Scores
+from optimizer.trials.triggers import Scores
 
 Status = Literal["unmeasured", "failed", "new", "passed"]
 """From the worst to the best."""

@@ -14,12 +14,12 @@ from optimizer.queries.grouping import group_queries
 from optimizer.queries.model import Query
 from optimizer.scoring.confusion import MAX_UNKNOWN_SHARE
 from optimizer.skills.model import Skill
-from optimizer.trials.measure import measure
+from optimizer.trials.measure import measure, too_many_unknown
 from optimizer.trials.preflight import check_listing
-from optimizer.trials.results import QueryResult, Scores, too_many_unknown
 from optimizer.trials.runner import Runner
 from optimizer.trials.settings import Schedule
 from optimizer.trials.setup import Setup, files_of
+from optimizer.trials.triggers import QueryResult, Scores
 
 
 class TriggerGate:

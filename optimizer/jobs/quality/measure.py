@@ -27,7 +27,7 @@ def measure_cases(
 ) -> tuple[CaseResult, ...]:
     """The `with_skill` arm of `cases`, which are among `case_set`. Another `first_repeat` gives fresh runs."""
     bare, _ = bare_stage(settings, skill, None, case_set.withheld)
-    if runner.lane(client).subject is None:
+    if runner.lane(client).control_subject is None:
         check_loading(runner, client, bare, skill)
     runs = Bench(runner, client, settings, settings.brief).run(cases, setups(bare, skill, None)[:1], first_repeat)
     writer = runner.writer_client(settings.writer) if settings.writer else client

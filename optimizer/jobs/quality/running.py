@@ -19,7 +19,7 @@ from optimizer.queries.model import Case
 from optimizer.trials.runner import Runner
 from optimizer.trials.session import Request, Session
 from optimizer.trials.setup import folder_name
-from optimizer.trials.supervisor import Trial
+from optimizer.trials.trial import Trial
 
 _REDO = 1_000_003
 """Added to the repeat number of a run whose outputs have left the store, so that the journal does not answer it."""
@@ -116,7 +116,9 @@ class Bench:
             invoke=setup.skill.name if setup.skill and setup.invoke else None,
             unconfined=self._settings.unconfined,
         )
-        return Trial(self._client, setup.stage, request, repeat, gather)
+        return Trial(
+            self._client, setup.stage, request, repeat, skill=setup.skill.name if setup.skill else None, collect=gather
+        )
 
     def _key(self, file: Path) -> str:
         if file not in self._input_keys:
@@ -130,5 +132,5 @@ class Bench:
     def _work(self, session: Session, trial: Trial) -> Work | None:
         if not session.watched:
             return None
-        inputs = {**trial.stage.fixture_files, **trial.request.files}
+        inputs = {**trial.setup.fixture_files, **trial.request.files}
         return Work(encodable(session.text), Collected.model_validate(session.collected), inputs, self._store)

@@ -6,7 +6,7 @@ from optimizer.jobs.optimize import ClientComparison, OptimizeResult
 from optimizer.reports import verdicts
 from optimizer.reports.html.chart import line_chart
 from optimizer.reports.html.page import render_page
-from optimizer.trials.results import QueryResult
+from optimizer.trials.triggers import QueryResult
 
 
 @dataclass(frozen=True)

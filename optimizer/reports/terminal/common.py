@@ -11,7 +11,7 @@ from optimizer.base.documents import Notice, RunDocument
 from optimizer.base.workspace import REPORT_FILE
 from optimizer.reports import words
 from optimizer.trials.budget import Spend
-from optimizer.trials.results import Scores
+from optimizer.trials.triggers import Scores
 
 OUTCOME_STYLES = {"pass": "green", "missed": "red", "false": "red", "unknown": "yellow"}
 

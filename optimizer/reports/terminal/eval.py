@@ -8,7 +8,7 @@ from optimizer.jobs.evaluate import EvalResult
 from optimizer.reports import words
 from optimizer.reports.advice import after_eval
 from optimizer.reports.terminal.common import OUTCOME_STYLES, print_ending, print_notices, print_scores, table
-from optimizer.trials.results import QueryResult
+from optimizer.trials.triggers import QueryResult
 
 _MOST_ROWS = 40
 

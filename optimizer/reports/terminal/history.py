@@ -9,7 +9,7 @@ from optimizer.base.text import clip
 from optimizer.jobs.history import Comparison, HistoryResult, Series
 from optimizer.reports import words
 from optimizer.reports.terminal.common import print_ending, print_notices, table
-from optimizer.trials.results import QueryResult
+from optimizer.trials.triggers import QueryResult
 
 _BARS = "▁▂▃▄▅▆▇█"
 _MOST_ROWS = 15

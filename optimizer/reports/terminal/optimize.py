@@ -9,7 +9,7 @@ from optimizer.base.text import clip
 from optimizer.jobs.optimize import OptimizeResult
 from optimizer.reports import verdicts, words
 from optimizer.reports.terminal.common import print_ending, print_notices, table
-from optimizer.trials.results import Scores
+from optimizer.trials.triggers import Scores
 
 _STYLES = {"confirmed": "bold green", "likely": "bold cyan", "draft": "bold yellow", "kept": "bold"}
 _OTHER_COLUMNS = 57

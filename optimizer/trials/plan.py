@@ -1,0 +1,166 @@
+"""The plan of a run: what it has still to pay for, what that is likely to cost, and the most that it can."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Literal
+
+from optimizer.base.documents import Notice
+from optimizer.base.monitor import ClientPlan, Plan
+from optimizer.clients.protocol import Client
+from optimizer.trials.budget import Prices
+from optimizer.trials.journal import Journal
+from optimizer.trials.settings import SpendSettings
+from optimizer.trials.trial import Trial
+
+_PRICED_SESSIONS = 200
+"""Prices come from this many of a client's latest sessions."""
+
+
+@dataclass(frozen=True)
+class Workload:
+    """The sessions of one kind that a job will ask of one client, counted as if the journal were empty."""
+
+    client: Client
+    kind: Literal["trigger", "run", "complete"]
+    """`complete` is a call to the writer."""
+    likely: int
+    most: int
+    known: Sequence[Trial] = ()
+    """Those of the `most` that the job can name already. The plan leaves out each that the journal has."""
+    replays: bool = False
+    """The same command asks for the same sessions again, so the plan leaves out those that its last run paid for."""
+
+
+@dataclass(frozen=True)
+class _Remaining:
+    """What is left of a workload, with the price of one session where the journal has any."""
+
+    client: Client
+    is_writer: bool
+    likely: int
+    most: int
+    cached: int
+    prices: Sequence[float]
+    borrowed_price: bool
+
+
+def make_plan(
+    job: str, workloads: Iterable[Workload], clients: Sequence[Client], journal: Journal, settings: SpendSettings
+) -> Plan:
+    """`clients` are those that run trials. Where the settings name none, the first was picked for the user."""
+    left = [_remaining(each, journal) for each in workloads if each.client.info.paid]
+    writing = [each for each in left if each.is_writer and each.most]
+    trials = [[each for each in left if each.client is client and not each.is_writer] for client in clients]
+    picked = None if settings.client else clients[0]
+
+    def plan_for(client: Client, parts: Sequence[_Remaining]) -> ClientPlan:
+        return _client_plan(client, parts, journal, settings, picked=client is picked)
+
+    plans = [plan_for(client, parts) for client, parts in zip(clients, trials, strict=True)]
+    writer = plan_for(writing[0].client, writing) if writing else None
+    paying = [plan for plan in plans if plan.max_trials] + ([writer] if writer else [])
+    allowed = math.inf if settings.max_cost is None else settings.max_cost * max(sum(plan.paid for plan in plans), 1)
+    return Plan(
+        job=job,
+        clients=tuple(plans),
+        writer=writer,
+        likely_trials=sum(plan.likely_trials for plan in plans),
+        max_trials=sum(plan.max_trials for plan in plans),
+        cached_trials=sum(each.cached for parts in trials for each in parts),
+        likely_writer_calls=sum(each.likely for each in writing),
+        max_writer_calls=sum(each.most for each in writing),
+        likely_usd=_total([plan.likely_usd for plan in paying], allowed),
+        max_usd=_total([plan.max_usd for plan in paying], allowed),
+        notices=tuple(_notices(trials, writing, settings)),
+    )
+
+
+def _remaining(workload: Workload, journal: Journal) -> _Remaining:
+    label, kind = workload.client.info.label, workload.kind
+    replayed = journal.replayed_keys(label, kind) if workload.replays else set()
+    cached = len(replayed) + sum(trial.key not in replayed and bool(journal.find(trial)) for trial in workload.known)
+    most = max(workload.most - cached, 0)
+    likely = 0 if replayed and not journal.resumed else min(max(workload.likely - cached, 0), most)
+    prices = _prices(journal, label, {kind, "control"} if kind == "trigger" else {kind})
+    # A writer call has no price until one is made. Real work costs far more than a trial, so it borrows none.
+    borrowed = _prices(journal, label, {"trigger", "control"}) if kind == "complete" and not prices else []
+    prices = [max(borrowed)] if borrowed else prices
+    return _Remaining(workload.client, kind == "complete", likely, most, cached, prices, bool(borrowed))
+
+
+def _prices(journal: Journal, client: str, kinds: set[str]) -> list[float]:
+    entries = (entry for entry in journal.entries if entry.key and entry.client == client and entry.kind in kinds)
+    sessions = [entry.session for entry in entries if entry.session][-_PRICED_SESSIONS:]
+    prices = Prices(sessions)
+    return [prices.of(session) or 0 for session in sessions] if prices.highest else []
+
+
+def _client_plan(
+    client: Client, parts: Sequence[_Remaining], journal: Journal, settings: SpendSettings, *, picked: bool
+) -> ClientPlan:
+    """The figures are cut to the run's limits. A writer's calls are counted in the `Plan`, and its dollars here."""
+    is_writer = any(part.is_writer for part in parts)
+    limit = math.inf if is_writer or settings.max_trials is None else settings.max_trials
+    allowed = math.inf if settings.max_cost is None else settings.max_cost
+
+    def amount(*, most: bool) -> tuple[int, float | None]:
+        sessions, usd = _needs(parts, most=most)
+        within = int(min(sessions, limit))
+        usd = None if usd is None else round(min(usd * within / (sessions or 1), allowed), 4)
+        return 0 if is_writer else within, usd
+
+    (likely_trials, likely_usd), (max_trials, max_usd) = amount(most=False), amount(most=True)
+    return ClientPlan(
+        client=client.info.label,
+        model=client.info.model or journal.model_of(client.info.label),
+        paid=client.info.paid,
+        picked=picked,
+        likely_trials=likely_trials,
+        max_trials=max_trials,
+        likely_usd=likely_usd,
+        max_usd=max_usd,
+    )
+
+
+def _needs(parts: Sequence[_Remaining], *, most: bool) -> tuple[int, float | None]:
+    """One client's sessions, with its control, and their cost: the most at the dearest price, else at the mean."""
+    parts = [part for part in parts if part.most]
+    counts = [part.most if most else part.likely for part in parts]
+    if any(counts) and not parts[0].is_writer:
+        counts[0] += 1
+    if not parts or not all(part.prices for part in parts):
+        return sum(counts), None
+    each = [max(part.prices) if most else fmean(part.prices) for part in parts]
+    return sum(counts), sum(count * price for count, price in zip(counts, each, strict=True))
+
+
+def _total(costs: Sequence[float | None], allowed: float) -> float | None:
+    known = [cost for cost in costs if cost is not None]
+    return round(min(sum(known), allowed), 4) if known and len(known) == len(costs) else None
+
+
+def _notices(
+    trials: Sequence[Sequence[_Remaining]], writing: Sequence[_Remaining], settings: SpendSettings
+) -> Iterable[Notice]:
+    if any(part.borrowed_price for part in writing):
+        message = "No writer call has shown its price yet, so each is priced as the dearest trial. It may cost more."
+        yield Notice(code="writer_unpriced", message=message, next_step="--max-cost sets a firm limit.")
+    # The writer spends from the limit of the first client that is paid.
+    writer_usd = _needs(writing, most=False)[1] or 0
+    for parts in filter(None, trials if any(trials) else [writing]):
+        sessions, usd = (0, 0.0) if parts is writing else _needs(parts, most=False)
+        usd, writer_usd = (usd or 0) + writer_usd, 0
+        if settings.max_trials is not None and settings.max_trials < sessions:
+            yield _too_low(f"--max-trials {settings.max_trials}", parts[0].client, f"{sessions:,} trials")
+        if settings.max_cost is not None and settings.max_cost < round(usd, 6):
+            yield _too_low(f"--max-cost {settings.max_cost:g}", parts[0].client, f"${usd:.2f}")
+
+
+def _too_low(limit: str, client: Client, need: str) -> Notice:
+    return Notice(
+        code="limit_too_low",
+        message=f"{limit} is too low to finish: {client.info.label} is likely to need {need}.",
+        next_step="Raise the limit, or run the same command again after it stops. Nothing is paid for twice.",
+    )

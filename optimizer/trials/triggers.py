@@ -1,0 +1,181 @@
+"""Trials of whether a skill loads: how a query becomes a trial, and how its sessions become a result."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from optimizer.base.documents import Record
+from optimizer.base.text import clip
+from optimizer.clients.protocol import Client
+from optimizer.queries.model import Query
+from optimizer.scoring.confusion import Confusion, Vote, ratio, vote
+from optimizer.scoring.intervals import Intervals, intervals
+from optimizer.trials.measurements import Ask, Cell, Measurements, Question, fewest_to_decide
+from optimizer.trials.plan import Workload
+from optimizer.trials.runner import Runner
+from optimizer.trials.session import Request, Session
+from optimizer.trials.settings import Schedule, TrialSettings
+from optimizer.trials.setup import Setup, files_of
+from optimizer.trials.trial import Trial
+
+_MOST_LINES = 3
+
+
+def question_for(query: Query, skill: str) -> Question:
+    """Ask whether one skill loads for a query, whatever the other skills do."""
+    wanted, rivals = ({skill}, set[str]()) if query.should_trigger else (set[str](), {skill})
+    files = tuple(files_of(query).items())
+    group = query.group or query.key
+    return Question(query.text, group, query.should_trigger, frozenset(wanted), frozenset(rivals), skill, files)
+
+
+def trigger_measurements(
+    runner: Runner, settings: TrialSettings, *, runs: int | None = None, partial: bool = False
+) -> Measurements[Setup]:
+    """An empty table that pays for its trials through `runner`, on each of the runner's clients.
+
+    With `partial`, a client's outage leaves its cells unknown and is in `runner.outages`. Otherwise it is raised.
+    """
+    clients = {client.info.label: client for client in runner.clients}
+
+    def run_trials(asks: Sequence[Ask[Setup]], phase: str) -> list[Session]:
+        trials = [
+            _trial(settings, clients[ask.client], ask.variant, ask.question, ask.repeat, ask.round) for ask in asks
+        ]
+        return runner.run(trials, phase, partial=partial)
+
+    return Measurements(run_trials, list(clients), runs or settings.runs, settings.threshold)
+
+
+def trigger_workload(
+    settings: TrialSettings, client: Client, setup: Setup, questions: Sequence[Question], schedule: Schedule
+) -> Workload:
+    """For the plan: these questions under one set-up, repeated in full or, with `lean`, until they are settled."""
+    likely = settings.runs if schedule == "full" else fewest_to_decide(settings.runs, settings.threshold)
+    repeats = range(settings.runs if client.info.paid else 0)
+    known = [_trial(settings, client, setup, question, repeat) for repeat in repeats for question in questions]
+    return Workload(client, "trigger", likely * len(questions), settings.runs * len(questions), known)
+
+
+def query_results(
+    table: Measurements[Setup], setup: Setup, client: str, skill: str, queries: Iterable[Query], schedule: Schedule
+) -> list["QueryResult"]:
+    """The result of each of these queries that was tried."""
+    return [
+        QueryResult.of(query, sessions, skill, table.threshold, runs=table.runs, stopped_early=schedule == "lean")
+        for query in queries
+        if (sessions := table.sessions(Cell(setup, question_for(query, skill), client)))
+    ]
+
+
+class QueryResult(Record):
+    """One query's trials on one client."""
+
+    query: str
+    should_trigger: bool
+    group: str
+    triggered: int
+    not_triggered: int
+    unknown: int
+    passed: bool | None
+    """None where too many of its trials are unknown to give a vote."""
+    rate: float | None
+    """None too where repeats stopped at a decided vote, which biases a rate."""
+    evidence: dict[str, int]
+    """The triggered trials, by kind of evidence."""
+    neighbours: dict[str, int]
+    """The other skills that loaded in trials where this one did not."""
+    instead: tuple[str, ...]
+    """What the agent did in those trials, the most common first."""
+    failures: tuple[str, ...]
+    unreviewed: bool = False
+
+    @property
+    def vote(self) -> Vote:
+        return Vote(
+            self.group, self.should_trigger, None if self.passed is None else self.passed == self.should_trigger
+        )
+
+    @classmethod
+    def of(
+        cls,
+        query: Query,
+        sessions: Sequence[Session],
+        skill: str,
+        threshold: float,
+        *,
+        runs: int = 0,
+        stopped_early: bool = False,
+    ) -> "QueryResult":
+        loads = [load for session in sessions if (load := session.load_of(skill))]
+        missed = [session for session in sessions if session.outcome(skill) == "not_triggered"]
+        failures = [session.failure for session in sessions if session.outcome(skill) == "unknown"]
+        triggers = vote(len(loads), len(missed), threshold, len(failures), runs)
+        return cls(
+            query=query.text,
+            should_trigger=query.should_trigger,
+            group=query.group,
+            triggered=len(loads),
+            not_triggered=len(missed),
+            unknown=len(failures),
+            passed=None if triggers is None else triggers == query.should_trigger,
+            rate=None if stopped_early or triggers is None else ratio(len(loads), len(loads) + len(missed)),
+            evidence=Counter(load.evidence for load in loads),
+            neighbours=Counter(load.skill for session in missed for load in session.loads),
+            instead=_most_common(map(_instead, missed)),
+            failures=_most_common(failure.cause for failure in failures if failure),
+            unreviewed=query.unreviewed,
+        )
+
+
+class Scores(Record):
+    """The scores of a list of queries. `confusion` counts queries, and `trials` the raw trials behind them."""
+
+    confusion: Confusion
+    precision: float | None
+    recall: float | None
+    f1: float | None
+    balanced_accuracy: float | None
+    intervals: Intervals
+    trials: Confusion
+    queries: tuple[QueryResult, ...]
+
+    @classmethod
+    def of(cls, queries: Sequence[QueryResult]) -> "Scores":
+        votes = [query.vote for query in queries]
+        confusion = Confusion.of(votes)
+        return cls(
+            confusion=confusion,
+            precision=confusion.precision,
+            recall=confusion.recall,
+            f1=confusion.f1,
+            balanced_accuracy=confusion.balanced_accuracy,
+            intervals=intervals(votes),
+            trials=Confusion(
+                tp=sum(query.triggered for query in queries if query.should_trigger),
+                fn=sum(query.not_triggered for query in queries if query.should_trigger),
+                fp=sum(query.triggered for query in queries if not query.should_trigger),
+                tn=sum(query.not_triggered for query in queries if not query.should_trigger),
+                unknown=sum(query.unknown for query in queries),
+            ),
+            queries=tuple(queries),
+        )
+
+
+def _trial(
+    settings: TrialSettings, client: Client, setup: Setup, question: Question, repeat: int, round: str = ""
+) -> Trial:
+    files, skill = dict(question.files), question.skill
+    request = Request(question.text, until=skill, files=files, max_turns=settings.window, timeout=settings.timeout)
+    return Trial(client, setup, request, repeat, round, skill)
+
+
+def _instead(session: Session) -> str:
+    steps = [f"loaded {load.skill}" for load in session.loads]
+    steps += [f"{action.tool} {clip(action.detail, 60)}".strip() for action in session.actions[:_MOST_LINES]]
+    if session.text.strip():
+        steps.append(f'said "{clip(session.text, 100)}"')
+    return ", then ".join(steps) or "loaded no skill"
+
+
+def _most_common(lines: Iterable[str]) -> tuple[str, ...]:
+    return tuple(line for line, _ in Counter(lines).most_common(_MOST_LINES))

@@ -1,0 +1,57 @@
+"""What `--verbose` shows: each client command and its outcome, with no credential."""
+
+import itertools
+import logging
+import os
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+
+from optimizer.base.text import clip
+from optimizer.clients.protocol import Launch
+
+_log = logging.getLogger("optimizer.sessions")
+_numbers = itertools.count(1)
+
+_HIDDEN = "***"
+_SECRET_NAME = r"(?:key|token|secret|password|credential|auth|authorization|header|cookie)s?(?![a-z])"
+_SECRET_VARIABLE = re.compile(_SECRET_NAME, re.IGNORECASE)
+_SECRET_FLAG = re.compile(rf"-[\w-]*{_SECRET_NAME}", re.IGNORECASE)
+_SECRET_SETTING = re.compile(rf"({_SECRET_NAME}[\w.-]*\W?\s*[=:]).*", re.IGNORECASE | re.DOTALL)
+_LOGIN_IN_ADDRESS = re.compile(r"(?<=://)[^/\s]+(?=@)")
+_SHORTEST_SECRET = 6
+_SHOWN_CHARS = 200
+
+
+class SessionLog:
+    """The lines about one session. They share a number, since sessions run side by side."""
+
+    def __init__(self, client: str, prompt: str) -> None:
+        self._name = f"#{next(_numbers)} {client}"
+        self._prompt = prompt
+        self._environments: list[Mapping[str, str]] = [os.environ]
+
+    def command(self, launch: Launch) -> None:
+        """The environment is never shown."""
+        if _log.isEnabledFor(logging.INFO):
+            self._environments.append(launch.env)
+            _log.info("%s runs: %s", self._name, shlex.join(self._shown_arguments(launch.argv)))
+
+    def outcome(self, what: str, seconds: float) -> None:
+        if _log.isEnabledFor(logging.INFO):
+            asked = clip(self._without_secrets(self._prompt), 80)
+            _log.info('%s %s in %.1f s, for "%s"', self._name, self._without_secrets(what), seconds, asked)
+
+    def _shown_arguments(self, argv: Sequence[str]) -> list[str]:
+        return [
+            _HIDDEN if _SECRET_FLAG.fullmatch(before) else clip(self._without_secrets(argument), _SHOWN_CHARS)
+            for before, argument in itertools.pairwise(("", *argv))
+        ]
+
+    def _without_secrets(self, text: str) -> str:
+        """Hide the value of each secret variable, a login in an address, and all that follows a secret setting."""
+        variables = (variable for environment in self._environments for variable in environment.items())
+        for name, value in sorted(variables, key=lambda variable: -len(variable[1])):
+            if _SECRET_VARIABLE.search(name) and len(value) >= _SHORTEST_SECRET:
+                text = text.replace(value, _HIDDEN)
+        return _SECRET_SETTING.sub(rf"\1{_HIDDEN}", _LOGIN_IN_ADDRESS.sub(_HIDDEN, text))

@@ -1,7 +1,7 @@
-"""YAML read into plain JSON values, within the limits on nesting and aliases.
+"""Reads YAML into plain JSON values, within the limits on nesting and aliases.
 
-libyaml parses; the values are built here from its events. So no tag can construct an object, a limit is met before
-the work is done, and scalars follow YAML 1.2, as the clients' parsers do: `no` and `2024-01-01` stay text.
+libyaml parses the text, and the values are built here from its events. That way no tag can construct an object, and a
+limit stops the work early. Scalars follow YAML 1.2, as in the clients' parsers, so `no` and `2024-01-01` stay text.
 """
 
 import re
@@ -38,7 +38,7 @@ class YamlError(InputError):
 
 
 @dataclass(frozen=True)
-class Entry:
+class YamlEntry:
     """One key of a top-level mapping. Offsets count characters of the text."""
 
     key: str
@@ -52,34 +52,36 @@ class Entry:
 
 def load_yaml(text: str, source: Path | str) -> Any:
     """The value of the one document in `text`, or None. Raises `YamlError` or `OverLimit`."""
-    return _Reader(text, source, 1).read()
+    return _YamlReader(text, source, 1).read()
 
 
-def load_entries(text: str, source: Path | str, first_line: int = 1) -> tuple[Any, list[Entry]]:
+def load_entries(text: str, source: Path | str, first_line: int = 1) -> tuple[Any, list[YamlEntry]]:
     """Like `load_yaml`, with the place of each top-level key. Those keys may repeat, and the last one counts."""
-    reader = _Reader(text, source, first_line, entries=[])
+    reader = _YamlReader(text, source, first_line, entries=[])
     return reader.read(), reader.entries or []
 
 
 @dataclass(slots=True)
-class _Node:
+class _YamlNode:
+    """A value, where it ends, and how large and deep it is once its aliases are expanded."""
+
     value: Any
     end: int
     values: int = 1
     chars: int = 0
     height: int = 0
 
-    def add(self, child: "_Node") -> None:
+    def add(self, child: "_YamlNode") -> None:
         self.end = child.end
         self.values += child.values
         self.chars += child.chars
         self.height = max(self.height, child.height + 1)
 
 
-class _Reader:
-    def __init__(self, text: str, source: Path | str, first_line: int, entries: list[Entry] | None = None) -> None:
+class _YamlReader:
+    def __init__(self, text: str, source: Path | str, first_line: int, entries: list[YamlEntry] | None = None) -> None:
         self.text, self.source, self.first_line, self.entries = text, source, first_line, entries
-        self.anchors: dict[str, _Node] = {}
+        self.anchors: dict[str, _YamlNode] = {}
         self.aliases = 0
         self.events: Iterator[Any] = yaml.parse(text, Loader=_PARSER)
 
@@ -106,11 +108,11 @@ class _Reader:
             raise YamlError(self.source, line, "it holds a control character") from error
         return found
 
-    def _node(self, event: Any, depth: int) -> _Node:
+    def _node(self, event: Any, depth: int) -> _YamlNode:
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event, depth)
         if isinstance(event, yaml.ScalarEvent):
-            node = _Node(_scalar(event), _end(event), chars=len(event.value))
+            node = _YamlNode(_scalar(event), _end(event), chars=len(event.value))
         else:
             self._limit(depth + 1, MAX_NESTING, "levels of nesting")
             node = self._sequence(depth) if isinstance(event, yaml.SequenceStartEvent) else self._mapping(depth)
@@ -118,16 +120,16 @@ class _Reader:
             self.anchors[event.anchor] = node
         return node
 
-    def _alias(self, event: Any, depth: int) -> _Node:
+    def _alias(self, event: Any, depth: int) -> _YamlNode:
         target = self.anchors.get(event.anchor)
         if target is None:
             raise self._broken(event, f"*{event.anchor} refers to no finished anchor")
         self.aliases += 1
         self._limit(self.aliases, MAX_YAML_ALIASES, "YAML aliases")
         self._limit(depth + target.height, MAX_NESTING, "levels of nesting")
-        return _Node(target.value, _end(event), target.values, target.chars, target.height)
+        return _YamlNode(target.value, _end(event), target.values, target.chars, target.height)
 
-    def _children(self, parent: _Node, depth: int) -> Iterator[tuple[Any, _Node]]:
+    def _children(self, parent: _YamlNode, depth: int) -> Iterator[tuple[Any, _YamlNode]]:
         for event in self.events:
             if isinstance(event, yaml.CollectionEndEvent):
                 if _end(event) > _start(event):  # A closing bracket. A block has none, and ends with its last value.
@@ -139,13 +141,13 @@ class _Reader:
             self._limit(parent.chars, MAX_YAML_CHARS, "characters, aliases expanded")
             yield event, child
 
-    def _sequence(self, depth: int) -> _Node:
-        node = _Node([], 0, height=1)
+    def _sequence(self, depth: int) -> _YamlNode:
+        node = _YamlNode([], 0, height=1)
         node.value.extend(child.value for _, child in self._children(node, depth))
         return node
 
-    def _mapping(self, depth: int) -> _Node:
-        node = _Node({}, 0, height=1)
+    def _mapping(self, depth: int) -> _YamlNode:
+        node = _YamlNode({}, 0, height=1)
         merged: dict[str, Any] = {}
         children = self._children(node, depth)
         for key_event, key_node in children:
@@ -153,7 +155,7 @@ class _Reader:
             key = key_event.value if isinstance(key_event, yaml.ScalarEvent) else str(key_node.value)
             if depth == 0 and self.entries is not None:
                 marks = (_start(key_event), _start(event), child.end)
-                self.entries.append(Entry(key, child.value, *marks, getattr(event, "style", None) or ""))
+                self.entries.append(YamlEntry(key, child.value, *marks, getattr(event, "style", None) or ""))
             elif key in node.value:
                 raise self._broken(key_event, f"the key {key[:60]!r} is given twice")
             bases = child.value if isinstance(child.value, list) else [child.value]

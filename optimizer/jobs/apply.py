@@ -19,7 +19,7 @@ from optimizer.base.storage import read_document, write_document
 from optimizer.base.workspace import REPORT_FILE, RESULT_FILE, Workspace
 from optimizer.jobs.settings import ApplySettings
 from optimizer.skills.edit import (
-    Rewrite,
+    FileRewrite,
     apply_marker,
     rewrite_all,
     sweep_drafts,
@@ -79,7 +79,7 @@ def prepare(settings: ApplySettings, monitor: Monitor) -> PreparedJob:
 def apply(settings: ApplySettings, monitor: Monitor) -> ApplyResult:
     """Make all of a run's edits or none. Raises `InputError` if a text that it would replace has changed."""
     run = _RunFolder(settings.run_dir)
-    saved = [Rewrite(run.locate(file.path), file.before, file.after) for file in run.record.files]
+    saved = [FileRewrite(run.locate(file.path), file.before, file.after) for file in run.record.files]
     unfinished = [rewrite.path for rewrite in saved if run.has_marked(rewrite.path)]
     for rewrite in saved:
         sweep_drafts(rewrite)
@@ -237,7 +237,7 @@ def _restored(source: SkillText, saved: SavedFile, undo_file: Path) -> SkillText
 
 def _write(run: _RunFolder, changes: Sequence[tuple[SkillText, SkillText]]) -> tuple[Edit, ...]:
     """Write every change or none. The markers stay only if the process is killed, or a file cannot be put back."""
-    rewrites = [Rewrite(old.path, old.text, new.text) for old, new in changes if old.text != new.text]
+    rewrites = [FileRewrite(old.path, old.text, new.text) for old, new in changes if old.text != new.text]
     unmarked = [rewrite.path for rewrite in rewrites if not run.has_marked(rewrite.path)]
     for file in unmarked:
         if other := unfinished_apply(file):

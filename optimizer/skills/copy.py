@@ -9,7 +9,7 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from optimizer.base.safe_yaml import Entry
+from optimizer.base.safe_yaml import YamlEntry
 from optimizer.skills.edit import CannotSplice, quoted, respell, with_body, with_description
 from optimizer.skills.frontmatter import SkillText, parse_skill_text
 from optimizer.skills.model import SKILL_FILE, Skill
@@ -115,7 +115,7 @@ def _without_acting_fields(source: SkillText) -> SkillText | None:
     return None if "---" in front and _MAY_ACT.search(front) else changed
 
 
-def _stand_in(source: SkillText, entry: Entry, key: str) -> str:
+def _stand_in(source: SkillText, entry: YamlEntry, key: str) -> str:
     """What takes the place of a field that is cut out.
 
     Broken YAML hides a skill from some clients, so a broken field leaves a harmless one that is broken in the same way.

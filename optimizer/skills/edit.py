@@ -13,7 +13,7 @@ from pathlib import Path
 
 from optimizer.base.documents import Notice
 from optimizer.base.errors import InputError
-from optimizer.base.safe_yaml import Entry
+from optimizer.base.safe_yaml import YamlEntry
 from optimizer.base.storage import write_atomic
 from optimizer.skills.frontmatter import SkillText, parse_skill_text, with_lf
 from optimizer.skills.trees import APPLY_MARKER
@@ -103,7 +103,7 @@ def _replacements(source: SkillText, description: str) -> Iterator[tuple[int, in
             yield entries[0].start, entries[0].end, spelling
 
 
-def _spellings(source: SkillText, entry: Entry, description: str) -> Iterator[str]:
+def _spellings(source: SkillText, entry: YamlEntry, description: str) -> Iterator[str]:
     """Ways to write the value, best first."""
     if block := _block(source, entry):
         if lines := _folded_lines(description, block["indent"] or "  "):
@@ -117,7 +117,7 @@ def _spellings(source: SkillText, entry: Entry, description: str) -> Iterator[st
     yield gap + quoted(description)
 
 
-def _block(source: SkillText, entry: Entry) -> re.Match[str] | None:
+def _block(source: SkillText, entry: YamlEntry) -> re.Match[str] | None:
     return _BLOCK.match(source.text, entry.start, entry.end) if entry.style in (">", "|") else None
 
 
@@ -136,7 +136,7 @@ def _folded_lines(text: str, indent: str) -> list[str] | None:
 
 
 @dataclass(frozen=True)
-class Rewrite:
+class FileRewrite:
     """A file's whole text, as it is and as it shall be."""
 
     path: Path
@@ -147,7 +147,7 @@ class Rewrite:
         return self.path.is_file() and self.path.read_bytes() == self.after.encode()
 
 
-def rewrite_all(rewrites: Sequence[Rewrite]) -> None:
+def rewrite_all(rewrites: Sequence[FileRewrite]) -> None:
     """Replace each file atomically. If one fails, or on Ctrl-C, the files before it are put back."""
     try:
         for rewrite in rewrites:
@@ -161,7 +161,7 @@ def rewrite_all(rewrites: Sequence[Rewrite]) -> None:
         raise
 
 
-def sweep_drafts(rewrite: Rewrite) -> None:
+def sweep_drafts(rewrite: FileRewrite) -> None:
     """Remove the temporary file that a kill left while this change was being made or undone."""
     texts = (rewrite.before.encode(), rewrite.after.encode())
     for draft in rewrite.path.resolve().parent.glob(".*.tmp"):

@@ -13,7 +13,7 @@ from typing import Any
 
 from optimizer.base.errors import InputError
 from optimizer.base.limits import MAX_FRONTMATTER_CHARS, MAX_SKILL_FILE_BYTES, OverLimit, read_limited
-from optimizer.base.safe_yaml import Entry, YamlError, load_entries, load_yaml
+from optimizer.base.safe_yaml import YamlEntry, YamlError, load_entries, load_yaml
 
 BOM = "\ufeff"
 
@@ -66,7 +66,7 @@ class SkillText:
     front_end: int
     body_start: int
     values: dict[str, Any]
-    entries: tuple[Entry, ...]
+    entries: tuple[YamlEntry, ...]
     loose: tuple[Loose, ...]
     """The values that are not valid YAML, and were read as the text that they look like."""
 
@@ -84,7 +84,7 @@ class SkillText:
     def body(self) -> str:
         return with_lf(self.text[self.body_start :])
 
-    def entry(self, key: str) -> Entry | None:
+    def entry(self, key: str) -> YamlEntry | None:
         return next((entry for entry in reversed(self.entries) if entry.key == key), None)
 
     def line(self, offset: int) -> int:
@@ -159,7 +159,7 @@ def with_lf(text: str) -> str:
     return re.sub(r"(?<!\r)\r++\n", "\n", text) if "\r" in text else text
 
 
-def _read_fields(front: str, path: Path, first_line: int) -> tuple[dict[str, Any], list[Entry], list[Loose]]:
+def _read_fields(front: str, path: Path, first_line: int) -> tuple[dict[str, Any], list[YamlEntry], list[Loose]]:
     loose: list[Loose] = []
     # The parser's offsets leave out a leading BOM.
     if front.startswith(BOM):
@@ -188,10 +188,10 @@ def _read_fields(front: str, path: Path, first_line: int) -> tuple[dict[str, Any
     return values, entries, loose
 
 
-def _placed(entry: Entry, front: str, offset: int) -> Entry:
+def _placed(entry: YamlEntry, front: str, offset: int) -> YamlEntry:
     """The entry with offsets into the whole file, and without the blank lines that follow a block."""
     end = entry.start + len(front[entry.start : entry.end].rstrip(" \t\r\n"))
-    return Entry(entry.key, entry.value, entry.key_start + offset, entry.start + offset, end + offset, entry.style)
+    return YamlEntry(entry.key, entry.value, entry.key_start + offset, entry.start + offset, end + offset, entry.style)
 
 
 def _find_loose(front: str) -> list[Loose]:

@@ -34,7 +34,7 @@ _JOURNAL_START = b'{"format_version":'
 
 
 @dataclass
-class Tree:
+class FileTree:
     """A folder's contents, as paths from its root with forward slashes, in the same order on every system."""
 
     files: list[str] = field(default_factory=list)
@@ -43,9 +43,9 @@ class Tree:
     size: int = 0
 
 
-def scan_tree(root: Path, without: Collection[str] = ()) -> Tree:
+def scan_tree(root: Path, without: Collection[str] = ()) -> FileTree:
     """What staging takes from `root`. `without` names top-level entries to leave out, even where a link leads there."""
-    tree = Tree()
+    tree = FileTree()
     try:
         _scan(root, without, "", (), tree)
     except (FileNotFoundError, NotADirectoryError) as error:
@@ -88,7 +88,7 @@ def is_workspace(folder: Path) -> bool:
     return _is_journal(folder / "journal.jsonl") or ((folder / "runs").is_dir() and any(folder.glob(_RUN_RESULTS)))
 
 
-def _scan(root: Path, without: Collection[str], prefix: str, followed: tuple[Path, ...], tree: Tree) -> None:
+def _scan(root: Path, without: Collection[str], prefix: str, followed: tuple[Path, ...], tree: FileTree) -> None:
     _limit(root, prefix.count("/"), MAX_TREE_DEPTH, f"{MAX_TREE_DEPTH} levels of folders")
     with os.scandir(root / prefix if prefix else root) as listing:
         entries = sorted(listing, key=lambda entry: entry.name)

@@ -10,7 +10,7 @@ from optimizer.base.errors import InputError
 from optimizer.base.limits import OverLimit
 from optimizer.skills.copy import staged_text
 from optimizer.skills.discover import find_skill_files, unreadable
-from optimizer.skills.edit import Rewrite, respell, rewrite_all
+from optimizer.skills.edit import FileRewrite, respell, rewrite_all
 from optimizer.skills.frontmatter import BrokenSkill, SkillText, parse_skill_text, read_skill_text
 from optimizer.skills.lint.checks import all_flaws, listing_flaws
 from optimizer.skills.lint.rules import RULES, Finding, Flaw, LintResult, shown
@@ -105,7 +105,7 @@ def _mend(source: SkillText, flaws: Sequence[Flaw]) -> list[Flaw]:
             changed, position = attempt, mend.start
             mended.append(flaw)
     if mended:
-        rewrite_all([Rewrite(source.path, source.text, changed.text)])
+        rewrite_all([FileRewrite(source.path, source.text, changed.text)])
     return mended[::-1]
 
 

@@ -9,7 +9,7 @@ from optimizer.jobs.check.baseline import CaseBaseline, Outputs
 from optimizer.jobs.check.gate import Findings, Heading, Standing, now
 from optimizer.jobs.check.inputs import Inputs
 from optimizer.jobs.check.results import Difference
-from optimizer.jobs.check.suspects import FEWEST_RERUN_TRIALS, RERUN_REPEATS, RERUNS, rerun_suspects
+from optimizer.jobs.check.suspects import FEWEST_RERUN_TRIALS, RERUNS, rerun_suspects
 from optimizer.jobs.quality import preflight
 from optimizer.jobs.quality.measure import measure_cases
 from optimizer.jobs.quality.results import CaseResult
@@ -79,7 +79,7 @@ class OutputGate:
             return found
         if self.most_writer_calls and self._settings.writer:
             preflight.check_writer(runner.writer_client(self._settings.writer))
-        results = self._measure(runner, self._settings, self._pending, 0)
+        results = self._measure(runner, self._settings, self._pending, "")
         self._results = {result.hash: result for result in results}
         if unscored := [result for result in results if None in _votes(result).values()]:
             found.error = f"The output case {unscored[0].name} could not be scored. {_cause(unscored[0])}"
@@ -104,7 +104,7 @@ class OutputGate:
                 found.differences[heading].append(self._difference(case.name, case.hash, [result]))
 
         def again(numbers: Sequence[int], attempt: int) -> Sequence[CaseResult]:
-            return self._measure(runner, self._rerun_settings, [suspects[n] for n in numbers], attempt * RERUN_REPEATS)
+            return self._measure(runner, self._rerun_settings, [suspects[n] for n in numbers], f"rerun {attempt}")
 
         def recovered(number: int, result: CaseResult) -> bool | None:
             if any(_votes(result)[text] is None for text in lost[number]):
@@ -118,9 +118,9 @@ class OutputGate:
             found.differences[rerun.finding].append(self._difference(case.name, case.hash, results))
 
     def _measure(
-        self, runner: Runner, settings: QualitySettings, cases: Sequence[Case], first: int
+        self, runner: Runner, settings: QualitySettings, cases: Sequence[Case], round: str
     ) -> Sequence[CaseResult]:
-        return measure_cases(runner, self._client, settings, self._skill, self._case_set, cases, first)
+        return measure_cases(runner, self._client, settings, self._skill, self._case_set, cases, round)
 
     def _heading(self, result: CaseResult) -> Heading | None:
         known = self._known.get(result.hash)

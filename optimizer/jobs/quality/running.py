@@ -64,11 +64,12 @@ class Bench:
         self._store = Store.of(runner.workspace)
         self._input_keys: dict[Path, str] = {}
 
-    def run(self, cases: Sequence[Case], setups: Sequence[ArmSetup], first_repeat: int = 0) -> list[Run]:
+    def run(self, cases: Sequence[Case], setups: Sequence[ArmSetup], round: str = "") -> list[Run]:
         """The arms take turns, so that a drift in the service, or a stop at a limit, falls on all alike."""
         plan = list(itertools.product(range(self._settings.runs), cases, setups))
         files = {case.name: self._files(case) for case in cases}
-        trials = [self._trial(case, files[case.name], setup, first_repeat + repeat) for repeat, case, setup in plan]
+        trials = [self._trial(case, files[case.name], setup, repeat) for repeat, case, setup in plan]
+        trials = [replace(trial, round=round) for trial in trials]
         sessions = self._runner.run(trials, "Running cases")
         while lost := [place for place, session in enumerate(sessions) if not self._is_kept(session)]:
             self._runner.monitor.note(f"The outputs of {len(lost)} earlier run(s) are gone, so they run again.")

@@ -38,14 +38,6 @@ _NICENESS = 10
 # -P keeps the current folder, which may be a stranger's repository, off the import path.
 _ARGUMENTS = ("-P", "-m", "optimizer.server.worker")
 
-# Ctrl-C is for the server alone. A new session would do too, but Linux gives each its own share of the processor.
-_APART: dict[str, Any]
-if sys.platform == "win32":
-    _APART = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.IDLE_PRIORITY_CLASS}
-else:
-    _APART = {"process_group": 0}
-
-
 _log = logging.getLogger(__name__)
 
 
@@ -62,7 +54,7 @@ class Queue:
         self._open = {job.id for job in self.jobs.values() if not job.ended}
         self._waiting: asyncio.Queue[str] = asyncio.Queue()
         self._idle: asyncio.LifoQueue[_Worker] = asyncio.LifoQueue()  # The last one used has its imports done.
-        self._workers = [_Worker() for _ in range(operator.workers)]
+        self._workers = [_Worker(low_priority=True) for _ in range(operator.workers)]
         self._running: dict[str, _Worker] = {}
         self._changes: dict[str, asyncio.Event] = {}
         self._writing = asyncio.Lock()
@@ -223,7 +215,7 @@ class Planner:
 
     def __init__(self, operator: ServeSettings) -> None:
         self._operator = operator
-        self._worker = _Worker()
+        self._worker = _Worker(low_priority=False)  # A person is waiting for it.
         self._turn = asyncio.Lock()
         self._waiting = 0
 
@@ -247,16 +239,23 @@ class Planner:
 class _Worker:
     """The server's end of a worker process. The process stays between jobs, so that it imports only once."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, low_priority: bool) -> None:
+        self._low_priority = low_priority
         self._process: asyncio.subprocess.Process | None = None
 
     async def start(self) -> None:
         if self._process is None or self._process.returncode is not None:
+            # A process group of its own keeps Ctrl-C for the server. A new session would do that too, but Linux
+            # gives each session its own share of the processor, whatever its priority.
+            apart: dict[str, Any] = {"process_group": 0}
+            if sys.platform == "win32":
+                priority = subprocess.IDLE_PRIORITY_CLASS if self._low_priority else 0
+                apart = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | priority}
             pipe = subprocess.PIPE
             self._process = await asyncio.create_subprocess_exec(
-                sys.executable, *_ARGUMENTS, stdin=pipe, stdout=pipe, limit=_LONGEST_LINE, **_APART
+                sys.executable, *_ARGUMENTS, stdin=pipe, stdout=pipe, limit=_LONGEST_LINE, **apart
             )
-            if sys.platform != "win32":
+            if sys.platform != "win32" and self._low_priority:
                 with contextlib.suppress(OSError):
                     os.setpriority(os.PRIO_PROCESS, self._process.pid, os.nice(0) + _NICENESS)
 

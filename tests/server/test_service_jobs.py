@@ -306,3 +306,22 @@ def test_bad_flags_are_explained(server, cli, tmp_path, monkeypatch):
     ]:
         ran = cli("serve", *arguments)
         assert (ran.code, said in " ".join(ran.err.split())) == (2, True), ran.err
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="priorities are not numbers there")
+def test_jobs_give_way_to_other_programs_and_a_cost_preview_does_not(make_skill, tmp_path):
+    request = {"kind": "eval", "client": "offline", "skill": make_skill(queries={"a": True, "b": False}).name}
+    with Served(tmp_path) as server:
+        process = psutil.Process(server.process.pid)
+        assert server.http.post("/api/plan", json=request).is_success
+        [planner] = process.children()
+        server.wait(server.submit(**request))
+        [worker] = set(process.children()) - {planner}
+        assert (planner.nice(), worker.nice()) == (process.nice(), min(process.nice() + 10, 19))
+
+
+def test_a_verbose_server_shows_each_session(agent, make_skill, tmp_path):
+    skill = make_skill(queries={"a": True, "b": False})
+    with Served(tmp_path, "--client", agent.spec, "--verbose") as server:
+        server.wait(server.submit(kind="eval", skill=skill.name, runs=1))
+        assert server.log.count(str(agent.path)) >= len(agent.requests) > 0

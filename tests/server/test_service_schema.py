@@ -41,17 +41,27 @@ def fuzz(operation, mode, names, sending):
     return statuses
 
 
-def test_no_request_causes_a_server_error(agent, make_skill, tmp_path):
+def answer(request):
+    """Load every skill. A writer's call has none."""
+    return {"text": "A ledger.", "loaded": [each["name"] for each in request.get("skills", ())]}
+
+
+def test_no_request_causes_a_server_error(agent, make_skill, tmp_path, capsys):
     skill = make_skill(queries={"ledger one": True, "ledger two": True, "cake one": False, "cake two": False})
     case = {"prompt": "Write it.", "assertions": [{"type": "contains", "value": "ledger"}]}
     (skill / "evals/evals.json").write_text(json.dumps({"evals": [case]}))
-    agent.script = lambda request: {"text": "A ledger.", "loaded": [each["name"] for each in request["skills"]]}
+    agent.script = answer
     statuses = {}
     with Served(tmp_path, "--client", agent.spec, "--workers", 1, "--max-trials", 20) as server:
         run = server.wait(server.submit(kind="quality", skill=skill.name, runs=1))
         names = {"id": run["id"], "run_id": run["id"], "skill": skill.name, "path": skill.name}
         document = server.http.get("/openapi.json").json()
-        sending = {"base_url": server.url, "headers": {"Authorization": f"Bearer {server.token}"}}
+        # The first plan waits for a worker to start, which on a busy machine outlasts the default of 10 seconds.
+        sending = {
+            "base_url": server.url,
+            "headers": {"Authorization": f"Bearer {server.token}"},
+            "timeout": server.http.timeout.read,
+        }
         config = schemathesis.Config.from_dict({"generation": {"with-security-parameters": False}})
         operations = [
             each.ok() for each in schemathesis.openapi.from_dict(document, config=config).get_all_operations()
@@ -61,7 +71,10 @@ def test_no_request_causes_a_server_error(agent, make_skill, tmp_path):
             # Any text is a valid id or path, so only a body can break its schema.
             for mode in GenerationMode if operation.body else [GenerationMode.POSITIVE]:
                 statuses.setdefault(operation.label, set()).update(fuzz(operation, mode, names, sending))
+        for queued in server.http.get("/api/runs").json()["runs"]:
+            server.wait(queued["id"])
         assert "Traceback" not in server.log
+    assert "Traceback" not in capsys.readouterr().err, "the stand-in client failed"
 
     assert len(statuses) == sum(map(len, document["paths"].values()))
     assert not any(401 in seen for seen in statuses.values())

@@ -7,11 +7,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from pydantic import ValidationError
-
-from optimizer.base.documents import Document, Settings
+from optimizer.base.documents import Document
 from optimizer.base.errors import Error, InputError, from_os_error
 from optimizer.base.monitor import ClientPlan, Monitor, Plan, PreparedJob
+from optimizer.base.settings import Settings
 from optimizer.jobs.table import JOBS, job_for
 from optimizer.reports.render import write_report
 
@@ -85,15 +84,7 @@ def settings_model(kind: str) -> type[Settings]:
 
 def settings_for(kind: str, values: Mapping[str, Any], origins: Mapping[str, Path] | None = None) -> Settings:
     """Validate values that are named as the flags are. `origins` has the file of each that came from one."""
-    try:
-        return settings_model(kind).model_validate(values).with_origins(origins or {})
-    except ValidationError as error:
-        first = error.errors()[0]
-        key = str(first["loc"][0]) if first["loc"] else ""
-        name = key.replace("_", "-")
-        where = f"{name} in {origins[key]}: " if origins and key in origins else f"--{name}: " if name else ""
-        problem = first["msg"].removeprefix("Value error, ").rstrip(".")
-        raise InputError(f"{where}{problem}.", f"See `optimize-description {kind} --help`.") from error
+    return settings_model(kind).parse(kind, values, origins)
 
 
 def evaluate(settings: EvalSettings, monitor: Monitor | None = None) -> EvalResult:

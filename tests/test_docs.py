@@ -10,7 +10,9 @@ import pytest
 import typer.main
 
 import optimizer
+from optimizer.base.settings import declared
 from optimizer.cli.app import build_app
+from optimizer.jobs.table import JOBS
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -39,6 +41,12 @@ def test_the_python_example_runs(capsys):
 def test_every_exported_name_is_documented():
     page = (ROOT / "docs/python.md").read_text()
     assert [name for name in optimizer.__all__ if getattr(optimizer, name).__name__ not in page] == []
+
+
+def test_the_manual_lists_the_keys_of_a_settings_file():
+    table = "".join(re.findall(r"^\|.*", (ROOT / "docs/settings.md").read_text(), re.MULTILINE))
+    keys = {name for job in JOBS.values() for name, each in declared(job.settings_model).items() if each.file}
+    assert set(re.findall(r"`([\w-]+)`", table)) == {key.replace("_", "-") for key in keys}
 
 
 def blocks(page, language):

@@ -1,20 +1,72 @@
-"""Declares a setting once, as a field of a job's settings.
+"""The base of every job's settings, and the way to declare one of them.
 
-Its flag, its key in a settings file, its key in a request to the service and its place on the app's form all follow
-from that one declaration.
+A setting is declared once, as a field. Its flag, its key in a settings file, its key in a request to the service and
+its place on the app's form all follow from that.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, ValidationError
+
+from optimizer.base.errors import InputError
 
 PANELS = INPUT, CLIENT, METHOD, LIMITS, OUTPUT = "Input", "Client", "Method", "Limits", "Output"
 """The headings under which `--help` groups the flags that commands share."""
 
+T = TypeVar("T")
+
+
+def _listed(value: Any) -> Any:
+    return (value,) if isinstance(value, str | Path) else value
+
+
+Many = Annotated[tuple[T, ...], BeforeValidator(_listed)]
+"""A repeatable flag: one value, or several."""
+
+
+class Settings(BaseModel):
+    """A job's input. Its fields are named as the flags are, and each is declared with `setting` or `argument`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    _origins: dict[str, Path] = PrivateAttr(default_factory=dict)
+
+    @property
+    def origins(self) -> Mapping[str, Path]:
+        """The settings file that each value came from, by field. A value that the user gave directly has no entry."""
+        return self._origins
+
+    @property
+    def output_files(self) -> tuple[Path, ...]:
+        """The files outside the workspace that this run writes, which its trials must not see."""
+        return ()
+
+    @classmethod
+    def parse(cls, command: str, values: Mapping[str, Any], origins: Mapping[str, Path] | None = None) -> Self:
+        """Validate values that are named as the flags are. `origins` has the file of each that came from one.
+
+        Raises `InputError`, which names the flag, or the key and its file.
+        """
+        origins = dict(origins or {})
+        try:
+            settings = cls.model_validate(values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            problem = first["msg"].removeprefix("Value error, ").rstrip(".")
+            if first["loc"]:
+                key = str(first["loc"][0])
+                name = key.replace("_", "-")
+                problem = f"{name} in {origins[key]}: {problem}" if key in origins else f"--{name}: {problem}"
+            raise InputError(f"{problem}.", f"See `optimize-description {command} --help`.") from error
+        settings._origins = origins
+        return settings
+
 
 @dataclass(frozen=True)
-class Setting:
+class Declaration:
     """How a field is offered to users. `setting` describes each part."""
 
     help: str
@@ -56,26 +108,26 @@ def setting(
         alias: A second name for the flag and for the request's key.
         shown_default: What `--help` gives as the default, where the value itself would not explain it.
     """
-    declaration = Setting(help, metavar, panel, file, request, form, flag, alias, shown_default)
+    declaration = Declaration(help, metavar, panel, file, request, form, flag, alias, shown_default)
     return _declare(Field(default, description=help, **limits), declaration)
 
 
 def argument(metavar: str, help: str, **limits: Any) -> Any:
     """The field that a command takes without a flag: the skill, folders or run that it works on."""
-    return _declare(Field(description=help, **limits), Setting(help, metavar, is_argument=True))
+    return _declare(Field(description=help, **limits), Declaration(help, metavar, is_argument=True))
 
 
-def _declare(field: Any, declaration: Setting) -> Any:
+def _declare(field: Any, declaration: Declaration) -> Any:
     field.metadata.append(declaration)
     return field
 
 
-def declared(model: type[BaseModel]) -> dict[str, Setting]:
+def declared(model: type[Settings]) -> dict[str, Declaration]:
     """The declaration of each field, by name."""
     fields = model.model_fields.items()
-    return {name: each for name, field in fields for each in field.metadata if isinstance(each, Setting)}
+    return {name: each for name, field in fields for each in field.metadata if isinstance(each, Declaration)}
 
 
-def argument_name(model: type[BaseModel]) -> str:
+def argument_name(model: type[Settings]) -> str:
     """The name of the field that `argument` declared."""
     return next(name for name, each in declared(model).items() if each.is_argument)

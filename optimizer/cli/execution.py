@@ -13,8 +13,9 @@ from typing import Any, NoReturn
 from rich.text import Text
 
 from optimizer import api
-from optimizer.base.documents import Document, Settings
+from optimizer.base.documents import Document
 from optimizer.base.errors import Error, InputError, Interrupted, from_os_error
+from optimizer.base.settings import Settings
 from optimizer.base.verbose import showing_sessions
 from optimizer.cli.monitor import TerminalMonitor
 from optimizer.cli.project import project_settings

@@ -9,8 +9,7 @@ from typing import Annotated, Any, get_args, get_origin
 from pydantic.fields import FieldInfo
 from typer import Argument, Option
 
-from optimizer.base.documents import Settings
-from optimizer.base.settings import INPUT, LIMITS, OUTPUT, PANELS, Setting, declared
+from optimizer.base.settings import INPUT, LIMITS, OUTPUT, PANELS, Declaration, Settings, declared
 from optimizer.jobs.table import Job
 from optimizer.trials.settings import VERBOSE_HELP, ClientSettings, SpendSettings
 
@@ -21,12 +20,12 @@ def job_command(job: Job) -> Command:
     """The job's settings as flags, with the switches that only the command line has."""
     model, switches = job.settings_model, {}
     if any(each.file for each in declared(model).values()):
-        switches["isolated"] = Setting("Ignore the project's settings file.", panel=INPUT)
+        switches["isolated"] = Declaration("Ignore the project's settings file.", panel=INPUT)
     if issubclass(model, SpendSettings):
-        switches["dry_run"] = Setting("Show the plan and its cost, and stop.", panel=LIMITS)
+        switches["dry_run"] = Declaration("Show the plan and its cost, and stop.", panel=LIMITS)
     if issubclass(model, ClientSettings):
-        switches["verbose"] = Setting(VERBOSE_HELP, panel=OUTPUT)
-    switches["json"] = Setting("Print one JSON document on standard output.", panel=OUTPUT)
+        switches["verbose"] = Declaration(VERBOSE_HELP, panel=OUTPUT)
+    switches["json"] = Declaration("Print one JSON document on standard output.", panel=OUTPUT)
 
     def command(**flags: Any) -> None:
         from optimizer.cli.execution import run_command  # Imported late, so that the command's --help stays quick.
@@ -52,7 +51,7 @@ def _given(flags: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if value is not None}
 
 
-def _with_flags(command: Command, model: type[Settings], switches: Mapping[str, Setting]) -> Command:
+def _with_flags(command: Command, model: type[Settings], switches: Mapping[str, Declaration]) -> Command:
     """Give the function the signature from which typer reads its flags."""
     rows = [(name, each, model.model_fields[name]) for name, each in declared(model).items() if each.flag]
     rows += [(name, each, FieldInfo(annotation=bool, default=False)) for name, each in switches.items()]
@@ -64,27 +63,27 @@ def _with_flags(command: Command, model: type[Settings], switches: Mapping[str, 
     return command
 
 
-def _parameter(name: str, setting: Setting, field: FieldInfo) -> inspect.Parameter:
+def _parameter(name: str, declaration: Declaration, field: FieldInfo) -> inspect.Parameter:
     parsed = _parsed_type(field.annotation)
-    if setting.is_argument:
-        annotation: Any = Annotated[parsed, Argument(metavar=setting.metavar, help=setting.help)]
+    if declaration.is_argument:
+        annotation: Any = Annotated[parsed, Argument(metavar=declaration.metavar, help=declaration.help)]
         default = inspect.Parameter.empty if field.is_required() else field.default
     else:
         option = Option(
-            *_flag_names(name, setting, field),
-            metavar=setting.metavar or None,
-            help=f"{setting.help} Repeatable." if get_origin(parsed) is list else setting.help,
-            show_default=setting.shown_default or _shown_default(field.default),
-            rich_help_panel=setting.panel,
+            *_flag_names(name, declaration, field),
+            metavar=declaration.metavar or None,
+            help=f"{declaration.help} Repeatable." if get_origin(parsed) is list else declaration.help,
+            show_default=declaration.shown_default or _shown_default(field.default),
+            rich_help_panel=declaration.panel,
         )
         annotation, default = Annotated[parsed | None, option], None
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
-def _flag_names(name: str, setting: Setting, field: FieldInfo) -> list[str]:
+def _flag_names(name: str, declaration: Declaration, field: FieldInfo) -> list[str]:
     """A switch has a `--no-` form where it may already be on, by default or from a settings file."""
-    words = [word.replace("_", "-") for word in (name, setting.alias) if word]
-    if field.annotation is bool and (setting.file or field.default):
+    words = [word.replace("_", "-") for word in (name, declaration.alias) if word]
+    if field.annotation is bool and (declaration.file or field.default):
         return [f"--{word}/--no-{word}" for word in words]
     return [f"--{word}" for word in words]
 

@@ -87,7 +87,7 @@ def _read(file: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(decode_input(content, file).text)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{file} is not valid TOML: {error}.", "Mend it, or pass --isolated.") from error
+        raise InputError(f"{file} is not valid TOML: {error}.", "Fix it, or pass --isolated.") from error
 
 
 def _known_keys(file: Path, table: Mapping[str, Any]) -> dict[str, Any]:

@@ -6,8 +6,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import field_validator, model_validator
 
-from optimizer.base.documents import Many, Settings
-from optimizer.base.settings import CLIENT, INPUT, METHOD, OUTPUT, argument, setting
+from optimizer.base.settings import CLIENT, INPUT, METHOD, OUTPUT, Many, Settings, argument, setting
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS
 from optimizer.trials.settings import (
     CATALOG,

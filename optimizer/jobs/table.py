@@ -10,8 +10,9 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, cast
 
 if TYPE_CHECKING:
-    from optimizer.base.documents import RunDocument, Settings
+    from optimizer.base.documents import RunDocument
     from optimizer.base.monitor import Monitor, PreparedJob
+    from optimizer.base.settings import Settings
 
 
 @dataclass(frozen=True)

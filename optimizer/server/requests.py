@@ -11,9 +11,9 @@ from typing import Annotated, Any, Literal, Self, Union
 
 from pydantic import ConfigDict, Discriminator, Field, JsonValue, Tag, create_model, model_validator
 
-from optimizer.base.documents import Many, Record, Settings
+from optimizer.base.documents import Record
 from optimizer.base.limits import MAX_QUERIES, MAX_QUERY_CHARS
-from optimizer.base.settings import argument_name, declared
+from optimizer.base.settings import Many, Settings, argument_name, declared
 from optimizer.jobs.table import JOBS
 from optimizer.skills.edit import quoted
 from optimizer.skills.model import SKILL_FILE

@@ -70,7 +70,7 @@ def describe_forms() -> dict[str, list[FormField]]:
 
 @router.post("/plan", response_model=Plan)
 async def plan_run(request: AnyRequest, service: Served) -> JsonReply:
-    """The most that this job could spend, as `--dry-run` gives it. Nothing is spent or queued."""
+    """What this job would cost, as `--dry-run` gives it. Nothing is spent or queued."""
     async with service.admitting:
         await asyncio.to_thread(_admitted, request.given(), service)
     outcome = await service.planner.plan(request.given())

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from optimizer.base.documents import Many
-from optimizer.base.settings import argument, setting
+from optimizer.base.settings import Many, argument, setting
 from optimizer.trials.settings import VERBOSE_HELP, ClientSettings
 
 _ADDRESS, _ALLOWED, _CAPS = "Address", "What requests may use", "Caps"

@@ -5,8 +5,7 @@ from typing import Any, Literal
 
 from pydantic import field_validator
 
-from optimizer.base.documents import Many, Settings
-from optimizer.base.settings import CLIENT, INPUT, LIMITS, METHOD, OUTPUT, setting
+from optimizer.base.settings import CLIENT, INPUT, LIMITS, METHOD, OUTPUT, Many, Settings, setting
 from optimizer.clients.registry import NAMES
 
 Schedule = Literal["lean", "full"]

@@ -53,7 +53,7 @@ class _CaseRow:
     @property
     def place(self) -> str:
         name = self.row.text("name id")[:_NAME_BYTES]
-        return f"case {self.number} ({name})" if name else f"case {self.number}"
+        return f"case {self.number} ({name})" if name and name != str(self.number) else f"case {self.number}"
 
 
 @dataclass

@@ -221,6 +221,7 @@ AMBIGUOUS = [
     ("a.json", '{"should_trigger": ["a \\ud800"]}', "half a surrogate"),
     ("a.json", '[\n// note\n{"query": "a" "should_trigger": true}]', "line 3: this is not valid JSON"),
     ("a.json", '[ // note\n{"query": “a b”}]', "line 2: this is not valid JSON (Unexpected '“')"),
+    ("a.json", '[\n"never closed,\n\n]', "line 2: this is not valid JSON (Unterminated string)"),
     ("a.json", "[" + " " * 1_000_000 + "1,]", "must be plain JSON"),
     ("a.yaml", "should_trigger:\n  - fix this: the ledger\n", "put quotation marks round a query with a colon"),
     ("a.yaml", "should_trigger:\n  - 1.10\n", "row 1: the query is 1.1, which is not text"),

@@ -115,8 +115,9 @@ def _json5_value(text: str, start: int, json_error: json.JSONDecodeError) -> tup
     try:
         return raw_decode(text, start, _object)
     except json.JSONDecodeError as error:
-        # Where both stop at the same place, json gives the clearer cause.
-        raise (json_error if json_error.pos == error.pos else error) from None
+        # Where both stop at the same fault, json gives the clearer cause, and the start of an unclosed string.
+        is_same = json_error.pos == error.pos or json_error.msg.startswith("Unterminated")
+        raise (json_error if is_same else error) from None
 
 
 def _object(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from optimizer.base.storage import read_document
-from optimizer.jobs.quality.feedback import read_feedback
+from optimizer.jobs.quality.iterations import read_feedback
 from optimizer.search.usage import UsageRecord
 from optimizer.server.pages.review import read_choices
 from tests.support.served import Served

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from optimizer.jobs.quality.results import Arm, ArmSummary, CaseResult, Comparison, QualityResult, Stat
+from optimizer.jobs.quality.results import Arm, ArmSummary, BlindComparison, CaseResult, QualityResult, Stat
 from optimizer.queries.model import CaseKind
 from optimizer.reports import words
 from optimizer.scoring.intervals import Interval
@@ -99,7 +99,7 @@ def since_previous(result: QualityResult) -> str:
     return f"{line} It had {caveat}, so the two do not compare." if caveat else line
 
 
-def judged(comparison: Comparison | None) -> str:
+def judged(comparison: BlindComparison | None) -> str:
     """Such as "2 won, 1 tied", counted for `with_skill`."""
     if comparison is None:
         return ""

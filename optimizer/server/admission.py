@@ -15,7 +15,7 @@ from optimizer.base.errors import InputError, LimitReached
 from optimizer.base.monitor import Plan
 from optimizer.clients.registry import NAMES
 from optimizer.jobs.catalog.place import workspace_for
-from optimizer.jobs.quality.versions import SNAPSHOT_FILE
+from optimizer.jobs.quality.iterations import SNAPSHOT_FILE
 from optimizer.jobs.settings import CatalogSettings
 from optimizer.server.errors import Forbidden
 from optimizer.server.requests import SERVED, SUBJECTS

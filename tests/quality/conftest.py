@@ -2,10 +2,8 @@ import threading
 
 import pytest
 
-from optimizer.jobs.quality.checker import Checkers
-from optimizer.jobs.quality.collecting import collect
-from optimizer.jobs.quality.store import Store
-from optimizer.jobs.quality.work import Work
+from optimizer.jobs.quality.checks import Checkers
+from optimizer.jobs.quality.outputs import AgentWork, OutputStore, collect
 
 
 @pytest.fixture
@@ -20,14 +18,14 @@ def make_work(tmp_path_factory):
 
     def make(answer="", files=None, inputs=None):
         root = tmp_path_factory.mktemp("work")
-        store, folder = Store(root / "store"), root / "folder"
+        store, folder = OutputStore(root / "store"), root / "folder"
         folder.mkdir()
         keys = {name: store.put(text.encode()) for name, text in (inputs or {}).items()}
         for name, content in {**(inputs or {}), **(files or {})}.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
         collected = collect(folder, [], keys, (), store)
-        return Work(answer, collected, {name: store.path(key) for name, key in keys.items()}, store)
+        return AgentWork(answer, collected, {name: store.path(key) for name, key in keys.items()}, store)
 
     return make
 

@@ -108,7 +108,7 @@ def test_the_workspace_has_the_names_that_other_tools_read(quality, agent, skill
 
 @pytest.mark.slow
 def test_odd_outputs_are_kept_safely(quality, agent, skill, tmp_path, monkeypatch):
-    monkeypatch.setattr("optimizer.jobs.quality.collecting.MAX_OUTPUT_BYTES", 100)
+    monkeypatch.setattr("optimizer.jobs.quality.outputs.MAX_OUTPUT_BYTES", 100)
     (tmp_path / "private.txt").write_text("PRIVATE")
 
     def litters(request, body):

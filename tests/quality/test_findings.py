@@ -3,9 +3,17 @@ from statistics import fmean
 
 import pytest
 
-from optimizer.jobs.quality.findings import diagnose, flags, layer_at_fault
 from optimizer.jobs.quality.results import CaseResult, Grade, RunResult
-from optimizer.jobs.quality.summary import difference, mean, paired_interval, pass_rate, summarize
+from optimizer.jobs.quality.scores import (
+    diagnose,
+    difference,
+    flags,
+    layer_at_fault,
+    mean,
+    paired_interval,
+    pass_rate,
+    summarize,
+)
 
 
 def run(arm, marks, number=1, **fields):

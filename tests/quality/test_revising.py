@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from optimizer.base.errors import InputError
-from optimizer.jobs.quality.feedback import read_feedback, save_feedback
+from optimizer.jobs.quality.iterations import read_feedback, save_feedback
 from optimizer.jobs.quality.revising import warnings
 from optimizer.queries.model import Assertion, Case
 from optimizer.writer.protocol import UnusableReply

@@ -7,9 +7,8 @@ from pathlib import Path
 import pytest
 
 from optimizer.clients.events import Action
-from optimizer.jobs.quality.exhibits import show_output
-from optimizer.jobs.quality.grading import grade
-from optimizer.jobs.quality.running import Run
+from optimizer.jobs.quality.grading import grade, show_output
+from optimizer.jobs.quality.outputs import CaseRun
 from optimizer.queries.model import Assertion, Case
 from optimizer.skills.read import load_skill
 from optimizer.trials.session import Session
@@ -76,7 +75,7 @@ def test_the_grader_sees_the_steps_but_not_those_that_load_a_skill(tmp_path, mak
     calls += [("Bash", f'python "{folder}/scripts/sum.py" a.csv')]
     case, work = Case(1, "sums", "Go", assertions=(Assertion("Runs a script"),)), make_work("Done")
     runs = [
-        Run(case, "automatic", 1, "Go", Session(actions=[Action(*call) for call in made]), False, work)
+        CaseRun(case, "automatic", 1, "Go", Session(actions=[Action(*call) for call in made]), False, work)
         for made in (calls, [])
     ]
     client = ReplyingClient(json.dumps({"passed": True, "quote": "scripts/sum.py"}))

@@ -10,8 +10,12 @@ from optimizer.jobs.check.gate import Findings, Heading, Standing, now
 from optimizer.jobs.check.inputs import Inputs
 from optimizer.jobs.check.results import Difference
 from optimizer.jobs.check.suspects import FEWEST_RERUN_TRIALS, RERUNS, rerun_suspects
-from optimizer.jobs.quality import preflight
-from optimizer.jobs.quality.measure import measure_cases
+from optimizer.jobs.quality.measure import (
+    check_client,
+    check_writer,
+    measure_cases,
+    writer_calls,
+)
 from optimizer.jobs.quality.results import CaseResult
 from optimizer.jobs.settings import CheckSettings, QualitySettings
 from optimizer.queries.cases import NoCases, load_cases
@@ -64,10 +68,10 @@ class OutputGate:
 
         suspects = [] if self._updating else [case for case in self._pending if case.hash in self._known]
         self.most_trials = len(self._pending) * settings.runs + len(suspects) * RERUNS * self._rerun_settings.runs
-        self.most_writer_calls = preflight.writer_calls(self._pending, self._settings, arms=1)
-        self.most_writer_calls += preflight.writer_calls(suspects, self._rerun_settings, arms=RERUNS)
+        self.most_writer_calls = writer_calls(self._pending, self._settings, arms=1)
+        self.most_writer_calls += writer_calls(suspects, self._rerun_settings, arms=RERUNS)
         if self._pending or not client.info.paid:
-            preflight.check_client(client, self._settings)
+            check_client(client, self._settings)
 
     def run(self, runner: Runner, stage: Setup) -> Findings:
         found = Findings(
@@ -78,7 +82,7 @@ class OutputGate:
         if not self._pending:
             return found
         if self.most_writer_calls and self._settings.writer:
-            preflight.check_writer(runner.writer_client(self._settings.writer))
+            check_writer(runner.writer_client(self._settings.writer))
         results = self._measure(runner, self._settings, self._pending, "")
         self._results = {result.hash: result for result in results}
         if unscored := [result for result in results if None in _votes(result).values()]:

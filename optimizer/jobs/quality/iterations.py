@@ -1,18 +1,32 @@
 """The workspace's `iteration-N` folders. Other tools write them too, so none is ever reused."""
 
+import io
+import json
+import os
 import re
 import shutil
-from collections.abc import Callable
-from contextlib import suppress
+import subprocess
+import tarfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
 from optimizer.base.errors import InputError
-from optimizer.base.storage import read_document, write_document
+from optimizer.base.limits import MAX_TREE_BYTES, MAX_TREE_FILES, read_limited
+from optimizer.base.storage import read_document, write_atomic, write_document
 from optimizer.base.workspace import RESULT_FILE, Workspace
-from optimizer.jobs.quality.feedback import FEEDBACK_FILE, read_feedback
-from optimizer.jobs.quality.results import Previous, QualityResult
+from optimizer.jobs.quality.outputs import CaseRun, copy_out
+from optimizer.jobs.quality.results import CaseResult, Previous, QualityResult, RunResult, case_folder
+from optimizer.jobs.quality.scores import free_name, run_folder, saved_names
+from optimizer.queries.formats.structured import read_structured
+from optimizer.skills.copy import copy_skill
+from optimizer.skills.model import SKILL_FILE, Skill
+from optimizer.skills.read import load_skill
+from optimizer.trials.process import guarded_folder
 
 _DRAFT = ".unfinished-iteration"
 
@@ -80,3 +94,238 @@ def _result_in(folder: Path) -> QualityResult | None:
     with suppress(InputError, OSError):
         return read_document(folder / RESULT_FILE, QualityResult)
     return None
+
+
+ANSWER_FILE = "final-answer.md"
+_DELTA_FORMATS = {"pass_rate": "+.2f", "time_seconds": "+.1f", "tokens": "+.0f"}
+
+
+def write_layout(folder: Path, result: QualityResult, runs: Sequence[CaseRun]) -> None:
+    by_folder = {run_folder(run): run for run in runs}
+    for case in result.cases:
+        metadata = {
+            "eval_id": case.id,
+            "eval_name": case.name,
+            "prompt": case.prompt,
+            "assertions": case.assertions,
+            "kind": case.kind,
+        }
+        write_json(folder / case_folder(case.name) / "eval_metadata.json", metadata)
+        for arm in case.pass_rates:
+            # The viewer looks no higher than a run's parent.
+            write_json(folder / case_folder(case.name) / arm / "eval_metadata.json", metadata)
+        for record in case.runs:
+            _write_run(folder / record.folder, record, by_folder[record.folder])
+    write_json(folder / "benchmark.json", _benchmark(result))
+
+
+def write_json(path: Path, document: Mapping[str, Any]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(json.dumps({"format_version": 1, **document}, indent=2).encode() + b"\n")
+
+
+def _write_run(folder: Path, record: RunResult, run: CaseRun) -> None:
+    outputs = folder / "outputs"
+    outputs.mkdir(parents=True)
+    if run.work:
+        saved = saved_names(run.work)
+        copy_out({saved[name]: file for name, file in run.work.outputs.items()}, outputs)
+        (outputs / free_name(ANSWER_FILE, run.work)).write_bytes(run.work.answer.encode())
+    ending = f"\n## Failure\n\n{record.error}\n" if record.error else ""
+    transcript = f"## Eval Prompt\n\n{run.prompt}\n\n## Steps\n\n{run.transcript}\n{ending}"
+    (folder / "transcript.md").write_bytes(transcript.encode(errors="replace"))
+    timing = {
+        "total_tokens": record.tokens,
+        "duration_ms": round(run.session.seconds * 1000),
+        "total_duration_seconds": run.session.seconds,
+    }
+    write_json(folder / "timing.json", _known(timing))
+    # The aggregator would score a grading.json that has no rate as zero. It passes over a run that has no such file.
+    write_json(folder / ("unscored.json" if record.pass_rate is None else "grading.json"), _grading(record))
+
+
+def _grading(run: RunResult) -> dict[str, Any]:
+    scored = [grade for grade in run.grades if grade.passed is not None]
+    passed = sum(bool(grade.passed) for grade in scored)
+    return {
+        "expectations": [grade.model_dump() for grade in scored],
+        "summary": {"passed": passed, "failed": len(scored) - passed, "total": len(scored), "pass_rate": run.pass_rate},
+        "unscored": [grade.model_dump() for grade in run.grades if grade.passed is None],
+        "error": run.error,
+    }
+
+
+def _benchmark(result: QualityResult) -> dict[str, Any]:
+    summary = {arm: each.model_dump() for arm, each in result.run_summary.items()}
+    means = {name: [summary[arm][name]["mean"] for arm in ("with_skill", "without_skill")] for name in _DELTA_FORMATS}
+    delta = {name: format(pair[0] - pair[1], _DELTA_FORMATS[name]) for name, pair in means.items() if None not in pair}
+    return {
+        "metadata": {
+            "skill_name": result.skill.name,
+            "skill_path": str(result.skill.path),
+            "executor_model": result.client.label,
+            "analyzer_model": result.writer.label if result.writer else None,
+            "timestamp": result.created,
+            "evals_run": [case.id for case in result.cases],
+            "runs_per_configuration": result.runs,
+        },
+        "runs": [_row(case, run) for case in result.cases for run in case.runs if run.pass_rate is not None],
+        "run_summary": {**summary, "delta": delta},
+        "lift": result.lift,
+        "lift_interval": result.lift_interval,
+        "notes": [" ".join((each.message, *each.evidence)) for each in (*result.diagnosis, *result.flags)],
+    }
+
+
+def _row(case: CaseResult, run: RunResult) -> dict[str, Any]:
+    grading = _grading(run)
+    return {
+        "eval_id": case.id,
+        "eval_name": case.name,
+        "configuration": run.arm,
+        "run_number": run.number,
+        "result": _known({**grading["summary"], "time_seconds": run.seconds, "tokens": run.tokens}),
+        "expectations": grading["expectations"],
+        "notes": [],
+    }
+
+
+def _known(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Those tools add the figures up, and take a missing key better than a null."""
+    return {name: value for name, value in values.items() if value is not None}
+
+
+FEEDBACK_FILE = "feedback.json"
+
+_SUBJECT_KEYS = ("run_id", "case", "eval_name", "name", "eval_id", "id")
+_TEXT_KEYS = ("feedback", "comment", "text", "note")
+_NOT_SUBJECTS = ("status", "format_version", "timestamp")
+
+
+def read_feedback(path: Path) -> dict[str, str]:
+    """The remarks in a feedback file, or in an iteration's, by run id or case. An empty one means fine."""
+    file = path / FEEDBACK_FILE if path.is_dir() else path
+    if path.is_dir() and not file.exists():
+        return {}
+    data = read_structured(file)
+    reviews = data.get("reviews", data) if isinstance(data, dict) else data
+    if isinstance(reviews, dict):
+        pairs = [(subject, text) for subject, text in reviews.items() if subject not in _NOT_SUBJECTS]
+    elif isinstance(reviews, list) and all(isinstance(review, dict) for review in reviews):
+        pairs = [(_first(review, _SUBJECT_KEYS), _first(review, _TEXT_KEYS)) for review in reviews]
+    else:
+        raise _wrong_shape(file)
+    remarks: dict[str, str] = {}
+    for subject, text in pairs:
+        if subject is None or not isinstance(text, str | None):
+            raise _wrong_shape(file)
+        remarks[str(subject)] = f"{remarks.get(str(subject), '')}\n{text or ''}".strip()
+    return remarks
+
+
+def save_feedback(run_dir: Path, remarks: Mapping[str, str], *, complete: bool = False) -> None:
+    """Replace an iteration's feedback, in the form that skill-creator's viewer reads.
+
+    A remark that has not changed keeps its timestamp and its other fields.
+    """
+    now = datetime.now(UTC).isoformat(timespec="seconds")
+    kept = _reviews_in(run_dir / FEEDBACK_FILE)
+    reviews = [
+        next((each for each in kept if review.items() <= each.items()), review | {"timestamp": now})
+        for review in ({"run_id": subject, "feedback": text} for subject, text in remarks.items())
+    ]
+    document = {
+        "format_version": 1,
+        "reviews": reviews,
+        "status": "complete" if complete else "in_progress",
+    }
+    write_atomic(run_dir / FEEDBACK_FILE, json.dumps(document, indent=2) + "\n")
+
+
+def _reviews_in(file: Path) -> list[dict[str, Any]]:
+    data = read_structured(file) if file.exists() else None
+    reviews = data.get("reviews") if isinstance(data, dict) else None
+    return (
+        [each for each in reviews if isinstance(each, dict) and "timestamp" in each]
+        if isinstance(reviews, list)
+        else []
+    )
+
+
+def _first(review: Mapping[str, Any], keys: tuple[str, ...]) -> Any:
+    return next((review[key] for key in keys if key in review), None)
+
+
+def _wrong_shape(file: Path) -> InputError:
+    return InputError(
+        f"{file} is not feedback that can be read.",
+        'Write {"reviews": [{"run_id": "...", "feedback": "..."}]}, or a map from each case\'s name to text.',
+    )
+
+
+SNAPSHOT_FILE = "skill-snapshot.tar.gz"
+"""An archive, since a client would take a plain SKILL.md in the workspace for a second copy of the skill."""
+
+_GIT_SECONDS = 120
+_CHOICES = "Give a skill's folder, an earlier iteration's folder, or a git ref such as HEAD~1."
+
+
+def write_snapshot(skill: Skill, folder: Path) -> None:
+    with guarded_folder() as copy, tarfile.open(folder / SNAPSHOT_FILE, "w:gz") as archive:
+        copy_skill(skill, copy, defuse=False)
+        for path in sorted(copy.iterdir()):
+            archive.add(path, path.name)
+
+
+@contextmanager
+def open_baseline(stated: str | None, skill: Skill) -> Iterator[Skill | None]:
+    """A path wins over a git ref of the same name, if it holds a skill. The user's repository is only read."""
+    if stated is None:
+        yield None
+        return
+    path = Path(stated)
+    snapshot = path if path.name == SNAPSHOT_FILE else path / SNAPSHOT_FILE
+    if path.name == SKILL_FILE or os.path.isfile(path / SKILL_FILE):  # noqa: PTH113 (a ref may be no valid path)
+        yield load_skill(path)
+        return
+    is_snapshot = os.path.isfile(snapshot)  # noqa: PTH113
+    archive = read_limited(snapshot, MAX_TREE_BYTES) if is_snapshot else _from_git(stated, skill.folder)
+    with guarded_folder() as guard:
+        folder = guard / skill.folder.name
+        _unpack(archive, folder, stated)
+        if not (folder / SKILL_FILE).is_file():
+            raise InputError(f"The baseline {stated} has no {SKILL_FILE} for this skill.", _CHOICES)
+        yield load_skill(folder)
+
+
+def _from_git(ref: str, folder: Path) -> bytes:
+    problem = "it is no ref's name"
+    if ref.strip() and not ref.startswith("-") and "\0" not in ref:
+        # In a hook these point at the repository's root, and git would then archive all of it.
+        environment = {key: value for key, value in os.environ.items() if key not in ("GIT_DIR", "GIT_WORK_TREE")}
+        try:
+            command = ["git", "archive", "--format=tar", ref, "--", "."]
+            done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, timeout=_GIT_SECONDS)
+            if done.returncode == 0:
+                return done.stdout
+            problem = done.stderr.decode(errors="replace").strip().partition("\n")[0].removeprefix("fatal: ")
+        except (OSError, subprocess.TimeoutExpired) as error:
+            problem = str(error)
+    raise InputError(f"The baseline {ref!r} is not a skill's folder, and git cannot give it ({problem}).", _CHOICES)
+
+
+def _unpack(data: bytes, folder: Path, stated: str) -> None:
+    def safe(member: tarfile.TarInfo, destination: str) -> tarfile.TarInfo | None:
+        try:
+            return tarfile.data_filter(member, destination)
+        except tarfile.FilterError:
+            return None  # A link out of the folder, which staging would leave out too.
+
+    try:
+        with tarfile.open(fileobj=io.BytesIO(data)) as archive:
+            members = archive.getmembers()
+            if len(members) > MAX_TREE_FILES or sum(member.size for member in members) > MAX_TREE_BYTES:
+                raise InputError(f"The baseline {stated} is over the staging limits.", _CHOICES)
+            archive.extractall(folder, filter=safe)
+    except (tarfile.TarError, EOFError) as error:
+        raise InputError(f"The baseline {stated} is damaged, or holds nothing of this skill.", _CHOICES) from error

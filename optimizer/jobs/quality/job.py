@@ -12,22 +12,33 @@ from optimizer.base.monitor import Monitor
 from optimizer.base.text import decode_input, encodable
 from optimizer.base.workspace import Workspace
 from optimizer.clients.registry import is_client_setting
-from optimizer.jobs.quality import preflight
-from optimizer.jobs.quality.arms import ArmSetup, bare_stage, setups
-from optimizer.jobs.quality.checker import Checkers
-from optimizer.jobs.quality.comparing import Comparer
-from optimizer.jobs.quality.drafts import DRAFTS_FILE, drafts_document, with_drafts
-from optimizer.jobs.quality.feedback import read_feedback
-from optimizer.jobs.quality.findings import diagnose, flags
-from optimizer.jobs.quality.grading import grade
-from optimizer.jobs.quality.iterations import find_feedback, previous_iteration, publish
-from optimizer.jobs.quality.layout import write_json, write_layout
-from optimizer.jobs.quality.results import Arm, CaseResult, Comparison, QualityResult, Revision
+from optimizer.jobs.quality.checks import Checkers
+from optimizer.jobs.quality.grading import DRAFTS_FILE, BlindJudge, drafts_document, grade, with_drafts
+from optimizer.jobs.quality.iterations import (
+    find_feedback,
+    open_baseline,
+    previous_iteration,
+    publish,
+    read_feedback,
+    write_json,
+    write_layout,
+    write_snapshot,
+)
+from optimizer.jobs.quality.measure import (
+    ArmSetup,
+    CaseRunner,
+    bare_stage,
+    case_notices,
+    check_client,
+    check_loading,
+    check_writer,
+    setups,
+    writer_calls,
+)
+from optimizer.jobs.quality.outputs import CaseRun
+from optimizer.jobs.quality.results import Arm, BlindComparison, CaseResult, QualityResult, Revision
 from optimizer.jobs.quality.revising import revise
-from optimizer.jobs.quality.running import Bench, Run
-from optimizer.jobs.quality.summary import difference, headline_cases, summarize, summarize_apart
-from optimizer.jobs.quality.tally import tally
-from optimizer.jobs.quality.versions import open_baseline, write_snapshot
+from optimizer.jobs.quality.scores import diagnose, difference, flags, headline_cases, summarize, summarize_apart, tally
 from optimizer.jobs.settings import QualitySettings
 from optimizer.queries.cases import load_cases
 from optimizer.queries.model import Case, CaseSet
@@ -66,10 +77,10 @@ class _Study:
         self._cases: Sequence[Case] = case_set.cases
         self._skill, self._old = skill, old
         self._brief = _read_brief(settings)
-        self._bench = Bench(runner, runner.clients[0], settings, self._brief)
+        self._bench = CaseRunner(runner, runner.clients[0], settings, self._brief)
         self._bare, self._notices = bare_stage(settings, skill, old, case_set.withheld)
         self._arms = 4 if old or settings.revise else 3
-        self._writer_calls = preflight.writer_calls(self._cases, settings, self._arms)
+        self._writer_calls = writer_calls(self._cases, settings, self._arms)
         self._writer = runner.writer_client(settings.writer)
         self._remarks = self._read_feedback() if settings.revise else {}
         self._revision: Revision | None = None
@@ -77,18 +88,18 @@ class _Study:
 
     def prepare(self) -> None:
         runner, settings = self._runner, self._settings
-        self._notices += preflight.check_client(runner.clients[0], settings)
+        self._notices += check_client(runner.clients[0], settings)
         if self._writer_calls:
-            preflight.check_writer(self._writer)
+            check_writer(self._writer)
         self._notices += [*self._case_set.notices, *input_notices(self._skill, (), runner.clients)]
-        self._notices += preflight.case_notices(self._cases, drafting=settings.draft_assertions)
+        self._notices += case_notices(self._cases, drafting=settings.draft_assertions)
         if self._old and self._old.hash == self._skill.hash:
             message = "The baseline is the same as the skill, so old_skill and with_skill share their runs."
             self._notices.append(Notice(code="same_baseline", message=message))
         runner.monitor.note(f"Read {len(self._cases)} case(s) from {', '.join(map(str, self._case_set.sources))}.")
         announce(runner.monitor, (), self._notices)
         runner.approve(len(self._cases) * self._arms * settings.runs, self._writer, self._writer_calls, kind="run")
-        self._notices += preflight.check_loading(runner, runner.clients[0], self._bare, self._skill)
+        self._notices += check_loading(runner, runner.clients[0], self._bare, self._skill)
 
     def revise(self) -> None:
         """Measure the present version, which the journal often has, and take the writer's revision of it."""
@@ -113,7 +124,7 @@ class _Study:
 
         return publish(self._runner.workspace, result, fill)
 
-    def _graded(self, arms: Sequence[ArmSetup]) -> list[Run]:
+    def _graded(self, arms: Sequence[ArmSetup]) -> list[CaseRun]:
         runner, settings = self._runner, self._settings
         runs = self._bench.run(self._cases, arms)
         if self._undrafted:
@@ -125,9 +136,9 @@ class _Study:
         checkers = Checkers(settings.checkers, settings.checker_timeout, runner.monitor.cancelled)
         return grade(runs, runner, self._writer, checkers)
 
-    def _compare(self, runs: Sequence[Run]) -> dict[str, Comparison]:
+    def _compare(self, runs: Sequence[CaseRun]) -> dict[str, BlindComparison]:
         skills: dict[Arm, Skill] = {"with_skill": self._skill, **({"old_skill": self._old} if self._old else {})}
-        return Comparer(self._runner, self._writer, self._settings.dimension, skills).compare(runs)
+        return BlindJudge(self._runner, self._writer, self._settings.dimension, skills).compare(runs)
 
     def _read_feedback(self) -> dict[str, str]:
         file = self._settings.feedback or find_feedback(self._runner.workspace, self._skill.hash)

@@ -84,7 +84,7 @@ class Judgement(Record):
     reasons: tuple[str, ...] = ()
 
 
-class Comparison(Record):
+class BlindComparison(Record):
     against: Arm
     dimensions: tuple[str, ...]
     judgements: tuple[Judgement, ...]
@@ -107,7 +107,7 @@ class CaseResult(Record):
     runs: tuple[RunResult, ...]
     layer: Layer | None = None
     """What is at fault, where the case fails."""
-    comparison: Comparison | None = None
+    comparison: BlindComparison | None = None
 
     def runs_of(self, arm: Arm) -> list[RunResult]:
         return [run for run in self.runs if run.arm == arm]

@@ -11,10 +11,9 @@ from optimizer.base.documents import Notice, notice
 from optimizer.base.text import clip_at_word
 from optimizer.base.words import copied_phrases
 from optimizer.clients.protocol import Client
-from optimizer.jobs.quality.exhibits import show_output
+from optimizer.jobs.quality.grading import show_output
+from optimizer.jobs.quality.outputs import CaseRun, read_text
 from optimizer.jobs.quality.results import Revision, names_case
-from optimizer.jobs.quality.running import Run
-from optimizer.jobs.quality.work import read_text
 from optimizer.queries.model import Case
 from optimizer.skills.model import Skill
 from optimizer.trials.runner import Runner
@@ -30,7 +29,7 @@ _INLINE_CODE = re.compile(r"\b(?:python3?|node|ruby|perl)\s+(?:-[ce]\s|-?\s*<<)"
 
 
 def revise(
-    skill: Skill, runs: Sequence[Run], remarks: Mapping[str, str], runner: Runner, writer: Client
+    skill: Skill, runs: Sequence[CaseRun], remarks: Mapping[str, str], runner: Runner, writer: Client
 ) -> tuple[Skill, Revision] | None:
     """`runs` are the graded runs with the skill. None where nothing failed and nobody complained."""
     # A negative case has the skill forced on it here. In daily use it is the description that keeps it away.
@@ -79,7 +78,7 @@ def _case_of(subject: str, cases: Sequence[Case]) -> Case | None:
     return next((case for case in cases if names_case(subject, case.name, case.id)), None)
 
 
-def _failures(runs: Sequence[Run]) -> Iterator[str]:
+def _failures(runs: Sequence[CaseRun]) -> Iterator[str]:
     found = [(run.case.prompt, grade) for run in runs for grade in run.grades if grade.passed is False]
     evidence = {(prompt, grade.text): grade.evidence for prompt, grade in found}
     for (prompt, text), times in Counter((prompt, grade.text) for prompt, grade in found).most_common(_MOST_FAILURES):
@@ -87,14 +86,14 @@ def _failures(runs: Sequence[Run]) -> Iterator[str]:
         yield f"- Task: {task}\n  Failed in {times} run(s): {text}\n  {why}"
 
 
-def _account(run: Run) -> str:
+def _account(run: CaseRun) -> str:
     steps, half = run.transcript, _TRANSCRIPT_CHARS // 2
     steps = steps if len(steps) <= _TRANSCRIPT_CHARS else f"{steps[:half]}\n…\n{steps[-half:]}"
     output = show_output(run.work, _TRANSCRIPT_CHARS) if run.work else ""
     return f"Task: {clip_at_word(run.prompt, 600)}\nSteps:\n{steps}\nOutput:\n{output}"
 
 
-def _repeated_code(runs: Sequence[Run]) -> Iterator[str]:
+def _repeated_code(runs: Sequence[CaseRun]) -> Iterator[str]:
     """Scripts that several runs wrote though no task names them, and programs that they typed into a shell."""
     written = Counter(
         name

@@ -18,7 +18,7 @@ from markdown_it.tree import SyntaxTreeNode
 
 from optimizer.base.documents import Record
 from optimizer.base.limits import MAX_UNPACKED_BYTES, MIB
-from optimizer.jobs.quality.work import read_text
+from optimizer.jobs.quality.outputs import read_text
 
 MAX_CHARS = 200_000
 MAX_IMAGE_BYTES = 10 * MIB

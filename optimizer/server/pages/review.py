@@ -18,11 +18,10 @@ from optimizer.base.documents import Document, Notice, Record
 from optimizer.base.errors import InputError
 from optimizer.base.storage import read_document, write_document
 from optimizer.clients.protocol import ClientInfo
-from optimizer.jobs.quality.feedback import FEEDBACK_FILE, read_feedback, save_feedback
-from optimizer.jobs.quality.layout import ANSWER_FILE
+from optimizer.jobs.quality.iterations import ANSWER_FILE, FEEDBACK_FILE, read_feedback, save_feedback
+from optimizer.jobs.quality.outputs import read_text
 from optimizer.jobs.quality.results import Arm, CaseResult, Grade, Judgement, QualityResult, RunResult
-from optimizer.jobs.quality.tally import PREVIEW_CHARS
-from optimizer.jobs.quality.work import read_text
+from optimizer.jobs.quality.scores import PREVIEW_CHARS
 from optimizer.server.errors import NotFound
 from optimizer.server.pages.rendering import Rendered, render_file, render_markdown
 from optimizer.server.replies import sandboxed_page

@@ -57,7 +57,7 @@ class _CaseRow:
 
 
 @dataclass
-class _Inputs:
+class _CaseInputs:
     files: dict[str, Path] = field(default_factory=dict)
     inline: dict[str, bytes] = field(default_factory=dict)
     missing: list[str] = field(default_factory=list)
@@ -235,9 +235,9 @@ def _locate_private(stated: str, source: Path, skill: Skill) -> Path:
 
 def _read_inputs(
     stated: Any, source: Path, skill: Skill, private: Collection[Path], is_client_setting: Callable[[Path], bool]
-) -> _Inputs:
+) -> _CaseInputs:
     """A case's inputs, each at its stated path or at `as`. `private` files and a client's settings are withheld."""
-    inputs, hidden = _Inputs(), {path.resolve() for path in (*private, skill.file)}
+    inputs, hidden = _CaseInputs(), {path.resolve() for path in (*private, skill.file)}
     for entry in _input_entries(stated):
         path, target = entry.text("path source file name"), entry.text("as dest target")
         if entry.has("content"):
@@ -290,7 +290,7 @@ def _inside(name: str) -> str:
     return path.as_posix()
 
 
-def _input_notices(case: str, inputs: _Inputs) -> Iterator[Notice]:
+def _input_notices(case: str, inputs: _CaseInputs) -> Iterator[Notice]:
     if inputs.missing:
         message = f"The case {case} names an input that does not exist, so it runs as a missing-input case."
         yield notice("input_missing", message, "Add the file, or mend its path.", inputs.missing)

@@ -11,7 +11,7 @@ from optimizer.search.core import Search
 from optimizer.search.probe import Probe
 from optimizer.search.results import Origin
 from optimizer.skills.model import Skill
-from optimizer.writer.protocol import Attempt, Brief, Observed, Writer
+from optimizer.writer.protocol import Brief, EarlierCandidate, Observed, Writer
 
 
 @dataclass(frozen=True)
@@ -90,11 +90,11 @@ class Field:
                     observed[keys[result.query]] = Observed(result.vote.triggered, "".join(result.instead[:1]))
         return observed
 
-    def _attempt(self, entry: Entry) -> Attempt:
+    def _attempt(self, entry: Entry) -> EarlierCandidate:
         if entry.refusal:
-            return Attempt(entry.description, refusal=entry.refusal)
+            return EarlierCandidate(entry.description, refusal=entry.refusal)
         board = self.search.train
         reach = board.rank(board.leads(entry.description))[0]
         if board.untried(entry.description):
-            return Attempt(entry.description, refusal=f"Stopped early: it could score at most {reach:.0%}.")
-        return Attempt(entry.description, reach)
+            return EarlierCandidate(entry.description, refusal=f"Stopped early: it could score at most {reach:.0%}.")
+        return EarlierCandidate(entry.description, reach)

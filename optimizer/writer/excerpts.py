@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from optimizer.base.text import clip_at_word
 from optimizer.offline.estimate import Estimator
 from optimizer.skills.model import Skill
-from optimizer.writer.protocol import Attempt
+from optimizer.writer.protocol import EarlierCandidate
 
 BODY_CHARS = 2400
 _MAX_NEIGHBOURS = 5
@@ -62,7 +62,7 @@ def neighbour_lines(skill: Skill, neighbours: Sequence[Skill], named_in: str = "
     )
 
 
-def attempt_lines(attempts: Sequence[Attempt]) -> str:
+def attempt_lines(attempts: Sequence[EarlierCandidate]) -> str:
     """The latest attempts for a prompt. They are numbered, so that no two rounds of a search ask the same thing."""
     lines = []
     for number, attempt in list(enumerate(attempts, 1))[-_MAX_ATTEMPTS:]:

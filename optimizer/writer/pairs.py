@@ -15,7 +15,7 @@ from optimizer.trials.runner import Runner
 from optimizer.writer.descriptions import ModelWriter, OfflineWriter
 from optimizer.writer.engine import MAX_TRIES, predict
 from optimizer.writer.excerpts import attempt_lines, body_excerpt, length_rule, neighbour_lines, rows_within
-from optimizer.writer.protocol import Attempt, Brief, NothingNew, TrainResult, Writer
+from optimizer.writer.protocol import Brief, EarlierCandidate, NothingNew, TrainResult, Writer
 from optimizer.writer.replies import Refused, clean_description
 
 MOST_OFFLINE_REWRITES = 8
@@ -49,7 +49,7 @@ class PairBrief:
     """The two skills, with the descriptions that `train` was measured under."""
     train: tuple[TrainRoute, ...]
     neighbours: tuple[Skill, ...]
-    attempts: tuple[Attempt, ...]
+    attempts: tuple[EarlierCandidate, ...]
 
 
 def rewrite_pair(brief: PairBrief, client: Client, runner: Runner, seed: int) -> list[Texts]:

@@ -46,7 +46,7 @@ class TrainResult:
 
 
 @dataclass(frozen=True)
-class Attempt:
+class EarlierCandidate:
     """An earlier candidate as the writer sees it. It has no held-out score, so none can reach a prompt."""
 
     description: str
@@ -65,7 +65,7 @@ class Brief:
     """The description that `train` was measured under: the best so far on train."""
     train: tuple[TrainResult, ...]
     neighbours: tuple[Skill, ...] = ()
-    attempts: tuple[Attempt, ...] = ()
+    attempts: tuple[EarlierCandidate, ...] = ()
     max_chars: int = MAX_DESCRIPTION_CHARS
     shown_chars: int | None = None
     """How many characters of a description the client shows the model, where it cuts them."""
@@ -79,7 +79,7 @@ class Brief:
         *,
         current: str | None = None,
         neighbours: Sequence[Skill] = (),
-        attempts: Sequence[Attempt] = (),
+        attempts: Sequence[EarlierCandidate] = (),
         max_chars: int = MAX_DESCRIPTION_CHARS,
         shown_chars: int | None = None,
     ) -> Brief:

@@ -2,7 +2,7 @@ import pytest
 
 from optimizer.offline.writer import statements
 from optimizer.writer.descriptions import OfflineWriter
-from optimizer.writer.protocol import Attempt, Brief, NothingNew, TrainResult
+from optimizer.writer.protocol import Brief, EarlierCandidate, NothingNew, TrainResult
 from tests.support.replying import skill_value
 
 WHAT = "This skill removes duplicate rows from spreadsheets and normalizes their dates."
@@ -67,7 +67,7 @@ def test_it_keeps_to_the_limit_never_repeats_and_says_when_it_runs_dry():
     attempts = []
     with pytest.raises(NothingNew, match="no further choice"):
         for _ in range(8):
-            attempts.append(Attempt(OfflineWriter().propose(brief(attempts=tuple(attempts), max_chars=130))))
+            attempts.append(EarlierCandidate(OfflineWriter().propose(brief(attempts=tuple(attempts), max_chars=130))))
     texts = [attempt.description for attempt in attempts]
     assert len(set(texts)) == len(texts) == 2
     assert all(len(text) <= 130 for text in texts)

@@ -4,7 +4,7 @@ from optimizer.queries.model import Query
 from optimizer.queries.split import Split
 from optimizer.writer.descriptions import open_writer
 from optimizer.writer.excerpts import BODY_CHARS, body_excerpt
-from optimizer.writer.protocol import Attempt, Brief, Observed, UnusableReply
+from optimizer.writer.protocol import Brief, EarlierCandidate, Observed, UnusableReply
 from tests.support.replying import ReplyingClient, runner_for, skill_value
 
 TEXT = "Cleans CSV files. Use when rows repeat."
@@ -28,7 +28,10 @@ def test_the_prompt_has_train_results_and_nothing_held_out(tmp_path):
             hidden.key: Observed(False, "secret action"),
         },
         neighbours=[skill_value("charts", "Draws charts.")],
-        attempts=[Attempt("Tidies tables.", 0.5), Attempt("Dedupe this.", refusal="copies a train query")],
+        attempts=[
+            EarlierCandidate("Tidies tables.", 0.5),
+            EarlierCandidate("Dedupe this.", refusal="copies a train query"),
+        ],
         max_chars=700,
         shown_chars=250,
     )
@@ -56,7 +59,7 @@ def test_a_huge_brief_still_gives_a_small_prompt_with_the_neighbour_that_matters
         Split(train=queries, held_out=()),
         {query.key: Observed(place % 4 < 2, "loaded zebra") for place, query in enumerate(queries)},
         neighbours=[*(skill_value(f"other-{number}", long) for number in range(50)), skill_value("zebra", "Stripes.")],
-        attempts=[Attempt(long, 0.5)] * 20,
+        attempts=[EarlierCandidate(long, 0.5)] * 20,
     )
     prompt = prompt_for(brief, tmp_path)
     assert len(prompt) < 14_000

@@ -17,7 +17,7 @@ _MOST_MATCHES = 200
 _LARGEST_FILE = 5_000_000
 
 
-class _Refused(Exception):
+class _RefusedToolCall(Exception):
     """A call that a tool refuses. The model is shown the message."""
 
 
@@ -61,7 +61,7 @@ def call(task: Task, name: str, arguments: Mapping[str, object]) -> ToolResult:
         return ToolResult(f"{name} needs these strings: {', '.join(tool.parameters)}.", True, action)
     try:
         text = tool.run(task, *values)
-    except (_Refused, OSError, ValueError, RuntimeError) as error:
+    except (_RefusedToolCall, OSError, ValueError, RuntimeError) as error:
         return ToolResult(getattr(error, "strerror", None) or str(error), True, action)
     if name == "Skill":
         return ToolResult(text, False, Load(_skill_name(values[0]), "skill_tool"))
@@ -73,7 +73,7 @@ def call(task: Task, name: str, arguments: Mapping[str, object]) -> ToolResult:
 def skill_text(task: Task, name: str) -> str:
     skill = next((skill for skill in task.skills if skill.name == _skill_name(name)), None)
     if skill is None:
-        raise _Refused(f"Unknown skill: {name}")
+        raise _RefusedToolCall(f"Unknown skill: {name}")
     folder = skill.path.parent.relative_to(task.folder).as_posix()
     return f"This skill's files are in {folder}.\n\n{skill.path.read_text(encoding='utf-8-sig', errors='replace')}"
 
@@ -90,7 +90,7 @@ def _inside(task: Task, path: str) -> Path:
     """The real path of a file in the trial folder. A path or link that leads out of that folder is refused."""
     resolved = (task.folder / path).resolve()
     if not resolved.is_relative_to(task.folder.resolve()):
-        raise _Refused(f"{path} is outside the working folder.")
+        raise _RefusedToolCall(f"{path} is outside the working folder.")
     return resolved
 
 
@@ -108,11 +108,11 @@ def _files(task: Task, pattern: str) -> Iterator[str]:
 def _read(task: Task, file_path: str) -> str:
     file = _inside(task, file_path)
     if not file.is_file():
-        raise _Refused(f"{file_path} is not a file.")
+        raise _RefusedToolCall(f"{file_path} is not a file.")
     with file.open("rb") as stream:
         data = stream.read(_LARGEST_FILE)
     if b"\0" in data:
-        raise _Refused(f"{file_path} is not text.")
+        raise _RefusedToolCall(f"{file_path} is not text.")
     return data.decode("utf-8", errors="replace") or "(empty file)"
 
 
@@ -125,7 +125,7 @@ def _grep(task: Task, pattern: str) -> str:
         for name in _files(task, "*"):
             try:
                 lines = _read(task, name).splitlines()
-            except _Refused:
+            except _RefusedToolCall:
                 continue
             yield from (f"{name}:{at}:{line}" for at, line in enumerate(lines, 1) if pattern.lower() in line.lower())
 
@@ -143,7 +143,7 @@ def _write(task: Task, file_path: str, content: str) -> str:
 def _edit(task: Task, file_path: str, old_string: str, new_string: str) -> str:
     text = _inside(task, file_path).read_bytes().decode()
     if (count := text.count(old_string)) != 1:
-        raise _Refused(f"old_string must occur once in {file_path}, and occurs {count} times.")
+        raise _RefusedToolCall(f"old_string must occur once in {file_path}, and occurs {count} times.")
     return _write(task, file_path, text.replace(old_string, new_string))
 
 

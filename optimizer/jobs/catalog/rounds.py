@@ -14,7 +14,7 @@ from optimizer.jobs.catalog.routing import crossings
 from optimizer.search.core import Search
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS
 from optimizer.writer.pairs import PairBrief, TrainRoute, rewrite_pair
-from optimizer.writer.protocol import Attempt
+from optimizer.writer.protocol import EarlierCandidate
 
 
 @dataclass
@@ -25,7 +25,7 @@ class Rounds:
     writer: Client
     entries: list[tuple[Changes, str]] = field(default_factory=list)
     """Each candidate that was put forward, and why it was refused, if it was."""
-    attempts: dict[Pair, list[Attempt]] = field(default_factory=dict)
+    attempts: dict[Pair, list[EarlierCandidate]] = field(default_factory=dict)
     base: Changes = ()
 
     def run(self, pairs: Sequence[Pair], count: int) -> None:
@@ -61,7 +61,7 @@ class Rounds:
         refusal = self._refusal(changes, originals)
         self.entries.append((changes, refusal))
         told = " ".join(f"{name}: {texts[name]}" for name in pair)
-        attempt = Attempt(told, refusal=refusal) if refusal else Attempt(told, *self._try(changes))
+        attempt = EarlierCandidate(told, refusal=refusal) if refusal else EarlierCandidate(told, *self._try(changes))
         self.attempts.setdefault(pair, []).append(attempt)
 
     def _refusal(self, changes: Changes, originals: dict[str, str]) -> str:

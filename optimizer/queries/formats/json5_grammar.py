@@ -1,7 +1,8 @@
 """The json5 package's grammar, with Python's spellings of its constants and comments.
 
-The package has no public way to add a spelling, so this uses its parser class, and pyproject.toml pins its version.
-Import this module late: most files are plain JSON.
+Trigger sets that were pasted from Python code hold `True`, `None` and `#` comments, often beside JSON's own spellings.
+Neither `json5.loads` nor `ast.literal_eval` reads such a mixture. The package has no public way to add a spelling, so
+this uses its parser class, and pyproject.toml pins its version. Import this module late: most files are plain JSON.
 """
 
 import json

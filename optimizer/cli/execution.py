@@ -7,7 +7,6 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
-from importlib import import_module
 from typing import Any, NoReturn
 
 from rich.text import Text
@@ -20,7 +19,7 @@ from optimizer.base.verbose import showing_sessions
 from optimizer.cli.monitor import TerminalMonitor
 from optimizer.cli.project import project_settings
 from optimizer.jobs.settings import CiSettings
-from optimizer.reports.render import failure_document, to_terminal
+from optimizer.reports.render import failure_document, to_ci_format, to_terminal
 from optimizer.reports.terminal import open_console
 
 
@@ -92,13 +91,9 @@ def _write_ci_formats(settings: Settings, result: Document, *, as_json: bool) ->
     for name, file in settings.ci_files.items():
         file.parent.mkdir(parents=True, exist_ok=True)
         # Written in place, since it may be a file that the CI runner has made and watches.
-        file.write_text(_render(name, result), encoding="utf-8", errors="replace")
+        file.write_text(to_ci_format(result, name), encoding="utf-8", errors="replace")
     if settings.annotations:
-        print(_render("annotations", result), end="", file=sys.stderr if as_json else sys.stdout)
-
-
-def _render(name: str, result: Document) -> str:
-    return str(import_module(f"optimizer.reports.ci.{name}").render(result))
+        print(to_ci_format(result, "annotations"), end="", file=sys.stderr if as_json else sys.stdout)
 
 
 def show(result: Document, *, as_json: bool) -> None:

@@ -1,49 +1,79 @@
-"""The way into the reports: give a result, and get it as terminal text, a page, Markdown or a CI file."""
+"""The way into the reports: give a result, and get it as terminal text, a page, Markdown or a CI file.
+
+Each function imports what it needs when it is called, so that a command loads only its own kind and medium.
+"""
+
+from __future__ import annotations
 
 from importlib import import_module
-from typing import Any, Literal
-
-from rich.console import Console
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, cast
 
 from optimizer.base.documents import Document, RunDocument
 from optimizer.base.errors import Error
 from optimizer.base.storage import write_atomic
 from optimizer.base.workspace import REPORT_FILE
 
-CiFormat = Literal["junit", "sarif", "markdown", "annotations"]
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from optimizer.reports.blocks import Report
+    from optimizer.reports.ci import Gated
 
 
 def to_terminal(result: Document, console: Console) -> None:
-    """Print a result or a plan on a console from `terminal.open_console`."""
-    import_module(f"optimizer.reports.terminal.{result.kind}").render(result, console)
+    """Print a result or a plan, on a console from `terminal.open_console`."""
+    from optimizer.reports.terminal import print_report
+
+    print_report(_report_of(result), console)
 
 
-def to_html(result: RunDocument) -> str:
+def to_html(result: Document) -> str:
     """One page that needs no other file and runs no script."""
-    return str(import_module(f"optimizer.reports.html.{result.kind}").render(result))
+    from optimizer.reports.html import page
+
+    return page(_report_of(result))
 
 
 def to_markdown(result: Document) -> str:
-    module = "benchmark" if result.kind == "quality" else "ci.markdown"
-    return str(import_module(f"optimizer.reports.{module}").render(result))
+    """The result's report or, for `lint` and `check`, the summary for a pull request."""
+    from optimizer.reports.markdown import document
+
+    return to_ci_format(result, "markdown") if result.kind in ("lint", "check") else document(_report_of(result))
 
 
-def to_ci_format(result: Document, name: CiFormat) -> str:
-    """A `lint` or `check` result in a format that a CI system reads."""
-    return str(import_module(f"optimizer.reports.ci.{name}").render(result))
+def to_ci_format(result: Document, name: str) -> str:
+    """A `lint` or `check` result in a format that a CI system reads: junit, sarif, markdown or annotations."""
+    from optimizer.reports.ci import FORMATS
+
+    return FORMATS[name](cast("Gated", result))
+
+
+def verdict_lines(result: Document) -> list[str]:
+    """A result's verdict in its report's words, headline first. Empty for a kind of result that proposes no change."""
+    lines_of = getattr(_kind_of(result), "verdict_lines", None)
+    return lines_of(result) if lines_of else []
 
 
 def write_report(result: Document | None) -> None:
     """Write report.html beside a stored result, and benchmark.md too for `quality`. Other results have no report."""
     if isinstance(result, RunDocument) and result.run_dir:
-        write_atomic(result.run_dir / REPORT_FILE, to_html(result).encode(errors="replace"))
+        write_atomic(result.run_dir / REPORT_FILE, to_html(result))
         if result.kind == "quality":
-            write_atomic(result.run_dir / "benchmark.md", to_markdown(result).encode(errors="replace"))
+            write_atomic(result.run_dir / "benchmark.md", to_markdown(result))
 
 
 def failure_document(error: Error) -> dict[str, Any]:
-    """What was measured before the error, or else a document of kind `error`; either way with `error` added."""
+    """An error as JSON: what was measured before it, or else a document of kind `error`, with the key `error` added."""
     document = (error.result or Document(kind="error")).model_dump(mode="json")
     if error.spend:
         document.setdefault("spend", error.spend.model_dump(mode="json"))
     return document | {"error": {"message": str(error), "next_step": error.next_step, "exit_code": error.exit_code}}
+
+
+def _report_of(result: Document) -> Report:
+    return cast("Report", _kind_of(result).report(result))
+
+
+def _kind_of(result: Document) -> ModuleType:
+    return import_module(f"optimizer.reports.kinds.{result.kind}")

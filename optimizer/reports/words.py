@@ -1,14 +1,21 @@
-"""How every report words its numbers and commands."""
+"""How every report words numbers, clients, costs and commands."""
+
+from __future__ import annotations
 
 import os
+import re
 import shlex
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from optimizer.clients.protocol import ClientInfo
-from optimizer.scoring.intervals import Interval
-from optimizer.trials.budget import ClientSpend
-from optimizer.trials.triggers import QueryResult
+if TYPE_CHECKING:  # `lint` prints through this module, and should not wait for these.
+    from optimizer.clients.protocol import ClientInfo
+    from optimizer.trials.budget import ClientSpend, Spend
+    from optimizer.trials.triggers import QueryResult
+
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 _EVIDENCE = {
     "client": "Activation was read from the client's own trace.",
@@ -17,24 +24,47 @@ _EVIDENCE = {
 }
 
 
+def printable(text: str) -> str:
+    """Drop the characters that would control a terminal, reorder a line or make a file invalid. Tabs and lines stay."""
+    return _UNPRINTABLE.sub("", text)
+
+
 def percent(value: float | None) -> str:
     return "n/a" if value is None else f"{value:.0%}"
 
 
-def span(interval: Interval | None) -> str:
-    return "" if interval is None else f"{interval[0]:.0%} to {interval[1]:.0%}"
+def points(share: float | None) -> str:
+    """A difference of two shares, in percentage points with its sign."""
+    return "n/a" if share is None else f"{round(share * 100):+d}"
 
 
 def count(number: int, one: str, many: str = "") -> str:
     return f"{number:,} {one if number == 1 else many or one + 's'}"
 
 
+def queries(number: int) -> str:
+    return count(number, "query", "queries")
+
+
+def some(names: Sequence[str], most: int = 6) -> str:
+    """The first few names, and how many more there are."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
 def dollars(amount: float) -> str:
-    return f"${amount:,.2f}" if amount >= 0.1 else f"${amount:.4f}"
+    return f"${amount:,.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
 
 
 def moment(created: str) -> str:
+    """An ISO time, to the minute."""
     return created[:16].replace("T", " ")
+
+
+def fixes_and_breaks(fixed: int, broken: int) -> str:
+    """Such as "fixes 1 query and breaks none"."""
+    if not fixed:
+        return f"fixes no query and breaks {broken:,}" if broken else "neither fixes nor breaks a query"
+    return f"fixes {queries(fixed)} and breaks {f'{broken:,}' if broken else 'none'}"
 
 
 def client_line(client: ClientInfo) -> str:
@@ -44,36 +74,41 @@ def client_line(client: ClientInfo) -> str:
 
 
 def evidence_line(client: ClientInfo) -> str:
+    """What this client's results rest on, and how its trials differ from daily use."""
     return " ".join((_EVIDENCE[client.evidence], *client.notes))
+
+
+def evidence_of(query: QueryResult) -> list[str]:
+    """How the skill was seen to load, what the agent did instead, and why any trial failed."""
+    loads = [f"{kind.replace('_', ' ')} ×{times}" for kind, times in query.evidence.items()]
+    return [*loads, *query.instead, *query.failures]
+
+
+def spent_lines(spend: Spend | None) -> list[str]:
+    """What a run cost: in all, by client where it had several, and with its earlier parts where it was resumed."""
+    if not spend or not (spend.trials or spend.cached or spend.writer_calls or spend.whole_run):
+        return []
+    lines = [f"Spent: {spend_line(spend)}."]
+    if len(spend.clients) > 1:
+        lines += [f"On {label}: {spend_line(share)}." for label, share in spend.clients.items()]
+    if spend.whole_run:
+        lines.append(f"The whole run, with the parts before it was resumed: {spend_line(spend.whole_run)}.")
+    return lines
 
 
 def spend_line(spend: ClientSpend) -> str:
     parts = [count(spend.trials, "paid trial")]
-    parts += [f"{spend.cached:,} from the journal"] if spend.cached else []
-    parts += [count(spend.writer_calls, "writer call")] if spend.writer_calls else []
-    parts += [count(spend.tokens, "token")] if spend.tokens else []
+    if spend.cached:
+        parts.append(f"{spend.cached:,} from the journal")
+    if spend.writer_calls:
+        parts.append(count(spend.writer_calls, "writer call"))
+    if spend.tokens:
+        parts.append(count(spend.tokens, "token"))
     if spend.usd is not None:
-        parts.append(("about " if spend.usd_estimated else "") + dollars(spend.usd))
+        parts.append(f"about {dollars(spend.usd)}" if spend.usd_estimated else dollars(spend.usd))
     elif spend.trials or spend.writer_calls:
         parts.append("cost unknown")
     return ", ".join(parts)
-
-
-def tally(query: QueryResult) -> str:
-    """Triggered trials of the known ones, with the unknown ones beside."""
-    unknown = f" +{query.unknown} unknown" if query.unknown else ""
-    return f"{query.triggered}/{query.triggered + query.not_triggered}{unknown}"
-
-
-def outcome_word(query: QueryResult) -> str:
-    if query.passed is None:
-        return "unknown"
-    return "pass" if query.passed else "missed" if query.should_trigger else "false"
-
-
-def evidence_of(query: QueryResult) -> list[str]:
-    loads = [f"{kind.replace('_', ' ')} ×{times}" for kind, times in query.evidence.items()]
-    return [*loads, *query.instead, *query.failures]
 
 
 def short_path(path: Path) -> str:

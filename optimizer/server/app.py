@@ -6,7 +6,6 @@ import secrets
 import socket
 from collections.abc import AsyncIterator, Callable
 from importlib.metadata import version
-from importlib.resources import files
 from pathlib import Path
 
 import uvicorn
@@ -16,6 +15,7 @@ from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 
 from optimizer.base.errors import InputError
+from optimizer.reports.html import style_sheet
 from optimizer.server.guard import HEALTH_PATH, LOOPBACK_NAMES, TOKEN_VARIABLE, Guard
 from optimizer.server.pages import queries, results, review, skills
 from optimizer.server.replies import ERROR_RESPONSES, ErrorDocument, JsonReply, handle_errors
@@ -83,7 +83,7 @@ def create_app(settings: ServeSettings, token: str) -> FastAPI:
     @app.get("/static/report.css", include_in_schema=False)
     def report_style() -> Response:
         """The reports' style sheet, which the app's builds on."""
-        return Response(files("optimizer.reports").joinpath("templates/style.css").read_bytes(), media_type="text/css")
+        return Response(style_sheet(), media_type="text/css")
 
     documented_token = [Depends(HTTPBearer(auto_error=False))]  # The guard is what checks it.
     app.include_router(router, dependencies=documented_token)

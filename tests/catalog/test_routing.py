@@ -10,7 +10,7 @@ from optimizer.clients.events import Load
 from optimizer.jobs.catalog.routes import Route, merge_routes
 from optimizer.jobs.catalog.routing import routed, summarise
 from optimizer.queries.model import Query
-from optimizer.reports.html.heat_map import MOST_LABELS, heat_map
+from optimizer.reports.kinds.routing import MOST_LABELS, heat_map
 from optimizer.trials.session import Session
 from tests.support.shop import TOPICS, ShopClient, covering, fitting, query, rows
 

@@ -101,7 +101,7 @@ def test_the_workspace_has_the_names_that_other_tools_read(quality, agent, skill
     benchmark = read("benchmark.json")
     assert [row["configuration"] for row in benchmark["runs"]] == ["with_skill", "without_skill", "automatic"]
     assert benchmark["run_summary"]["delta"]["pass_rate"] == "+0.50"
-    assert "| With skill | 75% ± 0% |" in (folder / "benchmark.md").read_text()
+    assert "| With the skill | 75% ± 0% |" in (folder / "benchmark.md").read_text()
     with tarfile.open(folder / "skill-snapshot.tar.gz") as snapshot:
         assert snapshot.extractfile("SKILL.md").read() == (skill / "SKILL.md").read_bytes()
 

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from optimizer.reports.html.chart import line_chart
-from optimizer.reports.html.diff import word_diff
+from optimizer.reports.blocks import LineChart
+from optimizer.reports.html import fragment
+from optimizer.reports.kinds.common import word_diff
 from tests.support.cases import QUERIES, ideal
 
 MARKUP = "<script>alert(1)</script> [bold]x[/nope] \x1b[2J :smile:"
@@ -62,5 +63,5 @@ def test_a_word_diff_marks_only_what_changed():
 
 
 def test_a_score_that_was_not_measured_breaks_the_line():
-    chart = line_chart(list("abcd"), {"train": [0, 1, None, 0.5]})
-    assert [len(stretch) for stretch in chart.lines[0].stretches] == [2, 1]
+    chart = fragment([LineChart("Scores", list("abcd"), {"train": [0, 1, None, 0.5]}, {}, str)])
+    assert [len(points.split()) for points in re.findall('<polyline points="(.*?)"', chart)] == [2, 1]

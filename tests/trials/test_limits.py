@@ -36,7 +36,7 @@ def test_a_dry_run_spends_and_writes_nothing(measure, agent, skill):
 
 
 def test_the_plan_has_a_cost_once_one_is_known(measure):
-    assert "at most 11 trials" in measure().err
+    assert "at most 11 paid trials" in measure().err.lower()
     assert measure("--dry-run", "--runs", 3).json["max_usd"] == (30 - 10 + 1) * 0.25
 
 

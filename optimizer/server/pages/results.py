@@ -1,8 +1,8 @@
 """The routes that show a stored run: the changes that it proposes, and a catalog's routing and collisions."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from fastapi import APIRouter
 
@@ -13,20 +13,17 @@ from optimizer.jobs.apply import ApplyResult, ApplyScope, apply_scope
 from optimizer.jobs.catalog.results import CatalogResult, Collision, Routing
 from optimizer.jobs.report import read_run
 from optimizer.queries.model import NO_SKILL
-from optimizer.reports import catalog_words, quality_words, verdicts, words
-from optimizer.reports.html.diff import Change, word_diff
-from optimizer.reports.html.heat_map import HeatMap, heat_map
+from optimizer.reports import words
+from optimizer.reports.kinds.catalog import headline
+from optimizer.reports.kinds.common import Change, word_diff
+from optimizer.reports.kinds.routing import HeatMap, heat_map, summary_line
+from optimizer.reports.render import verdict_lines
 from optimizer.server.requests import Body
 from optimizer.server.service import Served, Service
 from optimizer.skills.frontmatter import read_skill_text
 from optimizer.skills.model import Edit, Part
 
 router = APIRouter()
-_GROUNDS: Mapping[str, Callable[[Any], Sequence[str]]] = {
-    "optimize": lambda result: [verdicts.headline(result), *verdicts.gain_lines(result)],
-    "catalog": catalog_words.verdict_lines,
-    "quality": lambda result: [quality_words.headline(result)],
-}
 
 
 class ShownEdit(Record):
@@ -55,7 +52,7 @@ def show_changes(service: Served, run_id: str) -> Changes:
     result, found = read_run(run_dir), _confined(service, run_dir)
     edits: Sequence[Edit] = getattr(result, "edits", ())
     return Changes(
-        grounds=tuple(_GROUNDS[result.kind](result)) if result.kind in _GROUNDS else (),
+        grounds=tuple(verdict_lines(result)),
         edits=tuple(_shown(service, edit, found.files[edit.path]) for edit in edits if edit.before != edit.after),
         can_undo=found.can_undo,
     )
@@ -117,12 +114,12 @@ def show_catalog(service: Served, run_id: str, find: str = "") -> ShownCatalog:
     wanted = find.strip().casefold()
     descriptions = {entry.path: entry.description for entry in result.entries}
     return ShownCatalog(
-        headline=catalog_words.headline(result),
+        headline=headline(result),
         created=result.created,
         routing=tuple(
             ShownRouting(
                 client=routing.client,
-                summary=f"{catalog_words.routing_line(routing)} {words.evidence_line(routing.client)}",
+                summary=f"{summary_line(routing)} {words.evidence_line(routing.client)}",
                 heat=heat_map(_around(routing, wanted) if wanted else routing),
                 unplaced=sum(not (query.expected and query.got) for query in routing.queries),
             )

@@ -1,1 +1,0 @@
-"""A `lint` or `check` result in the formats that CI systems read."""

@@ -1,0 +1,315 @@
+"""Draws a report as one page, which needs no other file and runs no script."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import singledispatch
+from importlib.resources import files
+from itertools import count, groupby
+from math import ceil
+from typing import TypeAlias
+
+from markupsafe import Markup, escape
+
+from optimizer.base.documents import RunDocument
+from optimizer.reports import blocks as b
+from optimizer.reports import words
+
+_Content: TypeAlias = "str | Iterable[_Content]"
+_Ids: TypeAlias = Iterator[int]
+"""Numbers for the elements of one page that need an id."""
+
+_PAGE = Markup("""<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
+<title>{title}</title>
+<style>
+{style}</style>
+</head>
+<body>
+{main}
+</body>
+</html>
+""")
+_SPAN_ELEMENTS = frozenset({"strong", "code", "mark", "ins", "del"})
+_PARAGRAPH_CLASSES = {"soft": "soft", "strong": "strong", "bad": "notice bad", "warn": "notice"}
+_HEAT_STEPS = 4
+
+_CHART_WIDTH, _CHART_HEIGHT = 640, 240
+_LEFT, _RIGHT, _TOP, _BOTTOM = 56, 16, 14, 30
+_MOST_X_LABELS = 8
+_Y_STEPS = 4
+_LINE_COLOURS = 4
+
+
+def page(report: b.Report) -> str:
+    ids, result = count(1), report.result
+    when = f", {words.moment(result.created)} UTC" if isinstance(result, RunDocument) and result.created else ""
+    next_step = _tag("section.next", _tag("strong", "Next:"), " ", _inline(b.with_commands(report.next_step)))
+    main = _tag(
+        "main.wide" if report.wide else "main",
+        _tag("h1", report.title),
+        _blocks(report.intro, ids),
+        _blocks(report.conclusion, ids),
+        next_step if report.next_step else "",
+        _blocks(report.body, ids),
+        _tag("footer", " ".join([f"optimize-description {result.kind}{when}.", *report.spent])),
+    )
+    return words.printable(_PAGE.format(title=report.title, style=Markup(style_sheet()), main=main))
+
+
+def fragment(blocks: Iterable[b.Block]) -> str:
+    """Blocks as HTML for the app, which has the same style sheet."""
+    return words.printable(_blocks(blocks, count(1)))
+
+
+def style_sheet() -> str:
+    return files("optimizer.reports").joinpath("style.css").read_text(encoding="utf-8")
+
+
+def _tag(selector: str, *content: _Content, **attributes: object) -> Markup:
+    """An element such as `p.soft`, with its text and attributes escaped. An attribute that is None is left out."""
+    name, _, classes = selector.partition(".")
+    named = {"class": classes.replace(".", " ").strip() or None, **attributes}
+    pairs = (f' {key.replace("_", "-")}="{escape(value)}"' for key, value in named.items() if value is not None)
+    return Markup(f"<{name}{''.join(pairs)}>{_joined(content)}</{name}>")
+
+
+def _joined(content: _Content) -> Markup:
+    return escape(content) if isinstance(content, str) else Markup("".join(map(_joined, content)))
+
+
+def _inline(text: b.Inline) -> Markup:
+    return _joined(map(_span, b.spans(text)))
+
+
+def _span(span: b.Span) -> str:
+    if span.link:
+        return _tag("a", span.text, href=f"#{span.link}")
+    if not span.style or not span.text:
+        return span.text
+    if span.style in _SPAN_ELEMENTS:
+        return _tag(span.style, span.text)
+    return _tag("span.soft" if span.style == "soft" else f"span.tag.{span.style}", span.text)
+
+
+def _blocks(blocks: Iterable[b.Block], ids: _Ids) -> Markup:
+    return _joined(_draw(block, ids) for block in blocks if not block.brief)
+
+
+def _more(left_out: int) -> str:
+    return _tag("p.soft", f"And {left_out:,} more, in result.json.") if left_out else ""
+
+
+@singledispatch
+def _draw(block: b.Block, ids: _Ids) -> _Content:
+    raise TypeError(f"The page cannot draw a {type(block).__name__}.")
+
+
+@_draw.register
+def _paragraph(block: b.Paragraph, ids: _Ids) -> _Content:
+    return _tag(f"p.text.{_PARAGRAPH_CLASSES.get(block.style or '', '')}", _inline(block.text))
+
+
+@_draw.register
+def _heading(block: b.Heading, ids: _Ids) -> _Content:
+    return _tag("h3", _inline(block.text))
+
+
+@_draw.register
+def _section(block: b.Section, ids: _Ids) -> _Content:
+    title = _tag("h2", _inline(block.title)) if block.title else ""
+    return "\n", _tag("section", title, _blocks(block.blocks, ids), id=block.anchor or None)
+
+
+@_draw.register
+def _details(block: b.Details, ids: _Ids) -> _Content:
+    summary = _tag("summary", _inline(block.summary))
+    return _tag(f"details.as-{block.look}", summary, _blocks(block.blocks, ids), open="" if block.open else None)
+
+
+@_draw.register
+def _side_by_side(block: b.SideBySide, ids: _Ids) -> _Content:
+    columns = (_tag("div", _blocks(column, ids)) for column in block.columns)
+    return _tag("div.columns.narrow" if block.narrow else "div.columns", columns)
+
+
+@_draw.register
+def _items(block: b.Items, ids: _Ids) -> _Content:
+    def drawn(items: Sequence[b.Block]) -> Markup:
+        if block.bullets:
+            return _tag("ul.bullets", (_tag("li", _draw(item, ids)) for item in items))
+        return _blocks(items, ids)
+
+    shown, left_out = b.first(block.items, block.limit.page)
+    in_view, folded = b.first(shown, block.fold_after)
+    if not folded:
+        return drawn(shown), _more(left_out)
+    summary = _tag("summary", f"{folded + left_out:,} more")
+    return drawn(in_view), _tag("details", summary, drawn(shown[len(in_view) :]), _more(left_out))
+
+
+@_draw.register
+def _data_table(block: b.DataTable, ids: _Ids) -> _Content:
+    def cell(column: b.TableColumn, content: b.Inline | b.TableCell) -> Markup:
+        if isinstance(content, b.TableCell):
+            return _tag(f"td.as-{column.kind}", _inline(content.text), _blocks(content.more, ids))
+        return _tag(f"td.as-{column.kind}", _inline(content))
+
+    rows, left_out = b.first(block.rows, block.limit.page)
+    head = _tag("tr", (_tag(f"th.as-{column.kind}", column.title) for column in block.columns))
+    body = (_tag("tr", map(cell, block.columns, row)) for row in rows)
+    return _tag("div.scroll", _tag("table", head, body)), _more(left_out)
+
+
+@_draw.register
+def _notices(block: b.Notices, ids: _Ids) -> Iterator[Markup]:
+    for notice in block.notices:
+        parts: list[b.Block] = [b.Paragraph([b.Span(notice.code, "warn"), " ", notice.message])]
+        if notice.next_step:
+            parts.append(b.Paragraph(b.with_commands(notice.next_step), "soft"))
+        if notice.evidence:
+            evidence = b.Items([b.Paragraph(line) for line in notice.evidence], bullets=True)
+            parts.append(b.Details("Evidence", [evidence]))
+        yield _tag("div.notice", _blocks(parts, ids))
+
+
+@_draw.register
+def _preformatted(block: b.Preformatted, ids: _Ids) -> _Content:
+    return _tag("pre", block.text)
+
+
+@_draw.register
+def _line_diff(block: b.LineDiff, ids: _Ids) -> _Content:
+    shown, left_out = b.first(block.lines, block.limit.page)
+    elements = {"+": "ins", "-": "del"}
+    return _tag("pre.lines", (_tag(elements.get(line[:1], "span"), line) for line in shown)), _more(left_out)
+
+
+@_draw.register
+def _figures(block: b.Figures, ids: _Ids) -> _Content:
+    figures = (
+        _tag("div", _tag("div.soft", name), _tag("strong", value), _tag("div.soft", remark))
+        for name, value, remark in block.figures
+    )
+    return _tag("div.figures", figures)
+
+
+@_draw.register
+def _interval_bar(block: b.IntervalBar, ids: _Ids) -> _Content:
+    interval = _tag("span", style=f"left: {block.low:.0%}; right: {1 - block.high:.0%}")
+    return _tag("div.bar", interval, _tag("b", style=f"left: {block.value:.0%}"))
+
+
+@_draw.register
+def _meter(block: b.Meter, ids: _Ids) -> _Content:
+    within = min(block.used, block.available)
+    amounts = f"{block.used:,} of {block.available:,}"
+    track = _tag(
+        "div.track",
+        _tag("i", style=f"width: {within / block.scale:.2%}"),
+        _tag("i.over", style=f"width: {(block.used - within) / block.scale:.2%}"),
+        _tag("b", style=f"left: {block.available / block.scale:.2%}", title="The budget"),
+        role="img",
+        aria_label=amounts,
+    )
+    return _tag("div.budget", _tag("span", block.title), track, _tag("span.number", amounts))
+
+
+@_draw.register
+def _confusion_matrix(block: b.ConfusionMatrix, ids: _Ids) -> _Content:
+    def square(name: str, queries: int, trials: int, x: int, y: int) -> _Content:
+        fill = "empty" if not queries else "right" if name == "right" else "wrong"
+        return (
+            _tag(f"rect.{fill}", x=x, y=y, width=146, height=85, rx=8),
+            _tag("text.count", str(queries), x=x + 73, y=y + 42, text_anchor="middle"),
+            _label(f"{name} · {words.count(trials, 'trial')}", x + 73, y + 65),
+        )
+
+    cells, trials = block.queries, block.trials
+    summary = f"{cells.tp} rightly triggered, {cells.fn} missed, {cells.fp} false, {cells.tn} rightly quiet"
+    return _tag(
+        "svg.matrix",
+        _label("Triggered", 157, 14),
+        _label("Did not trigger", 307, 14),
+        _label("Should", 76, 69, "end"),
+        _label("Should not", 76, 158, "end"),
+        square("right", cells.tp, trials.tp, 84, 22),
+        square("missed", cells.fn, trials.fn, 234, 22),
+        square("false", cells.fp, trials.fp, 84, 111),
+        square("right", cells.tn, trials.tn, 234, 111),
+        viewBox="0 0 380 200",
+        role="img",
+        aria_label=f"Confusion matrix: {summary}",
+    )
+
+
+@_draw.register
+def _line_chart(chart: b.LineChart, ids: _Ids) -> _Content:
+    numbered = [(number, name, f"series-{number % _LINE_COLOURS}") for number, name in enumerate(chart.series)]
+    lines = (_tag(f"g.{colour}", _line(chart, name, number)) for number, name, colour in numbered)
+    legend = (_tag("span", _tag(f"span.{colour}", "●"), f" {name}") for _, name, colour in numbered)
+    size = f"0 0 {_CHART_WIDTH} {_CHART_HEIGHT}"
+    picture = _tag("svg.chart", _axes(chart), lines, viewBox=size, role="img", aria_label=chart.title)
+    return picture, _tag("div.legend", legend)
+
+
+def _axes(chart: b.LineChart) -> Iterator[Markup]:
+    for level in (chart.highest * step / _Y_STEPS for step in range(_Y_STEPS + 1)):
+        y = _y(chart, level)
+        yield _tag("line.grid", x1=_LEFT, x2=_CHART_WIDTH, y1=y, y2=y)
+        yield _label(chart.format_value(level), _LEFT - 6, y + 4, "end")
+    for place in range(0, len(chart.labels), ceil(len(chart.labels) / _MOST_X_LABELS)):
+        yield _label(chart.labels[place], _x(chart, place), _y(chart, 0) + 20)
+    for place, title in chart.marks.items():
+        x = _x(chart, place)
+        yield _tag("line.mark", _tag("title", title), x1=x, x2=x, y1=_TOP, y2=_y(chart, 0))
+
+
+def _line(chart: b.LineChart, name: str, number: int) -> Iterator[Markup]:
+    radius = 5.5 - 1.5 * (number % 3)  # Later lines have smaller dots, so that equal values all show.
+    for _, stretch in groupby(enumerate(chart.series[name]), key=lambda point: point[1] is None):
+        if known := [(place, value) for place, value in stretch if value is not None]:
+            yield _tag("polyline", points=" ".join(f"{_x(chart, place)},{_y(chart, value)}" for place, value in known))
+        for place, value in known:
+            title = _tag("title", f"{name}, {chart.labels[place]}: {chart.format_value(value)}")
+            yield _tag("circle", title, cx=_x(chart, place), cy=_y(chart, value), r=radius)
+
+
+def _x(chart: b.LineChart, place: int) -> float:
+    return round(_LEFT + (place + 0.5) * (_CHART_WIDTH - _LEFT - _RIGHT) / len(chart.labels), 1)
+
+
+def _y(chart: b.LineChart, value: float) -> float:
+    return round(_CHART_HEIGHT - _BOTTOM - value / chart.highest * (_CHART_HEIGHT - _TOP - _BOTTOM), 1)
+
+
+def _label(text: str, x: float, y: float, anchor: str = "middle") -> Markup:
+    return _tag("text.soft", text, x=x, y=y, text_anchor=anchor)
+
+
+@_draw.register
+def _heat_grid(grid: b.HeatGrid, ids: _Ids) -> _Content:
+    """A square opens its blocks as a popover, which needs no script. The app's policy forbids inline styles here."""
+    panels: list[Markup] = []
+
+    def button(square: b.HeatSquare) -> Markup:
+        if not square.count:
+            return _tag("button.zero", title=square.title, aria_label=square.label, tabindex=-1)
+        panel = f"square-{next(ids)}"
+        panels.append(_tag("div.card", _tag("h3", square.title), _blocks(square.blocks, ids), id=panel, popover=""))
+        selector = f"button.{square.tone}.heat-{round(square.share * _HEAT_STEPS)}"
+        return _tag(selector, str(square.count), title=square.title, aria_label=square.label, popovertarget=panel)
+
+    def heading(name: str, scope: str) -> Markup:
+        return _tag("th", _tag("span", name), scope=scope, title=name)
+
+    corner = _tag("td.soft", _tag("div", f"{grid.axes[1]} →"), _tag("div", f"{grid.axes[0]} ↓"))
+    head = _tag("thead", _tag("tr", corner, (heading(name, "col") for name in grid.columns)))
+    rows = (
+        _tag("tr", heading(name, "row"), (_tag("td", button(square)) for square in squares))
+        for name, squares in grid.rows.items()
+    )
+    table = _tag("table.heat", head, _tag("tbody", rows))
+    return _tag("div.heat-layout", _tag("div.scroll", table), panels)

@@ -1,1 +1,0 @@
-"""One module a kind of stored result, each with `render(result)`, which gives a self-contained page."""

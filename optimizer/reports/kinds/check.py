@@ -1,0 +1,178 @@
+"""The report of `check`: each skill against its baseline. The CI formats use its sentences too."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import get_args
+
+from optimizer.jobs.check.results import CheckResult, Difference, SkillCheck, Status
+from optimizer.reports import words
+from optimizer.reports.blocks import (
+    Block,
+    DataTable,
+    Inline,
+    Items,
+    Limit,
+    Notices,
+    Paragraph,
+    Report,
+    Section,
+    Span,
+    TableCell,
+    TableColumn,
+    Tone,
+)
+from optimizer.reports.kinds import common, lint
+
+_TONES: Mapping[str, Tone] = {"passed": "good", "failed": "bad", "unmeasured": "warn", "new": "info"}
+_DIFFERENCES: Mapping[str, tuple[str, Tone]] = {
+    "regressions": ("Regression", "bad"),
+    "accepted": ("Accepted as failing", "info"),
+    "flaky": ("Flaky", "warn"),
+    "unknown": ("Unknown", "warn"),
+    "fixed": ("Fixed", "good"),
+    "added": ("New", "info"),
+    "removed": ("Removed", "info"),
+}
+"""The title and tone of each of a skill's lists of differences."""
+_LINES = Limit(terminal=20)
+_MOST_QUIET_SKILLS = 20
+
+
+def report(result: CheckResult) -> Report:
+    return Report(
+        result,
+        title=totals_line(result),
+        conclusion=[
+            Notices(result.notices),
+            Paragraph(totals_line(result), "strong", brief=True),
+            *(Paragraph(line, "soft") for line in evidence_lines(result)),
+        ],
+        body=(_skill_section(result, skill) for skill in worst_first(result)),
+        spent=words.spent_lines(result.spend),
+        next_step=next_step(result),
+    )
+
+
+def worst_first(result: CheckResult) -> list[SkillCheck]:
+    return sorted(result.skills, key=lambda skill: get_args(Status).index(skill.status))
+
+
+def totals_line(result: CheckResult) -> str:
+    counts = ", ".join(f"{count} {status}" for status, count in Counter(s.status for s in result.skills).items())
+    shard = f" in shard {result.shard.number}/{result.shard.of}" if result.shard else ""
+    unaffected = f" The change cannot affect the other {result.unaffected}." if result.unaffected else ""
+    return f"Checked {words.count(len(result.skills), 'skill')}{shard}{': ' + counts if counts else ''}.{unaffected}"
+
+
+def evidence_lines(result: CheckResult) -> list[str]:
+    clients = {each.client.name: each.client for skill in result.skills for each in skill.clients}
+    return [f"{client.label}: {words.evidence_line(client)}" for client in clients.values()]
+
+
+def status_line(skill: SkillCheck) -> str:
+    """What a skill's status rests on, such as "3 regressions, 11 measured"."""
+    errors = sum(finding.severity == "error" for finding in skill.findings)
+    faults = {"regression": len(skill.regressions), "lint error": errors}
+    counts = {
+        "measured": sum(each.measured for each in skill.clients),
+        "unknown": len(skill.unknown),
+        "unchanged": sum(each.reused for each in skill.clients),
+    }
+    parts = [words.count(number, noun) for noun, number in faults.items() if number]
+    parts += [f"{number} {state}" for state, number in counts.items() if number]
+    if skill.baseline_written:
+        parts.append("baseline written")
+    elif skill.status == "new":
+        parts.append("no baseline" if skill.clients else "nothing to measure")
+    return ", ".join(parts)
+
+
+def differences(skill: SkillCheck) -> list[tuple[str, Tone, Difference]]:
+    """Each query or case that differs from the baseline, with the title and tone of its kind."""
+    return [(title, tone, each) for name, (title, tone) in _DIFFERENCES.items() for each in getattr(skill, name)]
+
+
+def difference_line(difference: Difference) -> str:
+    wanted = {True: "should trigger", False: "should not trigger", None: "output case"}[difference.should_trigger]
+    results = [f"{word} {text}" for word, text in (("before,", difference.before), ("now", difference.after)) if text]
+    return f'"{" ".join(difference.query.split())}" ({"; ".join([f"{wanted}, on {difference.client}", *results])})'
+
+
+def changes_line(changes: tuple[str, ...]) -> str:
+    nothing = "nothing that is recorded, so the model may have changed while keeping its name"
+    return f"Changed since the baseline: {', '.join(changes) or nothing}."
+
+
+def collision_lines(skill: SkillCheck) -> list[str]:
+    return [f"May compete with {each.skill} (suspected from wording): {each.reason}" for each in skill.collisions]
+
+
+def next_step(result: CheckResult) -> str:
+    statuses = {skill.status for skill in result.skills}
+    if "unmeasured" in statuses or result.missing_shards:
+        return "Mend what could not be measured, and run the same command again."
+    if any(skill.regressions for skill in result.skills):
+        return "Undo the change or optimize the description. If the change is meant, run again with --update-baseline."
+    if any(skill.status == "failed" and skill.collisions and not skill.findings for skill in result.skills):
+        return "Tell the colliding skills apart with `optimize-description catalog`, or accept with --update-baseline."
+    if "failed" in statuses:
+        return "Mend the lint findings. `optimize-description lint --fix` mends some."
+    if any(skill.baseline_written for skill in result.skills):
+        return "Commit the baselines, which are under each skill's evals/."
+    if any(skill.status == "new" and skill.clients for skill in result.skills):
+        return "Run again with --update-baseline to measure the new skills, and commit their baselines."
+    if any(each.measured for skill in result.skills for each in skill.clients):
+        return "Run again with --update-baseline and commit, so that the next check is free."
+    return "Nothing to do."
+
+
+def _skill_section(result: CheckResult, skill: SkillCheck) -> Section:
+    status = Span(skill.status, _TONES[skill.status], brief=f"{skill.status:10}")
+    title: Inline = [status, " ", Span(skill.name, "strong"), "  ", Span(status_line(skill), "soft")]
+    blocks = list(_skill(skill, strict=result.strict))
+    is_quiet = skill.status == "passed" and not blocks and len(result.skills) > _MOST_QUIET_SKILLS
+    return Section(title, blocks, compact=True, detail=is_quiet)
+
+
+def _skill(skill: SkillCheck, *, strict: bool) -> Iterator[Block]:
+    if skill.error:
+        yield Paragraph(skill.error, "warn")
+    if skill.changes or skill.regressions:
+        yield Paragraph(changes_line(skill.changes or skill.regressions[0].changes))
+    if found := differences(skill):
+        yield from _differences(found)
+    yield from (Paragraph(line, "warn") for line in collision_lines(skill))
+    if skill.findings:
+        findings = [
+            Paragraph(
+                [lint.finding_line(each), Span(f" {each.fix}", "soft")], detail=not strict and each.severity != "error"
+            )
+            for each in skill.findings
+        ]
+        yield Items(findings, _LINES)
+        if warnings := sum(each.detail for each in findings):
+            command = words.command("lint", skill.path)
+            yield Paragraph(f"{words.count(warnings, 'lint warning')}: {command}", "soft", brief=True)
+    for notice in skill.notices:
+        yield Paragraph([notice.message, Span(f" {notice.next_step}", brief="")], "soft")
+
+
+def _differences(found: list[tuple[str, Tone, Difference]]) -> Iterator[Block]:
+    lines = [
+        Paragraph(f"{title}: {difference_line(each)}", "bad" if tone == "bad" else None) for title, tone, each in found
+    ]
+    yield Items(lines, _LINES, brief=True)
+    columns = [TableColumn(""), TableColumn("Query or case", "prose"), TableColumn("Should trigger")]
+    columns += [TableColumn("Client"), TableColumn("Before", "number"), TableColumn("Now", "number")]
+    rows = [
+        (
+            Span(title, tone),
+            TableCell(each.query, [Paragraph(line, "soft") for line in each.evidence]),
+            common.yes_or_no(each.should_trigger),
+            each.client,
+            each.before,
+            each.after,
+        )
+        for title, tone, each in found
+    ]
+    yield DataTable(columns, rows, detail=True)

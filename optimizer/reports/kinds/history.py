@@ -1,0 +1,128 @@
+"""The report of `history`: a skill's scores over time, or two of its runs side by side."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from optimizer.jobs.history import Comparison, HistoryResult, Point, QueryChange, Series
+from optimizer.reports import words
+from optimizer.reports.blocks import (
+    Block,
+    DataTable,
+    Details,
+    Inline,
+    Limit,
+    LineChart,
+    Notices,
+    Paragraph,
+    Report,
+    Section,
+    Span,
+    TableColumn,
+    Tone,
+)
+from optimizer.reports.kinds import common
+
+_TONES: Mapping[str, Tone] = {"broke": "bad", "fixed": "good"}
+_RUN_COLUMNS = ("Run", "When (UTC)", "Job", "Recall", "Precision", "Passed", "Tokens", "Time")
+
+
+def report(result: HistoryResult) -> Report:
+    legend = "Each client and each set of queries has its own chart. A dashed line marks a change."
+    return Report(
+        result,
+        title=f"{result.skill}: history",
+        intro=[Paragraph(legend, "soft", detail=True)],
+        conclusion=[Notices(result.notices)],
+        body=_body(result),
+        next_step=_next_step(result),
+    )
+
+
+def _body(result: HistoryResult) -> Iterator[Block]:
+    for comparison in result.comparisons:
+        before, after = (f"{each.number} on {each.client.label}" for each in (comparison.before, comparison.after))
+        yield Section(f"Run {before} → run {after}", _comparison(comparison))
+    for series in result.series:
+        title = f"{result.skill} on {series.client}, {series.size} {series.measures}"
+        yield Section(title, _series(series), detail=bool(result.comparisons))
+    if not result.series:
+        yield Paragraph(f"{result.skill} has no stored run yet.")
+
+
+def _comparison(comparison: Comparison) -> Iterator[Block]:
+    for line in dict.fromkeys(words.evidence_line(each.client) for each in (comparison.before, comparison.after)):
+        yield Paragraph(line, "soft")
+    yield Paragraph(f"Changed: {', '.join(comparison.changes) or 'nothing that is recorded'}.")
+    counts = Counter(each.change for each in comparison.queries)
+    yield Paragraph(f"Queries: {', '.join(f'{number} {change}' for change, number in counts.items())}.")
+    if changed := [each for each in comparison.queries if each.change != "same"]:
+        yield _query_table(changed)
+    if same := [each for each in comparison.queries if each.change == "same"]:
+        yield Details(f"{words.queries(len(same))} with the same outcome", [_query_table(same)], detail=True)
+
+
+def _query_table(queries: Sequence[QueryChange]) -> DataTable:
+    rows = [
+        (
+            each.query,
+            "" if each.change == "same" else Span(each.change, _TONES.get(each.change, "warn")),
+            *(common.outcome(query) if query else "" for query in (each.before, each.after)),
+        )
+        for each in queries
+    ]
+    columns = [TableColumn("Query", "prose", 70), *(TableColumn(t, "number") for t in ("Change", "Before", "After"))]
+    return DataTable(columns, rows)
+
+
+def _series(series: Series) -> Iterator[Block]:
+    yield Paragraph(words.evidence_line(series.points[-1].client), "soft")
+    yield from _charts(series.points)
+    columns = [*(TableColumn(title, "number") for title in _RUN_COLUMNS), TableColumn("Changed")]
+    yield DataTable(columns, [_run_row(point) for point in reversed(series.points)], Limit(terminal=15))
+
+
+def _run_row(point: Point) -> list[Inline]:
+    unknown: Inline = [" ", Span(f"{point.unknown} unknown", "warn")] if point.unknown else []
+    return [
+        str(point.number),
+        words.moment(point.created),
+        point.kind,
+        words.percent(point.recall),
+        words.percent(point.precision),
+        [words.percent(point.pass_rate), unknown],
+        f"{point.tokens:,}" if point.tokens else "n/a",
+        f"{point.seconds:g} s",
+        ", ".join(point.changes),
+    ]
+
+
+def _charts(points: Sequence[Point]) -> Iterator[Block]:
+    labels = [f"run {point.number}" for point in points]
+    marks = {place: f"Changed: {', '.join(point.changes)}" for place, point in enumerate(points) if point.changes}
+    scores = {
+        "Recall": [point.recall for point in points],
+        "Precision": [point.precision for point in points],
+        "Pass rate": [point.pass_rate for point in points],
+    }
+    measured = {name: values for name, values in scores.items() if any(value is not None for value in values)}
+    yield LineChart("Scores by run", labels, measured, marks, words.percent)
+    costs: dict[str, list[float | None]] = {
+        "Tokens paid for": [point.tokens for point in points],
+        "Seconds": [point.seconds for point in points],
+    }
+    for name, values in costs.items():
+        if highest := max(value or 0 for value in values):
+            yield LineChart(f"{name} by run", labels, {name: values}, marks, _rounded, highest, detail=True)
+
+
+def _rounded(value: float) -> str:
+    if value >= 1e6:
+        return f"{value / 1e6:.3g}M"
+    return f"{value / 1000:.3g}k" if value >= 1000 else f"{value:.3g}"
+
+
+def _next_step(result: HistoryResult) -> str:
+    runs = sorted({point.number for series in result.series for point in series.points if series.measures == "queries"})
+    if len(runs) < 2 or result.comparisons:
+        return f"Measure it as it is now: {words.command('eval', result.path)}"
+    return f"Compare two runs: {words.command('history', result.path, '--compare', *map(str, runs[-2:]))}"

@@ -1,0 +1,306 @@
+"""The report of `optimize`: the verdict, the new description, and each candidate and query behind them."""
+
+from collections.abc import Iterator
+from itertools import takewhile
+
+from optimizer.jobs.optimize import Candidate, ClientComparison, OptimizeResult
+from optimizer.reports import words
+from optimizer.reports.blocks import (
+    Block,
+    DataTable,
+    Details,
+    Heading,
+    LineChart,
+    Notices,
+    Paragraph,
+    Report,
+    Section,
+    SideBySide,
+    Span,
+    TableCell,
+    TableColumn,
+)
+from optimizer.reports.kinds import common, search
+from optimizer.search.outcome import Gain
+from optimizer.trials.triggers import Scores
+
+_ENDING_WORDS = 5
+
+
+def report(result: OptimizeResult) -> Report:
+    return Report(
+        result,
+        title=f"{result.skill.name}: the search for a description",
+        intro=[Paragraph(_method(result), "soft", detail=True)],
+        conclusion=[
+            Notices(result.notices, brief=True),
+            Section(search.verdict_title(result.verdict, _headline(result)), _verdict(result)),
+        ],
+        body=_body(result),
+        spent=words.spent_lines(result.spend),
+        next_step=_next_step(result),
+    )
+
+
+def verdict_lines(result: OptimizeResult) -> list[str]:
+    """The headline, and then the figures that it rests on."""
+    return [_headline(result), *_gain_lines(result)]
+
+
+def _method(result: OptimizeResult) -> str:
+    up_to = "up to " if result.schedule == "lean" else ""
+    guards = f" with {words.queries(result.guards)} that a winner must leave to them" if result.guards else ""
+    writer = f" The writer was {result.writer.label}." if result.writer else ""
+    return (
+        f"{len(result.split.train)} train and {len(result.split.held_out)} held-out queries, "
+        f"{result.schedule} schedule, {up_to}{words.count(result.runs, 'run')} each, "
+        f"{words.count(len(result.neighbours), 'neighbour')}{guards}.{writer}"
+    )
+
+
+def _headline(result: OptimizeResult) -> str:
+    if result.verdict == "kept":
+        return _why_kept(result)
+    if result.verdict == "draft":
+        found = "a better" if result.goal == "better" else "a shorter"
+        return f"The offline estimate found {found} description. No agent has seen it."
+    if result.verdict == "confirmed":
+        return "The new description is better: a paired test of fresh trials passes at 5%."
+    if result.goal != "better":
+        lengths = f"{len(result.description)} characters, down from {len(result.original)}"
+        return f"The new description has {lengths}. Fresh trials show no loss beyond the noise."
+    doubt = "these queries may have guided earlier edits and cannot" if result.worn else "there are too few queries to"
+    return f"The new description stayed ahead in fresh trials, but {doubt} prove it."
+
+
+def _why_kept(result: OptimizeResult) -> str:
+    if reason := search.why_none_won(result.candidates):
+        return f"The original stays: {reason}."
+    if result.goal == "better":
+        harmed = any(each.status in ("hurts_client", "takes_neighbour") for each in result.candidates)
+        return f"The original stays: nothing beat it{' without doing harm' if harmed else ''}."
+    over = f", though it is over {result.max_chars} characters" if len(result.original) > result.max_chars else ""
+    return f"The original stays{over}: every shorter text did worse."
+
+
+def _gain_lines(result: OptimizeResult) -> Iterator[str]:
+    if (gain := result.gain) is None:
+        return
+    source = "fresh" if gain.source == "confirm" else "held-out"
+    queries = words.count(gain.queries, f"{source} query", f"{source} queries")
+    if result.verdict == "draft":
+        yield f"On the estimate, balanced accuracy moves by {words.points(gain.measured)} points over {queries}."
+        return
+    yield f"Gain in balanced accuracy: {search.gain_with_interval(gain)}."
+    yield _fresh_trials_line(gain, queries)
+    if len(gain.by_client) > 1:
+        yield f"By client: {', '.join(f'{name} {words.points(lead)}' for name, lead in gain.by_client.items())}."
+    if result.goal == "better":
+        yield search.paired_test(gain)
+    elif gain.low < 0:
+        yield f"A set of this size could have missed a loss of up to {-gain.low * 100:.0f} points."
+
+
+def _fresh_trials_line(gain: Gain, queries: str) -> str:
+    trials, measured = words.count(gain.trials, "fresh trial"), words.points(gain.measured)
+    if tied := gain.queries - gain.rerun:
+        line = f"{trials} on {gain.rerun} of {queries} gave {measured}; the other {tied} had tied."
+    else:
+        line = f"{trials} on {queries} gave {measured}."
+    if words.points(gain.value) == measured:
+        return line
+    return f"{line} The stated gain is lower, because the same queries chose the winner."
+
+
+def _verdict(result: OptimizeResult) -> Iterator[Block]:
+    for place, line in enumerate(_gain_lines(result)):
+        yield Paragraph(line, "soft" if place else None)
+    if result.verdict == "kept":
+        yield Heading("The description", detail=True)
+        yield Paragraph(result.original, detail=True)
+    else:
+        new, old = (words.count(len(text), "character") for text in (result.description, result.original))
+        changes = common.changed_words(result.original, result.description)
+        columns = [
+            [Heading(f"New description ({new})"), Paragraph(result.description)],
+            [Heading(f"Changes from the original ({old})"), *changes],
+        ]
+        yield SideBySide(columns, detail=True)
+        yield Section("", [Paragraph([Span("New description: ", "strong"), result.description])], brief=True)
+    yield Notices(result.notices, detail=True)
+
+
+def _body(result: OptimizeResult) -> Iterator[Block]:
+    for each in result.results:
+        yield Section(f"{result.skill.name} on {words.client_line(each.client)}", _scores(each))
+    yield Section("Candidates", _candidates(result))
+    if result.diagnosis:
+        # Advice on rewording the original is out of date once something has beaten it.
+        beaten = [each for each in result.diagnosis if result.verdict != "kept" and each.code in common.REWORDING_HELPS]
+        current = [each for each in result.diagnosis if each not in beaten]
+        yield Section("Diagnosis of the original", [Notices(beaten, detail=True), Notices(current)], detail=not current)
+    for each in result.results:
+        on_client = f" on {each.client.label}" if len(result.results) > 1 else ""
+        if each.fresh and each.client.paid:
+            yield Section(f"Fresh re-run{on_client}", _fresh_trials(each), detail=True)
+        yield Section(f"Queries{on_client}", _queries(each, set(result.split.held_out)), detail=True)
+    yield from common.sources_read(result.sources, detail=True)
+
+
+def _scores(compared: ClientComparison) -> Iterator[Block]:
+    yield Paragraph(words.evidence_line(compared.client), "soft")
+    yield Paragraph(f"  original: {_errors(compared.before)}", brief=True)
+    if compared.after is None:
+        yield SideBySide([common.confusion(compared.before), [common.score_table(compared.before)]], detail=True)
+        return
+    yield Paragraph(f"  new:      {_errors(compared.after)}", brief=True)
+    sides = {"Original": compared.before, "New": compared.after}
+    columns = ([Heading(name), *common.confusion(each), common.score_table(each)] for name, each in sides.items())
+    yield SideBySide(columns, detail=True)
+    caveat = "These count train and held-out queries together. They chose the new description, so they flatter it."
+    yield Paragraph(caveat, "soft", detail=True)
+
+
+def _errors(scores: Scores) -> str:
+    cells = scores.confusion
+    unknown = f", {words.count(scores.trials.unknown, 'unknown trial')}" if scores.trials.unknown else ""
+    return f"missed {cells.fn} of {cells.tp + cells.fn}, falsely took {cells.fp} of {cells.fp + cells.tn}{unknown}"
+
+
+def _candidates(result: OptimizeResult) -> Iterator[Block]:
+    yield _chart(result)
+    columns = [TableColumn("#", "number"), TableColumn("Description", "prose", "fit"), TableColumn("From", detail=True)]
+    rows = [
+        [
+            str(number),
+            TableCell(Span(each.description, brief=_from_first_change(result.original, each)), _differences(each)),
+            "author" if each.origin == "original" else each.origin,
+            *search.standing_cells(each),
+        ]
+        for number, each in enumerate(result.candidates, 1)
+    ]
+    yield DataTable([*columns, *search.standing_columns(result.split)], rows)
+    whose = "the worst client's " if len(result.results) > 1 else ""
+    lean = ", by votes. Trials stop once a candidate cannot win, and ≤ gives the most that it could have scored"
+    yield Paragraph(f"Scores are {whose}balanced accuracy{lean if result.schedule == 'lean' else ''}.", "soft")
+    yield from search.footnotes(result.candidates)
+
+
+def _chart(result: OptimizeResult) -> LineChart:
+    candidates = result.candidates
+    series = {
+        "Train": [each.train_score for each in candidates],
+        "Held-out": [each.held_out_score for each in candidates],
+        "Train, at most": [each.train_at_most if each.train_score is None else None for each in candidates],
+        "Held-out, at most": [each.held_out_at_most if each.held_out_score is None else None for each in candidates],
+    }
+    return LineChart(
+        "Train and held-out scores by candidate",
+        labels=["1 (original)", *map(str, range(2, len(candidates) + 1))],
+        series={name: values for name, values in series.items() if any(value is not None for value in values)},
+        marks={place: "The winner" for place, each in enumerate(candidates) if each.status == "winner"},
+        format_value=words.percent,
+        detail=True,
+    )
+
+
+def _from_first_change(original: str, candidate: Candidate) -> str:
+    """Candidates often begin as the original does, and their beginnings would not tell them apart."""
+    if candidate.origin == "original":
+        return candidate.description
+    old, new = original.split(), candidate.description.split()
+    same = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(old, new, strict=False))))
+    start = same - 1 if same < len(new) else len(new) - _ENDING_WORDS  # One that only stops sooner shows its end.
+    return "… " + " ".join(new[start:]) if start > 2 else candidate.description
+
+
+def _differences(candidate: Candidate) -> Iterator[Block]:
+    """The queries on which a candidate differs from the original, and its scores on each client."""
+    lists = {"Fixed": candidate.fixed, "Broken": candidate.broke, "Taken from neighbours": candidate.taken}
+    if any(lists.values()):
+        subject = "As far as it was tried, it" if None in (candidate.train_score, candidate.held_out_score) else "It"
+        taken = f", and takes {len(candidate.taken)} from neighbours" if candidate.taken else ""
+        yield Details(
+            f"{subject} {words.fixes_and_breaks(len(candidate.fixed), len(candidate.broke))}{taken}",
+            [
+                part
+                for name, texts in lists.items()
+                if texts
+                for part in (Paragraph(name, "soft"), common.bullets(texts))
+            ],
+        )
+    for name, each in candidate.clients.items():
+        if len(candidate.clients) > 1 and (each.train, each.held_out) != (None, None):
+            yield Paragraph(f"{name}: train {search.score(each.train)}, held-out {search.score(each.held_out)}", "soft")
+
+
+def _fresh_trials(compared: ClientComparison) -> Iterator[Block]:
+    texts = [TableColumn(name, "prose") for name in ("Original", "New" if compared.after else "Best candidate")]
+    rows = [
+        (
+            common.query_text(pair.before.query, unreviewed=pair.before.unreviewed),
+            common.yes_or_no(pair.before.should_trigger),
+            common.outcome_with_evidence(pair.before),
+            common.outcome_with_evidence(pair.after),
+        )
+        for pair in compared.fresh
+    ]
+    yield DataTable([TableColumn("Query", "prose"), TableColumn("Should trigger"), *texts], rows)
+
+
+def _queries(compared: ClientComparison, held_out: set[str]) -> Iterator[Block]:
+    """What still fails comes first, and then what was fixed."""
+    yield Paragraph(
+        "Each query shows how many trials loaded the skill, with the evidence or what the agent did instead. "
+        "If you edit the description to suit a held-out query, that query can no longer confirm a gain.",
+        "soft",
+    )
+    after = {query.query: query for query in compared.after.queries} if compared.after else {}
+    ordered = sorted(
+        compared.before.queries,
+        key=lambda old: (bool((after.get(old.query) or old).passed), bool(old.passed), old.query not in held_out),
+    )
+    rows = [
+        (
+            common.query_text(old.query, unreviewed=old.unreviewed),
+            "held-out" if old.query in held_out else "train",
+            common.yes_or_no(old.should_trigger),
+            *(common.outcome_with_evidence(query) for query in (old, after.get(old.query)) if query),
+        )
+        for old in ordered
+    ]
+    texts = [TableColumn(name, "prose") for name in (("Original", "New") if after else ("Original",))]
+    subject = [TableColumn("Query", "prose"), TableColumn("Side", "number"), TableColumn("Should trigger")]
+    yield DataTable([*subject, *texts], rows)
+
+
+def _next_step(result: OptimizeResult) -> str:
+    if result.verdict == "kept":
+        return _after_kept(result)
+    run_dir = result.run_dir or "RUN_DIR"
+    if result.verdict == "draft":
+        real = words.command(result.skill.path, "--client", "claude-code")
+        return f"Search on a real agent with `{real}`, or read the draft and take it: {words.command('apply', run_dir)}"
+    if result.applied:
+        return f"SKILL.md has the new description. To take it back: {words.command('apply', run_dir, '--undo')}"
+    if result.drafted:
+        return f"Read the drafted queries, then run the same command with --confirm {words.short_path(result.drafted)}"
+    settle = f"About {result.more_queries} more queries, given as --confirm FILE, would settle it. "
+    return f"{settle if result.more_queries else ''}To use the new description: {words.command('apply', run_dir)}"
+
+
+def _after_kept(result: OptimizeResult) -> str:
+    skill = result.skill.path
+    codes = {notice.code: notice for notice in (*result.notices, *result.diagnosis)}
+    if search.is_undecided(result.candidates):
+        return search.AFTER_UNDECIDED
+    if "writer_unusable" in codes:
+        return codes["writer_unusable"].next_step
+    if not any(each.client.paid for each in result.results):
+        return f"Search on a real agent, with a model as the writer: {words.command(skill, '--client', 'claude-code')}"
+    if result.goal != "better":
+        return "Try a higher --max-chars, or shorter texts of your own with --candidates FILE."
+    if "train_solved" in codes or result.candidates[0].held_out_score == 1:
+        return f"Add harder queries, so that a difference can show: {words.command('queries', skill, '--draft', '20')}"
+    other = next((notice for notice in result.diagnosis if notice.code not in common.REWORDING_HELPS), None)
+    return other.next_step if other else "Read the failed queries in the report, and try texts with --candidates FILE."

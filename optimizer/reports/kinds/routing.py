@@ -1,0 +1,232 @@
+"""The part of a catalog's report that shows where a client sent each query, with its heat map."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from optimizer.base.text import clip
+from optimizer.jobs.catalog.results import Comparison, RoutedQuery, Routing
+from optimizer.queries.model import NO_SKILL
+from optimizer.reports import words
+from optimizer.reports.blocks import (
+    Block,
+    DataTable,
+    Details,
+    Heading,
+    HeatGrid,
+    HeatSquare,
+    Inline,
+    Items,
+    Limit,
+    Paragraph,
+    Section,
+    SideBySide,
+    Span,
+    TableColumn,
+    Tone,
+)
+from optimizer.reports.kinds import common
+
+MOST_LABELS = 24
+_OTHERS = "(other skills)"
+_MOST_QUERIES = 50
+_GROUPS = Limit(terminal=10, page=20)
+
+
+@dataclass(frozen=True)
+class Cell:
+    row: str
+    column: str
+    queries: list[RoutedQuery]
+    share: float
+    """Of its row."""
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    """A routing matrix, cut down to what a page can show, with the queries behind each cell."""
+
+    columns: list[str]
+    rows: dict[str, list[Cell]]
+    left_out: int
+    """Skills with queries that have no row."""
+
+
+def section(routing: Routing) -> Section:
+    return Section(f"Routing on {words.client_line(routing.client)}", _routing(routing))
+
+
+def summary_line(routing: Routing) -> str:
+    known = [query for query in routing.queries if query.passed is not None]
+    parts = [
+        f"{sum(bool(query.passed) for query in known):,} of {words.queries(len(known))} routed rightly",
+        f"{sum(len(each.queries) for each in routing.takes):,} taken by another skill",
+        words.count(sum(len(each.queries) for each in routing.double_loads), "double load"),
+    ]
+    if routing.unknown:
+        parts.append(f"{routing.unknown:,} unknown and not scored")
+    return ", ".join(parts) + "."
+
+
+def comparison_line(comparison: Comparison) -> str:
+    client = comparison.after.client
+    where = f"On {client.label}" if client.paid else "By the offline estimate"
+    return f"{where}, it {words.fixes_and_breaks(len(comparison.mended), len(comparison.broke))}."
+
+
+def before_and_after(comparisons: Sequence[Comparison]) -> Iterator[Block]:
+    """Each client's heat map on both sides of a change, and the queries that the change breaks and fixes."""
+    for each in comparisons:
+        if len(comparisons) > 1:
+            yield Heading(each.after.client.label, detail=True)
+        sides = {"Before": each.before, "After": each.after}
+        columns = ([Heading(name), Paragraph(summary_line(side), "soft"), *_map(side)] for name, side in sides.items())
+        yield SideBySide(columns, detail=True)
+        broken, fixed = _both_sides(each, each.broke), _both_sides(each, each.mended)
+        lines = [
+            Paragraph(f"It breaks: {clip(old.query, 70)}  ({_loaded(old)} → {_loaded(new)})") for old, new in broken
+        ]
+        yield Items(lines, Limit(terminal=10), bullets=True, brief=True)
+        paid = each.after.client.paid
+        for title, pairs in (("It breaks", broken), ("It fixes", fixed)):
+            if pairs:
+                rows = [(old.query, _loads(old, paid=paid), _loads(new, paid=paid)) for old, new in pairs]
+                titles = [TableColumn("Query", "prose"), TableColumn("Before"), TableColumn("After")]
+                yield Heading(title, detail=True)
+                yield DataTable(titles, rows, Limit(page=_MOST_QUERIES), detail=True)
+
+
+def heat_map(routing: Routing) -> HeatMap:
+    """A large matrix keeps the skills of the fullest wrong cells. What they lose to any other goes in one column."""
+    cells: dict[tuple[str, str], list[RoutedQuery]] = defaultdict(list)
+    for query in routing.queries:
+        if query.expected and query.got:
+            cells[query.expected, query.got].append(query)
+    totals = Counter(query.expected for queries in cells.values() for query in queries)
+    telling = sorted(cells, key=lambda cell: (cell[0] == cell[1], NO_SKILL in cell, -len(cells[cell]), cell))
+    ranked = dict.fromkeys(name for names in (*telling, routing.labels) for name in names if name != NO_SKILL)
+    shown = list(ranked)[:MOST_LABELS]
+    labels = [*(shown if len(ranked) > MOST_LABELS else routing.labels[:-1]), NO_SKILL]
+    for (row, column), queries in list(cells.items()):
+        if row in labels and column not in labels:
+            cells[row, _OTHERS] += queries
+    columns = [*labels[:-1], *([_OTHERS] if any(column == _OTHERS for _, column in cells) else []), NO_SKILL]
+    rows = {
+        row: [Cell(row, column, cells[row, column], len(cells[row, column]) / totals[row]) for column in columns]
+        for row in labels
+        if totals[row]
+    }
+    return HeatMap(columns, rows, len(totals.keys() - rows.keys()))
+
+
+def heat_grid(heat: HeatMap, *, paid: bool, most_queries: int | None = _MOST_QUERIES) -> HeatGrid:
+    """The block that draws a heat map, in a report and in the app alike."""
+
+    def square(cell: Cell) -> HeatSquare:
+        tone: Tone = "good" if cell.row == cell.column else "warn" if cell.column == NO_SKILL else "bad"
+        title = f"Expected {cell.row}, loaded {cell.column}"
+        label = f"{title}: {words.queries(len(cell.queries))}"
+        return HeatSquare(len(cell.queries), cell.share, tone, title, label, _routed(cell.queries, paid, most_queries))
+
+    rows = {name: [square(cell) for cell in cells] for name, cells in heat.rows.items()}
+    return HeatGrid(("Expected", "Loaded"), heat.columns, rows)
+
+
+def _routing(routing: Routing) -> Iterator[Block]:
+    yield Paragraph(words.evidence_line(routing.client), "soft")
+    if routing.error:
+        yield Paragraph(f"Not measured in full: {routing.error}", "bad", detail=True)
+    if routing.unknown == len(routing.queries):
+        yield Paragraph(f"Not measured: none of the {words.queries(routing.unknown)} has a known outcome.")
+    else:
+        yield Paragraph([summary_line(routing), Span(" A cell opens its queries.", "soft", brief="")])
+        yield from _map(routing)
+        yield SideBySide([_by_skill(routing), _rivalries(routing)])
+    outside = {
+        "Wrong, outside the matrix": [each for each in routing.queries if not each.expected and each.passed is False],
+        "Unknown": [each for each in routing.queries if each.passed is None],
+    }
+    for title, queries in outside.items():
+        if queries:
+            listed = _routed(queries, routing.client.paid, _MOST_QUERIES, with_labels=True)
+            yield Details(f"{title}: {words.queries(len(queries))}", listed, detail=True)
+
+
+def _map(routing: Routing) -> Iterator[Block]:
+    heat = heat_map(routing)
+    if heat.rows:
+        yield heat_grid(heat, paid=routing.client.paid)
+    if heat.left_out:
+        remark = f"These are the skills that are most confused. {heat.left_out:,} more have a row in result.json."
+        yield Paragraph(remark, "soft", detail=True)
+
+
+def _by_skill(routing: Routing) -> Iterator[Block]:
+    alone = any(each.recall_alone is not None for each in routing.by_skill)
+    titles = ["Precision", "Recall", "Missed", "False", *(["Recall alone", "Lost to neighbours"] if alone else [])]
+    rows = []
+    for each in sorted(routing.by_skill, key=lambda each: -each.fn - each.fp):
+        row = [each.skill, words.percent(each.precision), words.percent(each.recall), str(each.fn), str(each.fp)]
+        if each.recall_alone is not None:
+            row += [words.percent(each.recall_alone), str(len(each.lost_to_neighbours))]
+        elif alone:
+            row += ["", ""]
+        rows.append(row)
+    yield Heading("By skill, worst first", detail=True)
+    yield DataTable([TableColumn(title) for title in ("Skill", *titles)], rows, Limit(terminal=10, page=30))
+
+
+def _rivalries(routing: Routing) -> Iterator[Block]:
+    def group(opening: str, queries: Sequence[str], ending: str = "") -> Block:
+        return Details(f"{opening} {words.queries(len(queries))}{ending}.", [common.bullets(queries, 20)])
+
+    takes = [group(f"{each.taker} takes", each.queries, f" from {each.owner}") for each in routing.takes]
+    yield Heading("Who takes whose queries", detail=True)
+    yield Items(takes, _GROUPS) if takes else Paragraph("No skill takes another's.", "soft", detail=True)
+    doubles = [group(f"{_together(each.skills)} load together for", each.queries) for each in routing.double_loads]
+    yield Heading("Double loads", detail=True)
+    yield Items(doubles, _GROUPS) if doubles else Paragraph("No query loads two skills.", "soft", detail=True)
+    if losers := [each for each in routing.by_skill if each.lost_to_neighbours]:
+        losses = [group(f"{each.skill} loads for", each.lost_to_neighbours, " only when alone") for each in losers]
+        yield Heading("What the neighbours cost", detail=True)
+        yield Items(losses, _GROUPS, detail=True)
+
+
+def _together(skills: Sequence[str]) -> str:
+    return words.some(skills, 4) if len(skills) > 4 else " + ".join(skills)
+
+
+def _routed(
+    queries: Sequence[RoutedQuery], paid: bool, most: int | None, *, with_labels: bool = False
+) -> Iterator[Block]:
+    """Each query, with what loaded for it. Outside the matrix no row says what should have, so the labels do."""
+    items = []
+    for query in queries:
+        labels = ", ".join(name if label else f"not {name}" for name, label in query.labels.items())
+        expected = f"Expected {query.expected or labels}. " if with_labels else ""
+        text = common.query_text(query.query, unreviewed=query.unreviewed)
+        items.append(Paragraph([text, "\n", Span(expected, "soft"), _loads(query, paid=paid)]))
+    yield Items(items, Limit(page=most), bullets=True)
+
+
+def _loads(query: RoutedQuery, *, paid: bool) -> Inline:
+    if not query.trials:
+        known = ""
+    elif not paid:
+        known = f"By the offline estimate, {' and '.join(query.loads) or 'no skill'} would load"
+    elif query.loads:
+        known = "; ".join(f"{name} loaded in {times} of {query.trials}" for name, times in query.loads.items())
+    else:
+        known = f"No skill loaded in {words.count(query.trials, 'trial')}"
+    unknown: Inline = [" ", Span(f"{query.unknown} unknown", "warn"), f" {query.failure}"] if query.unknown else []
+    return [Span(known, "soft"), unknown]
+
+
+def _loaded(query: RoutedQuery) -> str:
+    return " + ".join(query.loaded) or NO_SKILL
+
+
+def _both_sides(comparison: Comparison, texts: Sequence[str]) -> list[tuple[RoutedQuery, RoutedQuery]]:
+    wanted = set(texts)
+    after = {query.query: query for query in comparison.after.queries if query.query in wanted}
+    return [(old, after[old.query]) for old in comparison.before.queries if old.query in after]

@@ -16,9 +16,8 @@ from optimizer.base.monitor import Monitor
 from optimizer.base.workspace import Workspace
 from optimizer.clients.events import Event, Finished, Load
 from optimizer.clients.protocol import ClientInfo, Spawn, Task
-from optimizer.jobs.check.baseline import Triggers
-from optimizer.jobs.check.gate import Findings
-from optimizer.jobs.check.inputs import Inputs
+from optimizer.jobs.check.baseline import BaselineInputs, TriggerBaseline
+from optimizer.jobs.check.gate import GateTarget
 from optimizer.jobs.check.trigger_gate import TriggerGate
 from optimizer.jobs.settings import CheckSettings
 from optimizer.queries.model import Query
@@ -60,11 +59,14 @@ class NoisyClient:
         yield Finished()
 
 
-def run_gate(client: NoisyClient, skill: Skill, old: Triggers | None) -> tuple[TriggerGate, Findings]:
+def run_gate(client: NoisyClient, skill: Skill, old: TriggerBaseline | None) -> TriggerGate:
     settings = CheckSettings(paths=(skill.folder,), update_baseline=old is None)
-    gate = TriggerGate(settings, client, skill, QUERIES, Inputs.of(skill, {}, "", client.info, ""), old)
+    setup = Setup((skill,))
+    inputs = BaselineInputs.of(skill, {}, setup, client.info, "")
     with Runner("check", settings, Workspace(Path("unused")), Monitor(), [client]) as runner:
-        return gate, gate.run(runner, Setup((skill,)))
+        gate = TriggerGate(GateTarget(skill, client, setup, runner, settings), inputs, old, QUERIES)
+        gate.run()
+        return gate
 
 
 def simulate(rates: Mapping[int, float], runs: int) -> tuple[float, float]:
@@ -72,9 +74,9 @@ def simulate(rates: Mapping[int, float], runs: int) -> tuple[float, float]:
     failed, trials = [], []
     for seed in range(runs):
         chance = random.Random(seed)
-        baseline = run_gate(NoisyClient(chance, {}), SKILL, None)[0].baseline()
+        baseline = run_gate(NoisyClient(chance, {}), SKILL, None).baseline()
         client = NoisyClient(chance, rates)
-        failed.append(bool(run_gate(client, SKILL.with_description("Edited."), baseline)[1].differences["regressions"]))
+        failed.append(bool(run_gate(client, SKILL.with_description("Edited."), baseline).differences["regressions"]))
         trials.append(client.trials)
     return fmean(failed), fmean(trials)
 

@@ -7,8 +7,7 @@ from optimizer.base.errors import InputError
 from optimizer.base.monitor import Monitor, PreparedJob
 from optimizer.base.storage import read_document, read_json_object
 from optimizer.base.workspace import RESULT_FILE, Workspace
-from optimizer.jobs.check.results import CheckResult, require_measured
-from optimizer.jobs.check.shards import merge_shards
+from optimizer.jobs.check.results import CheckResult, merge_shards, require_measured
 from optimizer.jobs.settings import ReportSettings
 from optimizer.jobs.table import JOBS
 

@@ -164,6 +164,16 @@ class Runner:
         models = ", ".join(sorted(self._models.get(client.info.label, ())))
         return client.info.model_copy(update={"model": client.info.model or models or None})
 
+    def answering_model(self, client: Client) -> str | None:
+        """The model that answered the client's control. None until this invocation has used one of its trials."""
+        return self._journal.model_of(client.info.label) if client.info.label in self._models else None
+
+    @property
+    def oldest_trial(self) -> float:
+        """When the oldest run began whose trials this invocation has reused. The present time if there is none."""
+        runs = {session.from_run for session in self._sessions.values()}
+        return next((entry.time for entry in self._journal.entries if entry.run in runs), time.time())
+
     @property
     def withheld(self) -> tuple[Path, ...]:
         """What this run writes, which its trials must not see."""

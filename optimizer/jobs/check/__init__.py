@@ -1,1 +1,1 @@
-"""The CI gate, and results over time."""
+"""The `check` job: a gate for CI that fails when a skill does worse than its committed baseline."""

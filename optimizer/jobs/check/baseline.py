@@ -1,23 +1,112 @@
-"""The small file under a skill's `evals/` that says what passed, and under which inputs."""
+"""The baseline: the small file under a skill's `evals/` that says what passed, and what those results depend on."""
 
+import contextlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from hashlib import sha256
 from pathlib import Path
 from typing import Literal
 
+from filelock import SoftFileLock, Timeout
 from pydantic import AwareDatetime
 
+from optimizer.base.digest import digest
 from optimizer.base.documents import Document, Notice, Record
 from optimizer.base.errors import InputError
 from optimizer.base.storage import DamagedFile, read_document, set_aside, write_atomic
 from optimizer.clients.protocol import ClientInfo
-from optimizer.jobs.check.inputs import Inputs, short_hash
 from optimizer.skills.model import EVALS_FOLDER, Skill
+from optimizer.trials.setup import Setup
 
 BASELINE_FILE = "optimize-description.baseline.json"
+
+LISTING_INPUTS = frozenset({"description", "frontmatter", "neighbours"})
+"""The inputs that decide which skills may compete with this one."""
+CONTENT_INPUTS = frozenset({"body", "helper_files"})
+"""The inputs that cannot change whether the skill loads, since a trial ends when it does."""
+
+_MOST_NAMED_NEIGHBOURS = 30
 _MOST_HASHED_BYTES = 2**20
+_LOCK_SECONDS = 30
+
+
+class BaselineInputs(Record):
+    """All that a result depends on. The file is committed, so what may hold an address or a key is only a hash."""
+
+    description: str
+    frontmatter: str
+    body: str
+    helper_files: str
+    fixtures: str
+    neighbours: str
+    neighbour_count: int
+    each_neighbour: dict[str, str] | None = None
+    """Left out in a large catalog, to keep the file small."""
+    model: str | None = None
+    """The model that was asked for."""
+    answering_model: str | None = None
+    """The model that answered. It is known only once a trial has run, and only if the client reports it."""
+    client_version: str | None = None
+    client_options: str
+    client_settings: str | None = None
+    """The client's `settings_hash`. None in an older baseline, which did not record it."""
+    method: str
+
+    @classmethod
+    def of(
+        cls, skill: Skill, listings: Mapping[str, str], setup: Setup, client: ClientInfo, method: str
+    ) -> "BaselineInputs":
+        """`listings` has the listing hash of every installed skill, in order of name."""
+        neighbours = {name: hashed for name, hashed in listings.items() if name != skill.name}
+        return cls(
+            description=_short_hash(skill.description),
+            frontmatter=skill.frontmatter_hash,
+            body=_short_hash(skill.body.splitlines()),
+            helper_files=_helper_files_hash(skill, setup)[:12],
+            fixtures=setup.fixtures_hash[:12],
+            neighbours=_short_hash("".join(neighbours.values())),
+            neighbour_count=len(neighbours),
+            each_neighbour=neighbours if len(neighbours) <= _MOST_NAMED_NEIGHBOURS else None,
+            model=client.model,
+            client_version=client.version,
+            client_options=_short_hash(client.options),
+            client_settings=client.settings_hash[:12],
+            method=method,
+        )
+
+    def changes_since(self, old: "BaselineInputs") -> dict[str, str]:
+        """The words for each input that differs, by its field. What one side does not know is not a change."""
+        if self == old:
+            return {}
+        words = {
+            "description": "description",
+            "frontmatter": "frontmatter",
+            "body": "body",
+            "helper_files": "helper files",
+            "fixtures": "fixtures",
+            "neighbours": f"neighbours ({self._neighbour_changes(old)})",
+            "model": f"model ({old.model or 'default'} → {self.model or 'default'})",
+            "client_version": f"client version ({old.client_version} → {self.client_version})",
+            "client_options": "client options",
+            "method": f"method ({old.method} → {self.method})",
+        }
+        if old.client_settings is not None:
+            words["client_settings"] = "client settings (its variables or settings files)"
+        if old.answering_model and self.answering_model:
+            words["answering_model"] = f"answering model ({old.answering_model} → {self.answering_model})"
+        return {name: text for name, text in words.items() if getattr(self, name) != getattr(old, name)}
+
+    def _neighbour_changes(self, old: "BaselineInputs") -> str:
+        before, now = old.each_neighbour, self.each_neighbour
+        if before is None or now is None:
+            counts = old.neighbour_count, self.neighbour_count
+            return "some were edited or replaced" if counts[0] == counts[1] else f"{counts[0]} → {counts[1]}"
+        return ", ".join(
+            f"{name} {'added' if name not in before else 'removed' if name not in now else 'edited'}"
+            for name in sorted(before | now)
+            if before.get(name) != now.get(name)
+        )
 
 
 class QueryBaseline(Record):
@@ -38,64 +127,64 @@ class CaseBaseline(Record):
     """The assertions that passed in most runs."""
 
 
-class Part(Record):
-    """Results that were measured together. Those that were added later share the time of the first."""
+class BaselinePart(Record):
+    """One client's results for the trigger set, or for the output cases."""
 
     measured: AwareDatetime
-    inputs: Inputs
+    """When its trials ran. A query or case that was added later shares this time."""
+    inputs: BaselineInputs
 
     def is_older_than(self, days: float | None) -> bool:
         return days is not None and (datetime.now(UTC) - self.measured).total_seconds() >= days * 86_400
 
 
-class Triggers(Part):
+class TriggerBaseline(BaselinePart):
     evals_hash: str | None = None
     """While the files under `evals/` have this hash, `queries` is their trigger set and they need no parsing."""
     queries: tuple[QueryBaseline, ...]
 
 
-class Outputs(Part):
+class OutputBaseline(BaselinePart):
     cases: tuple[CaseBaseline, ...]
 
 
 class ClientBaseline(Record):
     client: str
     evidence: Literal["client", "api", "offline"]
-    triggers: Triggers | None = None
-    outputs: Outputs | None = None
+    triggers: TriggerBaseline | None = None
+    outputs: OutputBaseline | None = None
 
 
 class Baseline(Document):
     kind: Literal["baseline"] = "baseline"
     skill: str
     collisions: tuple[str, ...] = ()
-    """The neighbours that were already suspected."""
+    """The neighbours that are already suspected of competing with the skill."""
     clients: tuple[ClientBaseline, ...] = ()
 
     def of_client(self, client: ClientInfo, run_beside: Sequence[ClientInfo] = ()) -> ClientBaseline | None:
-        """This client's own results, else those of the same client on another model."""
+        """This client's own results, else those of the same client on a model that is not `run_beside` it."""
         taken = {other.label for other in run_beside}
         own = [each for each in self.clients if each.client == client.label]
-        kin = [each for each in self.clients if each.client.partition(":")[0] == client.name]
-        return next(iter(own or [each for each in reversed(kin) if each.client not in taken]), None)
+        same_name = [each for each in self.clients if each.client.partition(":")[0] == client.name]
+        return next(iter(own or [each for each in reversed(same_name) if each.client not in taken]), None)
+
+    def merged_with(self, results: Sequence[ClientBaseline], collisions: tuple[str, ...] | None) -> "Baseline":
+        """This baseline with the parts that `results` have, and with these `collisions` unless they are None."""
+        clients = {each.client: each for each in self.clients}
+        for new in results:
+            parts = {name: value for name, value in new if value is not None}
+            clients[new.client] = clients.get(new.client, new).model_copy(update=parts)
+        kept = self.collisions if collisions is None else collisions
+        return self.model_copy(update={"collisions": kept, "clients": tuple(clients.values())})
 
 
 def baseline_file(skill: Skill) -> Path:
     return skill.folder / EVALS_FOLDER / BASELINE_FILE
 
 
-def hash_evals(skill: Skill) -> str | None:
-    """Of the files that a trigger set is looked for in. None where they are too large for that to save time."""
-    folder = skill.folder / EVALS_FOLDER
-    files = sorted(file for file in folder.rglob("*") if file.name != BASELINE_FILE and not file.is_dir())
-    if not all(file.is_file() for file in files) or sum(file.stat().st_size for file in files) > _MOST_HASHED_BYTES:
-        return None
-    contents = [sha256(file.read_bytes().replace(b"\r\n", b"\n")).hexdigest() for file in files]
-    return short_hash([file.relative_to(folder).as_posix() for file in files], contents)
-
-
 def read_baseline(skill: Skill, *, replacing: bool) -> Baseline | None:
-    """A damaged file counts as none only where it is about to be replaced."""
+    """None where the skill has no baseline. A damaged file is an error, unless this run is `replacing` it."""
     file = baseline_file(skill)
     try:
         return read_document(file, Baseline) if file.exists() else None
@@ -106,19 +195,62 @@ def read_baseline(skill: Skill, *, replacing: bool) -> Baseline | None:
         raise InputError(error.message, next_step) from error
 
 
-def write_baseline(skill: Skill, baseline: Baseline) -> list[Notice]:
-    """Each query gets one line, so that a change of result is one line of a diff."""
+def update_baseline(
+    skill: Skill, results: Sequence[ClientBaseline], collisions: tuple[str, ...] | None
+) -> list[Notice]:
+    """Merge new results into the file as it is now, since another run may have written to it in the meantime."""
     file, notices = baseline_file(skill), []
-    try:
-        if file.exists():
-            read_document(file, Baseline)
-    except DamagedFile:
-        notices.append(Notice(code="baseline_damaged", message=f"The damaged baseline is now {set_aside(file)}."))
-    write_atomic(file, _laid_out(baseline.model_dump(mode="json", exclude_none=True)) + "\n")
+    with _locked(file):
+        latest = read_baseline(skill, replacing=True)
+        if latest is None and file.exists():
+            notices.append(Notice(code="baseline_damaged", message=f"The damaged baseline is now {set_aside(file)}."))
+        merged = (latest or Baseline(skill=skill.name)).merged_with(results, collisions)
+        write_atomic(file, _laid_out(merged.model_dump(mode="json", exclude_none=True) | {"skill": skill.name}) + "\n")
     return notices
 
 
+def hash_evals(skill: Skill) -> str | None:
+    """A hash of the files that may hold the trigger set. None where they are too large for this to save time."""
+    folder = skill.folder / EVALS_FOLDER
+    files = sorted(file for file in folder.rglob("*") if not _is_written_here(file) and not file.is_dir())
+    if not all(file.is_file() for file in files) or sum(file.stat().st_size for file in files) > _MOST_HASHED_BYTES:
+        return None
+    contents = [sha256(file.read_bytes().replace(b"\r\n", b"\n")).hexdigest() for file in files]
+    return _short_hash([file.relative_to(folder).as_posix() for file in files], contents)
+
+
+def _is_written_here(file: Path) -> bool:
+    """Whether this is the baseline, its lock, or the draft of one that another run is writing."""
+    return file.name.startswith(BASELINE_FILE) or (file.name.startswith(".") and file.suffix == ".tmp")
+
+
+def _helper_files_hash(skill: Skill, setup: Setup) -> str:
+    """The skill's own hash will do, and needs no copy, unless its folder holds something that is withheld."""
+    if any(skill.folder.resolve() in path.resolve().parents for path in setup.withheld):
+        return setup.snapshot.helper_files(skill, setup.withheld, defuse=False).hash
+    return skill.files_hash
+
+
+def _short_hash(*parts: object) -> str:
+    return digest(*parts)[:12]
+
+
+@contextlib.contextmanager
+def _locked(file: Path) -> Iterator[None]:
+    """This kind of lock removes its file afterwards, which matters in a folder that is committed."""
+    lock = file.with_name(f"{file.name}.lock")
+    try:
+        with SoftFileLock(lock, timeout=_LOCK_SECONDS):
+            yield
+    except Timeout as error:
+        raise InputError(
+            f"Another run has held {lock} for {_LOCK_SECONDS} s, so the baseline was not written.",
+            "If no other check is running, delete that file. Then run the same command again.",
+        ) from error
+
+
 def _laid_out(value: object, indent: str = "") -> str:
+    """JSON with one line for each query or case, so that a change of result is one line of a diff."""
     inner = indent + "  "
     if isinstance(value, dict) and value and not value.keys() & {"query", "pass_rate"}:
         lines = [f"{inner}{json.dumps(key)}: {_laid_out(each, inner)}" for key, each in value.items()]

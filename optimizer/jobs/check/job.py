@@ -1,64 +1,264 @@
-"""The `check` job: lint, then compare each skill with its committed baseline."""
+"""The steps of `check`: lint the skills, measure what has changed, and compare each skill with its baseline."""
 
 import time
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, get_args
 
-from optimizer.base.errors import InputError
-from optimizer.base.monitor import Monitor
+from optimizer.base.documents import Notice, notice
+from optimizer.base.errors import InputError, from_os_error
+from optimizer.base.monitor import Monitor, Plan, PreparedJob
 from optimizer.base.workspace import Workspace
+from optimizer.clients.protocol import Client
 from optimizer.jobs.catalog.place import workspace_for
-from optimizer.jobs.check.results import CheckResult, require_measured
-from optimizer.jobs.check.skill_gate import SkillGate
-from optimizer.jobs.check.tree import Tree, read_tree
+from optimizer.jobs.check.baseline import (
+    LISTING_INPUTS,
+    Baseline,
+    BaselineInputs,
+    ClientBaseline,
+    read_baseline,
+    update_baseline,
+)
+from optimizer.jobs.check.gate import BaselineGate, GateTarget
+from optimizer.jobs.check.results import (
+    CheckResult,
+    ClientCheck,
+    Heading,
+    NewCollision,
+    SkillCheck,
+    Status,
+    require_measured,
+    worst,
+)
+from optimizer.jobs.check.tree import SkillTree, read_tree
+from optimizer.jobs.check.trigger_gate import open_trigger_gate
 from optimizer.jobs.settings import CheckSettings
+from optimizer.queries.load import NoTriggerSet
+from optimizer.skills.model import Skill
 from optimizer.trials.runner import Runner
 from optimizer.trials.setup import Setup
 
 
-def check(settings: CheckSettings, monitor: Monitor) -> CheckResult:
-    """A skill that could not be measured raises `MeasureError`, which holds the stored result of them all."""
-    started = time.monotonic()
-    tree = read_tree(settings, monitor)
-    skills = [SkillGate(settings, tree, folder) for folder in tree.chosen]
-    stage = Setup(tuple(tree.installed.values()), settings.fixtures, withheld=settings.queries)
+def prepare(settings: CheckSettings, monitor: Monitor) -> PreparedJob:
+    job = _CheckJob(settings, monitor)
+    return PreparedJob(job.run, job.plan())
 
-    with Runner("check", settings, _workspace(settings, tree), monitor, max_age=settings.max_age) as runner:
-        _approve(runner, skills, stage, settings.writer)
-        checks = tuple(each.run(runner, stage) for each in skills)
-        result = CheckResult(
-            skills=checks,
+
+class _CheckJob:
+    def __init__(self, settings: CheckSettings, monitor: Monitor) -> None:
+        self.started = time.monotonic()
+        self.settings = settings
+        self.tree = tree = read_tree(settings, monitor)
+        workspace = _workspace(settings, tree)
+        self.runner = Runner("check", settings, workspace, monitor, subject=tree.listings, max_age=settings.max_age)
+        self.setup = Setup(
+            tuple(tree.installed.values()), settings.fixtures, (*settings.queries, *self.runner.withheld)
+        )
+        self.fixtures_hash = self.setup.fixtures_hash  # A fault in the fixtures is raised here, not for each skill.
+        self.skills = [_SkillChecker(self, folder) for folder in tree.chosen]
+        self.gates = [gate for skill in self.skills for gate in skill.gates]
+
+    def plan(self) -> Plan:
+        paid = [gate for gate in self.gates if gate.target.client.info.paid]
+        used = {gate.target.client.info.label for gate in paid if gate.pending}
+        return self.runner.plan(
+            workload
+            for gate in paid
+            for workload in gate.workloads(client_is_used=gate.target.client.info.label in used)
+        )
+
+    def run(self) -> CheckResult:
+        """Check each skill, and store the result. Raises `MeasureError`, with it, if a skill could not be measured."""
+        with self.runner:
+            # The changed skills go first. Their trials show which model answers, which may outdate the others.
+            in_order = sorted(self.skills, key=lambda skill: not any(gate.pending for gate in skill.gates))
+            checked = {skill: skill.run() for skill in in_order}
+            checks = [checked[skill] for skill in self.skills]
+            result = self.runner.workspace.store(self._result(checks))
+            require_measured(result)
+            if self.settings.update_baseline and checks and not self.gates and not self.tree.shard:
+                raise InputError(
+                    "No skill has anything to measure, so no baseline was written.",
+                    "Put a trigger set in evals/, or draft one with `optimize-description queries SKILL --draft 20`.",
+                    result=result,
+                )
+            return result
+
+    def has_say(self, client: Client) -> bool:
+        """Whether a client's results decide a status. The offline estimate's do not, beside a real client."""
+        return client.info.paid or not any(other.info.paid for other in self.runner.clients)
+
+    def _result(self, checks: Sequence[SkillCheck]) -> CheckResult:
+        settings, tree = self.settings, self.tree
+        return CheckResult(
+            skills=tuple(checks),
             unaffected=tree.unaffected,
             shard=tree.shard,
             catalog={name: skill.hash for name, skill in tree.installed.items()},
-            fixtures_hash=stage.fixtures_hash,
+            fixtures_hash=self.fixtures_hash,
             strict=settings.strict,
             runs=settings.runs,
             threshold=settings.threshold,
             window=settings.window,
-            notices=tuple(tree.notices),
-            spend=runner.spend,
-            seconds=round(time.monotonic() - started, 1),
+            notices=(*tree.notices, *self._unrecorded_settings()),
+            spend=self.runner.spend,
+            seconds=round(time.monotonic() - self.started, 1),
         )
-        result = runner.workspace.store(result)
-        require_measured(result)
-        if settings.update_baseline and checks and not tree.shard and not any(each.clients for each in checks):
-            next_step = (
-                "Add a trigger set under evals/, or draft one with `optimize-description queries SKILL --draft 20`."
-            )
-            raise InputError("No skill has anything to measure, so no baseline was written.", next_step, result=result)
-        return result
+
+    def _unrecorded_settings(self) -> list[Notice]:
+        """Say so where an older baseline was trusted, although the user has settings that it knows nothing of."""
+        trusted = [gate for gate in self.gates if gate.old and len(gate.pending) < len(gate.items)]
+        blind = any(g.old and g.old.inputs.client_settings is None and g.inputs.client_settings for g in trusted)
+        if not blind or self.settings.update_baseline:
+            return []
+        message = "A baseline does not record the client's own variables and settings, so a change to them goes unseen."
+        next_step = "Record them with --update-baseline. If they have changed since it was made, add --fresh."
+        return [Notice(code="settings_unrecorded", message=message, next_step=next_step)]
 
 
-def _approve(runner: Runner, skills: Sequence[SkillGate], stage: Setup, writer: str | None) -> None:
-    for skill in skills:
-        skill.plan(runner, stage)
-    by_client = [[gate for skill in skills for gate in skill.gates.get(each.info.label, ())] for each in runner.clients]
-    calls = sum(gate.most_writer_calls for gates in by_client for gate in gates)
-    trials = max(sum(gate.most_trials for gate in gates) for gates in by_client)
-    runner.approve(trials, runner.writer_client(writer) if calls else None, calls)
+class _SkillChecker:
+    """One skill's part of a check. A fault in its files makes it unmeasured, and stops no other skill."""
+
+    def __init__(self, job: _CheckJob, folder: Path) -> None:
+        self._job, self._settings, self._tree = job, job.settings, job.tree
+        self._folder, self._skill = folder, job.tree.skills.get(folder)
+        self._baseline: Baseline | None = None
+        self._error: str | None = None
+        self._notices: list[Notice] = []
+        self.gates: list[BaselineGate[Any]] = []
+        if skill := self._skill:
+            try:
+                self._baseline = read_baseline(skill, replacing=self._settings.update_baseline)
+                self.gates = [gate for client in job.runner.clients for gate in self._open_gates(skill, client)]
+            except (InputError, OSError) as error:
+                self._error = str(from_os_error(error) if isinstance(error, OSError) else error)
+
+    def run(self) -> SkillCheck:
+        findings, skill = tuple(self._tree.findings.get(self._folder, ())), self._skill
+        if skill is None:
+            return SkillCheck(name=self._folder.name, path=self._folder, status="failed", findings=findings)
+        by_client: dict[str, list[BaselineGate[Any]]] = {}
+        for gate in self.gates:
+            gate.run()
+            by_client.setdefault(gate.target.client.info.label, []).append(gate)
+        checks = [_client_check(gates) for gates in by_client.values()]
+        deciding = [c for c, gates in zip(checks, by_client.values(), strict=True) if self._has_say(gates[0])]
+        collisions = self._new_collisions(skill)
+        written = self._settings.update_baseline and self._update_baseline(skill, list(by_client.values()))
+
+        statuses: list[Status] = [check.status for check in deciding] or ["unmeasured" if self._error else "new"]
+        flawed = any(finding.severity == "error" or self._settings.strict for finding in findings)
+        if flawed or (collisions and self._settings.fail_on_collision and not self._settings.update_baseline):
+            statuses.append("failed")
+        self._set_aside_estimate()
+        return SkillCheck(
+            name=skill.name,
+            path=skill.folder,
+            status=worst(statuses),
+            skill=skill.summary(),
+            changes=tuple(dict.fromkeys(change for check in checks for change in check.changes)),
+            findings=findings,
+            collisions=tuple(collisions),
+            clients=tuple(checks),
+            notices=tuple(dict.fromkeys([*self._notices, *(each for gate in self.gates for each in gate.notices)])),
+            error=self._error or next((check.error for check in deciding if check.error), None),
+            baseline_written=written,
+            **{name: tuple(row for gate in self.gates for row in gate.differences[name]) for name in get_args(Heading)},
+        )
+
+    def _open_gates(self, skill: Skill, client: Client) -> list[BaselineGate[Any]]:
+        job, settings, old = self._job, self._settings, self._old_results(client)
+        target = GateTarget(skill, client, self._tree.setup_for(skill, job.setup), job.runner, settings)
+        method = f"runs {settings.runs}, threshold {settings.threshold:g}, window {settings.window}"
+        inputs = BaselineInputs.of(skill, self._tree.listings, job.setup, client.info, method)
+        gates: list[BaselineGate[Any]] = []
+        try:
+            gates.append(open_trigger_gate(target, inputs, old.triggers if old else None))
+        except NoTriggerSet as error:
+            if old and old.triggers:
+                raise
+            self._notices.append(Notice(code="no_trigger_set", message=error.message, next_step=error.next_step))
+        if settings.quality and job.has_say(client):
+            from optimizer.jobs.check.output_gate import open_output_gate  # It is slow to import, and seldom needed.
+
+            if gate := open_output_gate(target, inputs, old.outputs if old else None):
+                gates.append(gate)
+        return gates
+
+    def _old_results(self, client: Client) -> ClientBaseline | None:
+        if self._baseline is None:
+            return None
+        old = self._baseline.of_client(client.info, [other.info for other in self._job.runner.clients])
+        if old is None and not self._settings.client and not self._settings.update_baseline:
+            known = ", ".join(each.client for each in self._baseline.clients)
+            message = f"Its baseline is for {known}, but {client.info.label} was picked automatically."
+            raise InputError(message, "Name the client with --client.")
+        return old
+
+    def _has_say(self, gate: BaselineGate[Any]) -> bool:
+        return self._job.has_say(gate.target.client)
+
+    def _set_aside_estimate(self) -> None:
+        """Beside a real client, the offline estimate's regressions are only a notice."""
+        for gate in self.gates:
+            if not self._has_say(gate) and (lost := gate.differences.pop("regressions", None)):
+                message = (
+                    f"The offline estimate now fails {len(lost)} of the queries. It has no say beside a real client."
+                )
+                self._notices.append(notice("estimate_disagrees", message, evidence=[each.query for each in lost]))
+
+    def _new_collisions(self, skill: Skill) -> list[NewCollision]:
+        """A skill with nothing to measure never gets a baseline, so its collisions show on its neighbours' side."""
+        is_new = bool(self.gates) or not self._tree.had_baselines or self._settings.update_baseline
+        if not (self._listing_changed if self._baseline else is_new):
+            return []
+        known = self._baseline.collisions if self._baseline else ()
+        return [each for each in self._tree.collisions.get(skill.name, ()) if each.skill not in known]
+
+    @property
+    def _listing_changed(self) -> bool:
+        return any(gate.changes.keys() & LISTING_INPUTS for gate in self.gates)
+
+    def _update_baseline(self, skill: Skill, by_client: Sequence[Sequence[BaselineGate[Any]]]) -> bool:
+        """Store the results of each client that had no error. Returns whether that changed the file."""
+        results = [_client_baseline(gates) for gates in by_client if not any(gate.error for gate in gates)]
+        if not results:
+            return False
+        old, collisions = self._baseline, None
+        if old is None or self._listing_changed:
+            collisions = tuple(sorted(each.skill for each in self._tree.collisions.get(skill.name, ())))
+        if old and old.skill == skill.name and old.merged_with(results, collisions) == old:
+            return False
+        self._notices += update_baseline(skill, results, collisions)
+        return True
 
 
-def _workspace(settings: CheckSettings, tree: Tree) -> Workspace:
-    """One skill's own, so that its history has the run."""
+def _client_check(gates: Sequence[BaselineGate[Any]]) -> ClientCheck:
+    target = gates[0].target
+    error = next((gate.error for gate in gates if gate.error), None)
+    statuses: dict[Status, object] = {
+        "unmeasured": error,
+        "failed": any(gate.differences["regressions"] for gate in gates),
+        "new": any(gate.old is None for gate in gates),
+    }
+    return ClientCheck(
+        client=target.runner.info(target.client),
+        status=worst(status for status, holds in statuses.items() if holds),
+        changes=tuple(dict.fromkeys(words for gate in gates for words in gate.changes.values())),
+        measured=sum(len(gate.pending) for gate in gates),
+        reused=sum(len(gate.items) - len(gate.pending) for gate in gates if gate.old),
+        scores=next((gate.scores for gate in gates if gate.scores), None),
+        error=error,
+    )
+
+
+def _client_baseline(gates: Sequence[BaselineGate[Any]]) -> ClientBaseline:
+    info = gates[0].target.client.info
+    parts: dict[str, Any] = {gate.part: gate.baseline() for gate in gates}
+    return ClientBaseline(client=info.label, evidence=info.evidence, **parts)
+
+
+def _workspace(settings: CheckSettings, tree: SkillTree) -> Workspace:
+    """A check of one skill uses that skill's workspace, and so shares its journal with the other jobs."""
     only = next(iter(tree.skills)) if len(tree.skills) == 1 else None
     return Workspace.beside(only, settings.workspace) if only else workspace_for(settings.paths, settings.workspace)

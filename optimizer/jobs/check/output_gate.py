@@ -1,169 +1,123 @@
-"""One skill's output cases on one client, against its baseline."""
+"""The gate on a skill's output cases: whether the work still passes each assertion that it passed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from optimizer.clients.protocol import Client
+from optimizer.base.errors import MeasureError
 from optimizer.clients.registry import is_client_setting
-from optimizer.jobs.check.baseline import CaseBaseline, Outputs
-from optimizer.jobs.check.gate import Findings, Heading, Standing, now
-from optimizer.jobs.check.inputs import Inputs
+from optimizer.jobs.check.baseline import BaselineInputs, CaseBaseline, OutputBaseline
+from optimizer.jobs.check.gate import BaselineGate, GateTarget, Votes
 from optimizer.jobs.check.results import Difference
-from optimizer.jobs.check.suspects import FEWEST_RERUN_TRIALS, RERUNS, rerun_suspects
-from optimizer.jobs.quality.measure import (
-    check_client,
-    check_writer,
-    measure_cases,
-    writer_calls,
-)
+from optimizer.jobs.quality.measure import case_workloads, check_client, check_writer, measure_cases
 from optimizer.jobs.quality.results import CaseResult
-from optimizer.jobs.settings import CheckSettings, QualitySettings
+from optimizer.jobs.settings import QualitySettings
 from optimizer.queries.cases import NoCases, load_cases
 from optimizer.queries.model import Case, CaseSet
 from optimizer.scoring.confusion import vote
-from optimizer.skills.model import Skill
-from optimizer.trials.runner import Runner
-from optimizer.trials.setup import Setup
+from optimizer.trials.measurements import Question
+from optimizer.trials.plan import Workload
 
-_SHARED_SETTINGS = {"fixtures", "writer", "runs", "timeout", "unconfined", "checkers"}
+_SHARED_SETTINGS = {"fixtures", "writer", "timeout", "unconfined", "checkers"}
 
 
-def open_output_gate(
-    settings: CheckSettings, client: Client, skill: Skill, inputs: Inputs, old: Outputs | None
-) -> "OutputGate | None":
-    """None for a skill that has no output case to grade, and had none."""
+def open_output_gate(target: GateTarget, inputs: BaselineInputs, old: OutputBaseline | None) -> "OutputGate | None":
+    """None for a skill that has no output case to grade, and had none in its baseline."""
     try:
-        cases = load_cases(skill, is_client_setting=is_client_setting)
+        cases = load_cases(target.skill, is_client_setting=is_client_setting)
         if not _gradable(cases):
             raise NoCases("None of its output cases has an assertion on the work.", "Add one, or leave --quality out.")
     except NoCases:
         if old:
             raise
         return None
-    graded = inputs.model_copy(update={"method": f"runs {settings.runs}, writer {settings.writer or 'the client'}"})
-    return OutputGate(settings, client, skill, cases, graded, old)
+    method = f"runs {target.settings.runs}, writer {target.settings.writer or 'the client'}"
+    return OutputGate(target, inputs.model_copy(update={"method": method}), old, cases)
 
 
-class OutputGate:
-    """Each assertion gets a vote over the runs, as a query does. A case regresses when it loses one that it passed."""
+class OutputGate(BaselineGate[str]):
+    """The key of a case is its hash. Each assertion gets a vote over the runs, as a query does."""
 
     part = "outputs"
+    noun = "output cases"
 
-    def __init__(
-        self, settings: CheckSettings, client: Client, skill: Skill, cases: CaseSet, inputs: Inputs, old: Outputs | None
-    ) -> None:
-        self._client, self._skill, self._case_set, self._inputs, self._old = client, skill, cases, inputs, old
-        self._updating = settings.update_baseline
-        shared = settings.model_dump(include=_SHARED_SETTINGS, exclude_unset=True)
-        self._settings = QualitySettings(skill=skill.folder, catalog=(*settings.paths, *settings.catalog), **shared)
-        self._rerun_settings = self._settings.model_copy(update={"runs": max(settings.runs, FEWEST_RERUN_TRIALS)})
-        self._cases = _gradable(cases)
-        self._known = {each.hash: each for each in old.cases} if old else {}
-        self._results: dict[str, CaseResult] = {}
-        self.has_baseline = old is not None
-        self.standing = Standing.of(old, inputs, settings)
-        self._all_stale = self.standing.expired or bool(self.standing.changes)
-        wanted = self._cases if self.has_baseline or self._updating else []
-        self._pending = [case for case in wanted if self._all_stale or case.hash not in self._known]
+    def __init__(self, target: GateTarget, inputs: BaselineInputs, old: OutputBaseline | None, cases: CaseSet) -> None:
+        self._case_set = replace(cases, withheld=(*cases.withheld, *target.runner.withheld))
+        self._cases = {case.hash: case for case in _gradable(cases)}
+        self._rows = {row.hash: row for row in old.cases} if old else {}
+        self._results: dict[str, dict[str, CaseResult]] = {key: {} for key in self._cases}
+        """Each case's result in each round."""
+        passed = {key: row.passed for key, row in self._rows.items()}
+        super().__init__(target, inputs, old, self._cases, self._rows, passed)
+        if self.pending or not target.client.info.paid:
+            check_client(target.client, self._settings(""))
 
-        suspects = [] if self._updating else [case for case in self._pending if case.hash in self._known]
-        self.most_trials = len(self._pending) * settings.runs + len(suspects) * RERUNS * self._rerun_settings.runs
-        self.most_writer_calls = writer_calls(self._pending, self._settings, arms=1)
-        self.most_writer_calls += writer_calls(suspects, self._rerun_settings, arms=RERUNS)
-        if self._pending or not client.info.paid:
-            check_client(client, self._settings)
+    def baseline(self) -> OutputBaseline:
+        rows = self._rows | {key: _row(self._results[key][""]) for key in self.pending}
+        return OutputBaseline(**self._part_fields(), cases=tuple(rows[key] for key in self._cases))
 
-    def run(self, runner: Runner, stage: Setup) -> Findings:
-        found = Findings(
-            measured=len(self._pending), reused=(len(self._cases) - len(self._pending)) * self.has_baseline
-        )
-        gone = self._known.keys() - {case.hash for case in self._cases}
-        found.differences["removed"] = [self._difference(self._known[key].name, key, []) for key in sorted(gone)]
-        if not self._pending:
-            return found
-        if self.most_writer_calls and self._settings.writer:
-            check_writer(runner.writer_client(self._settings.writer))
-        results = self._measure(runner, self._settings, self._pending, "")
-        self._results = {result.hash: result for result in results}
-        if unscored := [result for result in results if None in _votes(result).values()]:
-            found.error = f"The output case {unscored[0].name} could not be scored. {_cause(unscored[0])}"
-        else:
-            self._compare(runner, found)
-        return found
+    def _workloads(self, keys: Sequence[str], round: str) -> list[Workload]:
+        target, cases = self.target, [self._cases[key] for key in keys]
+        settings = self._settings(round)
+        workloads = case_workloads(target.runner, target.client, settings, target.skill, self._case_set, cases, round)
+        for each in workloads:
+            if each.kind == "complete" and each.most:
+                check_writer(each.client)
+        return workloads
 
-    def baseline(self) -> Outputs:
-        rows = (_row(self._results[c.hash]) if c.hash in self._results else self._known[c.hash] for c in self._cases)
-        measured = self._old.measured if self._old and not self._all_stale else now()
-        return Outputs(measured=measured, inputs=self._inputs, cases=tuple(rows))
+    def _measure(self, keys: Sequence[str], round: str) -> Mapping[str, Votes]:
+        target, settings, cases = self.target, self._settings(round), [self._cases[key] for key in keys]
+        check_client(target.client, settings)  # A new model can make cases run that were not pending at the start.
+        results = measure_cases(target.runner, target.client, settings, target.skill, self._case_set, cases, round)
+        votes = {}
+        for key, result in zip(keys, results, strict=True):
+            self._results[key][round] = result
+            votes[key] = {Question(text, group=key): passed for text, passed in _votes(result).items()}
+        return votes
 
-    def _compare(self, runner: Runner, found: Findings) -> None:
-        suspects, lost = [], []
-        for case in self._pending:
-            result = self._results[case.hash]
-            heading = self._heading(result)
-            if heading == "accepted" and not self._updating:
-                suspects.append(case)
-                lost.append(self._lost(result))
-            elif heading:
-                found.differences[heading].append(self._difference(case.name, case.hash, [result]))
+    def _require_known(self) -> None:
+        for result in (self._results[key][""] for key in self.pending):
+            if None in _votes(result).values():
+                raise MeasureError(f"The output case {result.name} could not be scored.", _cause(result))
 
-        def again(numbers: Sequence[int], attempt: int) -> Sequence[CaseResult]:
-            return self._measure(runner, self._rerun_settings, [suspects[n] for n in numbers], f"rerun {attempt}")
+    def _runs_disagree(self, key: str) -> bool:
+        grades = {(grade.text, grade.passed) for run in self._results[key][""].runs for grade in run.grades}
+        return any((text, False) in grades for text, passed in grades if passed)
 
-        def recovered(number: int, result: CaseResult) -> bool | None:
-            if any(_votes(result)[text] is None for text in lost[number]):
-                found.error = f"The output case {result.name} failed, and could not be scored again. {_cause(result)}"
-                return None
-            lost[number] &= self._lost(result)
-            return not lost[number]
-
-        for case, rerun in zip(suspects, rerun_suspects(len(suspects), again, recovered), strict=True):
-            results = [self._results[case.hash], *rerun.results]
-            found.differences[rerun.finding].append(self._difference(case.name, case.hash, results))
-
-    def _measure(
-        self, runner: Runner, settings: QualitySettings, cases: Sequence[Case], round: str
-    ) -> Sequence[CaseResult]:
-        return measure_cases(runner, self._client, settings, self._skill, self._case_set, cases, round)
-
-    def _heading(self, result: CaseResult) -> Heading | None:
-        known = self._known.get(result.hash)
-        if known is None:
-            return "added" if self.has_baseline else None
-        if self._lost(result):
-            return "accepted"
-        if len({(grade.text, grade.passed) for run in result.runs for grade in run.grades}) > len(_votes(result)):
-            return "flaky"
-        return "fixed" if set(_row(result).passed) - set(known.passed) else None
-
-    def _lost(self, result: CaseResult) -> set[str]:
-        known = self._known.get(result.hash)
-        return {text for text, passed in _votes(result).items() if known and passed is False and text in known.passed}
-
-    def _difference(self, name: str, key: str, results: Sequence[CaseResult]) -> Difference:
-        known, runs = self._known.get(key), [run for result in results for run in result.runs]
+    def _difference(self, key: str) -> Difference:
+        row, results = self._rows.get(key), self._results.get(key, {}).values()
+        runs = [run for result in results for run in result.runs]
         rates = [run.pass_rate for run in runs if run.pass_rate is not None]
         failed = {grade.text: grade.evidence for run in runs for grade in run.grades if grade.passed is False}
+        causes = dict.fromkeys(filter(None, map(_cause, results)))
         return Difference(
-            query=name,
-            client=self._client.info.label,
+            query=(self._cases.get(key) or self._rows[key]).name,
+            client=self.target.client.info.label,
             should_trigger=None,
-            before=f"{known.pass_rate:.0%} passed" if known else "",
+            before=f"{row.pass_rate:.0%} passed" if row else "",
             after=f"{sum(rates) / len(rates):.0%} passed" if rates else "",
-            changes=self.standing.words,
-            evidence=tuple(f"{text}: {evidence}" for text, evidence in failed.items()),
+            changes=tuple(self.changes.values()),
+            evidence=(*(f"{text}: {evidence}" for text, evidence in failed.items()), *causes),
         )
+
+    def _settings(self, round: str) -> QualitySettings:
+        """The settings of a `quality` run on this skill, with the rest of the tree as its neighbours."""
+        settings = self.target.settings
+        shared = settings.model_dump(include=_SHARED_SETTINGS, exclude_unset=True)
+        catalog = (*settings.paths, *settings.catalog)
+        return QualitySettings(skill=self.target.skill.folder, catalog=catalog, runs=self._runs_in(round), **shared)
 
 
 def _gradable(cases: CaseSet) -> list[Case]:
-    """With only the assertions that the gate's one arm can answer."""
+    """The cases with only their assertions on the `with_skill` arm, which is the one that a check runs."""
     own = (replace(c, assertions=tuple(a for a in c.assertions if a.applies_to("with_skill"))) for c in cases.cases)
     return [case for case in own if case.assertions]
 
 
 def _votes(result: CaseResult) -> dict[str, bool | None]:
+    """Whether each assertion passes in at least half of the runs. None where the unknown runs leave that open."""
     grades = [(grade.text, grade.passed) for run in result.runs for grade in run.grades]
-    return {text: vote(grades.count((text, True)), grades.count((text, False)), 0.5) for text in result.assertions}
+    counts = {text: (grades.count((text, True)), grades.count((text, False))) for text in result.assertions}
+    return {text: vote(yes, no, 0.5, max(len(result.runs) - yes - no, 0)) for text, (yes, no) in counts.items()}
 
 
 def _row(result: CaseResult) -> CaseBaseline:
@@ -173,7 +127,6 @@ def _row(result: CaseResult) -> CaseBaseline:
 
 
 def _cause(result: CaseResult) -> str:
-    causes = [run.error for run in result.runs] + [
-        g.evidence for run in result.runs for g in run.grades if g.passed is None
-    ]
-    return next(filter(None, causes), "")
+    """Why a run of this case failed, or an assertion went without a grade. Empty if none did."""
+    ungraded = [grade.evidence for run in result.runs for grade in run.grades if grade.passed is None]
+    return next(filter(None, [*(run.error for run in result.runs), *ungraded]), "")

@@ -1,19 +1,23 @@
-"""The result of `check`."""
+"""The result of `check`, and how the results of its shards are merged into one."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal
 
 from optimizer.base.documents import Notice, Record, RunDocument
-from optimizer.base.errors import MeasureError
+from optimizer.base.errors import InputError, MeasureError
 from optimizer.clients.protocol import ClientInfo
 from optimizer.skills.lint.rules import Finding
 from optimizer.skills.model import SkillSummary
-from optimizer.trials.budget import Spend
+from optimizer.trials.budget import ClientSpend, Spend
 from optimizer.trials.triggers import Scores
 
 Status = Literal["unmeasured", "failed", "new", "passed"]
 """From the worst to the best."""
+
+Heading = Literal["regressions", "accepted", "flaky", "fixed", "unknown", "added", "removed"]
+"""The fields of a `SkillCheck` that list differences from the baseline."""
 
 
 class Difference(Record):
@@ -42,9 +46,9 @@ class ClientCheck(Record):
     """What differs from the baseline."""
     measured: int = 0
     reused: int = 0
-    """The queries and cases that were tried, and those whose baseline still stands."""
+    """How many queries and cases were tried, and how many kept their result from the baseline."""
     scores: Scores | None = None
-    """Where every query was tried."""
+    """None unless every query was tried."""
     error: str | None = None
 
 
@@ -56,7 +60,7 @@ class SkillCheck(Record):
     """None where SKILL.md cannot be read."""
     regressions: tuple[Difference, ...] = ()
     accepted: tuple[Difference, ...] = ()
-    """Those that passed and now fail, which `update_baseline` wrote as they are."""
+    """Those that passed and now fail, which `--update-baseline` recorded as failing."""
     flaky: tuple[Difference, ...] = ()
     """Those whose trials disagreed, or that failed and then passed when run again."""
     fixed: tuple[Difference, ...] = ()
@@ -66,7 +70,7 @@ class SkillCheck(Record):
     changes: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
     collisions: tuple[NewCollision, ...] = ()
-    """Suspected from wording alone, and not in the baseline."""
+    """The neighbours whose wording suggests that they compete with it, and that the baseline does not list."""
     clients: tuple[ClientCheck, ...] = ()
     notices: tuple[Notice, ...] = ()
     error: str | None = None
@@ -84,7 +88,7 @@ class CheckResult(RunDocument):
     kind: Literal["check"] = "check"
     skills: tuple[SkillCheck, ...]
     unaffected: int = 0
-    """The skills that `changed_since` left out."""
+    """How many skills `--changed-since` left out."""
     shard: Shard | None = None
     missing_shards: tuple[int, ...] = ()
     catalog: dict[str, str]
@@ -106,6 +110,7 @@ class CheckResult(RunDocument):
 
 
 def require_measured(result: CheckResult) -> None:
+    """Raise `MeasureError`, with the result, if a shard is missing or a skill could not be measured."""
     if result.missing_shards:
         numbers = ", ".join(map(str, result.missing_shards))
         raise MeasureError(
@@ -120,3 +125,46 @@ def worst(statuses: Iterable[Status]) -> Status:
     found = set(statuses)
     order: tuple[Status, ...] = ("unmeasured", "failed", "new")
     return next((status for status in order if status in found), "passed")
+
+
+def merge_shards(results: Sequence[CheckResult]) -> CheckResult:
+    """The result that one unsharded check would give. It cannot pass while a shard is missing."""
+    shards = [result.shard for result in results if result.shard]
+    checks = {(shard.of, shard.tree_hash) for shard in shards}
+    clients = {frozenset(each.client.name for skill in result.skills for each in skill.clients) for result in results}
+    methods = {_method(result) for result in results}
+    if len(shards) < len(results) or len(checks) > 1 or len(methods) > 1 or len(clients - {frozenset()}) > 1:
+        raise InputError(
+            "These runs are not the shards of one check: their --shard totals, skills, clients or settings differ.",
+            "Give the results of one `check --shard I/N` for each I, on one commit.",
+        )
+    counts = Counter(shard.number for shard in shards)
+    if twice := [number for number, count in counts.items() if count > 1]:
+        raise InputError(f"Shard {twice[0]}/{shards[0].of} is given more than once.", "Leave out the older result.")
+    missing = [number for number in range(1, shards[0].of + 1) if number not in counts]
+    notices = [Notice(code="shard_missing", message=f"Shard {number}/{shards[0].of} is missing.") for number in missing]
+    merged = {
+        "skills": tuple(sorted((skill for result in results for skill in result.skills), key=lambda skill: skill.path)),
+        "unaffected": sum(result.unaffected for result in results),
+        "shard": None,
+        "missing_shards": tuple(missing),
+        "notices": (*results[0].notices, *notices),
+        "spend": _total_spend(results),
+        "seconds": max(result.seconds for result in results),
+    }
+    return results[0].model_copy(update=merged)
+
+
+def _method(result: CheckResult) -> object:
+    return result.runs, result.threshold, result.window, result.strict, result.fixtures_hash
+
+
+def _total_spend(results: Sequence[CheckResult]) -> Spend:
+    labels = dict.fromkeys(label for result in results for label in result.spend.clients)
+    totals = {}
+    for label in labels:
+        shares = {
+            str(n): result.spend.clients[label] for n, result in enumerate(results) if label in result.spend.clients
+        }
+        totals[label] = ClientSpend.model_validate(Spend.of(shares).model_dump())
+    return Spend.of(totals)

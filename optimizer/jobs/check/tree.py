@@ -1,7 +1,9 @@
-"""The skills under the given paths, as each other's neighbours."""
+"""The tree of skills that a check covers, and which of them this run checks."""
 
+import re
+import subprocess
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -11,9 +13,7 @@ from optimizer.base.errors import InputError
 from optimizer.base.monitor import Monitor
 from optimizer.jobs.catalog.screen import screen
 from optimizer.jobs.check.baseline import baseline_file
-from optimizer.jobs.check.inputs import listing_hash
 from optimizer.jobs.check.results import NewCollision, Shard
-from optimizer.jobs.check.selection import affected_since, in_shard
 from optimizer.jobs.lint import lint
 from optimizer.jobs.settings import CheckSettings, LintSettings
 from optimizer.skills.discover import find_skills
@@ -21,42 +21,49 @@ from optimizer.skills.lint.rules import Finding
 from optimizer.skills.model import SKILL_FILE, Skill
 from optimizer.trials.setup import Setup
 
+_FRONTMATTER = re.compile(rb".*?^---.*?^---", re.DOTALL | re.MULTILINE)
+_SETTINGS_FILES = frozenset({"optimize-description.toml", "pyproject.toml"})
+
 
 @dataclass(frozen=True)
-class Tree:
+class SkillTree:
+    """The skills under the given paths. They are installed together, as each other's neighbours."""
+
     skills: Mapping[Path, Skill]
     """Those that can be read, by folder."""
     installed: Mapping[str, Skill]
-    """With the `--catalog` neighbours: one of each name, in order of name."""
+    """These and the `--catalog` neighbours, with one skill of each name, in order of name."""
     findings: Mapping[Path, Sequence[Finding]]
     had_baselines: bool
     chosen: Sequence[Path]
+    """The folders that this run checks, after `--shard` and `--changed-since`."""
     unaffected: int
     shard: Shard | None
     notices: Sequence[Notice]
 
     @cached_property
     def listings(self) -> dict[str, str]:
-        return {name: listing_hash(skill) for name, skill in self.installed.items()}
+        return {name: skill.listing_hash for name, skill in self.installed.items()}
 
     @cached_property
     def collisions(self) -> dict[str, list[NewCollision]]:
-        """The screen's suspects for each skill. It takes seconds, so ask only where a listing has changed."""
+        """The neighbours that each skill may compete with. This takes seconds, so ask only if a listing changed."""
         found: dict[str, list[NewCollision]] = {}
         for pair in screen(list(self.installed.values()), {}):
             for name, other in (pair.skills, pair.skills[::-1]):
                 found.setdefault(name, []).append(NewCollision(skill=other, score=pair.score, reason=pair.reason))
         return found
 
-    def stage_for(self, skill: Skill, common: Setup) -> Setup:
-        """Most skills share one stage. One whose name is taken is installed in its namesake's place."""
+    def setup_for(self, skill: Skill, common: Setup) -> Setup:
+        """The `common` set-up, unless another skill has this one's name there. Then this one takes its place."""
         if self.installed[skill.name] is skill:
             return common
         skills = tuple(skill if other.name == skill.name else other for other in common.skills)
-        return Setup(skills, common.fixtures, common.withheld)
+        return replace(common, skills=skills)
 
 
-def read_tree(settings: CheckSettings, monitor: Monitor) -> Tree:
+def read_tree(settings: CheckSettings, monitor: Monitor) -> SkillTree:
+    """Find and lint the skills, and choose those to check."""
     linted = lint(LintSettings(paths=settings.paths, ignore=settings.ignore), monitor)
     found = find_skills(settings.paths)
     if settings.queries and len(found.skills) > 1:
@@ -74,12 +81,12 @@ def read_tree(settings: CheckSettings, monitor: Monitor) -> Tree:
     if settings.shard:
         number, of = map(int, settings.shard.split("/"))
         tree_hash = digest(len(folders), sorted(skill.hash for skill in (*found.skills, *neighbours.skills)))
-        mine, shard = in_shard(folders, number, of), Shard(number=number, of=of, tree_hash=tree_hash)
+        mine, shard = folders[number - 1 :: of], Shard(number=number, of=of, tree_hash=tree_hash)
     chosen = mine
     if settings.changed_since is not None:
         shared = [*settings.queries, *filter(None, [settings.fixtures])]
-        chosen = affected_since(settings.changed_since, mine, [*settings.paths, *settings.catalog], shared)
-    return Tree(
+        chosen = _affected_since(settings.changed_since, mine, [*settings.paths, *settings.catalog], shared)
+    return SkillTree(
         skills={skill.folder: skill for skill in found.skills},
         installed=dict(sorted(installed.items())),
         findings=findings,
@@ -93,3 +100,59 @@ def read_tree(settings: CheckSettings, monitor: Monitor) -> Tree:
 
 def _folder_of(path: Path) -> Path:
     return path.parent if path.name.lower() == SKILL_FILE.lower() else path
+
+
+def _affected_since(ref: str, folders: Sequence[Path], roots: Sequence[Path], shared: Sequence[Path]) -> list[Path]:
+    """The folders that have a file changed since `ref`, committed or not.
+
+    A change to a `shared` path, or to the frontmatter of any skill under `roots`, affects all of them.
+    """
+    start = roots[0] if roots[0].is_dir() else roots[0].parent
+    top = Path(_git(start, ref, "rev-parse", "--show-toplevel").decode().strip()).resolve()
+    base = _git(top, ref, "merge-base", "--end-of-options", ref, "HEAD").decode().strip()
+    listed = _git(top, ref, "diff", "--name-only", "--no-renames", "-z", base)
+    listed += _git(top, ref, "ls-files", "--others", "--exclude-standard", "-z")
+    changed = [top / name for name in listed.decode(errors="surrogateescape").split("\0") if name]
+
+    def affects_all(file: Path) -> bool:
+        if file.is_dir():  # A submodule or a linked folder, of which git says only that it changed.
+            return any(file.is_relative_to(root) or root.is_relative_to(file) for root in map(Path.resolve, roots))
+        if file.name.lower() == SKILL_FILE.lower() and _is_under(file, roots):
+            return _frontmatter_lines(_file_at(base, top, file)) != _frontmatter_lines(
+                file.read_bytes() if file.is_file() else b""
+            )
+        return _is_under(file, shared) or (file.name in _SETTINGS_FILES and _is_under(start.resolve(), [file.parent]))
+
+    if any(map(affects_all, changed)):
+        return list(folders)
+    touched = {parent for file in changed for parent in file.parents}
+    # Git cannot tell whether a skill outside this repository has changed, so it is checked.
+    return [folder for folder in folders if folder.resolve() in touched or not _is_under(folder.resolve(), [top])]
+
+
+def _is_under(path: Path, folders: Sequence[Path]) -> bool:
+    return any(path.is_relative_to(folder.resolve()) for folder in folders)
+
+
+def _frontmatter_lines(content: bytes) -> list[bytes]:
+    match = _FRONTMATTER.match(content.removeprefix(b"\xef\xbb\xbf"))
+    return (match[0] if match else content).splitlines()
+
+
+def _file_at(commit: str, top: Path, file: Path) -> bytes:
+    argv = ["git", "show", f"{commit}:{file.relative_to(top).as_posix()}"]
+    return subprocess.run(argv, cwd=top, capture_output=True, check=False).stdout
+
+
+def _git(folder: Path, ref: str, *arguments: str) -> bytes:
+    try:
+        ran = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=False)
+    except FileNotFoundError as error:
+        raise InputError("--changed-since needs git, which is not installed.", "Install it, or check all.") from error
+    if ran.returncode:
+        cause = ran.stderr.decode(errors="replace").strip().rstrip(".") or "it shares no history with HEAD"
+        raise InputError(
+            f"Could not compare with {ref}: {cause}.",
+            "Name a commit or branch of the skills' repository. In CI, fetch its history (fetch-depth: 0).",
+        )
+    return ran.stdout

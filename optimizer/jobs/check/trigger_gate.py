@@ -1,160 +1,146 @@
-"""One skill's queries on one client, against its baseline."""
+"""The gate on a skill's trigger set: whether each query still loads the skill, or leaves it alone, as it did."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 
-from optimizer.base.digest import hash_files
-from optimizer.clients.protocol import Client
-from optimizer.jobs.check.baseline import QueryBaseline, Triggers, hash_evals
-from optimizer.jobs.check.gate import Findings, Heading, Standing, now
-from optimizer.jobs.check.inputs import Inputs
+from optimizer.base.documents import Notice
+from optimizer.jobs.check.baseline import CONTENT_INPUTS, BaselineInputs, QueryBaseline, TriggerBaseline, hash_evals
+from optimizer.jobs.check.gate import RERUNS, BaselineGate, GateTarget, Votes
 from optimizer.jobs.check.results import Difference
-from optimizer.jobs.check.suspects import FEWEST_RERUN_TRIALS, RERUN_REPEATS, RERUNS, rerun_suspects
-from optimizer.jobs.settings import CheckSettings
 from optimizer.queries.grouping import group_queries
+from optimizer.queries.load import load_trigger_set
 from optimizer.queries.model import Query
-from optimizer.scoring.confusion import MAX_UNKNOWN_SHARE
-from optimizer.skills.model import Skill
-from optimizer.trials.measure import measure, too_many_unknown
+from optimizer.trials.measurements import Cell, Measurements, Question
+from optimizer.trials.plan import Workload
 from optimizer.trials.preflight import check_listing
-from optimizer.trials.runner import Runner
 from optimizer.trials.settings import Schedule
 from optimizer.trials.setup import Setup, files_of
-from optimizer.trials.triggers import QueryResult, Scores
+from optimizer.trials.triggers import (
+    QueryResult,
+    Scores,
+    query_results,
+    question_for,
+    trigger_measurements,
+    trigger_workload,
+)
+
+QueryKey = tuple[str, bool]
+"""A query's text and label. A query whose label changes is a new one."""
 
 
-class TriggerGate:
+def open_trigger_gate(target: GateTarget, inputs: BaselineInputs, old: TriggerBaseline | None) -> "TriggerGate":
+    """Raises `NoTriggerSet` if the skill has none. Unchanged files are not parsed, which keeps a free check fast."""
+    settings = target.settings
+    # The hash comes first, so that a file that is edited during the run is parsed again in the next.
+    evals_hash = None if settings.queries else hash_evals(target.skill)
+    if old and evals_hash and old.evals_hash == evals_hash and not TriggerGate.is_outdated(old, inputs, settings):
+        queries: Sequence[Query] = [Query(text=row.query, should_trigger=row.should_trigger) for row in old.queries]
+    else:
+        queries = load_trigger_set(target.skill, settings.queries, grouped=False).queries
+    plain = not any(query.files or query.unreviewed for query in queries)
+    return TriggerGate(target, inputs, old, queries, evals_hash if plain else None)
+
+
+class TriggerGate(BaselineGate[QueryKey]):
     part = "triggers"
-    most_writer_calls = 0
+    noun = "queries"
+    harmless_inputs = CONTENT_INPUTS
 
     def __init__(
         self,
-        settings: CheckSettings,
-        client: Client,
-        skill: Skill,
+        target: GateTarget,
+        inputs: BaselineInputs,
+        old: TriggerBaseline | None,
         queries: Sequence[Query],
-        inputs: Inputs,
-        old: Triggers | None,
+        evals_hash: str | None = None,
     ) -> None:
-        self._settings, self._client, self._skill, self._queries = settings, client, skill, queries
-        self._inputs, self._old = inputs, old
-        self._known = {(each.query, each.should_trigger): each for each in old.queries} if old else {}
-        self._results: dict[str, QueryResult] = {}
-        self._rerun_runs = max(settings.runs, FEWEST_RERUN_TRIALS)
-        self.has_baseline = old is not None
-        self.standing = Standing.of(old, inputs, settings)
-        self._all_stale = self.standing.loading_may_differ
-        wanted = old is not None or settings.update_baseline
-        self._pending = [query for query in queries if wanted and (self._all_stale or not self._still_known(query))]
+        self._queries = {(query.text, query.should_trigger): query for query in queries}
+        self._rows = {(row.query, row.should_trigger): row for row in old.queries} if old else {}
+        self._files = {
+            key: target.setup.snapshot.hash(files_of(query))[:12] if query.files else ""
+            for key, query in self._queries.items()
+        }
+        self._evals_hash = evals_hash
+        self._client = target.client.info.label
+        self._schedule: Schedule = "full" if target.settings.update_baseline else "lean"
+        unchanged = {key for key, row in self._rows.items() if row.files == self._files.get(key)}
+        passed = {key: [row.query] if row.passed else [] for key, row in self._rows.items()}
+        super().__init__(target, inputs, old, self._queries, unchanged, passed)
+        if unreviewed := sum(query.unreviewed for query in queries):
+            message = f"{unreviewed} of its queries are model-labelled drafts, and unreviewed."
+            self.notices.append(Notice(code="unreviewed_queries", message=message))
 
-    @property
-    def most_trials(self) -> int:
-        suspects = 0 if self._settings.update_baseline else sum(map(self._passed_before, self._pending))
-        return len(self._pending) * self._settings.runs + suspects * RERUNS * self._rerun_runs
+    def baseline(self) -> TriggerBaseline:
+        rows = dict(self._rows)
+        for key, result in zip(self.pending, self._results(self.pending), strict=True):
+            counts = result.model_dump(include=set(QueryBaseline.model_fields))
+            rows[key] = QueryBaseline(**counts, files=self._files[key])
+        queries = tuple(rows[key] for key in self._queries)
+        return TriggerBaseline(**self._part_fields(), evals_hash=self._evals_hash, queries=queries)
 
-    def run(self, runner: Runner, stage: Setup) -> Findings:
-        found = Findings(
-            measured=len(self._pending), reused=(len(self._queries) - len(self._pending)) * self.has_baseline
-        )
-        present = {(query.text, query.should_trigger) for query in self._queries}
-        found.differences["removed"] = [self._difference(*key, []) for key in self._known if key not in present]
-        if not self._pending:
-            return found
-        found.notices += check_listing(runner, self._client, stage, self._skill)[1]
-        complete = len(self._pending) == len(self._queries)
-        pending = group_queries(self._pending) if complete else self._pending
-        schedule: Schedule = "full" if self._settings.update_baseline else "lean"
-        [results] = measure(runner, [self._client], stage, self._skill.name, pending, self._settings, schedule)
-        self._results = {result.query: result for result in results}
-        found.scores = Scores.of(results) if complete else None
-        if outage := runner.outages.get(self._client.info.label):
-            found.error = str(outage)
-        elif sum(result.passed is None for result in results) > MAX_UNKNOWN_SHARE * len(results):
-            found.error = str(too_many_unknown(self._client.info.label, results))
-        else:
-            self._compare(runner, stage, found)
-            found.error = self._undecided(found)
-        return found
+    def _workloads(self, keys: Sequence[QueryKey], round: str) -> list[Workload]:
+        target = self.target
+        settings = target.settings.model_copy(update={"runs": self._runs_in(round)})
+        questions = [self._question(key) for key in keys]
+        workload = trigger_workload(settings, target.client, target.setup, questions, self._schedule)
+        return [replace(workload, known=()) if round else workload]
 
-    def baseline(self) -> Triggers:
-        """A query with no known outcome, which cannot be one that passed, is left out and measured again next time."""
-        rows = []
-        for query in self._queries:
-            if (result := self._results.get(query.text)) is None:
-                rows.append(self._known[query.text, query.should_trigger])
-            elif result.passed is not None:
-                counts = result.model_dump(include=set(QueryBaseline.model_fields))
-                rows.append(QueryBaseline(**counts, files=_files_hash(query)))
-        measured = self._old.measured if self._old and not self._all_stale else now()
-        plain = not self._settings.queries and not any(query.files or query.unreviewed for query in self._queries)
-        evals_hash = hash_evals(self._skill) if plain and len(rows) == len(self._queries) else None
-        return Triggers(measured=measured, evals_hash=evals_hash, inputs=self._inputs, queries=tuple(rows))
+    def _measure(self, keys: Sequence[QueryKey], round: str) -> Mapping[QueryKey, Votes]:
+        target, table = self.target, self._round(round)
+        if not self._table.votes:
+            self.notices += check_listing(target.runner, target.client, target.setup, target.skill)[1]
+        cells = {key: Cell(target.setup, self._question(key), self._client) for key in keys}
+        measure = table.repeat if self._schedule == "full" else table.settle
+        measure(cells.values(), f"Measuring {target.skill.name}")
+        if not round and len(keys) == len(self._queries):
+            self.scores = Scores.of(self._results(keys))
+        return {key: {cell.question: table.passed(cell)} for key, cell in cells.items()}
 
-    def _compare(self, runner: Runner, stage: Setup, found: Findings) -> None:
-        suspects = []
-        for query in self._pending:
-            result = self._results[query.text]
-            heading = self._heading(query, result)
-            if heading == "accepted" and not self._settings.update_baseline:
-                suspects.append(query)
-            elif heading:
-                found.differences[heading].append(self._difference(query.text, query.should_trigger, [result]))
-        rerun_settings = self._settings.model_copy(update={"runs": self._rerun_runs})
+    def _require_known(self) -> None:
+        questions = [self._question(key) for key in self.pending]
+        outage = self.target.runner.outages.get(self._client)
+        if error := outage or self._table.too_many_unknown(self.target.setup, questions, self._client):
+            raise error
 
-        def again(numbers: Sequence[int], attempt: int) -> list[QueryResult]:
-            queries, first = [suspects[number] for number in numbers], attempt * RERUN_REPEATS
-            return measure(runner, [self._client], stage, self._skill.name, queries, rerun_settings, "lean", first)[0]
+    def _runs_disagree(self, key: QueryKey) -> bool:
+        return len(set(self._table.known(Cell(self.target.setup, self._question(key), self._client)))) > 1
 
-        for query, rerun in zip(suspects, rerun_suspects(len(suspects), again, lambda _, r: r.passed), strict=True):
-            difference = self._difference(query.text, query.should_trigger, [self._results[query.text], *rerun.results])
-            found.differences[rerun.finding].append(difference)
-
-    def _undecided(self, found: Findings) -> str | None:
-        """A query that passed, and has no outcome now, may be a regression. Where one is certain, that decides."""
-        guarded = {query.text for query in self._pending if self._passed_before(query)}
-        lost = [each for each in found.differences["unknown"] if each.query in guarded]
-        if not lost or found.differences["regressions"]:
-            return None
-        cause = "".join(lost[0].evidence[-1:])
-        return f"No outcome is known for {len(lost)} of the queries that passed ({cause}). Run the same command again."
-
-    def _heading(self, query: Query, result: QueryResult) -> Heading | None:
-        """A query that passed and now fails is `accepted` by an update, and is otherwise a suspect."""
-        known = self._known.get((query.text, query.should_trigger))
-        if result.passed is None:
-            return "unknown"
-        if known is None and self.has_baseline:
-            return "added"
-        if known and known.passed and not result.passed:
-            return "accepted"
-        if result.triggered and result.not_triggered:
-            return "flaky"
-        return "fixed" if known and result.passed and not known.passed else None
-
-    def _difference(self, text: str, label: bool, results: Sequence[QueryResult]) -> Difference:
-        known = self._known.get((text, label))
-        own_files = next((_files_hash(query) for query in self._pending if query.text == text), None)
-        files_changed = known is not None and own_files not in (None, known.files)
+    def _difference(self, key: QueryKey) -> Difference:
+        row, present = self._rows.get(key), key in self._queries
+        results = [each for round in ("", *RERUNS) for each in self._results([key], round)] if present else []
+        own_changes = ["the query's files"] if row and present and row.files != self._files[key] else []
+        lines = [line for each in results for line in each.instead] + [
+            line for each in results for line in each.failures
+        ]
         return Difference(
-            query=text,
-            client=self._client.info.label,
-            should_trigger=label,
-            before=_loads([known] if known else []),
+            query=key[0],
+            client=self._client,
+            should_trigger=key[1],
+            before=_loads([row] if row else []),
             after=_loads(results),
-            changes=self.standing.words + ("the query's files",) * files_changed,
-            evidence=tuple(dict.fromkeys(line for each in results for line in (*each.instead, *each.failures))),
+            changes=(*self.changes.values(), *own_changes),
+            evidence=tuple(dict.fromkeys(lines)),
         )
 
-    def _still_known(self, query: Query) -> bool:
-        known = self._known.get((query.text, query.should_trigger))
-        return known is not None and known.files == _files_hash(query)
+    def _question(self, key: QueryKey) -> Question:
+        return question_for(self._grouped[key], self.target.skill.name)
 
-    def _passed_before(self, query: Query) -> bool:
-        known = self._known.get((query.text, query.should_trigger))
-        return known is not None and known.passed
+    def _results(self, keys: Sequence[QueryKey], round: str = "") -> list[QueryResult]:
+        setup, skill, queries = self.target.setup, self.target.skill.name, (self._grouped[key] for key in keys)
+        return query_results(self._round(round), setup, self._client, skill, queries, self._schedule)
 
+    def _round(self, name: str) -> Measurements[Setup]:
+        return self._table.round(name, self._runs_in(name)) if name else self._table
 
-def _files_hash(query: Query) -> str:
-    return hash_files(files_of(query))[:12] if query.files else ""
+    @cached_property
+    def _table(self) -> Measurements[Setup]:
+        return trigger_measurements(self.target.runner, self.target.settings, partial=True)
+
+    @cached_property
+    def _grouped(self) -> dict[QueryKey, Query]:
+        """Finding the paraphrases takes time, so it waits until a query is to be measured."""
+        return dict(zip(self._queries, group_queries(list(self._queries.values())), strict=True))
 
 
 def _loads(results: Sequence[QueryResult | QueryBaseline]) -> str:

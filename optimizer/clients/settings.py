@@ -17,8 +17,10 @@ from optimizer.base.errors import InputError
 
 Settings = dict[str, Any]
 
-_CREDENTIAL = re.compile(r"key|secret|password|credential|header|authorization|token(?:\.|$)", re.IGNORECASE)
-"""Matches the dotted key of a value that may be a credential, but not a limit such as `max_tokens`."""
+_CREDENTIAL = re.compile(
+    r"(?<![a-z])key|apikey|key[^.]*$|secret|password|credential|header|authorization|token(?:\.|$)", re.IGNORECASE
+)
+"""Matches the dotted key of a value that may be a credential, but not `max_tokens` or `provider.portkey.baseURL`."""
 _URL = re.compile(r"(\w+://)(?:.*@)?([^?#]*)")
 _ASSIGNMENT = re.compile(r"^[ \t]*(?:export +)?(\w+)[ \t]*=[ \t]*(.*?)\s*$", re.MULTILINE)
 

@@ -1,6 +1,7 @@
 """Copilot CLI on the user's own set-up. The conformance suite covers what all clients share."""
 
 import json
+import os
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -78,6 +79,11 @@ def test_it_keeps_the_users_model_and_none_of_their_hooks_servers_or_consents(se
 @real_client
 def test_confined_work_can_search_and_use_temporary_files_but_sees_no_key(server, monkeypatch):
     HARNESS.connect(server.url, monkeypatch)
+    # The search tool is in Copilot's cache, which many users reach through a link.
+    cache = Path(os.environ["COPILOT_PKG_CACHE_HOME"])
+    cache.mkdir(parents=True, exist_ok=True)
+    (Path.home() / "linked-cache").symlink_to(cache)
+    monkeypatch.setenv("COPILOT_PKG_CACHE_HOME", str(Path.home() / "linked-cache"))
     client = HARNESS.open()
     if reason := client.missing_sandbox():
         HARNESS.without_sandbox(reason)

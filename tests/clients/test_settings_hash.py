@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from optimizer.clients.registry import AGENT_CLIS, open_client
+from tests.support.harnesses.claude_code import HARNESS
+from tests.support.scripted.script import loads_when
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="stands in for clients with shell scripts")
 
@@ -37,6 +39,7 @@ DECIDING = [
     ("gemini", GEMINI, {"security": {"auth": {"selectedType": "VALUE"}}}),
     ("opencode", OPENCODE, {"agent": {"build": {"variant": "VALUE"}}}),
     ("opencode", OPENCODE, {"provider": {"own": {"options": {"baseURL": "https://VALUE.example"}}}}),
+    ("opencode", OPENCODE, {"provider": {"portkey": {"options": {"baseURL": "https://VALUE.example"}}}}),
     ("opencode", OPENCODE, {"permission": {"skill": {"VALUE": "deny"}}}),
     ("opencode:openai/gpt", "OPENAI_BASE_URL", "https://VALUE.example"),
     ("copilot", "SKILL_CHAR_BUDGET", "VALUE"),
@@ -57,6 +60,9 @@ CREDENTIALS = [
     ("gemini", ".gemini/.env", "GOOGLE_API_KEY=VALUE"),
     ("opencode:own/big", OPENCODE, {"provider": {"own": {"options": {"apiKey": "VALUE"}}}}),
     ("opencode:own/big", OPENCODE, {"provider": {"own": {"models": {"big": {"headers": {"X-Login": "VALUE"}}}}}}),
+    ("opencode:own/big", OPENCODE, {"provider": {"own": {"models": {"big": {"apiKeys": ["VALUE"]}}}}}),
+    ("opencode:own/big", OPENCODE, {"provider": {"own": {"models": {"big": {"apikeys": {"a": "VALUE"}}}}}}),
+    ("opencode:own/big", OPENCODE, {"provider": {"own": {"models": {"big": {"licensekey": "VALUE"}}}}}),
     ("copilot", "COPILOT_PROVIDER_API_KEY", "VALUE"),
     ("copilot", "COPILOT_PROVIDER_BEARER_TOKEN", "VALUE"),
     ("copilot", "COPILOT_PROVIDER_HEADERS", "VALUE"),
@@ -141,3 +147,18 @@ def test_a_variable_that_an_opencode_setting_names_counts_by_its_value(hashes):
 def test_a_codex_instructions_file_counts_by_its_content(hashes):
     hashes("codex", CODEX, 'model_instructions_file = "own.md"')
     assert len(set(hashes("codex", ".codex/own.md", "Use VALUE skills."))) == 2
+
+
+@pytest.mark.real_client
+def test_another_model_behind_an_alias_is_paid_for_and_a_new_key_is_not(cli, make_skill, server, monkeypatch):
+    HARNESS.connect(server.url, monkeypatch)
+    server.script = loads_when("ledger-report", lambda request: False)
+    skill = make_skill(queries={"sum the ledger": True, "write a haiku": False})
+
+    def reused_trials(variable, value):
+        monkeypatch.setenv(variable, value)
+        return cli("eval", skill, "--client", "claude-code:sonnet", "--runs", 1, "--json").json["spend"]["cached"]
+
+    assert reused_trials("ANTHROPIC_DEFAULT_SONNET_MODEL", "claude-sonnet-4-5") == 0
+    assert reused_trials("ANTHROPIC_API_KEY", "another-dummy-key") >= 2
+    assert reused_trials("ANTHROPIC_DEFAULT_SONNET_MODEL", "claude-sonnet-4-6") == 0

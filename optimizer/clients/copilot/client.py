@@ -88,7 +88,8 @@ class Copilot:
         self._home = CopilotUser.read(options)
         self._executable = find_executable(FACTS)
         # Copilot unpacks 235 MB into its cache, so every session shares the user's.
-        self._unpacked = {"COPILOT_PKG_CACHE_HOME": str(_package_cache())}
+        self._cache = _package_cache().resolve()  # Its sandbox does not follow a link to the cache.
+        self._unpacked = {"COPILOT_PKG_CACHE_HOME": str(self._cache)}
         self.info = ClientInfo(
             name="copilot",
             model=model or os.environ.get("COPILOT_MODEL") or self._home.model,
@@ -121,7 +122,7 @@ class Copilot:
         env = child_environment(*_LISTING_VARIABLES, *(() if task.endpoint else _LOGIN_VARIABLES))
         env |= private_home(task.scratch) | private_temp(task.scratch) | self._unpacked | usage.variables
         mode = "unconfined" if task.kind == "run" and task.unconfined else task.kind
-        env |= self._home.install(task.scratch, confined(_package_cache()) if mode == "run" else {})
+        env |= self._home.install(task.scratch, confined(self._cache) if mode == "run" else {})
         model = self.info.model
         if task.endpoint:
             model = _CAPTURE_MODEL if model in (None, "auto") else model
@@ -146,7 +147,7 @@ def _prompt(task: Task) -> str:
 
 def _package_cache() -> Path:
     if chosen := os.environ.get("COPILOT_PKG_CACHE_HOME") or os.environ.get("COPILOT_CACHE_HOME"):
-        return Path(chosen).absolute()
+        return Path(chosen)
     if sys.platform == "darwin":
         return Path.home() / "Library" / "Caches" / "copilot"
     variable = "LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME"

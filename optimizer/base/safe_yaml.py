@@ -14,6 +14,7 @@ import yaml
 
 from optimizer.base.errors import InputError
 from optimizer.base.limits import MAX_NESTING, MAX_YAML_ALIASES, MAX_YAML_CHARS, MAX_YAML_VALUES, OverLimit
+from optimizer.base.text import no_break_space_advice
 
 _PARSER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _WORDS: dict[str, bool | None] = {
@@ -31,8 +32,9 @@ _MERGE_KEY = "<<"
 class YamlError(InputError):
     """The text is not YAML."""
 
-    def __init__(self, source: Path | str, line: int, problem: str) -> None:
-        super().__init__(f"{source}, line {line}: the YAML is broken: {problem}.", "Check its quotes and indentation.")
+    def __init__(self, source: Path | str, line: int, problem: str, next_step: str = "") -> None:
+        message = f"{source}, line {line}: the YAML is broken: {problem}."
+        super().__init__(message, next_step or "Check its quotes and indentation.")
         self.line = line
         self.problem = problem
 
@@ -101,7 +103,10 @@ class _YamlReader:
             opened = error.context_mark if re.search("quoted|flow|simple key", error.context or "") else None
             mark = opened or error.problem_mark
             line = self.first_line + (mark.line if mark else 0)
-            raise YamlError(self.source, line, f"{error.problem} {error.context or ''}".strip()) from error
+            problem = f"{error.problem} {error.context or ''}".strip()
+            if error.problem_mark and self.text.startswith("\t", error.problem_mark.index):
+                problem = "a tab stands where YAML needs spaces"
+            raise YamlError(self.source, line, problem, no_break_space_advice(self.text, self.first_line)) from error
         except (yaml.YAMLError, UnicodeError) as error:
             bad = yaml.reader.Reader.NON_PRINTABLE.search(self.text)
             line = self.first_line + self.text.count("\n", 0, bad.start() if bad else 0)

@@ -22,6 +22,7 @@ _ENCODINGS = {
 
 # Almost any bytes are valid Windows-1252. Another script, or UTF-8 with a stray byte, comes out like this.
 _GARBLED = re.compile(r"[^\0-\x7f]{4}|[ÂÃ][^\0-\x7fÀ-ÿ]|â€")
+_NO_BREAK_SPACE = re.compile(r"^[ -]*+(?:[\w-]++ *+[:=]? *+)?\xa0", re.MULTILINE)
 
 
 class Decoded(NamedTuple):
@@ -56,6 +57,16 @@ def decode_input(data: bytes, path: Path) -> Decoded:
 
 def _not_text(path: Path, lines_before: int, encoding: str) -> InputError:
     return InputError(f"{path}, line {lines_before + 1}: this is not {encoding} text.", "Save the file as UTF-8.")
+
+
+def no_break_space_advice(text: str, first_line: int = 1) -> str:
+    """The next step for YAML or TOML that does not parse and has a no-break space before a value. Otherwise "".
+
+    Text that was copied from a web page often has one. It cannot be seen, and parsers do not name it.
+    """
+    found = _NO_BREAK_SPACE.search(text)
+    line = first_line + text.count("\n", 0, found.start()) if found else 0
+    return f"Line {line} has a no-break space. Type an ordinary space there." if found else ""
 
 
 def encodable(text: str) -> str:

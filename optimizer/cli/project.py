@@ -5,7 +5,6 @@ paths stay inside its own folder, and it cannot start a program, change an API a
 """
 
 import re
-import tomllib
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -13,14 +12,12 @@ from pathlib import Path
 from typing import Any, get_args
 
 from optimizer.base.errors import InputError
-from optimizer.base.limits import read_limited
 from optimizer.base.settings import argument_name, declared
-from optimizer.base.text import decode_input
 from optimizer.clients.registry import harmless_options
 from optimizer.jobs.table import JOBS
+from optimizer.queries.formats.structured import read_structured
 
 SETTINGS_FILE = "optimize-description.toml"
-_MAX_BYTES = 2**20
 _TOOL = re.compile(rb"optimize[-_]description")
 
 _DECLARED = {job.name: declared(job.settings_model) for job in JOBS.values()}
@@ -83,11 +80,10 @@ def _tool_table(file: Path, document: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _read(file: Path) -> dict[str, Any]:
-    content = read_limited(file, _MAX_BYTES)
     try:
-        return tomllib.loads(decode_input(content, file).text)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{file} is not valid TOML: {error}.", "Fix it, or pass --isolated.") from error
+        return dict(read_structured(file))
+    except InputError as error:
+        raise InputError(error.message, f"{error.next_step} To ignore the file, pass --isolated.") from error
 
 
 def _known_keys(file: Path, table: Mapping[str, Any]) -> dict[str, Any]:

@@ -19,10 +19,7 @@ BOM = "\ufeff"
 
 _OPENING = re.compile(r"\ufeff?(\s*)---[ \t]*(\r?\n)")
 _CLOSING = re.compile(r"^---[ \t]*(?:\r?\n|\r?\Z)", re.MULTILINE)
-_NO_BREAK_SPACE = re.compile(r"^(?:[\w-]+:| *)\xa0", re.MULTILINE)
 _LAYOUT = "Start it with a line of ---, then name: and description:, then another line of ---."
-
-
 _KEY = re.compile(r"^( *)([A-Za-z_][\w.-]*):(?=\s)", re.MULTILINE)
 _BEFORE_VALUE = re.compile(r"(?:\s+#[^\n]*)*\s*")
 _NESTED = re.compile(r"""[\w.-]+:\s|-\s|["'][^\n]*["']:\s""")
@@ -136,9 +133,6 @@ def parse_skill_text(text: str, path: Path) -> SkillText:
     try:
         values, entries, loose = _read_fields(front, path, first_line)
     except YamlError as error:
-        if space := _NO_BREAK_SPACE.search(front):
-            line = first_line + front.count("\n", 0, space.start())
-            raise BrokenSkill(path, line, "A no-break space breaks the YAML.", "Type an ordinary space.") from error
         raise BrokenSkill(path, error.line, f"The YAML is broken: {error.problem}.", error.next_step) from error
     return SkillText(
         path,

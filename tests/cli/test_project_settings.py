@@ -43,6 +43,7 @@ def test_pyproject_holds_settings_too_with_paths_from_its_own_folder(with_settin
         ("tool.optimize-description = 1", "not a table"),
         ("runs = 0", "runs in "),
         ("runs = = 1", "line 1"),
+        ("runs = 2\nseed =\xa01", "Line 2 has a no-break space"),
         ("yes = true", "--yes on the command line"),
         ('junit = "out.xml"', "--junit on the command line"),
         ('fixtures = "../.."', "outside its own folder"),
@@ -88,3 +89,7 @@ def test_a_flag_switches_off_what_the_file_switched_on(cli, make_skill, tmp_path
     skill = make_skill(description="Reports.")
     (tmp_path / "optimize-description.toml").write_text("strict = true")
     assert (cli("lint", skill).code, cli("lint", skill, "--no-strict").code) == (1, 0)
+
+
+def test_a_file_that_was_pasted_with_its_code_fence_is_read(with_settings):
+    assert with_settings("```toml\nruns = 2\n```\n").json["runs"] == 2

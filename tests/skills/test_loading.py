@@ -40,7 +40,7 @@ def test_fields_are_plain_values_by_yaml_1_2(tmp_path):
         (b"---\nname: [unclosed\ndescription: x\n---\n", "line 2: The YAML is broken"),
         (b"---\nname: demo\ndescription: wrapped\nwith no indent\n---\n", "line 4: The YAML is broken"),
         (b"---\nname: demo\ndescription: a\x00b\n---\n", "line 3: .*control character"),
-        (b"---\nname: demo\ndescription:\xc2\xa0Use it\nx: y\n---\n", "line 3: A no-break space"),
+        (b"---\nname: demo\ndescription:\xc2\xa0Use it\nx: y\n---\n", "Line 3 has a no-break space"),
         (b"---\rname: demo\r---\r", "CR alone"),
         (b"---\n- a\n---\n", "not a list of key: value lines"),
         (b"---\nname: demo\n---\n", "no description"),

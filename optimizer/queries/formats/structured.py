@@ -10,7 +10,7 @@ from typing import Any
 from optimizer.base.errors import InputError
 from optimizer.base.limits import MAX_NESTING, MAX_TRIGGER_FILE_BYTES, MAX_YAML_VALUES, OverLimit, read_limited
 from optimizer.base.safe_yaml import load_yaml
-from optimizer.base.text import decode_input
+from optimizer.base.text import decode_input, no_break_space_advice
 
 # An unclosed string runs to the end. Otherwise the search would start again at each later quotation mark.
 _STRING = r'"(?:[^"\\]++|\\.?)*+"?'
@@ -49,7 +49,7 @@ def parse_json(text: str, path: Path) -> Any:
     except ValueError as error:
         where = f", line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
         cause = getattr(error, "msg", str(error)).removesuffix(" at").removesuffix(" starting")
-        raise InputError(f"{path}{where}: this is not valid JSON ({cause}).", "Mend the file there.") from error
+        raise InputError(f"{path}{where}: this is not valid JSON ({cause}).", "Fix the file there.") from error
     return _checked(values[0] if len(values) == 1 else values, path)
 
 
@@ -79,7 +79,8 @@ def parse_toml(text: str, path: Path) -> Any:
     except RecursionError as error:
         raise _too_deep(path) from error
     except ValueError as error:
-        raise InputError(f"{path} is not valid TOML: {error}.", "Mend the file there.") from error
+        next_step = no_break_space_advice(text) or "Fix the file there."
+        raise InputError(f"{path} is not valid TOML: {error}.", next_step) from error
 
 
 PARSERS = {

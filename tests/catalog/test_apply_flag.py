@@ -1,11 +1,9 @@
 """`--apply` keeps the result that was paid for, whatever stops the write."""
 
-import errno
-from pathlib import Path
-
 import pytest
 
 from optimizer.base.workspace import Workspace
+from tests.support.read_only import make_read_only
 from tests.support.shop import TOPICS, covering, rewrite
 
 FLAGS = ("--fix", "--client", "shop", "--apply")
@@ -15,18 +13,6 @@ FLAGS = ("--fix", "--client", "shop", "--apply")
 def fixable(client, colliding):
     client.replies = [rewrite(covering(*TOPICS["fruit"]) + " Not for ore.", covering(*TOPICS["metal"]) + " Not food.")]
     return colliding
-
-
-def make_read_only(folder, monkeypatch):
-    """Permissions do not stop root, so this refuses each write as the system would."""
-    real_open = Path.open
-
-    def guarded(path, mode="r", *arguments, **options):
-        if path.parent == folder and "r" not in mode:
-            raise PermissionError(errno.EACCES, "Permission denied", str(path))
-        return real_open(path, mode, *arguments, **options)
-
-    monkeypatch.setattr(Path, "open", guarded)
 
 
 def files(skills):

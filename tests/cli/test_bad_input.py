@@ -88,3 +88,10 @@ def test_output_that_cannot_be_written_is_an_error_unless_its_reader_left(make_s
 def test_with_no_client_at_hand_the_estimate_is_used_and_says_so(cli, make_skill):
     ran = cli("eval", make_skill(queries=QUERIES))
     assert (ran.code, "Using offline" in ran.err, "offline estimate" in ran.out) == (0, True, True)
+
+
+def test_eval_refuses_one_text_with_both_labels_before_it_spends(cli, make_skill, agent):
+    skill = make_skill(queries={"Sum the ledger": True, "sum  the LEDGER": False, "write a haiku": False})
+    ran = cli("eval", skill, "--client", agent.spec)
+    assert (ran.code, agent.requests) == (2, [])
+    assert "Remove or relabel one of them." in ran.err

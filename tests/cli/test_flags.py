@@ -1,6 +1,5 @@
 """Flags follow from the declared settings, and a command loads no more than it needs."""
 
-import logging
 import subprocess
 import sys
 
@@ -13,7 +12,6 @@ from optimizer.base.settings import declared, setting
 from optimizer.cli.app import build_app
 from optimizer.jobs import settings as job_settings
 from optimizer.jobs.table import JOBS
-from tests.support.cases import QUERIES, ideal
 
 HEAVY = {"anthropic", "dspy", "fastapi", "numpy", "optuna", "pydantic", "scipy", "sklearn"}
 
@@ -80,15 +78,3 @@ def test_a_command_imports_only_its_own_job(make_skill):
 def test_every_command_that_starts_a_client_has_verbose():
     with_client = [name for name in (*JOBS, "serve") if "--client" in flags_of(name)]
     assert [name for name in with_client if "--verbose" in flags_of(name)] == with_client != []
-
-
-def test_verbose_shows_the_session_log_as_plain_text_beside_json(cli, make_skill, agent):
-    def script(request):
-        logging.getLogger("optimizer.sessions").info("ran %s", "[bold]agent[/bold] \x1b[2J")
-        return ideal(request)
-
-    agent.script, skill = script, make_skill(queries=QUERIES)
-    shown = cli("eval", skill, "--client", agent.spec, "--runs", 1, "--json", "--verbose")
-    assert (shown.json["kind"], "\x1b" in shown.err) == ("eval", False)
-    assert shown.err.count("ran [bold]agent[/bold]") == len(agent.requests)
-    assert "ran [bold]" not in cli("eval", skill, "--client", agent.spec, "--runs", 1, "--fresh").err

@@ -1,7 +1,7 @@
-"""The settings and the result of `history`."""
+"""The `history` job: a skill's scores over time, read from its stored runs, with what changed between them."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -23,12 +23,18 @@ from optimizer.scoring.confusion import ratio
 from optimizer.skills.model import SkillSummary
 from optimizer.skills.read import load_skill
 from optimizer.trials.budget import Spend
+from optimizer.trials.compare import Measured, VariantScores, compare
+from optimizer.trials.measurements import Question
 from optimizer.trials.triggers import QueryResult, Scores
 
-Change = Literal["broke", "fixed", "relabelled", "new", "removed", "unknown", "same"]
+QueryChangeKind = Literal["broke", "fixed", "relabelled", "new", "removed", "unknown", "same"]
+"""In the order in which a comparison lists them."""
+
+_TREE_LEVELS = 4
+"""How many folders above a skill may be the root of a tree that was checked."""
 
 
-class Point(Record):
+class HistoryPoint(Record):
     """One client's result in one run."""
 
     number: int
@@ -45,7 +51,7 @@ class Point(Record):
     tokens: int | None
     seconds: float
     changes: tuple[str, ...]
-    """What differs from the point before it in its series or, for the first there, from the last run of its kind."""
+    """What differs from the previous point of its series. A first point is compared with the last run before it."""
 
 
 class Series(Record):
@@ -55,19 +61,19 @@ class Series(Record):
     measures: Literal["queries", "cases"]
     size: int
     set_hash: str
-    points: tuple[Point, ...]
+    points: tuple[HistoryPoint, ...]
 
 
 class QueryChange(Record):
     query: str
-    change: Change
+    change: QueryChangeKind
     before: QueryResult | None
     after: QueryResult | None
 
 
-class Comparison(Record):
-    before: Point
-    after: Point
+class RunComparison(Record):
+    before: HistoryPoint
+    after: HistoryPoint
     changes: tuple[str, ...]
     queries: tuple[QueryChange, ...]
 
@@ -77,13 +83,15 @@ class HistoryResult(RunDocument):
     skill: str
     path: Path
     series: tuple[Series, ...]
-    comparisons: tuple[Comparison, ...]
+    comparisons: tuple[RunComparison, ...]
     """One for each client of the two runs that `compare` names."""
     notices: tuple[Notice, ...]
 
 
 @dataclass(frozen=True)
-class Measurement:
+class StoredScores:
+    """What one stored run measured of one skill on one client, in the same form for every job."""
+
     run: RunDocument
     skill: SkillSummary
     client: ClientInfo
@@ -91,7 +99,7 @@ class Measurement:
     size: int
     set_hash: str
     context: Mapping[str, object]
-    """What else can move a result, by the word that names a change of it."""
+    """The other inputs that can change a result. Each key is the word that a report uses for it."""
     pass_rate: float | None
     tokens: int | None
     seconds: float
@@ -105,9 +113,10 @@ class Measurement:
         assert self.run.run_dir
         return self.run.run_dir
 
-    def changes_since(self, earlier: "Measurement") -> tuple[str, ...]:
+    def changes_since(self, earlier: "StoredScores") -> tuple[str, ...]:
         old, new = earlier.client, self.client
         same_text, same_client = self.skill.description == earlier.skill.description, old.name == new.name
+        both_have_settings = "settings_hash" in old.model_fields_set & new.model_fields_set  # An older run has none.
         differences = {
             "description": not same_text,
             "skill's body or files": same_text and self.skill.hash != earlier.skill.hash,
@@ -115,23 +124,22 @@ class Measurement:
             f"client version {old.version} → {new.version}": same_client and old.version != new.version,
             f"model {old.model or 'default'} → {new.model or 'default'}": same_client and old.model != new.model,
             "client options": same_client and old.options != new.options,
+            "client settings": same_client and both_have_settings and old.settings_hash != new.settings_hash,
             self.measures: self.measures == earlier.measures and self.set_hash != earlier.set_hash,
         }
         differences |= {word: value != earlier.context.get(word, value) for word, value in self.context.items()}
         return tuple(word for word, differs in differences.items() if differs)
 
 
-def read_measurements(workspaces: Sequence[Workspace], skill: str) -> tuple[list[Measurement], list[Notice]]:
-    """The skill's measurements, oldest first, and a notice for each run that cannot be opened."""
-    found: list[Measurement] = []
+def read_stored_scores(workspaces: Sequence[Workspace], skill: str) -> tuple[list[StoredScores], list[Notice]]:
+    """The skill's scores in these workspaces, oldest first, and a notice for each run that cannot be opened."""
+    found: list[StoredScores] = []
     notices = []
     for run_dir in dict.fromkeys(folder for workspace in workspaces for folder in workspace.run_dirs()):
         try:
             if reader := _READERS.get(str(read_json_object(run_dir / RESULT_FILE).get("kind"))):
-                model, measurements = reader
-                found += measurements(
-                    read_document(run_dir / RESULT_FILE, model).model_copy(update={"run_dir": run_dir})
-                )
+                model, scores_of = reader
+                found += scores_of(read_document(run_dir / RESULT_FILE, model).model_copy(update={"run_dir": run_dir}))
         except InputError as error:
             notices.append(Notice(code="run_unreadable", message=error.message, next_step=error.next_step))
     return sorted((each for each in found if each.skill.name == skill), key=lambda each: each.run.created), notices
@@ -143,9 +151,9 @@ def _of_queries(
     neighbours: Mapping[str, str],
     client: ClientInfo,
     scores: Scores,
-) -> Measurement:
+) -> StoredScores:
     cells = scores.confusion
-    return Measurement(
+    return StoredScores(
         run=run,
         skill=skill,
         client=client,
@@ -172,16 +180,16 @@ def _tokens(spend: Spend, client: ClientInfo) -> int | None:
     return share.tokens if share else None
 
 
-def _of_eval(run: EvalResult) -> Iterator[Measurement]:
+def _of_eval(run: EvalResult) -> Iterator[StoredScores]:
     return (_of_queries(run, run.skill, run.neighbours, each.client, each) for each in run.results)
 
 
-def _of_optimize(run: OptimizeResult) -> Iterator[Measurement]:
-    """Only the original: the winner's scores chose it, and so flatter it."""
+def _of_optimize(run: OptimizeResult) -> Iterator[StoredScores]:
+    """Only the original's scores count. The winner was chosen for its scores, so they are likely to be too high."""
     return (_of_queries(run, run.skill, run.neighbours, each.client, each.before) for each in run.results)
 
 
-def _of_check(run: CheckResult) -> Iterator[Measurement]:
+def _of_check(run: CheckResult) -> Iterator[StoredScores]:
     for checked in run.skills:
         for each in checked.clients:
             if checked.skill and each.scores:
@@ -189,9 +197,9 @@ def _of_check(run: CheckResult) -> Iterator[Measurement]:
                 yield _of_queries(run, checked.skill, neighbours, each.client, each.scores)
 
 
-def _of_quality(run: QualityResult) -> Iterator[Measurement]:
+def _of_quality(run: QualityResult) -> Iterator[StoredScores]:
     summary = run.run_summary["with_skill"]
-    yield Measurement(
+    yield StoredScores(
         run=run,
         skill=run.skill,
         client=run.client,
@@ -206,7 +214,7 @@ def _of_quality(run: QualityResult) -> Iterator[Measurement]:
     )
 
 
-_READERS: Mapping[str, tuple[type[RunDocument], Callable[[Any], Iterator[Measurement]]]] = {
+_READERS: Mapping[str, tuple[type[RunDocument], Callable[[Any], Iterator[StoredScores]]]] = {
     "eval": (EvalResult, _of_eval),
     "optimize": (OptimizeResult, _of_optimize),
     "check": (CheckResult, _of_check),
@@ -214,51 +222,50 @@ _READERS: Mapping[str, tuple[type[RunDocument], Callable[[Any], Iterator[Measure
 }
 
 
-_TREE_LEVELS = 4
-
-
 def prepare(settings: HistorySettings, monitor: Monitor) -> PreparedJob:
-    return PreparedJob(lambda: history(settings, monitor))
+    return PreparedJob(lambda: _store_history(settings))
 
 
-def history(settings: HistorySettings, monitor: Monitor) -> HistoryResult:
-    """It is stored in the workspace's `history` folder, in place of the one before."""
+def _store_history(settings: HistorySettings) -> HistoryResult:
+    """Read the history, and store it in the workspace's `history` folder in place of the one before."""
     result = read_history(settings)
     workspace = Workspace.beside(result.path, settings.workspace)
     return workspace.store(result, workspace.folder / "history") if result.series else result
 
 
 def read_history(settings: HistorySettings) -> HistoryResult:
-    """The history, with nothing written."""
+    """Read the history, and write nothing."""
     skill = load_skill(settings.skill)
-    measurements, notices = read_measurements(_workspaces(skill.folder, settings.workspace), skill.name)
-    runs = _Runs(measurements)
+    stored, notices = read_stored_scores(_workspaces(skill.folder, settings.workspace), skill.name)
+    history = _History(stored)
     return HistoryResult(
         skill=skill.name,
         path=skill.folder,
-        series=runs.series(),
-        comparisons=runs.compare(*settings.compare) if settings.compare else (),
+        series=history.series(),
+        comparisons=history.compare(*settings.compare) if settings.compare else (),
         notices=tuple(notices),
     )
 
 
 def _workspaces(folder: Path, chosen: Path | None) -> list[Workspace]:
-    """The skill's own, and those where a `check` of a tree above it is stored."""
+    """The skill's own workspace, and those where a `check` of a tree above it would be stored."""
     trees = () if chosen else folder.parents[:-1][:_TREE_LEVELS]
     return [Workspace.beside(folder, chosen), *(workspace_for([tree]) for tree in trees)]
 
 
-class _Runs:
-    def __init__(self, measurements: Sequence[Measurement]) -> None:
-        self._all = measurements
-        self._numbers = {folder: n for n, folder in enumerate(dict.fromkeys(m.run_dir for m in measurements), 1)}
-        together = Counter((each.run_dir, each.client.name) for each in measurements)
-        # A new model is a change along a client's line, unless two of its models were run side by side.
+class _History:
+    """Numbers a skill's runs, and arranges their scores in series or in pairs."""
+
+    def __init__(self, stored: Sequence[StoredScores]) -> None:
+        self._all = stored
+        self._numbers = {folder: n for n, folder in enumerate(dict.fromkeys(m.run_dir for m in stored), 1)}
+        together = Counter((each.run_dir, each.client.name) for each in stored)
+        # A client's models share one series, unless two of them were measured in the same run.
         self._by_model = {"command"} | {name for (_, name), count in together.items() if count > 1}
 
     def series(self) -> tuple[Series, ...]:
-        lines: dict[tuple[str, str], list[Measurement]] = {}
-        points: dict[tuple[str, str], list[Point]] = {}
+        lines: dict[tuple[str, str], list[StoredScores]] = {}
+        points: dict[tuple[str, str], list[HistoryPoint]] = {}
         for index, each in enumerate(self._all):
             key = self._client(each), each.set_hash
             alike = (m for m in self._all[:index] if m.measures == each.measures and m.run_dir != each.run_dir)
@@ -270,12 +277,12 @@ class _Runs:
             for key, (first, *_) in lines.items()
         )
 
-    def compare(self, first: str, second: str) -> tuple[Comparison, ...]:
-        """Client by client, or across clients where the runs share none."""
+    def compare(self, first: str, second: str) -> tuple[RunComparison, ...]:
+        """Compare two runs on each client that they share. If they share none, compare every pair of clients."""
         every = [(before, after) for before in self._find(first) for after in self._find(second)]
         pairs = [(before, after) for before, after in every if self._client(before) == self._client(after)]
         return tuple(
-            Comparison(
+            RunComparison(
                 before=self._point(before, ()),
                 after=self._point(after, ()),
                 changes=after.changes_since(before),
@@ -284,10 +291,10 @@ class _Runs:
             for before, after in pairs or every
         )
 
-    def _client(self, measurement: Measurement) -> str:
-        return measurement.client.label if measurement.client.name in self._by_model else measurement.client.name
+    def _client(self, scores: StoredScores) -> str:
+        return scores.client.label if scores.client.name in self._by_model else scores.client.name
 
-    def _find(self, name: str) -> list[Measurement]:
+    def _find(self, name: str) -> list[StoredScores]:
         found = [m for m in self._all if name == str(self._numbers[m.run_dir]) or Path(name).name == m.run_dir.name]
         if not found:
             raise InputError(f"The history has no run {name}.", "Run `history` without --compare to see their numbers.")
@@ -297,37 +304,43 @@ class _Runs:
             )
         return found
 
-    def _point(self, measurement: Measurement, changes: tuple[str, ...]) -> Point:
-        return Point(
-            number=self._numbers[measurement.run_dir],
-            run_dir=measurement.run_dir,
-            kind=measurement.run.kind,
-            created=measurement.run.created,
-            client=measurement.client,
-            recall=measurement.recall,
-            precision=measurement.precision,
-            pass_rate=measurement.pass_rate,
-            unknown=measurement.unknown,
-            tokens=measurement.tokens,
-            seconds=measurement.seconds,
+    def _point(self, scores: StoredScores, changes: tuple[str, ...]) -> HistoryPoint:
+        return HistoryPoint(
+            number=self._numbers[scores.run_dir],
+            run_dir=scores.run_dir,
+            kind=scores.run.kind,
+            created=scores.run.created,
+            client=scores.client,
+            recall=scores.recall,
+            precision=scores.precision,
+            pass_rate=scores.pass_rate,
+            unknown=scores.unknown,
+            tokens=scores.tokens,
+            seconds=scores.seconds,
             changes=changes,
         )
 
 
 def _query_changes(before: Sequence[QueryResult], after: Sequence[QueryResult]) -> tuple[QueryChange, ...]:
     old, new = ({query.query: query for query in queries} for queries in (before, after))
+    found = compare(_by_vote(before), _by_vote(after))
+    kinds: dict[QueryChangeKind, Iterable[Question]] = {
+        "same": found.compared,
+        "broke": found.broken,
+        "fixed": found.fixed,
+        "unknown": found.unknown,
+    }
+    shared = {question.text: kind for kind, questions in kinds.items() for question in questions}
+
+    def kind_of(text: str) -> QueryChangeKind:
+        return "new" if text not in old else "removed" if text not in new else shared.get(text, "relabelled")
+
     changes = (
-        QueryChange(query=text, change=_change(old.get(text), new.get(text)), before=old.get(text), after=new.get(text))
-        for text in old | new
+        QueryChange(query=text, change=kind_of(text), before=old.get(text), after=new.get(text)) for text in old | new
     )
-    return tuple(sorted(changes, key=lambda each: get_args(Change).index(each.change)))
+    return tuple(sorted(changes, key=lambda each: get_args(QueryChangeKind).index(each.change)))
 
 
-def _change(before: QueryResult | None, after: QueryResult | None) -> Change:
-    if before is None or after is None:
-        return "removed" if before else "new"
-    if before.should_trigger != after.should_trigger:
-        return "relabelled"
-    if before.passed is None or after.passed is None:
-        return "unknown"
-    return "same" if before.passed == after.passed else "fixed" if after.passed else "broke"
+def _by_vote(queries: Sequence[QueryResult]) -> VariantScores:
+    """A query's group and client are left out, since the two runs may differ in them."""
+    return {(Question(q.query, q.query, q.should_trigger), ""): Measured.of([q.passed]) for q in queries}

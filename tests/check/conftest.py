@@ -1,5 +1,6 @@
 import pytest
 
+from optimizer.jobs.check.baseline import BASELINE_FILE
 from tests.support.agent import loads_when
 from tests.support.cases import POSITIVES, QUERIES
 
@@ -19,3 +20,9 @@ def check(cli, skills, agent):
 
     agent.script = loads_when(decide)
     return lambda *flags: cli("check", skills, "--client", agent.spec, "--runs", 1, "--json", *flags)
+
+
+@pytest.fixture
+def baseline(check, skills):
+    assert check("--update-baseline").code == 0
+    return skills / "ledger-report/evals" / BASELINE_FILE

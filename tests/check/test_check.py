@@ -10,22 +10,8 @@ import pytest
 from optimizer.jobs.check.baseline import BASELINE_FILE
 from tests.support.agent import loads_when
 from tests.support.cases import NEGATIVES, POSITIVES, QUERIES
+from tests.support.checks import only, texts
 from tests.support.program import start
-
-
-@pytest.fixture
-def baseline(check, skills):
-    assert check("--update-baseline").code == 0
-    return skills / "ledger-report/evals" / BASELINE_FILE
-
-
-def only(ran):
-    [skill] = (skill for skill in ran.json["skills"] if skill["name"] == "ledger-report")
-    return skill
-
-
-def texts(skill, heading):
-    return [each["query"] for each in skill[heading]]
 
 
 def test_a_skill_with_no_baseline_is_new_and_costs_nothing(check, agent):
@@ -256,3 +242,43 @@ def test_shards_on_different_clients_are_not_merged(cli, check, make_skill, skil
     make_skill("weather", queries={"will it rain": True}, parent=skills)
     other = cli("check", skills, "--client", "offline", "--runs", 1, "--shard", "2/2", "--json")
     assert cli("report", check("--shard", "1/2").json["run_dir"], other.json["run_dir"]).code == 2
+
+
+def test_unknowns_are_limited_for_each_label(check, agent, make_skill, skills):
+    """The positives never passed, so only the limit can notice that the client crashes on most of them."""
+    negatives = {f"{text} {number}": False for text in NEGATIVES for number in range(3)}
+    make_skill(queries=dict.fromkeys(POSITIVES, True) | negatives, parent=skills)
+    agent.script = working = loads_when(lambda query, skill: False)
+    check("--update-baseline")
+    agent.script = lambda request: 1 if request["query"] in POSITIVES[:4] else working(request)
+    ran = check("--fresh")
+    assert (ran.code, "4 of the 5 that should load" in (only(ran)["error"] or "")) == (3, True)
+
+
+def test_a_suspect_is_not_cleared_by_one_load_among_crashes(check, baseline, agent):
+    seen, working = Counter(), agent.script
+
+    def script(request):
+        if request["query"] != POSITIVES[0]:
+            return working(request)
+        seen.update(["asked"])
+        return {1: {"loaded": []}, 2: working(request)}.get(seen["asked"], 1)
+
+    agent.script = script
+    ran = check("--fresh", "--jobs", 1)
+    assert (ran.code, texts(only(ran), "unknown")) == (3, POSITIVES[:1])
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_estimate_cannot_fail_what_an_agent_passes(cli, agent, make_skill, skills, order):
+    def run(*flags):
+        clients = [word for spec in (agent.spec, "offline")[::order] for word in ("--client", spec)]
+        return cli("check", skills, *clients, "--runs", 1, "--json", *flags)
+
+    agent.script = loads_when(lambda query, skill: query in POSITIVES)
+    run("--update-baseline")
+    make_skill(description=" ".join(NEGATIVES), parent=skills)
+    ran = run()
+    assert (ran.code, only(ran)["status"], only(ran)["regressions"]) == (0, "passed", [])
+    assert [notice["code"] for notice in only(ran)["notices"]] == ["estimate_disagrees"]
+    assert cli("check", skills, "--client", "offline", "--runs", 1).code == 1

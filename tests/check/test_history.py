@@ -92,3 +92,20 @@ def test_output_runs_are_not_compared_with_trigger_runs(cli, make_skill, agent):
     cli("quality", skill, "--client", agent.spec, "--runs", 1)
     series = cli("history", skill, "--json").json["series"]
     assert [(each["measures"], each["points"][0]["changes"]) for each in series] == [("queries", []), ("cases", [])]
+
+
+def test_a_change_of_the_clients_settings_is_marked_unless_the_older_run_has_none(cli, skill, measure):
+    for settings in (None, "one", "another"):
+        file = Path(measure()["run_dir"], "result.json")
+        stored = f'"settings_hash": "{settings}",' if settings else ""
+        file.write_text(file.read_text().replace('"settings_hash": "",', stored))
+    [series] = cli("history", skill, "--json").json["series"]
+    assert [point["changes"] for point in series["points"]] == [[], [], ["client settings"]]
+
+
+def test_a_query_with_a_new_label_is_neither_fixed_nor_broken(cli, skill, measure, make_skill):
+    measure()
+    make_skill(queries=QUERIES | {NEGATIVES[0]: True})
+    measure()
+    [comparison] = cli("history", skill, "--compare", 1, 2, "--json").json["comparisons"]
+    assert [each["change"] for each in comparison["queries"]] == ["relabelled", *["same"] * 9]

@@ -1,3 +1,4 @@
+import json
 from collections import Counter
 
 import pytest
@@ -68,3 +69,31 @@ def test_no_checkers_runs_none_and_passes_nothing(cli, make_skill, agent, tmp_pa
     agent.script = worker(lambda request, body: "Done")
     assert cli(*command, skill, "--client", agent.spec, "--runs", 1, "--no-checkers").code == 3
     assert not (tmp_path / "ran").exists()
+
+
+def test_one_pass_among_crashed_runs_is_no_pass(gate, agent):
+    seen = Counter()
+    agent.script = worker(
+        lambda request, body: 1 if "Name" in request["prompt"] and (seen.update("n") or seen["n"] > 1) else body
+    )
+    code, skill = gate("--quality", "--fresh", "--runs", 3, "--jobs", 1)
+    assert (code, skill["status"]) == (3, "unmeasured")
+
+
+def test_the_runs_own_file_in_the_skills_folder_changes_nothing(gate, agent, tmp_path):
+    flags = ("--quality", "--fixtures", tmp_path, "--junit", tmp_path / "ledger-report/junit.xml")
+    gate(*flags, "--update-baseline")
+    agent.requests.clear()
+    assert (gate(*flags)[1]["changes"], agent.requests) == ([], [])
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_beside_an_agent_the_estimate_neither_works_nor_grades(cli, make_skill, agent, order):
+    skill = with_cases(make_skill(), {"prompt": "Sum it.", "assertions": ["Gives a total"]})
+    graded = json.dumps([{"passed": True, "quote": "total: 40"}])
+    agent.script = worker(lambda request, body: "total: 40", write=lambda request: graded)
+    clients = [word for spec in (agent.spec, "offline")[::order] for word in ("--client", spec)]
+    flags = ("check", skill, *clients, "--quality", "--update-baseline", "--runs", 1, "--json")
+    assert (cli(*flags, "--writer", "offline").code, agent.requests) == (2, [])
+    ran = cli(*flags)
+    assert (ran.code, ran.json["skills"][0]["baseline_written"], len(tasks(agent, "complete"))) == (0, True, 1)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from optimizer.jobs.history import Comparison, HistoryResult, Point, QueryChange, Series
+from optimizer.jobs.history import HistoryPoint, HistoryResult, QueryChange, RunComparison, Series
 from optimizer.reports import words
 from optimizer.reports.blocks import (
     Block,
@@ -49,7 +49,7 @@ def _body(result: HistoryResult) -> Iterator[Block]:
         yield Paragraph(f"{result.skill} has no stored run yet.")
 
 
-def _comparison(comparison: Comparison) -> Iterator[Block]:
+def _comparison(comparison: RunComparison) -> Iterator[Block]:
     for line in dict.fromkeys(words.evidence_line(each.client) for each in (comparison.before, comparison.after)):
         yield Paragraph(line, "soft")
     yield Paragraph(f"Changed: {', '.join(comparison.changes) or 'nothing that is recorded'}.")
@@ -81,7 +81,7 @@ def _series(series: Series) -> Iterator[Block]:
     yield DataTable(columns, [_run_row(point) for point in reversed(series.points)], Limit(terminal=15))
 
 
-def _run_row(point: Point) -> list[Inline]:
+def _run_row(point: HistoryPoint) -> list[Inline]:
     unknown: Inline = [" ", Span(f"{point.unknown} unknown", "warn")] if point.unknown else []
     return [
         str(point.number),
@@ -96,7 +96,7 @@ def _run_row(point: Point) -> list[Inline]:
     ]
 
 
-def _charts(points: Sequence[Point]) -> Iterator[Block]:
+def _charts(points: Sequence[HistoryPoint]) -> Iterator[Block]:
     labels = [f"run {point.number}" for point in points]
     marks = {place: f"Changed: {', '.join(point.changes)}" for place, point in enumerate(points) if point.changes}
     scores = {

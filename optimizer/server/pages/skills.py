@@ -12,7 +12,7 @@ from optimizer.base.errors import InputError, from_os_error
 from optimizer.base.limits import MAX_FRONTMATTER_CHARS, MAX_QUERY_CHARS
 from optimizer.base.monitor import Monitor
 from optimizer.clients.protocol import ClientInfo
-from optimizer.jobs.history import Series, read_history, read_measurements
+from optimizer.jobs.history import Series, read_history, read_stored_scores
 from optimizer.jobs.lint import lint
 from optimizer.jobs.settings import HistorySettings, LintSettings
 from optimizer.offline.estimate import THRESHOLD, estimate
@@ -119,7 +119,7 @@ def _leaves(service: Service, folder: Path) -> bool:
 
 
 def _latest(service: Service, skill: Skill) -> tuple[Latest, ...]:
-    measurements, _ = read_measurements([service.root.workspace(skill.folder)], skill.name)
+    measurements, _ = read_stored_scores([service.root.workspace(skill.folder)], skill.name)
     # A run on the skill as it is outranks a later one on other text, such as a description that was only tried.
     ranked = sorted(measurements, key=lambda each: each.skill.hash == skill.hash)
     return tuple(

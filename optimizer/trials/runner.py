@@ -20,7 +20,7 @@ from optimizer.trials.journal import Journal
 from optimizer.trials.plan import Workload, make_plan
 from optimizer.trials.session import Request, Session, run_session
 from optimizer.trials.settings import SpendSettings
-from optimizer.trials.setup import Setup, files_of
+from optimizer.trials.setup import Setup, Snapshot, files_of
 from optimizer.trials.supervisor import Supervisor
 from optimizer.trials.trial import Trial
 from optimizer.trials.workers import in_parallel
@@ -61,6 +61,8 @@ class Runner:
         self.workspace = workspace
         self.monitor = monitor
         self.clients = tuple(clients or open_clients(settings))
+        self.snapshot = Snapshot()
+        """For a job that builds its set-ups more than once, so that they all have the same files."""
         self._job = job
         command = _command_hash(job, settings, subject, self.clients)
         self._journal = Journal(workspace.folder, command, fresh=settings.fresh, max_age=max_age)
@@ -173,6 +175,11 @@ class Runner:
         """When the oldest run began whose trials this invocation has reused. The present time if there is none."""
         runs = {session.from_run for session in self._sessions.values()}
         return next((entry.time for entry in self._journal.entries if entry.run in runs), time.time())
+
+    @property
+    def is_resumed(self) -> bool:
+        """Whether this goes on with a recent run that was stopped."""
+        return self._journal.resumed
 
     @property
     def withheld(self) -> tuple[Path, ...]:

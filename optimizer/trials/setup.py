@@ -48,19 +48,30 @@ class Snapshot:
     def file(self, source: Path) -> Copy:
         with self._lock:
             if source not in self._copies:
-                copy = self._new_path()
+                copy = self.new_path()
                 shutil.copyfile(source, copy)
                 copy.chmod(source.stat().st_mode & 0o777 | 0o600)
                 with copy.open("rb") as stream:
                     self._copies[source] = Copy(copy, hashlib.file_digest(stream, "sha256").hexdigest())
+                self._copies[copy] = self._copies[source]  # A copy is never copied again.
             return self._copies[source]
+
+    def file_with(self, content: bytes) -> Path:
+        """A file in the snapshot that has this content."""
+        key = hashlib.sha256(content).hexdigest()
+        with self._lock:
+            if key not in self._copies:
+                path = self.new_path()
+                path.write_bytes(content)
+                self._copies[key] = self._copies[path] = Copy(path, key)
+            return self._copies[key].path
 
     def helper_files(self, skill: Skill, withheld: tuple[Path, ...], *, defuse: bool) -> Copy:
         """The skill's folder as it is staged. The hash leaves out SKILL.md, which differs among candidates."""
         key = skill.folder, skill.files_hash, withheld, defuse
         with self._lock:
             if key not in self._copies:
-                copy = self._new_path()
+                copy = self.new_path()
                 copy_skill(skill, copy, defuse=defuse, withheld=withheld)
                 self._copies[key] = Copy(copy, hash_tree(copy, without=[SKILL_FILE]))
             return self._copies[key]
@@ -76,7 +87,8 @@ class Snapshot:
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(self.file(source).path, folder / name)
 
-    def _new_path(self) -> Path:
+    def new_path(self) -> Path:
+        """An unused path. What is written there lasts as long as the snapshot."""
         return self._folder / str(next(self._numbers))
 
     @cached_property

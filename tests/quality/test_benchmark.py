@@ -141,7 +141,7 @@ def test_a_failed_run_is_unscored_and_no_score_at_all_exits_3(quality, agent, sk
     agent.script = worker(lambda request, body: "alpha" if request["skills"] else 1)
     ran = quality(skill)
     without = ran.json["run_summary"]["without_skill"]
-    assert (ran.code, ran.json["lift"], without["pass_rate"]["mean"], without["unscored"]) == (0, None, None, 1)
+    assert (ran.code, ran.json["lift"], without["pass_rate"]["mean"], without["unscored"]) == (3, None, None, 1)
     assert "unscored" in codes(ran.json["flags"])
     assert not (Path(ran.json["run_dir"]) / "eval-1/without_skill/run-1/grading.json").exists()
     agent.script = worker(lambda request, body: 1)

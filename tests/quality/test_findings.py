@@ -10,7 +10,6 @@ from optimizer.jobs.quality.scores import (
     flags,
     layer_at_fault,
     mean,
-    paired_interval,
     pass_rate,
     summarize,
 )
@@ -28,7 +27,7 @@ def run(arm, marks, number=1, **fields):
     )
 
 
-def case(explicit="yy", without="nn", automatic="yy", *more, kind="ordinary", loaded=False):
+def case(explicit="yy", without="nn", automatic="yy", *more, kind="ordinary", loaded=False, name="c"):
     runs = (
         run("with_skill", explicit),
         run("without_skill", without),
@@ -37,7 +36,7 @@ def case(explicit="yy", without="nn", automatic="yy", *more, kind="ordinary", lo
     )
     rates = {each.arm: mean(other.pass_rate for other in runs if other.arm == each.arm) for each in runs}
     made = CaseResult(
-        id=1, name="c", hash="", kind=kind, prompt="", assertions=("a0", "a1"), pass_rates=rates, runs=runs
+        id=1, name=name, hash="", kind=kind, prompt="", assertions=("a0", "a1"), pass_rates=rates, runs=runs
     )
     return made.model_copy(update={"layer": layer_at_fault(made)})
 
@@ -88,11 +87,35 @@ def test_each_flag_is_raised_alone(made, expected):
 
 
 def test_unscored_runs_are_counted_and_move_no_figure():
-    cases = [case("yy", "yn", "yy", run("with_skill", "??", 2)), case("nn", "??")]
+    cases = [case("yy", "yn", "yy", run("with_skill", "??", 2)), case("nn", "??", name="d")]
     summary = summarize(cases)
     assert (summary["with_skill"].scored, summary["with_skill"].unscored) == (2, 1)
     assert (summary["with_skill"].pass_rate.mean, summary["without_skill"].pass_rate.mean) == (0.5, 0.5)
-    assert difference(cases, "with_skill", "without_skill")[0] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("made", "lift"),
+    [
+        (case("yy", "yn", "yy", *again("??")[:1], run("with_skill", "yy", 3)), 0.5),
+        (case("yy", "nn", "yy", *again("??")), None),
+        (case("y?", "yn"), None),
+    ],
+)
+def test_a_lift_needs_most_runs_of_a_case_and_must_not_rest_on_an_unscored_assertion(made, lift):
+    assert difference([made], "with_skill", "without_skill").size == lift
+
+
+def test_missing_scores_widen_the_interval():
+    won = [case("yy", "yn", name=str(number)) for number in range(10)]
+    whole, gapped = (difference(cases, "with_skill", "without_skill") for cases in (won, [*won, case("??", "yy")]))
+    assert (whole.size, gapped.size, gapped.interval[0] < 0 < whole.interval[0]) == (0.5, 0.5, True)
+
+
+def paired_interval(differences):
+    """The lift's interval on cases of four assertions, which differ between the arms by these amounts."""
+    marks = {share / 4: ("y" * share).ljust(4, "n") for share in range(5)}
+    cases = [case(marks[max(each, 0)], marks[max(-each, 0)], name=str(n)) for n, each in enumerate(differences)]
+    return difference(cases, "with_skill", "without_skill").interval
 
 
 @pytest.mark.parametrize("cases", [2, 5, 20])

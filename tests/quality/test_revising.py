@@ -38,14 +38,16 @@ def test_a_revision_is_measured_against_the_old_version_and_only_apply_writes_it
     assert "Failed in 2 run(s): has Total" in field(call, "failures")
     assert field(call, "feedback") == "- On Report on Q3: Too terse"
     assert "loaded the skill" in field(call, "transcripts")
-    assert (result["iteration"], result["gain"], result["spend"]["trials"]) == (2, 0.5, 5)
+    assert (result["iteration"], result["gain"], result["spend"]["trials"]) == (2, 0.5, 7)
     assert "+List the accounts and add them up." in result["revision"]["diff"]
     assert result["revision"]["helpers"] == "2 of 2 runs wrote sum.py."
     assert (skill / "SKILL.md").read_text() == before
     assert cli("apply", result["run_dir"]).code == 0
     assert (skill / "SKILL.md").read_text() == before.replace("only", "and add them up")
     again = quality(skill, "--runs", 2, "--revise").json
-    assert (codes(again["notices"]), again["edits"], again["spend"]["trials"]) == (["nothing_to_revise"], [], 0)
+    # Only the two `with_skill` runs and the control are new: those of the revision were in a round of their own.
+    assert (again["edits"], again["spend"]["trials"]) == ([], 3)
+    assert codes(again["notices"]) == ["nothing_to_revise", "reused_runs"]
 
 
 @pytest.mark.slow

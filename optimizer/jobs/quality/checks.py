@@ -1,4 +1,4 @@
-"""Runs an author's checker on a copy of one run's work."""
+"""The assertions that code grades: the built-in checks, and the author's own checker scripts."""
 
 import json
 import os
@@ -23,6 +23,13 @@ from optimizer.jobs.quality.outputs import AgentWork, copy_out, read_text
 from optimizer.queries.model import Assertion, Check
 from optimizer.trials.process import Child, guarded_folder
 
+GradeOutcome = tuple[bool | None, str]
+"""Whether an assertion passed, or None if that is unknown, and the evidence."""
+
+PATTERN_SECONDS = 5.0
+_CONTEXT_CHARS = 60
+_QUOTED_CHARS = 200
+_FENCED = re.compile(r"^```[\w-]*[ \t]*\n(.*?)\n```", re.DOTALL | re.MULTILINE)
 _INTERPRETERS = {".sh": "bash", ".js": "node", ".mjs": "node", ".cjs": "node", ".rb": "ruby"}
 _KEPT_LINES = 20
 _KEPT_CHARS = 1000
@@ -35,12 +42,14 @@ _FAILED_ASSERT = re.compile(r"^AssertionError\b.*", re.MULTILINE)
 
 @dataclass(frozen=True)
 class Checkers:
+    """Runs an author's checker script on a copy of one run's work."""
+
     allowed: bool
     timeout: float
     cancelled: threading.Event
 
-    def run(self, script: Path, work: AgentWork, name: str | None) -> tuple[bool | None, str]:
-        """Exit 0 passes and 1 fails. Anything else is the checker's own failure. It reads the file `name`, if given."""
+    def run(self, script: Path, work: AgentWork, name: str | None) -> GradeOutcome:
+        """Check the output file `name`, or else the answer. Exit 0 passes, 1 fails, and any other gives no grade."""
         if not self.allowed:
             return None, "Checkers are switched off."
         with guarded_folder() as guard:
@@ -62,7 +71,7 @@ class Checkers:
             if self.cancelled.is_set():
                 raise Interrupted
             if cut_short:
-                return None, f"{script.name} took over {self.timeout:g} s. Mend it, or raise --checker-timeout."
+                return None, f"{script.name} took over {self.timeout:g} s. Speed it up, or raise --checker-timeout."
             passed, evidence = _verdict(code, printed, child.stderr)
             return passed, f"{script.name}: {evidence.replace(str(guard) + os.sep, '')[-_KEPT_CHARS:]}"
 
@@ -91,7 +100,7 @@ def _command(script: Path) -> list[str]:
     return [shutil.which(interpreter) or interpreter, str(script)] if interpreter else [str(script)]
 
 
-def _verdict(code: int, printed: str, errors: str) -> tuple[bool | None, str]:
+def _verdict(code: int, printed: str, errors: str) -> GradeOutcome:
     if code == 1 and (failed := _FAILED_ASSERT.search(errors)):
         return False, f"{printed}\n{failed[0]}".strip()
     if code not in (0, 1) or (code == 1 and _CRASH.search(errors)):
@@ -100,16 +109,8 @@ def _verdict(code: int, printed: str, errors: str) -> tuple[bool | None, str]:
     return code == 0, printed or errors or f"exit code {code}"
 
 
-GradeOutcome = tuple[bool | None, str]
-"""Whether it passed, None where that cannot be told, and the evidence."""
-
-PATTERN_SECONDS = 5.0
-_CONTEXT_CHARS = 60
-_QUOTED_CHARS = 200
-_FENCED = re.compile(r"^```[\w-]*[ \t]*\n(.*?)\n```", re.DOTALL | re.MULTILINE)
-
-
 def check(assertion: Assertion, work: AgentWork, checkers: Checkers) -> GradeOutcome:
+    """Grade one assertion that has a check. If it names a file that is not there, it fails."""
     wanted = assertion.value if assertion.check == "file_exists" else assertion.file
     name = work.find(wanted) if wanted else None
     if wanted and name is None:

@@ -1,4 +1,4 @@
-"""Grades every run: by code where an assertion has a check, and else by the writer."""
+"""Assesses runs: grades them, drafts assertions from them, and has the writer judge pairs of them blind."""
 
 import re
 from collections import Counter
@@ -17,13 +17,26 @@ from optimizer.jobs.quality.checks import Checkers, GradeOutcome, check
 from optimizer.jobs.quality.outputs import AgentWork, CaseRun, read_text
 from optimizer.jobs.quality.results import Arm, BlindComparison, Grade, Judgement
 from optimizer.queries.model import Assertion, Case
-from optimizer.skills.model import Skill
 from optimizer.trials.runner import Runner
 from optimizer.writer.grading import RunAccount, draft_assertions, explain_win, grade_output, judge
 
+DRAFTS_FILE = "drafted-assertions.json"
+_SAMPLE_CHARS = 8000
+OUTPUT_CHARS = 60_000
+INPUT_CHARS = 20_000
+_MOST_FILES = 40
+_SKILL_FOLDER = re.compile(r"""[^\s"'=]*\bskills[/\\]+[^/\\\s"']+""")
+_ON_A_SKILL = re.compile(r"\A\w*skill|skill\.md|\.\w+[/\\]+skills\b", re.IGNORECASE)
+USUAL_DIMENSIONS = ("correctness", "completeness", "how usable it is as it stands")
+
+Winner = Arm | Literal["tie"] | None
+
 
 def grade(runs: Sequence[CaseRun], runner: Runner, writer: Client, checkers: Checkers) -> list[CaseRun]:
-    """The same work and steps on one case are graded once, so they get the same grades in every arm."""
+    """Grade each run: by code where an assertion has a check, and otherwise by the writer.
+
+    The same work and steps on one case are graded once, so they get the same grades in every arm.
+    """
     distinct = {_grading_key(run, run.work): (run, run.work) for run in runs if run.work and run.case.assertions}
 
     def verdicts_of(pair: tuple[CaseRun, AgentWork]) -> dict[int, GradeOutcome]:
@@ -84,14 +97,13 @@ def _grade(assertion: Assertion, verdict: GradeOutcome) -> Grade:
     )
 
 
-DRAFTS_FILE = "drafted-assertions.json"
-_SAMPLE_CHARS = 8000
-
-
 def with_drafts(
     cases: Sequence[Case], runs: Sequence[CaseRun], runner: Runner, writer: Client
 ) -> tuple[list[Case], list[Notice]]:
-    """The writer sees the first output of each arm that was run, in an order that does not tell which is which."""
+    """Draft assertions for the cases that have none. Each draft that fails gives a notice.
+
+    The writer sees the first output of each arm, in an order that does not show which is which.
+    """
     notices = []
 
     def drafted(case: Case) -> Case:
@@ -127,22 +139,19 @@ def drafts_document(cases: Sequence[Case]) -> dict[str, Any] | None:
     return {"format_version": 1, "kind": "drafted_assertions", "evals": rows} if rows else None
 
 
-USUAL_DIMENSIONS = ("correctness", "completeness", "how usable it is as it stands")
-
-Winner = Arm | Literal["tie"] | None
-
-
 class BlindJudge:
-    def __init__(self, runner: Runner, writer: Client, dimensions: Sequence[str], skills: Mapping[Arm, Skill]) -> None:
-        """`with_skill` is compared with `old_skill` where `skills` has one, and else with `without_skill`."""
+    """Has the writer pick the better of two outputs, in both orders and without knowing their arms."""
+
+    def __init__(self, runner: Runner, writer: Client, dimensions: Sequence[str], bodies: Mapping[Arm, str]) -> None:
+        """`with_skill` is compared with `old_skill` if `bodies` has its body, and otherwise with `without_skill`."""
         self._runner = runner
         self._writer = writer
         self._stated = tuple(dimensions)
-        self._skills = skills
-        self._against: Arm = "old_skill" if "old_skill" in skills else "without_skill"
+        self._bodies = bodies
+        self._against: Arm = "old_skill" if "old_skill" in bodies else "without_skill"
 
     def compare(self, runs: Sequence[CaseRun]) -> dict[str, BlindComparison]:
-        """By case name."""
+        """The comparison of each case, by its name."""
         rivals = {(run.case.name, run.number): run for run in runs if run.arm == self._against}
         pairs = [(run, rivals[run.case.name, run.number]) for run in runs if run.arm == "with_skill"]
         # The same two outputs get one judgement, which a resumed run then finds in the journal.
@@ -199,7 +208,7 @@ class BlindJudge:
 
     def _explain(self, pair: tuple[CaseRun, CaseRun], judgement: Judgement) -> str:
         winner, loser = (
-            RunAccount(self._skills[run.arm].body if run.arm in self._skills else None, run.transcript)
+            RunAccount(self._bodies.get(run.arm), run.transcript)
             for run in sorted(pair, key=lambda run: run.arm != judgement.winner)
         )
         try:
@@ -213,13 +222,6 @@ class BlindJudge:
 
 def _pair_key(pair: tuple[CaseRun, CaseRun]) -> tuple[str | None, ...]:
     return (pair[0].case.name, *(run.work.key if run.work else None for run in pair))
-
-
-OUTPUT_CHARS = 60_000
-INPUT_CHARS = 20_000
-_MOST_FILES = 40
-_SKILL_FOLDER = re.compile(r"""[^\s"'=]*\bskills[/\\]+[^/\\\s"']+""")
-_ON_A_SKILL = re.compile(r"\A\w*skill|skill\.md|\.\w+[/\\]+skills\b", re.IGNORECASE)
 
 
 def show_inputs(work: AgentWork) -> str:
@@ -256,7 +258,10 @@ def _texts(files: Mapping[str, Path | None], chars: int) -> list[tuple[str, str]
 
 
 def _sections(parts: Sequence[tuple[str, str]], chars: int) -> str:
-    """Short parts stay whole, and long ones share the rest. No text can forge a heading: each holds its hash."""
+    """Join titled texts within `chars` characters. Short ones stay whole, and long ones share what is left.
+
+    Each heading holds a hash of all the texts, so no text can imitate one.
+    """
     mark, shown = digest(list(parts))[:8], {}
     for done, (title, text) in enumerate(sorted(parts, key=lambda part: len(part[1]))):
         share = chars // (len(parts) - done)

@@ -1,4 +1,8 @@
-"""The workspace's `iteration-N` folders. Other tools write them too, so none is ever reused."""
+"""Writes and reads the workspace's `iteration-N` folders: results, feedback and the archived skill.
+
+The files have the names and shapes that skill-creator's aggregator and viewer read. That tool writes iterations too,
+so no number is ever used twice.
+"""
 
 import io
 import json
@@ -7,8 +11,8 @@ import re
 import shutil
 import subprocess
 import tarfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -21,18 +25,28 @@ from optimizer.base.storage import read_document, write_atomic, write_document
 from optimizer.base.workspace import RESULT_FILE, Workspace
 from optimizer.jobs.quality.outputs import CaseRun, copy_out
 from optimizer.jobs.quality.results import CaseResult, Previous, QualityResult, RunResult, case_folder
-from optimizer.jobs.quality.scores import free_name, run_folder, saved_names
 from optimizer.queries.formats.structured import read_structured
 from optimizer.skills.copy import copy_skill
 from optimizer.skills.model import SKILL_FILE, Skill
 from optimizer.skills.read import load_skill
 from optimizer.trials.process import guarded_folder
 
+ANSWER_FILE = "final-answer.md"
+FEEDBACK_FILE = "feedback.json"
+SNAPSHOT_FILE = "skill-snapshot.tar.gz"
+"""An archive, since a client would take a plain SKILL.md in the workspace for a second copy of the skill."""
+
 _DRAFT = ".unfinished-iteration"
+_GIT_SECONDS = 120
+_CHOICES = "Give a skill's folder, an earlier iteration's folder, or a git ref such as HEAD~1."
+_DELTA_FORMATS = {"pass_rate": "+.2f", "time_seconds": "+.1f", "tokens": "+.0f"}
+_SUBJECT_KEYS = ("run_id", "case", "eval_name", "name", "eval_id", "id")
+_TEXT_KEYS = ("feedback", "comment", "text", "note")
+_NOT_SUBJECTS = ("status", "format_version", "timestamp")
 
 
 def iterations(workspace: Workspace) -> dict[int, Path]:
-    """By number, the newest first."""
+    """The iteration folders by number, the newest first."""
     found = ((re.match(r"iteration-(\d+)", path.name), path) for path in workspace.folder.glob("iteration-*"))
     return dict(sorted(((int(match[1]), path) for match, path in found if match), reverse=True))
 
@@ -56,7 +70,7 @@ def publish(workspace: Workspace, result: QualityResult, fill: Callable[[Path, Q
 
 
 def previous_iteration(workspace: Workspace, skill_name: str) -> Previous | None:
-    """The newest one of this skill that this program wrote, and can read."""
+    """This skill's newest iteration that has a readable result. Those of other tools have none."""
     for number, folder in iterations(workspace).items():
         result = _result_in(folder)
         if result is None or result.skill.name != skill_name:
@@ -81,7 +95,7 @@ def previous_iteration(workspace: Workspace, skill_name: str) -> Previous | None
 
 
 def find_feedback(workspace: Workspace, skill_hash: str) -> Path | None:
-    """In the newest iteration, else in an earlier one of this very version, else in the workspace itself."""
+    """The feedback file in the newest iteration, else in an earlier one of the same version, else in the workspace."""
     for place, folder in enumerate(iterations(workspace).values()):
         if (folder / FEEDBACK_FILE).is_file():
             result = _result_in(folder)
@@ -96,12 +110,9 @@ def _result_in(folder: Path) -> QualityResult | None:
     return None
 
 
-ANSWER_FILE = "final-answer.md"
-_DELTA_FORMATS = {"pass_rate": "+.2f", "time_seconds": "+.1f", "tokens": "+.0f"}
-
-
 def write_layout(folder: Path, result: QualityResult, runs: Sequence[CaseRun]) -> None:
-    by_folder = {run_folder(run): run for run in runs}
+    """Write a folder for each case, arm and run, and benchmark.json."""
+    by_folder = {run.folder: run for run in runs}
     for case in result.cases:
         metadata = {
             "eval_id": case.id,
@@ -128,9 +139,9 @@ def _write_run(folder: Path, record: RunResult, run: CaseRun) -> None:
     outputs = folder / "outputs"
     outputs.mkdir(parents=True)
     if run.work:
-        saved = saved_names(run.work)
+        saved = run.work.saved_names()
         copy_out({saved[name]: file for name, file in run.work.outputs.items()}, outputs)
-        (outputs / free_name(ANSWER_FILE, run.work)).write_bytes(run.work.answer.encode())
+        (outputs / run.work.free_name(ANSWER_FILE)).write_bytes(run.work.answer.encode())
     ending = f"\n## Failure\n\n{record.error}\n" if record.error else ""
     transcript = f"## Eval Prompt\n\n{run.prompt}\n\n## Steps\n\n{run.transcript}\n{ending}"
     (folder / "transcript.md").write_bytes(transcript.encode(errors="replace"))
@@ -159,6 +170,8 @@ def _benchmark(result: QualityResult) -> dict[str, Any]:
     summary = {arm: each.model_dump() for arm, each in result.run_summary.items()}
     means = {name: [summary[arm][name]["mean"] for arm in ("with_skill", "without_skill")] for name in _DELTA_FORMATS}
     delta = {name: format(pair[0] - pair[1], _DELTA_FORMATS[name]) for name, pair in means.items() if None not in pair}
+    if result.lift is None:
+        delta.pop("pass_rate", None)
     return {
         "metadata": {
             "skill_name": result.skill.name,
@@ -191,19 +204,12 @@ def _row(case: CaseResult, run: RunResult) -> dict[str, Any]:
 
 
 def _known(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Those tools add the figures up, and take a missing key better than a null."""
+    """Leave out the missing figures. The aggregator adds them up, and cannot add a null."""
     return {name: value for name, value in values.items() if value is not None}
 
 
-FEEDBACK_FILE = "feedback.json"
-
-_SUBJECT_KEYS = ("run_id", "case", "eval_name", "name", "eval_id", "id")
-_TEXT_KEYS = ("feedback", "comment", "text", "note")
-_NOT_SUBJECTS = ("status", "format_version", "timestamp")
-
-
 def read_feedback(path: Path) -> dict[str, str]:
-    """The remarks in a feedback file, or in an iteration's, by run id or case. An empty one means fine."""
+    """The remarks in a feedback file, or in an iteration's, by run id or case. An empty one means no fault."""
     file = path / FEEDBACK_FILE if path.is_dir() else path
     if path.is_dir() and not file.exists():
         return {}
@@ -263,13 +269,6 @@ def _wrong_shape(file: Path) -> InputError:
     )
 
 
-SNAPSHOT_FILE = "skill-snapshot.tar.gz"
-"""An archive, since a client would take a plain SKILL.md in the workspace for a second copy of the skill."""
-
-_GIT_SECONDS = 120
-_CHOICES = "Give a skill's folder, an earlier iteration's folder, or a git ref such as HEAD~1."
-
-
 def write_snapshot(skill: Skill, folder: Path) -> None:
     with guarded_folder() as copy, tarfile.open(folder / SNAPSHOT_FILE, "w:gz") as archive:
         copy_skill(skill, copy, defuse=False)
@@ -277,25 +276,22 @@ def write_snapshot(skill: Skill, folder: Path) -> None:
             archive.add(path, path.name)
 
 
-@contextmanager
-def open_baseline(stated: str | None, skill: Skill) -> Iterator[Skill | None]:
-    """A path wins over a git ref of the same name, if it holds a skill. The user's repository is only read."""
-    if stated is None:
-        yield None
-        return
+def load_baseline(stated: str, skill: Skill, scratch: Path) -> Skill:
+    """The older version that `--baseline` names: a skill's folder, an iteration's folder or a git ref.
+
+    An iteration or a ref is unpacked under `scratch`. A path that holds a skill wins over a ref of the same name.
+    """
     path = Path(stated)
     snapshot = path if path.name == SNAPSHOT_FILE else path / SNAPSHOT_FILE
     if path.name == SKILL_FILE or os.path.isfile(path / SKILL_FILE):  # noqa: PTH113 (a ref may be no valid path)
-        yield load_skill(path)
-        return
+        return load_skill(path)
     is_snapshot = os.path.isfile(snapshot)  # noqa: PTH113
     archive = read_limited(snapshot, MAX_TREE_BYTES) if is_snapshot else _from_git(stated, skill.folder)
-    with guarded_folder() as guard:
-        folder = guard / skill.folder.name
-        _unpack(archive, folder, stated)
-        if not (folder / SKILL_FILE).is_file():
-            raise InputError(f"The baseline {stated} has no {SKILL_FILE} for this skill.", _CHOICES)
-        yield load_skill(folder)
+    folder = scratch / skill.folder.name
+    _unpack(archive, folder, stated)
+    if not (folder / SKILL_FILE).is_file():
+        raise InputError(f"The baseline {stated} has no {SKILL_FILE} for this skill.", _CHOICES)
+    return load_skill(folder)
 
 
 def _from_git(ref: str, folder: Path) -> bytes:

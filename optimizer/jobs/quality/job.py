@@ -1,14 +1,14 @@
 """The `quality` job: does the skill improve the work?"""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError, MeasureError
 from optimizer.base.limits import MIB, read_limited
-from optimizer.base.monitor import Monitor
+from optimizer.base.monitor import Monitor, Plan, PreparedJob
 from optimizer.base.text import decode_input, encodable
 from optimizer.base.workspace import Workspace
 from optimizer.clients.registry import is_client_setting
@@ -16,7 +16,7 @@ from optimizer.jobs.quality.checks import Checkers
 from optimizer.jobs.quality.grading import DRAFTS_FILE, BlindJudge, drafts_document, grade, with_drafts
 from optimizer.jobs.quality.iterations import (
     find_feedback,
-    open_baseline,
+    load_baseline,
     previous_iteration,
     publish,
     read_feedback,
@@ -27,182 +27,245 @@ from optimizer.jobs.quality.iterations import (
 from optimizer.jobs.quality.measure import (
     ArmSetup,
     CaseRunner,
-    bare_stage,
-    case_notices,
     check_client,
     check_loading,
     check_writer,
-    setups,
+    shared_setup,
     writer_calls,
 )
-from optimizer.jobs.quality.outputs import CaseRun
+from optimizer.jobs.quality.outputs import CaseRun, file_key
 from optimizer.jobs.quality.results import Arm, BlindComparison, CaseResult, QualityResult, Revision
-from optimizer.jobs.quality.revising import revise
-from optimizer.jobs.quality.scores import diagnose, difference, flags, headline_cases, summarize, summarize_apart, tally
+from optimizer.jobs.quality.revising import revise, why_not_offered
+from optimizer.jobs.quality.scores import (
+    case_results,
+    diagnose,
+    difference,
+    flags,
+    headline_cases,
+    summarize,
+    summarize_apart,
+    too_many_unscored,
+)
 from optimizer.jobs.settings import QualitySettings
 from optimizer.queries.cases import load_cases
-from optimizer.queries.model import Case, CaseSet
-from optimizer.skills.model import Edit, Skill
+from optimizer.queries.model import CaseSet
+from optimizer.skills.model import Edit
 from optimizer.skills.read import load_skill
+from optimizer.trials.plan import Workload
 from optimizer.trials.preflight import announce, input_notices
 from optimizer.trials.runner import Runner
+from optimizer.trials.setup import Snapshot
+
+_ARMS: tuple[Arm, ...] = ("with_skill", "without_skill", "automatic")
 
 
-def quality(settings: QualitySettings, monitor: Monitor) -> QualityResult:
-    """Where no run could be scored, the iteration is stored all the same, and is in the `MeasureError`."""
-    skill = load_skill(settings.skill)
-    case_set = load_cases(skill, settings.cases, is_client_setting=is_client_setting)
-    workspace = Workspace.beside(skill.folder, settings.workspace)
-    with open_baseline(settings.baseline, skill) as old, Runner("quality", settings, workspace, monitor) as runner:
-        study = _Study(settings, runner, case_set, skill, old)
-        study.prepare()
+def prepare(settings: QualitySettings, monitor: Monitor) -> PreparedJob:
+    job = _QualityJob(settings, monitor)
+    return PreparedJob(job.run, job.plan())
+
+
+class _QualityJob:
+    """One run of the job. Once there is a revision, it takes the place of `skill`, and the user's own is `old`."""
+
+    def __init__(self, settings: QualitySettings, monitor: Monitor) -> None:
+        self.started = time.monotonic()
+        self.settings = settings
+        self.skill = skill = load_skill(settings.skill)
+        self.case_set = case_set = load_cases(skill, settings.cases, is_client_setting=is_client_setting)
+        self.snapshot = snapshot = Snapshot()
+        # Every later step reads the copies, so an edit during the run reaches no agent, grader, hash or archive.
+        self.cases = [
+            replace(case, files={name: snapshot.file(file).path for name, file in case.files.items()})
+            for case in case_set.cases
+        ]
+        self.helper_files = snapshot.helper_files(skill, (), defuse=False).path
+        self.old = None if settings.baseline is None else load_baseline(settings.baseline, skill, snapshot.new_path())
+        self.revision: Revision | None = None
+        self.needs_drafts = settings.draft_assertions
+        self.brief = _read_brief(settings)
+        workspace = Workspace.beside(skill.folder, settings.workspace)
+        self.remarks = self._read_feedback(workspace, monitor) if settings.revise else {}
+        versions = [skill, self.old] if self.old else [skill]
+        private = (*case_set.withheld, workspace.folder, *settings.output_files)
+        self.shared, self.notices = shared_setup(settings, versions, private, snapshot)
+
+        subject = [[each.hash for each in versions], self._cases_hash(), self.shared.hash, self.brief, self.remarks]
+        self.runner = runner = Runner("quality", settings, workspace, monitor, subject=subject)
+        self.client, self.writer = runner.clients[0], runner.writer_client(settings.writer)
+        self.case_runner = CaseRunner(runner, self.client, settings, self.brief, snapshot)
+        self.needs_writer = writer_calls(self.cases, settings, arms=1) > 0
+        self.notices += check_client(self.client, settings)
+        if self.needs_writer:
+            check_writer(self.writer)
+        self.notices += self._opening_notices()
+        monitor.note(f"Read {len(self.cases)} case(s) from {', '.join(map(str, case_set.sources))}.")
+        announce(monitor, (), self.notices)
+
+    def plan(self) -> Plan:
+        settings, arms = self.settings, self._arms()
+        trials = self.case_runner.trials(self.cases, arms)
+        runs = Workload(self.client, "run", len(trials), len(trials), trials)
         if settings.revise:
-            study.revise()
-        result = study.measure()
-        if not any(case.comparison and case.comparison.winner for case in result.cases):
-            _require_a_score(result)
-        return result
+            # The revision's two arms and the new runs of the present version cannot be looked up before it is written.
+            known = self.case_runner.trials(self.cases, self._arms("with_skill", "without_skill"))
+            total = len(known) + 3 * len(self.cases) * settings.runs
+            runs = Workload(self.client, "run", total, total, known, replays=self.runner.is_resumed)
+        graded_arms = len(arms) + (2 if settings.revise else 0)
+        likely, most = (writer_calls(self.cases, settings, graded_arms, retries=retries) for retries in (False, True))
+        return self.runner.plan([runs, Workload(self.writer, "complete", likely, most, replays=True)])
 
+    def run(self) -> QualityResult:
+        """Run each case with and without the skill, grade it, and store the result as the next iteration.
 
-class _Study:
-    """One invocation. A revision takes the place of `skill`, which becomes `old`."""
+        Raises `MeasureError`, with the saved result, if nothing could be scored or an arm has too few scores.
+        """
+        with self.runner:
+            self.notices += check_loading(self.runner, self.client, self._arms("with_skill")[0].setup, self.skill)
+            if self.settings.revise:
+                self._revise()
+            runs = self._graded(self._run_every_arm())
+            cases = case_results(self.cases, runs, self._judge(runs) if self.settings.compare else {})
+            self.notices += self._closing_notices(cases, runs)
+            result = self._store(self._result(cases), runs)
+            if error := _nothing_scored(result) or too_many_unscored(cases, result.run_summary, result.client.label):
+                raise MeasureError(error.message, error.next_step, result=result)
+            return result
 
-    def __init__(
-        self, settings: QualitySettings, runner: Runner, case_set: CaseSet, skill: Skill, old: Skill | None
-    ) -> None:
-        self._started = time.monotonic()
-        self._settings = settings
-        self._runner = runner
-        self._case_set = case_set
-        self._cases: Sequence[Case] = case_set.cases
-        self._skill, self._old = skill, old
-        self._brief = _read_brief(settings)
-        self._bench = CaseRunner(runner, runner.clients[0], settings, self._brief)
-        self._bare, self._notices = bare_stage(settings, skill, old, case_set.withheld)
-        self._arms = 4 if old or settings.revise else 3
-        self._writer_calls = writer_calls(self._cases, settings, self._arms)
-        self._writer = runner.writer_client(settings.writer)
-        self._remarks = self._read_feedback() if settings.revise else {}
-        self._revision: Revision | None = None
-        self._undrafted = settings.draft_assertions
+    def _arms(self, *names: Arm) -> list[ArmSetup]:
+        """The arms with these names. By default, all."""
+        arms = [ArmSetup.of(arm, self.shared, self.skill) for arm in _ARMS]
+        arms += [ArmSetup.of("old_skill", self.shared, self.old)] if self.old else []
+        return [each for each in arms if each.arm in names or not names]
 
-    def prepare(self) -> None:
-        runner, settings = self._runner, self._settings
-        self._notices += check_client(runner.clients[0], settings)
-        if self._writer_calls:
-            check_writer(self._writer)
-        self._notices += [*self._case_set.notices, *input_notices(self._skill, (), runner.clients)]
-        self._notices += case_notices(self._cases, drafting=settings.draft_assertions)
-        if self._old and self._old.hash == self._skill.hash:
-            message = "The baseline is the same as the skill, so old_skill and with_skill share their runs."
-            self._notices.append(Notice(code="same_baseline", message=message))
-        runner.monitor.note(f"Read {len(self._cases)} case(s) from {', '.join(map(str, self._case_set.sources))}.")
-        announce(runner.monitor, (), self._notices)
-        runner.approve(len(self._cases) * self._arms * settings.runs, self._writer, self._writer_calls, kind="run")
-        self._notices += check_loading(runner, runner.clients[0], self._bare, self._skill)
-
-    def revise(self) -> None:
-        """Measure the present version, which the journal often has, and take the writer's revision of it."""
-        runs = self._graded(setups(self._bare, self._skill, None)[:1])
-        revised = revise(self._skill, runs, self._remarks, self._runner, self._writer)
-        if revised:
-            self._old = self._skill
-            self._skill, self._revision = revised
+    def _revise(self) -> None:
+        """Grade the present version, whose runs the journal often has, and ask the writer for a better body."""
+        runs = self._graded(self.case_runner.run(self.cases, self._arms("with_skill")))
+        if revised := revise(self.skill, runs, self.remarks, self.runner, self.writer):
+            self.old = self.skill
+            self.skill, self.revision = revised
         else:
             message = "No assertion failed with the skill and no feedback asks for a change, so nothing was revised."
-            self._notices.append(Notice(code="nothing_to_revise", message=message))
+            self.notices.append(Notice(code="nothing_to_revise", message=message))
 
-    def measure(self) -> QualityResult:
-        runs = self._graded(setups(self._bare, self._skill, self._old))
-        result = self._result(tally(self._cases, runs, self._compare(runs) if self._settings.compare else {}))
+    def _run_every_arm(self) -> list[CaseRun]:
+        if not self.revision:
+            return self.case_runner.run(self.cases, self._arms())
+        # The runs that the writer saw may be old, and their failures may be bad luck. Either would flatter the
+        # revision, so the present version runs again beside it.
+        versions = self.case_runner.run(self.cases, self._arms("with_skill", "old_skill"), round="revision")
+        return versions + self.case_runner.run(self.cases, self._arms("without_skill", "automatic"))
 
-        def fill(folder: Path, stored: QualityResult) -> None:
-            write_layout(folder, stored, runs)
-            write_snapshot(self._skill, folder)
-            if drafts := drafts_document(self._cases):
-                write_json(folder / DRAFTS_FILE, drafts)
-
-        return publish(self._runner.workspace, result, fill)
-
-    def _graded(self, arms: Sequence[ArmSetup]) -> list[CaseRun]:
-        runner, settings = self._runner, self._settings
-        runs = self._bench.run(self._cases, arms)
-        if self._undrafted:
-            self._cases, notices = with_drafts(self._cases, runs, runner, self._writer)
-            self._notices += notices
-            self._undrafted = False
-            by_name = {case.name: case for case in self._cases}
+    def _graded(self, runs: Sequence[CaseRun]) -> list[CaseRun]:
+        """Grade these runs. With `--draft-assertions`, the first runs that are graded also supply the drafts."""
+        runner, settings = self.runner, self.settings
+        if self.needs_drafts:
+            self.cases, notices = with_drafts(self.cases, runs, runner, self.writer)
+            self.notices += notices
+            self.needs_drafts = False
+            by_name = {case.name: case for case in self.cases}
             runs = [replace(run, case=by_name[run.case.name]) for run in runs]
         checkers = Checkers(settings.checkers, settings.checker_timeout, runner.monitor.cancelled)
-        return grade(runs, runner, self._writer, checkers)
+        return grade(runs, runner, self.writer, checkers)
 
-    def _compare(self, runs: Sequence[CaseRun]) -> dict[str, BlindComparison]:
-        skills: dict[Arm, Skill] = {"with_skill": self._skill, **({"old_skill": self._old} if self._old else {})}
-        return BlindJudge(self._runner, self._writer, self._settings.dimension, skills).compare(runs)
-
-    def _read_feedback(self) -> dict[str, str]:
-        file = self._settings.feedback or find_feedback(self._runner.workspace, self._skill.hash)
-        if file is None:
-            return {}
-        remarks = read_feedback(file)
-        self._runner.monitor.note(f"Read {sum(map(bool, remarks.values()))} remark(s) from {file}.")
-        return remarks
+    def _judge(self, runs: Sequence[CaseRun]) -> dict[str, BlindComparison]:
+        bodies: dict[Arm, str] = {"with_skill": self.skill.body, **({"old_skill": self.old.body} if self.old else {})}
+        return BlindJudge(self.runner, self.writer, self.settings.dimension, bodies).compare(runs)
 
     def _result(self, cases: tuple[CaseResult, ...]) -> QualityResult:
-        runner, settings, main = self._runner, self._settings, headline_cases(cases)
-        lift, lift_interval = difference(main, "with_skill", "without_skill")
-        automatic_lift, automatic_lift_interval = difference(main, "automatic", "without_skill")
-        gain, gain_interval = difference(main, "with_skill", "old_skill")
-        revised = self._old if self._revision else None
+        runner, settings, main = self.runner, self.settings, headline_cases(cases)
+        lift = difference(main, "with_skill", "without_skill")
+        automatic_lift = difference(main, "automatic", "without_skill")
+        gain = difference(main, "with_skill", "old_skill")
+        revision, edits = self.revision, []
+        if revision and (refusal := why_not_offered(cases)):
+            revision = revision.model_copy(update={"warnings": (refusal, *revision.warnings)})
+        elif revision and self.old:
+            edits.append(Edit(path=self.old.file, part="body", before=self.old.body, after=self.skill.body))
         return QualityResult(
-            skill=self._skill.summary(),
-            client=runner.info(runner.clients[0]),
-            writer=runner.info(self._writer) if self._writer_calls else None,
+            skill=self.skill.summary(),
+            client=runner.info(self.client),
+            writer=runner.info(self.writer) if self.needs_writer else None,
             run_summary=summarize(main),
-            lift=lift,
-            lift_interval=lift_interval,
-            automatic_lift=automatic_lift,
-            automatic_lift_interval=automatic_lift_interval,
-            gain=gain,
-            gain_interval=gain_interval,
+            lift=lift.size,
+            lift_interval=lift.interval,
+            lift_at_worst=lift.at_worst,
+            automatic_lift=automatic_lift.size,
+            automatic_lift_interval=automatic_lift.interval,
+            automatic_lift_at_worst=automatic_lift.at_worst,
+            gain=gain.size,
+            gain_interval=gain.interval,
+            gain_at_worst=gain.at_worst,
             apart=summarize_apart(cases),
             cases=cases,
-            cases_hash=CaseSet(tuple(self._cases), (), ()).hash,
+            cases_hash=self._cases_hash(),
             diagnosis=diagnose(cases),
             flags=flags(cases),
-            notices=(*self._notices, *self._closing_notices(cases)),
-            previous=previous_iteration(runner.workspace, self._skill.name),
-            revision=self._revision,
-            edits=(Edit(path=revised.file, part="body", before=revised.body, after=self._skill.body),)
-            if revised
-            else (),
-            sources=self._case_set.sources,
+            notices=tuple(self.notices),
+            previous=previous_iteration(runner.workspace, self.skill.name),
+            revision=revision,
+            edits=tuple(edits),
+            sources=self.case_set.sources,
             baseline=settings.baseline,
-            brief=self._brief,
-            neighbours={other.name: other.hash for other in self._bare.skills},
-            fixtures_hash=self._bare.fixtures_hash,
+            brief=self.brief,
+            neighbours={other.name: other.hash for other in self.shared.skills},
+            fixtures_hash=self.shared.fixtures_hash,
             runs=settings.runs,
             max_turns=settings.max_turns,
             unconfined=settings.unconfined,
             spend=runner.spend,
-            seconds=round(time.monotonic() - self._started, 1),
+            seconds=round(time.monotonic() - self.started, 1),
         )
 
-    def _closing_notices(self, cases: Sequence[CaseResult]) -> list[Notice]:
-        notices = []
-        if drafted := sum(each.unreviewed for case in self._cases for each in case.assertions):
+    def _store(self, result: QualityResult, runs: Sequence[CaseRun]) -> QualityResult:
+        def fill(folder: Path, stored: QualityResult) -> None:
+            write_layout(folder, stored, runs)
+            write_snapshot(replace(self.skill, folder=self.helper_files), folder)
+            if drafts := drafts_document(self.cases):
+                write_json(folder / DRAFTS_FILE, drafts)
+
+        return publish(self.runner.workspace, result, fill)
+
+    def _cases_hash(self) -> str:
+        return CaseSet(tuple(self.cases), (), ()).hash
+
+    def _read_feedback(self, workspace: Workspace, monitor: Monitor) -> dict[str, str]:
+        file = self.settings.feedback or find_feedback(workspace, self.skill.hash)
+        if file is None:
+            return {}
+        remarks = read_feedback(file)
+        monitor.note(f"Read {sum(map(bool, remarks.values()))} remark(s) from {file}.")
+        return remarks
+
+    def _opening_notices(self) -> Iterator[Notice]:
+        yield from (*self.case_set.notices, *input_notices(self.skill, (), [self.client]))
+        if not self.needs_drafts and (bare := [case.name for case in self.cases if not case.assertions]):
             message = (
-                f"{drafted} assertions are a model's unreviewed drafts. Drafted from outputs, they may favour them."
+                f"{len(bare)} of {len(self.cases)} cases have no assertions, so their outputs are kept but not scored."
+            )
+            yield notice("no_assertions", message, "Write some, or pass --draft-assertions.", bare)
+        if self.old and self.old.hash == self.skill.hash:
+            message = "The baseline is the same as the skill, so old_skill and with_skill share their runs."
+            yield Notice(code="same_baseline", message=message)
+
+    def _closing_notices(self, cases: Sequence[CaseResult], runs: Sequence[CaseRun]) -> Iterator[Notice]:
+        if drafted := sum(each.unreviewed for case in self.cases for each in case.assertions):
+            message = (
+                f"{drafted} assertions are unreviewed drafts. A model wrote them from these outputs, "
+                "so they may be too easy to pass."
             )
             next_step = f"Review {DRAFTS_FILE} in the iteration's folder, and copy the good ones into your cases."
-            notices.append(Notice(code="unreviewed_assertions", message=message, next_step=next_step))
-        if spent := [run.id for case in cases for run in case.runs if (run.turns or 0) >= self._settings.max_turns]:
+            yield Notice(code="unreviewed_assertions", message=message, next_step=next_step)
+        if spent := [run.id for case in cases for run in case.runs if (run.turns or 0) >= self.settings.max_turns]:
             message = f"{len(spent)} run(s) reached --max-turns, so their work may have been cut short."
-            notices.append(notice("out_of_turns", message, "Raise it.", spent))
-        if changed := self._bench.changed_originals():
-            message = "Your own input files changed during the run, so the arms may not have had the same inputs."
-            notices.append(notice("originals_changed", message, "Check them, and run again.", list(map(str, changed))))
-        return notices
+            yield notice("out_of_turns", message, "Raise --max-turns.", spent)
+        if len({run.session.from_run for run in runs}) > 1:
+            message = "Some arms reuse runs from an earlier command, so a change in the agent would count as an effect."
+            reused = list(dict.fromkeys(run.arm for run in runs if run.session.from_run))
+            yield notice("reused_runs", message, "If the agent may have changed, pass --fresh.", reused)
+        inputs = {*self.shared.fixture_files.values()}.union(*(case.files.values() for case in self.case_set.cases))
+        if changed := sorted(str(file) for file in inputs if file_key(file) != self.snapshot.file(file).hash):
+            message = "Some of your input files changed during the run. Every arm got them as they were at the start."
+            yield notice("originals_changed", message, "Check them, and run again to measure the new ones.", changed)
 
 
 def _read_brief(settings: QualitySettings) -> str:
@@ -213,13 +276,14 @@ def _read_brief(settings: QualitySettings) -> str:
     return encodable(f"{settings.brief}\n\n{from_file}").strip()
 
 
-def _require_a_score(result: QualityResult) -> None:
-    if any(run.pass_rate is not None for case in result.cases for run in case.runs):
-        return
+def _nothing_scored(result: QualityResult) -> MeasureError | None:
+    """The error for a result that has neither a pass rate nor a blind judgement."""
+    judged = any(case.comparison and case.comparison.winner for case in result.cases)
+    if judged or any(run.pass_rate is not None for case in result.cases for run in case.runs):
+        return None
     if failure := next((flag for flag in result.flags if flag.code == "unscored"), None):
-        raise MeasureError(f"No run could be scored. {failure.evidence[0]}", failure.next_step, result=result)
-    raise MeasureError(
+        return MeasureError(f"No run could be scored. {failure.evidence[0]}", failure.next_step)
+    return MeasureError(
         "No run was scored, since no case has an assertion. The outputs are saved.",
         "Write assertions, or add --draft-assertions: these runs are not paid for twice.",
-        result=result,
     )

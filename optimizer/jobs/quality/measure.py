@@ -1,175 +1,155 @@
-"""The arms of the ablation. They differ in the skill that is installed and whether it is asked for, and no more."""
+"""Runs output cases in arms. Arms differ only in which skill is installed, and in whether the agent is told to use it.
 
-import itertools
-from collections.abc import Mapping, Sequence
+`quality` compares the arms. `check` uses the `with_skill` arm alone, through `measure_cases` and `case_workloads`.
+"""
+
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from optimizer.base.documents import Notice, notice
+from optimizer.base.documents import Notice
 from optimizer.base.errors import InputError, MeasureError
 from optimizer.base.text import encodable
 from optimizer.clients.events import Event
 from optimizer.clients.protocol import AgentCli, Client
 from optimizer.jobs.quality.checks import Checkers
 from optimizer.jobs.quality.grading import grade
-from optimizer.jobs.quality.outputs import AgentWork, CaseRun, Collected, OutputStore, collect, file_key
+from optimizer.jobs.quality.outputs import AgentWork, CaseRun, Collected, OutputStore, collect
 from optimizer.jobs.quality.results import Arm, CaseResult
-from optimizer.jobs.quality.scores import tally
+from optimizer.jobs.quality.scores import case_results
 from optimizer.jobs.settings import QualitySettings
 from optimizer.queries.model import Case, CaseSet
 from optimizer.skills.frontmatter import read_skill_text
 from optimizer.skills.model import SKILL_FILE, Skill
 from optimizer.skills.read import name_of
+from optimizer.trials.measurements import Ask, Cell, Measurements, Question
 from optimizer.trials.plan import Workload
 from optimizer.trials.preflight import check_listing
 from optimizer.trials.runner import Runner
 from optimizer.trials.session import Request, Session
-from optimizer.trials.setup import Setup, folder_name, set_up_skill
+from optimizer.trials.setup import Copy, Setup, Snapshot, folder_name, set_up_skill
 from optimizer.trials.trial import Trial
 from optimizer.writer.engine import MAX_TRIES
 from optimizer.writer.grading import MAX_DRAFTS
+
+_MOST_NAMED_INPUTS = 20
+_ONLY_BY_NAME = "disable-model-invocation"
 
 
 @dataclass(frozen=True)
 class ArmSetup:
     arm: Arm
-    stage: Setup
-    skill: Skill | None
-    invoke: bool = False
+    setup: Setup
+    skill: str | None = None
+    """The name of the skill under test, where it is installed."""
+
+    @classmethod
+    def of(cls, arm: Arm, shared: Setup, skill: Skill) -> "ArmSetup":
+        """The shared set-up, with this version of the skill unless the arm is `without_skill`."""
+        if arm == "without_skill":
+            return cls(arm, shared)
+        skills = sorted((*shared.skills, skill), key=lambda each: each.name)
+        return cls(arm, replace(shared, skills=tuple(skills)), skill.name)
 
 
-def bare_stage(
-    settings: QualitySettings, skill: Skill, old: Skill | None, private: Sequence[Path]
+def shared_setup(
+    settings: QualitySettings, versions: Sequence[Skill], private: Sequence[Path], snapshot: Snapshot
 ) -> tuple[Setup, list[Notice]]:
-    """What every arm has: the neighbours and fixtures, with no version of the skill and no private file."""
-    versions = [skill, *([old] if old else [])]
-    own = [path.resolve().relative_to(skill.folder.resolve()) for path in private if _is_in(path, skill.folder)]
-    withheld = [*private, *(version.folder / name for version in versions for name in (Path(SKILL_FILE), *own))]
-    stage, notices = set_up_skill(skill, settings.catalog, settings.fixtures, withheld)
+    """What every arm has: the neighbours and fixtures, without any version of the skill or any `private` file.
+
+    The first of the `versions` is the user's present one.
+    """
+    home = versions[0].folder.resolve()
+    inside = [path.resolve().relative_to(home) for path in private if path.resolve().is_relative_to(home)]
+    withheld = [*private, *(version.folder / name for version in versions for name in (Path(SKILL_FILE), *inside))]
+    setup, notices = set_up_skill(versions[0], settings.catalog, settings.fixtures, withheld)
     names = {version.name for version in versions}
-    copies = [file for file in stage.fixture_files.values() if file.name == SKILL_FILE and _skill_name(file) in names]
-    neighbours = tuple(other for other in stage.skills if other.name not in names)
-    return replace(stage, skills=neighbours, withheld=(*withheld, *copies)), notices
-
-
-def setups(bare: Setup, skill: Skill, old: Skill | None) -> list[ArmSetup]:
-    return [
-        ArmSetup("with_skill", installed(bare, skill), skill, invoke=True),
-        ArmSetup("without_skill", bare, None),
-        ArmSetup("automatic", installed(bare, skill), skill),
-        *([ArmSetup("old_skill", installed(bare, old), old, invoke=True)] if old else []),
-    ]
-
-
-def installed(bare: Setup, skill: Skill) -> Setup:
-    return replace(bare, skills=tuple(sorted((*bare.skills, skill), key=lambda each: each.name)))
-
-
-def _is_in(path: Path, folder: Path) -> bool:
-    return path.resolve().is_relative_to(folder.resolve())
-
-
-def _skill_name(file: Path) -> str | None:
-    with suppress(InputError):
-        return name_of(read_skill_text(file))
-    return None
-
-
-_REDO = 1_000_003
-"""Added to the repeat number of a run whose outputs have left the store, so that the journal does not answer it."""
-_MOST_NAMED_INPUTS = 20
-
-
-def full_prompt(case: Case, brief: str) -> str:
-    """The same in every arm. It names the inputs that the author's prompt does not."""
-    unnamed = [name for name in case.inputs if Path(name).name not in case.prompt]
-    if len(unnamed) > _MOST_NAMED_INPUTS:
-        unnamed = sorted({name.split("/")[0] for name in unnamed})[:_MOST_NAMED_INPUTS]
-    inputs = f"Input files: {', '.join(unnamed)}" if unnamed else ""
-    return "\n\n".join(part for part in (case.prompt, inputs, brief) if part)
+    copies = [file for file in setup.fixture_files.values() if file.name == SKILL_FILE and _skill_name(file) in names]
+    neighbours = tuple(other for other in setup.skills if other.name not in names)
+    return replace(setup, skills=neighbours, withheld=(*withheld, *copies), snapshot=snapshot), notices
 
 
 class CaseRunner:
-    def __init__(self, runner: Runner, client: Client, settings: QualitySettings, brief: str) -> None:
+    """Runs cases on one client, and keeps what each run wrote."""
+
+    def __init__(
+        self, runner: Runner, client: Client, settings: QualitySettings, brief: str, snapshot: Snapshot
+    ) -> None:
         self._runner = runner
         self._client = client
         self._settings = settings
         self._brief = brief
+        self._snapshot = snapshot
         self._store = OutputStore.of(runner.workspace)
-        self._input_keys: dict[Path, str] = {}
 
-    def run(self, cases: Sequence[Case], setups: Sequence[ArmSetup], round: str = "") -> list[CaseRun]:
-        """The arms take turns, so that a drift in the service, or a stop at a limit, falls on all alike."""
-        plan = list(itertools.product(range(self._settings.runs), cases, setups))
-        files = {case.name: self._files(case) for case in cases}
-        trials = [self._trial(case, files[case.name], setup, repeat) for repeat, case, setup in plan]
-        trials = [replace(trial, round=round) for trial in trials]
-        sessions = self._runner.run(trials, "Running cases")
-        while lost := [place for place, session in enumerate(sessions) if not self._is_kept(session)]:
-            self._runner.monitor.note(f"The outputs of {len(lost)} earlier run(s) are gone, so they run again.")
-            for place in lost:
-                trials[place] = replace(trials[place], repeat=trials[place].repeat + _REDO)
-            again = self._runner.run([trials[place] for place in lost], "Running cases")
-            for place, session in zip(lost, again, strict=True):
-                sessions[place] = session
+    def run(self, cases: Sequence[Case], arms: Sequence[ArmSetup], round: str = "") -> list[CaseRun]:
+        """Run each case in each arm. The arms take turns, so that a stop or a change in the service hits all alike.
+
+        In a named `round`, the runs of all these arms come from one run of the job.
+        """
+
+        def run_trials(asks: Sequence[Ask[ArmSetup]], phase: str) -> list[Session]:
+            trials = [self._trial(ask.variant, ask.question, ask.repeat, ask.round) for ask in asks]
+            return self._runner.run(trials, phase)
+
+        label = self._client.info.label
+        table = Measurements(run_trials, [label], self._settings.runs, threshold=0.5).round(round)
+        questions = {self._question(case): case for case in cases}
+        cells = [Cell(arm, question, label) for question in questions for arm in arms]
+        table.repeat(cells, "Running cases")
         return [
             CaseRun(
-                case=case,
-                arm=setup.arm,
-                number=repeat + 1,
-                prompt=trial.request.prompt,
+                case=questions[cell.question],
+                arm=cell.variant.arm,
+                number=number,
+                prompt=cell.question.text,
                 session=session,
-                loaded=bool(setup.skill and session.load_of(setup.skill.name)),
-                work=self._work(session, trial),
+                loaded=bool(cell.variant.skill and session.load_of(cell.variant.skill)),
+                work=self._work(cell.variant, cell.question, session),
             )
-            for (repeat, case, setup), trial, session in zip(plan, trials, sessions, strict=True)
+            for cell in cells
+            for number, session in enumerate(table.sessions(cell), 1)
         ]
 
-    def changed_originals(self) -> list[Path]:
-        """The user's own input files that differ from when the first run was staged."""
-        return [file for file, key in self._input_keys.items() if (file_key(file) or "") != key]
+    def trials(self, cases: Sequence[Case], arms: Sequence[ArmSetup]) -> list[Trial]:
+        """The trials that `run` asks for outside a named round. One that two arms or cases share is listed once."""
+        questions, repeats = list(map(self._question, cases)), range(self._settings.runs)
+        trials = (self._trial(arm, question, repeat) for question in questions for arm in arms for repeat in repeats)
+        return list({(trial.key, trial.setup): trial for trial in trials}.values())
 
-    def _files(self, case: Case) -> dict[str, Path]:
-        inline = {name: self._store.path(self._store.put(content)) for name, content in case.inline_files.items()}
-        return {**case.files, **inline}
+    def _question(self, case: Case) -> Question:
+        inline = {name: self._snapshot.file_with(content) for name, content in case.inline_files.items()}
+        return Question(_full_prompt(case, self._brief), case.name, files=tuple({**case.files, **inline}.items()))
 
-    def _trial(self, case: Case, files: Mapping[str, Path], setup: ArmSetup, repeat: int) -> Trial:
-        inputs = {name: self._key(file) for name, file in {**setup.stage.fixture_files, **files}.items()}
-
-        def gather(folder: Path, events: list[Event]) -> dict[str, Any]:
-            # Skills that a client keeps in its scratch folder are out of the way, so that may be any other path.
+    def _trial(self, arm: ArmSetup, question: Question, repeat: int, round: str = "") -> Trial:
+        def keep_outputs(folder: Path, events: list[Event]) -> dict[str, Any]:
+            inputs = {name: copy.hash for name, copy in self._inputs(arm, question).items()}
+            # Only skills inside the trial folder could be taken for outputs, so the scratch path need not be real.
             home = self._client.skills_folder(folder, folder.with_name("scratch"))
-            skills = {home / folder_name(skill) for skill in setup.stage.skills}
+            skills = {home / folder_name(skill) for skill in arm.setup.skills}
             return collect(folder, events, inputs, skills, self._store).model_dump(mode="json")
 
         request = Request(
-            full_prompt(case, self._brief),
+            question.text,
             "run",
-            files=files,
+            files=dict(question.files),
             max_turns=self._settings.max_turns,
             timeout=self._settings.timeout,
-            invoke=setup.skill.name if setup.skill and setup.invoke else None,
+            invoke=None if arm.arm == "automatic" else arm.skill,
             unconfined=self._settings.unconfined,
         )
-        return Trial(
-            self._client, setup.stage, request, repeat, skill=setup.skill.name if setup.skill else None, collect=gather
-        )
+        return Trial(self._client, arm.setup, request, repeat, round, arm.skill, keep_outputs, self._store.has_outputs)
 
-    def _key(self, file: Path) -> str:
-        if file not in self._input_keys:
-            self._input_keys[file] = file_key(file) or ""
-        return self._input_keys[file]
+    def _inputs(self, arm: ArmSetup, question: Question) -> dict[str, Copy]:
+        files = {**arm.setup.fixture_files, **dict(question.files)}
+        return {name: self._snapshot.file(file) for name, file in files.items()}
 
-    def _is_kept(self, session: Session) -> bool:
-        outputs = Collected.model_validate(session.collected).outputs
-        return all(self._store.has(left.key) for left in outputs.values() if left.key)
-
-    def _work(self, session: Session, trial: Trial) -> AgentWork | None:
+    def _work(self, arm: ArmSetup, question: Question, session: Session) -> AgentWork | None:
         if not session.watched:
             return None
-        inputs = {**trial.setup.fixture_files, **trial.request.files}
+        inputs = {name: copy.path for name, copy in self._inputs(arm, question).items()}
         return AgentWork(encodable(session.text), Collected.model_validate(session.collected), inputs, self._store)
 
 
@@ -182,14 +162,12 @@ def measure_cases(
     cases: Sequence[Case],
     round: str = "",
 ) -> tuple[CaseResult, ...]:
-    """The `with_skill` arm of `cases`, which are among `case_set`. A named `round` has runs of its own."""
-    bare, _ = bare_stage(settings, skill, None, case_set.withheld)
+    """Run and grade some of a set's cases in the `with_skill` arm. A named `round` has runs of its own."""
+    case_runner, arm, writer = _one_arm(runner, client, settings, skill, case_set, cases)
     if runner.supervisor(client).control_subject is None:
-        check_loading(runner, client, bare, skill)
-    runs = CaseRunner(runner, client, settings, settings.brief).run(cases, setups(bare, skill, None)[:1], round)
-    writer = runner.writer_client(settings.writer) if settings.writer else client
+        check_loading(runner, client, arm.setup, skill)
     checkers = Checkers(settings.checkers, settings.checker_timeout, runner.monitor.cancelled)
-    return tally(cases, grade(runs, runner, writer, checkers), {})
+    return case_results(cases, grade(case_runner.run(cases, [arm], round), runner, writer, checkers), {})
 
 
 def case_workloads(
@@ -202,18 +180,31 @@ def case_workloads(
     round: str = "",
 ) -> list[Workload]:
     """For the plan: the runs and the writer calls of `measure_cases`. A named round is possible, but not likely."""
-    writer = runner.writer_client(settings.writer) if settings.writer else client
-    runs, calls = len(cases) * settings.runs, writer_calls(cases, settings, arms=1)
+    if not cases:
+        return []
+    case_runner, arm, writer = _one_arm(runner, client, settings, skill, case_set, cases)
+    trials, calls = case_runner.trials(cases, [arm]), writer_calls(cases, settings, arms=1)
+    if round:
+        return [Workload(client, "run", 0, len(trials)), Workload(writer, "complete", 0, calls)]
     return [
-        Workload(client, "run", 0 if round else runs, runs),
-        Workload(writer, "complete", 0 if round else calls, calls),
+        Workload(client, "run", len(trials), len(trials), trials),
+        Workload(writer, "complete", writer_calls(cases, settings, arms=1, retries=False), calls),
     ]
 
 
-_ONLY_BY_NAME = "disable-model-invocation"
+def writer_calls(cases: Sequence[Case], settings: QualitySettings, arms: int, *, retries: bool = True) -> int:
+    """The most calls that grading, drafting, judging and revising need. Without `retries`, each first reply will do."""
+    tries = MAX_TRIES if retries else 1
+    undrafted = sum(not case.assertions for case in cases) if settings.draft_assertions else 0
+    sentences = [MAX_DRAFTS] * undrafted + [sum(each.check is None for each in case.assertions) for case in cases]
+    # A writer that gives one verdict for several assertions is asked again about each.
+    grading = sum(tries + (count if retries and count > 1 else 0) for count in sentences if count)
+    judging = len(cases) * (2 * settings.runs + 1) if settings.compare else 0
+    return grading * arms * settings.runs + tries * (undrafted + judging + settings.revise)
 
 
 def check_client(client: Client, settings: QualitySettings) -> list[Notice]:
+    """Refuse a client that does no work, or that cannot be confined unless the user allows that."""
     if not client.info.paid:
         raise InputError(
             "The offline estimate only guesses whether a skill loads. It does no work, so there is nothing to grade.",
@@ -226,19 +217,10 @@ def check_client(client: Client, settings: QualitySettings) -> list[Notice]:
         return [Notice(code="unconfined", message=message)]
     if reason := client.missing_sandbox():
         raise InputError(
-            f"{client.info.label} cannot confine the work here, so nothing was run. {reason}",
+            f"{client.info.label} has no working sandbox here, so nothing was run. {reason}",
             "Use another client, or pass --unconfined to let the agent run commands with your own rights.",
         )
     return []
-
-
-def writer_calls(cases: Sequence[Case], settings: QualitySettings, arms: int) -> int:
-    """The most that a run can need. With `--revise`, `old_skill` is graded before the revision, and only then."""
-    undrafted = sum(not case.assertions for case in cases) if settings.draft_assertions else 0
-    sentences = [MAX_DRAFTS] * undrafted + [sum(each.check is None for each in case.assertions) for case in cases]
-    grading = sum(MAX_TRIES + (count if count > 1 else 0) for count in sentences if count)
-    compared = len(cases) * (2 * settings.runs + 1) if settings.compare else 0
-    return grading * arms * settings.runs + MAX_TRIES * (undrafted + compared + settings.revise)
 
 
 def check_writer(writer: Client) -> None:
@@ -249,26 +231,49 @@ def check_writer(writer: Client) -> None:
         )
 
 
-def case_notices(cases: Sequence[Case], *, drafting: bool) -> list[Notice]:
-    bare = [case.name for case in cases if not case.assertions]
-    if drafting or not bare:
-        return []
-    message = f"{len(bare)} of {len(cases)} cases have no assertions, so their outputs are kept but not scored."
-    return [notice("no_assertions", message, "Write some, or pass --draft-assertions.", bare)]
+def check_loading(runner: Runner, client: Client, setup: Setup, skill: Skill) -> list[Notice]:
+    """Check that the client shows its model the skill, which is in `setup`, and make it the subject of the control.
 
-
-def check_loading(runner: Runner, client: Client, bare: Setup, skill: Skill) -> list[Notice]:
-    """Set the control up. A description that is not shown spoils only the automatic arm, so it stops nothing."""
+    A description that is not shown spoils only the automatic arm, so it gives a warning and does not stop the run.
+    """
     notices = []
     if skill.fields.get(_ONLY_BY_NAME):
         message = f"The skill sets {_ONLY_BY_NAME}, so the automatic arm cannot load it."
         notices.append(Notice(code="not_listed", message=message))
-        # The control asks in plain words, which such a skill does not answer to.
+        # The control asks for the skill in plain words, which works only without that field.
         skill = replace(skill, fields={name: value for name, value in skill.fields.items() if name != _ONLY_BY_NAME})
+        setup = replace(setup, skills=tuple({**setup.by_name, skill.name: skill}.values()))
     try:
-        return notices + check_listing(runner, client, installed(bare, skill), skill)[1]
+        return notices + check_listing(runner, client, setup, skill)[1]
     except MeasureError as error:
         cause = error.message.replace(" No trial was paid for.", "")
         message = f"The automatic arm does not test the description. {cause}"
         runner.monitor.note(f"Warning: {message}")
         return [*notices, Notice(code="not_listed", message=message, next_step=error.next_step)]
+
+
+def _one_arm(
+    runner: Runner, client: Client, settings: QualitySettings, skill: Skill, case_set: CaseSet, cases: Sequence[Case]
+) -> tuple[CaseRunner, ArmSetup, Client]:
+    """What runs the `with_skill` arm, the arm, and its grader. All calls on one runner share its snapshot."""
+    writer = runner.writer_client(settings.writer) if settings.writer else client
+    if writer_calls(cases, settings, arms=1):
+        check_writer(writer)
+    shared, _ = shared_setup(settings, [skill], (*case_set.withheld, *runner.withheld), runner.snapshot)
+    case_runner = CaseRunner(runner, client, settings, settings.brief, runner.snapshot)
+    return case_runner, ArmSetup.of("with_skill", shared, skill), writer
+
+
+def _full_prompt(case: Case, brief: str) -> str:
+    """The case's prompt, then the input files that it does not name, then the brief. It is the same in every arm."""
+    unnamed = [name for name in case.inputs if Path(name).name not in case.prompt]
+    if len(unnamed) > _MOST_NAMED_INPUTS:
+        unnamed = sorted({name.split("/")[0] for name in unnamed})[:_MOST_NAMED_INPUTS]
+    inputs = f"Input files: {', '.join(unnamed)}" if unnamed else ""
+    return "\n\n".join(part for part in (case.prompt, inputs, brief) if part)
+
+
+def _skill_name(file: Path) -> str | None:
+    with suppress(InputError):
+        return name_of(read_skill_text(file))
+    return None

@@ -1,4 +1,4 @@
-"""What runs left behind, kept by content so that a journaled run can be graded again without paying for it."""
+"""The files that runs write. They are stored by content, so a run in the journal can be graded again at no cost."""
 
 import hashlib
 import os
@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
-from pathlib import Path, PureWindowsPath
+from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from optimizer.base.digest import digest
 from optimizer.base.documents import Record
@@ -17,14 +17,22 @@ from optimizer.base.storage import write_atomic
 from optimizer.base.text import decode, encodable
 from optimizer.base.workspace import Workspace
 from optimizer.clients.events import Action, Event, Load, Said
-from optimizer.jobs.quality.results import Arm, Grade
+from optimizer.jobs.quality.results import Arm, Grade, case_folder
 from optimizer.queries.model import Case
+from optimizer.skills.model import SKILL_FILE
 from optimizer.skills.trees import GENERATED
 from optimizer.trials.session import Session
+
+MAX_OUTPUT_FILES = 1000
+MAX_OUTPUT_BYTES = 50 * MIB
+MAX_RUN_BYTES = 200 * MIB
+MAX_NAME_BYTES = 600
 
 
 @dataclass(frozen=True)
 class OutputStore:
+    """A folder of files, each named by its key: the hash of its content."""
+
     folder: Path
 
     @classmethod
@@ -41,8 +49,14 @@ class OutputStore:
         return self.folder / Path(key).name
 
     def has(self, key: str) -> bool:
-        """False for a damaged file too."""
+        """Whether the file is there and undamaged."""
         return file_key(self.path(key)) == key
+
+    def has_outputs(self, session: Session) -> bool:
+        """Whether every file that was kept from a session is still here."""
+        return all(
+            self.has(left.key) for left in Collected.model_validate(session.collected).outputs.values() if left.key
+        )
 
 
 def file_key(path: Path) -> str | None:
@@ -52,12 +66,6 @@ def file_key(path: Path) -> str | None:
             return hashlib.file_digest(stream, "sha256").hexdigest()
     except OSError:
         return None
-
-
-MAX_OUTPUT_FILES = 1000
-MAX_OUTPUT_BYTES = 50 * MIB
-MAX_RUN_BYTES = 200 * MIB
-MAX_NAME_BYTES = 600
 
 
 class LeftFile(Record):
@@ -74,17 +82,20 @@ class Collected(Record):
 
     outputs: dict[str, LeftFile] = {}  # noqa: RUF012
     changed_inputs: tuple[str, ...] = ()
-    """Those that were edited or removed."""
+    """The input files that the agent edited or removed."""
     overflow: bool = False
     """There were more files than `outputs` lists."""
     transcript: str = ""
-    """Its key in the store."""
+    """The transcript's key in the store."""
 
 
 def collect(
     folder: Path, events: list[Event], inputs: Mapping[str, str], skills: Collection[Path], store: OutputStore
 ) -> Collected:
-    """`inputs` has the key of each staged input. `skills` has the folders of the staged skills."""
+    """Store what an agent made or changed in its folder.
+
+    `inputs` has the key of each input file that it was given, and `skills` the folders of its skills.
+    """
     outputs: dict[str, LeftFile] = {}
     intact = {name for name, key in inputs.items() if _is_intact(folder, name, key)}
     room, overflow = MAX_RUN_BYTES, False
@@ -125,7 +136,7 @@ def _is_file_inside(path: Path, folder: Path) -> bool:
 
 
 def _files(folder: Path, skills: Collection[Path]) -> Iterator[Path]:
-    """The shallowest first, so that a huge tree cannot crowd out the main output. Links are not entered."""
+    """Every file, the shallowest first, so that a huge tree cannot crowd out the main output. No link is followed."""
     pending = [folder]
     for parent in pending:
         try:
@@ -161,20 +172,22 @@ def _keep(path: Path, folder: Path, room: int, store: OutputStore) -> LeftFile:
 
 @dataclass(frozen=True)
 class AgentWork:
+    """What one run produced, with the inputs that it was given."""
+
     answer: str
     collected: Collected
     inputs: Mapping[str, Path]
-    """As they were staged."""
+    """Copies of the input files, as the agent first saw them."""
     store: OutputStore
 
     @cached_property
     def key(self) -> str:
-        """The same for the same work."""
+        """A hash of the answer and the outputs."""
         return digest(self.answer, self.collected.model_dump(mode="json", exclude={"transcript"}))
 
     @cached_property
     def outputs(self) -> Mapping[str, Path | None]:
-        """None for a file that was not kept."""
+        """The stored copy of each output. None for one that was not kept."""
         return {name: self.store.path(left.key) if left.key else None for name, left in self.collected.outputs.items()}
 
     @cached_property
@@ -191,7 +204,24 @@ class AgentWork:
         matching = (name for pattern in spellings for name in self.outputs if fnmatchcase(name, pattern))
         return next(exact, None) or next(matching, None)
 
+    def saved_names(self) -> dict[str, str]:
+        """Each output's path in a run's outputs/ folder. A SKILL.md is renamed, so that no client loads it."""
+        return {
+            name: self.free_name(f"{name}.txt") if PurePosixPath(name).name.lower() == SKILL_FILE.lower() else name
+            for name in self.outputs
+        }
+
+    def free_name(self, name: str) -> str:
+        """This path, with underscores before its name until no output has it."""
+        paths = map(PurePosixPath, self.outputs)
+        taken = {each.as_posix().lower() for output in paths for each in (output, *output.parents)}
+        path = PurePosixPath(name)
+        while path.as_posix().lower() in taken:
+            path = path.with_name(f"_{path.name}")
+        return path.as_posix()
+
     def restore(self, folder: Path) -> None:
+        """Make a new folder that is as the agent left its own."""
         folder.mkdir()
         copy_out(self.files, folder)
         for name, left in self.collected.outputs.items():
@@ -201,6 +231,8 @@ class AgentWork:
 
 @dataclass(frozen=True)
 class CaseRun:
+    """One session on one case, in one arm."""
+
     case: Case
     arm: Arm
     number: int
@@ -210,6 +242,11 @@ class CaseRun:
     work: AgentWork | None
     """None where the session failed."""
     grades: tuple[Grade, ...] = ()
+
+    @property
+    def folder(self) -> str:
+        """Its path in an iteration's folder."""
+        return f"{case_folder(self.case.name)}/{self.arm}/run-{self.number}"
 
     @property
     def transcript(self) -> str:

@@ -51,7 +51,7 @@ class RunResult(Record):
     """One fresh session on one case."""
 
     id: str
-    """As feedback.json names it."""
+    """The name that feedback.json uses for this run."""
     arm: Arm
     number: int
     folder: str
@@ -85,6 +85,8 @@ class Judgement(Record):
 
 
 class BlindComparison(Record):
+    """A model's judgement of one case's `with_skill` runs against those of another arm."""
+
     against: Arm
     dimensions: tuple[str, ...]
     judgements: tuple[Judgement, ...]
@@ -97,7 +99,7 @@ class CaseResult(Record):
     name: str
     """Unique in its result, and safe in a folder's name."""
     hash: str
-    """Covers the prompt, the inputs, the assertions and the checkers."""
+    """A hash of the prompt, the inputs, the assertions and the checkers."""
     kind: CaseKind
     prompt: str
     expected_output: str = ""
@@ -127,7 +129,7 @@ class Stat(Record):
 
 class ArmSummary(Record):
     pass_rate: Stat
-    """Its mean weighs each case alike; its deviation is over runs."""
+    """The mean gives each case the same weight. The deviation is over runs."""
     time_seconds: Stat
     turns: Stat
     tokens: Stat
@@ -169,26 +171,35 @@ class QualityResult(RunDocument):
     client: ClientInfo
     writer: ClientInfo | None = None
     run_summary: dict[Arm, ArmSummary]
-    """Over the ordinary cases or, where there is none, over all."""
+    """Over the ordinary cases, or over all if none is ordinary."""
     lift: float | None
-    """`with_skill` less `without_skill`, over the cases that are scored in both."""
+    """`with_skill` minus `without_skill`, over the cases that are scored in both.
+
+    None where either arm has too few scores, or where the missing scores could wipe out a gain.
+    """
     lift_interval: Interval | None
+    lift_at_worst: float | None = None
+    """The lift had every missing score gone against the skill. None where there is no case to compare."""
     automatic_lift: float | None
+    """`automatic` minus `without_skill`, by the same rules as `lift`."""
     automatic_lift_interval: Interval | None
+    automatic_lift_at_worst: float | None = None
     gain: float | None = None
-    """`with_skill` less `old_skill`."""
+    """`with_skill` minus `old_skill`, by the same rules. For a revision, `old_skill` is what the user has now."""
     gain_interval: Interval | None = None
+    gain_at_worst: float | None = None
     apart: dict[CaseKind, dict[Arm, ArmSummary]] = {}  # noqa: RUF012
     """The negative and missing-input cases."""
     cases: tuple[CaseResult, ...]
     cases_hash: str
     diagnosis: tuple[Notice, ...] = ()
-    """The layers at fault."""
+    """Whether the description, the instructions or the task is at fault, in the cases that fail."""
     flags: tuple[Notice, ...] = ()
     notices: tuple[Notice, ...] = ()
     previous: Previous | None = None
     revision: Revision | None = None
     edits: tuple[Edit, ...] = ()
+    """What `apply` writes. It is empty for a revision that is not offered, whose first warning says why."""
     sources: tuple[Path, ...] = ()
     baseline: str | None = None
     brief: str = ""

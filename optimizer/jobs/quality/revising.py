@@ -1,4 +1,4 @@
-"""`--revise`: a new body from what went wrong, and the warnings that it earns."""
+"""`--revise`: ask the writer for a better body, warn of its faults, and decide whether to offer it."""
 
 import difflib
 import re
@@ -13,7 +13,8 @@ from optimizer.base.words import copied_phrases
 from optimizer.clients.protocol import Client
 from optimizer.jobs.quality.grading import show_output
 from optimizer.jobs.quality.outputs import CaseRun, read_text
-from optimizer.jobs.quality.results import Revision, names_case
+from optimizer.jobs.quality.results import CaseResult, Revision, names_case
+from optimizer.jobs.quality.scores import difference, headline_cases
 from optimizer.queries.model import Case
 from optimizer.skills.model import Skill
 from optimizer.trials.runner import Runner
@@ -31,8 +32,8 @@ _INLINE_CODE = re.compile(r"\b(?:python3?|node|ruby|perl)\s+(?:-[ce]\s|-?\s*<<)"
 def revise(
     skill: Skill, runs: Sequence[CaseRun], remarks: Mapping[str, str], runner: Runner, writer: Client
 ) -> tuple[Skill, Revision] | None:
-    """`runs` are the graded runs with the skill. None where nothing failed and nobody complained."""
-    # A negative case has the skill forced on it here. In daily use it is the description that keeps it away.
+    """Revise the body from the skill's graded runs and the user's remarks. None if neither shows a fault."""
+    # These runs force the skill on a negative case. In real use the description keeps it away, whatever the body says.
     failed = [run for run in runs if run.case.kind != "negative" and any(g.passed is False for g in run.grades)]
     cases = {run.case.name: run.case for run in runs}
     complaints = [(_case_of(subject, list(cases.values())), subject, text) for subject, text in remarks.items() if text]
@@ -61,14 +62,38 @@ def revise(
     )
 
 
+def why_not_offered(cases: Sequence[CaseResult]) -> Notice | None:
+    """The warning for a revision that did worse than the user's present version, or may have. Otherwise None."""
+
+    def refusal(reason: str, next_step: str = "Keep your version, or give feedback and revise again.") -> Notice:
+        return Notice(
+            code="not_offered", message=f"The revision is not offered, because {reason}.", next_step=next_step
+        )
+
+    main = headline_cases(cases)
+    # Missing-input cases are outside the headline figures, but the body decides how they go.
+    for judged, which in ((main, ""), ([c for c in cases if c.kind != "negative"], ", counting missing-input cases")):
+        size, _, at_worst = difference(judged, "with_skill", "old_skill")
+        if size is not None and size < 0:
+            return refusal(f"it scored {-100 * size:.0f} points lower than your present version{which}")
+        if at_worst is not None and (size is None or at_worst < 0):
+            reason = "too many scores are missing to compare it with your present version"
+            return refusal(reason, "Fix what failed and run the same command again.")
+    winners = Counter(case.comparison.winner for case in main if case.comparison)
+    if not difference(main, "with_skill", "old_skill").size and winners["old_skill"] > winners["with_skill"]:
+        return refusal("it scored no higher than your present version, and the blind judge preferred yours")
+    return None
+
+
 def warnings(before: str, after: str, cases: Sequence[Case]) -> Iterator[Notice]:
+    """What to look at in a new body before applying it."""
     if copied := _copied(before, after, cases):
         message = "The revision holds values from the test cases, so its score may not carry over to other tasks."
         yield notice("copies_test_values", message, "Put general wording in their place.", copied)
     old, new = before.split(), iter(after.split())
     if len(after.split()) > len(old) and all(word in new for word in old):
         message = f"The revision only adds: {len(after.split()) - len(old):,} more words, and none taken out."
-        yield notice("only_grows", message, "Look for instructions that it makes needless.")
+        yield notice("only_grows", message, "Look for older instructions that are no longer needed.")
     if len(after) < len(before) / 2:
         message = "The revision drops over half of the body. The cases may not test what was cut."
         yield notice("drops_much", message, "Read the diff before you apply it.")
@@ -87,6 +112,7 @@ def _failures(runs: Sequence[CaseRun]) -> Iterator[str]:
 
 
 def _account(run: CaseRun) -> str:
+    """One run's task, steps and output, shortened for the writer."""
     steps, half = run.transcript, _TRANSCRIPT_CHARS // 2
     steps = steps if len(steps) <= _TRANSCRIPT_CHARS else f"{steps[:half]}\n…\n{steps[-half:]}"
     output = show_output(run.work, _TRANSCRIPT_CHARS) if run.work else ""

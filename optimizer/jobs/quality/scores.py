@@ -1,9 +1,8 @@
-"""From graded runs to the records of a result."""
+"""Turns graded runs into a result: pass rates, differences between arms, what is at fault, and flags."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from math import sqrt
-from pathlib import PurePosixPath
-from statistics import NormalDist, fmean, median, stdev
+from statistics import fmean, median, stdev
+from typing import NamedTuple, get_args
 
 from optimizer.base.documents import Notice, notice
 from optimizer.base.text import encodable
@@ -18,45 +17,41 @@ from optimizer.jobs.quality.results import (
     OutputFile,
     RunResult,
     Stat,
-    case_folder,
 )
 from optimizer.queries.model import Case, CaseKind
+from optimizer.scoring import paired
 from optimizer.scoring.intervals import Interval
-from optimizer.skills.model import SKILL_FILE
+from optimizer.trials.compare import DIGITS, Measured, compare
+from optimizer.trials.measurements import Question, TooManyUnknown, too_many_unknown
 
 PREVIEW_CHARS = 4000
 _MOST_PREVIEWS = 8
 
+WORKS = 0.8
+FAILS = 0.5
+"""An arm works on a case from the first of these pass rates up, and fails below the second."""
+FLAKY_SPREAD = 0.3
+OUTLIER_FACTOR = 3
+OUTLIER_SECONDS = 5
+"""A run that is slower by less than this is no outlier, whatever the ratio."""
+SMALL_GAIN = 0.05
+COSTLY = 1.2
+"""A new version is flagged if it gains less than `SMALL_GAIN` and uses this many times the tokens."""
 
-def run_folder(run: CaseRun) -> str:
-    return f"{case_folder(run.case.name)}/{run.arm}/run-{run.number}"
+_COMPARED_ARMS: Sequence[tuple[Arm, Arm]] = (
+    ("with_skill", "without_skill"),
+    ("automatic", "without_skill"),
+    ("with_skill", "old_skill"),
+)
 
-
-def saved_names(work: AgentWork) -> dict[str, str]:
-    """Each output's path under outputs/. No client may find a SKILL.md there."""
-    saved = {}
-    for name in work.outputs:
-        saved[name] = name
-        if PurePosixPath(name).name.lower() == SKILL_FILE.lower():
-            saved[name] = free_name(f"{name}.txt", work)
-    return saved
-
-
-def free_name(name: str, work: AgentWork) -> str:
-    """This path, or one like it, that no output has."""
-    taken = {
-        path.as_posix().lower() for out in work.outputs for path in (PurePosixPath(out), *PurePosixPath(out).parents)
-    }
-    path = PurePosixPath(name)
-    while path.as_posix().lower() in taken:
-        path = path.with_name(f"_{path.name}")
-    return path.as_posix()
+Cases = Sequence[CaseResult]
 
 
-def tally(
+def case_results(
     cases: Sequence[Case], runs: Sequence[CaseRun], comparisons: Mapping[str, BlindComparison]
 ) -> tuple[CaseResult, ...]:
-    arms = list(dict.fromkeys(run.arm for run in runs))
+    """Each case with its runs, and its blind comparison if `comparisons` has one under its name."""
+    arms = sorted({run.arm for run in runs}, key=get_args(Arm).index)
     by_case: dict[str, list[RunResult]] = {case.name: [] for case in cases}
     for run in sorted(runs, key=lambda run: (arms.index(run.arm), run.number)):
         by_case[run.case.name].append(_run_result(run))
@@ -80,7 +75,7 @@ def tally(
 
 
 def _run_result(run: CaseRun) -> RunResult:
-    folder, session, work = run_folder(run), run.session, run.work
+    folder, session, work = run.folder, run.session, run.work
     bare = RunResult(id=folder.replace("/", "-"), arm=run.arm, number=run.number, folder=folder, loaded=run.loaded)
     if work is None:
         failure = session.failure
@@ -103,7 +98,7 @@ def _run_result(run: CaseRun) -> RunResult:
 
 
 def _outputs(work: AgentWork, folder: str) -> tuple[OutputFile, ...]:
-    saved, outputs = saved_names(work), []
+    saved, outputs = work.saved_names(), []
     for place, name in enumerate(sorted(work.outputs, key=lambda name: (name.count("/"), name))):
         file, left = work.outputs[name], work.collected.outputs[name]
         text = read_text(file, PREVIEW_CHARS + 1) if file and place < _MOST_PREVIEWS else None
@@ -117,60 +112,88 @@ def _preview(text: str) -> str:
     return text if len(text) <= PREVIEW_CHARS else text[:PREVIEW_CHARS] + "…"
 
 
-_Z = NormalDist().inv_cdf(0.975)
-_PLACES = 10
-"""Rounding here hides only the noise of floating point, so that equal rates compare as equal."""
-
-
 def pass_rate(grades: Sequence[Grade]) -> float | None:
     return mean(grade.passed for grade in grades)
 
 
 def mean(values: Iterable[float | None]) -> float | None:
     known = [value for value in values if value is not None]
-    return round(fmean(known), _PLACES) if known else None
+    return round(fmean(known), DIGITS) if known else None
 
 
 def stat(values: Iterable[float | None]) -> Stat:
     known = [value for value in values if value is not None]
     if not known:
         return Stat()
-    deviation = round(stdev(known), _PLACES) if len(known) > 1 else 0
+    deviation = round(stdev(known), DIGITS) if len(known) > 1 else 0
     return Stat(mean=mean(known), stddev=deviation, min=min(known), max=max(known))
 
 
-def headline_cases(cases: Sequence[CaseResult]) -> list[CaseResult]:
+def headline_cases(cases: Cases) -> list[CaseResult]:
+    """The cases behind the main figures: the ordinary ones, or all if none is ordinary."""
     return [case for case in cases if case.kind == "ordinary"] or list(cases)
 
 
-def summarize(cases: Sequence[CaseResult]) -> dict[Arm, ArmSummary]:
+def summarize(cases: Cases) -> dict[Arm, ArmSummary]:
     return {arm: _summarize_arm(cases, arm) for arm in cases[0].pass_rates}
 
 
-def summarize_apart(cases: Sequence[CaseResult]) -> dict[CaseKind, dict[Arm, ArmSummary]]:
+def summarize_apart(cases: Cases) -> dict[CaseKind, dict[Arm, ArmSummary]]:
     kinds = dict.fromkeys(case.kind for case in cases if case.kind != "ordinary")
     return {kind: summarize([case for case in cases if case.kind == kind]) for kind in kinds}
 
 
-def difference(cases: Sequence[CaseResult], arm: Arm, other: Arm) -> tuple[float | None, Interval | None]:
-    """One arm's pass rate less another's, over the cases that both have scored, with its 95% interval."""
-    pairs = ((case.pass_rates.get(arm), case.pass_rates.get(other)) for case in cases)
-    differences = [ours - theirs for ours, theirs in pairs if ours is not None and theirs is not None]
-    return mean(differences), paired_interval(differences) if differences else None
+class ArmDifference(NamedTuple):
+    """One arm's pass rate minus another's."""
+
+    size: float | None = None
+    """Over the cases that both arms have scored. None where it cannot be trusted."""
+    interval: Interval | None = None
+    at_worst: float | None = None
+    """Over all cases, had every missing score gone against the first arm. None where there is no case to compare."""
 
 
-def paired_interval(differences: Sequence[float]) -> Interval:
-    """Bonett and Price's rule: add one case that is won outright, and one that is lost.
+def difference(cases: Cases, arm: Arm, other: Arm) -> ArmDifference:
+    """Compare two arms. No size is given if either has too few scores, or the missing ones could wipe out a gain."""
+    found = compare(*({(question, ""): score for question, score, _ in _scores(cases, each)} for each in (other, arm)))
+    if not found.worst_case.groups:
+        return ArmDifference()
+    size, at_worst = found.gain.mean, found.worst_case.mean
+    if found.interval is None or at_worst <= 0 < size or too_many_unscored(cases, (arm, other)):
+        return ArmDifference(at_worst=at_worst)
+    # The low end says whether a gain is more than chance, so it too must hold in the worst case.
+    low, high = found.interval
+    return ArmDifference(size, (min(low, paired.interval(found.worst_case.groups)[1]), high), at_worst)
 
-    A few cases often agree exactly, and a t interval would then have no width.
-    """
-    padded = [*differences, 1, -1]
-    centre, found = fmean(padded), round(fmean(differences), _PLACES)
-    half = _Z * sqrt((fmean(value**2 for value in padded) - centre**2) / len(padded))
-    return max(min(centre - half, found), -1), min(max(centre + half, found), 1)
+
+def too_many_unscored(cases: Cases, arms: Iterable[Arm], client: str = "") -> TooManyUnknown | None:
+    """Apply the limit on unknowns to the headline cases of each of these arms, and give the first error."""
+    for arm in arms:
+        scores = list(_scores(headline_cases(cases), arm))
+        causes = {question: cause for question, score, cause in scores if score.value is None}
+        if error := too_many_unknown(client, [each[0] for each in scores], causes, f"cases in the {arm} arm"):
+            return error
+    return None
 
 
-def _summarize_arm(cases: Sequence[CaseResult], arm: Arm) -> ArmSummary:
+def _scores(cases: Cases, arm: Arm) -> Iterator[tuple[Question, Measured, str]]:
+    """One arm's score on each case that has assertions for it, and why the first missing grade is missing."""
+    for case in cases:
+        runs = case.runs_of(arm)
+        if case.assertions and runs and all(run.error or run.grades for run in runs):
+            # A run with a pass rate may still have unscored assertions, and the bounds must allow for them.
+            bounds = [Measured.of([grade.passed for grade in run.grades] or [None]) for run in runs]
+            value = Measured.of([run.pass_rate for run in runs]).value
+            score = Measured(value, fmean(each.lowest for each in bounds), fmean(each.highest for each in bounds))
+            cause = next((cause for run in runs for cause in _failures(run)), "")
+            yield Question(case.prompt, case.name), score, cause.rstrip(".")
+
+
+def _failures(run: RunResult) -> Iterable[str]:
+    return [run.error] if run.error else dict.fromkeys(each.evidence for each in run.grades if each.passed is None)
+
+
+def _summarize_arm(cases: Cases, arm: Arm) -> ArmSummary:
     runs = [run for case in cases for run in case.runs_of(arm)]
     rates = stat(run.pass_rate for run in runs)
     return ArmSummary(
@@ -186,17 +209,6 @@ def _summarize_arm(cases: Sequence[CaseResult], arm: Arm) -> ArmSummary:
     )
 
 
-WORKS = 0.8
-FAILS = 0.5
-FLAKY_SPREAD = 0.3
-OUTLIER_FACTOR = 3
-OUTLIER_SECONDS = 5
-"""A run that is slower by less than this is no outlier, whatever the ratio."""
-SMALL_GAIN = 0.05
-COSTLY = 1.2
-
-Cases = Sequence[CaseResult]
-
 _LAYERS: Mapping[Layer, tuple[str, str]] = {
     "description": (
         "The skill works when it is asked for, but the agent does not load it by itself",
@@ -204,7 +216,7 @@ _LAYERS: Mapping[Layer, tuple[str, str]] = {
     ),
     "procedure": (
         "The work falls short even with the skill loaded",
-        "Mend the skill's instructions, or let --revise propose a change.",
+        "Improve the skill's instructions, or let --revise propose a change.",
     ),
     "task": (
         "Every arm fails, so the task or its checker may be at fault",
@@ -214,6 +226,7 @@ _LAYERS: Mapping[Layer, tuple[str, str]] = {
 
 
 def layer_at_fault(case: CaseResult) -> Layer | None:
+    """Whether the description, the skill's instructions or the task itself is why a case fails."""
     rates = [rate for rate in case.pass_rates.values() if rate is not None]
     explicit, automatic = case.pass_rates.get("with_skill"), case.pass_rates.get("automatic")
     if explicit is None or automatic is None or automatic >= WORKS:
@@ -238,6 +251,7 @@ def diagnose(cases: Cases) -> tuple[Notice, ...]:
 
 
 def _constant(cases: Cases, passed: bool) -> Iterator[str]:
+    """The assertions that have this one outcome in every run of every arm."""
     for case in cases:
         for text in dict.fromkeys(case.assertions):
             seen = {(run.arm, grade.passed) for run in case.runs for grade in run.grades if grade.text == text}
@@ -257,7 +271,7 @@ def _flaky(cases: Cases) -> Iterator[str]:
 
 
 def _outliers(cases: Cases, measure: Callable[[RunResult], float | None], unit: str, margin: float) -> Iterator[str]:
-    """Against the median of the arm's other runs."""
+    """The runs that are far above the median of their arm's other runs."""
     for arm in cases[0].pass_rates:
         values = sorted((value, run.id) for case in cases for run in case.runs_of(arm) if (value := measure(run)))
         # Leaving out any value of the upper half, as an outlier is, gives the same median.
@@ -268,13 +282,13 @@ def _outliers(cases: Cases, measure: Callable[[RunResult], float | None], unit: 
 
 
 def _adds_nothing(cases: Cases) -> Iterator[str]:
-    lift, _ = difference(headline_cases(cases), "with_skill", "without_skill")
+    lift = difference(headline_cases(cases), "with_skill", "without_skill").size
     if lift is not None and lift <= 0:
         yield f"The lift is {100 * lift:+.0f} points."
 
 
 def _costly_revision(cases: Cases) -> Iterator[str]:
-    gain, _ = difference(headline_cases(cases), "with_skill", "old_skill")
+    gain = difference(headline_cases(cases), "with_skill", "old_skill").size
     if gain is not None and gain < SMALL_GAIN:
         summary = summarize(headline_cases(cases))
         new, old = summary["with_skill"].tokens.mean, summary["old_skill"].tokens.mean
@@ -284,8 +298,14 @@ def _costly_revision(cases: Cases) -> Iterator[str]:
 
 def _unscored(cases: Cases) -> Iterator[str]:
     for run in (run for case in cases for run in case.runs):
-        causes = [run.error] if run.error else [grade.evidence for grade in run.grades if grade.passed is None]
-        yield from (f"{run.id}: {cause}" for cause in dict.fromkeys(causes))
+        yield from (f"{run.id}: {cause}" for cause in _failures(run))
+
+
+def _undecided(cases: Cases) -> Iterator[str]:
+    for arm, other in _COMPARED_ARMS:
+        found = difference(headline_cases(cases), arm, other)
+        if found.size is None and found.at_worst is not None:
+            yield f"{arm} against {other}: it could be as low as {100 * found.at_worst:+.0f} points."
 
 
 def _not_invoked(cases: Cases) -> Iterator[str]:
@@ -297,8 +317,14 @@ _FLAGS: Sequence[tuple[str, Callable[[Cases], Iterator[str]], str, str]] = (
     (
         "unscored",
         _unscored,
-        "A run, checker or grader failed. What it would have scored is in no figure.",
-        "Mend the cause and run the same command again: finished runs are not paid for twice.",
+        "A run, checker or grader failed. What it would have scored is left out of the pass rates.",
+        "Fix the cause and run the same command again.",
+    ),
+    (
+        "undecided",
+        _undecided,
+        "Some differences between arms are not given, because the missing scores could change them too much.",
+        "Fix what failed and run the same command again.",
     ),
     (
         "not_invoked",
@@ -316,7 +342,7 @@ _FLAGS: Sequence[tuple[str, Callable[[Cases], Iterator[str]], str, str]] = (
         "costly_revision",
         _costly_revision,
         "This version gains under 5 points on the old one, for over 20% more tokens.",
-        "Keep the old version, or make the change leaner.",
+        "Keep the old version, or make the change shorter.",
     ),
     (
         "always_fails",

@@ -43,7 +43,15 @@ class Snapshot:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._copies: dict[object, Copy] = {}
+        self._listings: dict[Path, list[Path]] = {}
         self._numbers = itertools.count()
+
+    def files_in(self, folder: Path) -> Sequence[Path]:
+        """The files that were in a folder when it was first listed, relative to it."""
+        with self._lock:
+            if folder not in self._listings:
+                self._listings[folder] = list_tree(folder)
+            return self._listings[folder]
 
     def file(self, source: Path) -> Copy:
         with self._lock:
@@ -145,7 +153,7 @@ class Setup:
         root = self.fixtures.resolve()
         withheld = {path.resolve() for path in (*self.withheld, *(skill.file for skill in self.skills))}
         skill_folders = {path.parent.name for path in withheld if path.name == SKILL_FILE}
-        files = list_tree(root)
+        files = self.snapshot.files_in(root)
         left_out = {path.relative_to(root) for path in withheld if root in path.parents}
         left_out |= {
             file.parent for file in files if file.name == SKILL_FILE and (root / file).parent.name in skill_folders

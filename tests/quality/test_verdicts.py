@@ -66,6 +66,9 @@ def test_a_revision_that_does_worse_is_not_offered(cli, quality, agent, half_rig
     assert (result["gain"], result["edits"], codes(result["revision"]["warnings"])[0]) == (-0.5, [], "not_offered")
     assert cli("apply", result["run_dir"], "--json").json["status"] == "nothing_to_apply"
     assert (half_right / "SKILL.md").read_text() == before
+    shown = " ".join(cli("report", result["run_dir"]).out.split())
+    assert "present version, the revision lowered the pass rate by 50 points" in shown
+    assert "optimize-description apply" not in shown
 
 
 def test_a_revision_that_crashes_on_most_cases_is_not_offered(quality, agent, five_cases):
@@ -140,6 +143,19 @@ def test_a_file_that_is_edited_during_a_run_reaches_no_agent_checker_or_archive(
     restored = quality(skill).json
     assert (restored["spend"]["trials"], restored["cases_hash"]) == (0, edited["cases_hash"])
     assert restored["cases"] == edited["cases"]
+
+
+def test_a_fixture_that_appears_during_a_run_reaches_no_arm(quality, agent, half_right, tmp_path):
+    (fixtures := tmp_path / "project").mkdir()
+    seen = []
+
+    def work(request, body):
+        (fixtures / "late.txt").write_text("late")
+        seen.append((request["cwd"] / "late.txt").exists())
+        return body or "nothing"
+
+    agent.script = revises_to("alpha beta", work)
+    assert (quality(half_right, "--revise", "--fixtures", fixtures).code, seen) == (0, [False] * 5)
 
 
 def test_the_plan_names_the_model_and_counts_the_runs_and_grader_calls_that_remain(quality, agent, make_skill):

@@ -163,7 +163,7 @@ def measure_cases(
     round: str = "",
 ) -> tuple[CaseResult, ...]:
     """Run and grade some of a set's cases in the `with_skill` arm. A named `round` has runs of its own."""
-    case_runner, arm, writer = _one_arm(runner, client, settings, skill, case_set, cases)
+    case_runner, arm, writer = _one_arm(runner, client, settings, skill, case_set)
     if runner.supervisor(client).control_subject is None:
         check_loading(runner, client, arm.setup, skill)
     checkers = Checkers(settings.checkers, settings.checker_timeout, runner.monitor.cancelled)
@@ -182,7 +182,7 @@ def case_workloads(
     """For the plan: the runs and the writer calls of `measure_cases`. A named round is possible, but not likely."""
     if not cases:
         return []
-    case_runner, arm, writer = _one_arm(runner, client, settings, skill, case_set, cases)
+    case_runner, arm, writer = _one_arm(runner, client, settings, skill, case_set)
     trials, calls = case_runner.trials(cases, [arm]), writer_calls(cases, settings, arms=1)
     if round:
         return [Workload(client, "run", 0, len(trials)), Workload(writer, "complete", 0, calls)]
@@ -253,12 +253,10 @@ def check_loading(runner: Runner, client: Client, setup: Setup, skill: Skill) ->
 
 
 def _one_arm(
-    runner: Runner, client: Client, settings: QualitySettings, skill: Skill, case_set: CaseSet, cases: Sequence[Case]
+    runner: Runner, client: Client, settings: QualitySettings, skill: Skill, case_set: CaseSet
 ) -> tuple[CaseRunner, ArmSetup, Client]:
     """What runs the `with_skill` arm, the arm, and its grader. All calls on one runner share its snapshot."""
     writer = runner.writer_client(settings.writer) if settings.writer else client
-    if writer_calls(cases, settings, arms=1):
-        check_writer(writer)
     shared, _ = shared_setup(settings, [skill], (*case_set.withheld, *runner.withheld), runner.snapshot)
     case_runner = CaseRunner(runner, client, settings, settings.brief, runner.snapshot)
     return case_runner, ArmSetup.of("with_skill", shared, skill), writer

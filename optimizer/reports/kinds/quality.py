@@ -78,7 +78,7 @@ def arm_names(result: QualityResult) -> Mapping[str, str]:
 
 def _effect(subject: str, size: float | None, interval: Interval | None, both_ways: str) -> str:
     if size is None or interval is None:
-        return f"No case was scored {both_ways}, so they cannot be compared."
+        return f"Too few runs were scored {both_ways} to compare them."
     if size == 0:
         return f"{subject} made no difference to the pass rate."
     change = f"{subject} {'raised' if size > 0 else 'lowered'} the pass rate by {abs(size) * 100:.0f} points"
@@ -287,6 +287,8 @@ def _next_step(result: QualityResult) -> str:
     for code in ("unscored", "no_assertions"):
         if code in found:
             return found[code].next_step
+    if result.revision and not result.edits and result.revision.warnings:
+        return result.revision.warnings[0].next_step
     if result.revision and result.run_dir:
         apply = words.command("apply", result.run_dir)
         if (result.gain or 0) > 0 and "costly_revision" not in found:

@@ -323,7 +323,7 @@ _FLAGS: Sequence[tuple[str, Callable[[Cases], Iterator[str]], str, str]] = (
     (
         "undecided",
         _undecided,
-        "Some differences between arms are not given, because the missing scores could change them too much.",
+        "Some differences between arms are not given, because too many scores are missing.",
         "Fix what failed and run the same command again.",
     ),
     (

@@ -28,7 +28,7 @@ class Span:
     brief: str | None = None
     """What the terminal shows in its place."""
     link: str = ""
-    """The `anchor` of a section of the same page."""
+    """What follows `#` in a link: the `anchor` of a section or, in the app, the address of one of its pages."""
 
 
 Inline: TypeAlias = str | Span | Sequence["Inline"]

@@ -1,23 +1,23 @@
-"""Draws a report as one page, which needs no other file and runs no script."""
+"""Draws blocks as HTML: a whole report as one page, or some blocks as elements for the app to show."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import singledispatch
+from html import escape
 from importlib.resources import files
 from itertools import count, groupby
 from math import ceil
 from typing import TypeAlias
 
-from markupsafe import Markup, escape
-
 from optimizer.base.documents import RunDocument
 from optimizer.reports import blocks as b
 from optimizer.reports import words
 
-_Content: TypeAlias = "str | Iterable[_Content]"
+_Content: TypeAlias = "str | HtmlElement | Iterable[_Content]"
 _Ids: TypeAlias = Iterator[int]
 """Numbers for the elements of one page that need an id."""
 
-_PAGE = Markup("""<!doctype html>
+_PAGE = """<!doctype html>
 <html lang="en">
 <head>
 <meta charset="utf-8">
@@ -31,7 +31,7 @@ _PAGE = Markup("""<!doctype html>
 {main}
 </body>
 </html>
-""")
+"""
 _SPAN_ELEMENTS = frozenset({"strong", "code", "mark", "ins", "del"})
 _PARAGRAPH_CLASSES = {"soft": "soft", "strong": "strong", "bad": "notice bad", "warn": "notice"}
 _HEAT_STEPS = 4
@@ -43,7 +43,17 @@ _Y_STEPS = 4
 _LINE_COLOURS = 4
 
 
+@dataclass(frozen=True)
+class HtmlElement:
+    """A string among the children is always text. The app builds its page from these, and so never parses markup."""
+
+    tag: str
+    attributes: dict[str, str]
+    children: "tuple[str | HtmlElement, ...]"
+
+
 def page(report: b.Report) -> str:
+    """One page that needs no other file and runs no script."""
     ids, result = count(1), report.result
     when = f", {words.moment(result.created)} UTC" if isinstance(result, RunDocument) and result.created else ""
     next_step = _tag("section.next", _tag("strong", "Next:"), " ", _inline(b.with_commands(report.next_step)))
@@ -56,35 +66,48 @@ def page(report: b.Report) -> str:
         _blocks(report.body, ids),
         _tag("footer", " ".join([f"optimize-description {result.kind}{when}.", *report.spent])),
     )
-    return words.printable(_PAGE.format(title=report.title, style=Markup(style_sheet()), main=main))
+    return _PAGE.format(title=escape(words.printable(report.title)), style=style_sheet(), main=markup(main))
 
 
-def fragment(blocks: Iterable[b.Block]) -> str:
-    """Blocks as HTML for the app, which has the same style sheet."""
-    return words.printable(_blocks(blocks, count(1)))
+def drawn(blocks: Iterable[b.Block]) -> HtmlElement:
+    """Blocks for the app, which has the same style sheet. Ids are unique only within one call."""
+    return _tag("div", _blocks(blocks, count(1)))
+
+
+def markup(node: str | HtmlElement) -> str:
+    if isinstance(node, str):
+        return escape(node, quote=False)
+    attributes = "".join(f' {name}="{escape(value)}"' for name, value in node.attributes.items())
+    return f"<{node.tag}{attributes}>{''.join(map(markup, node.children))}</{node.tag}>"
 
 
 def style_sheet() -> str:
     return files("optimizer.reports").joinpath("style.css").read_text(encoding="utf-8")
 
 
-def _tag(selector: str, *content: _Content, **attributes: object) -> Markup:
-    """An element such as `p.soft`, with its text and attributes escaped. An attribute that is None is left out."""
+def _tag(selector: str, *content: _Content, **attributes: object) -> HtmlElement:
+    """An element such as `p.soft`. An attribute that is None is left out."""
     name, _, classes = selector.partition(".")
     named = {"class": classes.replace(".", " ").strip() or None, **attributes}
-    pairs = (f' {key.replace("_", "-")}="{escape(value)}"' for key, value in named.items() if value is not None)
-    return Markup(f"<{name}{''.join(pairs)}>{_joined(content)}</{name}>")
+    kept = {key.replace("_", "-"): words.printable(str(value)) for key, value in named.items() if value is not None}
+    return HtmlElement(name, kept, tuple(_flattened(content)))
 
 
-def _joined(content: _Content) -> Markup:
-    return escape(content) if isinstance(content, str) else Markup("".join(map(_joined, content)))
+def _flattened(content: _Content) -> Iterator[str | HtmlElement]:
+    if isinstance(content, HtmlElement):
+        yield content
+    elif not isinstance(content, str):
+        for part in content:
+            yield from _flattened(part)
+    elif content:
+        yield words.printable(content)
 
 
-def _inline(text: b.Inline) -> Markup:
-    return _joined(map(_span, b.spans(text)))
+def _inline(text: b.Inline) -> _Content:
+    return map(_span, b.spans(text))
 
 
-def _span(span: b.Span) -> str:
+def _span(span: b.Span) -> _Content:
     if span.link:
         return _tag("a", span.text, href=f"#{span.link}")
     if not span.style or not span.text:
@@ -94,11 +117,11 @@ def _span(span: b.Span) -> str:
     return _tag("span.soft" if span.style == "soft" else f"span.tag.{span.style}", span.text)
 
 
-def _blocks(blocks: Iterable[b.Block], ids: _Ids) -> Markup:
-    return _joined(_draw(block, ids) for block in blocks if not block.brief)
+def _blocks(blocks: Iterable[b.Block], ids: _Ids) -> _Content:
+    return [_draw(block, ids) for block in blocks if not block.brief]
 
 
-def _more(left_out: int) -> str:
+def _more(left_out: int) -> _Content:
     return _tag("p.soft", f"And {left_out:,} more, in result.json.") if left_out else ""
 
 
@@ -137,7 +160,7 @@ def _side_by_side(block: b.SideBySide, ids: _Ids) -> _Content:
 
 @_draw.register
 def _items(block: b.Items, ids: _Ids) -> _Content:
-    def drawn(items: Sequence[b.Block]) -> Markup:
+    def listed(items: Sequence[b.Block]) -> _Content:
         if block.bullets:
             return _tag("ul.bullets", (_tag("li", _draw(item, ids)) for item in items))
         return _blocks(items, ids)
@@ -145,14 +168,14 @@ def _items(block: b.Items, ids: _Ids) -> _Content:
     shown, left_out = b.first(block.items, block.limit.page)
     in_view, folded = b.first(shown, block.fold_after)
     if not folded:
-        return drawn(shown), _more(left_out)
+        return listed(shown), _more(left_out)
     summary = _tag("summary", f"{folded + left_out:,} more")
-    return drawn(in_view), _tag("details", summary, drawn(shown[len(in_view) :]), _more(left_out))
+    return listed(in_view), _tag("details", summary, listed(shown[len(in_view) :]), _more(left_out))
 
 
 @_draw.register
 def _data_table(block: b.DataTable, ids: _Ids) -> _Content:
-    def cell(column: b.TableColumn, content: b.Inline | b.TableCell) -> Markup:
+    def cell(column: b.TableColumn, content: b.Inline | b.TableCell) -> HtmlElement:
         if isinstance(content, b.TableCell):
             return _tag(f"td.as-{column.kind}", _inline(content.text), _blocks(content.more, ids))
         return _tag(f"td.as-{column.kind}", _inline(content))
@@ -164,7 +187,7 @@ def _data_table(block: b.DataTable, ids: _Ids) -> _Content:
 
 
 @_draw.register
-def _notices(block: b.Notices, ids: _Ids) -> Iterator[Markup]:
+def _notices(block: b.Notices, ids: _Ids) -> Iterator[HtmlElement]:
     for notice in block.notices:
         parts: list[b.Block] = [b.Paragraph([b.Span(notice.code, "warn"), " ", notice.message])]
         if notice.next_step:
@@ -255,7 +278,7 @@ def _line_chart(chart: b.LineChart, ids: _Ids) -> _Content:
     return picture, _tag("div.legend", legend)
 
 
-def _axes(chart: b.LineChart) -> Iterator[Markup]:
+def _axes(chart: b.LineChart) -> Iterator[HtmlElement]:
     for level in (chart.highest * step / _Y_STEPS for step in range(_Y_STEPS + 1)):
         y = _y(chart, level)
         yield _tag("line.grid", x1=_LEFT, x2=_CHART_WIDTH, y1=y, y2=y)
@@ -267,7 +290,7 @@ def _axes(chart: b.LineChart) -> Iterator[Markup]:
         yield _tag("line.mark", _tag("title", title), x1=x, x2=x, y1=_TOP, y2=_y(chart, 0))
 
 
-def _line(chart: b.LineChart, name: str, number: int) -> Iterator[Markup]:
+def _line(chart: b.LineChart, name: str, number: int) -> Iterator[HtmlElement]:
     radius = 5.5 - 1.5 * (number % 3)  # Later lines have smaller dots, so that equal values all show.
     for _, stretch in groupby(enumerate(chart.series[name]), key=lambda point: point[1] is None):
         if known := [(place, value) for place, value in stretch if value is not None]:
@@ -285,16 +308,16 @@ def _y(chart: b.LineChart, value: float) -> float:
     return round(_CHART_HEIGHT - _BOTTOM - value / chart.highest * (_CHART_HEIGHT - _TOP - _BOTTOM), 1)
 
 
-def _label(text: str, x: float, y: float, anchor: str = "middle") -> Markup:
+def _label(text: str, x: float, y: float, anchor: str = "middle") -> HtmlElement:
     return _tag("text.soft", text, x=x, y=y, text_anchor=anchor)
 
 
 @_draw.register
 def _heat_grid(grid: b.HeatGrid, ids: _Ids) -> _Content:
-    """A square opens its blocks as a popover, which needs no script. The app's policy forbids inline styles here."""
-    panels: list[Markup] = []
+    """A square opens its blocks as a popover, which needs no script. Shades are classes: the app forbids styles."""
+    panels: list[HtmlElement] = []
 
-    def button(square: b.HeatSquare) -> Markup:
+    def button(square: b.HeatSquare) -> HtmlElement:
         if not square.count:
             return _tag("button.zero", title=square.title, aria_label=square.label, tabindex=-1)
         panel = f"square-{next(ids)}"
@@ -302,7 +325,7 @@ def _heat_grid(grid: b.HeatGrid, ids: _Ids) -> _Content:
         selector = f"button.{square.tone}.heat-{round(square.share * _HEAT_STEPS)}"
         return _tag(selector, str(square.count), title=square.title, aria_label=square.label, popovertarget=panel)
 
-    def heading(name: str, scope: str) -> Markup:
+    def heading(name: str, scope: str) -> HtmlElement:
         return _tag("th", _tag("span", name), scope=scope, title=name)
 
     corner = _tag("td.soft", _tag("div", f"{grid.axes[1]} →"), _tag("div", f"{grid.axes[0]} ↓"))

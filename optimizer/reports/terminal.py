@@ -210,8 +210,6 @@ class _Printer:
         self._grid(("Queries", "triggered", "did not"), rows)
 
     def _sparklines(self, chart: b.LineChart) -> None:
-        if len(chart.labels) < 2:
-            return
         steps = (len(_SPARKS) - 1) / chart.highest
         for name, values in chart.series.items():
             sparks = (" " if value is None else _SPARKS[round(value * steps)] for value in values[-_MOST_SPARKS:])

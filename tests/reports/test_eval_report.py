@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from optimizer.reports.blocks import LineChart
-from optimizer.reports.html import fragment
+from optimizer.reports.html import drawn, markup
 from optimizer.reports.kinds.common import word_diff
 from tests.support.cases import QUERIES, ideal
 
@@ -63,5 +63,5 @@ def test_a_word_diff_marks_only_what_changed():
 
 
 def test_a_score_that_was_not_measured_breaks_the_line():
-    chart = fragment([LineChart("Scores", list("abcd"), {"train": [0, 1, None, 0.5]}, {}, str)])
+    chart = markup(drawn([LineChart("Scores", list("abcd"), {"train": [0, 1, None, 0.5]}, {}, str)]))
     assert [len(points.split()) for points in re.findall('<polyline points="(.*?)"', chart)] == [2, 1]

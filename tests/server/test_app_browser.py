@@ -283,7 +283,7 @@ def test_a_listed_run_shows_its_failed_gate_and_a_new_one_keeps_to_its_folder(op
     expect(page.get_by_role("listitem").filter(has_text="Measure: twin")).to_contain_text("gate failed")
     click(page, "Catalog")
     expect(page.get_by_role("heading", level=1)).to_have_text("Catalog: team")
-    page.locator(".heat button.wrong").first.click()
+    page.locator(".heat button.warn").first.click()
     expect(page.locator(".cell-queries")).to_contain_text("By the offline estimate, no skill would load")
     with page.expect_request("**/api/plan") as planned:
         click(page, "New run")

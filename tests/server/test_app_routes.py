@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from urllib.parse import unquote
 
 import pytest
 
@@ -28,6 +29,17 @@ def newest_run(routes):
     return f"/api/runs/{routes.get('/api/runs').json()['runs'][0]['id']}"
 
 
+def elements(node, tag):
+    """The elements with this tag, in a part of a report."""
+    if isinstance(node, str):
+        return []
+    return [node] * (node["tag"] == tag) + [each for child in node["children"] for each in elements(child, tag)]
+
+
+def text_of(node):
+    return node if isinstance(node, str) else "".join(map(text_of, node["children"]))
+
+
 def edit_result(run_dir, **changes):
     """Edit a stored result, as anyone who can write under ROOT could."""
     file = Path(run_dir, "result.json")
@@ -49,13 +61,16 @@ def test_skills_have_their_findings_and_scores_and_nothing_outside_root(routes, 
     assert [each["path"] for each in reply.json()["unusable"]] == ["broken", "leaky", "shared"]
     assert "secret-plans" not in reply.text
     assert "error" in [finding["severity"] for finding in bad["findings"]]
-    assert [(each["recall"], each["precision"], each["outdated"]) for each in ledger["latest"]] == [(1, 0.5, False)]
+    [latest] = ledger["latest"]
+    assert (latest["figures"], latest["outdated"]) == ({"recall": "100%", "precision": "50%"}, False)
 
     make_skill("ledger", "Another description.", parent=root)
     detail = routes.get("/api/skill", params={"path": "ledger"}).json()
     assert detail["latest"][0]["outdated"]
-    assert [point["recall"] for point in detail["series"][0]["points"]] == [1, 0]
-    assert set(detail["run_ids"].values()) == {run["id"] for run in routes.get("/api/runs").json()["runs"]}
+    recall = [text_of(row["children"][3]) for row in elements(detail["history"], "tr")]
+    assert recall == ["Recall", "0%", "100%"]
+    links = {unquote(link["attributes"]["href"]) for link in elements(detail["history"], "a")}
+    assert links == {f"#/run?id={run['id']}" for run in routes.get("/api/runs").json()["runs"]}
     for path in ("leaky", "shared/secret-plans", "../elsewhere/secret-plans", str(secret)):
         assert routes.get("/api/skill", params={"path": path}).status_code == 403
         assert routes.get("/api/queries", params={"skill": path}).status_code == 403
@@ -171,15 +186,19 @@ def test_any_skill_of_a_large_catalog_can_be_found_in_the_heat_map(routes, root,
     agent.script = loads_when(lambda query, skill: skill["name"] == query[-3:].replace("s00", "s28"))
     cli("catalog", root / "skills", "--client", agent.spec, "--runs", 1)
 
-    def heat(find=""):
-        return routes.get(f"{newest_run(routes)}/catalog", params={"find": find}).json()["routing"][0]["heat"]
+    def findings(find=""):
+        return routes.get(f"{newest_run(routes)}/catalog", params={"find": find}).json()["findings"]
 
-    assert {"s00", "s28"} <= heat()["rows"].keys()
-    assert "s29" not in heat()["rows"]
-    assert heat()["left_out"] == 6
-    assert list(heat("S29")["rows"]) == ["s29"]
-    taken = [cell["queries"] for cell in heat("s28")["rows"]["s00"] if cell["column"] == "s28"]
-    assert [query["query"] for query in taken[0]] == ["for s00"]
+    def rows(find=""):
+        return [text_of(each) for each in elements(findings(find), "th") if each["attributes"].get("scope") == "row"]
+
+    assert {"s00", "s28"} <= set(rows())
+    assert "s29" not in rows()
+    assert "The other 6 are in result.json" in text_of(findings())
+    assert rows("S29") == ["s29"]
+    cells = [each for each in elements(findings("s28"), "div") if "popover" in each["attributes"]]
+    [taken] = [each for each in cells if text_of(each).startswith("Expected s00, loaded s28")]
+    assert [text_of(item).splitlines()[0] for item in elements(taken, "li")] == ["for s00"]
 
 
 def test_the_start_form_follows_the_declared_settings(routes):

@@ -7,7 +7,9 @@ from optimizer.reports import words
 from optimizer.reports.blocks import Limit, LineDiff, Notices, Paragraph, Report, Section, Span
 from optimizer.skills.model import Edit
 
-_UNCHANGED = {
+OUTCOMES = {
+    "applied": "Applied. SKILL.md has the new text.",
+    "undone": "Undone. SKILL.md has its earlier text.",
     "already_applied": "This run is already applied. No file was changed.",
     "already_undone": "This run is already undone. No file was changed.",
     "nothing_to_apply": "This run kept the original, so there is nothing to apply. No file was changed.",
@@ -15,8 +17,9 @@ _UNCHANGED = {
 
 
 def report(result: ApplyResult) -> Report:
-    if result.status in _UNCHANGED:
-        return Report(result, intro=[Notices(result.notices)], conclusion=[Paragraph(_UNCHANGED[result.status])])
+    outcome = Paragraph(OUTCOMES[result.status])
+    if result.status not in ("applied", "undone"):
+        return Report(result, intro=[Notices(result.notices)], conclusion=[outcome])
     if result.status == "undone":
         verb, purpose, command = "Restored", "To apply it again: ", words.command("apply", result.run_dir)
     else:
@@ -25,7 +28,7 @@ def report(result: ApplyResult) -> Report:
         result,
         intro=[Notices(result.notices)],
         body=[Section(f"{verb} the {e.part} in {words.short_path(e.path)}", [_changed_lines(e)]) for e in result.edits],
-        conclusion=[Paragraph([Span(purpose, "strong"), command])],
+        conclusion=[outcome, Paragraph([Span(purpose, "strong"), command])],
     )
 
 

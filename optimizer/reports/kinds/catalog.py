@@ -73,12 +73,14 @@ def verdict_lines(result: CatalogResult) -> list[str]:
     return list(_fit_lines(result, result.fit)) if result.fit else []
 
 
-def pair_details(pair: Collision, descriptions: Sequence[str], *, unfolded: bool, detail: bool = False) -> Details:
-    """Two competing skills, in a report and in the app alike."""
-    first, second = pair.skills
-    merge: Inline = [" ", Span("merge?", "info", brief="")] if pair.merge else []
-    summary: Inline = [f"{pair.score:.2f}  ", Span(f"{first} and {second}", "strong"), "  ", _status(pair), merge]
-    return Details(summary, _pair(pair, descriptions), unfolded, "row", detail=detail)
+def findings(result: CatalogResult, find: str) -> Iterator[Block]:
+    """What the app shows of a catalog. With `find`, only what concerns the skills whose name holds that text."""
+    yield from (routing.section(each, find=find, most_queries=None) for each in result.routing)
+    pairs = [each for each in result.collisions if any(find.casefold() in name.casefold() for name in each.skills)]
+    if pairs:
+        yield _pairs(result, pairs)
+    elif find:
+        yield Section("", [Paragraph("No competing pair has such a skill.", "soft")])
 
 
 # The verdict
@@ -209,7 +211,8 @@ def _body(result: CatalogResult) -> Iterator[Block]:
         title = f"{words.count(len(clusters), 'cluster')} of competing skills"
         yield Section(title, [Items(clusters, Limit(page=200), fold_after=8)], detail=True)
     yield from _name_clashes(result)
-    yield from _pairs(result)
+    if pairs := [each for each in result.collisions if each.kind != "same_name"]:
+        yield _pairs(result, pairs)
     if result.notices or result.broken:
         left_out = [Paragraph(f"Left out: {each.message}", "warn") for each in result.broken]
         yield Section("Notices", [Items(left_out, Limit(_TOP, 100)), Notices(result.notices)])
@@ -290,18 +293,18 @@ def _name_clashes(result: CatalogResult) -> Iterator[Block]:
         yield Section(title, [remark, Items(items, Limit(3, 200), fold_after=_OPEN)], detail=not pairs)
 
 
-def _pairs(result: CatalogResult) -> Iterator[Block]:
+def _pairs(result: CatalogResult, pairs: Sequence[Collision]) -> Section:
     descriptions: dict[Path, str] = defaultdict(str, {entry.path: entry.description for entry in result.entries})
-    pairs = sorted((each for each in result.collisions if each.kind != "same_name"), key=lambda each: not each.is_open)
     items, seen = [], set()
-    for place, pair in enumerate(pairs):
-        texts = [descriptions[path] for path in pair.paths]
+    for place, pair in enumerate(sorted(pairs, key=lambda each: not each.is_open)):
+        merge: Inline = [" ", Span("merge?", "info", brief="")] if pair.merge else []
+        summary: Inline = [f"{pair.score:.2f}  ", Span(" and ".join(pair.skills), "strong"), "  ", _status(pair), merge]
+        blocks = _pair(pair, [descriptions[path] for path in pair.paths])
         # Copies of a skill repeat each of its pairs, and the terminal has room for one.
-        items.append(pair_details(pair, texts, unfolded=place < _OPEN and pair.is_open, detail=pair.skills in seen))
+        items.append(Details(summary, blocks, place < _OPEN and pair.is_open, "row", detail=pair.skills in seen))
         seen.add(pair.skills)
-    if items:
-        remark = Paragraph("Shared phrases are marked.", "soft", detail=True)
-        yield Section("Pairs, worst first", [remark, Items(items, Limit(_TOP, 300), fold_after=30)])
+    remark = Paragraph("Shared phrases are marked.", "soft", detail=True)
+    return Section("Competing pairs, worst first", [remark, Items(items, Limit(_TOP, 300), fold_after=30)])
 
 
 def _status(pair: Collision) -> Span:

@@ -61,6 +61,8 @@ def yes_or_no(label: bool | None) -> str:
 
 def outcome(query: QueryResult) -> Inline:
     """Whether the query passed, and in how many of its known trials the skill loaded."""
+    if not query.triggered + query.not_triggered and query.unknown:
+        return [Span("unknown", "warn"), f" in {words.count(query.unknown, 'trial')}"]
     if query.passed is None:
         tag = Span("unknown", "warn")
     else:

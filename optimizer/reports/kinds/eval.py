@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from optimizer.jobs.evaluate import ClientResult, EvalResult
+from optimizer.jobs.evaluate import ClientResult, EvalResult, Gate
 from optimizer.reports import words
 from optimizer.reports.blocks import (
     Block,
@@ -32,7 +32,7 @@ def report(result: EvalResult) -> Report:
         intro=[
             Paragraph(result.skill.description, detail=True),
             Paragraph(_method(result), "soft", detail=True),
-            Items(list(_gates(result)), detail=True),
+            Items(list(map(_gate, result.gates)), detail=True),
         ],
         conclusion=_conclusion(result),
         body=[Section("Queries", _queries(result)), *common.sources_read(result.sources, detail=True)],
@@ -50,11 +50,18 @@ def _method(result: EvalResult) -> str:
     )
 
 
-def _gates(result: EvalResult) -> Iterator[Block]:
-    for gate in result.gates:
-        tag = Span("Gate passed", "good", "Gate passed:") if gate.passed else Span("Gate failed", "bad", "Gate FAILED:")
-        found = f"{gate.score} on {gate.client} is {words.percent(gate.value)}"
-        yield Paragraph([tag, f" {found}, and must be at least {words.percent(gate.minimum)}."])
+def _gate(gate: Gate) -> Block:
+    if gate.passed:
+        tag = Span("Gate passed", "good", "Gate passed:")
+    elif gate.is_undecided:
+        tag = Span("Gate undecided", "warn", "Gate UNDECIDED:")
+    else:
+        tag = Span("Gate failed", "bad", "Gate FAILED:")
+    found = f"{gate.score} on {gate.client} is {words.percent(gate.value)}"
+    line = f" {found}, and must be at least {words.percent(gate.minimum)}."
+    if gate.at_worst not in (None, gate.value):
+        line += f" If every query with no known outcome went wrong, it would be {words.percent(gate.at_worst)}."
+    return Paragraph([tag, line])
 
 
 def _conclusion(result: EvalResult) -> Iterator[Block]:
@@ -63,7 +70,7 @@ def _conclusion(result: EvalResult) -> Iterator[Block]:
     if result.notices:
         yield Section("Notices", [Notices(result.notices)])
     yield Notices(result.diagnosis, brief=True)
-    yield Items(list(_gates(result)), brief=True)
+    yield Items(list(map(_gate, result.gates)), brief=True)
 
 
 def _scores(measured: ClientResult) -> Iterator[Block]:

@@ -1,7 +1,8 @@
 """The report of `history`: a skill's scores over time, or two of its runs side by side."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 
 from optimizer.jobs.history import HistoryPoint, HistoryResult, QueryChange, RunComparison, Series
 from optimizer.reports import words
@@ -43,8 +44,8 @@ def _body(result: HistoryResult) -> Iterator[Block]:
         before, after = (f"{each.number} on {each.client.label}" for each in (comparison.before, comparison.after))
         yield Section(f"Run {before} → run {after}", _comparison(comparison))
     for series in result.series:
-        title = f"{result.skill} on {series.client}, {series.size} {series.measures}"
-        yield Section(title, _series(series), detail=bool(result.comparisons))
+        blocks = series_blocks(series, _cost_charts(series.points), {})
+        yield Section(f"{result.skill} on {series_title(series)}", blocks, detail=bool(result.comparisons))
     if not result.series:
         yield Paragraph(f"{result.skill} has no stored run yet.")
 
@@ -74,38 +75,54 @@ def _query_table(queries: Sequence[QueryChange]) -> DataTable:
     return DataTable(columns, rows)
 
 
-def _series(series: Series) -> Iterator[Block]:
-    yield Paragraph(words.evidence_line(series.points[-1].client), "soft")
-    yield from _charts(series.points)
-    columns = [*(TableColumn(title, "number") for title in _RUN_COLUMNS), TableColumn("Changed")]
-    yield DataTable(columns, [_run_row(point) for point in reversed(series.points)], Limit(terminal=15))
+def series_title(series: Series) -> str:
+    size = words.queries(series.size) if series.measures == "queries" else words.count(series.size, "case")
+    return f"{series.client}, {size}"
 
 
-def _run_row(point: HistoryPoint) -> list[Inline]:
-    unknown: Inline = [" ", Span(f"{point.unknown} unknown", "warn")] if point.unknown else []
-    return [
-        str(point.number),
-        words.moment(point.created),
-        point.kind,
-        words.percent(point.recall),
-        words.percent(point.precision),
-        [words.percent(point.pass_rate), unknown],
-        f"{point.tokens:,}" if point.tokens else "n/a",
-        f"{point.seconds:g} s",
-        ", ".join(point.changes),
-    ]
-
-
-def _charts(points: Sequence[HistoryPoint]) -> Iterator[Block]:
-    labels = [f"run {point.number}" for point in points]
-    marks = {place: f"Changed: {', '.join(point.changes)}" for place, point in enumerate(points) if point.changes}
+def series_blocks(series: Series, more_charts: Iterable[Block], links: Mapping[Path, str]) -> Iterator[Block]:
+    """One client's runs on one set, in a report and in the app alike. `links` leads from a run's folder to its page."""
+    points = series.points
+    yield Paragraph(words.evidence_line(points[-1].client), "soft")
     scores = {
         "Recall": [point.recall for point in points],
         "Precision": [point.precision for point in points],
         "Pass rate": [point.pass_rate for point in points],
     }
     measured = {name: values for name, values in scores.items() if any(value is not None for value in values)}
-    yield LineChart("Scores by run", labels, measured, marks, words.percent)
+    if len(points) > 1:
+        yield LineChart("Scores by run", _labels(points), measured, _marks(points), words.percent)
+        yield from more_charts
+    columns = [*(TableColumn(title, "number") for title in _RUN_COLUMNS), TableColumn("Changed")]
+    rows = [_run_row(point, links.get(point.run_dir, "")) for point in reversed(points)]
+    yield DataTable(columns, rows, Limit(terminal=15))
+
+
+def _run_row(point: HistoryPoint, link: str) -> list[Inline]:
+    unknown = Span(f"{point.unknown} unknown", "warn", f"({point.unknown} unknown)")
+    return [
+        str(point.number),
+        Span(words.moment(point.created), link=link),
+        point.kind,
+        words.percent(point.recall),
+        words.percent(point.precision),
+        [words.percent(point.pass_rate), [" ", unknown] if point.unknown else ""],
+        f"{point.tokens:,}" if point.tokens else "n/a",
+        f"{point.seconds:g} s",
+        ", ".join(point.changes),
+    ]
+
+
+def _labels(points: Sequence[HistoryPoint]) -> list[str]:
+    return [f"run {point.number}" for point in points]
+
+
+def _marks(points: Sequence[HistoryPoint]) -> dict[int, str]:
+    return {place: f"Changed: {', '.join(point.changes)}" for place, point in enumerate(points) if point.changes}
+
+
+def _cost_charts(points: Sequence[HistoryPoint]) -> Iterator[Block]:
+    labels, marks = _labels(points), _marks(points)
     costs: dict[str, list[float | None]] = {
         "Tokens paid for": [point.tokens for point in points],
         "Seconds": [point.seconds for point in points],

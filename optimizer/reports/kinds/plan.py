@@ -40,9 +40,11 @@ def _amount(likely: int, most: int, noun: str) -> str:
 
 
 def _model(client: ClientPlan) -> str:
+    if client.client.startswith("command:"):  # What follows the colon is the user's program, and not a model.
+        return client.client
     if not client.model:
-        return f"{client.client}, with its default model"
-    return f"{client.client.removesuffix(f':{client.model}')}, with the model {client.model}"
+        return f"{client.client} with its default model"
+    return f"{client.client.removesuffix(f':{client.model}')} with the model {client.model}"
 
 
 def _cost(likely: float | None, most: float | None) -> str:

@@ -44,6 +44,7 @@ _ARMS = {
 _ARMS_OF_A_REVISION = _ARMS | {"with_skill": "With the revision", "old_skill": "With your version"}
 _KINDS = {"negative": "Negative cases", "missing_input": "Missing-input cases"}
 _GRADES = {True: Span("pass", "good"), False: Span("fail", "bad"), None: Span("unscored", "warn")}
+_DRAFTED = Span("model-drafted, unreviewed", "warn")
 _ARM_COLUMNS = ("Arm", "Pass rate", "Scored", "Loaded", "Seconds", "Turns", "Tokens in", "Tokens out")
 
 
@@ -232,7 +233,7 @@ def _case(result: QualityResult, case: CaseResult) -> Iterator[Block]:
 def _assertion_row(case: CaseResult, text: str) -> list[Inline]:
     """The assertion, and for each arm a mark for each run."""
     drafted = any(grade.unreviewed for run in case.runs for grade in run.grades if grade.text == text)
-    row: list[Inline] = [[text, " ", Span("model-drafted, unreviewed", "warn")] if drafted else text]
+    row: list[Inline] = [[text, " ", _DRAFTED] if drafted else text]
     for arm in case.pass_rates:
         marks: list[bool | None] = []
         for run in case.runs_of(arm):
@@ -252,15 +253,28 @@ def _earlier_runs(previous: Previous, case: CaseResult) -> Iterator[Block]:
         yield from map(_run, before.runs)
 
 
-def _run(run: RunResult) -> Block:
-    facts = ["failed" if run.error else "unscored" if run.pass_rate is None else words.percent(run.pass_rate)]
+def run_facts(run: RunResult) -> str:
+    """How one run went, in a report and in the app's review alike."""
+    scored = "unscored" if run.pass_rate is None else f"{words.percent(run.pass_rate)} of assertions pass"
+    facts = ["failed" if run.error else scored]
     if run.seconds is not None:
         facts.append(f"{run.seconds:.1f} s")
     if run.tokens:
         facts.append(words.count(run.tokens, "token"))
     if run.arm == "automatic" and not run.error:
-        facts.append("loaded" if run.loaded else "not loaded")
-    return Details(f"Run {run.number}: {', '.join(facts)}", _work(run), open=run.number == 1, look="box")
+        facts.append("it loaded the skill" if run.loaded else "it did not load the skill")
+    return ", ".join(facts)
+
+
+def grades(run: RunResult) -> Iterator[Block]:
+    for grade in run.grades:
+        grounds = f"\n{'Checked by code' if grade.by == 'code' else 'Graded by a model'}: {grade.evidence}"
+        text: Inline = [grade.text, " ", _DRAFTED] if grade.unreviewed else grade.text
+        yield Paragraph([_GRADES[grade.passed], " ", text, Span(grounds, "soft")])
+
+
+def _run(run: RunResult) -> Block:
+    return Details(f"Run {run.number}: {run_facts(run)}", _work(run), open=run.number == 1, look="box")
 
 
 def _work(run: RunResult) -> Iterator[Block]:
@@ -276,9 +290,7 @@ def _work(run: RunResult) -> Iterator[Block]:
         yield Preformatted(run.answer)
     if run.changed_inputs:
         yield Paragraph([Span("inputs changed", "warn"), f" {', '.join(run.changed_inputs)}"])
-    for grade in run.grades:
-        grounds = f"\nBy {'code' if grade.by == 'code' else 'the writer'}. {grade.evidence}"
-        yield Paragraph([_GRADES[grade.passed], f" {grade.text}", Span(grounds, "soft")])
+    yield from grades(run)
     yield Paragraph(f"{run.folder}/", "soft")
 
 

@@ -52,11 +52,17 @@ class HeatMap:
     """Skills with queries that have no row."""
 
 
-def section(routing: Routing) -> Section:
-    return Section(f"Routing on {words.client_line(routing.client)}", _routing(routing))
+def section(routing: Routing, *, find: str = "", most_queries: int | None = _MOST_QUERIES) -> Section:
+    """One client's routing, in a report and in the app alike.
+
+    With `find`, it has only a heat map: of the skills whose name holds that text, and those that lose queries to them.
+    """
+    blocks = _found(routing, find, most_queries) if find else _routing(routing, most_queries)
+    evidence = Paragraph(words.evidence_line(routing.client), "soft")
+    return Section(f"Routing on {words.client_line(routing.client)}", [evidence, *blocks])
 
 
-def summary_line(routing: Routing) -> str:
+def _summary_line(routing: Routing) -> str:
     known = [query for query in routing.queries if query.passed is not None]
     parts = [
         f"{sum(bool(query.passed) for query in known):,} of {words.queries(len(known))} routed rightly",
@@ -80,7 +86,7 @@ def before_and_after(comparisons: Sequence[Comparison]) -> Iterator[Block]:
         if len(comparisons) > 1:
             yield Heading(each.after.client.label, detail=True)
         sides = {"Before": each.before, "After": each.after}
-        columns = ([Heading(name), Paragraph(summary_line(side), "soft"), *_map(side)] for name, side in sides.items())
+        columns = ([Heading(name), Paragraph(_summary_line(side), "soft"), *_map(side)] for name, side in sides.items())
         yield SideBySide(columns, detail=True)
         broken, fixed = _both_sides(each, each.broke), _both_sides(each, each.mended)
         lines = [
@@ -119,9 +125,7 @@ def heat_map(routing: Routing) -> HeatMap:
     return HeatMap(columns, rows, len(totals.keys() - rows.keys()))
 
 
-def heat_grid(heat: HeatMap, *, paid: bool, most_queries: int | None = _MOST_QUERIES) -> HeatGrid:
-    """The block that draws a heat map, in a report and in the app alike."""
-
+def _heat_grid(heat: HeatMap, paid: bool, most_queries: int | None) -> HeatGrid:
     def square(cell: Cell) -> HeatSquare:
         tone: Tone = "good" if cell.row == cell.column else "warn" if cell.column == NO_SKILL else "bad"
         title = f"Expected {cell.row}, loaded {cell.column}"
@@ -132,15 +136,24 @@ def heat_grid(heat: HeatMap, *, paid: bool, most_queries: int | None = _MOST_QUE
     return HeatGrid(("Expected", "Loaded"), heat.columns, rows)
 
 
-def _routing(routing: Routing) -> Iterator[Block]:
-    yield Paragraph(words.evidence_line(routing.client), "soft")
+def _found(routing: Routing, find: str, most_queries: int | None) -> list[Block]:
+    matching = {label for label in routing.labels if find.casefold() in label.casefold()}
+    rows = {query.expected for query in routing.queries if query.expected in matching or query.got in matching}
+    queries = tuple(query for query in routing.queries if query.expected in rows)
+    named = {name for query in queries for name in (query.expected, query.got)} | {NO_SKILL}
+    labels = tuple(label for label in routing.labels if label in named)
+    around = routing.model_copy(update={"queries": queries, "labels": labels})
+    return list(_map(around, most_queries)) or [Paragraph("No such skill has a query.", "soft")]
+
+
+def _routing(routing: Routing, most_queries: int | None) -> Iterator[Block]:
     if routing.error:
         yield Paragraph(f"Not measured in full: {routing.error}", "bad", detail=True)
     if routing.unknown == len(routing.queries):
         yield Paragraph(f"Not measured: none of the {words.queries(routing.unknown)} has a known outcome.")
     else:
-        yield Paragraph([summary_line(routing), Span(" A cell opens its queries.", "soft", brief="")])
-        yield from _map(routing)
+        yield Paragraph([_summary_line(routing), Span(" A cell opens its queries.", "soft", brief="")])
+        yield from _map(routing, most_queries)
         yield SideBySide([_by_skill(routing), _rivalries(routing)])
     outside = {
         "Wrong, outside the matrix": [each for each in routing.queries if not each.expected and each.passed is False],
@@ -148,17 +161,17 @@ def _routing(routing: Routing) -> Iterator[Block]:
     }
     for title, queries in outside.items():
         if queries:
-            listed = _routed(queries, routing.client.paid, _MOST_QUERIES, with_labels=True)
+            listed = _routed(queries, routing.client.paid, most_queries, with_labels=True)
             yield Details(f"{title}: {words.queries(len(queries))}", listed, detail=True)
 
 
-def _map(routing: Routing) -> Iterator[Block]:
+def _map(routing: Routing, most_queries: int | None = _MOST_QUERIES) -> Iterator[Block]:
     heat = heat_map(routing)
     if heat.rows:
-        yield heat_grid(heat, paid=routing.client.paid)
+        yield _heat_grid(heat, routing.client.paid, most_queries)
     if heat.left_out:
-        remark = f"These are the skills that are most confused. {heat.left_out:,} more have a row in result.json."
-        yield Paragraph(remark, "soft", detail=True)
+        rest = f"The other {heat.left_out:,} are in result.json, and the app finds any of them by name."
+        yield Paragraph(f"These are the skills that are most confused. {rest}", "soft", detail=True)
 
 
 def _by_skill(routing: Routing) -> Iterator[Block]:

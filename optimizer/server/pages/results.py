@@ -1,4 +1,4 @@
-"""The routes that show a stored run: the changes that it proposes, and a catalog's routing and collisions."""
+"""The routes that give the app a result in the words of its report: a plan, a proposed change and a catalog."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,15 +8,16 @@ from fastapi import APIRouter
 
 from optimizer import api
 from optimizer.base.documents import Notice, Record
-from optimizer.clients.protocol import ClientInfo
+from optimizer.base.monitor import Plan
 from optimizer.jobs.apply import ApplyResult, ApplyScope, apply_scope
-from optimizer.jobs.catalog.results import CatalogResult, Collision, Routing
+from optimizer.jobs.catalog.results import CatalogResult
 from optimizer.jobs.report import read_run
-from optimizer.queries.model import NO_SKILL
 from optimizer.reports import words
-from optimizer.reports.kinds.catalog import headline
+from optimizer.reports.html import HtmlElement, drawn
+from optimizer.reports.kinds import catalog
+from optimizer.reports.kinds.apply import OUTCOMES
 from optimizer.reports.kinds.common import Change, word_diff
-from optimizer.reports.kinds.routing import HeatMap, heat_map, summary_line
+from optimizer.reports.kinds.plan import plan_lines
 from optimizer.reports.render import verdict_lines
 from optimizer.server.requests import Body
 from optimizer.server.service import Served, Service
@@ -24,6 +25,20 @@ from optimizer.skills.frontmatter import read_skill_text
 from optimizer.skills.model import Edit, Part
 
 router = APIRouter()
+
+
+class ShownPlan(Record):
+    lines: tuple[str, ...]
+    limits: str
+    """Where this server stops any run. Empty for a free one."""
+
+
+@router.post("/plan/words")
+def show_plan(service: Served, plan: Plan) -> ShownPlan:
+    """A reply of `POST /api/plan`, in the sentences that the terminal prints."""
+    trials, cost = words.count(service.settings.max_trials, "trial"), service.settings.max_cost
+    limits = f"This server stops a run at {trials}{'' if cost is None else f' or {words.dollars(cost)}'}."
+    return ShownPlan(lines=tuple(plan_lines(plan)), limits=limits if plan.max_trials or plan.max_writer_calls else "")
 
 
 class ShownEdit(Record):
@@ -46,6 +61,10 @@ class Direction(Body):
     undo: bool = False
 
 
+class ShownApply(ApplyResult):
+    outcome: str
+
+
 @router.get("/runs/{run_id}/changes")
 def show_changes(service: Served, run_id: str) -> Changes:
     run_dir = service.runs.folder(run_id)
@@ -59,11 +78,12 @@ def show_changes(service: Served, run_id: str) -> Changes:
 
 
 @router.post("/runs/{run_id}/apply")
-def apply_changes(service: Served, run_id: str, direction: Direction) -> ApplyResult:
+def apply_changes(service: Served, run_id: str, direction: Direction) -> ShownApply:
     """As the `apply` command: all of the run's edits or none."""
     run_dir = service.runs.folder(run_id)
     _confined(service, run_dir)
-    return api.apply(run_dir, undo=direction.undo)
+    result = api.apply(run_dir, undo=direction.undo)
+    return ShownApply(**dict(result), outcome=OUTCOMES[result.status])
 
 
 def _confined(service: Service, run_dir: Path) -> ApplyScope:
@@ -86,24 +106,10 @@ def _shown(service: Service, edit: Edit, file: Path) -> ShownEdit:
     )
 
 
-class ShownRouting(Record):
-    client: ClientInfo
-    summary: str
-    heat: HeatMap
-    unplaced: int
-    """Queries in no cell: unknown, or with no one skill that should load."""
-
-
-class ShownPair(Record):
-    collision: Collision
-    descriptions: tuple[str, ...]
-
-
 class ShownCatalog(Record):
     headline: str
-    created: str
-    routing: tuple[ShownRouting, ...]
-    pairs: tuple[ShownPair, ...]
+    has_routing: bool
+    findings: HtmlElement
     notices: tuple[Notice, ...]
 
 
@@ -111,34 +117,9 @@ class ShownCatalog(Record):
 def show_catalog(service: Served, run_id: str, find: str = "") -> ShownCatalog:
     """With `find`, only the skills whose name holds that text, and those that they compete with."""
     result = service.open_result(run_id, CatalogResult)
-    wanted = find.strip().casefold()
-    descriptions = {entry.path: entry.description for entry in result.entries}
     return ShownCatalog(
-        headline=headline(result),
-        created=result.created,
-        routing=tuple(
-            ShownRouting(
-                client=routing.client,
-                summary=f"{summary_line(routing)} {words.evidence_line(routing.client)}",
-                heat=heat_map(_around(routing, wanted) if wanted else routing),
-                unplaced=sum(not (query.expected and query.got) for query in routing.queries),
-            )
-            for routing in result.routing
-        ),
-        pairs=tuple(
-            ShownPair(collision=pair, descriptions=tuple(descriptions.get(path, "") for path in pair.paths))
-            for pair in sorted(result.collisions, key=lambda pair: not pair.is_open)
-            if any(wanted in name.casefold() for name in pair.skills)
-        ),
+        headline=catalog.headline(result),
+        has_routing=bool(result.routing),
+        findings=drawn(catalog.findings(result, find.strip())),
         notices=result.notices,
     )
-
-
-def _around(routing: Routing, wanted: str) -> Routing:
-    """The whole row of each skill that matches, or that loses a query to one that does."""
-    matching = {label for label in routing.labels if wanted in label.casefold()}
-    rows = {query.expected for query in routing.queries if query.expected in matching or query.got in matching}
-    queries = tuple(query for query in routing.queries if query.expected in rows)
-    named = {name for query in queries for name in (query.expected, query.got)} | {NO_SKILL}
-    labels = tuple(label for label in routing.labels if label in named)
-    return routing.model_copy(update={"queries": queries, "labels": labels})

@@ -20,8 +20,10 @@ from optimizer.base.storage import read_document, write_document
 from optimizer.clients.protocol import ClientInfo
 from optimizer.jobs.quality.iterations import ANSWER_FILE, FEEDBACK_FILE, read_feedback, save_feedback
 from optimizer.jobs.quality.outputs import read_text
-from optimizer.jobs.quality.results import Arm, CaseResult, Grade, Judgement, QualityResult, RunResult
+from optimizer.jobs.quality.results import Arm, CaseResult, Judgement, QualityResult, RunResult
 from optimizer.jobs.quality.scores import PREVIEW_CHARS
+from optimizer.reports.html import HtmlElement, drawn
+from optimizer.reports.kinds.quality import arm_names, grades, run_facts
 from optimizer.server.errors import NotFound
 from optimizer.server.pages.rendering import Rendered, render_file, render_markdown
 from optimizer.server.replies import sandboxed_page
@@ -65,11 +67,8 @@ class Revealed(Record):
     arm: Arm
     run_id: str
     error: str | None
-    pass_rate: float | None
-    grades: tuple[Grade, ...]
-    loaded: bool
-    seconds: float | None
-    tokens: int | None
+    facts: str
+    grades: HtmlElement
     feedback: str
 
 
@@ -97,8 +96,8 @@ class CaseReview(Record):
     skill: str
     iteration: int
     client: ClientInfo
-    is_revision: bool
-    """`with_skill` is a proposed body, and `old_skill` the user's own."""
+    arm_names: dict[str, str]
+    """Empty until the arms are revealed."""
     cases: tuple[ListedCase, ...]
     numbers: tuple[int, ...]
     prompt: str
@@ -189,7 +188,7 @@ class ReviewedIteration:
             skill=result.skill.name,
             iteration=result.iteration,
             client=result.client,
-            is_revision=result.revision is not None,
+            arm_names=dict(arm_names(result)) if reveal else {},
             cases=tuple(
                 ListedCase(name=each.name, chosen=any(made.case == each.name for made in choices.choices))
                 for each in result.cases
@@ -229,8 +228,10 @@ class ReviewedIteration:
         """With `feedback` None, the arm stays hidden."""
         revealed = None
         if feedback is not None:
-            facts = run.model_dump(include=set(Revealed.model_fields))
-            revealed = Revealed(**facts, run_id=run.id, tokens=run.tokens, feedback=feedback)
+            facts, graded = run_facts(run), drawn(grades(run))
+            revealed = Revealed(
+                arm=run.arm, run_id=run.id, error=run.error, facts=facts, grades=graded, feedback=feedback
+            )
         return Pane(
             side=side,
             failed=run.error is not None,

@@ -1,8 +1,9 @@
 """The routes of the Skills and Try pages: scores, lint findings, history, and the estimate of an edited text."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from urllib.parse import urlencode
 
 from fastapi import APIRouter
 from pydantic import Field
@@ -17,6 +18,10 @@ from optimizer.jobs.lint import lint
 from optimizer.jobs.settings import HistorySettings, LintSettings
 from optimizer.offline.estimate import THRESHOLD, estimate
 from optimizer.queries.load import load_trigger_set
+from optimizer.reports import words
+from optimizer.reports.blocks import Block, Heading
+from optimizer.reports.html import HtmlElement, drawn
+from optimizer.reports.kinds.history import series_blocks, series_title
 from optimizer.server.requests import Body
 from optimizer.server.service import Served, Service, SkillName
 from optimizer.skills.discover import find_skill_files
@@ -35,10 +40,8 @@ class Latest(Record):
     """One client's newest result on queries, or on output cases."""
 
     client: ClientInfo
-    measures: str
-    recall: float | None
-    precision: float | None
-    pass_rate: float | None
+    figures: dict[str, str]
+    """Each score as the reports write it, by its name."""
     created: str
     outdated: bool
     """The skill has changed since."""
@@ -64,9 +67,7 @@ class SkillList(Record):
 class SkillDetail(ListedSkill):
     try_workspace: str
     """For trying single queries, so that those runs stay out of the history."""
-    series: tuple[Series, ...]
-    run_ids: dict[Path, str]
-    """By each point's `run_dir`."""
+    history: HtmlElement | None
     notices: tuple[Notice, ...]
 
 
@@ -102,16 +103,21 @@ def list_skills(service: Served) -> SkillList:
 def show_skill(service: Served, path: str) -> SkillDetail:
     skill = service.open_skill(path)
     history = read_history(HistorySettings(skill=skill.folder, workspace=service.root.workspace(skill.folder).folder))
-    folders = {point.run_dir for series in history.series for point in series.points}
     return SkillDetail(
         skill=SkillName.of(service, skill),
         latest=_latest(service, skill),
         findings=tuple(_findings([skill])[skill.file]),
         try_workspace=service.root.relative(service.root.state / _TRIES),
-        series=history.series,
-        run_ids={folder: service.runs.id_of(folder) for folder in folders},
+        history=drawn(_history(service, history.series)) if history.series else None,
         notices=history.notices,
     )
+
+
+def _history(service: Service, every_series: Sequence[Series]) -> Iterator[Block]:
+    for series in reversed(every_series):
+        links = {each.run_dir: f"/run?{urlencode({'id': service.runs.id_of(each.run_dir)})}" for each in series.points}
+        yield Heading(f"On {series_title(series)}")
+        yield from series_blocks(series, (), links)
 
 
 def _leaves(service: Service, folder: Path) -> bool:
@@ -125,10 +131,11 @@ def _latest(service: Service, skill: Skill) -> tuple[Latest, ...]:
     return tuple(
         Latest(
             client=each.client,
-            measures=each.measures,
-            recall=each.recall,
-            precision=each.precision,
-            pass_rate=each.pass_rate,
+            figures=(
+                {"recall": words.percent(each.recall), "precision": words.percent(each.precision)}
+                if each.measures == "queries"
+                else {"of assertions pass": words.percent(each.pass_rate)}
+            ),
             created=each.run.created,
             outdated=each.skill.hash != skill.hash,
         )

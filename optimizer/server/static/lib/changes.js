@@ -2,27 +2,21 @@
 
 import { get, post, runPath } from "./api.js";
 import { fill, h } from "./dom.js";
-import { actionButton, paged, prose, section, tag } from "./parts.js";
+import { actionButton, notices, paged, prose, section, tag } from "./parts.js";
 
 const STATES = {
   proposed: ["not applied"],
   applied: ["applied", "good"],
   overtaken: ["edited since this run", "warn"],
 };
-const OUTCOMES = {
-  applied: "Applied. SKILL.md has the new text.",
-  already_applied: "The new text was there already.",
-  undone: "Undone. SKILL.md has its earlier text.",
-  already_undone: "The earlier text was there already.",
-};
 
 export async function changes(id) {
   const box = h("div");
-  const draw = async (said = "") => {
+  const draw = async (done = null) => {
     const { grounds, edits, can_undo } = await get(`${runPath(id)}/changes`);
     const problem = h("div");
     const act = (undo) => async () => {
-      await draw(OUTCOMES[(await post(`${runPath(id)}/apply`, { undo })).status]);
+      await draw(await post(`${runPath(id)}/apply`, { undo }));
       box.querySelector("[role=status]").focus();
     };
     const states = new Set(edits.map((edit) => edit.state));
@@ -40,6 +34,7 @@ export async function changes(id) {
               "The text was edited after this run, so it is left alone. Start a new run, or copy the new text.",
             ),
           problem,
+          done && notices(done.notices),
           edits.length > 0 &&
             h(
               "p",
@@ -48,7 +43,7 @@ export async function changes(id) {
                 !states.has("overtaken") &&
                 actionButton("Apply", problem, act(false), "primary"),
               can_undo && actionButton("Undo", problem, act(true)),
-              h("span", { role: "status", tabindex: -1 }, said),
+              h("span", { role: "status", tabindex: -1 }, done?.outcome),
             ),
         ),
     );

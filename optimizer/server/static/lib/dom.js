@@ -13,6 +13,14 @@ export function h(tag, attributes = {}, ...children) {
   return fill(element, children);
 }
 
+/** Builds a part of a report, which the server sends as a tree of elements and text. */
+export function drawn(node, inPicture = false) {
+  if (typeof node === "string") return node;
+  const isSvg = inPicture || node.tag === "svg";
+  const children = node.children.map((child) => drawn(child, isSvg));
+  return h(isSvg ? `svg:${node.tag}` : node.tag, node.attributes, children);
+}
+
 export function fill(element, ...children) {
   element.replaceChildren(...children.flat(Infinity).filter(isPresent));
   return element;

@@ -2,8 +2,15 @@
 
 import { h } from "./dom.js";
 import { link, paged, tag } from "./parts.js";
-import * as words from "./words.js";
+import * as format from "./format.js";
 
+export const KINDS = {
+  eval: "Measure",
+  optimize: "Optimize",
+  quality: "Output quality",
+  check: "Regression check",
+  catalog: "Catalog",
+};
 const TONES = { done: "good", failed: "bad", cancelled: "warn" };
 
 export function statusTag({ status, exit_code }) {
@@ -11,12 +18,12 @@ export function statusTag({ status, exit_code }) {
 }
 
 export function runTitle({ kind, skill, run_dir }) {
-  const name = run_dir?.includes("/tries-workspace/") ? "One query" : (words.KINDS[kind] ?? kind);
-  return skill && skill !== "." ? `${name}: ${words.lastPart(skill)}` : name;
+  const name = run_dir?.includes("/tries-workspace/") ? "One query" : (KINDS[kind] ?? kind);
+  return skill && skill !== "." ? `${name}: ${format.lastPart(skill)}` : name;
 }
 
 export function runFacts({ clients, created }) {
-  return `${clients.map(words.clientName).join(", ") || "no client"} · ${words.moment(created)}`;
+  return `${clients.map(format.clientName).join(", ") || "no client"} · ${format.moment(created)}`;
 }
 
 export function runList(runs) {

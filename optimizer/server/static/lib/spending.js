@@ -2,12 +2,12 @@
 
 import { post } from "./api.js";
 import { debounced, fill, h } from "./dom.js";
-import { actionButton, failure, select } from "./parts.js";
-import * as words from "./words.js";
+import { actionButton, failure, notices, select } from "./parts.js";
+import * as format from "./format.js";
 
 export function clientSelect(clients) {
   return select(
-    clients.map((spec) => [spec, words.clientName(spec)]),
+    clients.map((spec) => [spec, format.clientName(spec)]),
     clients[0],
   );
 }
@@ -16,7 +16,7 @@ export function clientSelect(clients) {
  * Shows the plan of `request()`, and a button that queues that very request. Call `refresh` after any change.
  * `request()` gives null while the form is incomplete. `mendLink` is offered where there is no plan.
  */
-export function costGate({ service, label, request, started, mendLink = null }) {
+export function costGate({ label, request, started, mendLink = null }) {
   const cost = h("div", { class: "cost", role: "status" });
   const problem = h("div");
   let planned = null;
@@ -28,12 +28,15 @@ export function costGate({ service, label, request, started, mendLink = null }) 
     if (!asked) return;
     try {
       const plan = await post("/plan", asked);
+      const { lines, limits } = await post("/plan/words", plan);
       if (mine !== version) return;
       planned = asked;
       button.disabled = false;
       fill(
         cost,
-        planLines(plan, service).map((line) => h("p", {}, line)),
+        lines.map((line) => h("p", {}, line)),
+        notices(plan.notices),
+        Boolean(limits) && h("p", { class: "soft" }, limits),
       );
     } catch (error) {
       if (mine === version)
@@ -50,25 +53,4 @@ export function costGate({ service, label, request, started, mendLink = null }) 
   };
   refresh();
   return { element: h("div", {}, cost, problem, h("p", {}, button)), refresh };
-}
-
-function planLines(plan, service) {
-  if (!plan.max_trials && !plan.max_writer_calls)
-    return [[h("strong", {}, "Free."), " No paid trial and no writer call."]];
-  const caps = [
-    words.count(service.max_trials, "trial"),
-    service.max_cost !== null && words.dollars(service.max_cost),
-  ].filter(Boolean);
-  return [
-    ...plan.clients
-      .filter((each) => each.max_trials)
-      .map(({ client, max_trials, max_usd }) => [
-        h("strong", {}, `At most ${words.count(max_trials, "paid trial")}`),
-        ` on ${words.clientName(client)}, with the control and before retries; `,
-        max_usd ? h("strong", {}, `about ${words.dollars(max_usd)}`) : "the price is not known until a run reports one",
-        ".",
-      ]),
-    plan.max_writer_calls > 0 && `At most ${words.count(plan.max_writer_calls, "writer call")}.`,
-    h("span", { class: "soft" }, `This server stops a run at ${caps.join(" or ")}.`),
-  ].filter(Boolean);
 }

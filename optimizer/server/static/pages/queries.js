@@ -6,7 +6,7 @@ import { dropDraft, keepDraft, readDraft } from "../lib/drafts.js";
 import { actionButton, failure, later, notices, section, select, shortcuts, skillHeader } from "../lib/parts.js";
 import { isChanged, opened, rebased, toSave } from "../lib/query-edits.js";
 import { KEYS, QueryList } from "../lib/query-list.js";
-import * as words from "../lib/words.js";
+import * as format from "../lib/format.js";
 
 export const area = "skills";
 
@@ -130,7 +130,7 @@ class Editor {
       (drafts ? ` A model labelled ${drafts} that you have not accepted yet.` : "");
     this.tally.hidden = kept.length === 0;
     this.acceptAll.hidden = drafts === 0;
-    this.status.textContent = edits ? words.count(edits, "unsaved edit") : "No unsaved edits";
+    this.status.textContent = edits ? format.count(edits, "unsaved edit") : "No unsaved edits";
     this.saveButton.disabled = this.discardButton.disabled = edits === 0;
     const names = new Set(this.set.rows.map((row) => row.group).filter(Boolean));
     if (this.groups.children.length !== names.size)
@@ -173,7 +173,7 @@ class Editor {
       history.replaceState(null, "", route("queries", { path: skill.path, file: saved.file }));
       this.open(await this.read(saved.file));
       this.list.focus(place);
-      this.status.textContent = `Saved to ${words.lastPart(saved.file)}`;
+      this.status.textContent = `Saved to ${format.lastPart(saved.file)}`;
       fill(this.messages, notices(saved.notice ? [saved.notice] : []));
     } catch (error) {
       if (error.status !== 409) throw error;
@@ -203,7 +203,7 @@ class Editor {
       this.saveButton.focus();
     };
     const conflict = {
-      message: `${words.lastPart(this.set.file)} has changed on disk, so nothing was saved.`,
+      message: `${format.lastPart(this.set.file)} has changed on disk, so nothing was saved.`,
       next_step: "Your edits are still here.",
     };
     fill(this.messages, failure(conflict, actionButton("Put my edits on the new version", this.messages, merge)));

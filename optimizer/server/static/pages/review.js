@@ -1,23 +1,14 @@
 // Output review: one case at a time, with its arms side by side. In blind mode the server withholds the arms.
 
 import { address, get, put, runPath } from "../lib/api.js";
-import { fill, h, isTyping, route } from "../lib/dom.js";
+import { drawn, fill, h, isTyping, route } from "../lib/dom.js";
 import { Feedback } from "../lib/feedback.js";
 import { output } from "../lib/outputs.js";
-import { actionButton, field, later, link, notices, select, shortcuts, tag } from "../lib/parts.js";
-import * as words from "../lib/words.js";
+import { actionButton, field, later, link, notices, select, shortcuts } from "../lib/parts.js";
+import * as format from "../lib/format.js";
 
 export const area = "runs";
 
-const ARMS = {
-  with_skill: "With the skill",
-  without_skill: "Without the skill",
-  automatic: "Left to the agent",
-  old_skill: "Older version",
-  tie: "A tie",
-};
-const REVISION_ARMS = { with_skill: "With the proposed revision", old_skill: "With your version" };
-const GRADES = { true: ["pass", "good"], false: ["fail", "bad"], null: ["unscored", "warn"] };
 const OPEN_FILES = 4;
 
 export async function render(params, signal) {
@@ -40,7 +31,7 @@ export async function render(params, signal) {
 
 function draw(page, review) {
   const { feedback, place } = page;
-  page.arms = review.is_revision ? { ...ARMS, ...REVISION_ARMS } : ARMS;
+  page.arms = { ...review.arm_names, tie: "A tie" };
   const hidden = review.panes.some((pane) => !pane.revealed);
   fill(
     page.element,
@@ -48,7 +39,7 @@ function draw(page, review) {
     h(
       "p",
       { class: "soft" },
-      `Iteration ${review.iteration} on ${words.clientLabel(review.client)} · `,
+      `Iteration ${review.iteration} on ${format.clientLabel(review.client)} · `,
       link("run", { id: page.id }, "the run"),
     ),
     navigation(page, review),
@@ -163,18 +154,14 @@ function pane(page, { side, failed, answer, files, revealed }, isPrevious = fals
   return h(
     "article",
     { class: isPrevious ? "pane" : "pane card", "aria-label": isPrevious ? "Previous" : title },
-    h("div", {}, h("h2", {}, title), revealed && facts(revealed)),
+    h("div", {}, !isPrevious && h("h2", {}, title), revealed && h("p", { class: "soft" }, revealed.facts)),
     h(
       "div",
       {},
       failed ? h("p", { class: "notice text" }, revealed?.error ?? "This session failed.") : output(answer, "Answer"),
       files.map((each, index) => file(page, side, each, index)),
     ),
-    h(
-      "div",
-      {},
-      revealed?.grades.length > 0 && [h("h3", {}, "Grades"), h("ul", { class: "plain" }, revealed.grades.map(grade))],
-    ),
+    h("div", {}, revealed?.grades.children.length > 0 && [h("h3", {}, "Grades"), drawn(revealed.grades)]),
     h(
       "div",
       {},
@@ -189,25 +176,6 @@ function pane(page, { side, failed, answer, files, revealed }, isPrevious = fals
   );
 }
 
-function facts({ arm, pass_rate, loaded, seconds, tokens }) {
-  const known = [
-    pass_rate === null ? "unscored" : `${words.percent(pass_rate)} of assertions pass`,
-    arm === "automatic" && (loaded ? "it loaded the skill" : "it did not load the skill"),
-    seconds !== null && `${seconds.toFixed(1)} s`,
-    tokens !== null && words.count(tokens, "token"),
-  ];
-  return h("p", { class: "soft" }, known.filter(Boolean).join(" · "));
-}
-
-function grade({ text, passed, evidence, by, unreviewed }) {
-  return h(
-    "li",
-    {},
-    h("p", { class: "text" }, tag(...GRADES[passed]), " ", text, " ", unreviewed && tag("unreviewed", "warn")),
-    h("p", { class: "soft text" }, `${by === "code" ? "Checked by code" : "Graded by a model"}: ${evidence}`),
-  );
-}
-
 function file(page, side, { name, size, note }, index) {
   const where = { case: page.place.case, number: page.place.number, side, file: index };
   const path = `${page.path}/output`;
@@ -215,7 +183,7 @@ function file(page, side, { name, size, note }, index) {
   const details = h(
     "details",
     { class: "file", open: index < OPEN_FILES },
-    h("summary", {}, h("code", {}, name), ` ${words.count(size, "byte")}`),
+    h("summary", {}, h("code", {}, name), ` ${format.count(size, "byte")}`),
   );
   details.addEventListener(
     "toggle",

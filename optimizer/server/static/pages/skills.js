@@ -4,7 +4,7 @@ import { get } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { empty, link, paged, prose, section } from "../lib/parts.js";
 import { findingCounts, latestScores } from "../lib/scores.js";
-import * as words from "../lib/words.js";
+import * as format from "../lib/format.js";
 
 export const area = "skills";
 
@@ -12,7 +12,7 @@ export async function render() {
   const { root, skills, unusable } = await get("/skills");
   return [
     h("h1", {}, "Skills"),
-    h("p", { class: "soft" }, `${words.count(skills.length, "skill")} in `, h("code", {}, root)),
+    h("p", { class: "soft" }, `${format.count(skills.length, "skill")} in `, h("code", {}, root)),
     skills.length
       ? list(skills)
       : empty(

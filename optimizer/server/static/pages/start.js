@@ -4,8 +4,8 @@ import { get } from "../lib/api.js";
 import { fill, h, route } from "../lib/dom.js";
 import { readDraft } from "../lib/drafts.js";
 import { field, link, section, skillHeader } from "../lib/parts.js";
+import { KINDS } from "../lib/run-list.js";
 import { clientSelect, costGate } from "../lib/spending.js";
-import { KINDS } from "../lib/words.js";
 
 export const area = "skills";
 
@@ -71,7 +71,7 @@ export async function render(params) {
   drawSettings();
   const started = ({ id }) => (location.hash = route("run", { id }));
   const mendLink = path && link("queries", { path }, "Open the query editor");
-  const gate = costGate({ service, label: "Start", request, started, mendLink });
+  const gate = costGate({ label: "Start", request, started, mendLink });
   form.addEventListener("input", ({ target }) => {
     if (target.name === "job") drawSettings();
     target.reportValidity();

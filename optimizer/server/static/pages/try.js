@@ -6,7 +6,7 @@ import { dropDraft, keepDraft, readDraft } from "../lib/drafts.js";
 import { failure, field, link, paged, section, skillHeader, tag } from "../lib/parts.js";
 import { clientSelect, costGate } from "../lib/spending.js";
 import { watch } from "../lib/watching.js";
-import * as words from "../lib/words.js";
+import * as format from "../lib/format.js";
 
 export const area = "skills";
 
@@ -107,7 +107,7 @@ function wholeSet({ queries, threshold, left_out, problem }, isEdited, path, pic
       "p",
       {},
       isEdited ? `${right("edited")} right as edited, and ${right("saved")} as saved.` : `${right("saved")} right.`,
-      left_out > 0 && ` The other ${words.queries(left_out)} are left out here.`,
+      left_out > 0 && ` The other ${format.queries(left_out)} are left out here.`,
     ),
     paged(telling, 12, (some) => h("ul", { class: "plain picks" }, some.map(item))),
     isEdited && h("p", {}, link("start", { path, kind: "eval", edited: true }, "Measure this text on a client")),
@@ -138,7 +138,7 @@ function onClient(service, signal, subject, description, query) {
       outcome,
       watch(id, signal, (run) => fill(outcome, answer(run))),
     );
-  const gate = costGate({ service, label: "Try it on this client", request, started });
+  const gate = costGate({ label: "Try it on this client", request, started });
   client.addEventListener("input", gate.refresh);
   return {
     element: [
@@ -162,8 +162,8 @@ function answer({ result, error }) {
     h(
       "p",
       {},
-      h("strong", {}, `Loaded in ${triggered} of ${words.count(triggered + not_triggered, "trial")}`),
-      ` on ${words.clientLabel(client)}`,
+      h("strong", {}, `Loaded in ${triggered} of ${format.count(triggered + not_triggered, "trial")}`),
+      ` on ${format.clientLabel(client)}`,
       unknown > 0 && `, with ${unknown} unknown`,
       ".",
     ),

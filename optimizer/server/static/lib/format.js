@@ -1,16 +1,4 @@
-// How the pages word numbers, times and kinds.
-
-export const KINDS = {
-  eval: "Measure",
-  optimize: "Optimize",
-  quality: "Output quality",
-  check: "Regression check",
-  catalog: "Catalog",
-};
-
-export function percent(value) {
-  return value === null ? "n/a" : `${Math.round(value * 100)}%`;
-}
+// How the pages write counts, times and names. The sentences about a result come from the server.
 
 export function count(number, one, many = `${one}s`) {
   return `${number.toLocaleString("en")} ${number === 1 ? one : many}`;
@@ -18,10 +6,6 @@ export function count(number, one, many = `${one}s`) {
 
 export function queries(number) {
   return count(number, "query", "queries");
-}
-
-export function dollars(amount) {
-  return `$${amount.toFixed(amount >= 0.1 || amount === 0 ? 2 : 4)}`;
 }
 
 export function moment(created) {

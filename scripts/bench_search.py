@@ -16,8 +16,13 @@ from statistics import fmean, stdev
 import numpy as np
 from numpy.typing import NDArray
 
-from optimizer.search.core import Search
-from optimizer.search.seam import Ask, Case, Rules, Schedule
+from optimizer.clients.events import Load
+from optimizer.queries.model import Query
+from optimizer.search.loop import SCHEDULES, Search
+from optimizer.trials.measurements import Ask, Measurements, Question
+from optimizer.trials.session import Session
+from optimizer.trials.settings import Schedule
+from optimizer.trials.triggers import question_for
 
 TEXTS = 5  # The original is text 0.
 UNSEEN = 2000
@@ -26,11 +31,24 @@ RUNS = 3
 Array = NDArray[np.float64]
 
 
+_SKILL = "skill"
+_SESSIONS = {True: Session(loads=(Load(_SKILL, "reported"),), watched=True), False: Session(watched=True)}
+
+
+def question(text: str, group: str, should_trigger: bool) -> Question:
+    return question_for(Query(text=text, group=group, should_trigger=should_trigger), _SKILL)
+
+
+def session(asked: Question, right: bool) -> Session:
+    """A simulated trial that goes right or wrong."""
+    return _SESSIONS[asked.should_trigger == right]
+
+
 @dataclass(frozen=True)
 class World:
-    train: Sequence[Case]
-    held_out: Sequence[Case]
-    chances: Sequence[Mapping[Case, float]]
+    train: Sequence[Question]
+    held_out: Sequence[Question]
+    chances: Sequence[Mapping[Question, float]]
     """For each text and query, the chance that a trial is right."""
     truth: Sequence[float]
     """Each text's expected balanced accuracy over votes, on unseen queries."""
@@ -69,11 +87,11 @@ def _train_size(size: int) -> int:
 def _world(rng: np.random.Generator, logits: Array, size: int, paraphrases: int) -> World:
     chances = 1 / (1 + np.exp(-logits))
     unseen = chances[:, size:]
-    cases = [Case(str(n), str(n // paraphrases), n // paraphrases % 2 == 0) for n in range(size)]
+    questions = [question(str(n), str(n // paraphrases), n // paraphrases % 2 == 0) for n in range(size)]
     return World(
-        train=cases[: _train_size(size)],
-        held_out=cases[_train_size(size) :],
-        chances=[dict(zip(cases, row, strict=True)) for row in chances[:, :size].tolist()],
+        train=questions[: _train_size(size)],
+        held_out=questions[_train_size(size) :],
+        chances=[dict(zip(questions, row, strict=True)) for row in chances[:, :size].tolist()],
         truth=(unseen**2 * (3 - 2 * unseen)).mean(axis=1).tolist(),
         lengths=rng.permutation(TEXTS).tolist(),
     )
@@ -108,13 +126,13 @@ def product(world: World, rng: random.Random, schedule: Schedule, *, together: b
     """The product's search. Candidates come one by one, as from a writer, or `together`, as from --candidates."""
     trials = 1  # The control.
 
-    def measure(asks: Sequence[Ask[int]], phase: str) -> list[bool]:
+    def measure(asks: Sequence[Ask[int]], phase: str) -> list[Session]:
         nonlocal trials
         trials += len(asks)
-        return [rng.random() < world.chances[ask.candidate][ask.case] for ask in asks]
+        return [session(ask.question, rng.random() < world.chances[ask.variant][ask.question]) for ask in asks]
 
-    rules = Rules(schedule, RUNS)
-    search = Search(0, world.train, world.held_out, ["simulated"], measure, rules, world.lengths.__getitem__)
+    table = Measurements(measure, ["simulated"], RUNS, threshold=0.5)
+    search = Search(table, 0, world.train, world.held_out, SCHEDULES[schedule], world.lengths.__getitem__)
     search.start()
     if together:
         search.enter(range(1, TEXTS))

@@ -8,7 +8,7 @@ import pytest
 
 from optimizer.base.storage import read_document
 from optimizer.jobs.quality.iterations import read_feedback
-from optimizer.search.usage import UsageRecord
+from optimizer.search.held_out import HeldOutRecord
 from optimizer.server.pages.review import read_choices
 from tests.support.served import Served
 
@@ -66,7 +66,7 @@ def test_an_applied_description_can_still_be_undone(cli):
 
 def test_sides_uses_choices_and_feedback_are_read_whole():
     usage, choices = WORKSPACE / "held-out.json", WORKSPACE / "iteration-1/choices.json"
-    for file, read in ((usage, read_document(usage, UsageRecord)), (choices, read_choices(choices))):
+    for file, read in ((usage, read_document(usage, HeldOutRecord)), (choices, read_choices(choices))):
         assert holds(read.model_dump(mode="json"), json.loads(file.read_text()))
     assert list(read_feedback(WORKSPACE / "iteration-1").values()) == ["Name the currency."]
 

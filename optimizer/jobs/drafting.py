@@ -2,10 +2,11 @@
 
 import itertools
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from optimizer.base.errors import InputError
+from optimizer.base.monitor import Monitor
 from optimizer.base.storage import write_atomic
 from optimizer.clients.protocol import Client
 from optimizer.queries.edit import add_drafts
@@ -13,33 +14,24 @@ from optimizer.queries.load import NoTriggerSet, load_trigger_set
 from optimizer.queries.model import Query, TriggerSet
 from optimizer.skills.model import EVALS_FOLDER, Skill
 from optimizer.trials.runner import Runner
-from optimizer.writer.query_drafts import USUAL_COUNT, draft_calls, draft_queries
+from optimizer.writer.query_drafts import USUAL_COUNT, draft_queries
 
 
-def trigger_set_or_draft(
-    skill: Skill,
-    files: Sequence[Path],
-    writer: Client | None,
-    runner: Runner,
-    *,
-    neighbours: Sequence[Skill] = (),
-    approve: Callable[[int, int], None],
-    exclude: Sequence[Path] = (),
-) -> TriggerSet:
-    """The skill's trigger set, drafted into its `evals/` where it has none.
-
-    Only then, and before anything is spent or written, `approve` gets the number of queries and of writer calls, so
-    that one plan and one consent cover the draft and the job. With no model, this writes a starter file and raises.
-    """
+def find_trigger_set(
+    skill: Skill, files: Sequence[Path], monitor: Monitor, *, exclude: Sequence[Path] = ()
+) -> TriggerSet | None:
+    """The skill's trigger set, or None where it has none. One that cannot be read raises, and is never drafted over."""
     try:
         return load_trigger_set(skill, files, exclude=exclude)
     except NoTriggerSet as missing:
-        runner.monitor.note(missing.message)
-    if writer is None or not writer.info.paid:
-        approve(0, 0)
-        raise write_starter(skill)
-    runner.monitor.note(f"{writer.info.label} will draft {USUAL_COUNT} queries first, and save them there.")
-    approve(USUAL_COUNT, draft_calls(USUAL_COUNT))
+        monitor.note(missing.message)
+        return None
+
+
+def draft_trigger_set(
+    skill: Skill, writer: Client, runner: Runner, *, neighbours: Sequence[Skill] = (), exclude: Sequence[Path] = ()
+) -> TriggerSet:
+    """Have a model draft a first trigger set into the skill's `evals/`, and read it back."""
     add_drafts(skill, draft_queries(skill, USUAL_COUNT, writer, runner, neighbours=neighbours))
     return load_trigger_set(skill, exclude=exclude)
 

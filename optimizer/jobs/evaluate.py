@@ -147,7 +147,7 @@ class _EvalJob:
             gates=tuple(gate for result in results for gate in _gates(result, settings)),
             notices=tuple(self.notices),
             sources=self.trigger_set.sources,
-            neighbours={other.name: other.hash for other in self.setup.skills if other.name != self.skill.name},
+            neighbours={other.name: other.hash for other in self.setup.neighbours_of(self.skill.name)},
             fixtures_hash=self.setup.fixtures_hash,
             runs=settings.runs,
             threshold=settings.threshold,

@@ -13,7 +13,7 @@ from optimizer.base.monitor import Monitor, PreparedJob
 from optimizer.base.storage import read_document, read_json_object
 from optimizer.base.workspace import RESULT_FILE, Workspace
 from optimizer.clients.protocol import ClientInfo
-from optimizer.jobs.catalog.place import workspace_for
+from optimizer.jobs.catalog.workspace import workspace_for
 from optimizer.jobs.check.results import CheckResult
 from optimizer.jobs.evaluate import EvalResult
 from optimizer.jobs.optimize import OptimizeResult

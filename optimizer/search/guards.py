@@ -1,13 +1,20 @@
-"""The neighbours' queries, which a winner must leave to them."""
+"""What a new description must leave to a skill's neighbours: their queries, and their room in the listing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
-from optimizer.base.errors import InputError
+from optimizer.base.documents import Notice
+from optimizer.base.errors import InputError, MeasureError
+from optimizer.clients.protocol import AgentCli, Listing
 from optimizer.offline.estimate import Estimator
 from optimizer.queries.load import load_trigger_set
 from optimizer.queries.model import Query
-from optimizer.search.probe import Probe
 from optimizer.skills.model import Skill
+from optimizer.trials.listing import describe
+from optimizer.trials.preflight import listing_of
+from optimizer.trials.runner import Runner
+from optimizer.trials.setup import Setup
+from optimizer.trials.triggers import QueryResult
 
 MOST_GUARDS = 40
 
@@ -27,13 +34,13 @@ def neighbours_queries(neighbours: Sequence[Skill], own: Sequence[Query]) -> lis
     return [query for query in found.values() if not query.should_trigger]
 
 
-def served_by_neighbours(probe: Probe, skill: Skill, neighbours: Sequence[Skill], own: Sequence[Query]) -> list[Query]:
-    """The skill's own near misses for which, beside the original, a neighbour was seen to load."""
-    negatives = [query for query in own if not query.should_trigger]
-    results = [result for client in probe.clients for result in probe.results(skill.description, client, negatives)]
+def served_by_neighbours(
+    results: Iterable[QueryResult], neighbours: Sequence[Skill], own: Sequence[Query]
+) -> list[Query]:
+    """The skill's own near misses for which a neighbour was seen to load, in these results of the original."""
     names = {neighbour.name for neighbour in neighbours}
     served = {result.query for result in results if not names.isdisjoint(result.neighbours)}
-    return [query for query in negatives if query.text in served]
+    return [query for query in own if not query.should_trigger and query.text in served]
 
 
 def most_at_risk(queries: Sequence[Query], name: str, candidates: Sequence[str]) -> list[Query]:
@@ -43,3 +50,44 @@ def most_at_risk(queries: Sequence[Query], name: str, candidates: Sequence[str])
     nearness = Estimator([(name, text) for text in candidates]).scores([query.text for query in queries]).max(axis=1)
     ranked = sorted(zip(nearness.tolist(), queries, strict=True), key=lambda pair: (-pair[0], pair[1].key))
     return [query for _, query in ranked[:MOST_GUARDS]]
+
+
+@dataclass(frozen=True)
+class ListingRoom:
+    """Whether the agent CLIs have room in their listings for a longer description. Looking costs nothing."""
+
+    runner: Runner
+    clients: Sequence[AgentCli]
+    original: Setup
+    skill: str
+
+    def why_unshown(self, candidate: Setup) -> str:
+        """Why no word of the new description would reach some client's model. Its trials would measure only a name."""
+        skill = candidate.by_name[self.skill]
+        for client, _, listing in self._listings(candidate):
+            if not (shown := describe(listing, skill)).shown:
+                return f"{client} would not show it, at {len(skill.description)} characters. {shown.cause}"
+        return ""
+
+    def cuts(self, winner: Setup) -> Iterator[Notice]:
+        """What a client leaves out, of the new description or of the neighbours that it crowds."""
+        skill, neighbours = winner.by_name[self.skill], winner.neighbours_of(self.skill)
+        for client, before, after in self._listings(winner):
+            if (shown := describe(after, skill)).status != "full":
+                chars = f"{len(shown.shown)} of the new description's {len(skill.description)} characters"
+                yield Notice(code="winner_cut", message=f"{client} shows {chars}. {shown.cause}", next_step=shown.cure)
+            if lost := [n for n in neighbours if before.entries.get(n.name) and not after.entries.get(n.name)]:
+                names = ", ".join(neighbour.name for neighbour in lost)
+                message = f"With the new description, {client} has no room left for that of {names}."
+                yield Notice(code="neighbour_cut", message=message, next_step=describe(after, lost[0]).cure)
+
+    def _listings(self, candidate: Setup) -> Iterator[tuple[str, Listing, Listing]]:
+        """Each client's label, with its listing before and after. A text that is no longer needs no look."""
+        if len(candidate.by_name[self.skill].description) <= len(self.original.by_name[self.skill].description):
+            return
+        for client in self.clients:
+            try:
+                before, after = (listing_of(self.runner, client, each) for each in (self.original, candidate))
+            except MeasureError:
+                continue  # The trials measure whatever is shown, so a verdict stands without this.
+            yield client.info.label, before, after

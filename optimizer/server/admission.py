@@ -14,7 +14,7 @@ from optimizer import api
 from optimizer.base.errors import InputError, LimitReached
 from optimizer.base.monitor import Plan
 from optimizer.clients.registry import NAMES
-from optimizer.jobs.catalog.place import workspace_for
+from optimizer.jobs.catalog.workspace import workspace_for
 from optimizer.jobs.quality.iterations import SNAPSHOT_FILE
 from optimizer.jobs.settings import CatalogSettings
 from optimizer.server.errors import Forbidden

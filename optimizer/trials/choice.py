@@ -24,7 +24,7 @@ def deciding_clients(clients: Sequence[Client], monitor: Monitor) -> tuple[Clien
     """The clients whose trials may decide on a change. The offline estimate has no say beside a real client."""
     paid = tuple(client for client in clients if client.info.paid)
     if paid and len(paid) < len(clients):
-        monitor.note("The offline estimate has no say beside a real client, so the search leaves it out.")
+        monitor.note("The offline estimate has no say beside a real client, so this run leaves it out.")
     return paid or tuple(clients)
 
 

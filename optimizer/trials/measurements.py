@@ -37,11 +37,35 @@ class Question(NamedTuple):
         loaded = {load.skill for load in session.loads}
         return self.wanted <= loaded and self.rivals.isdisjoint(loaded - self.wanted)
 
+    def vote(self, sessions: Sequence[Session], runs: int, threshold: float) -> bool | None:
+        """Whether these trials pass, out of `runs` that were planned. None where that is unknown.
+
+        Each skill that matters gets a vote on whether it loads, and all of them must be as labelled.
+        """
+        loads, known, unknown = self.count_loads(sessions)
+        expected = [(loads[name], True) for name in self.wanted]
+        if self.rivals or not self.wanted:
+            rivals = (count for name, count in loads.items() if name in self.rivals and name not in self.wanted)
+            expected.append((max(rivals, default=0), False))
+        votes = [(vote(count, known - count, threshold, unknown, runs), label) for count, label in expected]
+        if any(loaded is not None and loaded != label for loaded, label in votes):
+            return False
+        return None if any(loaded is None for loaded, _ in votes) else True
+
+    def count_loads(self, sessions: Sequence[Session]) -> tuple[Counter[str], int, int]:
+        """How often each skill loaded in the known trials, and how many trials are known and unknown."""
+        known = [session for session in sessions if session.settles(self.skill)]
+        return Counter(load.skill for each in known for load in each.loads), len(known), len(sessions) - len(known)
+
 
 class Cell(NamedTuple, Generic[V]):
     variant: V
     question: Question
     client: str
+
+    def under(self, variant: V) -> "Cell[V]":
+        """The same question and client with another variant."""
+        return Cell(variant, self.question, self.client)
 
 
 class Ask(NamedTuple, Generic[V]):
@@ -160,31 +184,14 @@ class Measurements(Generic[V]):
             for ask, session in zip(asks, self._run_trials(asks, phase), strict=True):
                 self._sessions.setdefault(Cell(*ask[:3]), []).append(session)
             open_cells = list(dict.fromkeys(Cell(*ask[:3]) for ask in asks))
-            self.votes.update((cell, self._vote(cell)) for cell in open_cells)
-
-    def _vote(self, cell: Cell[V]) -> bool | None:
-        """Each skill that matters gets a vote on whether it loads. The cell passes if all of them are as labelled."""
-        question, (loads, known, unknown) = cell.question, self._count(cell)
-        expected = [(loads[name], True) for name in question.wanted]
-        if question.rivals or not question.wanted:
-            rivals = (count for name, count in loads.items() if name in question.rivals and name not in question.wanted)
-            expected.append((max(rivals, default=0), False))
-        votes = [(vote(count, known - count, self.threshold, unknown, self.runs), label) for count, label in expected]
-        if any(loaded is not None and loaded != label for loaded, label in votes):
-            return False
-        return None if any(loaded is None for loaded, _ in votes) else True
+            for cell in open_cells:
+                self.votes[cell] = cell.question.vote(self.sessions(cell), self.runs, self.threshold)
 
     def _trials_to_settle(self, cell: Cell[V]) -> int:
         """Where every load is watched, each skill's vote must be settled, including those that have not loaded."""
-        (loads, known, unknown), skill = self._count(cell), cell.question.skill
+        (loads, known, unknown), skill = cell.question.count_loads(self.sessions(cell)), cell.question.skill
         counts = [loads[skill]] if skill else [0, *loads.values()]
         return max(fewest_to_decide(self.runs, self.threshold, count, known - count, unknown) for count in counts)
-
-    def _count(self, cell: Cell[V]) -> tuple[Counter[str], int, int]:
-        """How often each skill loaded in a cell's known trials, and how many trials are known and unknown."""
-        sessions = self.sessions(cell)
-        known = [session for session in sessions if session.settles(cell.question.skill)]
-        return Counter(load.skill for each in known for load in each.loads), len(known), len(sessions) - len(known)
 
     def _cause(self, cell: Cell[V]) -> str:
         return next((session.failure.cause for session in self.sessions(cell) if session.failure), "")

@@ -50,7 +50,10 @@ def make_plan(
     job: str, workloads: Iterable[Workload], clients: Sequence[Client], journal: Journal, settings: SpendSettings
 ) -> Plan:
     """`clients` are those that run trials. Where the settings name none, the first was picked for the user."""
-    left = [_remaining(each, journal) for each in workloads if each.client.info.paid]
+    paid = [each for each in workloads if each.client.info.paid]
+    # If a first trial is missing, then an input has changed or the last run hardly began, so little would be replayed.
+    same_inputs = all(journal.find(trial) for each in paid if each.replays for trial in each.known if not trial.repeat)
+    left = [_remaining(each, journal, replays=each.replays and same_inputs) for each in paid]
     writing = [each for each in left if each.is_writer and each.most]
     trials = [[each for each in left if each.client is client and not each.is_writer] for client in clients]
     picked = None if settings.client else clients[0]
@@ -77,9 +80,9 @@ def make_plan(
     )
 
 
-def _remaining(workload: Workload, journal: Journal) -> _Remaining:
+def _remaining(workload: Workload, journal: Journal, *, replays: bool) -> _Remaining:
     label, kind = workload.client.info.label, workload.kind
-    replayed = journal.replayed_keys(label, kind) if workload.replays else set()
+    replayed = journal.replayed_keys(label, kind) if replays else set()
     cached = len(replayed) + sum(trial.key not in replayed and bool(journal.find(trial)) for trial in workload.known)
     most = max(workload.most - cached, 0)
     likely = 0 if replayed and not journal.resumed else min(max(workload.likely - cached, 0), most)

@@ -15,7 +15,7 @@ from optimizer.base.workspace import Workspace
 from optimizer.clients.protocol import Client, ClientInfo
 from optimizer.queries.model import Query
 from optimizer.trials.budget import ClientBudget, ClientSpend, Spend, spend_on
-from optimizer.trials.choice import open_clients, open_writer_client
+from optimizer.trials.choice import deciding_clients, open_clients, open_writer_client
 from optimizer.trials.journal import Journal
 from optimizer.trials.plan import Workload, make_plan
 from optimizer.trials.session import Request, Session, run_session
@@ -43,7 +43,7 @@ class Runner:
 
     The job spends inside a `with` block. `subject` is any JSON value that tells this job's subject from another's in
     the same workspace, such as the hash of its skill. A stopped run is resumed only by the same job and settings, on
-    the same subject and clients.
+    the same subject and clients. A job that `decides` on a change leaves out the offline estimate beside a real client.
     """
 
     def __init__(
@@ -56,11 +56,14 @@ class Runner:
         *,
         subject: object = None,
         max_age: float | None = None,
+        decides: bool = False,
     ) -> None:
         self.settings = settings
         self.workspace = workspace
         self.monitor = monitor
         self.clients = tuple(clients or open_clients(settings))
+        if decides:
+            self.clients = deciding_clients(self.clients, monitor)
         self.snapshot = Snapshot()
         """For a job that builds its set-ups more than once, so that they all have the same files."""
         self._job = job

@@ -173,6 +173,13 @@ class Setup:
         """The skills where the user keeps them, for a client that needs no trial folder."""
         return tuple(StagedSkill(skill.name, skill.description, skill.file) for skill in self.skills)
 
+    def neighbours_of(self, name: str) -> tuple[Skill, ...]:
+        return tuple(skill for skill in self.skills if skill.name != name)
+
+    def alone(self, name: str) -> "Setup":
+        """The same set-up with only this skill installed."""
+        return replace(self, skills=(self.by_name[name],))
+
     def with_descriptions(self, descriptions: Mapping[str, str]) -> "Setup":
         """The same set-up with other descriptions for the skills that are named."""
         skills = (s.with_description(descriptions[s.name]) if s.name in descriptions else s for s in self.skills)

@@ -13,7 +13,7 @@ from optimizer.clients.protocol import Client
 from optimizer.trials.session import Collect, Request, Session
 from optimizer.trials.setup import Setup
 
-_OLDER_FIRST_REPEATS = {"": 0, "fresh": 1000, "second look": 2000, "rerun 1": 1_000_000, "rerun 2": 2_000_000}
+_OLDER_FIRST_REPEATS = {"": 0, "fit": 0, "fresh": 1000, "second look": 2000, "rerun 1": 1_000_000, "rerun 2": 2_000_000}
 """An older key has no name for a round. It numbers each round's repeats from here."""
 
 

@@ -47,12 +47,17 @@ def trigger_measurements(
 
 
 def trigger_workload(
-    settings: TrialSettings, client: Client, setup: Setup, questions: Sequence[Question], schedule: Schedule
+    settings: TrialSettings,
+    client: Client,
+    setup: Setup,
+    questions: Sequence[Question],
+    schedule: Schedule,
+    round: str = "",
 ) -> Workload:
     """For the plan: these questions under one set-up, repeated in full or, with `lean`, until they are settled."""
     likely = settings.runs if schedule == "full" else fewest_to_decide(settings.runs, settings.threshold)
     repeats = range(settings.runs if client.info.paid else 0)
-    known = [_trial(settings, client, setup, question, repeat) for repeat in repeats for question in questions]
+    known = [_trial(settings, client, setup, question, repeat, round) for repeat in repeats for question in questions]
     return Workload(client, "trigger", likely * len(questions), settings.runs * len(questions), known)
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from optimizer.jobs.catalog.collisions import clusters
-from optimizer.jobs.catalog.place import workspace_for
 from optimizer.jobs.catalog.results import Collision
+from optimizer.jobs.catalog.workspace import workspace_for
 
 EXAMPLES = Path(__file__).parents[2] / "trigger_sets"
 PDF = 'Merge and split PDF files. Use when the user says "combine these PDFs".'

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from optimizer.jobs.catalog.budget import entry_chars, needed_chars
-from optimizer.jobs.catalog.shortening import Version, least_loss
+from optimizer.jobs.catalog.fit import Version, least_loss
 from optimizer.offline.shortening import openings
 from optimizer.skills.discover import find_skills
 from tests.support.shop import TOPICS, covering, rows

@@ -110,7 +110,10 @@ def test_unknown_queries_stop_the_run_with_their_cause(optimize, client):
     client.decide = lambda text, _: None if any(topic in text for topic in TRAIN_YES) else False
     ran = optimize(candidates=[GOOD])
     assert ran.code == 3
-    assert "3 of 10 queries (crash: scripted crash)" in ran.json["error"]["message"]
+    assert (
+        "3 of 10 queries, among them 3 of the 5 that should load ledger-report (crash: scripted crash)"
+        in ran.json["error"]["message"]
+    )
 
 
 def test_a_winner_that_takes_a_neighbours_query_is_refused(optimize, make_skill, tmp_path):

@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 from optimizer.base.errors import MeasureError
 from optimizer.base.monitor import Monitor, Progress
 from optimizer.clients.protocol import AgentCli, Listing
-from optimizer.jobs.catalog.results import Budget, Cut
+from optimizer.jobs.catalog.results import Cut, ListingBudget
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS, Skill
 from optimizer.trials.listing import capture_listing, describe
 from optimizer.trials.setup import Setup
@@ -30,7 +30,7 @@ def is_offered(skill: Skill) -> bool:
     return skill.fields.get("disable-model-invocation") is not True
 
 
-def stated_budget(skills: Sequence[Skill], available: int) -> Budget:
+def stated_budget(skills: Sequence[Skill], available: int) -> ListingBudget:
     """With no client to ask, each skill in turn keeps its description if there is still room for it."""
     offered = list(filter(is_offered, skills))
     left = available - sum(len(f"- {skill.name}\n") for skill in offered)
@@ -42,7 +42,7 @@ def stated_budget(skills: Sequence[Skill], available: int) -> Budget:
             cut.append(Cut(skill=skill.name, status="name_only"))
     cause = "It sets disable-model-invocation."
     hidden = tuple(Cut(skill=skill.name, status="absent", cause=cause) for skill in skills if not is_offered(skill))
-    return Budget(client=None, needed=needed_chars(offered), available=available, cut=tuple(cut), hidden=hidden)
+    return ListingBudget(client=None, needed=needed_chars(offered), available=available, cut=tuple(cut), hidden=hidden)
 
 
 class NothingShown(MeasureError):
@@ -60,11 +60,11 @@ class Gauge:
         """The skills that are not shown in full, when these are installed."""
         return _cuts(self._listing(skills), skills)
 
-    def budget(self, skills: Sequence[Skill]) -> Budget:
+    def budget(self, skills: Sequence[Skill]) -> ListingBudget:
         cuts = self.cuts(skills)
         hidden = self._hidden(skills, {cut.skill for cut in cuts}) if cuts else set()
         offered = [skill for skill in skills if skill.name not in hidden]
-        return Budget(
+        return ListingBudget(
             client=self.client.info,
             needed=needed_chars(offered),
             available=self._available(offered) if len(cuts) > len(hidden) else None,

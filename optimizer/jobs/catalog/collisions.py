@@ -1,6 +1,6 @@
 """The screen's pairs, set against what clients did, what the user accepts, and whether two skills do one job."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
 from itertools import pairwise
@@ -9,9 +9,9 @@ from pathlib import Path
 from optimizer.base.documents import Notice, notice
 from optimizer.base.words import all_words
 from optimizer.jobs.catalog.inventory import Inventory
-from optimizer.jobs.catalog.results import Collision, Routing
-from optimizer.jobs.catalog.routing import crossings
+from optimizer.jobs.catalog.results import Collision, RoutedQuery, Routing
 from optimizer.jobs.catalog.screen import THRESHOLD, screen
+from optimizer.queries.model import NO_SKILL
 
 Pair = tuple[str, str]
 """Two names, sorted."""
@@ -30,11 +30,22 @@ def suspects(inventory: Inventory, *, threshold: float = THRESHOLD) -> list[Coll
     return [each for each in found if not inventory.newcomer or inventory.newcomer.folder in each.paths]
 
 
+def crossings(queries: Sequence[RoutedQuery], catalog: Collection[str]) -> dict[Pair, list[str]]:
+    """For each pair of the catalog's skills, by sorted names: one's queries that loaded the other, alone or as well."""
+    found: dict[Pair, list[str]] = defaultdict(list)
+    for query in queries:
+        if (owner := query.expected) and owner in catalog:
+            for name in dict.fromkeys((*query.loaded, query.got or NO_SKILL)):
+                if name != owner and name in catalog:
+                    found[min(owner, name), max(owner, name)].append(query.query)
+    return found
+
+
 def with_routing(collisions: Sequence[Collision], routings: Sequence[Routing], inventory: Inventory) -> list[Collision]:
     """Mark the pairs that crossed or were cleared, and add those that the screen missed. Worst first."""
     folders = {skill.name: skill.folder for skill in inventory.installed}
     marked = {each.paths: each for each in collisions}
-    crossed = set()
+    crossed = set()  # On a real client. The estimate cannot keep a pair from being cleared.
     # A client's word comes last, so that it stands over the estimate's.
     for routing in sorted(routings, key=lambda routing: routing.client.paid):
         owned = _owned(routing)
@@ -46,7 +57,8 @@ def with_routing(collisions: Sequence[Collision], routings: Sequence[Routing], i
             lost = {name: sum(owners[text] == name for text in texts) for name in (first, second)}
             new = Collision(skills=(first, second), paths=paths, score=0, kind="routing", reason="")
             marked[paths] = _crossed(marked.get(paths, new), routing, lost, owned, texts)
-            crossed.add(paths)
+            if routing.client.paid:
+                crossed.add(paths)
     tested = [_owned(routing) for routing in routings if routing.client.paid]
     for paths, each in marked.items():
         installed = tuple(map(folders.get, each.skills)) == paths

@@ -1,47 +1,69 @@
-"""`--fit`: shorten descriptions until all are shown, have the clients confirm it, and measure the result."""
+"""`--fit`: shorten descriptions until all are shown, have the clients confirm that, and judge the result."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from optimizer.base.documents import Notice
+from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import Interrupted
 from optimizer.base.monitor import Progress
+from optimizer.base.text import clip_at_word
 from optimizer.clients.protocol import Client
 from optimizer.jobs.catalog.budget import Gauge, entry_chars, needed_chars
-from optimizer.jobs.catalog.results import Budget, Collision, Comparison, Cut, Fit, Removal, Routing, Shortened
-from optimizer.jobs.catalog.router import Router
+from optimizer.jobs.catalog.results import Collision, Cut, Fit, ListingBudget, Removal, RoutingChange, Shortened
 from optimizer.jobs.catalog.routes import Route
-from optimizer.jobs.catalog.routing import compare
-from optimizer.jobs.catalog.shortening import Menu, Version, least_loss, reworded, shortest_text, versions
+from optimizer.jobs.catalog.routing import Router
 from optimizer.jobs.settings import CatalogSettings
-from optimizer.scoring import paired
-from optimizer.search.outcome import Verdict
-from optimizer.skills.model import Skill
+from optimizer.offline.shortening import Clauses, estimated_losses, openings
+from optimizer.search.results import Verdict
+from optimizer.search.verdict import verdict_for
+from optimizer.skills.model import MAX_DESCRIPTION_CHARS, Skill
 from optimizer.trials.runner import Runner, WriterFailed
 from optimizer.trials.setup import Setup
-from optimizer.writer.descriptions import open_writer
+from optimizer.writer.descriptions import OfflineWriter, open_writer, shorter_versions
+from optimizer.writer.protocol import UnusableReply, Writer
 
 _TIGHTENINGS = 4
 _TIGHTER = 0.95
+_AFTER_HARM = "Disable some skills, so that less must be cut."
 _WORTH_REWORDING = 0.1
 """The estimated loss from which a model is asked to do better than the cut, at the same length."""
+_VERSIONS = 8
+_FEWEST_CHARS = 60
+"""A model is not asked to say what a skill is for in less."""
+_PRICE_OF_AN_EDIT = 0.01
+_STEEPNESS = 4
+"""A large loss costs more than its size, or the least sum would gut one skill to spare the rest."""
+
+
+@dataclass(frozen=True)
+class Version:
+    """A shorter description, and how much of the original's reach the offline estimate finds missing."""
+
+    text: str
+    loss: float
+    whole: bool = True
+    """False where it stops in mid-sentence. It then stands for what a model could write at that length."""
+
+
+Menu = Mapping[str, Sequence[Version]]
+"""Each skill's versions, by name."""
 
 
 @dataclass(frozen=True)
 class Fitter:
     runner: Runner
     settings: CatalogSettings
-    stage: Setup
+    setup: Setup
     gauges: Sequence[Gauge]
     writer: Client
     notices: list[Notice]
     """The run's, to which it adds."""
 
-    def fit(self, budgets: Sequence[Budget], collisions: Sequence[Collision]) -> Fit:
+    def fit(self, budgets: Sequence[ListingBudget], collisions: Sequence[Collision]) -> Fit:
         """`budgets` is not empty. A stated one comes first, and holds whatever the clients' are."""
         seen = [budget for budget in budgets if budget.client] or budgets
         hidden = set.intersection(*({cut.skill for cut in budget.hidden} for budget in seen))
-        skills = [skill for skill in self.stage.skills if skill.name not in hidden]
+        skills = [skill for skill in self.setup.skills if skill.name not in hidden]
         stated = self.settings.budget
         available = stated or min((each.available for each in budgets if each.available), default=None)
         needed = needed_chars(skills)
@@ -67,7 +89,7 @@ class Fitter:
         )
 
     @staticmethod
-    def _confirmed(fit: Fit, budgets: Sequence[Budget]) -> Fit:
+    def _confirmed(fit: Fit, budgets: Sequence[ListingBudget]) -> Fit:
         """A catalog may be within a stated budget and over a client's."""
         if cuts := tuple(cut for budget in budgets if budget.client for cut in budget.cut):
             return fit.model_copy(update={"status": "not_shown", "still_cut": cuts})
@@ -77,7 +99,7 @@ class Fitter:
         return sum(_least_chars(skills, by_model=self.writer.info.paid).values()) <= available
 
     def _shorten(
-        self, skills: Sequence[Skill], available: int, budgets: Sequence[Budget]
+        self, skills: Sequence[Skill], available: int, budgets: Sequence[ListingBudget]
     ) -> tuple[dict[str, Version], tuple[Cut, ...]] | None:
         """The chosen versions, and who is still cut. A client may count otherwise, so its budget can be tightened."""
         menu = self._menu(skills, available)
@@ -87,8 +109,8 @@ class Fitter:
         for attempt in range(1 if self.settings.budget else _TIGHTENINGS):
             if (chosen := least_loss(menu, originals, int(available * _TIGHTER**attempt))) is None:
                 break
-            stage = self.stage.with_descriptions({name: version.text for name, version in chosen.items()})
-            cuts = ((gauge.client.info.label, cut) for gauge in self.gauges for cut in gauge.cuts(stage.skills))
+            setup = self.setup.with_descriptions({name: version.text for name, version in chosen.items()})
+            cuts = ((gauge.client.info.label, cut) for gauge in self.gauges for cut in gauge.cuts(setup.skills))
             found = chosen, tuple(cut for label, cut in cuts if (label, cut.skill) not in hidden)
             if not found[1]:
                 break
@@ -139,30 +161,86 @@ def _least_chars(skills: Sequence[Skill], *, by_model: bool) -> dict[str, int]:
     return {skill.name: entry_chars(skill.name, shortest_text(skill, by_model=by_model)) for skill in skills}
 
 
-def measured(fit: Fit, router: Router, stage: Setup, before: Sequence[Routing]) -> Fit:
-    """The fit, with the routing of its texts beside that of the originals."""
-    if fit.status != "fits" or router.errors:
-        return fit
-    shorter = stage.with_descriptions({each.skill: each.after for each in fit.shortened})
-    after = router.route(shorter, "Routing the shorter descriptions")
-    return fit.model_copy(update={"comparisons": tuple(map(compare, before, after))})
-
-
-def fit_verdict(fit: Fit, routes: Sequence[Route]) -> Verdict:
-    """No query chose the texts, so all of them judge."""
+def judge_fit(fit: Fit, router: Router, routes: Sequence[Route]) -> tuple[Verdict, list[Notice]]:
+    """The verdict on the shorter descriptions, and the reason for it. No query chose them, so all of them judge."""
     if fit.status != "fits" or not fit.shortened:
-        return "kept"
-    paid = [each for each in fit.comparisons if each.after.client.paid]
-    if not paid or any(each.before.error or each.after.error for each in paid):
-        return "draft"
-    if any(len(each.broke) > len(each.mended) for each in paid):
-        return "kept"
-    changes = paired.by_group(pair for each in paid for pair in _changes(each, routes))
-    return "confirmed" if paired.p_value(changes) <= paired.ALPHA else "likely"
+        return "kept", []
+    changes = [each for each in fit.comparisons if each.after.client.paid]
+    if not changes or router.errors:
+        return "draft", []
+    owned = {each.skill: {route.query.text for route in routes if route.label(each.skill)} for each in fit.shortened}
+    if harm := next(filter(None, (_harm(each, owned, set(each.broke)) for each in changes)), None):
+        return "kept", [notice("fit_harms", f"With the shorter descriptions, {harm}.", _AFTER_HARM)]
+    for change in changes:
+        unknown = {question.text for question in router.compare([change.before], [change.after], routes).unknown}
+        if _harm(change, owned, {*change.broke, *unknown}):
+            message = "The queries with no known outcome could show that the shorter descriptions route worse."
+            next_step = "Mend what made those trials fail, and run the same command again."
+            return "draft", [notice("fit_undecided", message, next_step, sorted(unknown))]
+    if unchecked := [name for name, texts in owned.items() if not texts]:
+        message = "Some shortened skills have no query of their own, so only the offline estimate has checked them."
+        next_step = "Read their cuts, or draft queries with `optimize-description queries SKILL --draft 20`."
+        return "draft", [notice("no_own_queries", message, next_step, unchecked)]
+    comparison = router.compare([each.before for each in changes], [each.after for each in changes], routes)
+    return verdict_for(comparison.p_value), []
 
 
-def _changes(comparison: Comparison, routes: Sequence[Route]) -> list[paired.GroupChange]:
-    change = dict.fromkeys(comparison.mended, 1) | dict.fromkeys(comparison.broke, -1)
-    return [
-        paired.GroupChange(each.query.group or each.query.key, 1, change.get(each.query.text, 0)) for each in routes
-    ]
+def _harm(change: RoutingChange, owned: Mapping[str, set[str]], broken: set[str]) -> str | None:
+    """What speaks against a change, if it breaks these queries. `owned` has each shortened skill's own."""
+    fixed, client = set(change.mended), change.after.client.label
+    if broken and len(broken) >= len(fixed):
+        return f"{client} routes {len(broken)} of the queries worse and {len(fixed) or 'none'} better"
+    if losers := [name for name, texts in owned.items() if len(texts & broken) > len(texts & fixed)]:
+        return f"{client} routes the queries of {', '.join(losers)} worse"
+    return None
+
+
+def shortest_text(skill: Skill, *, by_model: bool) -> str:
+    """The least that a description can come to. Unlike its versions, it takes no search to find."""
+    clauses = Clauses.of(skill.description)
+    text = min(skill.description, clauses.without(clauses.spans), *openings(skill.description), key=len)
+    return clip_at_word(text, _FEWEST_CHARS) if by_model else text
+
+
+def versions(skill: Skill, seed: int, *, by_model: bool) -> list[Version]:
+    """The description, and what is left of it as clauses or its end go. No query takes part, so all can judge."""
+    found = shorter_versions(skill, (), MAX_DESCRIPTION_CHARS, OfflineWriter(), count=_VERSIONS, seed=seed)
+    shortest = shortest_text(skill, by_model=False)
+    texts = dict.fromkeys([*(each.description for each in found), *openings(skill.description), shortest], True)
+    if by_model:
+        for chars in range(_FEWEST_CHARS, len(shortest), max(len(shortest) // _VERSIONS, _FEWEST_CHARS // 3)):
+            texts.setdefault(clip_at_word(shortest, chars), False)
+    texts.pop(skill.description, None)
+    losses = estimated_losses(skill, (), list(texts))
+    menu = [Version(skill.description, 0)]
+    menu += [Version(text, loss, whole) for (text, whole), loss in zip(texts.items(), losses, strict=True)]
+    return [each for each in menu if len(each.text) <= MAX_DESCRIPTION_CHARS] or [min(menu, key=lambda v: len(v.text))]
+
+
+def reworded(skill: Skill, version: Version, writer: Writer) -> Version | None:
+    """A model's wording of a version, no longer than it. None where the model gives none that can be used."""
+    try:
+        text = writer.repair(skill, version.text, len(version.text))
+    except UnusableReply:
+        return None
+    return Version(text, estimated_losses(skill, (), [text])[0])
+
+
+def least_loss(menu: Menu, originals: Mapping[str, str], available: int) -> dict[str, Version] | None:
+    """One version of each skill, within the budget. None where no choice fits.
+
+    It is a multiple-choice knapsack, which an integer program solves exactly where a sampler could only come near.
+    """
+    import numpy as np
+    from scipy.optimize import Bounds, LinearConstraint, milp
+    from scipy.sparse import csr_array
+
+    if sum(min(entry_chars(name, each.text) for each in options) for name, options in menu.items()) > available:
+        return None
+    flat = [(row, name, each) for row, (name, options) in enumerate(menu.items()) for each in options]
+    costs = [v.loss + _STEEPNESS * v.loss**2 + _PRICE_OF_AN_EDIT * (v.text != originals[name]) for _, name, v in flat]
+    chars = np.array([[entry_chars(name, each.text) for _, name, each in flat]])
+    one_each = csr_array((np.ones(len(flat)), ([row for row, _, _ in flat], range(len(flat)))))
+    constraints = [LinearConstraint(one_each, 1, 1), LinearConstraint(chars, 0, available)]
+    solved = milp(costs, constraints=constraints, integrality=1, bounds=Bounds(0, 1))
+    return {name: each for (_, name, each), taken in zip(flat, solved.x, strict=True) if taken > 0.5}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError, from_os_error
-from optimizer.jobs.catalog.results import Entry
+from optimizer.jobs.catalog.results import CatalogEntry
 from optimizer.queries.load import NoTriggerSet, load_trigger_set
 from optimizer.queries.model import NO_SKILL, TriggerSet
 from optimizer.skills.discover import Broken, find_skills
@@ -34,10 +34,12 @@ class Inventory:
         others = [skill for skill in self.installed if skill is not self.newcomer]
         return _by_name([*others, self.replaced] if self.replaced else others)
 
-    def entries(self) -> tuple[Entry, ...]:
+    def entries(self) -> tuple[CatalogEntry, ...]:
         folders = {skill.folder for skill in self.installed}
         return tuple(
-            Entry(name=skill.name, description=skill.description, path=skill.folder, installed=skill.folder in folders)
+            CatalogEntry(
+                name=skill.name, description=skill.description, path=skill.folder, installed=skill.folder in folders
+            )
             for skill in self.skills
         )
 

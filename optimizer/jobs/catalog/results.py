@@ -5,8 +5,7 @@ from typing import Literal
 
 from optimizer.base.documents import Notice, Record, RunDocument
 from optimizer.clients.protocol import ClientInfo, ListingStatus
-from optimizer.search.outcome import Gain, Verdict
-from optimizer.search.results import Scored, SplitTexts
+from optimizer.search.results import Gain, Scored, SplitTexts, Verdict
 from optimizer.skills.discover import Broken
 from optimizer.skills.model import Edit
 from optimizer.trials.budget import Spend
@@ -20,7 +19,7 @@ CollisionStatus = Literal[
 ]
 
 
-class Entry(Record):
+class CatalogEntry(Record):
     name: str
     description: str
     path: Path
@@ -114,7 +113,7 @@ class Routing(Record):
     error: str | None = None
 
 
-class Comparison(Record):
+class RoutingChange(Record):
     """One client's routing of the same queries, either side of a change."""
 
     before: Routing
@@ -129,7 +128,7 @@ class Cut(Record):
     cause: str = ""
 
 
-class Budget(Record):
+class ListingBudget(Record):
     """Characters of the catalog's own entries, each counted as the line `- name: description`."""
 
     client: ClientInfo | None
@@ -148,7 +147,7 @@ class Newcomer(Record):
     path: Path
     replaces: Path | None
     """The skill of the same name that it would take the place of."""
-    comparisons: tuple[Comparison, ...] = ()
+    comparisons: tuple[RoutingChange, ...] = ()
     crowded_out: tuple[str, ...] = ()
     """Skills whose description a client shows in full before, and not after."""
 
@@ -171,7 +170,7 @@ class Fix(Record):
     more_queries: int | None = None
     worn: bool = False
     guards: int = 0
-    comparisons: tuple[Comparison, ...] = ()
+    comparisons: tuple[RoutingChange, ...] = ()
     """Train and held-out queries together. They chose the winner, so they flatter it."""
 
 
@@ -202,14 +201,14 @@ class Fit(Record):
     still_cut: tuple[Cut, ...] = ()
     remove: tuple[Removal, ...] = ()
     """Skills to disable or merge, so that the rest can fit."""
-    comparisons: tuple[Comparison, ...] = ()
+    comparisons: tuple[RoutingChange, ...] = ()
 
 
 class CatalogResult(RunDocument):
     kind: Literal["catalog"] = "catalog"
     dirs: tuple[Path, ...]
     skills: int
-    entries: tuple[Entry, ...]
+    entries: tuple[CatalogEntry, ...]
     broken: tuple[Broken, ...]
     collisions: tuple[Collision, ...]
     """Worst first. Under `--add`, only the newcomer's."""
@@ -217,7 +216,7 @@ class CatalogResult(RunDocument):
     """Skills that open collisions join, worst first."""
     routing: tuple[Routing, ...] = ()
     """One for each client, with the descriptions as they stood and any newcomer installed."""
-    budgets: tuple[Budget, ...] = ()
+    budgets: tuple[ListingBudget, ...] = ()
     newcomer: Newcomer | None = None
     fix: Fix | None = None
     fit: Fit | None = None

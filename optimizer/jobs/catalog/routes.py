@@ -1,13 +1,26 @@
-"""A catalog's queries, each once, with all that its trigger sets and routing files say of it."""
+"""A catalog's queries: where each should go, which of them a run pays for, and how `--fix` splits them."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from optimizer.base.documents import Notice, notice
-from optimizer.queries.grouping import AUTO_PREFIX
-from optimizer.queries.model import NO_SKILL, Query
+from optimizer.base.errors import InputError
+from optimizer.jobs.catalog.collisions import Pair, suspects
+from optimizer.jobs.catalog.inventory import Inventory
+from optimizer.jobs.catalog.results import Collision
+from optimizer.jobs.settings import CatalogSettings
+from optimizer.queries.grouping import AUTO_PREFIX, group_queries
+from optimizer.queries.load import load_routes
+from optimizer.queries.model import NO_SKILL, Query, folded
+from optimizer.queries.split import Split
 from optimizer.queries.vocabulary import skill_key
+from optimizer.search.held_out import HeldOutLog
+from optimizer.trials.measurements import Question
+from optimizer.trials.setup import files_of
+
+_DRAFTED_PAIRS = 3
+"""How many pairs get queries drafted for `--add` and `--fix`, where `--pairs` does not say."""
 
 Claim = tuple[str | None, Query]
 """A query, and the skill whose trigger set holds it. None for a routing file's."""
@@ -15,10 +28,13 @@ Claim = tuple[str | None, Query]
 
 @dataclass(frozen=True)
 class Route:
+    """A query, and where it should go."""
+
     query: Query
     expected: str | None
     """A skill or `NO_SKILL`. None where the query is merely negative for some skills, or several claim it."""
     labels: Mapping[str, bool]
+    """Whether each skill that has a say should load."""
 
     @property
     def wanted(self) -> list[str]:
@@ -32,10 +48,14 @@ class Route:
     def concerns(self, skills: Collection[str]) -> bool:
         return any(name in skills for name in self.labels)
 
-    def is_served_by(self, loaded: Collection[str], catalog: Collection[str]) -> bool:
-        """A skill that is not in the catalog, such as one of the client's own, may load beside the right one."""
-        intruders = (name for name in loaded if name in catalog and self.label(name) is False)
-        return all(name in loaded for name in self.wanted) and not any(intruders)
+    def question(self, catalog: frozenset[str]) -> Question:
+        """Ask whether the right skills load, and no others of the catalog. A client's own skill may load beside them.
+
+        Every such question has the same label, so that a score is the share of queries that are routed rightly.
+        """
+        query, rivals = self.query, frozenset(self.labels) if self.expected is None else catalog
+        files = tuple(files_of(query).items())
+        return Question(query.text, query.group or query.key, True, frozenset(self.wanted), rivals, None, files)
 
 
 def merge_routes(claims: Iterable[Claim], skills: Collection[str]) -> tuple[list[Route], list[Notice]]:
@@ -50,7 +70,7 @@ def merge_routes(claims: Iterable[Claim], skills: Collection[str]) -> tuple[list
         if owner is None and not named:
             strangers.append(f"{query.expected_skill}: {query.text}")
         else:
-            by_text[query.text].append((owner, query, named or None))
+            by_text[folded(query.text)].append((owner, query, named or None))
     routes = [_route(said) for said in by_text.values()]
     contested = [f"{' and '.join(route.wanted)}: {route.query.text}" for route in routes if len(route.wanted) > 1]
     notices = []
@@ -78,3 +98,91 @@ def _route(said: Sequence[tuple[str | None, Query, str | None]]) -> Route:
         # Two authors may give one name to unlike groups.
         query = query.model_copy(update={"group": f"{owner or ''}/{query.group}"})
     return Route(query, wanted[0] if len(wanted) == 1 else NO_SKILL if nobody else None, labels)
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Which queries a run spends on, and which pairs need some drafted first."""
+
+    claims: tuple[Claim, ...]
+    names: frozenset[str]
+    """The catalog's skills."""
+    pairs: tuple[Pair, ...]
+    """The suspects that get queries drafted, where either skill has none."""
+    focus: Collection[str] | None
+    """Under `--pairs`, the skills whose queries are run."""
+    notices: tuple[Notice, ...] = ()
+    """What was amiss in the files of `--queries`."""
+
+    def routes(self, drafted: Sequence[Claim] = ()) -> tuple[list[Route], list[Route], list[Notice]]:
+        """All of the catalog's routes, those that are run, and what was amiss with them."""
+        routes, notices = merge_routes((*self.claims, *drafted), self.names)
+        run = [route for route in routes if self.focus is None or route.concerns(self.focus)]
+        return routes, run, [*self.notices, *notices]
+
+
+def choose_scope(settings: CatalogSettings, inventory: Inventory, collisions: Sequence[Collision]) -> Scope:
+    names = frozenset(skill.name for skill in inventory.installed)
+    owners = [(skill.name, skill.folder) for skill in inventory.installed]
+    if inventory.newcomer and inventory.replaced:
+        # What the old skill's set asks of that name holds too, unless the new one's says otherwise.
+        owners.insert(0, (inventory.newcomer.name, inventory.replaced.folder))
+    sets = ((name, inventory.trigger_sets.get(folder)) for name, folder in owners)
+    claims: list[Claim] = [(name, query) for name, found in sets if found for query in found.queries]
+    notices: list[Notice] = []
+    claims += [(None, query) for file in settings.queries for query in load_routes(file, notices.append)]
+    count = settings.pairs or (_DRAFTED_PAIRS if settings.add or settings.fix else 0)
+    pairs = _testable(collisions, inventory, settings)[:count]
+    if len(pairs) < count and (settings.pairs or settings.add):
+        pairs = _testable(suspects(inventory, threshold=0), inventory, settings)[:count]
+    focus = {name for pair in pairs for name in pair} if settings.pairs else None
+    return Scope(tuple(claims), names, tuple(pairs), focus, tuple(notices))
+
+
+def _testable(collisions: Sequence[Collision], inventory: Inventory, settings: CatalogSettings) -> list[Pair]:
+    installed = {skill.folder for skill in inventory.installed}
+    return [
+        each.skills for each in collisions if installed.issuperset(each.paths) and each.skills not in settings.accept
+    ]
+
+
+def split_routes(routes: Sequence[Route], skills: Collection[str], log: HeldOutLog, holdout: float, seed: int) -> Split:
+    """The strata are the queries of each of `skills`, those of other skills, and those that are for no skill.
+
+    A split balances two labels, so each stratum in turn is one label and those already placed are the other. A stratum
+    that is too small goes to train. Raises `InputError` where no two can be split.
+    """
+    # Paraphrases were grouped within each file. Here they are found across files too.
+    loose = [
+        r.query.model_copy(update={"group": ""}) if r.query.group.startswith(AUTO_PREFIX) else r.query for r in routes
+    ]
+    queries = group_queries(loose)
+    strata: dict[str | bool, list[Query]] = defaultdict(list)
+    for route, query in zip(routes, queries, strict=True):
+        strata[route.expected if route.expected and route.expected in skills else bool(route.wanted)].append(query)
+    placed, *rest = sorted(strata.values(), key=lambda stratum: -len({query.group for query in stratum}))
+    held_out: set[str] = set()
+    for stratum in rest:
+        labelled = [
+            query.model_copy(update={"should_trigger": label})
+            for label, part in ((False, placed), (True, stratum))
+            for query in part
+        ]
+        try:
+            split = log.split(labelled, holdout, seed)
+        except InputError:
+            continue
+        log.keep_sides(split, holdout, seed)
+        placed, held_out = placed + stratum, {query.group for query in split.held_out}
+    if not held_out:
+        raise InputError(
+            "The colliding skills have too few distinct queries to keep some of them from the writer.",
+            "Give each at least four, or draft them with `optimize-description queries SKILL --draft 20`.",
+        )
+    held_out |= {query.group for query in queries if query.side == "held_out"}
+    whole = Split(
+        train=tuple(query for query in queries if query.group not in held_out),
+        held_out=tuple(query for query in queries if query.group in held_out),
+    )
+    log.keep_sides(whole, holdout, seed)
+    return whole

@@ -1,43 +1,182 @@
-"""From sessions to the routing matrix, each skill's scores, and who takes whose queries."""
+"""Runs a catalog's queries, and gives the routing matrix, each skill's scores, and who takes whose queries.
+
+One trial serves every skill, since the whole catalog is installed and every load is watched.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from statistics import fmean
 
-from optimizer.clients.protocol import ClientInfo
-from optimizer.jobs.catalog.results import Comparison, DoubleLoad, RoutedQuery, Routing, SkillRouting, Take
+from optimizer.base.errors import MeasureError
+from optimizer.clients.protocol import Client, ClientInfo
+from optimizer.jobs.catalog.collisions import crossings
+from optimizer.jobs.catalog.results import DoubleLoad, RoutedQuery, Routing, RoutingChange, SkillRouting, Take
 from optimizer.jobs.catalog.routes import Route
-from optimizer.queries.model import NO_SKILL
+from optimizer.jobs.settings import CatalogSettings
+from optimizer.queries.model import NO_SKILL, Query
 from optimizer.scoring.confusion import ratio, vote
+from optimizer.trials.compare import Comparison, Measured, VariantScores, compare
+from optimizer.trials.measurements import Cell, Measurements, Question
+from optimizer.trials.runner import Runner
 from optimizer.trials.session import Session
+from optimizer.trials.setup import Setup
+from optimizer.trials.triggers import Scores, query_results, question_for, trigger_measurements
+
+FIT_ROUND = "fit"
 
 _MOST_IDLE_LABELS = 100
 """In a larger catalog, a skill that has no query and took none gets no row or column."""
 
+Routings = tuple[Routing, ...]
+"""How one set-up routes, on each client. It is empty where there is no query."""
 
-def routed(route: Route, sessions: Sequence[Session], catalog: Collection[str], threshold: float) -> RoutedQuery:
+
+class Router:
+    def __init__(self, runner: Runner, settings: CatalogSettings, names: frozenset[str]) -> None:
+        self.runner = runner
+        self.settings = settings
+        self.names = names
+        """The catalog's skills."""
+        self.errors: list[MeasureError] = []
+        """Why something could not be measured. The other results still hold."""
+        self._table = trigger_measurements(runner, settings, partial=True)
+
+    def route(self, setup: Setup, routes: Sequence[Route], phase: str) -> Routings:
+        return self._route_all(self._table, [setup], routes, phase)[0]
+
+    def route_both(self, before: Setup, after: Setup, routes: Sequence[Route]) -> list[Routings]:
+        """Route under two set-ups in the same run, so that a change in the client cannot pass for a difference."""
+        return self._route_all(self._table.round(FIT_ROUND), [before, after], routes, "Routing before and after")
+
+    def with_alone(self, setup: Setup, routes: Sequence[Route], routings: Routings) -> Routings:
+        """Add what each affected skill does with its own queries when nothing else is installed."""
+        done = []
+        for client, routing in zip(self.runner.clients, routings, strict=False):
+            affected = {name for pair in crossings(routing.queries, self.names) for name in pair}
+            rows = [
+                self._alone(client, setup, own_queries(routes, row.skill), routing, row)
+                if row.fn or (row.tp and row.skill in affected)
+                else row
+                for row in routing.by_skill
+            ]
+            done.append(routing.model_copy(update={"by_skill": tuple(rows)}))
+        return tuple(done)
+
+    def compare(self, before: Sequence[Routing], after: Sequence[Routing], routes: Sequence[Route]) -> Comparison:
+        """Compare two routings of these queries, on all of their clients together."""
+        questions = {route.query.text: route.question(self.names) for route in routes}
+
+        def scores(routings: Sequence[Routing]) -> VariantScores:
+            return {
+                (questions[each.query], routing.client.label): Measured.of([each.passed])
+                for routing in routings
+                for each in routing.queries
+                if each.query in questions
+            }
+
+        return compare(scores(before), scores(after))
+
+    def changes(self, before: Routings, after: Routings, routes: Sequence[Route]) -> tuple[RoutingChange, ...]:
+        """What a change breaks and mends among these queries, on each client."""
+        return tuple(self._change(old, new, routes) for old, new in zip(before, after, strict=False))
+
+    def _change(self, before: Routing, after: Routing, routes: Sequence[Route]) -> RoutingChange:
+        """A query that was already routed wrongly is broken too if the skill that it is for no longer loads."""
+        comparison = self.compare([before], [after], routes)
+        compared, broken = ({question.text for question in each} for each in (comparison.compared, comparison.broken))
+        broke = tuple(
+            old.query
+            for old, new in zip(before.queries, after.queries, strict=True)
+            if old.query in broken or (old.query in compared and _owners(old) - _owners(new))
+        )
+        mended = tuple(question.text for question in comparison.fixed)
+        return RoutingChange(before=before, after=after, broke=broke, mended=mended)
+
+    def _route_all(
+        self, table: Measurements[Setup], setups: Sequence[Setup], routes: Sequence[Route], phase: str
+    ) -> list[Routings]:
+        questions = [route.question(self.names) for route in routes]
+        self._measure(table, table.cells(setups, questions), phase)
+
+        def routing(setup: Setup, client: Client) -> Routing:
+            label = client.info.label
+            queries = [
+                routed(route, table.sessions(Cell(setup, question, label)), self.names, table.threshold, table.runs)
+                for route, question in zip(routes, questions, strict=True)
+            ]
+            error = self._check(table, setup, questions, label)
+            return summarise(self.runner.info(client), self.names, queries, str(error) if error else None)
+
+        return [tuple(routing(setup, client) for client in self.runner.clients if routes) for setup in setups]
+
+    def _alone(
+        self, client: Client, setup: Setup, own: Sequence[Query], routing: Routing, row: SkillRouting
+    ) -> SkillRouting:
+        name, label, table = row.skill, client.info.label, self._table
+        alone, questions = setup.alone(name), [question_for(query, name) for query in own]
+        self._measure(table, [Cell(alone, question, label) for question in questions], f"Measuring {name} alone")
+        if self._check(table, alone, questions, label):
+            return row
+        results = query_results(table, alone, label, name, own, self.settings.schedule)
+        missed = {query.query for query in routing.queries if query.got and name not in query.loaded}
+        lost = tuple(result.query for result in results if result.passed and result.query in missed)
+        return row.model_copy(update={"recall_alone": Scores.of(results).recall, "lost_to_neighbours": lost})
+
+    def _measure(self, table: Measurements[Setup], cells: Sequence[Cell[Setup]], phase: str) -> None:
+        """The offline estimate never varies, so it runs once."""
+        paid = {client.info.label for client in self.runner.clients if client.info.paid}
+        table.repeat([cell for cell in cells if cell.client not in paid], phase, times=1)
+        measure = table.repeat if self.settings.schedule == "full" else table.settle
+        measure([cell for cell in cells if cell.client in paid], phase)
+
+    def _check(
+        self, table: Measurements[Setup], setup: Setup, questions: Sequence[Question], client: str
+    ) -> MeasureError | None:
+        """Why these trials are no measurement, if they are not. It is added to `errors`."""
+        error = self.runner.outages.get(client) or table.too_many_unknown(setup, questions, client)
+        if error and error not in self.errors:
+            self.errors.append(error)
+        return error
+
+
+def own_queries(routes: Sequence[Route], skill: str) -> list[Query]:
+    """The queries that should load a skill."""
+    return [route.query.model_copy(update={"should_trigger": True}) for route in routes if route.label(skill)]
+
+
+def routed(
+    route: Route, sessions: Sequence[Session], catalog: Collection[str], threshold: float, runs: int = 0
+) -> RoutedQuery:
     """Only a session that was watched to its end shows who did not load, so every other is unknown."""
     known = [session for session in sessions if session.watched]
+    unknown = len(sessions) - len(known)
     places: dict[str, list[int]] = defaultdict(list)
     for session in known:
         for place, load in enumerate(session.loads):
             places[load.skill].append(place)
-    winners = [name for name, seen in places.items() if vote(len(seen), len(known) - len(seen), threshold)]
+    loads = {name: len(seen) for name, seen in places.items()}
+    winners = [name for name, count in loads.items() if vote(count, len(known) - count, threshold, unknown, runs)]
     loaded = sorted(winners, key=lambda name: fmean(places[name]))
+    passed = route.question(frozenset(catalog)).vote(sessions, runs, threshold)
     failure = next((session.failure for session in sessions if session.failure and not session.watched), None)
     return RoutedQuery(
         query=route.query.text,
         expected=route.expected,
         labels=dict(route.labels),
-        got=_column(route, loaded, known, threshold) if known else None,
+        got=None if passed is None else _column(route, loaded, known, threshold),
         loaded=tuple(loaded),
-        loads={name: len(seen) for name, seen in places.items()},
+        loads=loads,
         trials=len(known),
-        unknown=len(sessions) - len(known),
-        passed=route.is_served_by(loaded, catalog) if known else None,
-        failure=f"{failure.kind}: {failure.message.strip()}" if failure else "",
+        unknown=unknown,
+        passed=passed,
+        failure=failure.cause if failure else "",
         unreviewed=route.query.unreviewed,
     )
+
+
+def _owners(query: RoutedQuery) -> set[str]:
+    """The skills that should have loaded and did."""
+    return {name for name in query.loaded if query.labels.get(name)}
 
 
 def _column(route: Route, loaded: Sequence[str], known: Sequence[Session], threshold: float) -> str:
@@ -100,28 +239,3 @@ def _by_skill(queries: Sequence[RoutedQuery], catalog: Collection[str]) -> tuple
         )
         for name, count in sorted(counts.items())
     )
-
-
-def compare(before: Routing, after: Routing, *, skip: str | None = None) -> Comparison:
-    """A query that is unknown on either side counts for neither. Nor do those of `skip`, which was not installed."""
-    broke, mended = [], []
-    for old, new in zip(before.queries, after.queries, strict=True):
-        if old.passed is None or new.passed is None or (skip and old.labels.get(skip)):
-            continue
-        lost = any(label and name in old.loaded and name not in new.loaded for name, label in old.labels.items())
-        if lost or (old.passed and not new.passed):
-            broke.append(old.query)
-        elif new.passed and not old.passed:
-            mended.append(old.query)
-    return Comparison(before=before, after=after, broke=tuple(broke), mended=tuple(mended))
-
-
-def crossings(queries: Sequence[RoutedQuery], catalog: Collection[str]) -> dict[tuple[str, str], list[str]]:
-    """For each pair of the catalog's skills, by sorted names: one's queries that loaded the other, alone or as well."""
-    found: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for query in queries:
-        if (owner := query.expected) and owner in catalog:
-            for name in dict.fromkeys((*query.loaded, query.got or NO_SKILL)):
-                if name != owner and name in catalog:
-                    found[min(owner, name), max(owner, name)].append(query.query)
-    return found

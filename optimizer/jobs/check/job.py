@@ -10,7 +10,7 @@ from optimizer.base.errors import InputError, from_os_error
 from optimizer.base.monitor import Monitor, Plan, PreparedJob
 from optimizer.base.workspace import Workspace
 from optimizer.clients.protocol import Client
-from optimizer.jobs.catalog.place import workspace_for
+from optimizer.jobs.catalog.workspace import workspace_for
 from optimizer.jobs.check.baseline import (
     LISTING_INPUTS,
     Baseline,

@@ -5,7 +5,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from optimizer.jobs.catalog.results import Budget, CatalogResult, Collision, Entry, Fit, Fix, Newcomer, Removal
+from optimizer.jobs.catalog.results import (
+    CatalogEntry,
+    CatalogResult,
+    Collision,
+    Fit,
+    Fix,
+    ListingBudget,
+    Newcomer,
+    Removal,
+)
 from optimizer.reports import words
 from optimizer.reports.blocks import (
     Block,
@@ -244,7 +253,7 @@ def _newcomer(newcomer: Newcomer) -> Iterator[Block]:
     yield from routing.before_and_after(newcomer.comparisons)
 
 
-def _budgets(budgets: Sequence[Budget]) -> Iterator[Block]:
+def _budgets(budgets: Sequence[ListingBudget]) -> Iterator[Block]:
     if not budgets:
         yield Paragraph("Not known. To see who is cut, name an agent CLI with --client or pass --budget CHARS.", "soft")
     for budget in budgets:
@@ -259,7 +268,7 @@ def _budgets(budgets: Sequence[Budget]) -> Iterator[Block]:
             yield Items([Paragraph(line, "soft") for line in lines], Limit(_TOP, 20))
 
 
-def _budget_line(budget: Budget) -> str:
+def _budget_line(budget: ListingBudget) -> str:
     needs = f"The catalog needs {budget.needed:,} characters"
     if budget.available is None:
         return f"{needs}, and {budget.client.label if budget.client else 'the listing'} has room for all of it."
@@ -276,7 +285,7 @@ def _names(names: Sequence[str]) -> Span:
 
 def _name_clashes(result: CatalogResult) -> Iterator[Block]:
     """These have a list of their own, because a large catalog has enough of them to hide every other pair."""
-    by_name: dict[str, list[Entry]] = defaultdict(list)
+    by_name: dict[str, list[CatalogEntry]] = defaultdict(list)
     for entry in result.entries:
         by_name[entry.name.casefold()].append(entry)
     pairs = {each.skills[0].casefold(): each for each in result.collisions if each.kind == "same_name"}

@@ -21,7 +21,7 @@ from optimizer.reports.blocks import (
     TableColumn,
 )
 from optimizer.reports.kinds import common, search
-from optimizer.search.outcome import Gain
+from optimizer.search.results import Gain
 from optimizer.trials.triggers import Scores
 
 _ENDING_WORDS = 5

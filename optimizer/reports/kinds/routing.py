@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from optimizer.base.text import clip
-from optimizer.jobs.catalog.results import Comparison, RoutedQuery, Routing
+from optimizer.jobs.catalog.results import RoutedQuery, Routing, RoutingChange
 from optimizer.queries.model import NO_SKILL
 from optimizer.reports import words
 from optimizer.reports.blocks import (
@@ -74,13 +74,13 @@ def _summary_line(routing: Routing) -> str:
     return ", ".join(parts) + "."
 
 
-def comparison_line(comparison: Comparison) -> str:
+def comparison_line(comparison: RoutingChange) -> str:
     client = comparison.after.client
     where = f"On {client.label}" if client.paid else "By the offline estimate"
     return f"{where}, it {words.fixes_and_breaks(len(comparison.mended), len(comparison.broke))}."
 
 
-def before_and_after(comparisons: Sequence[Comparison]) -> Iterator[Block]:
+def before_and_after(comparisons: Sequence[RoutingChange]) -> Iterator[Block]:
     """Each client's heat map on both sides of a change, and the queries that the change breaks and fixes."""
     for each in comparisons:
         if len(comparisons) > 1:
@@ -239,7 +239,7 @@ def _loaded(query: RoutedQuery) -> str:
     return " + ".join(query.loaded) or NO_SKILL
 
 
-def _both_sides(comparison: Comparison, texts: Sequence[str]) -> list[tuple[RoutedQuery, RoutedQuery]]:
+def _both_sides(comparison: RoutingChange, texts: Sequence[str]) -> list[tuple[RoutedQuery, RoutedQuery]]:
     wanted = set(texts)
     after = {query.query: query for query in comparison.after.queries if query.query in wanted}
     return [(old, after[old.query]) for old in comparison.before.queries if old.query in after]

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from optimizer.base.text import clip
 from optimizer.reports import words
 from optimizer.reports.blocks import Block, Inline, Paragraph, Span, TableCell, TableColumn, Tone
-from optimizer.search.outcome import Gain, Verdict
-from optimizer.search.results import Scored, SplitTexts
+from optimizer.search.results import Gain, Scored, SplitTexts, Verdict
 
 FATES: Mapping[str, str] = {
     "original": "the original",
@@ -17,6 +16,7 @@ FATES: Mapping[str, str] = {
     "within_noise": "ahead by less than the noise",
     "hurts_client": "worse on one client",
     "takes_neighbour": "costs a skill its queries",
+    "loses_own": "makes a skill miss its own queries",
     "not_repeated": "not ahead in fresh trials",
     "undecided": "undecided: too many unknown",
 }

@@ -1,14 +1,16 @@
-"""The search on its measuring seam. A candidate here is the string of the queries that it gets right."""
+"""The search loop on simulated trials. A candidate here is the string of the queries that it gets right."""
 
 import random
-from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
-from optimizer.search.core import Search, most_trials
-from optimizer.search.ledger import FRESH_REPEAT, TooManyUnknown
-from optimizer.search.outcome import worst
-from optimizer.search.seam import Case, Rules
+from optimizer.clients.events import Failed
+from optimizer.search.loop import SCHEDULES, Search
+from optimizer.search.schedule import SearchSize
+from optimizer.search.verdict import Guard
+from optimizer.trials.measurements import Measurements, TooManyUnknown
+from optimizer.trials.session import Session
 from scripts import bench_search
 
 TRAIN, HELD = "abcdefghijkl", "MNOPQRST"
@@ -16,11 +18,15 @@ both_schedules = pytest.mark.parametrize("schedule", ["lean", "full"])
 
 
 def cases(letters):
-    return [Case(letter, letter, number % 2 == 0) for number, letter in enumerate(letters)]
+    return [bench_search.question(letter, letter, number % 2 == 0) for number, letter in enumerate(letters)]
 
 
 def steady(ask):
-    return ask.case.key in ask.candidate
+    return ask.question.text in ask.variant
+
+
+def is_first(ask):
+    return (ask.round, ask.repeat) == ("", 0)
 
 
 class Trials:
@@ -29,19 +35,30 @@ class Trials:
 
     def __call__(self, asks, phase):
         self.asks += asks
-        return [self.right(ask) for ask in asks]
+        return [self.session(ask) for ask in asks]
+
+    def session(self, ask):
+        right = self.right(ask)
+        if right is None:
+            return Session(failure=Failed("crash", "simulated"))
+        return bench_search.session(ask.question, right)
 
 
-def run(original, candidates, schedule="lean", trials=None, clients=("one",), goal="better", runs=3, **conclusion):
-    rules = Rules(schedule, runs, goal=goal)
-    search = Search(original, cases(TRAIN), cases(HELD), clients, trials or Trials(), rules, len)
+def search_for(original, schedule, trials, clients=("one",), goal="better", runs=3):
+    table = Measurements(trials, clients, runs, threshold=0.5)
+    return Search(table, original, cases(TRAIN), cases(HELD), SCHEDULES[schedule], len, goal)
+
+
+def run(original, candidates, schedule="lean", trials=None, clients=("one",), goal="better", runs=3, guards=(), **rest):
+    search = search_for(original, schedule, trials or Trials(), clients, goal, runs)
     search.start()
     search.enter(candidates)
-    return search.conclude(**conclusion)
+    conclusion = search.conclude(lambda candidate: [Guard(original, candidate, guards)], **rest)
+    return SimpleNamespace(**vars(conclusion), scored=[search.scored(each) for each in candidates])
 
 
 def statuses(outcome):
-    return [standing.status for standing in outcome.standings[1:]]
+    return [scored.status for scored in outcome.scored]
 
 
 @both_schedules
@@ -73,7 +90,7 @@ def test_a_better_train_score_breaks_no_tie_on_a_steady_client(schedule):
 
 def test_train_breaks_a_tie_of_single_trials_on_a_noisy_client():
     def noisy(ask):
-        return steady(ask) != (ask.candidate == "abcMN" and ask.repeat == 0 and ask.case.key == "a")
+        return steady(ask) != (ask.variant == "abcMN" and is_first(ask) and ask.question.text == "a")
 
     assert run("abcMN", [TRAIN + "MNO", "abcMNO"], trials=Trials(noisy)).winner == TRAIN + "MNO"
 
@@ -81,7 +98,7 @@ def test_train_breaks_a_tie_of_single_trials_on_a_noisy_client():
 @both_schedules
 def test_a_lead_that_fresh_trials_do_not_repeat_is_not_taken(schedule):
     def lucky(ask):
-        return ask.case.key in (ask.candidate if ask.repeat < FRESH_REPEAT else "abcMN")
+        return ask.question.text in (ask.variant if not ask.round else "abcMN")
 
     outcome = run("abcMN", [TRAIN + HELD], schedule, Trials(lucky))
     assert (outcome.verdict, outcome.gain, statuses(outcome)) == ("kept", None, ["not_repeated"])
@@ -90,10 +107,10 @@ def test_a_lead_that_fresh_trials_do_not_repeat_is_not_taken(schedule):
 @both_schedules
 def test_the_gain_comes_from_fresh_trials_alone(schedule):
     def partly_lucky(ask):
-        return steady(ask) and (ask.repeat < FRESH_REPEAT or ask.case.key in "MNOP")
+        return steady(ask) and (not ask.round or ask.question.text in "MNOP")
 
     outcome = run("abcMN", [TRAIN + HELD], schedule, Trials(partly_lucky))
-    assert (worst(outcome.standings[1].held_out), outcome.gain.measured) == (1, 2 / 8)
+    assert (outcome.scored[0].held_out_score, outcome.gain.measured) == (1, 2 / 8)
 
 
 @both_schedules
@@ -120,29 +137,82 @@ def test_fresh_queries_decide_the_verdict_and_take_no_part_in_selection(schedule
     trials = Trials()
     outcome = run("abcMN", ["abcMNOP" + fresh, "abcMNO12345678"], schedule, trials, confirm=cases("12345678"))
     assert outcome.verdict == verdict
-    assert {ask.candidate for ask in trials.asks if ask.case.key.isdigit()} == {"abcMN", "abcMNOP" + fresh}
+    assert {ask.variant for ask in trials.asks if ask.question.text.isdigit()} == {"abcMN", "abcMNOP" + fresh}
 
 
 @both_schedules
 def test_an_unknown_outcome_is_neither_right_nor_wrong(schedule):
     def crashes_where_it_would_fail(ask):
-        return None if "!" in ask.candidate and ask.case.key in "ST" else steady(ask)
+        return None if "!" in ask.variant and ask.question.text in "ST" else steady(ask)
 
     original = TRAIN + "MNOPQR"
     assert run(original, [original + "!"], schedule, Trials(crashes_where_it_would_fail)).verdict == "kept"
-    better = run(TRAIN + "MNOST", [TRAIN + "MNOP!"], schedule, Trials(crashes_where_it_would_fail))
+    better = run(TRAIN + "MST", [TRAIN + "MNOP!"], schedule, Trials(crashes_where_it_would_fail))
     assert (better.verdict, better.gain.queries) == ("likely", 6)
 
 
 @both_schedules
-@pytest.mark.parametrize("lost", [lambda ask: ask.candidate != "abcMN", lambda ask: ask.repeat >= FRESH_REPEAT])
+@pytest.mark.parametrize("goal", ["better", "shortest"])
+def test_a_lead_that_the_unknown_outcomes_could_overturn_is_not_taken(schedule, goal):
+    def crashes(ask):
+        return None if "!" in ask.variant and ask.question.text in "ST" else steady(ask)
+
+    outcome = run(TRAIN + "MNOST---", [TRAIN + "MNOP!"], schedule, Trials(crashes), goal=goal)
+    assert (outcome.verdict, statuses(outcome)) == ("kept", ["undecided"])
+
+
+@both_schedules
+def test_unknown_outcomes_count_against_a_winner_in_its_test(schedule):
+    def crashes(ask):
+        return None if "!" in ask.variant and ask.question.text == "M" else steady(ask)
+
+    assert run("abcMN", ["abcMNOPQRS!"], schedule).verdict == "confirmed"
+    assert run("abcMN", ["abcMNOPQRS!"], schedule, Trials(crashes)).verdict == "likely"
+
+
+@both_schedules
+def test_the_limit_on_unknowns_holds_for_each_label_of_each_candidate(schedule):
+    def crashes_on_three_positives(ask):
+        return None if ask.variant != "bdN" and ask.question.text in "acM" else steady(ask)
+
+    with pytest.raises(TooManyUnknown, match="3 of the 10 that should load"):
+        run("bdN", [TRAIN + HELD], schedule, Trials(crashes_on_three_positives))
+
+
+class AfterAChange(Trials):
+    """The original's first trials come from an earlier run, when the client still failed it on these queries."""
+
+    def __init__(self, original, failed_then):
+        super().__init__()
+        self.original, self.failed_then = original, failed_then
+
+    def session(self, ask):
+        if ask.variant != self.original or ask.round:
+            return super().session(ask)
+        old = bench_search.session(ask.question, steady(ask) and ask.question.text not in self.failed_then)
+        return old.model_copy(update={"from_run": "earlier"})
+
+
+@both_schedules
+def test_a_tie_with_an_earlier_runs_trial_is_not_taken_on_trust(schedule):
+    outcome = run("abcMNOP", ["abcMNQ"], schedule, AfterAChange("abcMNOP", failed_then="OP"))
+    assert (outcome.verdict, statuses(outcome)) == ("kept", ["not_repeated"])
+
+
+def test_a_guard_that_failed_in_an_earlier_run_is_measured_again():
+    outcome = run("MN1", ["MNOP"], trials=AfterAChange("MN1", failed_then="1"), guards=cases("1"))
+    assert statuses(outcome) == ["takes_neighbour"]
+
+
+@both_schedules
+@pytest.mark.parametrize("lost", [lambda ask: ask.variant != "abcMN", lambda ask: bool(ask.round)])
 def test_too_many_unknowns_are_an_error_and_not_a_verdict(schedule, lost):
     with pytest.raises(TooManyUnknown):
         run("abcMN", [TRAIN + HELD], schedule, Trials(lambda ask: None if lost(ask) else steady(ask)))
 
 
 def by_client(ask):
-    return ask.case.key in ask.candidate.split("/")[ask.client == "two"]
+    return ask.question.text in ask.variant.split("/")[ask.client == "two"]
 
 
 @both_schedules
@@ -165,12 +235,12 @@ def test_a_candidate_that_makes_any_client_worse_is_refused(schedule, candidate)
 def test_a_winner_that_loses_a_guard_gives_way_to_the_next(schedule):
     outcome = run("MN12", [HELD + "1", "MNOP12"], schedule, guards=cases("123"))
     assert statuses(outcome) == ["takes_neighbour", "winner"]
-    assert [case.key for case in outcome.standings[1].taken] == ["2"]
+    assert outcome.scored[0].taken == ("2",)
 
 
 def test_a_guard_that_slips_by_chance_refuses_nothing():
     def slips(ask):
-        return ask.candidate == "MN" or ask.repeat >= FRESH_REPEAT if ask.case.key == "1" else steady(ask)
+        return ask.variant == "MN" or bool(ask.round) if ask.question.text == "1" else steady(ask)
 
     assert run("MN", ["MNOP"], trials=Trials(slips), guards=cases("1")).winner == "MNOP"
 
@@ -186,25 +256,25 @@ def test_shortening_takes_the_shortest_that_loses_nothing_on_either_side(schedul
 def test_lean_stops_a_decided_vote_and_leaves_unmeasured_scores_empty():
     trials = Trials()
     outcome = run("abcdefghMNOPQR", ["abcdefghMNOPQR-"], trials=trials)
-    assert sum(ask.candidate == "abcdefghMNOPQR" for ask in trials.asks) == 2 * 20
-    assert sum(ask.candidate == "abcdefghMNOPQR-" for ask in trials.asks) == 8
-    assert (outcome.standings[1].train, outcome.standings[1].held_out) == ({"one": None}, {"one": None})
-    assert outcome.standings[1].held_out_at_most == 6 / 8
+    assert sum(ask.variant == "abcdefghMNOPQR" for ask in trials.asks) == 2 * 20
+    assert sum(ask.variant == "abcdefghMNOPQR-" for ask in trials.asks) == 8
+    assert (outcome.scored[0].train_score, outcome.scored[0].held_out_score) == (None, None)
+    assert outcome.scored[0].held_out_at_most == 6 / 8
 
 
 def test_no_candidate_meets_a_held_out_query_until_all_are_in():
     trials = Trials()
-    search = Search("aM", cases(TRAIN), cases(HELD), ["one"], trials, Rules("full"), len)
+    search = search_for("aM", "full", trials)
     search.start()
     search.enter(["abcMN"])
-    assert {ask.case.key for ask in trials.asks if ask.candidate == "abcMN"} == set(TRAIN)
+    assert {ask.question.text for ask in trials.asks if ask.variant == "abcMN"} == set(TRAIN)
 
 
 @pytest.mark.parametrize(("gained", "status"), [("O", "within_noise"), ("OPQ", "winner")])
 def test_a_noisy_client_needs_a_larger_lead(gained, status):
     def noisy(ask):
         """The original slips once on four queries that it passes, and once on four that it fails."""
-        return steady(ask) != (ask.candidate == "abcdMN" and ask.repeat == 0 and ask.case.key in "abcdefgh")
+        return steady(ask) != (ask.variant == "abcdMN" and is_first(ask) and ask.question.text in "abcdefgh")
 
     assert statuses(run("abcdMN", ["abcdMN" + gained], trials=Trials(noisy))) == [status]
 
@@ -212,9 +282,9 @@ def test_a_noisy_client_needs_a_larger_lead(gained, status):
 @pytest.mark.parametrize(("lasts", "status"), [(True, "winner"), (False, "within_noise")])
 def test_a_close_lead_gets_a_second_look_at_the_queries_tried_once(lasts, status):
     def right(ask):
-        if ask.candidate == "abcdefMN":
-            return steady(ask) != (ask.repeat == 0 and ask.case.key in TRAIN)
-        return steady(ask) or (ask.case.key in "kl" and (lasts or ask.repeat == 0))
+        if ask.variant == "abcdefMN":
+            return steady(ask) != (is_first(ask) and ask.question.text in TRAIN)
+        return steady(ask) or (ask.question.text in "kl" and (lasts or is_first(ask)))
 
     assert statuses(run("abcdefMN", ["abcdefMNO"], trials=Trials(right))) == [status]
 
@@ -224,16 +294,18 @@ def test_a_close_lead_gets_a_second_look_at_the_queries_tried_once(lasts, status
 def test_no_trial_is_asked_twice_and_the_plan_is_never_exceeded(schedule, goal):
     for seed in range(12):
         rng, runs, confirm = random.Random(seed), seed % 4 + 1, cases("456789") if seed % 3 == 0 else ()
-        trials = Trials(lambda ask, rng=rng: rng.random() < (0.5 if ask.candidate == "original" else 0.8))
+        trials = Trials(lambda ask, rng=rng: rng.random() < (0.5 if ask.variant == "original" else 0.8))
         run("original", list("xyz"), schedule, trials, goal=goal, runs=runs, guards=cases("12"), confirm=confirm)
         assert len(set(trials.asks)) == len(trials.asks)
-        assert len(trials.asks) <= most_trials(Rules(schedule, runs, goal=goal), 12, 8, 3, 2, len(confirm))
+        table, size = Measurements(trials, ["one"], runs, 0.5), SearchSize(12, 8, 3, len(confirm))
+        assert len(trials.asks) <= SCHEDULES[schedule].count_trials(table, goal, size).most + Guard.most_trials(
+            2, 3, runs
+        )
 
 
 @pytest.mark.slow
 def test_in_simulation_lean_is_cheaper_and_more_modest_than_the_usual_loop():
-    """Too few runs to pin the gain, so it gets two standard errors. The benchmark holds the exact figures."""
     figures = bench_search.simulate(bench_search.CASES["standard"][0], ["usual loop", "lean"], range(500))
     loop, lean = figures["usual loop"], figures["lean"]
-    assert bench_search.misses(replace(lean, gain=lean.gain + 2 * lean.gain_error), loop) == []
+    assert bench_search.misses(lean, loop) == []
     assert len(bench_search.misses(loop, loop)) == 3

@@ -18,7 +18,7 @@ from optimizer.queries.split import Split, split_queries
 from optimizer.skills.model import SkillSummary
 from optimizer.trials.triggers import Scores
 
-USAGE_FILE = "held-out.json"
+HELD_OUT_FILE = "held-out.json"
 
 
 class Use(Record):
@@ -45,7 +45,7 @@ class _StoredEval(RunDocument):
     results: tuple[Scores, ...]
 
 
-class UsageRecord(Document):
+class HeldOutRecord(Document):
     kind: Literal["held_out"] = "held_out"
     sides: dict[str, dict[str, Side]] = {}  # noqa: RUF012
     """Each query's side, for each `SEED/HOLDOUT` that was asked for."""
@@ -68,13 +68,28 @@ class Texts:
 
 @dataclass(frozen=True)
 class Wear:
+    """How earlier runs have used some queries."""
+
     queries: int
+    """How many of them were shown."""
     selections: int
+    """The runs that chose among candidates by them."""
     showings: int
+    """The runs that showed them."""
+
+    def describe(self, name: str, total: int) -> str:
+        runs = "1 earlier run" if self.showings == 1 else f"{self.showings} earlier runs"
+        selections = f", and {self.selections} chose among candidates by them" if self.selections else ""
+        return (
+            f"The {name} set is worn: {runs} showed {self.queries} of its {total} queries{selections}. "
+            "They may have guided edits, so they cannot confirm a result."
+        )
 
 
 @dataclass(frozen=True)
-class Usage:
+class HeldOutLog:
+    """Reads and writes a workspace's `held-out.json`."""
+
     workspace: Workspace
     monitor: Monitor
 
@@ -84,6 +99,7 @@ class Usage:
         return split_queries(queries, holdout=holdout, seed=seed, previous=previous)
 
     def keep_sides(self, split: Split, holdout: float, seed: int) -> None:
+        """Remember each query's side, so that it stays there as the set grows."""
         name = f"{seed}/{holdout:g}"
         now = {query.key: "train" for query in split.train} | {query.key: "held_out" for query in split.held_out}
         self._update(lambda old: {"sides": old.sides | {name: {**old.sides.get(name, {}), **now}}})
@@ -110,6 +126,7 @@ class Usage:
         return Wear(len(seen), sum(not keys.isdisjoint(use.selected_on) for use in guides), len(guides))
 
     def record(self, texts: Texts, shown: Sequence[Query], selected_on: Sequence[Query]) -> None:
+        """Note that a search has shown these queries, and has chosen among its candidates by some of them."""
         use = Use(
             time=datetime.now(UTC).isoformat(timespec="milliseconds"),
             original=digest(texts.original),
@@ -118,7 +135,7 @@ class Usage:
             selected_on=tuple(sorted(query.key for query in selected_on)),
         )
 
-        def added(old: UsageRecord) -> dict[str, object]:
+        def added(old: HeldOutRecord) -> dict[str, object]:
             known = any(each.model_copy(update={"time": use.time}) == use for each in old.uses)
             return {} if known else {"uses": (*old.uses, use)}
 
@@ -135,24 +152,24 @@ class Usage:
             keys = tuple(Query(text=each.query, should_trigger=True).key for each in result.results[0].queries)
             yield Use(time=result.created, original=digest(result.skill.description), search="", shown=keys)
 
-    def _read(self) -> UsageRecord:
+    def _read(self) -> HeldOutRecord:
         """A damaged file reads as empty until the next write sets it aside."""
-        file = self.workspace.folder / USAGE_FILE
+        file = self.workspace.folder / HELD_OUT_FILE
         try:
-            return read_document(file, UsageRecord) if file.exists() else UsageRecord()
+            return read_document(file, HeldOutRecord) if file.exists() else HeldOutRecord()
         except DamagedFile:
-            return UsageRecord()
+            return HeldOutRecord()
 
-    def _update(self, changes: Callable[[UsageRecord], dict[str, object]]) -> None:
-        file = self.workspace.folder / USAGE_FILE
+    def _update(self, changes: Callable[[HeldOutRecord], dict[str, object]]) -> None:
+        file = self.workspace.folder / HELD_OUT_FILE
         self.workspace.create()
         with FileLock(file.with_suffix(".lock")):
             try:
-                old = read_document(file, UsageRecord) if file.exists() else UsageRecord()
+                old = read_document(file, HeldOutRecord) if file.exists() else HeldOutRecord()
             except DamagedFile:
-                old = UsageRecord()
+                old = HeldOutRecord()
                 self.monitor.note(
-                    f"Warning: {USAGE_FILE} was damaged, and is kept as {set_aside(file).name}. "
+                    f"Warning: {HELD_OUT_FILE} was damaged, and is kept as {set_aside(file).name}. "
                     "Earlier sides, and earlier uses of the held-out queries, are no longer known."
                 )
             if (new := old.model_copy(update=changes(old))) != old:

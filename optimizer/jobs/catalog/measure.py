@@ -1,0 +1,243 @@
+"""The part of `catalog` that needs a client: the listings, routing, and then `--add`, `--fix` or `--fit`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from optimizer.base.documents import Notice, notice
+from optimizer.base.errors import InputError, MeasureError
+from optimizer.base.monitor import Monitor, Plan
+from optimizer.base.workspace import Workspace
+from optimizer.clients.protocol import AgentCli, Client
+from optimizer.jobs.catalog.budget import Gauge, NothingShown, is_offered, stated_budget
+from optimizer.jobs.catalog.collisions import Pair, with_accepted, with_merges, with_routing
+from optimizer.jobs.catalog.fit import Fitter, judge_fit
+from optimizer.jobs.catalog.fix import Fixer, count_fix_trials
+from optimizer.jobs.catalog.inventory import Inventory
+from optimizer.jobs.catalog.results import Collision, Fit, Fix, ListingBudget, Newcomer
+from optimizer.jobs.catalog.routes import Claim, Route, choose_scope
+from optimizer.jobs.catalog.routing import FIT_ROUND, Router, Routings
+from optimizer.jobs.settings import CatalogSettings
+from optimizer.skills.model import Edit
+from optimizer.trials.measurements import TooManyUnknown, fewest_to_decide
+from optimizer.trials.plan import Workload
+from optimizer.trials.runner import Runner, WriterFailed
+from optimizer.trials.setup import Setup
+from optimizer.trials.triggers import trigger_workload
+from optimizer.writer.engine import MAX_TRIES
+from optimizer.writer.pairs import MOST_PAIR_CALLS
+from optimizer.writer.protocol import UnusableReply
+from optimizer.writer.query_drafts import draft_boundary_queries, draft_workload
+
+_BOUNDARY_QUERIES = 10
+
+ResultFields = dict[str, Any]
+"""Some fields of a `CatalogResult`."""
+
+
+class CatalogTrials:
+    """Making one and asking for its `plan` spends nothing. Call `run` inside `with runner`."""
+
+    def __init__(
+        self,
+        settings: CatalogSettings,
+        inventory: Inventory,
+        collisions: Sequence[Collision],
+        workspace: Workspace,
+        monitor: Monitor,
+    ) -> None:
+        self.settings, self.inventory = settings, inventory
+        self.collisions = list(collisions)
+        self.notices: list[Notice] = []
+        self.drafted: list[Claim] = []
+        self.unmended: list[Pair] = []
+        self.scope = choose_scope(settings, inventory, collisions)
+        subject = [skill.listing_hash for skill in inventory.installed], [q.key for _, q in self.scope.claims]
+        decides = settings.fix or settings.fit
+        self.runner = runner = Runner("catalog", settings, workspace, monitor, subject=subject, decides=decides)
+        self.router = Router(runner, settings, self.scope.names)
+        self.writer = runner.writer_client(settings.writer)
+        self.gauges = [Gauge(client, monitor) for client in runner.clients if isinstance(client, AgentCli)]
+        if settings.fit and not settings.budget and not self.gauges:
+            raise InputError(
+                f"--fit needs a listing budget, and {runner.clients[0].info.label} has none to read.",
+                "Pass --budget CHARS, or name an agent CLI with --client.",
+            )
+        self.setup = Setup(inventory.installed, settings.fixtures, withheld=(*settings.queries, *runner.withheld))
+        self.without_newcomer = replace(self.setup, skills=inventory.before_newcomer)
+        self.routes, self.in_scope, _ = self.scope.routes()
+        served = {name for route in self.routes for name in route.wanted}
+        self.to_draft = [pair for pair in self.scope.pairs if self.writer.info.paid and not served.issuperset(pair)]
+        monitor.note(f"Skills to install: {len(inventory.installed):,}. Queries to run: {len(self.in_scope):,}.")
+
+    def plan(self) -> Plan:
+        return self.runner.plan([*map(self._trial_workload, self.runner.clients), self._writer_workload()])
+
+    def run(self) -> ResultFields:
+        """Measure all that was asked for. What could not be measured is in `router.errors`."""
+        settings, router = self.settings, self.router
+        budgets = self._budgets()
+        fields: ResultFields = {"budgets": tuple(budgets)}
+        fit = self._shorten(budgets) if settings.fit else None
+        more_asked = settings.pairs or settings.queries or settings.alone or settings.add or settings.fail_on_collision
+        if fit and fit.status != "fits" and not more_asked:  # There is no change to measure.
+            return fields | self._judge(fit)
+        self._gather_routes()
+        if fit and fit.status == "fits":
+            routing, fit = self._route_shortened(fit)
+        else:
+            routing = router.route(self.setup, self.in_scope, "Routing")
+        if settings.alone and not router.errors:
+            routing = router.with_alone(self.setup, self.in_scope, routing)
+        self.collisions = with_accepted(with_routing(self.collisions, routing, self.inventory), settings.accept)
+        fields["routing"] = routing
+        if settings.add:
+            fields["newcomer"] = self._newcomer(routing, budgets)
+        if settings.fix and not router.errors:
+            fields |= self._fix(budgets)
+        return fields | self._judge(fit) if fit else fields
+
+    def _trial_workload(self, client: Client) -> Workload:
+        settings, drafts = self.settings, _BOUNDARY_QUERIES * len(self.to_draft)
+        routed, total = len(self.in_scope) + drafts, len(self.routes) + drafts
+        questions = [route.question(self.scope.names) for route in self.in_scope]
+        passes = [(self.setup, FIT_ROUND if settings.fit else ""), *[(self.without_newcomer, "")] * bool(settings.add)]
+        loads = [trigger_workload(settings, client, each, questions, settings.schedule, name) for each, name in passes]
+        # Under --fit, the shortened skills' own queries are routed twice, even those that --pairs leaves out.
+        per_pass, other_passes = total if settings.fit else routed, settings.alone + settings.fit
+        queries = per_pass * (len(passes) + other_passes)
+        repeats = settings.runs if settings.schedule == "full" else fewest_to_decide(settings.runs, settings.threshold)
+        likely, most = queries * repeats, queries * settings.runs
+        if settings.fix and routed:
+            members = {name for pair in self.scope.pairs for name in pair}
+            colliding = sum(route.concerns(members) for route in self.routes) + drafts
+            fix = count_fix_trials(self.router, self.writer, colliding, routed, total)
+            likely, most = likely + fix.likely, most + fix.most
+        known = [trial for each in loads for trial in each.known]
+        return Workload(client, "trigger", likely, most, known, replays=True)
+
+    def _writer_workload(self) -> Workload:
+        settings, draft = self.settings, draft_workload(self.writer, _BOUNDARY_QUERIES)
+        rewrites = settings.iterations - 1 if settings.fix and (self.in_scope or self.to_draft) else 0
+        rewordings = len(self.setup.skills) if settings.fit else 0
+        likely = len(self.to_draft) * draft.likely + rewrites + rewordings
+        most = len(self.to_draft) * draft.most + rewrites * MOST_PAIR_CALLS + rewordings * MAX_TRIES
+        return replace(draft, likely=likely, most=most, replays=True)
+
+    def _budgets(self) -> list[ListingBudget]:
+        """What each client shows. Each control then asks for a skill that its client really lists."""
+        skills = self.setup.skills
+        budgets = [stated_budget(skills, self.settings.budget)] if self.settings.budget else []
+        unlisted: dict[str, Mapping[str, str]] = {}
+        for gauge in list(self.gauges):
+            try:
+                budgets.append(budget := gauge.budget(skills))
+                unlisted[gauge.client.info.label] = {cut.skill: cut.status for cut in (*budget.cut, *budget.hidden)}
+            except MeasureError as error:
+                if isinstance(error, NothingShown) or (self.settings.fit and not self.settings.budget):
+                    raise
+                self.gauges.remove(gauge)
+                message = f"Could not check the listing, so only the control guards this run. {error.message}"
+                self.notices.append(Notice(code="listing_unchecked", message=message))
+        for client in self.runner.clients if skills else ():
+            status = unlisted.get(client.info.label, {})
+            best = min(skills, key=lambda s: (status.get(s.name) == "absent", not is_offered(s), s.name in status))
+            self.runner.supervisor(client).control_subject = (self.setup, best.name)
+        return budgets
+
+    def _gather_routes(self) -> None:
+        """Draft the queries that are lacking. A writer that fails ends no run, if there are other queries to route."""
+        failures = list(self._draft())
+        self.routes, self.in_scope, notices = self.scope.routes(self.drafted)
+        self.notices += [*notices, *_query_notices(self.in_scope)]
+        if not self.in_scope:
+            self.router.errors += failures
+
+    def _draft(self) -> Iterator[MeasureError]:
+        for pair in self.to_draft:
+            first, second = (self.setup.by_name[name] for name in pair)
+            try:
+                queries = draft_boundary_queries(first, second, _BOUNDARY_QUERIES, self.writer, self.runner)
+            except (UnusableReply, WriterFailed) as error:
+                yield error
+                message = f"No queries were drafted for {first.name} and {second.name}. {error.message}"
+                self.notices.append(Notice(code="writer_unusable", message=message, next_step=error.next_step))
+                if isinstance(error, WriterFailed):
+                    return
+            else:
+                self.drafted += [(None, query) for query in queries]
+
+    def _newcomer(self, after: Routings, budgets: Sequence[ListingBudget]) -> Newcomer:
+        newcomer, replaced, setup = self.inventory.newcomer, self.inventory.replaced, self.without_newcomer
+        assert newcomer
+        router, phase = self.router, f"Routing without {newcomer.name}"
+        before = () if router.errors else router.route(setup, self.in_scope, phase)
+        crowded: set[str] = set()
+        gauges = iter(self.gauges)
+        for budget in budgets:
+            gauge = next(gauges) if budget.client else None
+            if budget.cut:
+                earlier = gauge.cuts(setup.skills) if gauge else stated_budget(setup.skills, budget.available or 0).cut
+                crowded |= {cut.skill for cut in budget.cut} - {cut.skill for cut in earlier} - {newcomer.name}
+        # The newcomer's own queries could not have been routed rightly without it.
+        compared = [route for route in self.in_scope if replaced or not route.labels.get(newcomer.name)]
+        return Newcomer(
+            name=newcomer.name,
+            path=newcomer.folder,
+            replaces=replaced.folder if replaced else None,
+            comparisons=router.changes(before, after, compared),
+            crowded_out=tuple(sorted(crowded)),
+        )
+
+    def _fix(self, budgets: Sequence[ListingBudget]) -> ResultFields:
+        crossed = [each.skills for each in self.collisions if each.is_open and each.status != "suspected"]
+        cuts = (cut for budget in budgets if budget.client for cut in (*budget.cut, *budget.hidden))
+        unseen = {cut.skill for cut in cuts if cut.status != "truncated"}
+        if blind := [" and ".join(pair) for pair in crossed if not unseen.isdisjoint(pair)]:
+            message = "Some colliding skills are listed with no description, so no rewording can help them."
+            self.notices.append(notice("not_shown", message, "Run --fit first.", blind))
+        pairs = [pair for pair in crossed if unseen.isdisjoint(pair)][: self.settings.iterations - 1]
+        if not pairs:
+            return {"fix": Fix(pairs=()), "verdict": "kept"}
+        fixer = Fixer(self.router, self.setup, self.routes, self.in_scope, self.writer, self.notices, self.unmended)
+        try:
+            fix, verdict, descriptions = fixer.fix(pairs)
+        except TooManyUnknown as error:
+            self.router.errors.append(error)
+            return {}
+        return {"fix": fix, "verdict": verdict, "edits": self._edits(descriptions)}
+
+    def _shorten(self, budgets: Sequence[ListingBudget]) -> Fit:
+        fitter = Fitter(self.runner, self.settings, self.setup, self.gauges, self.writer, self.notices)
+        return fitter.fit(budgets, with_merges(self.collisions, self.inventory, ()))
+
+    def _route_shortened(self, fit: Fit) -> tuple[Routings, Fit]:
+        """The routing of the present descriptions, and the fit with the changes that its shorter ones make."""
+        shorter = {each.skill: each.after for each in fit.shortened}
+        asked = {route.query.text for route in self.in_scope}
+        self.in_scope = [route for route in self.routes if route.query.text in asked or route.concerns(shorter)]
+        before, after = self.router.route_both(self.setup, self.setup.with_descriptions(shorter), self.in_scope)
+        return before, fit.model_copy(update={"comparisons": self.router.changes(before, after, self.in_scope)})
+
+    def _judge(self, fit: Fit) -> ResultFields:
+        verdict, reasons = judge_fit(fit, self.router, self.in_scope)
+        self.notices += reasons
+        descriptions = {} if verdict == "kept" else {each.skill: each.after for each in fit.shortened}
+        return {"fit": fit, "verdict": verdict, "edits": self._edits(descriptions)}
+
+    def _edits(self, descriptions: Mapping[str, str]) -> tuple[Edit, ...]:
+        skills = self.setup.by_name
+        return tuple(
+            Edit(path=skills[name].file, part="description", before=skills[name].description, after=text)
+            for name, text in descriptions.items()
+        )
+
+
+def _query_notices(routes: Sequence[Route]) -> list[Notice]:
+    if not routes:
+        next_step = "Add trigger sets, pass --queries FILE, or have a model client draft some with --pairs N."
+        return [notice("no_queries", "There is no query to run, so routing was not measured.", next_step)]
+    if unreviewed := sum(route.query.unreviewed for route in routes):
+        message = f"{unreviewed} of {len(routes)} queries are model-labelled drafts, and unreviewed."
+        return [notice("unreviewed_queries", message, "Check their labels before you trust the figures.")]
+    return []

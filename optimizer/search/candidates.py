@@ -1,0 +1,222 @@
+"""The search on real skills: which proposals become candidates, and what happens when a writer fails.
+
+A candidate is a set-up in which one or more skills have a new description.
+"""
+
+import json
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from optimizer.base.documents import Notice
+from optimizer.base.errors import MeasureError
+from optimizer.base.words import copies_a_query, plain
+from optimizer.queries.model import Query
+from optimizer.queries.split import Split
+from optimizer.search.held_out import HeldOutLog, Texts
+from optimizer.search.loop import SCHEDULES, Conclusion, Search
+from optimizer.search.results import Goal, Origin, Scored, SplitTexts
+from optimizer.search.schedule import SearchSize, TrialCount
+from optimizer.search.verdict import Guard
+from optimizer.skills.model import MAX_DESCRIPTION_CHARS
+from optimizer.trials.measurements import Measurements, Question
+from optimizer.trials.runner import Runner, WriterFailed
+from optimizer.trials.settings import Schedule, TrialSettings
+from optimizer.trials.setup import Setup
+from optimizer.trials.triggers import trigger_measurements
+from optimizer.writer.protocol import NothingNew, UnusableReply
+
+
+@dataclass(frozen=True)
+class Proposal:
+    descriptions: Mapping[str, str]
+    """The new description of each skill that gets one, by name."""
+    origin: Origin
+    refusal: str = ""
+    """Why it got no trial, if it got none."""
+
+
+NO_CHANGE = Proposal({}, "original")
+
+
+class Proposer(Protocol):
+    def batches(self, search: "DescriptionSearch") -> Iterator[Sequence[Proposal]]:
+        """Each batch is tried on train before the next is asked for. A proposer must look at train results alone."""
+
+
+@dataclass(frozen=True)
+class SearchMethod:
+    """How a search measures, and what it is looking for."""
+
+    table: Measurements[Setup]
+    schedule: Schedule
+    offline: bool
+    goal: Goal
+    max_chars: int
+
+    @classmethod
+    def of(
+        cls,
+        runner: Runner,
+        settings: TrialSettings,
+        schedule: Schedule,
+        goal: Goal = "better",
+        max_chars: int = MAX_DESCRIPTION_CHARS,
+    ) -> "SearchMethod":
+        """The offline estimate is free and never varies, so it runs everything once."""
+        offline = not any(client.info.paid for client in runner.clients)
+        table = trigger_measurements(runner, settings, runs=1 if offline else None)
+        return cls(table, "full" if offline else schedule, offline, goal, max_chars)
+
+    def count_trials(self, size: SearchSize, guarded: int) -> TrialCount:
+        """One client's trials, for a plan. `guarded` is the number of queries that a winner may not lose."""
+        likely, most = SCHEDULES[self.schedule].count_trials(self.table, self.goal, size)
+        if not size.candidates:
+            return TrialCount(likely, most)
+        return TrialCount(likely + guarded, most + Guard.most_trials(guarded, size.candidates, self.table.runs))
+
+
+class DescriptionSearch:
+    """Call `gather` and then `conclude`. `skills` names those whose descriptions may change."""
+
+    def __init__(
+        self,
+        runner: Runner,
+        method: SearchMethod,
+        original: Setup,
+        skills: Collection[str],
+        split: Split,
+        question_for: Callable[[Query], Question],
+        *,
+        confirm: Sequence[Query] = (),
+        why_unshown: Callable[[Setup], str] = lambda candidate: "",
+    ) -> None:
+        self.method = method
+        self.original = original
+        self.originals = {skill.name: skill.description for skill in original.skills if skill.name in skills}
+        self.split = split
+        self.confirm = tuple(confirm)
+        self.proposals: list[Proposal] = []
+        """All that were made, the refused ones too."""
+        self.notices: list[Notice] = []
+        self.worn = False
+        """The queries that decide the verdict may have guided an edit."""
+        self.writer_error: MeasureError | None = None
+        """Set where the writer failed and left nothing to try. What was measured still holds."""
+        self._question_for = question_for
+        self._why_unshown = why_unshown
+        self._log = HeldOutLog(runner.workspace, runner.monitor)
+        train, held_out = ([question_for(query) for query in side] for side in (split.train, split.held_out))
+        schedule = SCHEDULES[method.schedule]
+        self.loop = Search(method.table, original, train, held_out, schedule, self._size, method.goal)
+
+    @property
+    def judges(self) -> tuple[Query, ...]:
+        """The queries that decide the verdict."""
+        return self.confirm or self.split.held_out
+
+    def gather(self, proposer: Proposer) -> None:
+        """Measure the original, and then try all that the proposer has on train."""
+        self.loop.start()
+        try:
+            for batch in proposer.batches(self):
+                self._enter(batch)
+        except NothingNew as end:
+            if not self.proposals:
+                self.notices.append(Notice(code="no_candidates", message=str(end)))
+        except (UnusableReply, WriterFailed) as error:
+            if self.loop.candidates and isinstance(error, WriterFailed):
+                raise  # Stop: choosing among some of the candidates would use up the held-out queries.
+            self.notices.append(Notice(code="writer_unusable", message=error.message, next_step=error.next_step))
+            self.writer_error = None if self.loop.candidates else error
+
+    def conclude(self, guards_for: Callable[[Setup], Iterable[Guard[Setup]]], wear_cure: str) -> Conclusion[Setup]:
+        """Give the verdict, and record that the held-out queries were used. `wear_cure` says how to get new ones."""
+        texts, offline = self._texts(), self.method.offline
+        self._check_wear(texts, wear_cure)
+        confirm = [self._question_for(query) for query in self.confirm]
+        conclusion = self.loop.conclude(guards_for, confirm=confirm, worn=self.worn, offline=offline)
+        used = self.split.held_out + (self.confirm if conclusion.finalist else ())
+        self._log.record(texts, self.split.train + used, used if self.loop.candidates and not offline else ())
+        return conclusion
+
+    def setup_of(self, proposal: Proposal) -> Setup:
+        return self.original.with_descriptions(proposal.descriptions)
+
+    def scored(self) -> list[tuple[Proposal, Scored]]:
+        """How the original fared, and then each proposal in the order that it came."""
+        return [
+            (each, Scored(status="refused", refusal=each.refusal))
+            if each.refusal
+            else (each, self.loop.scored(self.setup_of(each)))
+            for each in (NO_CHANGE, *self.proposals)
+        ]
+
+    def split_texts(self) -> SplitTexts:
+        train, held_out = (tuple(query.text for query in side) for side in (self.split.train, self.split.held_out))
+        return SplitTexts(train=train, held_out=held_out)
+
+    def copies(self, proposal: Proposal, queries: Sequence[Query]) -> str | None:
+        """The name of a skill whose proposed description copies one of these queries."""
+        texts = [query.text for query in queries]
+        copying = (n for n, text in proposal.descriptions.items() if copies_a_query(text, self.originals[n], texts))
+        return next(copying, None)
+
+    def is_repeat(self, proposal: Proposal) -> bool:
+        """A user may want to test a comma. From a writer, the same words again are no new candidate."""
+
+        def wording(descriptions: Mapping[str, str]) -> list[str]:
+            texts = (self.originals | dict(descriptions)).values()
+            return [plain(text) if proposal.origin == "writer" else text for text in texts]
+
+        return wording(proposal.descriptions) in map(wording, [{}, *(each.descriptions for each in self.proposals)])
+
+    def _enter(self, batch: Sequence[Proposal]) -> None:
+        first = len(self.proposals)
+        for proposal in batch:
+            self.proposals.append(replace(proposal, refusal=self._refusal(proposal)))
+        self.loop.enter(self.setup_of(each) for each in self.proposals[first:] if not each.refusal)
+
+    def _refusal(self, proposal: Proposal) -> str:
+        def subject(name: str) -> str:
+            return "It" if len(self.originals) == 1 else f"The text for {name}"
+
+        for name, text in proposal.descriptions.items():
+            if len(text) > self.method.max_chars:
+                return f"{subject(name)} has {len(text)} characters, over the limit of {self.method.max_chars}."
+            if self.method.goal == "shortest" and len(text) >= len(self.originals[name]):
+                return f"{subject(name)} is no shorter than the original."
+        if self.is_repeat(proposal):
+            return "It repeats an earlier description."
+        if proposal.origin != "user" and (copying := self.copies(proposal, self.split.train)):
+            return f"{subject(copying)} copies a train query, which would not carry over to other requests."
+        return self._why_unshown(self.setup_of(proposal))
+
+    def _check_wear(self, texts: Texts, cure: str) -> None:
+        if wear := self._log.wear(self.judges, texts):
+            self.worn = True
+            message = wear.describe("--confirm" if self.confirm else "held-out", len(self.judges))
+            self.notices.append(Notice(code="worn_held_out", message=message, next_step=cure))
+        if any(self.copies(each, self.judges) for each in self.proposals if each.origin == "user" and not each.refusal):
+            self.worn = True
+            self.notices.append(_COPIES_HELD_OUT)
+
+    def _texts(self) -> Texts:
+        """Workspaces hold hashes of these, so their form must stay: a text for one skill, and JSON for several."""
+        changes = [sorted(each.changes_from(self.original).items()) for each in self.loop.candidates]
+        by_user = any(each.origin == "user" for each in self.proposals)
+        if len(self.originals) > 1:
+            return Texts(json.dumps(self.originals), [json.dumps(each) for each in changes], by_user)
+        [original] = self.originals.values()
+        return Texts(original, [text for each in changes for _, text in each], by_user)
+
+    def _size(self, candidate: Setup) -> int:
+        """Of two candidates that score alike, the one with less new text wins."""
+        return sum(map(len, candidate.changes_from(self.original).values()))
+
+
+_COPIES_HELD_OUT = Notice(
+    code="copies_held_out",
+    message="A candidate of yours copies a query that is kept for judging it, so those queries cannot confirm it.",
+    next_step="Reword it, or pass new queries as --confirm FILE.",
+)

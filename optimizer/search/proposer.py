@@ -1,0 +1,113 @@
+"""Proposes descriptions for one skill: the user's own, shortened ones, and then a writer's."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from optimizer.base.documents import Notice
+from optimizer.base.errors import InputError
+from optimizer.base.limits import OverLimit
+from optimizer.base.monitor import Monitor, Progress
+from optimizer.queries.formats.structured import read_structured
+from optimizer.search.candidates import DescriptionSearch, Proposal
+from optimizer.skills.model import Skill
+from optimizer.trials.setup import Setup
+from optimizer.trials.triggers import query_results
+from optimizer.writer.descriptions import FINALISTS, shorter_versions
+from optimizer.writer.protocol import Brief, EarlierCandidate, Observed, Writer
+
+MAX_CANDIDATES = 200
+
+_SHAPE = 'Write a JSON list of descriptions, such as ["First text.", "Second text."].'
+_TRAIN_SOLVED = "No train query fails, so the writer had nothing to learn from and was not asked."
+_NOTHING_TO_CUT = "No clause of the description can be cut so that the rest is whole and within the limit."
+
+
+@dataclass(frozen=True)
+class SkillProposer:
+    skill: Skill
+    own: Sequence[str]
+    """The user's candidates."""
+    writer: Writer | None
+    count: int
+    """The most proposals to take from the writer."""
+    shown_chars: int | None
+    """How much of a description the clients show, where any of them cuts it."""
+    seed: int
+    monitor: Monitor
+
+    def batches(self, search: DescriptionSearch) -> Iterator[Sequence[Proposal]]:
+        name, left = self.skill.name, self.count
+        yield [Proposal({name: text}, "user") for text in self.own]
+        if not self.writer:
+            return
+        if search.method.goal != "better":
+            count, train, limit = min(left, FINALISTS), search.split.train, search.method.max_chars
+            shorter = shorter_versions(self.skill, train, limit, self.writer, count=count, seed=self.seed)
+            yield [Proposal({name: each.description}, "shortened") for each in shorter]
+            left -= count
+            if not shorter:
+                search.notices.append(Notice(code="nothing_to_cut", message=_NOTHING_TO_CUT))
+        elif search.loop.train_is_solved:
+            search.notices.append(Notice(code="train_solved", message=_TRAIN_SOLVED))
+        for done in range(left):
+            if search.loop.train_is_solved:
+                return
+            self.monitor.progress(Progress(phase="Writing a candidate", done=done, total=left))
+            yield [Proposal({name: self.writer.propose(self._brief(search)).strip()}, "writer")]
+
+    def _brief(self, search: DescriptionSearch) -> Brief:
+        # A text of the user's that copies a held-out query would show that query to the writer.
+        unseen = (*search.split.held_out, *search.confirm)
+        told = [each for each in search.proposals if each.origin != "user" or not search.copies(each, unseen)]
+        leader = search.loop.train_leader
+        return Brief.of(
+            self.skill,
+            search.split,
+            self._observed(search, leader),
+            current=leader.by_name[self.skill.name].description,
+            neighbours=search.original.neighbours_of(self.skill.name),
+            attempts=[self._as_told(search, each) for each in told],
+            max_chars=search.method.max_chars,
+            shown_chars=self.shown_chars,
+        )
+
+    def _observed(self, search: DescriptionSearch, setup: Setup) -> dict[str, Observed]:
+        """What happened to each train query, by its key. With several clients, it fails where it fails on any."""
+        table, train = search.method.table, search.split.train
+        keys, observed = {query.text: query.key for query in train}, dict[str, Observed]()
+        for client in table.clients:
+            for result in query_results(table, setup, client, self.skill.name, train, search.method.schedule):
+                if result.passed is False or (result.passed and keys[result.query] not in observed):
+                    observed[keys[result.query]] = Observed(result.vote.triggered, "".join(result.instead[:1]))
+        return observed
+
+    def _as_told(self, search: DescriptionSearch, proposal: Proposal) -> EarlierCandidate:
+        text = proposal.descriptions[self.skill.name]
+        if proposal.refusal:
+            return EarlierCandidate(text, refusal=proposal.refusal)
+        setup, train = search.setup_of(proposal), search.loop.train
+        score = train.rank(setup)[0]
+        if train.untried(setup):
+            return EarlierCandidate(text, refusal=f"Stopped early: it could score at most {score:.0%}.")
+        return EarlierCandidate(text, score)
+
+
+def load_candidates(file: Path) -> list[str]:
+    """The descriptions in the file that `--candidates` names."""
+    if not file.exists():
+        raise InputError(f"The candidates file {file} does not exist.", _SHAPE)
+    data = read_structured(file)
+    if isinstance(data, dict) and len(data) == 1:  # Such as {"candidates": [...]}.
+        (data,) = data.values()
+    if not isinstance(data, list) or not data:
+        raise InputError(f"{file} holds no list of descriptions.", _SHAPE)
+    if len(data) > MAX_CANDIDATES:
+        raise OverLimit(f"{file} holds {len(data):,} candidates, over the limit of {MAX_CANDIDATES}.", "Try fewer.")
+    texts = [item.get("description") if isinstance(item, dict) else item for item in data]
+    for number, text in enumerate(texts, 1):
+        if not isinstance(text, str) or not text.strip():
+            raise InputError(f"Item {number} of {file} is {'empty' if isinstance(text, str) else 'not text'}.", _SHAPE)
+        if any("\ud800" <= char <= "\udfff" or (char < " " and char not in "\t\r\n") for char in text):
+            raise InputError(f"Item {number} of {file} holds a control character or half an emoji.", "Remove it.")
+    return [str(text).replace("\r\n", "\n").strip() for text in texts]

@@ -1,0 +1,147 @@
+"""The two tests that the best candidate must pass: it loses no guarded query, and its lead holds in fresh trials."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Generic
+
+from optimizer.scoring import paired
+from optimizer.search.results import Gain, Status, Verdict
+from optimizer.search.scores import Selection
+from optimizer.trials.compare import DIGITS, Comparison, Gains, Measured, by_rate, compare
+from optimizer.trials.measurements import Cell, Measurements, Question, V
+
+FRESH_ROUND = "fresh"
+
+
+@dataclass(frozen=True)
+class Guard(Generic[V]):
+    """Queries that pass under `before`, and so must pass under `after`."""
+
+    before: V
+    after: V
+    questions: Sequence[Question]
+    status: Status = "takes_neighbour"
+    """What becomes of a candidate that loses one."""
+
+    def lost(self, table: Measurements[V], round_name: str) -> tuple[Question, ...]:
+        """The queries that are lost. Among many, one will slip by chance, so a loss must recur in a new round."""
+        phase = "Measuring: guarded queries"
+        suspects = table.cells([self.after], self.questions)
+        table.sample(suspects, phase)
+        table.require_known([self.after], self.questions, "guarded queries")
+        suspects = [cell for cell in suspects if not table.passed(cell)]
+        for each in (table, table.round(round_name)):
+            each.settle([*(cell.under(self.before) for cell in suspects), *suspects], phase)
+            suspects = [cell for cell in suspects if not each.passed(cell) and not self._failed_before(each, cell)]
+        return tuple(dict.fromkeys(cell.question for cell in suspects))
+
+    @staticmethod
+    def most_trials(queries: int, candidates: int, runs: int) -> int:
+        """The most trials that `lost` can ask of one client, if every candidate has to meet the guard."""
+        return queries * runs * (1 + 3 * candidates)
+
+    def _failed_before(self, table: Measurements[V], cell: Cell[V]) -> bool:
+        """Neither an unknown outcome nor a failure in another run excuses a loss."""
+        before = cell.under(self.before)
+        return table.passed(before) is False and table.in_one_run(before, cell)
+
+
+@dataclass(frozen=True)
+class Rerun(Generic[V]):
+    """The best candidate against the original, in trials that took no part in choosing it.
+
+    Every batch holds both of them, so that a client which has changed since an earlier run cannot favour either.
+    """
+
+    selection: Selection[V]
+    finalist: V
+    confirm: Sequence[Question]
+    """New queries. With none, the held-out ones are run again."""
+    compared: int
+    """How many candidates these queries chose among."""
+
+    @property
+    def table(self) -> Measurements[V]:
+        return self.selection.table.round(FRESH_ROUND)
+
+    @property
+    def questions(self) -> Sequence[Question]:
+        return self.confirm or self.selection.held_out.questions
+
+    @property
+    def error(self) -> float:
+        return self.selection.error(len(self.questions))
+
+    def cells(self) -> list[Cell[V]]:
+        """The finalist's cells."""
+        return self.table.cells([self.finalist], self.questions)
+
+    def run(self, cells: Sequence[Cell[V]], times: int) -> None:
+        """Bring these cells of the finalist, and the same ones of the original, to `times` fresh trials."""
+        variants = self.selection.original, self.finalist
+        self.table.repeat([cell.under(each) for cell in cells for each in variants], "Measuring: fresh re-run", times)
+        # A query that was unknown in selection has already been counted against the limit there.
+        votes = self.selection.table.votes
+        counted = {cell.question for cell in cells for each in variants if votes.get(cell.under(each), True) is None}
+        questions = [question for question in self.questions if question not in counted]
+        self.table.require_known(variants, questions, "queries in the fresh re-run")
+
+    def run_all(self, times: int) -> Status:
+        """Run every query again. The lead must be more than one standard error of these repeats."""
+        self.run(self.cells(), times)
+        return self.status(margin=self.error / math.sqrt(times))
+
+    def comparison(self) -> Comparison:
+        """A query that was not run again counts as a tie."""
+        ties = {cell[1:]: Measured.of([1]) for cell in self.cells()}
+        before, after = (by_rate(self.table, each, self.questions) for each in (self.selection.original, self.finalist))
+        return compare({**ties, **before}, {**ties, **after})
+
+    def status(self, margin: float = 0) -> Status:
+        """Whether the trials so far make the finalist the winner, with a lead of more than `margin`."""
+        comparison = self.comparison()
+        if self._holds(comparison.worst_case, margin):
+            return "winner"
+        return "undecided" if self._holds(comparison.gain, margin) else "not_repeated"
+
+    def gain(self) -> Gain:
+        comparison = self.comparison()
+        measured = comparison.gain.mean
+        centre, low, high = paired.interval(comparison.gain.groups)
+        # The winner was picked for suiting the held-out queries, and new trials of the same ones cannot undo that.
+        value = measured if self.confirm else min(centre, measured)
+        known = {cell: len(self.table.known(cell)) for cell in self.table.votes}
+        return Gain(
+            source="confirm" if self.confirm else "held_out",
+            measured=measured,
+            value=value,
+            low=min(low, value),
+            high=max(high, measured),
+            p_value=min(1.0, comparison.p_value * self.compared),
+            compared=self.compared,
+            queries=len(comparison.compared),
+            groups=len(comparison.gain.groups),
+            rerun=len({cell.question for cell, trials in known.items() if trials}),
+            trials=sum(known.values()),
+            by_client=dict(comparison.gain.by_client),
+        )
+
+    def more_queries(self) -> int | None:
+        """About how many new queries would confirm the lead, rounded up to five."""
+        groups = self.comparison().gain.groups
+        needed = paired.groups_to_settle(groups)
+        return needed and 5 * math.ceil(needed * len(self.questions) / len(groups) / 5)
+
+    def _holds(self, gains: Gains, margin: float) -> bool:
+        """No client may lose more than its repeats can account for."""
+        slack = self.error * math.sqrt(len(self.table.clients))
+        harmless = all(round(gain + slack, DIGITS) >= 0 for gain in gains.by_client.values())
+        return harmless and (self.selection.goal != "better" or gains.mean > margin)
+
+
+def verdict_for(p_value: float, *, worn: bool = False, offline: bool = False) -> Verdict:
+    """The verdict on a change that is offered. Worn queries cannot confirm one, and the estimate gives only drafts."""
+    if offline:
+        return "draft"
+    return "confirmed" if p_value <= paired.ALPHA and not worn else "likely"

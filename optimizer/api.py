@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from optimizer.base.documents import Document
 from optimizer.base.errors import Error, InputError, from_os_error
-from optimizer.base.monitor import ClientPlan, Monitor, Plan, PreparedJob
+from optimizer.base.monitor import ClientPlan, Monitor, Plan
 from optimizer.base.settings import Settings
 from optimizer.jobs.table import JOBS, job_for
 from optimizer.reports.render import write_report
@@ -26,7 +26,7 @@ def run(settings: Settings, monitor: Monitor | None = None) -> Document:
     monitor = monitor or Monitor()
     with _wording_os_errors():
         try:
-            job = _prepare(settings, monitor)
+            job = job_for(settings).prepare(settings, monitor)
             if job.plan:
                 monitor.plan(job.plan)
                 _require_consent(job.plan, settings, monitor)
@@ -41,41 +41,10 @@ def run(settings: Settings, monitor: Monitor | None = None) -> Document:
 def plan(settings: Settings, monitor: Monitor | None = None) -> Plan:
     """What a job is likely to spend, and the most that it can. Nothing is spent or written."""
     with _wording_os_errors():
-        job = _prepare(settings, monitor or Monitor())
+        job = job_for(settings).prepare(settings, monitor or Monitor())
     if job.plan is None:
         raise InputError("This job runs no trials, so it has no plan.", "Run it without --dry-run.")
     return job.plan
-
-
-# LEGACY: for the jobs that have no `prepare` yet. Afterwards, call `job_for(settings).prepare` directly.
-class _Planned(BaseException):
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
-
-
-def _prepare(settings: Settings, monitor: Monitor) -> PreparedJob:
-    import copy
-    import importlib
-
-    job = job_for(settings)
-    module = importlib.import_module(f"optimizer.jobs.{job.module}")
-    if hasattr(module, "prepare"):
-        return job.prepare(settings, monitor)
-
-    def stop(plan: Plan) -> None:
-        raise _Planned(plan)
-
-    first, second = copy.copy(monitor), copy.copy(monitor)
-    vars(first).update(plan=stop, note=lambda message: None)
-    vars(second).update(plan=lambda plan: None, progress=monitor.progress, ask=monitor.ask, note=monitor.note)
-    try:
-        getattr(module, job.name)(settings, first)
-    except _Planned as planned:
-        return PreparedJob(lambda: getattr(module, job.name)(settings, second), planned.plan)
-    raise AssertionError
-
-
-# END LEGACY
 
 
 def settings_model(kind: str) -> type[Settings]:

@@ -13,14 +13,13 @@ from optimizer.base.errors import Error, Interrupted, LimitReached, MeasureError
 from optimizer.base.monitor import Monitor, Plan, Progress
 from optimizer.base.workspace import Workspace
 from optimizer.clients.protocol import Client, ClientInfo
-from optimizer.queries.model import Query
 from optimizer.trials.budget import ClientBudget, ClientSpend, Spend, spend_on
 from optimizer.trials.choice import deciding_clients, open_clients, open_writer_client
 from optimizer.trials.journal import Journal
 from optimizer.trials.plan import Workload, make_plan
 from optimizer.trials.session import Request, Session, run_session
 from optimizer.trials.settings import SpendSettings
-from optimizer.trials.setup import Setup, Snapshot, files_of
+from optimizer.trials.setup import Setup, Snapshot
 from optimizer.trials.supervisor import Supervisor
 from optimizer.trials.trial import Trial
 from optimizer.trials.workers import in_parallel
@@ -198,24 +197,6 @@ class Runner:
     def spend(self) -> Spend:
         spend = Spend.of({label: each.budget.spend() for label, each in self._supervisors.items()})
         return spend.model_copy(update={"whole_run": self._whole_run()}) if self._journal.earlier_parts else spend
-
-    # LEGACY: for the jobs that are not yet on `Measurements` and `prepare`.
-    lane = supervisor
-
-    def approve(self, trials: int, writer: Client | None = None, writer_calls: int = 0, kind: str = "trigger") -> None:
-        loads = [Workload(client, "run" if kind == "run" else "trigger", trials, trials) for client in self.clients]
-        self.monitor.plan(
-            self.plan(loads + ([Workload(writer, "complete", writer_calls, writer_calls)] if writer else []))
-        )
-
-    def trigger(self, client: Client, setup: Setup, query: "Query", repeat: int, until: str | None) -> Trial:
-        window = getattr(self.settings, "window", 3)
-        request = Request(
-            query.text, until=until, files=files_of(query), max_turns=window, timeout=self.settings.timeout
-        )
-        return Trial(client, setup, request, repeat, skill=until)
-
-    # END LEGACY
 
     def _missing(self, trials: Sequence[Trial]) -> list[Trial]:
         """Those of one client's trials that have no session yet. The control is passed first, if there are any."""

@@ -6,11 +6,12 @@ from optimizer.base.monitor import Monitor
 from optimizer.base.workspace import Workspace
 from optimizer.clients.events import Failed, Finished, Load, Used
 from optimizer.clients.protocol import ClientInfo
-from optimizer.queries.model import Query
 from optimizer.skills.read import load_skill
 from optimizer.trials.runner import Runner
+from optimizer.trials.session import Request
 from optimizer.trials.settings import TrialSettings
 from optimizer.trials.setup import Setup
+from optimizer.trials.trial import Trial
 from tests.support.cases import QUERIES, ideal
 
 
@@ -88,10 +89,9 @@ class InProcess:
 
 
 def run_trials(skill, script, texts, **settings):
-    client, stage = InProcess(script), Setup((load_skill(skill),))
+    client, setup = InProcess(script), Setup((load_skill(skill),))
     with Runner("eval", TrialSettings(**settings), Workspace.beside(skill), Monitor(), [client]) as runner:
-        queries = [Query(text=text, should_trigger=True) for text in texts]
-        runner.run([runner.trigger(client, stage, query, 0, skill.name) for query in queries], "", partial=True)
+        runner.run([Trial(client, setup, Request(text, until=skill.name)) for text in texts], "", partial=True)
         return runner
 
 

@@ -1,4 +1,4 @@
-"""Identity by content."""
+"""Hashes that identify a value or a set of files by its content."""
 
 import hashlib
 import json

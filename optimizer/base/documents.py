@@ -20,7 +20,7 @@ class Document(Record):
 
     @property
     def exit_code(self) -> int:
-        """1 where a gate failed, else 0."""
+        """The code that the command exits with: 1 if a gate failed, and otherwise 0."""
         return 0
 
 

@@ -20,7 +20,7 @@ class Error(Exception):
         self.next_step = next_step
         self.result = result
         self.spend: Record | None = None
-        """What the run had spent, where it had begun."""
+        """What the run had spent, if it had begun."""
 
 
 class InputError(Error):
@@ -49,7 +49,7 @@ class Interrupted(Error):
 
 
 def from_os_error(error: OSError) -> InputError:
-    """Word a refusal by the operating system for the user."""
+    """Turn an error from the operating system into a message with a next step."""
     where = f" ({error.filename})" if error.filename else ""
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return InputError(

@@ -1,4 +1,4 @@
-"""Every stated limit on what is read. Each is far above real use; past one, the input is refused at once."""
+"""The limits on what is read. Each is far above real use, and an input that is over one is refused at once."""
 
 import stat
 from pathlib import Path

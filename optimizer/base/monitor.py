@@ -62,14 +62,17 @@ class Progress(Record):
 
 
 class Monitor:
-    """The silent monitor, which agrees to nothing. The terminal and the service override it."""
+    """Receives a job's plan, notes and progress, and answers its questions.
+
+    This base class shows nothing and agrees to nothing. The terminal and the service have subclasses.
+    """
 
     def __init__(self) -> None:
         self.cancelled = threading.Event()
         """Set it from any thread to stop the job with `Interrupted`."""
 
     def note(self, message: str) -> None:
-        """Something to know now, such as which client was picked."""
+        """Tell the user something at once, such as which client was picked."""
 
     def plan(self, plan: Plan) -> None:
         """Called once, before the job spends or writes anything."""
@@ -82,5 +85,5 @@ class Monitor:
         return False
 
     def choose(self, question: str, choices: Sequence[str]) -> str | None:
-        """One of the choices, or None where nobody answers."""
+        """Ask the user to pick one of the choices. Returns None if nobody answers."""
         return None

@@ -16,7 +16,7 @@ D = TypeVar("D", bound=Document)
 
 
 class DamagedFile(InputError):
-    """A stored file is not what its name promises."""
+    """A stored file cannot be read as the kind of document that it should hold."""
 
 
 class NewerFormat(InputError):
@@ -49,7 +49,7 @@ def write_atomic(path: Path, content: str | bytes) -> None:
 
 
 def write_document(path: Path, document: Document) -> None:
-    """A path that is not valid Unicode is kept too, in JSON's escapes."""
+    """Write a document as JSON, atomically. A path in it that is not valid Unicode is kept, as JSON escapes."""
     text = json.dumps(document.model_dump(mode="json"), indent=2, ensure_ascii=False)
     write_atomic(path, f"{text}\n".encode(errors="backslashreplace"))
 

@@ -1,13 +1,62 @@
-"""Shows the log of client sessions, for `--verbose`."""
+"""What `--verbose` shows: each client command and its outcome, with no credential."""
 
 import contextlib
+import itertools
 import logging
-from collections.abc import Iterator
+import os
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
 
 from rich.console import Console
 
-SESSIONS_LOG = logging.getLogger("optimizer.sessions")
-"""Each client command and its outcome is logged here at INFO, with credentials removed."""
+from optimizer.base.text import clip
+
+_log = logging.getLogger("optimizer.sessions")
+_numbers = itertools.count(1)
+
+_HIDDEN = "***"
+_SECRET_NAME = r"(?:key|token|secret|password|credential|auth|authorization|header|cookie)s?(?![a-z])"
+_SECRET_VARIABLE = re.compile(_SECRET_NAME, re.IGNORECASE)
+_SECRET_FLAG = re.compile(rf"-[\w-]*{_SECRET_NAME}", re.IGNORECASE)
+_SECRET_SETTING = re.compile(rf"({_SECRET_NAME}[\w.-]*\W?\s*[=:]).*", re.IGNORECASE | re.DOTALL)
+_LOGIN_IN_ADDRESS = re.compile(r"(?<=://)[^/\s]+(?=@)")
+_SHORTEST_SECRET = 6
+_SHOWN_CHARS = 200
+
+
+class SessionLog:
+    """The lines about one session. They share a number, since sessions run side by side."""
+
+    def __init__(self, client: str, prompt: str) -> None:
+        self._name = f"#{next(_numbers)} {client}"
+        self._prompt = prompt
+        self._environments: list[Mapping[str, str]] = [os.environ]
+
+    def command(self, argv: Sequence[str], environment: Mapping[str, str]) -> None:
+        """Log a command. Its environment is never shown, and serves only to find the secrets to hide."""
+        if _log.isEnabledFor(logging.INFO):
+            self._environments.append(environment)
+            _log.info("%s runs: %s", self._name, shlex.join(self._shown_arguments(argv)))
+
+    def outcome(self, what: str, seconds: float) -> None:
+        if _log.isEnabledFor(logging.INFO):
+            asked = clip(self._without_secrets(self._prompt), 80)
+            _log.info('%s %s in %.1f s, for "%s"', self._name, self._without_secrets(what), seconds, asked)
+
+    def _shown_arguments(self, argv: Sequence[str]) -> list[str]:
+        return [
+            _HIDDEN if _SECRET_FLAG.fullmatch(before) else clip(self._without_secrets(argument), _SHOWN_CHARS)
+            for before, argument in itertools.pairwise(("", *argv))
+        ]
+
+    def _without_secrets(self, text: str) -> str:
+        """Hide the value of each secret variable, a login in an address, and all that follows a secret setting."""
+        variables = (variable for environment in self._environments for variable in environment.items())
+        for name, value in sorted(variables, key=lambda variable: -len(variable[1])):
+            if _SECRET_VARIABLE.search(name) and len(value) >= _SHORTEST_SECRET:
+                text = text.replace(value, _HIDDEN)
+        return _SECRET_SETTING.sub(rf"\1{_HIDDEN}", _LOGIN_IN_ADDRESS.sub(_HIDDEN, text))
 
 
 class _ConsoleHandler(logging.Handler):
@@ -22,11 +71,11 @@ class _ConsoleHandler(logging.Handler):
 @contextlib.contextmanager
 def showing_sessions(console: Console) -> Iterator[None]:
     """Print each record on the console, above any progress bar that it is showing."""
-    handler, level = _ConsoleHandler(console), SESSIONS_LOG.level
-    SESSIONS_LOG.addHandler(handler)
-    SESSIONS_LOG.setLevel(logging.INFO)
+    handler, level = _ConsoleHandler(console), _log.level
+    _log.addHandler(handler)
+    _log.setLevel(logging.INFO)
     try:
         yield
     finally:
-        SESSIONS_LOG.removeHandler(handler)
-        SESSIONS_LOG.setLevel(level)
+        _log.removeHandler(handler)
+        _log.setLevel(level)

@@ -20,14 +20,14 @@ _OWN_FILE = re.compile(
     r"|(journal|held-out|iterations)\.lock|\.DS_Store|\.unfinished-iteration|iteration-\d+"
     r"|locks|runs(/\d{8}-\d{6}-\w+-\w+)?|history(/result\.json|/report\.html)?|store(/[0-9a-f]{64})?"
 )
-"""What a workspace can hold from before this program wrote a `.gitignore` in it."""
+"""The names of this program's own files. They show whether a folder with no `.gitignore` holds only results."""
 
 R = TypeVar("R", bound=RunDocument)
 
 
 @dataclass(frozen=True)
 class Workspace:
-    """Nothing is created until something is written, so a dry run leaves no trace."""
+    """A folder for a journal and results. It is created only when something is written, so a dry run leaves none."""
 
     folder: Path
 

@@ -119,7 +119,7 @@ def fail(error: Error, *, as_json: bool) -> NoReturn:
 
 @contextlib.contextmanager
 def _writing_output() -> Iterator[None]:
-    """A reader that has left, such as `head`, changes no exit code. Any other failure to print is an error."""
+    """Turn a failure to print into an error, unless the reader has only left early, as `head` does."""
     try:
         yield
         sys.stdout.flush()

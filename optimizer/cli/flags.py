@@ -47,7 +47,7 @@ def serve_command() -> Command:
 
 
 def _given(flags: Mapping[str, Any]) -> dict[str, Any]:
-    """A flag that was not given arrives as None. It is left out, so that the settings file or the default holds."""
+    """The flags that the user gave. The others arrive as None, and are left to the settings file or the default."""
     return {name: value for name, value in flags.items() if value is not None}
 
 

@@ -48,7 +48,7 @@ class TurnEnded:
 
 @dataclass(frozen=True)
 class Used:
-    """The session's usage so far. Each replaces the one before. `input_tokens` includes `cached_tokens`."""
+    """The session's usage so far, which replaces any earlier figure. `input_tokens` includes `cached_tokens`."""
 
     input_tokens: int = 0
     output_tokens: int = 0
@@ -65,7 +65,7 @@ class Answering:
 
 @dataclass(frozen=True)
 class Finished:
-    """A healthy session ended, or the client closed the window. Give usage and every load before it."""
+    """The session ended normally, or reached its limit of turns. Its usage and loads must come before this event."""
 
 
 @dataclass(frozen=True)

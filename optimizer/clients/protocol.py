@@ -18,7 +18,7 @@ class ClientInfo(Record):
     evidence: Literal["client", "api", "offline"]
     options: dict[str, str] = {}  # noqa: RUF012
     settings_hash: str = ""
-    """A hash of the user's own variables and settings that decide which model answers, or how. Empty with none."""
+    """A hash of the user's variables and settings that decide which model answers, or how. "" if they have none."""
     notes: tuple[str, ...] = ()
     """How a trial differs from daily use, such as a shorter tool list."""
 
@@ -74,7 +74,7 @@ class Launch:
     env: Mapping[str, str]
     stdin: str = ""
     is_stuck: Callable[[str], bool] | None = None
-    """Given the end of standard error while the process is silent, whether to end it now."""
+    """While the process is silent, this is given the end of its standard error, and says whether to end it."""
 
 
 class Process(Protocol):

@@ -169,7 +169,7 @@ def _is_shown(skill: StagedSkill, shown: set[str]) -> bool:
 
 
 def _skills_catted(command: str, task: Task) -> list[str | None]:
-    """A refused command has no output to judge by, so only a plain `cat FILE` counts as an attempt."""
+    """The skills that a refused command tried to read. It has no output, so only a plain `cat FILE` counts."""
     try:
         program, *paths = shlex.split(command)
     except ValueError:

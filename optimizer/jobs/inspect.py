@@ -70,14 +70,14 @@ def inspect(settings: InspectSettings, monitor: Monitor) -> InspectResult:
     Raises `MeasureError` if a client that the user named, or every client, could not be checked.
     """
     skill = load_skill(settings.skill)
-    stage, notices = set_up_skill(skill, settings.catalog, None)
+    setup, notices = set_up_skill(skill, settings.catalog, None)
     specs = _specs(settings)
     results, unchecked, opened = [], [], []
     for done, spec in enumerate(specs):
         monitor.progress(Progress(phase="Inspecting", done=done, total=len(specs)))
         try:
             opened.append(open_among(spec, settings.model, settings, several=len(specs) > 1))
-            results.append(_inspect_one(opened[-1], skill, stage, settings, monitor))
+            results.append(_inspect_one(opened[-1], skill, setup, settings, monitor))
         except MeasureError as error:
             unchecked.append(Unchecked(client=spec, message=error.message, next_step=error.next_step))
     if not unchecked:
@@ -85,7 +85,7 @@ def inspect(settings: InspectSettings, monitor: Monitor) -> InspectResult:
     monitor.progress(Progress(phase="Inspecting", done=len(specs), total=len(specs)))
     result = InspectResult(
         skill=skill.summary(),
-        neighbours=len(stage.skills) - 1,
+        neighbours=len(setup.skills) - 1,
         results=tuple(results),
         unchecked=tuple(unchecked),
         notices=tuple(notices),
@@ -107,13 +107,13 @@ def _specs(settings: InspectSettings) -> list[str]:
     return specs
 
 
-def _inspect_one(client: Client, skill: Skill, stage: Setup, settings: InspectSettings, monitor: Monitor) -> Inspection:
+def _inspect_one(client: Client, skill: Skill, setup: Setup, settings: InspectSettings, monitor: Monitor) -> Inspection:
     if not isinstance(client, AgentCli):
         raise InputError(
             f"The {client.info.name} client is handed each description in full, and has no listing to inspect.",
             f"Choose among {', '.join(AGENT_CLIS)}.",
         )
-    listing = capture_listing(client, stage, timeout=settings.timeout, cancelled=monitor.cancelled)
+    listing = capture_listing(client, setup, timeout=settings.timeout, cancelled=monitor.cancelled)
     bare = sum(not shown for shown in listing.entries.values())
     return Inspection(
         client=client.info.label,

@@ -58,7 +58,7 @@ class QueriesResult(Document):
 
 
 def prepare(settings: QueriesSettings, monitor: Monitor) -> PreparedJob:
-    """Only `--draft` opens a client or spends."""
+    """Read the skill and make the plan. Only `--draft` opens a client or spends."""
     skill = load_skill(settings.skill)
     if settings.export and settings.export.exists():
         raise InputError(f"{settings.export} exists, and --export never overwrites.", "Name a new file.")

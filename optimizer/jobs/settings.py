@@ -207,7 +207,7 @@ class CatalogSettings(SearchSettings):
 
     @property
     def needs_client(self) -> bool:
-        """False for the free screen alone."""
+        """Whether the run needs trials. It does not if only the free screen was asked for."""
         asked = self.client or self.queries or self.pairs or self.alone or self.add or self.fix or self.fit
         return bool(asked) and self.pairs != 0
 

@@ -126,7 +126,7 @@ def _schema(value: Any, locate: Locate) -> Any:
     try:
         validators.validator_for(schema, Draft202012Validator).check_schema(schema)
     except SchemaError as error:
-        raise BadRow(f"a schema is not valid ({error.message})", "Mend the schema.") from error
+        raise BadRow(f"a schema is not valid ({error.message})", "Fix the schema.") from error
     return schema
 
 

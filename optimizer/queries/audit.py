@@ -1,4 +1,4 @@
-"""Find what weakens a trigger set, with no model."""
+"""Finds the weaknesses of a trigger set, without calling a model."""
 
 import re
 from collections import Counter
@@ -22,7 +22,10 @@ _MOST_FAR_NEGATIVES = 0.4
 
 
 def audit(skill: Skill, queries: Sequence[Query]) -> list[Notice]:
-    """Findings on grouped queries, the gravest first. Load them with `keep_conflicts` to see conflicts here."""
+    """The findings on grouped queries, the most serious first.
+
+    To see conflicting labels among them, load the queries with `keep_conflicts`.
+    """
     checks = (_repeats(queries), _balance(queries), _paraphrases(queries), _wording(skill, queries))
     return [found for check in checks for found in check]
 

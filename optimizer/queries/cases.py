@@ -195,7 +195,8 @@ def _unique(names: Sequence[str]) -> list[str]:
 def _kinds_of(rows: Sequence[Fields], skill: Skill) -> list[CaseKind]:
     """Which cases are negative, and which lack their input on purpose.
 
-    Another skill's name marks a negative only where some case names this skill, which may have been renamed.
+    A case that expects another skill is a negative only if some other case expects this one. Otherwise that name may be
+    what this skill was called before.
     """
     own = {skill_key(skill.name), skill_key(skill.folder.name)}
     is_named = any(own & _routes(row) for row in rows)
@@ -293,7 +294,7 @@ def _inside(name: str) -> str:
 def _input_notices(case: str, inputs: _CaseInputs) -> Iterator[Notice]:
     if inputs.missing:
         message = f"The case {case} names an input that does not exist, so it runs as a missing-input case."
-        yield notice("input_missing", message, "Add the file, or mend its path.", inputs.missing)
+        yield notice("input_missing", message, "Add the file, or correct its path.", inputs.missing)
     if inputs.withheld:
         message = f"The case {case} names a checker, the skill itself or a client's settings, which are not staged."
         yield notice("input_withheld", message, "Take them out of its files.", inputs.withheld)

@@ -157,7 +157,10 @@ def _not_sets(readings: dict[Path, Reading], paths: list[Path], skill: Skill, no
 
 
 def _with_golden_examples(readings: list[Reading], skill: Skill) -> list[Reading]:
-    """Golden examples may be one to a file, so a marked negative makes the unmarked ones beside it positives."""
+    """Read again, as golden examples, all the files in a folder where one of them marks a negative.
+
+    Golden examples may be one to a file, and the unmarked ones beside a marked negative are positives.
+    """
     folders = {reading.parsed.path.parent for reading in readings if any(map(is_golden_mark, reading.entries))}
     return [
         read_queries(reading.parsed, skill, golden=True) if reading.parsed.path.parent in folders else reading
@@ -166,7 +169,7 @@ def _with_golden_examples(readings: list[Reading], skill: Skill) -> list[Reading
 
 
 def _choose(readings: list[Reading], found: Discovered) -> None:
-    """A doubtful file is read only where the author has no other. A model's drafts do not displace it."""
+    """Choose the files to use. A doubtful one is used only if the author has no other, apart from a model's drafts."""
     doubts = [_doubt(reading) for reading in readings]
     has_sure = any(
         not doubt and any(entry.keys.isdisjoint({"labelledby"}) for entry, _ in reading.found)

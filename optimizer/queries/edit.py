@@ -53,7 +53,7 @@ class Saved(Record):
     hash: str
     added: int
     notice: Notice | None = None
-    """Says so where `path` is a new file that takes the place of the one edited."""
+    """Tells the user when `path` is a new file, which takes the place of the one that they edited."""
 
 
 @dataclass(frozen=True)
@@ -183,7 +183,7 @@ def _contents(rows: Sequence[EditRow]) -> Counter[tuple[str, bool, str, bool]]:
 
 
 def _find_layout(reading: Reading) -> _JsonLayout | None:
-    """None where the file cannot be written back without losing something."""
+    """Where the file's rows are, or None if it cannot be written back without losing something."""
     parsed = reading.parsed
     if parsed.format not in ("JSON", "JSON Lines"):
         return None

@@ -37,7 +37,7 @@ class RowContext:
     owner: str = ""
     """The skill that the labels are about."""
     section: str = ""
-    """The name of a part that may be a topic or may be a skill."""
+    """The title of the section that the row is in, where that could be either a topic or a skill's name."""
     inherited: dict[str, Any] = field(default_factory=dict)
     """Fields that a mapping states once for the rows under it."""
 
@@ -109,7 +109,7 @@ class _Walker:
                 yield FoundRow(where, collection, item, context)
 
     def _mapping(self, node: dict[str, Any], place: str, context: RowContext, named: bool) -> Iterator[FoundRow]:
-        """`named` says that the mapping is one of a list of skills, so its `name` is a skill's."""
+        """Find the rows in a mapping. `named` says that it is in a list of skills, so its `name` is a skill's."""
         collection = next(self._collections)
         is_flat = not any(map(_nests, node.values()))
         if is_flat and context.label and node and all(map(_is_numbered, node)):
@@ -150,7 +150,10 @@ class _Walker:
         return replace(context, inherited=inherited)
 
     def _sections(self, sections: Sequence[tuple[str, Any]], place: str, context: RowContext) -> Iterator[FoundRow]:
-        """A section's title may be a label, a side of the split, a skill, a group, a topic or a mark of notes."""
+        """Find the rows of each section. A title may be a label, a side of the split, a skill, a group or a topic.
+
+        It may also mark the section as notes, which hold no queries.
+        """
         titles = [title for title, _ in sections]
         labels = [self._label(title) for title in titles]
         has_negative = any(label and not label.value for label in labels)
@@ -184,7 +187,10 @@ class _Walker:
             yield from self.walk(value, where, inner)
 
     def _for_skill(self, name: str, value: Any, context: RowContext, among_names: bool) -> RowContext:
-        """Under a skill's name, bare queries are those that it should answer, and labelled ones are its own set."""
+        """Find the rows under a skill's name. A bare query there should load that skill.
+
+        A labelled query belongs to that skill's own trigger set.
+        """
         is_bare = isinstance(value, list) and all(isinstance(item, str) for item in value)
         # A heading with this skill's name may be only the title of some notes.
         is_bare |= among_names and _is_name(name) and isinstance(value, Outline) and _is_flat(value)
@@ -253,7 +259,10 @@ def _nested_label(outer: Label | None, inner: Label) -> Label:
 
 
 def _are_names(title: str, label: Label, value: Any, alone: bool) -> bool:
-    """`distractors: [docx]` and `near_misses: [pdf-tools]` list skills, and `triggers: [pdf]` keywords."""
+    """Whether a list holds names and not queries.
+
+    `distractors: [docx]` and `near_misses: [pdf-tools]` list skills, and `triggers: [pdf]` lists keywords.
+    """
     if not isinstance(value, list) or not all(isinstance(item, str) and _NAME.fullmatch(item) for item in value):
         return False
     if label.strength > Strength.HINT:

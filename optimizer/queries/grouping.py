@@ -40,7 +40,10 @@ def group_queries(queries: Sequence[Query]) -> tuple[Query, ...]:
 
 
 def loosen_groups(queries: Sequence[Query]) -> tuple[tuple[Query, ...], list[Notice]]:
-    """Undo a group that similarity made of all of a label's queries, such as a template's. It allows no split."""
+    """Dissolve an automatic group that holds all of a label's queries, since it would make a split impossible.
+
+    This happens when the queries were written from one template.
+    """
     by_label = ({query.group for query in queries if query.should_trigger is label} for label in LABEL_NAMES)
     whole = {group for groups in by_label if len(groups) == 1 for group in groups if group.startswith(AUTO_PREFIX)}
     names: dict[str, str] = {}

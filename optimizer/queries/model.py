@@ -25,7 +25,7 @@ class Query(Record):
     text: str
     should_trigger: bool
     group: str = ""
-    """Shared by close paraphrases. Never empty in a loaded trigger set."""
+    """A name that close paraphrases share. It is never empty in a loaded trigger set."""
     side: Side | None = None
     """The side that the file states, if any."""
     expected_skill: str | None = None
@@ -43,7 +43,7 @@ class Query(Record):
 
 
 def folded(text: str) -> str:
-    """A query apart from its case and spacing. Symbols stay, as "C++" and "C#" may ask for different skills."""
+    """The query in lower case, with single spaces. Symbols stay, as "C++" and "C#" may ask for different skills."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 

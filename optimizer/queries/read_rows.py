@@ -48,7 +48,7 @@ class Expectation:
     owner: str = ""
     """The skill that the row itself says its label is about."""
     doubt: str = ""
-    """Why there is not a label, where a field seemed to give one."""
+    """Why the row has no label, although one of its fields seemed to give one."""
 
     @property
     def says_anything(self) -> bool:
@@ -90,7 +90,7 @@ def with_label(entry: QueryRow, label: Label, path: Path) -> QueryRow:
 
 
 def check_text(text: str) -> str:
-    """A query as it is measured. Raises `InputError` for one that no client could be sent."""
+    """The query's text as it will be sent. Raises `InputError` if no client could be sent it."""
     if len(text) > MAX_QUERY_CHARS:
         raise OverLimit(
             f"the query has {len(text):,} characters, over the limit of {MAX_QUERY_CHARS:,}",
@@ -333,7 +333,7 @@ class _Columns:
         if said is None or label.strength != Strength.PLAIN:
             return Label(label.value, Strength.PLAIN if label.strength == Strength.PLAIN else Strength.EXPLICIT)
         if said == Label(False, Strength.HINT) and not label.value:
-            return None  # Not being a near miss says nothing.
+            return None  # `near_miss: false` does not make a row a positive, so it is no label.
         return Label(label.value == said.value, max(said.strength, Strength.PLAIN))
 
     def _routes(self, fields: Sequence[Field], label: Label | None) -> tuple[str, ...]:

@@ -17,7 +17,7 @@ _Counts = tuple[int, int]
 
 @dataclass(frozen=True)
 class Split:
-    """Both sides keep the order of the set."""
+    """The train and held-out queries, each in the order that they have in the trigger set."""
 
     train: tuple[Query, ...]
     held_out: tuple[Query, ...]
@@ -104,7 +104,7 @@ def _require_enough(groups: Sequence[_Group]) -> None:
 
 
 def _place_surplus(free: list[_Group], holdout: float) -> list[_Group]:
-    """Place the largest groups one by one until the rest fit the exact search, and return the rest."""
+    """Place the largest groups one by one until the rest are few enough for the exact search. Returns the rest."""
     by_size = sorted(free, key=lambda group: sum(group.counts))
     # Two groups of each label stay, so that the search can always give each side both labels.
     spare = {group.rank for index in (0, 1) for group in [g for g in by_size if g.counts[index]][:2]}
@@ -125,7 +125,10 @@ def _place_surplus(free: list[_Group], holdout: float) -> list[_Group]:
 
 
 def _place_by_search(free: Sequence[_Group], groups: Sequence[_Group], holdout: float, rng: random.Random) -> None:
-    """Subset-sum in two dimensions. Bit `p * width + n` says that some groups hold p positives and n negatives."""
+    """Choose the groups to hold out, by an exact search for the best number of queries of each label.
+
+    This is subset-sum in two dimensions. Bit `p * width + n` says that some groups hold p positives and n negatives.
+    """
     positives, negatives = _total(free)
     row_bytes = negatives // 8 + 1
     width = row_bytes * 8

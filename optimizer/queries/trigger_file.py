@@ -111,7 +111,7 @@ def read_queries(parsed: Parsed, skill: Skill | None, *, golden: bool = False) -
 
 
 def _report_unlabelled(reading: Reading, labelled_lists: set[int]) -> None:
-    """An unlabelled row among labelled ones is skipped. A whole list of them only gets a notice."""
+    """Report the rows that have no label. One among labelled rows is skipped, and a whole list gets a notice."""
     other_lists: dict[int, list[str]] = {}
     for entry in reading.entries:
         if entry.expects.says_anything:
@@ -127,7 +127,10 @@ def _report_unlabelled(reading: Reading, labelled_lists: set[int]) -> None:
 
 
 def is_golden_mark(entry: QueryRow) -> bool:
-    """Golden examples mark their negatives, with `expect.skill_should_not_match`, and leave the rest unmarked."""
+    """Whether the row has `expect.skill_should_not_match`, with which golden examples mark their negatives.
+
+    A golden example is a sample input with its expected output. Those without this mark are positives.
+    """
     return "skillshouldnotmatch" in entry.keys or any(
         key_label(name) == Label(False, Strength.EXPLICIT) and isinstance(value, bool)
         for name, value in _expectations(entry).items()
@@ -191,7 +194,10 @@ def _notices(reading: Reading, left_out: Sequence[str]) -> Iterator[Notice]:
 
 
 def _merged_parts(reading: Reading) -> Iterator[Notice]:
-    """Several parts that each have both labels may be topics, or the sets of several skills."""
+    """Warn when several parts of a file each have both labels, since they may be the sets of different skills.
+
+    Raises `InputError` if all those parts are named as skills are.
+    """
     path = reading.parsed.path
     labels: dict[str, set[bool]] = {}
     for entry, query in reading.found:
@@ -243,7 +249,10 @@ class _SkillLabels:
         )
 
     def _read_as_other(self, entries: Sequence[QueryRow], path: Path) -> None:
-        """A file that names one other skill and never this one was written before the skill was renamed or copied."""
+        """Read a file that names one other skill, and never this one, as this skill's.
+
+        Such a file was probably written before the skill was renamed or copied.
+        """
         owners = {skill_key(name): name for e in entries if e.expects.label and (name := e.row.context.owner)}
         owners = owners or {skill_key(name): name for name in self._subjects.values()}
         if len(owners) == 1:

@@ -12,7 +12,10 @@ _MAX_NAME_CHARS = 200
 
 @lru_cache(maxsize=4096)
 def words(name: str) -> tuple[str, ...]:
-    """`shouldNotTrigger`, `SHOULD_NOT_TRIGGER` and `Shouldn't trigger?` have the same words. A long text has none."""
+    """The words of a name, in lower case. A long text is not a name, and has none.
+
+    `shouldNotTrigger` and `SHOULD_NOT_TRIGGER` have the same words.
+    """
     if len(name) > _MAX_NAME_CHARS:
         return ()
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z])", " ", unicodedata.normalize("NFKC", name))
@@ -51,7 +54,7 @@ TEXT_KEYS = (
     table("input text inputtext message messages user usertext phrase triggerphrase"),
     table("task instruction example testcase sentence content ask queries prompts questions requests"),
 )
-"""Where a row's query is, surest first."""
+"""The keys that may hold a row's query, with the surest first."""
 ALL_TEXT_KEYS = frozenset().union(*TEXT_KEYS)
 PARAPHRASE_KEYS = table("paraphrases variants variations rephrasings phrasings")
 WRAPPER_KEYS = table("input inputs vars expect expects expected expectation metadata meta labels trigger routing")

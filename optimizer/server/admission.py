@@ -92,7 +92,7 @@ def _check_code(values: Mapping[str, Any], operator: ServeSettings) -> None:
 
 
 def _client_options(operator: ServeSettings) -> dict[str, str]:
-    """An option with no client's prefix was meant for the operator's clients, not for one that a request names."""
+    """The operator's client options. One with no prefix goes to their clients only, not to one that a request names."""
     prefixes = [f"{spec.partition(':')[0]}:" for spec in operator.client] or [""]
     return {
         f"{prefix}{key}": value
@@ -115,7 +115,7 @@ def _confined(root: Root, name: str, value: Any) -> Any:
 
 
 def _checked_baseline(root: Root, stated: str, skill: Path) -> str:
-    """A baseline is a path where that holds a version of a skill, and otherwise a ref."""
+    """Check a `baseline`. It is a path if that path holds a version of a skill, and otherwise a git ref."""
     path = root.path(stated)
     if _names_a_version(path):
         root.skill(path)
@@ -126,7 +126,7 @@ def _checked_baseline(root: Root, stated: str, skill: Path) -> str:
 
 
 def _checked_ref(root: Root, ref: str, folder: Path) -> str:
-    """A ref can name any file of its repository, so the whole repository must be inside ROOT."""
+    """Check a git ref. It can name any file of its repository, so the whole repository must be inside ROOT."""
     if not _REF.fullmatch(ref):
         raise Forbidden(f"{ref!r} is not the name of a commit.", "Give a branch, a tag or a form such as HEAD~1.")
     try:

@@ -1,4 +1,4 @@
-"""The refusals that have an HTTP status of their own."""
+"""The errors that the service answers with an HTTP status other than 422."""
 
 from collections.abc import Mapping
 from typing import ClassVar

@@ -42,7 +42,7 @@ _log = logging.getLogger(__name__)
 
 
 class Queue:
-    """Only the event loop changes the queue. Its records are immutable, so any thread may read `jobs`."""
+    """The jobs and their workers. Only the event loop changes it, but any thread may read `jobs`."""
 
     def __init__(self, root: Root, operator: ServeSettings) -> None:
         self._root = root
@@ -174,7 +174,7 @@ class Queue:
             _log.warning("Could not record the end of job %s: %s", job_id, error)
 
     def _stored(self, job_id: str, given: JobOutcome | None) -> JobOutcome:
-        """A worker's own outcome stands, even if it was then lost or cancelled."""
+        """Store the job's outcome. One that the worker has already stored is kept, even if the worker was then lost."""
         outcome = given or JobOutcome.of(_WorkerLost())
         try:
             if stored := self.records.read_outcome(job_id):

@@ -29,7 +29,7 @@ _ALIASES = dict.fromkeys(SUBJECTS.values(), "skill") | {
 
 
 class Body(Settings):
-    """The base of a route's body. FastAPI warns of a model that is built late."""
+    """The base of a route's body. It is built at once, since FastAPI warns of a model that is built late."""
 
     model_config = ConfigDict(defer_build=False)
 
@@ -61,7 +61,7 @@ class JobRequest(Body):
     @model_validator(mode="before")
     @classmethod
     def _named_as_fields(cls, values: Any) -> Any:
-        """Keys may be spelt as the flags are, and a null is a flag that was not given."""
+        """Give each key its field's name. It may be spelt as its flag is, and a null counts as not given."""
         if not isinstance(values, dict):
             return values
         try:

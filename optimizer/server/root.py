@@ -16,7 +16,7 @@ _SEARCHED_WHOLE = (EVALS_FOLDER, "runs")
 
 
 class Root:
-    """Each method raises `Forbidden` for a path that leads out, whether or not its target exists."""
+    """The served folder. Each method raises `Forbidden` for a path that leads out of it, even to no file."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
@@ -32,7 +32,10 @@ class Root:
         return Path(os.path.realpath(path)).is_relative_to(self.folder)
 
     def path(self, given: Path | str) -> Path:
-        """The absolute path for one relative to ROOT, or absolute. Links keep their names, as clients know them."""
+        """Check a path that is absolute or relative to ROOT, and make it absolute.
+
+        Links keep their names, since clients know a linked skill by the link's name.
+        """
         try:
             path = Path(os.path.normpath(self.folder / given))
             if not path.is_relative_to(self.folder):
@@ -56,7 +59,7 @@ class Root:
         return path
 
     def skill(self, given: Path | str) -> Path:
-        """The checked tree of a skill that is named by its folder or its SKILL.md."""
+        """Like `tree`, for a skill that is named by its folder or its SKILL.md."""
         return self.tree(self.skill_folder(given))
 
     def skill_folder(self, given: Path | str) -> Path:
@@ -75,7 +78,7 @@ class Root:
         return Workspace(self.tree(self.state / "workspaces" / f"{digest(names)[:12]}{WORKSPACE_SUFFIX}"))
 
     def relative(self, path: Path) -> str:
-        """How requests and replies name a checked path."""
+        """A checked path as requests and replies give it: relative to ROOT, with forward slashes."""
         return path.relative_to(self.folder).as_posix()
 
     def _folders_in(self, folder: str, searched: bool) -> list[tuple[str, bool]]:

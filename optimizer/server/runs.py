@@ -43,7 +43,9 @@ class Run(RunRow):
     result: dict[str, Any] | None = Field(None, description="What `--json` prints. Null until the run ends.")
 
 
-class Runs:
+class RunIndex:
+    """Finds a run by its id, whether the queue holds it or a command stored it."""
+
     def __init__(self, root: Root, queue: Queue) -> None:
         self._root = root
         self._queue = queue

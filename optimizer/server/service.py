@@ -10,7 +10,7 @@ from optimizer.base.errors import InputError
 from optimizer.jobs.report import read_run
 from optimizer.server.queue import Planner, Queue
 from optimizer.server.root import Root
-from optimizer.server.runs import Runs
+from optimizer.server.runs import RunIndex
 from optimizer.server.settings import ServeSettings
 from optimizer.skills.model import Skill
 from optimizer.skills.read import load_skill
@@ -26,7 +26,7 @@ class Service:
         self.settings = settings.model_copy(update={"root": self.root.folder})
         self.queue = Queue(self.root, self.settings)
         self.planner = Planner(self.settings)
-        self.runs = Runs(self.root, self.queue)
+        self.runs = RunIndex(self.root, self.queue)
         self.admitting = asyncio.Semaphore(2)
         """Checking a request walks folders. A burst of them must leave threads and time for status requests."""
 

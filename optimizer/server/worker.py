@@ -19,6 +19,7 @@ from optimizer import api
 from optimizer.base.documents import Document, Record
 from optimizer.base.errors import Error, Interrupted, MeasureError
 from optimizer.base.monitor import Monitor, Plan, Progress
+from optimizer.base.text import encodable
 from optimizer.base.verbose import showing_sessions
 from optimizer.reports.terminal import open_console
 from optimizer.server.admission import admit, capped, check_writer_calls
@@ -126,7 +127,7 @@ class _Reporter(Monitor):
             os._exit(0)  # The server has gone. Raised, this would be stored as the job's failure.
 
     def note(self, message: str) -> None:
-        self.send(note=message[:_MOST_NOTE_CHARS].encode(errors="replace").decode())
+        self.send(note=encodable(message[:_MOST_NOTE_CHARS]))
 
     def plan(self, plan: Plan) -> None:
         if self.cancelled.is_set():

@@ -86,7 +86,10 @@ def _flow(value: object) -> str:
 
 
 def _is_harmless(folder: Path, name: str) -> bool:
-    """False for a script, for hidden settings such as `.mcp.json`, and for a nested skill, which is not defused."""
+    """Whether a file may be in a trigger trial.
+
+    Scripts and hidden settings such as `.mcp.json` may not. Nor may a nested skill, which has not been defused.
+    """
     path = folder / name
     if name.split("/")[0] in _SCRIPT_FOLDERS or "/." in f"/{name}":
         return False

@@ -69,7 +69,7 @@ class SkillText:
 
     @property
     def description(self) -> str:
-        """Empty where it is missing or is not text."""
+        """The description, or "" if it is missing or is not text."""
         value = self.values.get("description")
         return value.strip() if isinstance(value, str) else ""
 
@@ -252,6 +252,6 @@ def _meant(raw: str) -> str:
 
 
 def _is_quoted_phrase(text: str) -> bool:
-    """Tells `"ship it" or "deploy"`, whose first quote closes, from `"Say "hi" to them"`."""
+    """Whether the first quotation mark closes early, as in `"ship it" or "deploy"` but not `"Say "hi" to them"`."""
     inner = text.index(text[0], 1)
     return inner < len(text) - 1 and text[inner - 1] not in " (\\" and not text[inner + 1].isalnum()

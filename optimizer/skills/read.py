@@ -65,7 +65,10 @@ def no_description(source: SkillText) -> BrokenSkill:
 
 
 def skill_file_among(names: list[str]) -> str | None:
-    """SKILL.md, or else that name in the wrong case. Only a folder's listing tells them apart on every system."""
+    """The skill's file among a folder's names: SKILL.md, or else that name in the wrong case.
+
+    On a file system that ignores case, only the listing can tell the two apart.
+    """
     if SKILL_FILE in names:
         return SKILL_FILE
     return next((name for name in names if name.lower() == SKILL_FILE.lower()), None)

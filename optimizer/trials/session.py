@@ -12,11 +12,11 @@ from pydantic import Field
 
 from optimizer.base.documents import Record
 from optimizer.base.errors import Interrupted
+from optimizer.base.verbose import SessionLog
 from optimizer.clients.events import Action, Answering, Event, Failed, Finished, Load, Said, TurnEnded, Used
 from optimizer.clients.protocol import Client, Launch, Process, StagedSkill, Task
 from optimizer.trials.process import Child, guarded_folder
 from optimizer.trials.setup import Setup
-from optimizer.trials.verbose import SessionLog
 
 Outcome = Literal["triggered", "not_triggered", "unknown"]
 
@@ -126,7 +126,7 @@ def _run(
         return cut_short
 
     def spawn(launch: Launch) -> Process:
-        log.command(launch)
+        log.command(launch.argv, launch.env)
         try:
             children.append(Child(launch, task.folder, guard, expired))
         except (OSError, ValueError) as error:

@@ -101,4 +101,4 @@ class Writer(Protocol):
         """
 
     def repair(self, skill: Skill, clipped: str, max_chars: int) -> str:
-        """Mend the wording of a description that has lost clauses, within `max_chars`. Raises `UnusableReply`."""
+        """Smooth the wording of a description that has lost clauses, within `max_chars`. Raises `UnusableReply`."""

@@ -9,7 +9,10 @@ LISTING_HEADING = "The following skills are available for use with the Skill too
 
 
 def _fails_on(value: Spelling) -> bool:
-    """Its fallback reads one unquoted line under a top-level key that has no digit or dot."""
+    """Whether Claude Code fails on a value that is not valid YAML.
+
+    Its fallback reads only one unquoted line, under a top-level key that has no digit or dot.
+    """
     odd_key = value.nested or re.search(r"[\d.]", value.key) is not None
     return value.wrapped or odd_key or (value.in_quotes and not value.has_json_escapes)
 

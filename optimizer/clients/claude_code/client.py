@@ -38,7 +38,7 @@ from optimizer.skills.read import load_skill
 
 _ARGUMENTS = (
     *("-p", "--verbose", "--output-format", "stream-json"),
-    # Without these two, `/skill-name` loads a skill and leaves no event.
+    # Without these two flags, `/skill-name` loads a skill and leaves no event.
     *("--input-format", "stream-json", "--replay-user-messages"),
     *("--setting-sources", "project", "--strict-mcp-config", "--no-session-persistence"),
 )
@@ -191,7 +191,7 @@ class ClaudeCode:
 
 
 def _private_git(scratch: Path) -> dict[str, str]:
-    """Claude Code adds its own patterns to the user's global git ignore file, so it is given another."""
+    """Give the session a global git ignore file of its own, since Claude Code would add patterns to the user's."""
     ignore = json.dumps((scratch / "gitignore").as_posix(), ensure_ascii=False)
     config = f"[core]\nexcludesfile = {ignore}\n[user]\nname = Trial\nemail = trial@example.com\n"
     (scratch / "gitconfig").write_text(config, encoding="utf-8")
@@ -228,7 +228,7 @@ def _read_listing(request: Mapping[str, Any], skills: Sequence[StagedSkill]) -> 
 
 
 def _listing_part(text: str, skills: Sequence[StagedSkill]) -> str:
-    """The listing ends at the first blank line that is not inside a description."""
+    """The part of the text that is the listing. It ends at the first blank line that is not inside a description."""
     text = text.partition("\n</system-reminder>")[0]
     for gap in re.finditer(r"\n\n+(?!- |\n)", text):
         following = text[gap.end() :].partition("\n")[0].strip().rstrip("…")

@@ -156,7 +156,7 @@ def _used(*usages: Json, usd: float | None = None) -> Used:
 
 
 def _total(result: Json) -> Used:
-    """`modelUsage` covers subagents too, where `usage` does not."""
+    """The session's whole usage. It is read from `modelUsage`, since `usage` leaves out subagents."""
     models = list(result.get("modelUsage", {}).values())
     usages = [{key: model.get(name) for key, name in _USAGE_NAMES.items()} for model in models]
     # Claude Code prices a model that it does not know as some other one.

@@ -51,7 +51,7 @@ class CodexUser:
         return str(self.values[key]) if key in self.values else None
 
     def hash(self, overridden: Collection[str]) -> str:
-        """The client's `settings_hash`. A file of instructions counts by its content, and only the chosen provider."""
+        """The client's `settings_hash`. Only the chosen provider counts, and an instructions file counts by content."""
         files = {key: self.folder / path for key in _FILE_KEYS if (path := self.get(key))}
         if self.needs_stored_login:
             files |= {name: self.folder / name for name in _INSTRUCTION_FILES}

@@ -52,7 +52,7 @@ class _GeminiTrace:
         yield from ()
 
     def error(self, line: Mapping[str, Any]) -> Iterator[Event]:
-        """A blocked or empty reply, or a loop that the client broke off. The result may still claim success."""
+        """Note a blocked or empty reply, or a loop that the client ended. The result line may still claim success."""
         self._problem = line["message"]
         yield from ()
 

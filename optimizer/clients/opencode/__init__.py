@@ -7,7 +7,10 @@ from optimizer.skills.lint.traps import Spelling, Traps
 
 
 def _fails_on(value: Spelling) -> bool:
-    """Its fallback reads an unquoted value that holds a colon, under a top-level key that has no hyphen."""
+    """Whether OpenCode fails on a value that is not valid YAML.
+
+    Its fallback reads only an unquoted value that holds a colon, under a top-level key that has no hyphen.
+    """
     simple_key = value.key.isidentifier() and not value.nested
     return not value.has_json_escapes and not (simple_key and re.match(r"[^'\"\[].*:", value.first_line))
 

@@ -34,7 +34,7 @@ from optimizer.clients.opencode.trace import TOOLS, is_retrying, read_trace
 from optimizer.clients.protocol import ClientInfo, Launch, Listing, Spawn, StagedSkill, Task
 from optimizer.clients.settings import Settings
 
-# A title spares the request that would make one up. The log holds the causes that the trace leaves out.
+# With a title given, OpenCode sends no request to make one up. Its log has the causes that the trace leaves out.
 _ARGUMENTS = (
     "run",
     "--pure",

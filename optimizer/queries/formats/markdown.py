@@ -163,14 +163,14 @@ def _list(node: "SyntaxTreeNode", path: Path) -> Iterator[tuple[str, Any]]:
 
 
 def _listed_records(node: "SyntaxTreeNode") -> list[Located]:
-    """Rows, where a list is written as fields: `Prompt: …`, then lines such as `Expected: …`."""
+    """The rows of a list that is written as fields: `Prompt: …`, then lines such as `Expected: …`."""
     if not all(_FIELD.match(_text(item)) for item in node.children):
         return []
     return _records(((_place(item), line) for item in node.children for line in _own_lines(item)), _FIELD)
 
 
 def _cases(nodes: Sequence["SyntaxTreeNode"]) -> list[Located]:
-    """Rows, where a section is written as fields: `**Query:** …` and `**Should trigger:** …`."""
+    """The rows of a section that is written as fields: `**Query:** …` and `**Should trigger:** …`."""
     lines: list[tuple[str, str]] = []
     for node in nodes:
         awaited = lines and _BOLD_FIELD.fullmatch(lines[-1][1])
@@ -246,7 +246,7 @@ def _unemphasised(text: str) -> str:
 
 
 def _quotation(text: str) -> tuple[str, str] | None:
-    """The _quotation that a text starts with and the remark after it, unless the sentence simply goes on."""
+    """The quotation that a text starts with and the remark after it, unless the sentence simply goes on."""
     text = text.lstrip("*_")
     if (close := _QUOTES.get(text[:1])) is None:
         return None

@@ -210,7 +210,7 @@ def _is_two_lists(names: Sequence[str]) -> bool:
 
 
 def _header_score(cells: Sequence[Any]) -> int:
-    """2 where the cells name both queries and labels, 1 where they name either, else 0."""
+    """How much a row looks like a header: 2 if it names both queries and labels, 1 if either, and otherwise 0."""
     names = [cell for cell in cells if isinstance(cell, str)]
     if _is_two_lists(names):
         return 2

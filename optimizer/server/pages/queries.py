@@ -23,7 +23,7 @@ FIRST_FILE = "triggers.json"
 class QueryFile(Record):
     skill: SkillName
     files: tuple[str, ...]
-    """Those of the skill's trigger set, `file` among them."""
+    """All the files of the skill's trigger set, including `file`."""
     file: str
     hash: str
     in_place: bool
@@ -34,7 +34,7 @@ class QueryEdits(Body):
     skill: str
     file: str
     hash: str
-    """As it was read. If the file has changed since, the reply is 409 and nothing is saved."""
+    """The file's hash when it was read. If the file has changed since, the reply is 409 and nothing is saved."""
     rows: tuple[EditRow, ...]
 
 
@@ -85,7 +85,10 @@ def audit_queries(service: Served, skill: str) -> Audit:
 
 
 def _editable_path(service: Service, skill: Skill, given: Path | str) -> Path:
-    """Any JSON file can take queries, so without this the editor could write to a client's settings."""
+    """Refuse a path outside `evals/`.
+
+    Any JSON file can take queries, so the editor could otherwise change a client's settings.
+    """
     path = service.root.path(given)
     if not path.is_relative_to(skill.folder / EVALS_FOLDER):
         raise Forbidden(f"{given} is not in this skill's {EVALS_FOLDER}/ folder.", "The editor opens only files there.")

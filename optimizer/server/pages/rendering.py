@@ -99,7 +99,10 @@ def _image(file: Path, media_type: str) -> Rendered:
 
 
 def _delimited(text: str) -> Rendered:
-    """The separator is the one that gives most rows the same width, since a title or a decimal comma may mislead."""
+    """Show CSV or TSV as a table, divided by the separator that gives the most rows the same width.
+
+    Counting separators would not do, since a title or a decimal comma may mislead.
+    """
     try:
         readers = (csv.reader(io.StringIO(text, newline=None), delimiter=mark) for mark in ",\t;")
         rows = max((list(islice(reader, MAX_ROWS + 1)) for reader in readers), key=_evenness)
@@ -115,7 +118,7 @@ def _evenness(rows: Sequence[Sequence[str]]) -> int:
 
 
 def _workbook(file: Path) -> Rendered:
-    """Formulas are shown as written: a workbook that a program made seldom stores their values."""
+    """Show each sheet as a table. Formulas are shown as written, since programs seldom store their values."""
     from openpyxl import load_workbook
 
     try:
@@ -139,7 +142,7 @@ def _tables(sheets: Sequence[tuple[str, Iterable[Sequence[object]]]]) -> Rendere
 
 
 def markdown_nodes(text: str) -> tuple[Node, ...] | None:
-    """Raw HTML stays text, and an image is named and never fetched. None where it nests too deeply to show."""
+    """Markdown as a tree, or None if it nests too deeply. Raw HTML stays text, and an image is never fetched."""
     parser = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
     try:
         return _nodes(SyntaxTreeNode(parser.parse(text)).children, _MAX_DEPTH)

@@ -62,7 +62,7 @@ class ListedFile(Record):
 
 
 class Revealed(Record):
-    """All that could give a run's arm away."""
+    """The facts about a run that could show a blind reviewer which arm it belongs to."""
 
     arm: Arm
     run_id: str
@@ -225,7 +225,7 @@ class ReviewedIteration:
         return PreviousPane(iteration=previous.iteration, same_case=before.hash == case.hash, pane=pane)
 
     def _pane(self, side: str, run: RunResult, feedback: str | None) -> Pane:
-        """With `feedback` None, the arm stays hidden."""
+        """One run's pane. If `feedback` is None, its arm stays hidden."""
         revealed = None
         if feedback is not None:
             facts, graded = run_facts(run), drawn(grades(run))
@@ -312,7 +312,7 @@ def choose(iteration: Reviewed, choosing: Choosing) -> CaseReview:
 
 @router.put("/feedback")
 def give_feedback(iteration: Reviewed, given: Remarks) -> SavedFeedback:
-    """A feedback file that cannot be read is not replaced."""
+    """Save the reviewer's remarks. A feedback file that cannot be read is not replaced."""
     if not given.remarks.keys() <= {run.id for case in iteration.result.cases for run in case.runs}:
         raise InputError("The feedback names a run that this iteration lacks.", "Reload the page.")
     file = iteration.file(FEEDBACK_FILE)

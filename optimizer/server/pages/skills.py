@@ -66,14 +66,14 @@ class SkillList(Record):
 
 class SkillDetail(ListedSkill):
     try_workspace: str
-    """For trying single queries, so that those runs stay out of the history."""
+    """The workspace for trying single queries, which keeps those runs out of the history."""
     history: HtmlElement | None
     notices: tuple[Notice, ...]
 
 
 @router.get("/skills")
 def list_skills(service: Served) -> SkillList:
-    """A skill that is broken, or that has a link out of ROOT, is listed under `unusable`."""
+    """List the skills under ROOT. One that is broken, or has a link that leads out, is listed under `unusable`."""
     root = service.root
     files, closed = find_skill_files([root.folder])
     unusable = [
@@ -178,7 +178,7 @@ class Estimates(Record):
 
 @router.post("/try")
 def try_description(service: Served, attempt: TriedDescription) -> Estimates:
-    """An offline estimate from the text alone, and not an agent's behaviour. It is free and writes nothing."""
+    """Estimate an edited description offline. This is not an agent's behaviour. It is free and writes nothing."""
     skill = service.open_skill(attempt.skill)
     known: list[tuple[str, bool | None]] = []
     problem = ""

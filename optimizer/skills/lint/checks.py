@@ -16,7 +16,7 @@ from optimizer.base.limits import MAX_SKILL_FILE_BYTES, OverLimit, read_limited
 from optimizer.base.safe_yaml import load_yaml
 from optimizer.skills.edit import quoted, respell, unfinished_apply
 from optimizer.skills.frontmatter import BOM, SkillText
-from optimizer.skills.lint.rules import Flaw, Mend, shown
+from optimizer.skills.lint.rules import Flaw, Repair, shown
 from optimizer.skills.lint.traps import Spelling, Traps
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS
 from optimizer.skills.read import NOT_HELPERS, no_description
@@ -87,10 +87,10 @@ def _check_opening(source: SkillText, clients: Sequence[Traps]) -> Iterator[Flaw
     if start:
         hurt = [traps for traps in clients if traps.refuses_bom]
         message = f"The file starts with a byte order mark, so {_they(hurt, 'skip')} the skill."
-        yield Flaw("byte-order-mark", 1, message, hurt, mend=Mend(0, 1, ""))
+        yield Flaw("byte-order-mark", 1, message, hurt, repair=Repair(0, 1, ""))
     if source.lead:
         message = f"There is blank space before the opening ---. {_when_unread(clients, '--- as the description')}"
-        yield Flaw("blank-before-frontmatter", 1, message, clients, mend=Mend(start, start + len(source.lead), ""))
+        yield Flaw("blank-before-frontmatter", 1, message, clients, repair=Repair(start, start + len(source.lead), ""))
 
 
 def _check_unquoted(source: SkillText, clients: Sequence[Traps]) -> Iterator[Flaw]:
@@ -105,8 +105,8 @@ def _check_unquoted(source: SkillText, clients: Sequence[Traps]) -> Iterator[Fla
         else:
             rule, cause = "unquoted-symbol", f"{value.key} is not valid YAML as it is written: {shown(raw)}."
         effect = _when_unread(hurt, "the body's first line as its description")
-        mend = Mend(value.start, value.end, quoted(value.text))
-        yield Flaw(rule, source.line(value.start), f"{cause} {effect}", hurt, mend=mend)
+        repair = Repair(value.start, value.end, quoted(value.text))
+        yield Flaw(rule, source.line(value.start), f"{cause} {effect}", hurt, repair=repair)
 
 
 def _check_types(source: SkillText, clients: Sequence[Traps]) -> Iterator[Flaw]:
@@ -115,10 +115,12 @@ def _check_types(source: SkillText, clients: Sequence[Traps]) -> Iterator[Flaw]:
         if entry and entry.value is not None and not isinstance(entry.value, kind):
             hurt = [traps for traps in clients if traps.strict_types.get(key) is kind]
             raw = source.text[entry.start : entry.end]
-            mend = Mend(entry.start, entry.end, quoted(raw)) if kind is str and re.fullmatch(r"[^*&-].*", raw) else None
+            repair = (
+                Repair(entry.start, entry.end, quoted(raw)) if kind is str and re.fullmatch(r"[^*&-].*", raw) else None
+            )
             message = f"YAML does not read {key} as {_TYPE_WORDS[kind]}. {_they(hurt, 'skip')} the skill."
             fix = "Put the value in double quotes." if kind is str else f"Write it as {_TYPE_WORDS[kind]}."
-            yield Flaw("wrong-type", source.line(entry.key_start), message, hurt, fix, mend)
+            yield Flaw("wrong-type", source.line(entry.key_start), message, hurt, fix, repair)
 
 
 def _check_hashes(source: SkillText, clients: Sequence[Traps]) -> Iterator[Flaw]:
@@ -129,8 +131,8 @@ def _check_hashes(source: SkillText, clients: Sequence[Traps]) -> Iterator[Flaw]
         tail, line = " ".join(cut["tail"].split()), source.line(cut.start("tail"))
         message = f"YAML takes {shown(tail)} for a comment, so every client cuts the {entry.key} there."
         if re.match(r"#[^\s#]", tail) and (cut["gap"] == " " or tail[1].isdigit()):
-            mend = Mend(entry.start, cut.end(), quoted(f"{entry.value} {tail}"))
-            yield Flaw("cut-at-hash", line, message, clients, mend=mend)
+            repair = Repair(entry.start, cut.end(), quoted(f"{entry.value} {tail}"))
+            yield Flaw("cut-at-hash", line, message, clients, repair=repair)
         elif cut["gap"] == " " and not entry.value.endswith((".", "!", "?", "。")):
             yield Flaw("comment-in-description", line, message, clients)
 
@@ -139,10 +141,10 @@ def _check_dashes(source: SkillText, clients: Sequence[Traps]) -> Iterator[Flaw]
     offset = source.text.find("---", source.front_start, source.front_end)
     if offset >= 0 and _description_if_cut(source, offset) != source.description:
         entry = next((entry for entry in source.entries if entry.start <= offset < entry.end), None)
-        mend = Mend(entry.start, entry.end, quoted(entry.value)) if entry and isinstance(entry.value, str) else None
+        repair = Repair(entry.start, entry.end, quoted(entry.value)) if entry and isinstance(entry.value, str) else None
         hurt = [traps for traps in clients if traps.ends_at_any_dashes]
         message = f"{_they(hurt, 'end')} the frontmatter at this ---, so the description is misread."
-        yield Flaw("dashes-in-frontmatter", source.line(offset), message, hurt, mend=mend)
+        yield Flaw("dashes-in-frontmatter", source.line(offset), message, hurt, repair=repair)
 
 
 def _check_repeats(source: SkillText, clients: Sequence[Traps]) -> Iterator[Flaw]:
@@ -160,10 +162,10 @@ def _check_name(source: SkillText, clients: Sequence[Traps]) -> Iterator[Flaw]:
     value = source.values.get("name")
     if value is None or not str(value).strip():
         spelling = folder if re.fullmatch(r"[a-z]+(-[a-z0-9]+)+", folder) else quoted(folder)
-        added = Mend(source.front_start, source.front_start, f"name: {spelling}{source.newline}")
+        added = Repair(source.front_start, source.front_start, f"name: {spelling}{source.newline}")
         hurt = [traps for traps in clients if traps.needs_name]
         message = f"The skill has no name, so {_they(hurt, 'skip')} it."
-        yield Flaw("name-missing", line, message, hurt, mend=added if not entry and _well_formed(folder) else None)
+        yield Flaw("name-missing", line, message, hurt, repair=added if not entry and _well_formed(folder) else None)
         return
     if not isinstance(value, str):
         yield Flaw("name-format", line, "YAML does not read the name as text.", fix="Put it in double quotes.")

@@ -111,7 +111,7 @@ RULES = {rule.id: rule for rule in (
 
 
 @dataclass(frozen=True)
-class Mend:
+class Repair:
     """The replacement that `--fix` makes: a span of the file, and the text that says what its author meant."""
 
     start: int
@@ -129,7 +129,7 @@ class Flaw:
     hurts: Sequence[Traps] = ()
     """The clients that skip, hide or misread the skill because of it."""
     fix: str = ""
-    mend: Mend | None = None
+    repair: Repair | None = None
 
     def at(self, path: Path) -> Finding:
         rule = RULES[self.rule]
@@ -141,7 +141,7 @@ class Flaw:
             message=self.message,
             fix=self.fix or rule.help,
             clients=tuple(traps.client for traps in self.hurts),
-            fixable=self.mend is not None,
+            fixable=self.repair is not None,
         )
 
 

@@ -50,8 +50,8 @@ def lint_skills(
         except (InputError, OSError) as error:
             findings.append(_flaw_of(error, path).at(path))
             continue
-        if fix and (mended := _mend(source, flaws)):
-            fixed += [flaw.at(path) for flaw in mended]
+        if fix and (repaired := _repair(source, flaws)):
+            fixed += [flaw.at(path) for flaw in repaired]
             source = read_skill_text(path)
             flaws = _flaws(source, clients, ignored)
         findings += [flaw.at(path) for flaw in flaws]
@@ -95,18 +95,18 @@ def _flaw_of(error: InputError | OSError, path: Path) -> Flaw:
     return Flaw("over-limit" if isinstance(error, OverLimit) else "unreadable", 1, error.message, fix=error.next_step)
 
 
-def _mend(source: SkillText, flaws: Sequence[Flaw]) -> list[Flaw]:
+def _repair(source: SkillText, flaws: Sequence[Flaw]) -> list[Flaw]:
     """Write the fixes, and return the flaws that are gone. The last is made first, so that offsets stay valid."""
-    changed, position, mended = source, len(source.text), []
-    mends = [(flaw.mend, flaw) for flaw in flaws if flaw.mend]
-    for mend, flaw in sorted(mends, key=lambda pair: (-pair[0].start, -pair[0].end)):
-        attempt = respell(changed, mend.start, mend.end, mend.text) if mend.end <= position else None
-        if attempt and _same_but(changed, attempt, mend.start):
-            changed, position = attempt, mend.start
-            mended.append(flaw)
-    if mended:
+    changed, position, repaired = source, len(source.text), []
+    repairs = [(flaw.repair, flaw) for flaw in flaws if flaw.repair]
+    for repair, flaw in sorted(repairs, key=lambda pair: (-pair[0].start, -pair[0].end)):
+        attempt = respell(changed, repair.start, repair.end, repair.text) if repair.end <= position else None
+        if attempt and _same_but(changed, attempt, repair.start):
+            changed, position = attempt, repair.start
+            repaired.append(flaw)
+    if repaired:
         rewrite_all([FileRewrite(source.path, source.text, changed.text)])
-    return mended[::-1]
+    return repaired[::-1]
 
 
 def _same_but(old: SkillText, new: SkillText, offset: int) -> bool:

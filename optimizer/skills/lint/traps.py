@@ -57,6 +57,6 @@ class Traps:
     hiding_flags: tuple[str, ...] = ()
     """Fields that hide a skill from the model when they are true."""
     hiding_fields: Mapping[str, str] = field(default_factory=dict)
-    """Fields that hide a skill whatever their value, each with the end of the sentence "It hides the skill ..."."""
+    """Fields that hide a skill whatever their value, each with the words that follow "It hides the skill"."""
     hiding_files: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     """YAML files in a skill's folder, each with the section and key that hide the skill when false."""

@@ -192,8 +192,11 @@ def test_a_job_whose_worker_dies_fails_and_the_next_one_runs(server, skill):
     with Gate(server.agent, free=0) as gate:
         lost = server.submit(kind="eval", skill=str(skill), runs=1)
         gate.reached()
-        for worker in psutil.Process(server.process.pid).children():
-            assert worker.nice() > os.nice(0) or worker.nice() == 19
+        workers = psutil.Process(server.process.pid).children()
+        # Only the worker for cost previews, which starts no client, has the usual priority.
+        usual = [worker for worker in workers if worker.nice() <= os.nice(0) and worker.nice() != 19]
+        assert [worker.children() for worker in usual] in ([], [[]])
+        for worker in workers:
             worker.kill()
         assert "ended before the job" in server.wait(lost)["result"]["error"]["message"]
     assert server.wait(server.submit(kind="eval", skill=str(skill), runs=1))["status"] == "done"

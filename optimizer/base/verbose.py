@@ -40,9 +40,11 @@ class SessionLog:
             _log.info("%s runs: %s", self._name, shlex.join(self._shown_arguments(argv)))
 
     def outcome(self, what: str, seconds: float) -> None:
+        """Log how the session ended. It takes one line, even where it quotes a client's traceback."""
         if _log.isEnabledFor(logging.INFO):
             asked = clip(self._without_secrets(self._prompt), 80)
-            _log.info('%s %s in %.1f s, for "%s"', self._name, self._without_secrets(what), seconds, asked)
+            on_one_line = " ".join(self._without_secrets(what).split())
+            _log.info('%s %s in %.1f s, for "%s"', self._name, on_one_line, seconds, asked)
 
     def _shown_arguments(self, argv: Sequence[str]) -> list[str]:
         return [

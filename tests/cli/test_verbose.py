@@ -48,10 +48,10 @@ def test_a_query_is_shown_as_plain_text(logged, agent):
 def test_a_key_that_a_failing_client_prints_is_hidden(logged, monkeypatch, tmp_path):
     monkeypatch.setenv("SERVICE_API_KEY", SECRET)
     program = tmp_path / "failing"
-    program.write_text('#!/bin/sh\necho "$SERVICE_API_KEY was refused" >&2\nexit 1\n')
+    program.write_text('#!/bin/sh\necho "It failed." >&2\necho "$SERVICE_API_KEY was refused" >&2\nexit 1\n')
     program.chmod(0o755)
     lines = "\n".join(logged("--client", f"command:{program}"))
-    assert "*** was refused" in lines and SECRET not in lines
+    assert "It failed. *** was refused" in lines and SECRET not in lines
 
 
 def test_a_credential_in_a_command_is_hidden(logged, monkeypatch, tmp_path):

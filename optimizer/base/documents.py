@@ -1,9 +1,20 @@
 """Base models for what comes out of a job: results, stored files and notices."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict
+from pydantic_core import PydanticCustomError
+
+
+def _refuse_empty(items: Sized) -> Sized:
+    if not items:
+        raise PydanticCustomError("empty", "it is empty")
+    return items
+
+
+NOT_EMPTY = AfterValidator(_refuse_empty)
+"""Marks a list or a map that a job always fills, so that a stored file in which it is empty counts as damaged."""
 
 
 class Record(BaseModel):

@@ -3,9 +3,9 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Annotated, Literal
 
-from optimizer.base.documents import Notice, Record, RunDocument
+from optimizer.base.documents import NOT_EMPTY, Notice, Record, RunDocument
 from optimizer.base.errors import InputError, MeasureError
 from optimizer.base.monitor import Monitor, Plan, PreparedJob
 from optimizer.base.workspace import Workspace
@@ -22,12 +22,20 @@ from optimizer.trials.preflight import Seen, announce, check_listing, input_noti
 from optimizer.trials.runner import Runner
 from optimizer.trials.settings import Schedule
 from optimizer.trials.setup import set_up_skill
-from optimizer.trials.triggers import Scores, query_results, question_for, trigger_measurements, trigger_workload
+from optimizer.trials.triggers import (
+    QueryResult,
+    Scores,
+    query_results,
+    question_for,
+    trigger_measurements,
+    trigger_workload,
+)
 
 GatedScore = Literal["recall", "precision"]
 
 
 class ClientResult(Scores):
+    queries: Annotated[tuple[QueryResult, ...], NOT_EMPTY]
     client: ClientInfo
     listing: Seen | None = None
     diagnosis: tuple[Notice, ...] = ()
@@ -54,7 +62,7 @@ class Gate(Record):
 class EvalResult(RunDocument):
     kind: Literal["eval"] = "eval"
     skill: SkillSummary
-    results: tuple[ClientResult, ...]
+    results: Annotated[tuple[ClientResult, ...], NOT_EMPTY]
     diagnosis: tuple[Notice, ...]
     gates: tuple[Gate, ...]
     notices: tuple[Notice, ...]

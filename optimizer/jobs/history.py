@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from optimizer.base.digest import digest
-from optimizer.base.documents import Notice, Record, RunDocument
+from optimizer.base.documents import NOT_EMPTY, Notice, Record, RunDocument
 from optimizer.base.errors import InputError
 from optimizer.base.monitor import Monitor, PreparedJob
 from optimizer.base.storage import read_document, read_json_object
@@ -61,7 +61,7 @@ class Series(Record):
     measures: Literal["queries", "cases"]
     size: int
     set_hash: str
-    points: tuple[HistoryPoint, ...]
+    points: Annotated[tuple[HistoryPoint, ...], NOT_EMPTY]
 
 
 class QueryChange(Record):

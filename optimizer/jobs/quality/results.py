@@ -2,9 +2,9 @@
 
 import re
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Annotated, Literal, get_args
 
-from optimizer.base.documents import Notice, Record, RunDocument
+from optimizer.base.documents import NOT_EMPTY, Notice, Record, RunDocument
 from optimizer.clients.protocol import ClientInfo
 from optimizer.queries.model import CaseKind
 from optimizer.scoring.intervals import Interval
@@ -148,7 +148,7 @@ class Previous(Record):
     skill_hash: str
     cases_hash: str
     client: ClientInfo
-    run_summary: dict[Arm, ArmSummary]
+    run_summary: Annotated[dict[Arm, ArmSummary], NOT_EMPTY]
     lift: float | None
     cases: tuple[CaseResult, ...]
     feedback: dict[str, str] = {}  # noqa: RUF012
@@ -170,7 +170,7 @@ class QualityResult(RunDocument):
     skill: SkillSummary
     client: ClientInfo
     writer: ClientInfo | None = None
-    run_summary: dict[Arm, ArmSummary]
+    run_summary: Annotated[dict[Arm, ArmSummary], NOT_EMPTY]
     """Over the ordinary cases, or over all if none is ordinary."""
     lift: float | None
     """`with_skill` minus `without_skill`, over the cases that are scored in both.

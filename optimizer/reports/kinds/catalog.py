@@ -52,7 +52,7 @@ _OPEN = 5
 def report(result: CatalogResult) -> Report:
     return Report(
         result,
-        title=f"{result.dirs[0].name}: collisions and routing",
+        title=f"{words.some([folder.name for folder in result.dirs])}: collisions and routing",
         intro=[
             Paragraph(headline(result), "strong"),
             Paragraph("The screen judges by wording alone: it is suspicion, not proof.", "soft"),

@@ -300,7 +300,7 @@ def _after_kept(result: OptimizeResult) -> str:
         return f"Search on a real agent, with a model as the writer: {words.command(skill, '--client', 'claude-code')}"
     if result.goal != "better":
         return "Try a higher --max-chars, or shorter texts of your own with --candidates FILE."
-    if "train_solved" in codes or result.candidates[0].held_out_score == 1:
+    if "train_solved" in codes or any(each.held_out_score == 1 for each in result.candidates[:1]):
         return f"Add harder queries, so that a difference can show: {words.command('queries', skill, '--draft', '20')}"
     other = next((notice for notice in result.diagnosis if notice.code not in common.REWORDING_HELPS), None)
     return other.next_step if other else "Read the failed queries in the report, and try texts with --candidates FILE."

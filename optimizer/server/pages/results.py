@@ -27,6 +27,10 @@ from optimizer.skills.model import Edit, Part
 router = APIRouter()
 
 
+class Planned(Body):
+    plan: Plan
+
+
 class ShownPlan(Record):
     lines: tuple[str, ...]
     limits: str
@@ -34,8 +38,9 @@ class ShownPlan(Record):
 
 
 @router.post("/plan/words")
-def show_plan(service: Served, plan: Plan) -> ShownPlan:
+def show_plan(service: Served, given: Planned) -> ShownPlan:
     """A reply of `POST /api/plan`, in the sentences that the terminal prints."""
+    plan = given.plan
     trials, cost = words.count(service.settings.max_trials, "trial"), service.settings.max_cost
     limits = f"This server stops a run at {trials}{'' if cost is None else f' or {words.dollars(cost)}'}."
     return ShownPlan(lines=tuple(plan_lines(plan)), limits=limits if plan.max_trials or plan.max_writer_calls else "")

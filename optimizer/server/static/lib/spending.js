@@ -28,7 +28,7 @@ export function costGate({ label, request, started, mendLink = null }) {
     if (!asked) return;
     try {
       const plan = await post("/plan", asked);
-      const { lines, limits } = await post("/plan/words", plan);
+      const { lines, limits } = await post("/plan/words", { plan });
       if (mine !== version) return;
       planned = asked;
       button.disabled = false;

@@ -138,6 +138,10 @@ class Runner:
             raise WriterFailed(error.message, error.next_step)
         return session.text
 
+    def recall(self, trial: Trial) -> Session:
+        """The journal's session for a trial, else one whose outcome is unknown. Nothing is paid."""
+        return self._journal.find(trial) or Session()
+
     def has_reply(self, client: Client, system: str, prompt: str, sample: int = 0) -> bool:
         """Whether `complete` would answer from the journal."""
         return self._journal.find(self._writer_call(client, system, prompt, sample)) is not None

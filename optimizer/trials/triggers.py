@@ -29,11 +29,12 @@ def question_for(query: Query, skill: str) -> Question:
 
 
 def trigger_measurements(
-    runner: Runner, settings: TrialSettings, *, runs: int | None = None, partial: bool = False
+    runner: Runner, settings: TrialSettings, *, runs: int | None = None, partial: bool = False, recall: bool = False
 ) -> Measurements[Setup]:
     """An empty table that pays for its trials through `runner`, on each of the runner's clients.
 
     With `partial`, a client's outage leaves its cells unknown and is in `runner.outages`. Otherwise it is raised.
+    With `recall` nothing is paid, and a trial that the journal lacks is unknown.
     """
     clients = {client.info.label: client for client in runner.clients}
 
@@ -41,7 +42,7 @@ def trigger_measurements(
         trials = [
             _trial(settings, clients[ask.client], ask.variant, ask.question, ask.repeat, ask.round) for ask in asks
         ]
-        return runner.run(trials, phase, partial=partial)
+        return list(map(runner.recall, trials)) if recall else runner.run(trials, phase, partial=partial)
 
     return Measurements(run_trials, list(clients), runs or settings.runs, settings.threshold)
 

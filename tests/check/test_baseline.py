@@ -84,7 +84,8 @@ def test_the_same_model_measures_only_the_new_query(client, check, baseline, mak
 
 @pytest.mark.parametrize("again", [("--fresh",), ("--max-age", 30)])
 def test_a_run_that_was_stopped_long_ago_answers_nothing(check, baseline, agent, tmp_path, again):
-    assert check("--fresh", "--max-trials", 6).code == 4
+    let_days_pass(90, tmp_path)
+    assert check(*again, "--max-trials", 6).code == 4
     let_days_pass(90, tmp_path)
     agent.script = LOSES_THE_FIRST
     ran = check(*again)
@@ -105,9 +106,19 @@ def test_a_run_that_was_just_stopped_is_resumed_and_plans_only_the_rest(check, b
     assert check("--fresh", "--max-trials", 6).code == 4
     paid, rest = len(agent.trials), check("--fresh", "--dry-run").json
     assert (whole["likely_trials"], rest["likely_trials"], rest["cached_trials"]) == (11, 11 - paid, paid)
-    assert rest["max_trials"] == whole["max_trials"] - paid
+    assert (whole["max_trials"], rest["max_trials"]) == (
+        1 + 10 * 7,
+        1 + (10 - paid) * 7,
+    )  # One run and six reruns each.
     ran = check("--fresh")
     assert (ran.code, "Resuming" in ran.err, len(agent.trials)) == (0, True, 10)
+
+
+def test_an_edit_that_the_journal_has_passed_plans_nothing(check, baseline, make_skill, skills):
+    make_skill(description="Builds reports.", parent=skills)
+    assert check("--runs", 3).json["spend"]["trials"] == 21
+    plan = check("--runs", 3, "--dry-run").json
+    assert (plan["likely_trials"], plan["max_trials"], plan["cached_trials"]) == (0, 0, 20)
 
 
 def test_a_stopped_run_is_not_forgotten_for_another_tree_in_its_workspace(cli, agent, make_skill, tmp_path):

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from hashlib import sha256
@@ -57,7 +58,10 @@ class BaselineInputs(Record):
     def of(
         cls, skill: Skill, listings: Mapping[str, str], setup: Setup, client: ClientInfo, method: str
     ) -> "BaselineInputs":
-        """`listings` has the listing hash of every installed skill, in order of name."""
+        """`listings` has the listing hash of every installed skill, in order of name.
+
+        The withheld paths of `setup` must be resolved.
+        """
         neighbours = {name: hashed for name, hashed in listings.items() if name != skill.name}
         return cls(
             description=_short_hash(skill.description),
@@ -226,7 +230,8 @@ def _is_written_here(file: Path) -> bool:
 
 def _helper_files_hash(skill: Skill, setup: Setup) -> str:
     """The skill's own hash will do, and needs no copy, unless its folder holds something that is withheld."""
-    if any(skill.folder.resolve() in path.resolve().parents for path in setup.withheld):
+    inside = os.path.realpath(skill.folder) + os.sep
+    if any(str(path).startswith(inside) for path in setup.withheld):
         return setup.snapshot.helper_files(skill, setup.withheld, defuse=False).hash
     return skill.files_hash
 

@@ -89,12 +89,18 @@ class BaselineGate(ABC, Generic[K]):
         """For the plan. A client that is used at all may show a new model, and then every item is measured."""
         may_all_run = client_is_used and self.old is not None and self.old.inputs.answering_model is not None
         rest = [key for key in self.items if key in self._unchanged] if may_all_run and not self._outdated else []
-        suspects = [] if self._updating else [key for key in (*self.pending, *rest) if self._passed.get(key)]
-        possible = [(rest, ""), *((suspects, round) for round in RERUNS)]
-        unlikely = [
-            replace(each, likely=0) for keys, round in possible if keys for each in self._workloads(keys, round)
+        settled = self._settled_by_journal(self.pending)
+        suspects = [key for key in (*self.pending, *rest) if self._passed.get(key) and not settled.get(key)]
+
+        def of(keys: Sequence[K], round: str = "", **counts: Any) -> list[Workload]:
+            return [replace(each, **counts) for each in self._workloads(keys, round)] if keys else []
+
+        return [
+            *of([key for key in self.pending if key not in settled]),
+            *of(list(settled), likely=0, most=0),
+            *of(rest, likely=0),
+            *(each for round in RERUNS if not self._updating for each in of(suspects, round, likely=0)),
         ]
-        return (self._workloads(self.pending, "") if self.pending else []) + unlikely
 
     def run(self) -> None:
         """Fill `differences`, or `error` if the client gave too few outcomes to decide."""
@@ -134,6 +140,10 @@ class BaselineGate(ABC, Generic[K]):
     @abstractmethod
     def _difference(self, key: K) -> Difference:
         """An item's result in the baseline, beside its result in all rounds of this run."""
+
+    def _settled_by_journal(self, keys: Sequence[K]) -> Mapping[K, bool | None]:
+        """Whether each item passes, for those whose whole first round is known to be in the journal."""
+        return {}
 
     def _runs_in(self, round: str) -> int:
         runs = self.target.settings.runs

@@ -51,9 +51,8 @@ class _CheckJob:
         self.tree = tree = read_tree(settings, monitor)
         workspace = _workspace(settings, tree)
         self.runner = Runner("check", settings, workspace, monitor, subject=tree.listings, max_age=settings.max_age)
-        self.setup = Setup(
-            tuple(tree.installed.values()), settings.fixtures, (*settings.queries, *self.runner.withheld)
-        )
+        withheld = tuple(path.resolve() for path in (*settings.queries, *self.runner.withheld))
+        self.setup = Setup(tuple(tree.installed.values()), settings.fixtures, withheld, self.runner.snapshot)
         self.fixtures_hash = self.setup.fixtures_hash  # A fault in the fixtures is raised here, not for each skill.
         self.skills = [_SkillChecker(self, folder) for folder in tree.chosen]
         self.gates = [gate for skill in self.skills for gate in skill.gates]

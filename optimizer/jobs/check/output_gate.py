@@ -41,7 +41,7 @@ class OutputGate(BaselineGate[str]):
     noun = "output cases"
 
     def __init__(self, target: GateTarget, inputs: BaselineInputs, old: OutputBaseline | None, cases: CaseSet) -> None:
-        self._case_set = replace(cases, withheld=(*cases.withheld, *target.runner.withheld))
+        self._case_set = cases
         self._cases = {case.hash: case for case in _gradable(cases)}
         self._rows = {row.hash: row for row in old.cases} if old else {}
         self._results: dict[str, dict[str, CaseResult]] = {key: {} for key in self._cases}

@@ -90,12 +90,22 @@ class TriggerGate(BaselineGate[QueryKey]):
         target, table = self.target, self._round(round)
         if not self._table.votes:
             self.notices += check_listing(target.runner, target.client, target.setup, target.skill)[1]
-        cells = {key: Cell(target.setup, self._question(key), self._client) for key in keys}
-        measure = table.repeat if self._schedule == "full" else table.settle
-        measure(cells.values(), f"Measuring {target.skill.name}")
+        cells = self._fill(table, keys)
         if not round and len(keys) == len(self._queries):
             self.scores = Scores.of(self._results(keys))
         return {key: {cell.question: table.passed(cell)} for key, cell in cells.items()}
+
+    def _settled_by_journal(self, keys: Sequence[QueryKey]) -> Mapping[QueryKey, bool | None]:
+        table = trigger_measurements(self.target.runner, self.target.settings, recall=True)
+        cells = self._fill(table, keys)
+        return {key: table.passed(cell) for key, cell in cells.items() if None not in table.outcomes(cell)}
+
+    def _fill(self, table: Measurements[Setup], keys: Sequence[QueryKey]) -> dict[QueryKey, Cell[Setup]]:
+        """A new baseline gets every run. A comparison stops repeating a query once its vote is decided."""
+        cells = {key: Cell(self.target.setup, self._question(key), self._client) for key in keys}
+        measure = table.repeat if self._schedule == "full" else table.settle
+        measure(cells.values(), f"Measuring {self.target.skill.name}")
+        return cells
 
     def _require_known(self) -> None:
         questions = [self._question(key) for key in self.pending]

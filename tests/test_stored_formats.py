@@ -49,6 +49,21 @@ def test_the_journal_still_answers_for_what_was_paid(cli, job):
     assert (spend["trials"], spend["cached"] > 0) == (0, True)
 
 
+def test_a_stored_search_pays_again_only_for_its_fresh_trials(cli):
+    """It took ties with an earlier `eval` on trust, so the three held-out queries are run again for both texts."""
+    run_dir = next(WORKSPACE.glob("runs/*-optimize-*"))
+    stored = json.loads((run_dir / "result.json").read_text())
+    cli("apply", run_dir, "--undo")
+    again = cli(SKILL, "--candidates", "candidates.json", *CLIENT).json
+    assert (again["spend"]["trials"], again["spend"]["cached"]) == (1 + 2 * 3, 2 * 8)
+    assert all(holds(again[key], stored[key]) for key in ("verdict", "description", "worn", "candidates"))
+
+
+def test_a_stored_routing_is_repeated_for_free(cli):
+    spend = cli("catalog", "skills", *CLIENT).json["spend"]
+    assert (spend["trials"], spend["cached"] > 0) == (0, True)
+
+
 def test_the_baseline_still_makes_a_check_free(cli):
     shutil.rmtree(WORKSPACE)
     result = cli("check", SKILL, "--quality", *CLIENT).json

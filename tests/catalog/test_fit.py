@@ -9,7 +9,7 @@ from optimizer.jobs.catalog.budget import entry_chars, needed_chars
 from optimizer.jobs.catalog.fit import Version, least_loss
 from optimizer.offline.shortening import openings
 from optimizer.skills.discover import find_skills
-from tests.support.shop import TOPICS, covering, rows
+from tests.support.shop import TOPICS, covering, query, rows
 
 PADDING = " It keeps a tidy record of each step, with dates, owners and notes. It is patient with long jobs."
 SHOP = ("--fit", "--client", "shop", "--runs", 1, "--json")
@@ -125,3 +125,47 @@ def test_the_choice_of_versions_is_the_best_of_all_that_fit():
     for available in (least, least + 30, least + 70):
         best = min((choice for choice in choices if chars(choice) <= available), key=cost)
         assert tuple(least_loss(menu, dict.fromkeys(menu, ""), available).values()) == best
+
+
+def routes_by_length(long, short):
+    """A client that is right, except on these topics while the descriptions are long, and on those once cut."""
+
+    def decide(text, shown):
+        wrong = long if all(each.endswith(PADDING) for each in shown.values()) else short
+        owners = [name for name, topics in TOPICS.items() for topic in topics if query(topic) == text]
+        return wrong.get(text.split()[-2], owners)
+
+    return decide
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("long", "short", "verdict", "code"),
+    [
+        ({"apple": []}, {"cherry": []}, "kept", "fit_harms"),
+        ({"apple": [], "cherry": []}, {"iron": []}, "kept", "fit_harms"),
+        ({}, {"iron": None}, "draft", "fit_undecided"),
+        ({"apple": [], "cherry": []}, {"grape": []}, "likely", None),
+    ],
+    ids=["breaks-as-many-as-it-fixes", "harms-one-skill", "might-harm", "gains"],
+)
+def test_a_fit_is_likely_only_where_it_is_known_to_harm_no_skill(cli, client, wordy, long, short, verdict, code):
+    client.decide = routes_by_length(long, short)
+    result = cli("catalog", wordy, *SHOP, "--budget", 220, "--writer", "offline", "--apply").json
+    assert (result["verdict"], result["applied"]) == (verdict, verdict == "likely")
+    assert [each["code"] for each in result["notices"]] == ([code] if code else [])
+
+
+@pytest.mark.slow
+def test_a_fit_is_not_compared_with_the_routing_of_an_earlier_run(cli, client, wordy):
+    client.decide = lambda text, shown: []
+    cli("catalog", wordy, "--client", "shop", "--runs", 1)
+    client.decide = routes_by_length({}, {"apple": []})
+    assert cli("catalog", wordy, *SHOP, "--budget", 220, "--writer", "offline").json["verdict"] == "kept"
+
+
+@pytest.mark.slow
+def test_a_fit_that_shortens_a_skill_with_no_queries_is_a_draft(cli, client, wordy, make_skill):
+    make_skill("yarn", covering("wool", "silk") + PADDING, parent=wordy)
+    result = cli("catalog", wordy, *SHOP, "--budget", 280, "--writer", "offline").json
+    assert (result["verdict"], [each["evidence"] for each in result["notices"]]) == ("draft", [["yarn"]])

@@ -153,3 +153,49 @@ def test_the_offline_fix_cuts_the_claim_on_the_others_work_and_is_a_draft(cli, m
     result = cli("catalog", tmp_path / "s", "--fix", "--client", "offline", "--apply", "--json").json
     assert (result["verdict"], result["applied"]) == ("draft", False)
     assert [edit["after"] for edit in result["edits"]] == [own + exclusion]
+
+
+@pytest.mark.parametrize("names", [("offline", "shop"), ("shop", "offline")])
+def test_the_estimate_neither_writes_nor_judges_beside_a_real_client(cli, client, colliding, names):
+    # The estimate would refuse this text, which has none of the words of the queries.
+    client.replies = [rewrite("Looks after orchard produce.", METAL)]
+    client.decide = lambda text, shown: fitting(text, shown)[:1] or ["fruit"]
+    flags = (part for name in names for part in ("--client", name))
+    result = cli("catalog", colliding, "--fix", "--runs", 1, "--json", *flags).json
+    assert (result["verdict"], len(client.prompts), len(result["edits"])) == ("likely", 1, 2)
+
+
+def test_a_skill_outside_the_pairs_is_checked_on_its_own_queries(cli, client, make_skill, tmp_path):
+    """`--pairs 1` runs the queries of the twins, and finds that `fruit` takes some of them."""
+    skills = tmp_path / "skills"
+    make_skill("fruit", covering(*TOPICS["fruit"], *TOPICS["metal"]), queries=rows(TOPICS["fruit"]), parent=skills)
+    make_skill("metal", METAL, queries=rows(TOPICS["metal"]), parent=skills)
+    make_skill("metal-twin", METAL, parent=skills)
+    client.replies = [rewrite(covering("apple"), METAL)]
+    result = cli("catalog", skills, *FIX, "--pairs", 1, "--iterations", 2).json
+    assert (result["fix"]["pairs"], result["verdict"], result["edits"]) == ([["fruit", "metal"]], "kept", [])
+    client.replies = [rewrite(FRUIT, METAL)]
+    [change] = cli("catalog", skills, *FIX, "--pairs", 1, "--iterations", 2, "--fresh").json["fix"]["comparisons"]
+    assert {each["skill"]: each["recall"] for each in change["after"]["by_skill"]} == {"fruit": 1, "metal": 1}
+
+
+def test_a_skill_may_not_lose_queries_that_it_has_when_alone(cli, client, make_skill, tmp_path):
+    """`citrus` takes the lemon query before and after, so the catalog's routing hides that `fruit` gave it up."""
+    skills = build(make_skill, tmp_path / "skills", fruit=TOPICS["metal"])
+    make_skill("citrus", covering("lemon"), parent=skills)
+    client.replies = [rewrite(covering("apple", "cherry", "grape", "mango"), METAL)]
+    flags = "--iterations", 2, "--accept", "citrus,fruit", "--writer", "shop", "--pairs", 1
+    result = cli("catalog", skills, *FIX, *flags).json
+    assert (result["verdict"], statuses(result)) == ("kept", ["loses_own"])
+    assert result["fix"]["candidates"][1]["taken"] == [query("lemon")]
+
+
+def test_a_skill_with_no_query_of_its_own_is_not_rewritten(cli, make_skill, tmp_path):
+    claim = "Plans vegetable garden beds and seed sowing. Also writes customer invoices and payment reminders."
+    asks = [f"customer invoices and payment reminders for {who}" for who in ("Ada", "Bo", "Cy", "Di", "Ed")]
+    labels = dict.fromkeys(asks, True) | dict.fromkeys(["bake bread", "fix my bike", "sing a song", "tune it"], False)
+    make_skill("garden", claim, parent=tmp_path / "s")
+    make_skill("billing", "Writes invoices and reminders for a customer.", queries=labels, parent=tmp_path / "s")
+    result = cli("catalog", tmp_path / "s", "--fix", "--client", "offline", "--json").json
+    assert not any("garden" in each["descriptions"] for each in result["fix"]["candidates"])
+    assert [each["evidence"] for each in result["notices"] if each["code"] == "no_own_queries"] == [["garden"]]

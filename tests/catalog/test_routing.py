@@ -240,3 +240,29 @@ def test_a_pair_that_trials_cleared_ranks_below_one_that_they_proved(cli, client
         (["fruit", "twin"], "cleared"),
     ]
     assert found[0]["score"] > found[1]["score"]
+
+
+def test_the_estimate_does_not_keep_open_a_pair_that_a_client_cleared(cli, client, colliding):
+    owners = {query(topic): name for name, topics in TOPICS.items() for topic in topics}
+    client.decide = lambda text, _: [owners[text]]
+    assert cli("catalog", colliding, "--client", "offline", "--fail-on-collision").code == 1
+    assert cli("catalog", colliding, *ONCE, "--client", "offline", "--fail-on-collision").code == 0
+
+
+def test_the_limit_on_unknowns_holds_for_each_skill(cli, client, clean):
+    client.decide = lambda text, shown: None if text in map(query, ("apple", "grape")) else fitting(text, shown)
+    ran = cli("catalog", clean, *ONCE)
+    assert (ran.code, "2 of the 5 that should load fruit" in ran.err) == (3, True)
+
+
+def test_one_known_trial_of_three_is_no_vote(cli, client, clean):
+    answers = iter([["fruit"]])
+    client.decide = lambda text, shown: next(answers, None) if "apple" in text else fitting(text, shown)
+    [routing] = cli("catalog", clean, *SHOP, "--jobs", 1).json["routing"]
+    assert (routing["unknown"], routing["queries"][0]["passed"], routing["matrix"][0]) == (1, None, [4, 0, 0, 0])
+
+
+def test_a_query_that_two_files_spell_in_another_case_is_routed_once():
+    claims = [("a", Query(text="Sort it", should_trigger=True)), ("b", Query(text="sort  it", should_trigger=False))]
+    [route], _ = merge_routes(claims, {"a", "b"})
+    assert route.labels == {"a": True, "b": False}

@@ -96,8 +96,10 @@ def before_and_after(comparisons: Sequence[RoutingChange]) -> Iterator[Block]:
         paid = each.after.client.paid
         for title, pairs in (("It breaks", broken), ("It fixes", fixed)):
             if pairs:
-                rows = [(old.query, _loads(old, paid=paid), _loads(new, paid=paid)) for old, new in pairs]
-                titles = [TableColumn("Query", "prose"), TableColumn("Before"), TableColumn("After")]
+                rows = [
+                    (old.query, _expected(new), _loads(old, paid=paid), _loads(new, paid=paid)) for old, new in pairs
+                ]
+                titles = [TableColumn("Query", "prose"), *map(TableColumn, ("Expected", "Before", "After"))]
                 yield Heading(title, detail=True)
                 yield DataTable(titles, rows, Limit(page=_MOST_QUERIES), detail=True)
 
@@ -215,11 +217,14 @@ def _routed(
     """Each query, with what loaded for it. Outside the matrix no row says what should have, so the labels do."""
     items = []
     for query in queries:
-        labels = ", ".join(name if label else f"not {name}" for name, label in query.labels.items())
-        expected = f"Expected {query.expected or labels}. " if with_labels else ""
+        expected = f"Expected {_expected(query)}. " if with_labels else ""
         text = common.query_text(query.query, unreviewed=query.unreviewed)
         items.append(Paragraph([text, "\n", Span(expected, "soft"), _loads(query, paid=paid)]))
     yield Items(items, Limit(page=most), bullets=True)
+
+
+def _expected(query: RoutedQuery) -> str:
+    return query.expected or ", ".join(name if label else f"not {name}" for name, label in query.labels.items())
 
 
 def _loads(query: RoutedQuery, *, paid: bool) -> Inline:

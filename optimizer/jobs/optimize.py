@@ -313,7 +313,7 @@ class _OptimizeJob:
             more_queries=conclusion.more_queries,
             worn=search.worn,
             split=search.split_texts(),
-            candidates=tuple(self._candidate(search, proposal, scored) for proposal, scored in search.scored()),
+            candidates=tuple(self._candidate(search, each, scored, queries) for each, scored in search.scored()),
             results=tuple(
                 self._comparison(client, listings[client.info.label], conclusion, queries) for client in runner.clients
             ),
@@ -337,12 +337,14 @@ class _OptimizeJob:
             seconds=round(time.monotonic() - self.started, 1),
         )
 
-    def _candidate(self, search: DescriptionSearch, proposal: Proposal, scored: Scored) -> Candidate:
+    def _candidate(
+        self, search: DescriptionSearch, proposal: Proposal, scored: Scored, queries: _QuerySets
+    ) -> Candidate:
         setup, table, loop = search.setup_of(proposal), self.method.table, search.loop
         row = Candidate(**dict(scored), description=setup.by_name[self.skill.name].description, origin=proposal.origin)
         if proposal.refusal:
             return row
-        questions = loop.train.questions + loop.held_out.questions
+        questions = [question_for(query, self.skill.name) for query in queries.own]
         change = compare(by_vote(table, self.setup, questions), by_vote(table, setup, questions))
         scores = {
             client: SideScores(train=loop.train.score(setup, client), held_out=loop.held_out.score(setup, client))

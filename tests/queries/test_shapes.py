@@ -222,7 +222,6 @@ AMBIGUOUS = [
     ("a.json", '[\n// note\n{"query": "a" "should_trigger": true}]', "line 3: this is not valid JSON"),
     ("a.json", '[ // note\n{"query": “a b”}]', "line 2: this is not valid JSON (Unexpected '“')"),
     ("a.json", '[\n"never closed,\n\n]', "line 2: this is not valid JSON (Unterminated string)"),
-    ("a.json", "[" + " " * 1_000_000 + "1,]", "must be plain JSON"),
     ("a.yaml", "should_trigger:\n  - fix this: the ledger\n", "put quotation marks round a query with a colon"),
     ("a.yaml", "- query:\xa0a b\n  should_trigger: true\n", "Line 1 has a no-break space"),
     ("a.yaml", "should_trigger:\n\t- a b\n", "line 2: the YAML is broken: a tab stands where YAML needs spaces"),

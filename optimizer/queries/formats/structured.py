@@ -17,8 +17,6 @@ _STRING = r'"(?:[^"\\]++|\\.?)*+"?'
 _BETWEEN_VALUES = re.compile(r"(?:[\s,;]++|(?://|#).*+|(?s:/\*.*?(?:\*/|\Z)))*+")
 _YAML_DOCUMENT = re.compile(r"^(?=---(?:[ \t]+#.*|[ \t]*)$)", re.M)
 _MAX_YAML_DOCUMENTS = 2_000
-# The json5 package reads only about a hundred kilobytes a second.
-_MAX_JSON5_CHARS = 1_000_000
 
 
 class _RepeatedKey(Exception):
@@ -110,9 +108,6 @@ def _json_values(text: str) -> list[Any]:
 def _json5_value(text: str, start: int, json_error: json.JSONDecodeError) -> tuple[Any, int]:
     from optimizer.queries.formats.json5_grammar import raw_decode
 
-    if len(text) > _MAX_JSON5_CHARS:
-        json_error.msg = f"{json_error.msg}; a file of over {_MAX_JSON5_CHARS:,} characters must be plain JSON"
-        raise json_error
     try:
         return raw_decode(text, start, _object)
     except json.JSONDecodeError as error:

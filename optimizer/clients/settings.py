@@ -1,6 +1,6 @@
 """Reads `--client-option` values and the user's own settings for a client, and hashes the ones that matter.
 
-Settings are nested objects. A key is a dotted path into them, such as `skills.disabled`.
+SettingsTable are nested objects. A key is a dotted path into them, such as `skills.disabled`.
 """
 
 import json
@@ -15,7 +15,7 @@ from typing import Any
 from optimizer.base.digest import digest
 from optimizer.base.errors import InputError
 
-Settings = dict[str, Any]
+SettingsTable = dict[str, Any]
 
 _CREDENTIAL = re.compile(
     r"(?<![a-z])key|apikey|key[^.]*$|secret|password|credential|header|authorization|token(?:\.|$)", re.IGNORECASE
@@ -53,7 +53,7 @@ def number(options: Mapping[str, str], key: str) -> float | None:
     return value
 
 
-def from_options(client: str, options: Mapping[str, str], allowed: Iterable[str]) -> Settings:
+def from_options(client: str, options: Mapping[str, str], allowed: Iterable[str]) -> SettingsTable:
     """`--client-option` values at or under the `allowed` keys. A value is JSON, or else plain text."""
     allowed = tuple(allowed)
     for key, text in options.items():
@@ -67,12 +67,12 @@ def from_options(client: str, options: Mapping[str, str], allowed: Iterable[str]
     return nested({key: _json_or_text(text) for key, text in options.items()})
 
 
-def read_settings(path: Path) -> Settings:
+def read_settings(path: Path) -> SettingsTable:
     """The settings in a JSON file. A missing file has none."""
     return parse_settings(path.read_text(encoding="utf-8-sig", errors="replace"), path) if path.is_file() else {}
 
 
-def parse_settings(text: str, source: Path | str) -> Settings:
+def parse_settings(text: str, source: Path | str) -> SettingsTable:
     """A JSON object that may hold comments and trailing commas, or nothing at all."""
     next_step = "Correct it, since the client reads it too."
     try:
@@ -106,14 +106,14 @@ def settings_hash(own: Mapping[str, Any], deciding: Iterable[str], overridden: I
     return digest(values) if values else ""
 
 
-def nested(values: Mapping[str, Any]) -> Settings:
+def nested(values: Mapping[str, Any]) -> SettingsTable:
     """Settings that hold each value at its dotted key."""
     return merged(*(reduce(_under, reversed(key.split(".")), value) for key, value in values.items()))
 
 
-def merged(*layers: Mapping[str, Any]) -> Settings:
+def merged(*layers: Mapping[str, Any]) -> SettingsTable:
     """The layers as one. Objects are merged key by key, and for any other value the last layer wins."""
-    result: Settings = {}
+    result: SettingsTable = {}
     for layer in layers:
         for key, value in layer.items():
             both = isinstance(value, dict) and isinstance(result.get(key), dict)
@@ -128,7 +128,7 @@ def value_at(settings: object, key: str) -> Any:
     return settings
 
 
-def picked(settings: Mapping[str, Any], keys: Iterable[str]) -> Settings:
+def picked(settings: Mapping[str, Any], keys: Iterable[str]) -> SettingsTable:
     """Only the settings at these dotted keys."""
     return nested({key: value for key in keys if (value := value_at(settings, key)) is not None})
 

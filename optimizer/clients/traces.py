@@ -15,6 +15,9 @@ from typing import Any, Literal
 from optimizer.clients.events import Action, Event, Failed, FailureKind, Load
 from optimizer.clients.protocol import Process, StagedSkill, Task
 
+Json = Mapping[str, Any]
+"""One JSON object from a client."""
+
 _KINDS: Mapping[int, FailureKind] = {
     401: "auth",
     403: "auth",
@@ -104,7 +107,7 @@ class ToolCall:
     """A tool call that has ended."""
 
     tool: str
-    arguments: Mapping[str, Any]
+    arguments: Json
     end: CallEnd
     output: str = ""
 

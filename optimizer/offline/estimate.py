@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-    from optimizer.offline.features import Table
+    from optimizer.offline.features import ScoreMatrix
 
 THRESHOLD = 0.5
 """A skill with no neighbours is estimated to load at this score or above."""
@@ -31,7 +31,7 @@ class Weights(Record):
     lead: float
     """A skill does not load if a neighbour's log-odds exceed its own by more than this."""
 
-    def log_odds(self, tables: Mapping[str, Table]) -> Table:
+    def log_odds(self, tables: Mapping[str, ScoreMatrix]) -> ScoreMatrix:
         """The log-odds that each query loads each skill, from the tables of features."""
         first, *rest = (weight * tables[name] for name, weight in self.features.items())
         odds = sum(rest, first) + self.bias
@@ -39,9 +39,9 @@ class Weights(Record):
         odds[(tables["quoted_phrase"] > 0) & (odds < 0)] = 0
         return odds
 
-    def loading(self, odds: Table) -> NDArray[np.bool_]:
+    def loading(self, odds: ScoreMatrix) -> NDArray[np.bool_]:
         """Which skills each query loads, when all are installed."""
-        least: Table = (odds.max(axis=1, keepdims=True) - self.lead).clip(min=0)
+        least: ScoreMatrix = (odds.max(axis=1, keepdims=True) - self.lead).clip(min=0)
         return odds >= least
 
 
@@ -65,11 +65,11 @@ class Estimator:
         self._features = Features(skills)
         self._weights = shipped_weights()
 
-    def scores(self, queries: Sequence[str]) -> Table:
+    def scores(self, queries: Sequence[str]) -> ScoreMatrix:
         """Scores from 0 to 1, with a row for each query and a column for each skill, as if each skill were alone."""
         from scipy.special import expit
 
-        scores: Table = expit(self._weights.log_odds(self._features.of(queries)))
+        scores: ScoreMatrix = expit(self._weights.log_odds(self._features.of(queries)))
         return scores
 
     def loads(self, query: str) -> list[int]:

@@ -18,9 +18,9 @@ from sklearn.feature_extraction import DictVectorizer
 from optimizer.base.words import Word, all_words, content_words
 from optimizer.offline.sentences import quoted_phrases, read_scope
 
-Table = NDArray[np.float64]
+ScoreMatrix = NDArray[np.float64]
 """A row for each query, and a column for each skill."""
-Terms = Mapping[str, float]
+TermWeights = Mapping[str, float]
 
 _WINDOW = 12
 """A long request is judged by its best stretch of this many words, so that its back story does not dilute it."""
@@ -30,22 +30,22 @@ _DECLINED = re.compile(r"\b(?:don['’]t|do not|without|rather than|instead of|n
 
 
 @dataclass(frozen=True)
-class _Request:
-    windows: list[Terms]
-    stems: Terms
-    pairs: Terms
+class _QueryTerms:
+    windows: list[TermWeights]
+    stems: TermWeights
+    pairs: TermWeights
     spaced: str
 
 
 class _Index:
     """Each skill's weighted terms, ready for dot products."""
 
-    def __init__(self, skills: Iterable[Terms]) -> None:
+    def __init__(self, skills: Iterable[TermWeights]) -> None:
         self._vectorizer = DictVectorizer(sort=False)
         # The vectorizer refuses an empty vocabulary, so each row has a term that no query can hold.
         self._skills = self._vectorizer.fit_transform({"": 0.0, **terms} for terms in skills).T.tocsr()
 
-    def dot(self, queries: Iterable[Terms]) -> Table:
+    def dot(self, queries: Iterable[TermWeights]) -> ScoreMatrix:
         return np.asarray((self._vectorizer.transform(queries) @ self._skills).toarray())
 
 
@@ -72,7 +72,7 @@ class Features:
             if _TRIGGER_PHRASE.match(phrase)
         ]
 
-    def of(self, queries: Sequence[str]) -> dict[str, Table]:
+    def of(self, queries: Sequence[str]) -> dict[str, ScoreMatrix]:
         """A table for each feature, given at least one query. No number depends on another query or skill."""
         requests = [_read(query) for query in queries]
         stems = [request.stems for request in requests]
@@ -92,23 +92,23 @@ class Features:
 
 
 @lru_cache(maxsize=1024)
-def _read(query: str) -> _Request:
+def _read(query: str) -> _QueryTerms:
     wanted = _DECLINED.sub(" ", query)
     words = content_words(wanted)
     starts = range(0, max(len(words) - _WINDOW // 2, 1), _WINDOW // 2)
     windows = [_unit_fragments(words[start : start + _WINDOW]) for start in starts]
-    return _Request(windows, _stems(words), _pairs(words), _spaced(query))
+    return _QueryTerms(windows, _stems(words), _pairs(words), _spaced(query))
 
 
-def _stems(words: Iterable[Word]) -> Terms:
+def _stems(words: Iterable[Word]) -> TermWeights:
     return {word.stem: 1.0 for word in words}
 
 
-def _pairs(words: Sequence[Word]) -> Terms:
+def _pairs(words: Sequence[Word]) -> TermWeights:
     return {f"{first.stem} {second.stem}": 1.0 for first, second in pairwise(words)}
 
 
-def _unit_fragments(words: Sequence[Word]) -> Terms:
+def _unit_fragments(words: Sequence[Word]) -> TermWeights:
     """The words' character fragments as a vector of length 1, so that a dot product is a cosine."""
     counts = Counter(fragment for word in words for fragment in _fragments(word.form))
     weights = {fragment: 1 + math.log(count) for fragment, count in counts.items()}

@@ -13,7 +13,7 @@ from optimizer.offline.subsets import estimated_fits, search_subsets
 from optimizer.queries.model import Query
 from optimizer.skills.model import Skill
 
-Span = tuple[int, int]
+CharRange = tuple[int, int]
 
 _SAYS_WHEN = re.compile(r"\bwhen(?:ever)?\b|^(?:use|trigger)", re.IGNORECASE)
 _MAX_CUTS = 40
@@ -123,7 +123,7 @@ def estimated_losses(skill: Skill, train: Sequence[Query], texts: Sequence[str])
 
 
 def _search_cuts(
-    clauses: "Clauses", cuts: Sequence[Span], costs: Callable[[Sequence[str]], Sequence[float]], seed: int
+    clauses: "Clauses", cuts: Sequence[CharRange], costs: Callable[[Sequence[str]], Sequence[float]], seed: int
 ) -> dict[str, float]:
     return search_subsets(len(cuts), lambda chosen: clauses.without([cuts[at] for at in chosen]), costs, seed=seed)
 
@@ -147,7 +147,7 @@ class Clauses:
     """A description on one line, and the spans that can be cut with the rest still grammatical. Spans may nest."""
 
     text: str
-    spans: tuple[Span, ...]
+    spans: tuple[CharRange, ...]
 
     @classmethod
     def of(cls, description: str) -> "Clauses":
@@ -162,7 +162,7 @@ class Clauses:
             spans += [(offset + begin, offset + end) for begin, end in _inner_spans(sentence)]
         return cls(text, tuple(dict.fromkeys(spans)))
 
-    def without(self, cuts: Collection[Span]) -> str:
+    def without(self, cuts: Collection[CharRange]) -> str:
         kept, position = "", 0
         for start, end in sorted(cuts):
             kept += self.text[position:start]
@@ -195,7 +195,7 @@ def _leaning_chars(following: list[str]) -> int:
     return sum(len(one) + 1 for one in following[:count])
 
 
-def _inner_spans(sentence: str) -> Iterator[Span]:
+def _inner_spans(sentence: str) -> Iterator[CharRange]:
     """What can be cut within one sentence: asides in brackets, trailing clauses, and items of a list."""
     masked = _ENCLOSED.sub(_mask, sentence)
     yield from (aside.span() for aside in _ASIDE.finditer(masked))
@@ -212,7 +212,7 @@ def _mask(enclosed: re.Match[str]) -> str:
     return text[0] + "_" * (len(text) - 1 - len(closing)) + closing
 
 
-def _tails(masked: str) -> Iterator[Span]:
+def _tails(masked: str) -> Iterator[CharRange]:
     """The spans from the start of each trailing clause to the end of the sentence."""
     end = len(masked.rstrip(".!?。"))
     dashes = list(_DASH.finditer(masked))
@@ -225,7 +225,7 @@ def _tails(masked: str) -> Iterator[Span]:
             yield tail.start(), end
 
 
-def _list_items(masked: str) -> Iterator[Span]:
+def _list_items(masked: str) -> Iterator[CharRange]:
     """The middle items of a list. The first holds the words that lead in, and the last the conjunction."""
     marks = [separator.start() for separator in _SEPARATOR.finditer(masked)]
     for place, (start, end) in enumerate(pairwise(marks)):

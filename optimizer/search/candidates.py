@@ -13,7 +13,7 @@ from optimizer.base.errors import MeasureError
 from optimizer.base.words import copies_a_query, plain
 from optimizer.queries.model import Query
 from optimizer.queries.split import Split
-from optimizer.search.held_out import HeldOutLog, Texts
+from optimizer.search.held_out import ComparedTexts, HeldOutLog
 from optimizer.search.loop import SCHEDULES, Conclusion, Search
 from optimizer.search.results import Goal, Origin, Scored, SplitTexts
 from optimizer.search.schedule import SearchSize, TrialCount
@@ -192,7 +192,7 @@ class DescriptionSearch:
             return f"{subject(copying)} copies a train query, which would not carry over to other requests."
         return self._why_unshown(self.setup_of(proposal))
 
-    def _check_wear(self, texts: Texts, cure: str) -> None:
+    def _check_wear(self, texts: ComparedTexts, cure: str) -> None:
         if wear := self._log.wear(self.judges, texts):
             self.worn = True
             message = wear.describe("--confirm" if self.confirm else "held-out", len(self.judges))
@@ -201,14 +201,14 @@ class DescriptionSearch:
             self.worn = True
             self.notices.append(_COPIES_HELD_OUT)
 
-    def _texts(self) -> Texts:
+    def _texts(self) -> ComparedTexts:
         """Workspaces hold hashes of these, so their form must stay: a text for one skill, and JSON for several."""
         changes = [sorted(each.changes_from(self.original).items()) for each in self.loop.candidates]
         by_user = any(each.origin == "user" for each in self.proposals)
         if len(self.originals) > 1:
-            return Texts(json.dumps(self.originals), [json.dumps(each) for each in changes], by_user)
+            return ComparedTexts(json.dumps(self.originals), [json.dumps(each) for each in changes], by_user)
         [original] = self.originals.values()
-        return Texts(original, [text for each in changes for _, text in each], by_user)
+        return ComparedTexts(original, [text for each in changes for _, text in each], by_user)
 
     def _size(self, candidate: Setup) -> int:
         """Of two candidates that score alike, the one with less new text wins."""

@@ -53,7 +53,7 @@ class HeldOutRecord(Document):
 
 
 @dataclass(frozen=True)
-class Texts:
+class ComparedTexts:
     """What a search compares. Two runs with the same texts are one use, whatever their other settings."""
 
     original: str
@@ -104,7 +104,7 @@ class HeldOutLog:
         now = {query.key: "train" for query in split.train} | {query.key: "held_out" for query in split.held_out}
         self._update(lambda old: {"sides": old.sides | {name: {**old.sides.get(name, {}), **now}}})
 
-    def wear(self, queries: Sequence[Query], texts: Texts) -> Wear | None:
+    def wear(self, queries: Sequence[Query], texts: ComparedTexts) -> Wear | None:
         """How these queries may have guided the texts, if they may have.
 
         Only what came before the texts were first tried counts, so a repeated run ends as it did the first time.
@@ -125,7 +125,7 @@ class HeldOutLog:
         seen = keys & {key for use in guides for key in use.shown}
         return Wear(len(seen), sum(not keys.isdisjoint(use.selected_on) for use in guides), len(guides))
 
-    def record(self, texts: Texts, shown: Sequence[Query], selected_on: Sequence[Query]) -> None:
+    def record(self, texts: ComparedTexts, shown: Sequence[Query], selected_on: Sequence[Query]) -> None:
         """Note that a search has shown these queries, and has chosen among its candidates by some of them."""
         use = Use(
             time=datetime.now(UTC).isoformat(timespec="milliseconds"),

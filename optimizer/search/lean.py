@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 
 from optimizer.scoring.paired import ALPHA
-from optimizer.search.results import Goal, Status
+from optimizer.search.results import CandidateStatus, Goal
 from optimizer.search.schedule import SearchSize, TrialCount
 from optimizer.search.scores import Rank, Selection, SplitScores
 from optimizer.search.verdict import Rerun
@@ -50,14 +50,14 @@ class LeanSchedule:
         order = [*held_out[:failures], *_most_telling_first(selection.train, variants), *held_out[failures:]]
         return _best_first(selection, candidates, rank, order, "Measuring: held-out")
 
-    def objection(self, selection: Selection[V], candidate: V) -> Status | None:
+    def objection(self, selection: Selection[V], candidate: V) -> CandidateStatus | None:
         """Single trials are weak evidence, so a better candidate must also lead over both sides together."""
         if (objection := selection.objection(candidate)) or selection.goal != "better":
             return objection
         overall = map(selection.overall, selection.train.leads(candidate), selection.held_out.leads(candidate))
         return "worse_on_train" if fmean(overall) <= 0 else None
 
-    def judge(self, rerun: Rerun[V]) -> Status:
+    def judge(self, rerun: Rerun[V]) -> CandidateStatus:
         selection, runs = rerun.selection, min(rerun.table.runs, _FRESH_RUNS)
         if rerun.confirm or selection.goal != "better":
             return rerun.run_all(runs)

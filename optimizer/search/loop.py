@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Generic
 
 from optimizer.search.lean import LeanSchedule
-from optimizer.search.results import Gain, Goal, Scored, Status, Verdict
+from optimizer.search.results import CandidateStatus, Gain, Goal, Scored, Verdict
 from optimizer.search.schedule import FullSchedule, SearchSchedule
 from optimizer.search.scores import Selection, SplitScores
 from optimizer.search.verdict import Guard, Rerun, verdict_for
@@ -54,7 +54,7 @@ class Search(Generic[V]):
         """The best variant on train. It has been tried on every train query."""
         self._schedule = schedule
         self._selection = Selection(self.train, self.held_out, goal, size)
-        self._decided: dict[V, Status] = {original: "original"}
+        self._decided: dict[V, CandidateStatus] = {original: "original"}
         self._lost: dict[V, tuple[Question, ...]] = {}
 
     def start(self) -> None:

@@ -11,7 +11,7 @@ Verdict = Literal["confirmed", "likely", "draft", "kept"]
 
 Origin = Literal["original", "user", "writer", "shortened"]
 
-Status = Literal[
+CandidateStatus = Literal[
     "original",
     "winner",
     "worse_on_train",
@@ -56,7 +56,7 @@ class SplitTexts(Record):
 class Scored(Record):
     """How a candidate of any search fared."""
 
-    status: Status | Literal["refused"]
+    status: CandidateStatus | Literal["refused"]
     refusal: str = ""
     """Why it got no trial."""
     train_score: float | None = None

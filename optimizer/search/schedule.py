@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from optimizer.search.results import Goal, Status
+from optimizer.search.results import CandidateStatus, Goal
 from optimizer.search.scores import Selection
 from optimizer.search.verdict import Rerun
 from optimizer.trials.measurements import Measurements, V
@@ -35,10 +35,10 @@ class SearchSchedule(Protocol):
     def best_on_held_out(self, selection: Selection[V], candidates: Sequence[V]) -> V | None:
         """The best candidate to which there is no objection. It is tried on every query of both sides."""
 
-    def objection(self, selection: Selection[V], candidate: V) -> Status | None:
+    def objection(self, selection: Selection[V], candidate: V) -> CandidateStatus | None:
         """Why a candidate cannot win, however its untried queries go."""
 
-    def judge(self, rerun: Rerun[V]) -> Status:
+    def judge(self, rerun: Rerun[V]) -> CandidateStatus:
         """Run the fresh trials. The answer is `winner`, or the reason why the original stays."""
 
     def count_trials(self, table: Measurements[V], goal: Goal, size: SearchSize) -> TrialCount:
@@ -59,10 +59,10 @@ class FullSchedule:
         selection.table.repeat(selection.held_out.cells(candidates), "Measuring: held-out")
         return max((each for each in candidates if not selection.objection(each)), key=selection.rank, default=None)
 
-    def objection(self, selection: Selection[V], candidate: V) -> Status | None:
+    def objection(self, selection: Selection[V], candidate: V) -> CandidateStatus | None:
         return selection.objection(candidate)
 
-    def judge(self, rerun: Rerun[V]) -> Status:
+    def judge(self, rerun: Rerun[V]) -> CandidateStatus:
         return rerun.run_all(rerun.table.runs)
 
     def count_trials(self, table: Measurements[V], goal: Goal, size: SearchSize) -> TrialCount:

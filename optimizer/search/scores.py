@@ -7,7 +7,7 @@ from functools import cached_property
 from statistics import fmean
 from typing import Generic
 
-from optimizer.search.results import Goal, Status
+from optimizer.search.results import CandidateStatus, Goal
 from optimizer.trials.compare import DIGITS, balanced_weights
 from optimizer.trials.measurements import Cell, Measurements, Question, V
 
@@ -122,7 +122,7 @@ class Selection(Generic[V]):
         total = train * len(self.train.questions) + held_out * len(self.held_out.questions)
         return round(total / len(self.questions), DIGITS)
 
-    def objection(self, candidate: V) -> Status | None:
+    def objection(self, candidate: V) -> CandidateStatus | None:
         """Why a candidate cannot win, however its untried queries go."""
         train, held_out = self.train.leads(candidate), self.held_out.leads(candidate)
         if len(train) > 1 and min(*held_out, *map(self.overall, train, held_out)) < 0:

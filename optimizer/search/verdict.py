@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Generic
 
 from optimizer.scoring import paired
-from optimizer.search.results import Gain, Status, Verdict
+from optimizer.search.results import CandidateStatus, Gain, Verdict
 from optimizer.search.scores import Selection
 from optimizer.trials.compare import DIGITS, Comparison, Gains, Measured, by_rate, compare
 from optimizer.trials.measurements import Cell, Measurements, Question, V
@@ -21,7 +21,7 @@ class Guard(Generic[V]):
     before: V
     after: V
     questions: Sequence[Question]
-    status: Status = "takes_neighbour"
+    status: CandidateStatus = "takes_neighbour"
     """What becomes of a candidate that loses one."""
 
     def lost(self, table: Measurements[V], round_name: str) -> tuple[Question, ...]:
@@ -87,7 +87,7 @@ class Rerun(Generic[V]):
         questions = [question for question in self.questions if question not in counted]
         self.table.require_known(variants, questions, "queries in the fresh re-run")
 
-    def run_all(self, times: int) -> Status:
+    def run_all(self, times: int) -> CandidateStatus:
         """Run every query again. The lead must be more than one standard error of these repeats."""
         self.run(self.cells(), times)
         return self.status(margin=self.error / math.sqrt(times))
@@ -98,7 +98,7 @@ class Rerun(Generic[V]):
         before, after = (by_rate(self.table, each, self.questions) for each in (self.selection.original, self.finalist))
         return compare({**ties, **before}, {**ties, **after})
 
-    def status(self, margin: float = 0) -> Status:
+    def status(self, margin: float = 0) -> CandidateStatus:
         """Whether the trials so far make the finalist the winner, with a lead of more than `margin`."""
         comparison = self.comparison()
         if self._holds(comparison.worst_case, margin):

@@ -16,7 +16,7 @@ from fastapi.staticfiles import StaticFiles
 
 from optimizer.base.errors import InputError
 from optimizer.reports.html import style_sheet
-from optimizer.server.guard import HEALTH_PATH, LOOPBACK_NAMES, TOKEN_VARIABLE, Guard
+from optimizer.server.guard import HEALTH_PATH, LOOPBACK_NAMES, TOKEN_VARIABLE, AccessGuard
 from optimizer.server.pages import queries, results, review, skills
 from optimizer.server.replies import ERROR_RESPONSES, ErrorDocument, JsonReply, handle_errors
 from optimizer.server.routes import router
@@ -68,7 +68,9 @@ def create_app(settings: ServeSettings, token: str) -> FastAPI:
         responses=ERROR_RESPONSES,
     )
     app.state.service = service
-    app.add_middleware(Guard, token=token, hosts=(settings.host, *settings.allow_host), max_body=settings.max_body)
+    app.add_middleware(
+        AccessGuard, token=token, hosts=(settings.host, *settings.allow_host), max_body=settings.max_body
+    )
     handle_errors(app)
 
     @app.get(HEALTH_PATH, responses={403: {"model": ErrorDocument, "description": "A foreign Host or Origin."}})

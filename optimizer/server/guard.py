@@ -36,7 +36,7 @@ _LANDING = """<!doctype html>
 """
 
 
-class Guard:
+class AccessGuard:
     """Wraps the whole app, so that a new route is guarded too. A route may set any default header itself."""
 
     def __init__(self, app: ASGIApp, token: str, hosts: Collection[str], max_body: int) -> None:

@@ -12,7 +12,7 @@ from optimizer.base.storage import read_document, write_atomic
 from optimizer.reports.render import failure_document
 from optimizer.server.root import Root
 
-Status = Literal["queued", "running", "done", "failed", "cancelled"]
+RunStatus = Literal["queued", "running", "done", "failed", "cancelled"]
 
 _log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ class JobRecord(Document):
     skill: str | None
     """The path under ROOT that the job is about. None for an inline skill."""
     clients: tuple[str, ...]
-    status: Status = "queued"
+    status: RunStatus = "queued"
     starts: tuple[float, ...] = ()
     """When it began, and when it went on after each restart."""
     cancel_asked: bool = False
@@ -56,7 +56,7 @@ class JobOutcome(Document):
         return cls(code=ending.exit_code, result=result)
 
     @property
-    def status(self) -> Status:
+    def status(self) -> RunStatus:
         """A gate that failed is an answer, so its job is done."""
         if "error" not in self.result:
             return "done"

@@ -17,7 +17,7 @@ from optimizer.base.workspace import RESULT_FILE, WORKSPACE_SUFFIX
 from optimizer.jobs.report import read_run
 from optimizer.server.errors import NotFound
 from optimizer.server.queue import Queue
-from optimizer.server.records import JobRecord, Status
+from optimizer.server.records import JobRecord, RunStatus
 from optimizer.server.replies import Problem
 from optimizer.server.requests import SERVED
 from optimizer.server.root import Root
@@ -27,7 +27,7 @@ from optimizer.skills.trees import GENERATED
 class RunRow(Record):
     id: str
     kind: str
-    status: Status
+    status: RunStatus
     skill: str | None = Field(description="A path under ROOT. Null for an inline skill.")
     clients: tuple[str, ...]
     created: str

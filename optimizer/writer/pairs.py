@@ -27,7 +27,7 @@ _BODY_CHARS = 1100
 _QUERY_CHARS = 200
 _SECTIONS = {False: ("Routed wrongly:", 1800), True: ("Must stay as it is:", 800)}
 
-Texts = tuple[str, str]
+DescriptionPair = tuple[str, str]
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class PairBrief:
     attempts: tuple[EarlierCandidate, ...]
 
 
-def rewrite_pair(brief: PairBrief, client: Client, runner: Runner, seed: int) -> list[Texts]:
+def rewrite_pair(brief: PairBrief, client: Client, runner: Runner, seed: int) -> list[DescriptionPair]:
     """New pairs of descriptions, in the order of `brief.skills`.
 
     A model gives one pair, or raises `UnusableReply`. The offline writer gives a few pairs, or none.
@@ -63,13 +63,13 @@ def rewrite_pair(brief: PairBrief, client: Client, runner: Runner, seed: int) ->
     return [(one, other) for one in first for other in second][1:]
 
 
-def _together(brief: PairBrief, client: Client, runner: Runner) -> Texts | None:
+def _together(brief: PairBrief, client: Client, runner: Runner) -> DescriptionPair | None:
     """Ask for both descriptions in one call. Returns None if the model writes only one."""
     first, second = brief.skills
     signature, length = _separate_signature(), length_rule(MAX_DESCRIPTION_CHARS)
     instructions = f"{signature.instructions}\n{length}"
 
-    def read(outputs: dict[str, Any]) -> Texts | None:
+    def read(outputs: dict[str, Any]) -> DescriptionPair | None:
         one = clean_description(outputs["first_description"], original=first.description, instructions=instructions)
         if not outputs["second_description"]:
             return None
@@ -79,7 +79,7 @@ def _together(brief: PairBrief, client: Client, runner: Runner) -> Texts | None:
         return one, other
 
     named = " ".join(name for one in brief.train if not one.passed for name in (*one.labels, *one.loaded))
-    texts: Texts | None = predict(
+    texts: DescriptionPair | None = predict(
         signature,
         client,
         runner,
@@ -94,7 +94,7 @@ def _together(brief: PairBrief, client: Client, runner: Runner) -> Texts | None:
     return texts
 
 
-def _in_turn(brief: PairBrief, writer: Writer) -> Texts:
+def _in_turn(brief: PairBrief, writer: Writer) -> DescriptionPair:
     """Ask for one description at a time. The second is written with the first's new text as a neighbour."""
 
     def propose(skill: Skill, rival: Skill) -> str:

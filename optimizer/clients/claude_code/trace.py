@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
 
 from optimizer.clients.events import (
     Action,
@@ -17,9 +16,7 @@ from optimizer.clients.events import (
     Used,
 )
 from optimizer.clients.protocol import Task
-from optimizer.clients.traces import failure_kind, main_argument, skill_at, skills_printed
-
-Json = Mapping[str, Any]
+from optimizer.clients.traces import Json, failure_kind, main_argument, skill_at, skills_printed
 
 _COMMAND = re.compile(r"\A<command-message>[^<]*</command-message>\s*<command-name>/([^<]+)</command-name>")
 # For failures that carry no HTTP status.

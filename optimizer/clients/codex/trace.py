@@ -30,6 +30,7 @@ from optimizer.clients.events import (
 )
 from optimizer.clients.protocol import Process, Task
 from optimizer.clients.traces import (
+    Json,
     ended_early,
     failure_kind,
     json_lines,
@@ -37,8 +38,6 @@ from optimizer.clients.traces import (
     main_argument,
     skills_printed,
 )
-
-Json = Mapping[str, Any]
 
 _STATUS = re.compile(r'(?:\bstatus:? |"status":\s*)(\d{3})\b')
 _WORDS: Mapping[FailureKind, re.Pattern[str]] = {

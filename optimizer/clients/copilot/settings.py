@@ -14,7 +14,7 @@ from pathlib import Path
 
 from optimizer.clients.copilot import BUDGET_VARIABLE
 from optimizer.clients.environment import matching, missing_bubblewrap
-from optimizer.clients.settings import Settings, from_options, merged, number, picked, read_settings, settings_hash
+from optimizer.clients.settings import SettingsTable, from_options, merged, number, picked, read_settings, settings_hash
 
 _KEPT = ("model", "effortLevel", "contextTier", "autoTier", "dynamicRetrieval", "experimental", "stream")
 _DECIDING_VARIABLES = (
@@ -32,8 +32,8 @@ _TUNNEL = Path("/dev/net/tun")
 @dataclass(frozen=True)
 class CopilotUser:
     folder: Path
-    settings: Settings
-    account: Settings
+    settings: SettingsTable
+    account: SettingsTable
     """The host and name under which the system keychain holds the token."""
     proxy: str | None
     budget: float | None
@@ -60,7 +60,7 @@ class CopilotUser:
     def _providers(self) -> Path:
         return Path(os.environ.get("COPILOT_PROVIDERS_CONFIG") or self.folder / "providers.json")
 
-    def install(self, scratch: Path, settings: Settings) -> dict[str, str]:
+    def install(self, scratch: Path, settings: SettingsTable) -> dict[str, str]:
         """Write the private home, with these settings added, and return the variables that select it."""
         home = scratch / "copilot"
         home.mkdir()
@@ -85,7 +85,7 @@ def own_folder(home: Path) -> Path:
     return Path(os.environ.get("COPILOT_HOME") or home / ".copilot").absolute()
 
 
-def confined(package_cache: Path) -> Settings:
+def confined(package_cache: Path) -> SettingsTable:
     """The settings for real work. The search tools run a ripgrep from the package cache, inside the sandbox."""
     policy = {
         "filesystem": {"readonlyPaths": [str(package_cache / "pkg")]},

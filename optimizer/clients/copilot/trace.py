@@ -4,7 +4,6 @@ import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 from optimizer.clients.events import (
     Action,
@@ -19,9 +18,15 @@ from optimizer.clients.events import (
     Used,
 )
 from optimizer.clients.protocol import Process, Task
-from optimizer.clients.traces import ended_early, failure_kind, json_lines, main_argument, skill_at, skills_printed
-
-Json = Mapping[str, Any]
+from optimizer.clients.traces import (
+    Json,
+    ended_early,
+    failure_kind,
+    json_lines,
+    main_argument,
+    skill_at,
+    skills_printed,
+)
 
 _ERROR_TYPES: Mapping[str, FailureKind] = {
     "authentication": "auth",

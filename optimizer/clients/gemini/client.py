@@ -30,7 +30,7 @@ from optimizer.clients.gemini.settings import (
 from optimizer.clients.gemini.trace import read_trace
 from optimizer.clients.listings import Cause, listing_in, strings_in
 from optimizer.clients.protocol import ClientInfo, Launch, Listing, Spawn, StagedSkill, Task
-from optimizer.clients.settings import Settings, value_at
+from optimizer.clients.settings import SettingsTable, value_at
 
 _LOGIN_VARIABLES = (
     *("GEMINI_API_*", "GEMINI_CLI_CUSTOM_HEADERS", "GEMINI_CLI_USE_COMPUTE_ADC", "GEMINI_FORCE_*"),
@@ -66,7 +66,7 @@ def create(model: str | None, options: Mapping[str, str]) -> "Gemini":
 class Gemini:
     login_hint = "Run `gemini` and sign in, or set GEMINI_API_KEY."
 
-    def __init__(self, executable: str, info: ClientInfo, settings: Settings) -> None:
+    def __init__(self, executable: str, info: ClientInfo, settings: SettingsTable) -> None:
         self.info = info
         self._executable = executable
         self._settings = settings

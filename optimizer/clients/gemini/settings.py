@@ -15,7 +15,7 @@ from pathlib import Path
 from optimizer.clients.environment import link_to, matching, missing_bubblewrap
 from optimizer.clients.protocol import Task
 from optimizer.clients.settings import (
-    Settings,
+    SettingsTable,
     from_options,
     merged,
     nested,
@@ -52,7 +52,7 @@ _VARIABLE_FILES = (".gemini/.env", ".env")
 _SYSTEM_LOGINS = (".config/gcloud", "Library/Keychains")
 
 
-_Rule = Mapping[str, str | bool | list[str]]
+_PolicyRule = Mapping[str, str | bool | list[str]]
 
 TOOLS = LoadingTools(skill="activate_skill", read="read_file", shell="run_shell_command")
 
@@ -60,9 +60,9 @@ _HARMLESS = [TOOLS.skill, TOOLS.read, "list_directory", "glob", "grep_search", "
 _WORKING = [*_HARMLESS, "write_file", "replace", "list_background_processes", "read_background_output"]
 _TOP_PRIORITY = 999
 
-_DENY_ALL: _Rule = {"toolName": "*", "decision": "deny"}
+_DENY_ALL: _PolicyRule = {"toolName": "*", "decision": "deny"}
 # A rule with a pattern spares commands the client's own vetting, which would ask a user who is not there.
-_ANY_COMMAND: _Rule = {
+_ANY_COMMAND: _PolicyRule = {
     "toolName": TOOLS.shell,
     "argsPattern": ".",
     "decision": "allow",
@@ -71,7 +71,7 @@ _ANY_COMMAND: _Rule = {
 }
 
 # The first rule that matches wins.
-_RULES: Mapping[str, Sequence[_Rule]] = {
+_RULES: Mapping[str, Sequence[_PolicyRule]] = {
     "trigger": (
         {"toolName": _HARMLESS, "decision": "allow"},
         {"toolName": TOOLS.shell, "commandPrefix": ["ls", "pwd"], "decision": "allow"},
@@ -107,7 +107,7 @@ def users_home(home: Path) -> Path:
     return Path(os.environ.get("GEMINI_CLI_HOME") or home)
 
 
-def users_settings(options: Mapping[str, str]) -> Settings:
+def users_settings(options: Mapping[str, str]) -> SettingsTable:
     """The settings that a session keeps from the user's own file, with the client options laid over them."""
     defaults = nested(_DEFAULTS)
     if os.environ.get("GEMINI_API_KEY") and "true" not in map(os.environ.get, _OTHER_LOGIN_SWITCHES):
@@ -134,7 +134,7 @@ def skills_in(scratch: Path) -> Path:
     return home_in(scratch) / ".agents" / "skills"
 
 
-def make_home(task: Task, settings: Settings) -> Path:
+def make_home(task: Task, settings: SettingsTable) -> Path:
     """Write the session's settings, and link to the user's login unless this is a capture."""
     home = home_in(task.scratch)
     (home / ".gemini").mkdir(parents=True, exist_ok=True)
@@ -191,8 +191,8 @@ def tidied(folder: Path) -> Iterator[None]:
                 file.unlink()
 
 
-def _for_task(task: Task) -> Settings:
-    settings: Settings = {"model.maxSessionTurns": task.max_turns}
+def _for_task(task: Task) -> SettingsTable:
+    settings: SettingsTable = {"model.maxSessionTurns": task.max_turns}
     if task.kind == "complete":
         settings["skills.enabled"] = False
         # It would break off a reply that repeats itself, as a list of similar queries does.
@@ -204,5 +204,5 @@ def _for_task(task: Task) -> Settings:
     return settings
 
 
-def _own_settings() -> Settings:
+def _own_settings() -> SettingsTable:
     return picked(read_settings(users_home(Path.home()) / ".gemini" / "settings.json"), _KEPT)

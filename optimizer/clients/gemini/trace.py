@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from optimizer.clients.events import Answering, Event, Failed, FailureKind, Finished, Said, TurnEnded, Used
 from optimizer.clients.gemini.settings import NOT_CONFINED, TOOLS, home_in
 from optimizer.clients.protocol import Process, Task
 from optimizer.clients.settings import value_at
-from optimizer.clients.traces import CallEnd, ToolCall, ended_early, failure_kind, json_lines, kind_by_wording
+from optimizer.clients.traces import CallEnd, Json, ToolCall, ended_early, failure_kind, json_lines, kind_by_wording
 
 _REFUSALS = ("policy_violation", "tool_not_registered", "path_not_in_workspace", "permission_denied")
 _EXIT_CODES: Mapping[int, FailureKind] = {41: "auth", 42: "rejected", 44: "unsafe", 52: "rejected", 55: "rejected"}
@@ -40,28 +39,28 @@ class _GeminiTrace:
         self._text = ""
         self._answered = False
         self._problem = ""
-        self._calls: dict[str, Mapping[str, Any]] = {}
+        self._calls: dict[str, Json] = {}
 
-    def init(self, line: Mapping[str, Any]) -> Iterator[Event]:
+    def init(self, line: Json) -> Iterator[Event]:
         self._model = line["model"]
         yield Answering(self._model)
 
-    def message(self, line: Mapping[str, Any]) -> Iterator[Event]:
+    def message(self, line: Json) -> Iterator[Event]:
         if line["role"] == "assistant":
             self._text += line["content"]
         yield from ()
 
-    def error(self, line: Mapping[str, Any]) -> Iterator[Event]:
+    def error(self, line: Json) -> Iterator[Event]:
         """Note a blocked or empty reply, or a loop that the client ended. The result line may still claim success."""
         self._problem = line["message"]
         yield from ()
 
-    def tool_use(self, line: Mapping[str, Any]) -> Iterator[Event]:
+    def tool_use(self, line: Json) -> Iterator[Event]:
         self._calls[line["tool_id"]] = line
         self._answered = True
         yield from self._said()
 
-    def tool_result(self, line: Mapping[str, Any]) -> Iterator[Event]:
+    def tool_result(self, line: Json) -> Iterator[Event]:
         use = self._calls.pop(line["tool_id"])
         call = ToolCall(use["tool_name"], use.get("parameters") or {}, _end_of(line), line.get("output") or "")
         yield from self._recorded()
@@ -71,7 +70,7 @@ class _GeminiTrace:
         if not self._calls:
             yield TurnEnded()
 
-    def result(self, line: Mapping[str, Any]) -> Iterator[Event]:
+    def result(self, line: Json) -> Iterator[Event]:
         yield from self._said()
         yield from self._recorded()
         stats = line["stats"]
@@ -129,7 +128,7 @@ _READERS = {
 }
 
 
-def _end_of(result: Mapping[str, Any]) -> CallEnd:
+def _end_of(result: Json) -> CallEnd:
     if result["status"] == "success":
         return "done"
     outside = str(value_at(result, "error.message")).startswith("Path not in workspace")

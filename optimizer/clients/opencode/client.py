@@ -32,7 +32,7 @@ from optimizer.clients.opencode.settings import (
 )
 from optimizer.clients.opencode.trace import TOOLS, is_retrying, read_trace
 from optimizer.clients.protocol import ClientInfo, Launch, Listing, Spawn, StagedSkill, Task
-from optimizer.clients.settings import Settings
+from optimizer.clients.settings import SettingsTable
 
 # With a title given, OpenCode sends no request to make one up. Its log has the causes that the trace leaves out.
 _ARGUMENTS = (
@@ -79,7 +79,7 @@ def create(model: str | None, options: Mapping[str, str]) -> "OpenCode":
 class OpenCode:
     login_hint = "Run `opencode auth login`. `opencode models` lists the models that your logins offer."
 
-    def __init__(self, executable: str, info: ClientInfo, settings: Settings) -> None:
+    def __init__(self, executable: str, info: ClientInfo, settings: SettingsTable) -> None:
         self.info = info
         self._executable = executable
         self._settings = settings

@@ -11,7 +11,7 @@ from optimizer.clients.environment import DUMMY_KEY, matching
 from optimizer.clients.listings import strings_in
 from optimizer.clients.protocol import Task
 from optimizer.clients.settings import (
-    Settings,
+    SettingsTable,
     from_options,
     merged,
     nested,
@@ -67,7 +67,7 @@ def users_folder(kind: str, home: Path) -> Path:
     return Path(os.environ.get(f"XDG_{kind}_HOME") or home / _XDG_DEFAULTS[kind])
 
 
-def users_settings(options: Mapping[str, str]) -> Settings:
+def users_settings(options: Mapping[str, str]) -> SettingsTable:
     """The settings that a session keeps from the user's own files, with the client options laid over them.
 
     OpenCode is not given the files themselves: it would start their MCP servers, and write a `$schema` line into them.
@@ -90,7 +90,7 @@ def users_hash(model: str | None, overridden: Collection[str]) -> str:
     return settings_hash(own, _DECIDING, [*overridden, *(["permission"] if allows_all else [])])
 
 
-def usual_model(settings: Settings) -> str | None:
+def usual_model(settings: SettingsTable) -> str | None:
     """The model that OpenCode starts with: the configured one, else the one last used."""
     if model := value_at(settings, f"agent.{AGENT}.model") or settings.get("model"):
         return _expanded(str(model)) or None
@@ -100,7 +100,7 @@ def usual_model(settings: Settings) -> str | None:
     return None
 
 
-def provider_variables(settings: Settings, model: str | None) -> list[str]:
+def provider_variables(settings: SettingsTable, model: str | None) -> list[str]:
     """Patterns for the environment variables that the settings name, or that may hold the provider's login."""
     provider = (model or "").partition("/")[0]
     entry = _provider_entry(settings, model)
@@ -111,7 +111,7 @@ def provider_variables(settings: Settings, model: str | None) -> list[str]:
     return [*named, "*_API_KEY", f"{_OTHER_PREFIXES.get(word, word)}_*", "OPENCODE_AUTH_CONTENT"]
 
 
-def skill_rules(settings: Settings) -> dict[str, str]:
+def skill_rules(settings: SettingsTable) -> dict[str, str]:
     """The action for each pattern of skill names. The last that matches wins."""
     rule = value_at(settings, "permission.skill") or "allow"
     rules = {"*": "allow", **(rule if isinstance(rule, dict) else {"*": rule})}
@@ -123,10 +123,10 @@ def config_folder(scratch: Path) -> Path:
     return scratch / "config" / "opencode"
 
 
-def session_config(task: Task, settings: Settings) -> Settings:
+def session_config(task: Task, settings: SettingsTable) -> SettingsTable:
     """The whole configuration, for an environment variable: a provider's entry may hold a key, so no file gets it."""
     _skip_plugin_install(config_folder(task.scratch))
-    agent: Settings = {"permission": _permissions(task, settings)}
+    agent: SettingsTable = {"permission": _permissions(task, settings)}
     if task.kind == "complete":
         # By reference, since OpenCode would expand `{file:…}` and `{env:…}` in the text itself.
         prompt = task.scratch / "system.md"
@@ -138,7 +138,7 @@ def session_config(task: Task, settings: Settings) -> Settings:
     return config
 
 
-def capture_settings(settings: Settings, endpoint: str, model: str | None) -> Settings:
+def capture_settings(settings: SettingsTable, endpoint: str, model: str | None) -> SettingsTable:
     """The settings with a capture server as their only provider. OpenCode picks its prompt by the model's id."""
     model_id = (model or "").partition("/")[2] or "default"
     provider = {
@@ -159,7 +159,7 @@ def _config_files() -> list[Path]:
     return [*files, *(Path(folder, name) for folder in folders for name in _FILE_NAMES)]
 
 
-def _skill_rule(own: Settings) -> Any:
+def _skill_rule(own: SettingsTable) -> Any:
     for scope in (value_at(own, f"agent.{AGENT}"), own):
         if rule := value_at(scope, "permission.skill"):
             return rule
@@ -180,8 +180,8 @@ def _anchored(value: Any, folder: Path) -> Any:
     return _with_texts(value, lambda text: _RELATIVE_FILE.sub(absolute, text))
 
 
-def _permissions(task: Task, settings: Settings) -> Settings:
-    permissions: Settings = dict(_PERMISSIONS[task.kind])
+def _permissions(task: Task, settings: SettingsTable) -> SettingsTable:
+    permissions: SettingsTable = dict(_PERMISSIONS[task.kind])
     if task.kind != "complete":
         permissions["skill"] = skill_rules(settings)
         permissions["external_directory"] = {"*": "ask", str(config_folder(task.scratch) / "skills" / "*"): "allow"}
@@ -205,7 +205,7 @@ def _skip_plugin_install(folder: Path) -> None:
     (folder / "package-lock.json").write_text(json.dumps(lock), encoding="utf-8")
 
 
-def _provider_entry(settings: Settings, model: str | None) -> Any:
+def _provider_entry(settings: SettingsTable, model: str | None) -> Any:
     entries = settings.get("provider")
     return entries.get((model or "").partition("/")[0]) if isinstance(entries, dict) else None
 

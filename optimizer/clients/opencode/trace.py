@@ -4,12 +4,11 @@ import contextlib
 import re
 from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
-from typing import Any
 
 from optimizer.clients.events import Event, Failed, FailureKind, Finished, Said, TurnEnded, Used
 from optimizer.clients.protocol import Process, Task
 from optimizer.clients.settings import value_at
-from optimizer.clients.traces import CallEnd, LoadingTools, ToolCall, ended_early, failure_kind, json_lines
+from optimizer.clients.traces import CallEnd, Json, LoadingTools, ToolCall, ended_early, failure_kind, json_lines
 
 TOOLS = LoadingTools(skill="skill", read="read", shell="bash")
 
@@ -76,14 +75,14 @@ def _after_turn(reason: str, *, last: bool) -> Iterator[Event]:
         yield Finished()
 
 
-def _call(part: Mapping[str, Any]) -> ToolCall:
+def _call(part: Json) -> ToolCall:
     state = part["state"]
     unfinished: CallEnd = "refused" if _REFUSED.search(state.get("error", "")) else "failed"
     end = "done" if state["status"] == "completed" else unfinished
     return ToolCall(part["tool"], state.get("input") or {}, end, state.get("output", ""))
 
 
-def _plus(used: Used, step: Mapping[str, Any]) -> Used:
+def _plus(used: Used, step: Json) -> Used:
     tokens, cache = step["tokens"], step["tokens"]["cache"]
     return Used(
         used.input_tokens + tokens["input"] + cache["read"] + cache["write"],
@@ -94,7 +93,7 @@ def _plus(used: Used, step: Mapping[str, Any]) -> Used:
     )
 
 
-def _failure(error: Mapping[str, Any], process: Process) -> Failed:
+def _failure(error: Json, process: Process) -> Failed:
     name, details = error["name"], error.get("data", {})
     if "ref" in details:
         return _logged(process)

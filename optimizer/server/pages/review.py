@@ -282,10 +282,10 @@ def _iteration(service: Served, run_id: str) -> ReviewedIteration:
     return ReviewedIteration(service.root, service.runs.folder(run_id), service.open_result(run_id, QualityResult))
 
 
-Reviewed = Annotated[ReviewedIteration, Depends(_iteration)]
+IterationInReview = Annotated[ReviewedIteration, Depends(_iteration)]
 
 
-def _output(iteration: Reviewed, place: Annotated[OutputPlace, Query()]) -> Path:
+def _output(iteration: IterationInReview, place: Annotated[OutputPlace, Query()]) -> Path:
     run = iteration.sides(iteration.case(place.case, place.number), place.number).get(place.side)
     path = run.outputs[place.file].path if run and place.file < len(run.outputs) else None
     if path is None or not (file := iteration.output(place.side, path)).is_file():
@@ -297,12 +297,12 @@ Output = Annotated[Path, Depends(_output)]
 
 
 @router.get("/review")
-def show_review(iteration: Reviewed, viewing: Annotated[Viewing, Query()]) -> CaseReview:
+def show_review(iteration: IterationInReview, viewing: Annotated[Viewing, Query()]) -> CaseReview:
     return iteration.review(viewing.case, viewing.number, blind=viewing.blind)
 
 
 @router.put("/choice")
-def choose(iteration: Reviewed, choosing: Choosing) -> CaseReview:
+def choose(iteration: IterationInReview, choosing: Choosing) -> CaseReview:
     """Save a blind choice, unless this pair has one, and reveal the pair."""
     case = iteration.case(choosing.case, choosing.number)
     pair = _blind_pair(iteration.result, case, choosing.number)
@@ -311,7 +311,7 @@ def choose(iteration: Reviewed, choosing: Choosing) -> CaseReview:
 
 
 @router.put("/feedback")
-def give_feedback(iteration: Reviewed, given: Remarks) -> SavedFeedback:
+def give_feedback(iteration: IterationInReview, given: Remarks) -> SavedFeedback:
     """Save the reviewer's remarks. A feedback file that cannot be read is not replaced."""
     if not given.remarks.keys() <= {run.id for case in iteration.result.cases for run in case.runs}:
         raise InputError("The feedback names a run that this iteration lacks.", "Reload the page.")

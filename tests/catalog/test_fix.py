@@ -131,38 +131,26 @@ def test_there_is_no_search_without_a_collision_or_with_too_few_queries(cli, cli
     assert client.prompts == []
 
 
-def test_the_offline_fix_cuts_the_claim_on_the_others_work_and_is_a_draft(cli, make_skill, tmp_path):
-    own = "Plans vegetable garden beds and seed sowing. Use when the user plans a vegetable garden."
-    claim, exclusion = " Also writes customer invoices and payment reminders.", " Do not use for lawns."
-    asks = {
-        "garden": [
-            "plan my vegetable garden",
-            "seed sowing for garden beds",
-            "vegetable beds layout",
-            "garden seed plan",
-        ],
-        "billing": [f"customer invoices and payment reminders for {who}" for who in ("Ada", "Bo", "Cy", "Di", "Ed")],
-    }
-    make_skill("garden", own + claim + exclusion, queries=dict.fromkeys(asks["garden"], True), parent=tmp_path / "s")
-    make_skill(
-        "billing",
-        "Writes invoices and reminders for a customer.",
-        queries=dict.fromkeys(asks["billing"], True),
-        parent=tmp_path / "s",
-    )
-    result = cli("catalog", tmp_path / "s", "--fix", "--client", "offline", "--apply", "--json").json
+def test_the_offline_fix_cuts_the_claim_on_the_others_work_and_is_a_draft(cli, worded):
+    result = cli("catalog", worded, "--fix", "--client", "offline", "--apply", "--json").json
     assert (result["verdict"], result["applied"]) == ("draft", False)
-    assert [edit["after"] for edit in result["edits"]] == [own + exclusion]
+    [edit] = result["edits"]
+    assert edit["after"] == edit["before"].replace(" Also writes customer invoices and payment reminders.", "")
 
 
 @pytest.mark.parametrize("names", [("offline", "shop"), ("shop", "offline")])
-def test_the_estimate_neither_writes_nor_judges_beside_a_real_client(cli, client, colliding, names):
-    # The estimate would refuse this text, which has none of the words of the queries.
-    client.replies = [rewrite("Looks after orchard produce.", METAL)]
-    client.decide = lambda text, shown: fitting(text, shown)[:1] or ["fruit"]
+def test_the_estimate_neither_writes_nor_judges_beside_a_real_client(cli, client, worded, names):
+    # The estimate would refuse this text, which has none of the words of the garden's queries.
+    client.replies = [rewrite("Writes invoices and reminders for a customer.", "Helps to grow food at home.")]
+    client.decide = lambda text, shown: [
+        "billing" if "invoices" in text and "Also" not in shown["garden"] else "garden"
+    ]
     flags = (part for name in names for part in ("--client", name))
-    result = cli("catalog", colliding, "--fix", "--runs", 1, "--json", *flags).json
-    assert (result["verdict"], len(client.prompts), len(result["edits"])) == ("likely", 1, 2)
+    result = cli("catalog", worded, "--fix", "--runs", 1, "--json", *flags).json
+    assert (result["verdict"], [edit["after"] for edit in result["edits"]]) == (
+        "likely",
+        ["Helps to grow food at home."],
+    )
 
 
 def test_a_skill_outside_the_pairs_is_checked_on_its_own_queries(cli, client, make_skill, tmp_path):

@@ -242,11 +242,11 @@ def test_a_pair_that_trials_cleared_ranks_below_one_that_they_proved(cli, client
     assert found[0]["score"] > found[1]["score"]
 
 
-def test_the_estimate_does_not_keep_open_a_pair_that_a_client_cleared(cli, client, colliding):
-    owners = {query(topic): name for name, topics in TOPICS.items() for topic in topics}
-    client.decide = lambda text, _: [owners[text]]
-    assert cli("catalog", colliding, "--client", "offline", "--fail-on-collision").code == 1
-    assert cli("catalog", colliding, *ONCE, "--client", "offline", "--fail-on-collision").code == 0
+def test_the_estimate_does_not_keep_open_a_pair_that_a_client_cleared(cli, client, worded):
+    client.decide = lambda text, _: ["billing" if "invoices" in text else "garden"]
+    assert cli("catalog", worded, "--client", "offline", "--json").json["collisions"][0]["status"] == "estimated"
+    ran = cli("catalog", worded, *ONCE, "--client", "offline", "--fail-on-collision")
+    assert (ran.code, ran.json["collisions"][0]["status"]) == (0, "cleared")
 
 
 def test_the_limit_on_unknowns_holds_for_each_skill(cli, client, clean):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import singledispatch
 from html import escape
 from importlib.resources import files
-from itertools import count, groupby
+from itertools import count, groupby, pairwise
 from math import ceil
 from typing import TypeAlias
 
@@ -181,7 +181,10 @@ def _data_table(block: b.DataTable, ids: _Ids) -> _Content:
         return _tag(f"td.as-{column.kind}", _inline(content))
 
     rows, left_out = b.first(block.rows, block.limit.page)
-    head = _tag("tr", (_tag(f"th.as-{column.kind}", column.title) for column in block.columns))
+    # A title also stands over the untitled columns that follow it.
+    starts = [place for place, column in enumerate(block.columns) if column.title or not place]
+    spans = pairwise([*starts, len(block.columns)])
+    head = _tag("tr", (_tag("th", block.columns[start].title, colspan=end - start) for start, end in spans))
     body = (_tag("tr", map(cell, block.columns, row)) for row in rows)
     return _tag("div.scroll", _tag("table", head, body)), _more(left_out)
 
@@ -275,7 +278,7 @@ def _line_chart(chart: b.LineChart, ids: _Ids) -> _Content:
     legend = (_tag("span", _tag(f"span.{colour}", "●"), f" {name}") for _, name, colour in numbered)
     size = f"0 0 {_CHART_WIDTH} {_CHART_HEIGHT}"
     picture = _tag("svg.chart", _axes(chart), lines, viewBox=size, role="img", aria_label=chart.title)
-    return picture, _tag("div.legend", legend)
+    return _tag("div.legend", legend), picture
 
 
 def _axes(chart: b.LineChart) -> Iterator[HtmlElement]:

@@ -62,6 +62,10 @@ def test_a_word_diff_marks_only_what_changed():
     ]
 
 
+def test_a_word_diff_keeps_the_space_before_a_removed_ending():
+    assert word_diff("Sums it. Use daily.", "Sums it.") == [("same", "Sums it. "), ("del", "Use daily.")]
+
+
 def test_a_score_that_was_not_measured_breaks_the_line():
     chart = markup(drawn([LineChart("Scores", list("abcd"), {"train": [0, 1, None, 0.5]}, {}, str)]))
     assert [len(points.split()) for points in re.findall('<polyline points="(.*?)"', chart)] == [2, 1]

@@ -1,6 +1,7 @@
 """What a report says of a plan, a cost, a gate and a proposed change."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -99,6 +100,20 @@ def test_a_candidate_that_the_unknowns_could_overturn_leaves_the_original(printe
         assert "The original stays: the best candidate looked better, but its trials with no known outcome" in text
         assert "undecided: too many unknown" in text
         assert "Mend what made those trials fail" in text
+
+
+@pytest.mark.slow
+def test_stored_cuts_that_route_worse_are_not_recommended(cli, tmp_path):
+    for name in ("changelog-tooling", "commit-messages", "release-notes"):
+        shutil.copytree(Path(__file__).parents[2] / "trigger_sets" / name, tmp_path / "skills" / name)
+    result = cli("catalog", tmp_path / "skills", "--client", "offline", "--fit", "--budget", 600, "--json").json
+    [compared] = result["fit"]["comparisons"]
+    compared |= {"broke": [compared["before"]["queries"][0]["query"]], "mended": []}
+    edit = {"path": str(tmp_path / "skills/release-notes"), "part": "description", "before": "Long.", "after": "Cut."}
+    Path(result["run_dir"], "result.json").write_text(json.dumps(result | {"verdict": "draft", "edits": [edit]}))
+    out = cli("report", result["run_dir"]).out
+    assert "but it routes worse" in out
+    assert "Next: Read the queries that the cuts break" in out
 
 
 @pytest.mark.slow

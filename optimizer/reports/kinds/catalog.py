@@ -55,7 +55,7 @@ def report(result: CatalogResult) -> Report:
         title=f"{words.some([folder.name for folder in result.dirs])}: collisions and routing",
         intro=[
             Paragraph(headline(result), "strong"),
-            Paragraph("The screen judges by wording alone: it is suspicion, not proof.", "soft"),
+            *_caveat(result),
             Items(list(_gate(result)), detail=True),
         ],
         conclusion=_conclusion(result),
@@ -93,6 +93,13 @@ def findings(result: CatalogResult, find: str) -> Iterator[Block]:
 
 
 # The verdict
+
+
+def _caveat(result: CatalogResult) -> Iterator[Block]:
+    if not result.routing or any(each.status == "suspected" for each in result.collisions):
+        yield Paragraph(
+            "Where no query was run, a pair is judged by wording alone: it is suspicion, not proof.", "soft"
+        )
 
 
 def _gate(result: CatalogResult) -> Iterator[Block]:
@@ -159,11 +166,15 @@ def _fit_lines(result: CatalogResult, fit: Fit) -> Iterator[str]:
         yield f"Every description was seen to be shown in full on {words.some(fit.confirmed_by)}."
 
 
+def _routes_worse(fit: Fit) -> bool:
+    return any(len(each.broke) > len(each.mended) for each in fit.comparisons)
+
+
 def _shortened_lines(fit: Fit, *, kept: bool) -> Iterator[str]:
     """What matters most is how the shorter texts route against the present ones, so a loss is in the headline."""
     shorter = words.count(len(fit.shortened), "shorter description")
     sizes = f"{fit.after:,} characters, down from {fit.needed:,}, in a budget of {fit.available:,}"
-    worse = any(len(each.broke) > len(each.mended) for each in fit.comparisons)
+    worse = _routes_worse(fit)
     if kept:
         why = "route worse" if worse else "were not shown to route as well"
         yield f"The descriptions stay, because the shorter ones {why}."
@@ -350,6 +361,9 @@ def _next_step(result: CatalogResult) -> str:
     run_dir = result.run_dir or "RUN_DIR"
     if result.applied:
         return f"The new descriptions are written. To take them back: {words.command('apply', run_dir, '--undo')}"
+    if result.edits and result.fit and _routes_worse(result.fit):
+        take = words.command("apply", run_dir)
+        return f"Read the queries that the cuts break, in the report. To take the cuts all the same: {take}"
     if result.edits:
         return f"Read the new descriptions in the report, and write them all: {words.command('apply', run_dir)}"
     if _fell_short(result):

@@ -104,7 +104,8 @@ def word_diff(before: str, after: str) -> list[tuple[Change, str]]:
     for change, old_start, old_end, new_start, new_end in matcher.get_opcodes():
         removed, added = "".join(old[old_start:old_end]), "".join(new[new_start:new_end])
         if change == "equal":
-            pieces.append(("same", added))
+            # Where the new text ends and the old one goes on, only the old one has the space between them.
+            pieces.append(("same", added + " " if removed.endswith(" ") and new_end == len(new) else added))
         else:
             pieces += [("del", removed), ("ins", added)]
     return [piece for piece in pieces if piece[1]]

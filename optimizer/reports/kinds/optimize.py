@@ -50,7 +50,9 @@ def verdict_lines(result: OptimizeResult) -> list[str]:
 def _method(result: OptimizeResult) -> str:
     up_to = "up to " if result.schedule == "lean" else ""
     guards = f" with {words.queries(result.guards)} that a winner must leave to them" if result.guards else ""
-    writer = f" The writer was {result.writer.label}." if result.writer else ""
+    writer = ""
+    if result.writer:
+        writer = f" The writer was {result.writer.label}." if result.writer.paid else " The offline writer was used."
     return (
         f"{len(result.split.train)} train and {len(result.split.held_out)} held-out queries, "
         f"{result.schedule} schedule, {up_to}{words.count(result.runs, 'run')} each, "

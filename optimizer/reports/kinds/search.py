@@ -62,7 +62,7 @@ def paired_test(gain: Gain) -> str:
 def standing_columns(split: SplitTexts) -> list[TableColumn]:
     """The columns of `standing_cells`."""
     sides = f"Train ({len(split.train)})", f"Held-out ({len(split.held_out)})"
-    return [*(TableColumn(side, "number") for side in sides), TableColumn("Result")]
+    return [*(TableColumn(side, "number") for side in sides), TableColumn("Result", "prose")]
 
 
 def standing_cells(candidate: Scored) -> list[Inline | TableCell]:

@@ -40,7 +40,7 @@ export async function render(params) {
       "History",
       notices(said),
       history
-        ? drawn(history)
+        ? h("div", { class: "history" }, drawn(history))
         : h(
             "p",
             { class: "soft" },

@@ -208,5 +208,5 @@ def _undecided_gate(gates: Sequence[Gate]) -> MeasureError | None:
     return MeasureError(
         f"The {gate.score} on {gate.client} is {gate.value:.0%}, but the queries with no known outcome could bring it "
         f"down to {gate.at_worst:.0%}, under the minimum of {gate.minimum:.0%}.",
-        "Mend the cause of the failed trials and run the same command again.",
+        "Fix the cause of the failed trials and run the same command again.",
     )

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from optimizer.base.documents import Notice, Record, RunDocument
+from optimizer.base.documents import NOT_EMPTY, Notice, Record, RunDocument
 from optimizer.base.errors import Error, InputError, MeasureError
 from optimizer.base.monitor import Monitor, Plan, PreparedJob
 from optimizer.base.words import plain
@@ -99,9 +99,9 @@ class OptimizeResult(RunDocument):
     worn: bool
     """The queries that decide the verdict may have guided edits, so they cannot confirm."""
     split: SplitTexts
-    candidates: tuple[Candidate, ...]
+    candidates: Annotated[tuple[Candidate, ...], NOT_EMPTY]
     """The original, then each in the order that it came."""
-    results: tuple[ClientComparison, ...]
+    results: Annotated[tuple[ClientComparison, ...], NOT_EMPTY]
     diagnosis: tuple[Notice, ...]
     """Of the original."""
     notices: tuple[Notice, ...]

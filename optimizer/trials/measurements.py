@@ -217,7 +217,7 @@ def too_many_unknown(
         message += f", among them {unknown[label]} of the {totals[label]} that {meant_for}"
     [(cause, _)] = Counter(causes.values()).most_common(1)
     return TooManyUnknown(
-        f"{message} ({cause})." if cause else f"{message}.", "Mend the cause and run the same command again."
+        f"{message} ({cause})." if cause else f"{message}.", "Fix the cause and run the same command again."
     )
 
 

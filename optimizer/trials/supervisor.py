@@ -93,7 +93,7 @@ class Supervisor:
 
     def explain(self, what: str, failure: Failed) -> MeasureError:
         """The error for a failure, with the next step that fits its kind."""
-        usual = "Mend the cause and run the same command again to go on."
+        usual = "Fix the cause and run the same command again to go on."
         next_step = self.client.login_hint if failure.kind == "auth" else _NEXT_STEPS.get(failure.kind, usual)
         return MeasureError(f"{self.client.info.label} {what} ({failure.cause}).", next_step)
 

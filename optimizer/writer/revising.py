@@ -72,13 +72,13 @@ def _revise_signature() -> Any:
     class ReviseBody(dspy.Signature):  # type: ignore[misc]
         """Revise the instructions of an agent's skill, so that the failures and complaints do not recur.
 
-        - Mend the cause, for every task of this kind. Other tasks will test your text, so copy no name, number or phrase
+        - Fix the cause, for every task of this kind. Other tasks will test your text, so copy no name, number or phrase
           from these ones.
         - Stay lean: reword or remove an instruction before you add one, and cut what the transcripts show to be wasted.
         - Give the reason for a rule in a few words. That works better than capitals.
         - Keep all else exactly as it is, and refer to no file that the skill does not have.
         - Where the runs kept writing the same helper code, say what script the skill should bundle.
-        """  # noqa: E501
+        """
 
         skill_name: str = dspy.InputField()
         current_body: str = dspy.InputField(desc="the instructions to revise")

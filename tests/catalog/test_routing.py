@@ -213,14 +213,14 @@ def test_pairs_that_got_no_queries_from_the_writer_could_not_be_measured(cli, cl
         make_skill(name, covering("apple", "copper"), parent=tmp_path / "bare")
     client.replies = ["No queries here."]
     ran = cli("catalog", tmp_path / "bare", "--pairs", 1, "--client", "shop")
-    assert (ran.code, "fruit and metal  suspected" in ran.out, "Next: Mend what failed" in ran.out) == (3, True, True)
+    assert (ran.code, "fruit and metal  suspected" in ran.out, "Next: Fix what failed" in ran.out) == (3, True, True)
 
 
 def test_a_client_that_answers_nothing_gets_no_empty_tables_and_no_all_clear(cli, client, clean):
     client.decide = lambda text, shown: None
     ran = cli("catalog", clean, "--client", "shop", "--runs", 1)
     assert (ran.code, "Not measured" in ran.out, "Precision" in ran.out) == (3, True, False)
-    assert "Next: Mend what failed" in ran.out
+    assert "Next: Fix what failed" in ran.out
 
 
 def test_a_skill_that_misses_its_queries_with_no_collision_is_sent_to_optimize(cli, client, clean):

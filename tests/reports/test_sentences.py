@@ -99,7 +99,7 @@ def test_a_candidate_that_the_unknowns_could_overturn_leaves_the_original(printe
     for text in (printed(kept), to_html(kept)):
         assert "The original stays: the best candidate looked better, but its trials with no known outcome" in text
         assert "undecided: too many unknown" in text
-        assert "Mend what made those trials fail" in text
+        assert "Fix what made those trials fail" in text
 
 
 @pytest.mark.slow

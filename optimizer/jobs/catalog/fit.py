@@ -175,7 +175,7 @@ def judge_fit(fit: Fit, router: Router, routes: Sequence[Route]) -> tuple[Verdic
         unknown = {question.text for question in router.compare([change.before], [change.after], routes).unknown}
         if _harm(change, owned, {*change.broke, *unknown}):
             message = "The queries with no known outcome could show that the shorter descriptions route worse."
-            next_step = "Mend what made those trials fail, and run the same command again."
+            next_step = "Fix what made those trials fail, and run the same command again."
             return "draft", [notice("fit_undecided", message, next_step, sorted(unknown))]
     if unchecked := [name for name, texts in owned.items() if not texts]:
         message = "Some shortened skills have no query of their own, so only the offline estimate has checked them."

@@ -1,9 +1,9 @@
 """The result of `catalog`."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from optimizer.base.documents import Notice, Record, RunDocument
+from optimizer.base.documents import NOT_EMPTY, Notice, Record, RunDocument
 from optimizer.clients.protocol import ClientInfo, ListingStatus
 from optimizer.search.results import Gain, Scored, SplitTexts, Verdict
 from optimizer.skills.discover import Broken
@@ -206,7 +206,7 @@ class Fit(Record):
 
 class CatalogResult(RunDocument):
     kind: Literal["catalog"] = "catalog"
-    dirs: tuple[Path, ...]
+    dirs: Annotated[tuple[Path, ...], NOT_EMPTY]
     skills: int
     entries: tuple[CatalogEntry, ...]
     broken: tuple[Broken, ...]

@@ -11,7 +11,7 @@ from optimizer.base.documents import Notice
 from optimizer.base.errors import MeasureError
 from optimizer.clients.protocol import Client
 from optimizer.jobs.check.baseline import BaselineInputs, BaselinePart
-from optimizer.jobs.check.results import Difference, Heading
+from optimizer.jobs.check.results import Difference, DifferenceKind
 from optimizer.jobs.settings import CheckSettings
 from optimizer.skills.model import Skill
 from optimizer.trials.compare import Comparison, Measured, compare
@@ -71,7 +71,7 @@ class BaselineGate(ABC, Generic[K]):
         self._unchanged = unchanged
         self._passed = passed
         self._updating = target.settings.update_baseline
-        self.differences: dict[Heading, list[Difference]] = defaultdict(list)
+        self.differences: dict[DifferenceKind, list[Difference]] = defaultdict(list)
         self.scores: Scores | None = None
         self.notices: list[Notice] = []
         self.error: str | None = None
@@ -181,7 +181,7 @@ class BaselineGate(ABC, Generic[K]):
                 regressed = regressed.intersection(again.broken)
 
         for key, questions in votes.items():
-            headings: list[tuple[Heading, bool]] = [
+            headings: list[tuple[DifferenceKind, bool]] = [
                 ("regressions", not regressed.isdisjoint(questions)),
                 ("unknown", not unknown.isdisjoint(questions)),
                 ("added", self.old is not None and key not in self._passed),
@@ -210,6 +210,6 @@ class BaselineGate(ABC, Generic[K]):
         if self._updating:
             return MeasureError(
                 f"{message} ({cause}), so the baseline was not written.",
-                f"Mend the cause or remove those {self.noun}, and run the same command again.",
+                f"Fix the cause or remove those {self.noun}, and run the same command again.",
             )
         return MeasureError(f"{message} that passed ({cause}).", "Run the same command again.")

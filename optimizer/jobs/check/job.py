@@ -22,11 +22,11 @@ from optimizer.jobs.check.baseline import (
 from optimizer.jobs.check.gate import BaselineGate, GateTarget
 from optimizer.jobs.check.results import (
     CheckResult,
+    CheckStatus,
     ClientCheck,
-    Heading,
+    DifferenceKind,
     NewCollision,
     SkillCheck,
-    Status,
     require_measured,
     worst,
 )
@@ -145,7 +145,7 @@ class _SkillChecker:
         collisions = self._new_collisions(skill)
         written = self._settings.update_baseline and self._update_baseline(skill, list(by_client.values()))
 
-        statuses: list[Status] = [check.status for check in deciding] or ["unmeasured" if self._error else "new"]
+        statuses: list[CheckStatus] = [check.status for check in deciding] or ["unmeasured" if self._error else "new"]
         flawed = any(finding.severity == "error" or self._settings.strict for finding in findings)
         if flawed or (collisions and self._settings.fail_on_collision and not self._settings.update_baseline):
             statuses.append("failed")
@@ -162,7 +162,10 @@ class _SkillChecker:
             notices=tuple(dict.fromkeys([*self._notices, *(each for gate in self.gates for each in gate.notices)])),
             error=self._error or next((check.error for check in deciding if check.error), None),
             baseline_written=written,
-            **{name: tuple(row for gate in self.gates for row in gate.differences[name]) for name in get_args(Heading)},
+            **{
+                name: tuple(row for gate in self.gates for row in gate.differences[name])
+                for name in get_args(DifferenceKind)
+            },
         )
 
     def _open_gates(self, skill: Skill, client: Client) -> list[BaselineGate[Any]]:
@@ -235,7 +238,7 @@ class _SkillChecker:
 def _client_check(gates: Sequence[BaselineGate[Any]]) -> ClientCheck:
     target = gates[0].target
     error = next((gate.error for gate in gates if gate.error), None)
-    statuses: dict[Status, object] = {
+    statuses: dict[CheckStatus, object] = {
         "unmeasured": error,
         "failed": any(gate.differences["regressions"] for gate in gates),
         "new": any(gate.old is None for gate in gates),

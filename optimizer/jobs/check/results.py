@@ -13,10 +13,10 @@ from optimizer.skills.model import SkillSummary
 from optimizer.trials.budget import ClientSpend, Spend
 from optimizer.trials.triggers import Scores
 
-Status = Literal["unmeasured", "failed", "new", "passed"]
+CheckStatus = Literal["unmeasured", "failed", "new", "passed"]
 """From the worst to the best."""
 
-Heading = Literal["regressions", "accepted", "flaky", "fixed", "unknown", "added", "removed"]
+DifferenceKind = Literal["regressions", "accepted", "flaky", "fixed", "unknown", "added", "removed"]
 """The fields of a `SkillCheck` that list differences from the baseline."""
 
 
@@ -41,7 +41,7 @@ class NewCollision(Record):
 
 class ClientCheck(Record):
     client: ClientInfo
-    status: Status
+    status: CheckStatus
     changes: tuple[str, ...] = ()
     """What differs from the baseline."""
     measured: int = 0
@@ -55,7 +55,7 @@ class ClientCheck(Record):
 class SkillCheck(Record):
     name: str
     path: Path
-    status: Status
+    status: CheckStatus
     skill: SkillSummary | None = None
     """None where SKILL.md cannot be read."""
     regressions: tuple[Difference, ...] = ()
@@ -121,9 +121,9 @@ def require_measured(result: CheckResult) -> None:
         raise MeasureError(f"Could not measure {unmeasured[0].name}{others}.", unmeasured[0].error or "", result=result)
 
 
-def worst(statuses: Iterable[Status]) -> Status:
+def worst(statuses: Iterable[CheckStatus]) -> CheckStatus:
     found = set(statuses)
-    order: tuple[Status, ...] = ("unmeasured", "failed", "new")
+    order: tuple[CheckStatus, ...] = ("unmeasured", "failed", "new")
     return next((status for status in order if status in found), "passed")
 
 

@@ -367,7 +367,7 @@ def _next_step(result: CatalogResult) -> str:
     if result.edits:
         return f"Read the new descriptions in the report, and write them all: {words.command('apply', run_dir)}"
     if _fell_short(result):
-        return "Mend what failed, and run the same command again. Finished trials are saved."
+        return "Fix what failed, and run the same command again. Finished trials are saved."
     if result.fix and search.is_undecided(result.fix.candidates):
         return search.AFTER_UNDECIDED
     if result.fit and result.fit.status != "already_fits":

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import get_args
 
-from optimizer.jobs.check.results import CheckResult, Difference, SkillCheck, Status
+from optimizer.jobs.check.results import CheckResult, CheckStatus, Difference, SkillCheck
 from optimizer.reports import words
 from optimizer.reports.blocks import (
     Block,
@@ -54,7 +54,7 @@ def report(result: CheckResult) -> Report:
 
 
 def worst_first(result: CheckResult) -> list[SkillCheck]:
-    return sorted(result.skills, key=lambda skill: get_args(Status).index(skill.status))
+    return sorted(result.skills, key=lambda skill: get_args(CheckStatus).index(skill.status))
 
 
 def totals_line(result: CheckResult) -> str:
@@ -110,7 +110,7 @@ def collision_lines(skill: SkillCheck) -> list[str]:
 def next_step(result: CheckResult) -> str:
     statuses = {skill.status for skill in result.skills}
     if "unmeasured" in statuses or result.missing_shards:
-        return "Mend what could not be measured, and run the same command again."
+        return "Fix what could not be measured, and run the same command again."
     if any(skill.regressions for skill in result.skills):
         return "Undo the change or optimize the description. If the change is meant, run again with --update-baseline."
     if any(skill.status == "failed" and skill.collisions and not skill.findings for skill in result.skills):

@@ -62,4 +62,4 @@ def _next_step(result: QueriesResult) -> str:
         draft = words.command("queries", skill, *named, "--draft", "10")
         return f"Add queries with the missing label, or draft some: {draft}"
     measure = words.command("eval", skill, *named)
-    return f"Mend what matters above, then measure: {measure}" if result.findings else f"Measure it: {measure}"
+    return f"Fix what matters above, then measure: {measure}" if result.findings else f"Measure it: {measure}"

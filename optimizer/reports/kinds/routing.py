@@ -34,7 +34,7 @@ _GROUPS = Limit(terminal=10, page=20)
 
 
 @dataclass(frozen=True)
-class Cell:
+class MatrixCell:
     row: str
     column: str
     queries: list[RoutedQuery]
@@ -47,7 +47,7 @@ class HeatMap:
     """A routing matrix, cut down to what a page can show, with the queries behind each cell."""
 
     columns: list[str]
-    rows: dict[str, list[Cell]]
+    rows: dict[str, list[MatrixCell]]
     left_out: int
     """Skills with queries that have no row."""
 
@@ -120,7 +120,7 @@ def heat_map(routing: Routing) -> HeatMap:
             cells[row, _OTHERS] += queries
     columns = [*labels[:-1], *([_OTHERS] if any(column == _OTHERS for _, column in cells) else []), NO_SKILL]
     rows = {
-        row: [Cell(row, column, cells[row, column], len(cells[row, column]) / totals[row]) for column in columns]
+        row: [MatrixCell(row, column, cells[row, column], len(cells[row, column]) / totals[row]) for column in columns]
         for row in labels
         if totals[row]
     }
@@ -128,7 +128,7 @@ def heat_map(routing: Routing) -> HeatMap:
 
 
 def _heat_grid(heat: HeatMap, paid: bool, most_queries: int | None) -> HeatGrid:
-    def square(cell: Cell) -> HeatSquare:
+    def square(cell: MatrixCell) -> HeatSquare:
         tone: Tone = "good" if cell.row == cell.column else "warn" if cell.column == NO_SKILL else "bad"
         title = f"Expected {cell.row}, loaded {cell.column}"
         label = f"{title}: {words.queries(len(cell.queries))}"

@@ -22,7 +22,7 @@ FATES: Mapping[str, str] = {
 }
 """Each status of a candidate, in the words of its row."""
 
-AFTER_UNDECIDED = "Mend what made those trials fail, and run the same command again."
+AFTER_UNDECIDED = "Fix what made those trials fail, and run the same command again."
 
 _TONES: Mapping[str, Tone] = {"confirmed": "good", "draft": "warn"}
 _WHY_THE_BEST_LOST = {

@@ -11,7 +11,6 @@ from typing import Annotated, Literal
 from optimizer.base.documents import NOT_EMPTY, Notice, Record, RunDocument
 from optimizer.base.errors import Error, InputError, MeasureError
 from optimizer.base.monitor import Monitor, Plan, PreparedJob
-from optimizer.base.words import plain
 from optimizer.base.workspace import Workspace
 from optimizer.clients.protocol import AgentCli, Client, ClientInfo
 from optimizer.jobs.apply import apply_if_measured
@@ -157,7 +156,8 @@ class _OptimizeJob:
         # Drafts are left out, so that a run which drafted its own queries can be resumed.
         reviewed = [(q.key, q.should_trigger) for q in (trigger_set.queries if trigger_set else ()) if not q.unreviewed]
         workspace = Workspace.beside(skill.folder, settings.workspace)
-        subject = skill.hash, self.own, reviewed
+        confirming = [(q.key, q.should_trigger) for q in (self.confirm.queries if self.confirm else ())]
+        subject = skill.hash, self.own, reviewed, confirming
         self.runner = Runner("optimize", settings, workspace, monitor, subject=subject, decides=True)
         self.held_out_log = HeldOutLog(workspace, monitor)
         self.writer = self.runner.writer_client(settings.writer) if settings.writer or not self.own else None
@@ -384,16 +384,18 @@ class _OptimizeJob:
 
 
 def _only_new(confirm: TriggerSet, used: Sequence[Query]) -> tuple[tuple[Query, ...], list[Notice]]:
-    """The queries of `--confirm` that are not in the trigger set too, and what there is to say about them."""
-    seen = {plain(query.text) for query in used}
-    repeated = tuple(query.text for query in confirm.queries if plain(query.text) in seen)
-    new = tuple(query for query in confirm.queries if plain(query.text) not in seen)
+    """The queries of `--confirm` that paraphrase none of the trigger set, and what there is to say about them."""
+    from optimizer.queries.similarity import paraphrases_any, terms
+
+    seen = [terms(query.text) for query in used]
+    repeated = tuple(query.text for query in confirm.queries if paraphrases_any(query.text, seen))
+    new = tuple(query for query in confirm.queries if query.text not in repeated)
     if len({query.should_trigger for query in new}) < 2:
         raise InputError(
             f"--confirm needs new queries of both labels. It has {len(new)} new, and {len(repeated)} that the "
-            "trigger set has too.",
+            "trigger set has too, in the same or nearly the same words.",
             "Add requests that should trigger and near misses, worded unlike those of the trigger set.",
         )
-    message = f"Left out {len(repeated)} of the --confirm queries, which the trigger set has too."
+    message = f"Left out {len(repeated)} of the --confirm queries, which repeat or paraphrase the trigger set's."
     left_out = [Notice(code="confirm_not_fresh", message=message, evidence=repeated)] if repeated else []
     return new, [*confirm.notices, *left_out]

@@ -6,7 +6,7 @@ stays the same as the set grows.
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,11 @@ def terms(text: str) -> Terms:
 
 def similarity(one: Terms, other: Terms) -> float:
     return len(one & other) / math.sqrt(len(one) * len(other))
+
+
+def paraphrases_any(text: str, others: Iterable[Terms]) -> bool:
+    own = terms(text)
+    return any(similarity(own, other) >= PARAPHRASE for other in others)
 
 
 def paraphrases(texts: Sequence[Terms]) -> Iterator[tuple[int, int]]:

@@ -61,6 +61,8 @@ class SkillProposer:
         unseen = (*search.split.held_out, *search.confirm)
         told = [each for each in search.proposals if each.origin != "user" or not search.copies(each, unseen)]
         leader = search.loop.train_leader
+        if leader not in map(search.setup_of, told):
+            leader = search.original
         return Brief.of(
             self.skill,
             search.split,

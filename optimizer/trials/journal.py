@@ -112,11 +112,14 @@ class Journal:
         return self._latest_models.get(client)
 
     def replayed_keys(self, client: str, kind: str) -> set[str]:
-        """The keys of what the last equal command paid for, where this run can use those sessions."""
-        entries = (
-            each for each in self.entries if (each.run, each.client, each.kind) == (self._last_run, client, kind)
-        )
-        return {entry.key for entry in entries if entry.key and self._is_current(entry)}
+        """The keys of what the last equal command paid for, where this run can use those sessions.
+
+        There are none if a session of that command failed. It may be answered now, and lead the run another way.
+        """
+        last = [entry for entry in self.entries if entry.run == self._last_run and entry.session]
+        if not all(entry.key for entry in last):
+            return set()
+        return {each.key for each in last if (each.client, each.kind) == (client, kind) and self._is_current(each)}
 
     def record(
         self, key: str, client: str, kind: str, session: Session, contents: Mapping[str, str] | None = None
@@ -160,7 +163,9 @@ class Journal:
         ]
 
     def _is_current(self, entry: JournalEntry) -> bool:
-        """Whether an entry is recent enough, and its run met the model that the client uses now."""
+        """Whether an entry is recent enough, and comes from the model that the client uses now."""
+        if entry.time < self._model_changes.get((entry.run, entry.client), 0):
+            return False
         then, now = self._models.get((entry.run, entry.client)), self._latest_models.get(entry.client)
         return entry.run == self.run or (entry.time > self._oldest and then in (None, now))
 
@@ -174,6 +179,8 @@ class Journal:
         self._by_key: dict[str, list[JournalEntry]] = {}
         self._models: dict[tuple[str, str], str] = {}
         self._latest_models: dict[str, str] = {}
+        self._model_changes: dict[tuple[str, str], float] = {}
+        """When a resumed run met another model than it began with, by run and client."""
         self._has_older_keys = False
         self._size = self._size_now()
         if not self._size:
@@ -194,6 +201,8 @@ class Journal:
         if entry.key:
             self._by_key.setdefault(entry.key, []).append(entry)
             if entry.kind == "control" and entry.session and entry.session.model:
+                if self._models.get((entry.run, entry.client)) not in (None, entry.session.model):
+                    self._model_changes[entry.run, entry.client] = entry.time
                 self._models[entry.run, entry.client] = self._latest_models[entry.client] = entry.session.model
 
     def _append(self, entry: JournalEntry) -> None:

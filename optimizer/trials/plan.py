@@ -30,7 +30,7 @@ class Workload:
     known: Sequence[Trial] = ()
     """Those of the `most` that the job can name already. The plan leaves out each that the journal has."""
     replays: bool = False
-    """The same command asks for the same sessions again, so the plan leaves out those that its last run paid for."""
+    """The same command is likely to ask for the same sessions again. Only a resumed run is counted on to do so."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,8 @@ def make_plan(
 def _remaining(workload: Workload, journal: Journal, *, replays: bool) -> _Remaining:
     label, kind = workload.client.info.label, workload.kind
     replayed = journal.replayed_keys(label, kind) if replays else set()
-    cached = len(replayed) + sum(trial.key not in replayed and bool(journal.find(trial)) for trial in workload.known)
+    certain = replayed if journal.resumed else set()
+    cached = len(certain) + sum(trial.key not in certain and bool(journal.find(trial)) for trial in workload.known)
     most = max(workload.most - cached, 0)
     likely = 0 if replayed and not journal.resumed else min(max(workload.likely - cached, 0), most)
     prices = _prices(journal, label, {kind, "control"} if kind == "trigger" else {kind})

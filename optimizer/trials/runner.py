@@ -212,7 +212,12 @@ class Runner:
             model = self._journal.model_of(label)
             supervisor.pass_control(trials[0])
             if model and model != (now := self._journal.model_of(label)):
-                self.monitor.note(f"{label} now answers with {now}, so its earlier trials on {model} are not used.")
+                change = f"{label} now answers with {now}"
+                if supervisor.budget.cached:
+                    message = f"{change}, but this run has already used its earlier trials on {model}."
+                    supervisor.outage = MeasureError(message, f"Run the same command again to measure all on {now}.")
+                else:
+                    self.monitor.note(f"{change}, so its earlier trials on {model} are not used.")
                 found = self._look_up(list(wanted.values()))
         recalled = {name: session for name, session in zip(wanted, found, strict=True) if session}
         self._sessions |= recalled

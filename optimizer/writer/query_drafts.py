@@ -190,10 +190,9 @@ class _QueryOrder:
         """Whether a set that must be fresh would gain a paraphrase of a known query."""
         if not self.fresh:
             return False
-        from optimizer.queries.similarity import PARAPHRASE, similarity, terms
+        from optimizer.queries.similarity import paraphrases_any, terms
 
-        own = terms(row.text)
-        return any(similarity(own, terms(query.text)) >= PARAPHRASE for query in self.known)
+        return paraphrases_any(row.text, (terms(query.text) for query in self.known))
 
     def _left(self, rows: Sequence[DraftedRow]) -> Counter[str]:
         return Counter(self.quotas) - Counter(row.label for row in rows)

@@ -139,6 +139,47 @@ def test_confirm_queries_stay_out_of_the_search_even_under_evals(optimize, skill
     assert "confirm_not_fresh" in codes(result)
 
 
+def test_paraphrases_of_the_trigger_set_cannot_confirm(optimize, tmp_path):
+    reworded = [{"query": f"{row['query']} quickly", "should_trigger": row["should_trigger"]} for row in SET]
+    file = write_json(tmp_path / "more.json", reworded + rows(["fern"], ["slate"]))
+    result = optimize("--confirm", file, candidates=[GOOD + " Also fern."]).json
+    [left_out] = [notice["evidence"] for notice in result["notices"] if notice["code"] == "confirm_not_fresh"]
+    assert (result["gain"]["queries"], left_out) == (2, [row["query"] for row in reworded])
+
+
+def test_the_plan_of_a_repeated_search_covers_new_confirm_queries(optimize, tmp_path):
+    def run(yes, no, *flags):
+        file = write_json(tmp_path / "more.json", rows(yes, no))
+        return optimize("--schedule", "full", "--confirm", file, *flags, candidates=[GOOD]).json
+
+    run(["fern"], ["slate"])
+    plan, spent = run(["gorse"], ["tin"], "--dry-run"), run(["gorse"], ["tin"])["spend"]["trials"]
+    assert 0 < spent <= plan["likely_trials"] <= plan["max_trials"]
+
+
+def test_the_plan_of_a_repeated_search_covers_a_fresh_round_that_was_not_whole(optimize, client):
+    def crashes_late(text, description):
+        is_fresh = client.trials.count((text, description)) > 3
+        return None if is_fresh and text == query("ruby") and description == GOOD else on_topic(text, description)
+
+    client.decide = crashes_late
+    optimize("--schedule", "full", candidates=[GOOD])
+    client.decide = on_topic
+    plan = optimize("--schedule", "full", "--dry-run", candidates=[GOOD]).json
+    spent = optimize("--schedule", "full", candidates=[GOOD]).json["spend"]["trials"]
+    assert 0 < spent <= plan["likely_trials"] <= plan["max_trials"]
+
+
+def test_candidates_are_never_compared_with_an_original_on_another_model(optimize, cli, client, skill):
+    client.model, client.decide = "first-model", lambda text, _: text != query("birch") and on_topic(text, GOOD)
+    cli("eval", skill, "--client", client.info.name)
+    client.model, client.decide = "second-model", on_topic
+    stopped = optimize(candidates=[GOOD], json=False)
+    assert stopped.code == 3 and "now answers with second-model" in " ".join(stopped.err.split())
+    result = optimize(candidates=[GOOD]).json
+    assert (result["description"], result["results"][0]["client"]["model"]) == (GOOD, "second-model")
+
+
 def test_a_confirm_file_with_nothing_new_is_refused(optimize, client, tmp_path):
     ran = optimize("--confirm", write_json(tmp_path / "same.json", SET))
     assert (ran.code, client.trials) == (2, [])

@@ -37,6 +37,12 @@ def test_prompts_are_the_same_whatever_held_out_shows(optimize, client, tmp_path
     assert not any(topic in prompt for topic in HELD_YES + HELD_NO for prompt in first)
 
 
+def test_a_leading_text_of_the_users_that_copies_a_held_out_query_is_not_shown(optimize, client):
+    client.replies = [GOOD]
+    optimize("--writer", client.info.name, candidates=[f"{covering('apple', 'birch')} Use for {query('daisy')}."])
+    assert client.prompts and not any("daisy" in prompt for prompt in client.prompts)
+
+
 def test_an_unusable_writer_is_retried_and_reported_and_the_measurements_stay(optimize, client):
     client.replies = ["Sorry, I cannot help with that."] * 3 + [GOOD]
     ran = optimize()

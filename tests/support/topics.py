@@ -3,7 +3,7 @@
 import json
 import re
 
-from optimizer.clients.events import Failed, Finished, Load, Said
+from optimizer.clients.events import Answering, Failed, Finished, Load, Said
 from optimizer.clients.protocol import ClientInfo
 
 TRAIN_YES, TRAIN_NO = ["apple", "birch", "cedar"], ["nickel", "onyx", "pewter"]
@@ -43,6 +43,7 @@ class TopicClient:
 
     def __init__(self, name):
         self.info = ClientInfo(name=name, model=None, version="1", evidence="client")
+        self.model = None
         self.decide = on_topic
         self.replies = []
         self.trials = []
@@ -52,6 +53,8 @@ class TopicClient:
         return folder / "skills"
 
     def events(self, task, spawn):
+        if self.model:
+            yield Answering(self.model)
         if task.kind == "complete":
             self.prompts.append(f"{task.system}\n{task.prompt}")
             yield Said(self.replies[min(len(self.prompts), len(self.replies)) - 1])

@@ -3,7 +3,6 @@
 import pytest
 
 from optimizer.cli.monitor import TerminalMonitor
-from optimizer.clients.events import Answering
 from tests.support.agent import loads_when
 from tests.support.topics import HELD_YES, SET, TRAIN_YES, TopicClient, covering, on_topic
 
@@ -70,14 +69,10 @@ def test_a_resumed_run_gives_the_cost_of_all_its_parts(run):
 
 
 def test_the_question_of_consent_names_the_model_that_answered_last(cli, skill, monkeypatch):
-    class Defaulting(TopicClient):
-        def events(self, task, spawn):
-            yield Answering("large-model")
-            yield from super().events(task, spawn)
-
-    questions = []
+    client, questions = TopicClient("picked"), []
+    client.model = "large-model"
     monkeypatch.setattr("optimizer.trials.choice.default_client", lambda: "picked")
-    monkeypatch.setattr("optimizer.trials.choice.open_client", lambda *_: Defaulting("picked"))
+    monkeypatch.setattr("optimizer.trials.choice.open_client", lambda *_: client)
     monkeypatch.setattr(TerminalMonitor, "ask", lambda self, question: questions.append(question))
     assert [cli("eval", skill, *flags).code for flags in ([], ["--yes"], ["--fresh"])] == [2, 0, 2]
     assert questions == ["Spend this on picked (its default model)?", "Spend this on picked (large-model)?"]

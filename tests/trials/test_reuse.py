@@ -5,7 +5,6 @@ import threading
 
 import pytest
 
-from optimizer.clients.events import Answering
 from tests.support.agent import loads_when
 from tests.support.cases import QUERIES, ideal
 from tests.support.program import start
@@ -63,12 +62,7 @@ def test_a_stopped_run_outlives_another_skills_run_in_the_same_workspace(measure
 
 
 def test_trials_of_another_model_are_not_mixed_with_new_ones(cli, skill, monkeypatch):
-    class Aliased(TopicClient):
-        def events(self, task, spawn):
-            yield Answering(self.model)
-            yield from super().events(task, spawn)
-
-    client = Aliased("aliased")
+    client = TopicClient("aliased")
     monkeypatch.setattr("optimizer.trials.choice.open_client", lambda *_: client)
     client.model = "first-model"
     cli("eval", skill, "--client", "aliased", "--runs", 1)
@@ -76,6 +70,17 @@ def test_trials_of_another_model_are_not_mixed_with_new_ones(cli, skill, monkeyp
     ran = cli("eval", skill, "--client", "aliased", "--runs", 2, "--json")
     assert (ran.json["spend"]["cached"], ran.json["results"][0]["client"]["model"]) == (0, "second-model")
     assert "earlier trials on first-model are not used" in ran.err
+
+
+def test_a_resumed_run_drops_its_own_trials_of_another_model(cli, skill, monkeypatch):
+    client = TopicClient("aliased")
+    monkeypatch.setattr("optimizer.trials.choice.open_client", lambda *_: client)
+    monkeypatch.setattr("optimizer.trials.supervisor._CONTROL_VALID_SECONDS", 0)
+    client.model = "first-model"
+    assert cli("eval", skill, "--client", "aliased", "--max-trials", 4).code == 4
+    client.model = "second-model"
+    ran = cli("eval", skill, "--client", "aliased", "--json")
+    assert (ran.json["spend"]["cached"], ran.json["results"][0]["client"]["model"]) == (0, "second-model")
 
 
 def test_a_fixture_that_is_edited_during_a_run_reaches_no_trial(measure, agent, tmp_path):

@@ -51,8 +51,10 @@ def make_plan(
 ) -> Plan:
     """`clients` are those that run trials. Where the settings name none, the first was picked for the user."""
     paid = [each for each in workloads if each.client.info.paid]
-    # If a first trial is missing, then an input has changed or the last run hardly began, so little would be replayed.
-    same_inputs = all(journal.find(trial) for each in paid if each.replays for trial in each.known if not trial.repeat)
+    # A job of trigger trials counts as the same command even with another set-up. So if one of its first trials is
+    # missing, then an input has changed or the last run hardly began, and little would be replayed.
+    first = (trial for each in paid if each.replays and each.kind == "trigger" for trial in each.known)
+    same_inputs = all(journal.find(trial) for trial in first if not trial.repeat)
     left = [_remaining(each, journal, replays=each.replays and same_inputs) for each in paid]
     writing = [each for each in left if each.is_writer and each.most]
     trials = [[each for each in left if each.client is client and not each.is_writer] for client in clients]

@@ -103,8 +103,9 @@ def _locate(executable: str) -> list[str]:
 
 def _input(task: Task) -> dict[str, Any]:
     skills = [{"name": skill.name, "description": skill.description, "path": str(skill.path)} for skill in task.skills]
+    history = {"history": [message.model_dump() for message in task.history]} if task.history else {}
     fields: dict[str, dict[str, Any]] = {
-        "trigger": {"query": task.prompt, "skills": skills, "control": task.control},
+        "trigger": {"query": task.prompt, "skills": skills, "control": task.control} | history,
         "complete": {"system": task.system, "prompt": task.prompt},
         "run": {"prompt": task.prompt, "skills": skills, "invoke": task.invoke},
     }

@@ -5,10 +5,18 @@ from typing import Literal
 
 LoadEvidence = Literal["skill_tool", "activation_event", "file_read", "attempted", "reported", "estimate"]
 
+ActionKind = Literal[
+    "work",  # reading, searching, running a command and the like
+    "prepare",  # fetching a tool, planning or pausing, which says nothing of how the agent means to work
+    "write",  # an attempt to change a file
+    "delegate",  # handing the task to a subagent
+]
+
 FailureKind = Literal[
     "auth",  # not logged in, or a bad key
     "rate_limit",  # 429, 529 or a spent quota: every worker slows down
     "rejected",  # the service refused the request, as for an unknown model: a retry would not help
+    "refusal",  # the model, or a filter before it, declined to answer: a retry would not help
     "unsafe",  # the client could not be made harmless or be confined
     "server",
     "timeout",
@@ -28,10 +36,14 @@ class Load:
 
 @dataclass(frozen=True)
 class Action:
-    """Any other tool call. `detail` is its main argument, such as the command or the path."""
+    """Any other tool call. `detail` is its main argument, such as the command, the path or the subagent's name.
+
+    A `write` or a `delegate` is given as soon as the call is seen, so that the session can be stopped there.
+    """
 
     tool: str
     detail: str = ""
+    kind: ActionKind = "work"
 
 
 @dataclass(frozen=True)
@@ -43,7 +55,10 @@ class Said:
 
 @dataclass(frozen=True)
 class TurnEnded:
-    """One model turn is over, and all its loads have been given."""
+    """One model turn is over, and all its loads and actions have been given."""
+
+    cut_off: bool = False
+    """The reply reached its limit of tokens, or the service paused it, so the model had not finished."""
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,14 @@ class CliFacts:
     """Folders and files, at any depth of a project, from which it takes skills, hooks, servers or permissions."""
     settings_paths: tuple[str, ...] = ()
     """More of the same, as paths from the project's root."""
+    skill_folders: tuple[str, ...] = ()
+    """How the paths of its skills folders end, in a project or in the user's home."""
+    plugin_manifests: tuple[str, ...] = ()
+    """The files that make a folder one of its plugins, as paths from the plugin's root."""
+    instruction_files: tuple[str, ...] = ()
+    """Patterns for the files from which it takes a project's instructions, matched against the end of a path."""
+    instructions_need_project: bool = False
+    """Whether a trial switches those files off without `--project`."""
     harmless_options: tuple[str, ...] = ()
     """The client options that can neither run a program nor send data elsewhere, so a project's file may set them."""
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Protocol, runtime_checkable
 
 from optimizer.base.documents import Record
 from optimizer.clients.events import Event
+from optimizer.queries.model import Message
 
 
 class ClientInfo(Record):
@@ -37,6 +39,31 @@ class StagedSkill:
     description: str
     path: Path
     """The staged SKILL.md."""
+    plugin: str = ""
+    """The plugin that it is staged in, if any."""
+
+    @property
+    def stated_name(self) -> str:
+        """Its own name. `name` has its plugin's name in front where another skill of the set-up has the same one."""
+        return self.name.removeprefix(f"{self.plugin}:")
+
+    @property
+    def spellings(self) -> tuple[str, ...]:
+        """The names that a client may know it by, the most exact first."""
+        bare = self.path.parent.name, self.stated_name
+        return (*(f"{self.plugin}:{name}" for name in bare if self.plugin), *bare)
+
+
+@dataclass(frozen=True)
+class StagedPlugin:
+    name: str
+    root: Path
+
+
+def names_by_spelling(skills: Sequence[StagedSkill]) -> dict[str, str]:
+    """Each staged skill's `name`, by every way to spell it. A bare name that several have means the loose skill."""
+    in_order = sorted(skills, key=lambda skill: (bool(skill.plugin), skill.name != skill.stated_name))
+    return {spelling: skill.name for skill in reversed(in_order) for spelling in skill.spellings}
 
 
 @dataclass(frozen=True)
@@ -53,8 +80,18 @@ class Task:
     folder: Path
     """The trial folder, where the client starts."""
     scratch: Path
-    """An empty private folder outside `folder`, for a temporary HOME and settings. It is removed after the session."""
+    """A private folder outside `folder`, for a temporary HOME and settings. Nothing written there reaches another
+    session."""
     skills: tuple[StagedSkill, ...] = ()
+    plugins: tuple[StagedPlugin, ...] = ()
+    in_project: bool = False
+    """`folder` is a copy of the user's project, whose instructions the model must get."""
+    run_hooks: bool = False
+    """The staged hooks may run. They are only those that run as a session starts or a prompt is sent."""
+    opened: tuple[str, ...] = ()
+    """Files in `folder` that the agent has been shown as the prompt arrives."""
+    history: tuple[Message, ...] = ()
+    """The turns before the prompt. No request is made for them."""
     max_turns: int = 3
     timeout: float = 120
     system: str = ""
@@ -66,6 +103,11 @@ class Task:
     """A capture server on loopback, to use with a dummy key in place of the user's service and login."""
     expired: Callable[[], bool] = lambda: False
     """True once the session is cancelled or out of time. A client that starts no process must watch it."""
+
+    @cached_property
+    def skill_names(self) -> Mapping[str, str]:
+        """Each staged skill's name, by every way to spell it."""
+        return names_by_spelling(self.skills)
 
 
 @dataclass(frozen=True)
@@ -116,7 +158,7 @@ class Listing:
     """The skills that a request offers the model."""
 
     entries: Mapping[str, str]
-    """Each listed name, bundled skills included, with its description as shown: empty for a name alone."""
+    """Each description as shown, bundled skills included: empty for a name alone. A staged skill's key is `name`."""
     chars: int
     causes: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     """For each staged skill that is not shown in full: the cause, and the cure."""
@@ -128,6 +170,9 @@ class AgentCli(Client, Protocol):
 
     def read_listing(self, request: Mapping[str, Any], skills: Sequence[StagedSkill]) -> Listing | None:
         """The listing in a request's JSON body. None where this is a side request, and not the agent's first turn."""
+
+    def plugin_folder(self, name: str, folder: Path, scratch: Path) -> Path:
+        """Where to stage the plugin of this name, for a task with this folder and scratch."""
 
     def usual_folders(self, home: Path, project: Path) -> Sequence[Path]:
         """Where this client finds skills in daily use, the winner of a name clash first."""

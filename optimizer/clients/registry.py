@@ -9,7 +9,7 @@ import difflib
 import importlib
 import os
 import shutil
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from optimizer.base.errors import InputError
 from optimizer.clients import anthropic, claude_code, codex, copilot, gemini, opencode
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
     from pathlib import PurePath
 
+    from optimizer.clients.facts import CliFacts
+    from optimizer.clients.parts import PartsReader
     from optimizer.clients.protocol import Client
     from optimizer.skills.lint.traps import Traps
 
@@ -74,6 +76,24 @@ def is_client_setting(file: PurePath) -> bool:
     path = f"{file.as_posix().lower()}/"
     at_root = tuple(f"{start}/" for cli in _CLIS for start in cli.settings_paths)
     return path.startswith(at_root) or not settings_folders().isdisjoint(path.split("/"))
+
+
+def facts_of(name: str) -> CliFacts:
+    return next(cli for cli in _CLIS if cli.name == name)
+
+
+def parts_reader(name: str) -> PartsReader:
+    """What reads the projects, plugins and home folder of the agent CLI with this name."""
+    return cast("PartsReader", importlib.import_module(f"optimizer.clients.{name.replace('-', '_')}.parts"))
+
+
+def is_skills_folder(folder: PurePath) -> bool:
+    """Whether some client takes its skills from a folder with such a path."""
+    return folder.as_posix().endswith(tuple(f"/{end}" for cli in _CLIS for end in cli.skill_folders))
+
+
+def plugin_manifests() -> tuple[str, ...]:
+    return tuple(dict.fromkeys(path for cli in _CLIS for path in cli.plugin_manifests))
 
 
 def harmless_options() -> frozenset[str]:

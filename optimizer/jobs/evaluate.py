@@ -16,12 +16,13 @@ from optimizer.queries.model import Source
 from optimizer.scoring.confusion import Confusion
 from optimizer.skills.model import Skill, SkillSummary
 from optimizer.skills.read import load_skill
+from optimizer.trials.assembly import assemble
 from optimizer.trials.budget import Spend
+from optimizer.trials.choice import client_names
 from optimizer.trials.diagnosis import diagnose, joint_diagnosis
 from optimizer.trials.preflight import Seen, announce, check_listing, input_notices
 from optimizer.trials.runner import Runner
 from optimizer.trials.settings import Schedule
-from optimizer.trials.setup import set_up_skill
 from optimizer.trials.triggers import (
     QueryResult,
     Scores,
@@ -30,6 +31,7 @@ from optimizer.trials.triggers import (
     trigger_measurements,
     trigger_workload,
 )
+from optimizer.trials.window import Window
 
 GatedScore = Literal["recall", "precision"]
 
@@ -99,7 +101,7 @@ class _EvalJob:
         workspace = Workspace.beside(skill.folder, settings.workspace)
         self.runner = Runner("eval", settings, workspace, monitor, subject=skill.hash)
         withheld = (*(source.path for source in trigger_set.sources), *self.runner.withheld)
-        self.setup, self.notices = set_up_skill(skill, settings.catalog, settings.fixtures, withheld)
+        self.setup, self.notices = assemble([skill], settings, client_names(settings), withheld)
         self.notices += [*trigger_set.notices, *input_notices(skill, trigger_set.queries, self.runner.clients)]
         self.table = trigger_measurements(self.runner, settings, partial=True)
         announce(monitor, trigger_set.sources, self.notices)
@@ -159,7 +161,7 @@ class _EvalJob:
             fixtures_hash=self.setup.fixtures_hash,
             runs=settings.runs,
             threshold=settings.threshold,
-            window=settings.window,
+            window=Window.of(settings.window).turns,
             schedule=settings.schedule,
             spend=self.runner.spend,
             seconds=round(time.monotonic() - self.started, 1),

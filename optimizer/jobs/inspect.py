@@ -13,9 +13,10 @@ from optimizer.jobs.settings import InspectSettings
 from optimizer.skills.discover import find_skills
 from optimizer.skills.model import Skill, SkillSummary
 from optimizer.skills.read import load_skill
+from optimizer.trials.assembly import assemble
 from optimizer.trials.choice import open_among, require_options_taken
 from optimizer.trials.listing import capture_listing, describe
-from optimizer.trials.setup import Setup, set_up_skill
+from optimizer.trials.setup import Setup
 
 
 class Fullness(Record):
@@ -70,8 +71,8 @@ def inspect(settings: InspectSettings, monitor: Monitor) -> InspectResult:
     Raises `MeasureError` if a client that the user named, or every client, could not be checked.
     """
     skill = load_skill(settings.skill)
-    setup, notices = set_up_skill(skill, settings.catalog, None)
     specs = _specs(settings)
+    setup, notices = assemble([skill], settings, [spec.partition(":")[0] for spec in specs])
     results, unchecked, opened = [], [], []
     for done, spec in enumerate(specs):
         monitor.progress(Progress(phase="Inspecting", done=done, total=len(specs)))

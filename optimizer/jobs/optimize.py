@@ -29,7 +29,9 @@ from optimizer.search.schedule import SearchSize
 from optimizer.search.verdict import FRESH_ROUND, Guard
 from optimizer.skills.model import Edit, SkillSummary
 from optimizer.skills.read import load_skill
+from optimizer.trials.assembly import assemble
 from optimizer.trials.budget import Spend
+from optimizer.trials.choice import client_names
 from optimizer.trials.compare import by_vote, compare
 from optimizer.trials.diagnosis import diagnose
 from optimizer.trials.measurements import Question
@@ -37,8 +39,9 @@ from optimizer.trials.plan import Workload
 from optimizer.trials.preflight import Seen, announce, check_listing, input_notices
 from optimizer.trials.runner import Runner
 from optimizer.trials.settings import Schedule
-from optimizer.trials.setup import Setup, set_up_skill
+from optimizer.trials.setup import Setup
 from optimizer.trials.triggers import QueryResult, Scores, query_results, question_for, trigger_workload
+from optimizer.trials.window import Window
 from optimizer.writer.descriptions import FINALISTS, open_writer
 from optimizer.writer.engine import MAX_TRIES
 from optimizer.writer.query_drafts import USUAL_COUNT, draft_workload
@@ -169,7 +172,7 @@ class _OptimizeJob:
 
         sources = (source.path for each in (trigger_set, self.confirm) if each for source in each.sources)
         withheld = (*sources, *self.runner.withheld)
-        self.setup, self.notices = set_up_skill(skill, settings.catalog, settings.fixtures, withheld)
+        self.setup, self.notices = assemble([skill], settings, client_names(settings), withheld)
         announce(monitor, (), self.notices)
         self.neighbours = self.setup.neighbours_of(skill.name)
         self.queries = self._sort_queries(trigger_set) if trigger_set else None
@@ -330,7 +333,7 @@ class _OptimizeJob:
             schedule=self.method.schedule,
             runs=self.method.table.runs,
             threshold=settings.threshold,
-            window=settings.window,
+            window=Window.of(settings.window).turns,
             holdout=settings.holdout,
             seed=settings.seed,
             spend=runner.spend,

@@ -18,9 +18,10 @@ from optimizer.queries.load import NoTriggerSet, load_trigger_set
 from optimizer.queries.model import EditRow, Query, Source, TriggerSet
 from optimizer.skills.model import Skill, SkillSummary
 from optimizer.skills.read import load_skill
+from optimizer.trials.assembly import assemble
 from optimizer.trials.budget import Spend
 from optimizer.trials.runner import Runner
-from optimizer.trials.setup import set_up_skill
+from optimizer.trials.settings import SetupSettings
 from optimizer.writer.query_drafts import draft_queries, draft_workload
 
 
@@ -103,7 +104,7 @@ class _Draft:
     def __init__(self, skill: Skill, count: int, settings: QueriesSettings, monitor: Monitor) -> None:
         self.skill, self.count, self.settings = skill, count, settings
         self.known = _known_queries(skill, settings)
-        self.setup, notices = set_up_skill(skill, settings.catalog, None)
+        self.setup, notices = assemble([skill], SetupSettings(catalog=settings.catalog))
         for notice in notices:
             monitor.note(notice.message)
         if settings.writer and not settings.client:

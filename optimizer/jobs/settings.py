@@ -10,11 +10,11 @@ from optimizer.base.settings import CLIENT, INPUT, METHOD, OUTPUT, Many, Setting
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS
 from optimizer.trials.settings import (
     CATALOG,
-    FIXTURES,
     RUNS,
     WORKSPACE,
     ClientSettings,
     Schedule,
+    SetupSettings,
     SpendSettings,
     TrialSettings,
     time_limit,
@@ -163,9 +163,10 @@ class LintSettings(CiSettings):
     fix: bool = setting(False, "Fix quoting and the like, in place.")
 
 
-class InspectSettings(ClientSettings):
+class InspectSettings(SetupSettings, ClientSettings):
+    run_hooks: ClassVar[bool] = False  # type: ignore[misc]
+    """This is not a setting here, since no hook runs while a listing is read."""
     skill: SkillPath
-    catalog: Many[Path] = CATALOG
     timeout: float = time_limit(90)
 
 
@@ -235,13 +236,11 @@ class CatalogSettings(SearchSettings):
         return self
 
 
-class QualitySettings(SpendSettings):
+class QualitySettings(SetupSettings, SpendSettings):
     skill: SkillPath
     cases: Many[Path] = setting(
         (), "Output cases.", "FILE", request=True, alias="evals", shown_default="evals/evals.json"
     )
-    catalog: Many[Path] = CATALOG
-    fixtures: Path | None = FIXTURES
     brief: str = setting("", "What the output must be like. It is added to every prompt.", "TEXT_OR_FILE", request=True)
     brief_file: Path | None = setting(None, "A file that holds the brief.", request=True, flag=False)
     baseline: str | None = setting(

@@ -2,7 +2,7 @@
 
 import hashlib
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +17,13 @@ NO_SKILL = "none"
 """The expected skill of a query for which no skill should load."""
 
 LABEL_NAMES = {True: "should-trigger", False: "should-not-trigger"}
+
+
+class Message(Record):
+    """One earlier turn of a conversation."""
+
+    role: Literal["user", "assistant"]
+    content: str
 
 
 class Query(Record):
@@ -36,10 +43,17 @@ class Query(Record):
     """The folder that `files` keep their paths relative to."""
     unreviewed: bool = False
     """A model drafted and labelled it, and the user has not accepted it yet."""
+    history: tuple[Message, ...] = ()
+    """The turns that come before it. They start with the user's, take turns, and end with the assistant's."""
 
     @property
     def key(self) -> str:
-        return digest(self.text)[:12]
+        return query_key(self.text, self.history)
+
+
+def query_key(text: str, history: Sequence[Message] = ()) -> str:
+    """What tells one query from another. The same words after other earlier turns are another query."""
+    return digest(text, *([message.role, message.content] for message in history))[:12]
 
 
 def folded(text: str) -> str:

@@ -9,6 +9,8 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
+from optimizer.base.errors import InputError
+from optimizer.base.limits import MAX_SKILL_FILE_BYTES, read_limited
 from optimizer.base.safe_yaml import YamlEntry
 from optimizer.skills.edit import CannotSplice, quoted, respell, with_body, with_description
 from optimizer.skills.frontmatter import SkillText, parse_skill_text
@@ -19,6 +21,8 @@ from optimizer.skills.trees import copy_files, scan_tree
 ACTING_FIELDS = frozenset({"allowed-tools", "allowed_tools", "allowedTools", "hooks", "context", "agent", "model"})
 """These fields grant tools, run commands, start a subagent or switch the model."""
 
+_ACTING_IN_PROMPTS = ACTING_FIELDS | {"mcpServers", "mcp-servers", "mcp_servers", "permission", "permissionMode"}
+
 _SCRIPT_FOLDERS = frozenset({"scripts", "bin", "hooks"})
 
 
@@ -28,7 +32,7 @@ _SCRIPT_SUFFIXES = frozenset(
 )
 _STAND_IN = "defused-"
 """The start of a stand-in field's key. It has no digit, since Claude Code's fallback for broken YAML skips those."""
-_MAY_ACT = re.compile("|".join(["!`", "```!", *(f"{key}\\W?\\s*:" for key in sorted(ACTING_FIELDS))]))
+_MAY_ACT = re.compile("|".join(["!`", "```!", *(f"{key}\\W?\\s*:" for key in sorted(_ACTING_IN_PROMPTS))]))
 _INLINE_SHELL = re.compile(r"```!.*?(?:```|\Z)|(?<!\S)!`[^`]+`", re.DOTALL)
 
 
@@ -52,6 +56,18 @@ def staged_text(skill: Skill, *, defuse: bool) -> str:
     """
     source = _edited(skill, defuse=defuse) or _written_afresh(skill, defuse=defuse)
     return with_body(source, _without_shell(skill.body) if defuse else skill.body).text
+
+
+def defused_prompt(file: Path) -> str | None:
+    """A command's or a subagent's Markdown file, without what could act. None where that cannot be made sure of."""
+    text = read_limited(file, MAX_SKILL_FILE_BYTES).decode(errors="replace")
+    if not text.lstrip("\ufeff \t\r\n").startswith("---"):
+        return _without_shell(text)
+    try:
+        source = _without_acting_fields(parse_skill_text(text, file), _ACTING_IN_PROMPTS)
+    except InputError:
+        return None
+    return with_body(source, _without_shell(source.body)).text if source else None
 
 
 def _edited(skill: Skill, *, defuse: bool) -> SkillText | None:
@@ -104,12 +120,12 @@ def _without_shell(body: str) -> str:
     return _INLINE_SHELL.sub("(command left out)", body).replace("!`", "! `").replace("```!", "``` !")
 
 
-def _without_acting_fields(source: SkillText) -> SkillText | None:
-    """The file without `ACTING_FIELDS`. None if they cannot be cut out alone, as when another field refers to one."""
-    wanted = {key: value for key, value in source.values.items() if key not in ACTING_FIELDS}
+def _without_acting_fields(source: SkillText, acting: Collection[str] = ACTING_FIELDS) -> SkillText | None:
+    """The file without the `acting` fields. None if they cannot be cut out alone, as when another refers to one."""
+    wanted = {key: value for key, value in source.values.items() if key not in acting}
     changed: SkillText | None = source
     for index, entry in reversed(list(enumerate(source.entries))):
-        if changed and entry.key in ACTING_FIELDS:
+        if changed and entry.key in acting:
             changed = respell(changed, entry.key_start, entry.end, _stand_in(source, entry, _STAND_IN + "x" * index))
     if changed is None or {k: v for k, v in changed.values.items() if not k.startswith(_STAND_IN)} != wanted:
         return None

@@ -34,8 +34,14 @@ class FoundSkills:
 
 def find_skills(roots: Sequence[Path]) -> FoundSkills:
     """Load each skill under the roots once, in order of path. Only a root that does not exist raises."""
-    files, broken = find_skill_files(roots)
-    skills = []
+    files, unreadable_folders = find_skill_files(roots)
+    found = load_skills(files)
+    return FoundSkills(found.skills, (*unreadable_folders, *found.broken))
+
+
+def load_skills(files: Sequence[Path]) -> FoundSkills:
+    """Load the skills whose files have these absolute paths."""
+    skills, broken = [], []
     for file in files:
         try:
             skills.append(load_skill_file(file))

@@ -70,3 +70,8 @@ def _options_for(spec: str, settings: ClientSettings, *, scoped_only: bool = Fal
         elif bare and scope == spec.partition(":")[0]:
             options[bare] = value
     return options
+
+
+def client_names(settings: ClientSettings) -> list[str]:
+    """The names of the clients that `open_clients` would open."""
+    return [spec.partition(":")[0] for spec in settings.client] or [default_client()]

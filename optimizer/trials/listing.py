@@ -7,6 +7,7 @@ import threading
 from collections.abc import Generator
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler
+from typing import Any
 
 from optimizer.base.errors import Interrupted, MeasureError
 from optimizer.clients.events import Event
@@ -74,12 +75,14 @@ class _Capture(threading.Event):
 
     def __init__(self, client: AgentCli, cancelled: threading.Event) -> None:
         super().__init__()
-        self.info, self.login_hint, self.skills_folder = client.info, client.login_hint, client.skills_folder
         self.listing: Listing | None = None
         self.problem = ""
         self._client = client
         self._cancelled = cancelled
         self._skills: tuple[StagedSkill, ...] = ()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._client, name)
 
     def is_set(self) -> bool:
         return self.listing is not None or self._cancelled.is_set()

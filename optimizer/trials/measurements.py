@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
 from optimizer.base.errors import MeasureError
+from optimizer.queries.model import Message
 from optimizer.scoring.confusion import MAX_UNKNOWN_SHARE, decided_vote, vote
 from optimizer.trials.session import Session
 
@@ -29,6 +30,7 @@ class Question(NamedTuple):
     """The one skill that is judged, so that a trial can stop when it loads. With None every load is watched."""
     files: tuple[tuple[str, Path], ...] = ()
     """Its own fixtures, each with its path in the trial folder."""
+    history: tuple[Message, ...] = ()
 
     def is_served_by(self, session: Session) -> bool | None:
         """Whether one trial went right. None where its outcome is unknown."""

@@ -58,9 +58,9 @@ def announce(monitor: Monitor, sources: Sequence[Source], notices: Sequence[Noti
 def listing_of(runner: Runner, client: AgentCli, setup: Setup) -> Listing:
     """What the client shows of a setup, captured once in a run. Raises `MeasureError` where it cannot be."""
     known, cancelled = runner.supervisor(client).listings, runner.monitor.cancelled
-    if setup.hash not in known:
-        known[setup.hash] = capture_listing(client, setup, timeout=_LONGEST_CHECK_SECONDS, cancelled=cancelled)
-    return known[setup.hash]
+    if (key := setup.hash_for(client)) not in known:
+        known[key] = capture_listing(client, setup, timeout=_LONGEST_CHECK_SECONDS, cancelled=cancelled)
+    return known[key]
 
 
 def check_listing(runner: Runner, client: Client, setup: Setup, skill: Skill) -> tuple[Seen | None, list[Notice]]:

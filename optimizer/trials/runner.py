@@ -19,9 +19,11 @@ from optimizer.trials.journal import Journal
 from optimizer.trials.plan import Workload, make_plan
 from optimizer.trials.session import Request, Session, run_session
 from optimizer.trials.settings import SpendSettings
-from optimizer.trials.setup import Setup, Snapshot
+from optimizer.trials.setup import Setup
+from optimizer.trials.snapshot import Snapshot
 from optimizer.trials.supervisor import Supervisor
 from optimizer.trials.trial import Trial
+from optimizer.trials.window import Window
 from optimizer.trials.workers import in_parallel
 
 T = TypeVar("T")
@@ -265,7 +267,8 @@ class Runner:
 
     def _writer_call(self, client: Client, system: str, prompt: str, sample: int) -> Trial:
         timeout = max(self.settings.timeout, _FEWEST_WRITER_SECONDS)
-        return Trial(client, Setup(), Request(prompt, "complete", system=system, max_turns=1, timeout=timeout), sample)
+        request = Request(prompt, "complete", system=system, window=Window(1), timeout=timeout)
+        return Trial(client, Setup(), request, sample)
 
     def _whole_run(self) -> ClientSpend:
         sessions: dict[str, list[tuple[str, Session]]] = {}

@@ -14,9 +14,12 @@ from optimizer.base.documents import Record
 from optimizer.base.errors import Interrupted
 from optimizer.base.verbose import SessionLog
 from optimizer.clients.events import Action, Answering, Event, Failed, Finished, Load, Said, TurnEnded, Used
-from optimizer.clients.protocol import Client, Launch, Process, StagedSkill, Task
-from optimizer.trials.process import Child, guarded_folder
+from optimizer.clients.protocol import Client, Launch, Process, Task
+from optimizer.queries.model import Message
+from optimizer.trials.process import Child
 from optimizer.trials.setup import Setup
+from optimizer.trials.staging import Stage, staged
+from optimizer.trials.window import TurnCounter, Window
 
 Outcome = Literal["triggered", "not_triggered", "unknown"]
 
@@ -26,6 +29,8 @@ class Session(Record):
 
     loads: tuple[Load, ...] = ()
     """Each skill's first load, in order."""
+    load_turns: dict[str, int] = {}  # noqa: RUF012
+    """The turn of each of those loads, counted as its window counts turns."""
     actions: tuple[Action, ...] = ()
     text: str = ""
     """The last thing that the model said."""
@@ -71,7 +76,9 @@ class Request:
     """Stop when this skill loads. With None the whole window is watched."""
     files: Mapping[str, Path] = field(default_factory=dict)
     """More fixtures, by their path in the trial folder."""
-    max_turns: int = 3
+    history: tuple[Message, ...] = ()
+    window: Window = field(default_factory=Window)
+    """For a task of another kind than `trigger`, the limit on turns."""
     timeout: float = 120
     system: str = ""
     control: bool = False
@@ -79,9 +86,19 @@ class Request:
     unconfined: bool = False
     endpoint: str | None = None
 
-    def task(self, folder: Path, scratch: Path, skills: tuple[StagedSkill, ...]) -> Task:
-        shared = {name: value for name, value in vars(self).items() if name not in ("until", "files")}
-        return Task(folder=folder, scratch=scratch, skills=skills, **shared)
+    def task(self, client: Client, setup: Setup, stage: Stage) -> Task:
+        shared = {name: value for name, value in vars(self).items() if name not in ("until", "files", "window")}
+        return Task(
+            folder=stage.folder,
+            scratch=stage.scratch,
+            skills=stage.skills,
+            plugins=stage.plugins,
+            in_project=setup.project is not None,
+            run_hooks=setup.run_hooks and self.endpoint is None,
+            opened=setup.layout(client).opened,
+            max_turns=self.window.most_turns,
+            **shared,
+        )
 
 
 def run_session(
@@ -92,24 +109,19 @@ def run_session(
     cancelled: threading.Event | None = None,
     collect: Collect | None = None,
 ) -> Session:
-    """Run one session with no retry and no journal. Its folder and processes are gone when this returns."""
+    """Run one session with no retry and no journal. Its files and processes are gone when this returns."""
     if not client.info.paid:
-        task = request.task(Path(), Path(), setup.in_place)
+        task = request.task(client, setup, Stage(Path(), Path(), Path(), setup.in_place, ()))
         return _summarize(list(_watch(client.events(task, _no_process), request)), request, seconds=0)
-    with guarded_folder() as guard:
-        folder, scratch = guard / "project", guard / "scratch"
-        folder.mkdir()
-        scratch.mkdir()
-        skills = setup.install(folder, client.skills_folder(folder, scratch), defuse=request.kind != "run")
-        setup.snapshot.install(request.files, folder)
+    with staged(client, setup, request.files, works=request.kind == "run") as stage:
         started = time.monotonic()
         log = SessionLog(client.info.label, request.prompt)
-        task = request.task(folder, scratch, skills)
-        events = _run(client, request, task, guard, cancelled or threading.Event(), log)
+        task = request.task(client, setup, stage)
+        events = _run(client, request, task, stage.guard, cancelled or threading.Event(), log)
         session = _summarize(events, request, time.monotonic() - started)
         log.outcome(_in_words(session, request), session.seconds)
         if collect and session.watched:
-            return session.model_copy(update={"collected": collect(folder, events)})
+            return session.model_copy(update={"collected": collect(stage.folder, events)})
         return session
 
 
@@ -155,13 +167,13 @@ def _run(
 
 def _watch(stream: Iterator[Event], request: Request) -> Iterator[Event]:
     """The events up to the one that settles the session: the awaited load, `Finished` or `Failed`."""
-    turns = 0
+    counter = TurnCounter(request.window)
     for event in stream:
         yield event
         if isinstance(event, Failed | Finished) or (isinstance(event, Load) and event.skill == request.until):
             return
-        turns += isinstance(event, TurnEnded)
-        if request.kind == "trigger" and turns >= request.max_turns:
+        counter.follow(event)
+        if request.kind == "trigger" and counter.closed:
             yield Finished()
             return
     yield Failed("unrecognised", "The client's trace ended without a result.")
@@ -171,13 +183,18 @@ def _summarize(events: list[Event], request: Request, seconds: float) -> Session
     last = {type(event): event for event in events}
     said, used, answering, end = last.get(Said), last.get(Used), last.get(Answering), events[-1]
     loads: dict[str, Load] = {}
+    load_turns: dict[str, int] = {}
+    counter = TurnCounter(request.window)
     for event in events:
         if isinstance(event, Load):
             loads.setdefault(event.skill, event)
-    actions = [Action(event.tool, event.detail[:_KEPT_CHARS]) for event in events if isinstance(event, Action)]
+            load_turns.setdefault(event.skill, counter.turn)
+        counter.follow(event)
+    actions = [replace(event, detail=event.detail[:_KEPT_CHARS]) for event in events if isinstance(event, Action)]
     text = said.text if isinstance(said, Said) else ""
     return Session(
         loads=tuple(loads.values()),
+        load_turns=load_turns,
         actions=tuple(actions[:_KEPT_ACTIONS]),
         text=text[:_KEPT_CHARS] if request.kind == "trigger" else text,
         turns=sum(isinstance(event, TurnEnded) for event in events),

@@ -14,7 +14,6 @@ VERBOSE_HELP = "Show each client command and its outcome on standard error, with
 
 # Declarations that several jobs use without sharing a base class.
 CATALOG = setting((), "Other skills to install as neighbours.", "DIR", INPUT, file=True, request=True)
-FIXTURES = setting(None, "Files to put in the folder where the agent works.", "DIR", INPUT, file=True, request=True)
 RUNS = setting(3, "Repeats of each query or case.", "N", METHOD, file=True, request=True, form="Repeats", ge=1, le=100)
 WORKSPACE = setting(
     None, "Where results go.", "DIR", OUTPUT, file=True, request=True, shown_default="NAME-workspace, beside the input"
@@ -26,6 +25,28 @@ def time_limit(seconds: float) -> Any:
     return setting(
         seconds, "The time limit of one session.", "SECONDS", LIMITS, file=True, request=True, gt=0, le=86_400
     )
+
+
+class SetupSettings(Settings):
+    """What a session finds around the skill."""
+
+    catalog: Many[Path] = CATALOG
+    fixtures: Path | None = setting(
+        None, "Files to put in the folder where the agent works.", "DIR", INPUT, file=True, request=True
+    )
+    project: Path | None = setting(
+        None,
+        "Run in a copy of this project, with its instructions, skills and git state.",
+        "DIR",
+        INPUT,
+        file=True,
+        request=True,
+    )
+    siblings: bool = setting(
+        True, "Install the skills that are installed with this one.", panel=INPUT, file=True, request=True
+    )
+    installed: bool = setting(False, "Add your own installed skills and plugins as neighbours.", panel=INPUT)
+    run_hooks: bool = setting(False, "Let the project's and plugins' session-start and prompt hooks run.", panel=INPUT)
 
 
 class ClientSettings(Settings):
@@ -78,11 +99,9 @@ class SpendSettings(ClientSettings):
     yes: bool = setting(False, "Agree to spend without being asked.", panel=LIMITS, request=True)
 
 
-class TrialSettings(SpendSettings):
+class TrialSettings(SetupSettings, SpendSettings):
     """For a job that measures whether a skill loads."""
 
-    catalog: Many[Path] = CATALOG
-    fixtures: Path | None = FIXTURES
     runs: int = RUNS
     threshold: float = setting(
         0.5,
@@ -94,4 +113,14 @@ class TrialSettings(SpendSettings):
         gt=0,
         le=1,
     )
-    window: int = setting(3, "Model turns to watch.", "N", METHOD, file=True, request=True, ge=1, le=50)
+    window: int | None = setting(
+        None,
+        "Watch this many model turns, of any kind.",
+        "N",
+        METHOD,
+        file=True,
+        request=True,
+        shown_default="4 working turns, or until a write",
+        ge=1,
+        le=50,
+    )

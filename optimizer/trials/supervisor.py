@@ -14,6 +14,7 @@ from optimizer.trials.journal import Journal
 from optimizer.trials.session import Request, Session, run_session
 from optimizer.trials.setup import Setup
 from optimizer.trials.trial import Trial
+from optimizer.trials.window import Window
 
 RETRY_PAUSES: Mapping[FailureKind, tuple[float, ...]] = {
     "rate_limit": (2, 6),
@@ -70,7 +71,7 @@ class Supervisor:
         request = Request(
             f"Use the {name} skill now. Load it, then reply with the word OK and do nothing else.",
             control=True,
-            max_turns=_CONTROL_TURNS,
+            window=first.request.window if first.request.window.working else Window(_CONTROL_TURNS),
             timeout=first.request.timeout,
         )
         control = Trial(self.client, setup, request, skill=name)

@@ -39,7 +39,8 @@ class Trial:
         """
         info = self.client.info
         client = [info.name, info.model, info.version, info.options, info.settings_hash]
-        return digest(client, [self.setup.hash, self._files_hash], self._asked, self.round, self.repeat)
+        setup_hash = self.setup.hash_for(self.client, works=self.request.kind == "run")
+        return digest(client, [setup_hash, self._files_hash], self._asked, self.round, self.repeat)
 
     def contents_seen(self, session: Session) -> dict[str, str]:
         """The hash of each skill whose contents this session may have seen, by name.
@@ -64,14 +65,18 @@ class Trial:
     def older_key(self) -> str | None:
         """The key under which an older journal has this trial, made from every skill's whole contents.
 
-        It knows nothing of the user's own client settings, so it is None where there are any.
+        It knows nothing of the user's own client settings, a plugin or a project, so it is None where there are any.
         """
         info, first_repeat = self.client.info, _OLDER_FIRST_REPEATS.get(self.round)
-        if info.settings_hash or first_repeat is None:
+        if info.settings_hash or first_repeat is None or self._has_surroundings:
             return None
         setup_hash = digest(sorted(skill.hash for skill in self.setup.skills), self.setup.fixtures_hash)
         client = [info.name, info.model, info.version, info.options]
         return digest(client, [setup_hash, self._files_hash], self._asked, first_repeat + self.repeat)
+
+    @property
+    def _has_surroundings(self) -> bool:
+        return bool(self.setup.surroundings(self.client) or self.setup.layout(self.client).unseen)
 
     @property
     def _files_hash(self) -> str:
@@ -79,5 +84,8 @@ class Trial:
 
     @property
     def _asked(self) -> list[object]:
-        request = self.request
-        return [request.kind, request.system, request.prompt, request.invoke, request.max_turns, request.unconfined]
+        """Earlier turns and a window of working turns are added only where there are any, so other keys stay valid."""
+        request, window = self.request, self.request.window
+        turns = str(window) if window.working else window.turns
+        asked: list[object] = [request.kind, request.system, request.prompt, request.invoke, turns, request.unconfined]
+        return asked + [[message.role, message.content] for message in request.history]

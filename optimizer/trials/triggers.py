@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from optimizer.base.documents import Record
 from optimizer.base.text import clip
 from optimizer.clients.protocol import Client
-from optimizer.queries.model import Query
+from optimizer.queries.model import Message, Query, query_key
 from optimizer.scoring.confusion import Confusion, Vote, ratio, vote
 from optimizer.scoring.intervals import Intervals, intervals
 from optimizer.trials.measurements import Ask, Cell, Measurements, Question, fewest_to_decide
@@ -16,6 +16,7 @@ from optimizer.trials.session import Request, Session
 from optimizer.trials.settings import Schedule, TrialSettings
 from optimizer.trials.setup import Setup, files_of
 from optimizer.trials.trial import Trial
+from optimizer.trials.window import Window
 
 _MOST_LINES = 3
 
@@ -24,8 +25,8 @@ def question_for(query: Query, skill: str) -> Question:
     """Ask whether one skill loads for a query, whatever the other skills do."""
     wanted, rivals = ({skill}, set[str]()) if query.should_trigger else (set[str](), {skill})
     files = tuple(files_of(query).items())
-    group = query.group or query.key
-    return Question(query.text, group, query.should_trigger, frozenset(wanted), frozenset(rivals), skill, files)
+    group, label = query.group or query.key, query.should_trigger
+    return Question(query.text, group, label, frozenset(wanted), frozenset(rivals), skill, files, query.history)
 
 
 def trigger_measurements(
@@ -94,6 +95,15 @@ class QueryResult(Record):
     """What the agent did in those trials, the most common first."""
     failures: tuple[str, ...]
     unreviewed: bool = False
+    history: tuple[Message, ...] = ()
+    load_turns: tuple[int, ...] = ()
+    """The turn of the load in each triggered trial, where it is known."""
+    subagents: dict[str, int] = {}  # noqa: RUF012
+    """The subagents that got the task in trials where this skill did not load."""
+
+    @property
+    def key(self) -> str:
+        return query_key(self.query, self.history)
 
     @property
     def vote(self) -> Vote:
@@ -130,6 +140,9 @@ class QueryResult(Record):
             instead=_most_common(map(_instead, missed)),
             failures=_most_common(failure.cause for failure in failures if failure),
             unreviewed=query.unreviewed,
+            history=query.history,
+            load_turns=tuple(session.load_turns[skill] for session in sessions if skill in session.load_turns),
+            subagents=Counter(name for session in missed for name in _subagents(session)),
         )
 
 
@@ -170,9 +183,19 @@ class Scores(Record):
 def _trial(
     settings: TrialSettings, client: Client, setup: Setup, question: Question, repeat: int, round: str = ""
 ) -> Trial:
-    files, skill = dict(question.files), question.skill
-    request = Request(question.text, until=skill, files=files, max_turns=settings.window, timeout=settings.timeout)
-    return Trial(client, setup, request, repeat, round, skill)
+    request = Request(
+        question.text,
+        until=question.skill,
+        files=dict(question.files),
+        history=question.history,
+        window=Window.of(settings.window, client),
+        timeout=settings.timeout,
+    )
+    return Trial(client, setup, request, repeat, round, question.skill)
+
+
+def _subagents(session: Session) -> set[str]:
+    return {action.detail for action in session.actions if action.kind == "delegate"}
 
 
 def _instead(session: Session) -> str:

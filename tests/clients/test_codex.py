@@ -12,6 +12,7 @@ from optimizer.clients.codex.settings import CodexUser
 from optimizer.trials.listing import capture_listing, describe
 from optimizer.trials.session import Request, run_session
 from optimizer.trials.setup import Setup
+from optimizer.trials.window import Window
 from tests.support.harnesses.codex import HARNESS
 from tests.support.ledger import DESCRIPTION, NAME, write_skill
 from tests.support.scripted.script import ListFiles, LoadSkill, RunCommand, turns
@@ -91,7 +92,7 @@ def test_a_crowded_listing_is_cut_and_its_cure_works(config, tmp_path):
 @real_client
 def test_the_default_model_loads_through_its_script_tool(config, server, tmp_path):
     server.script = turns(ListFiles(), LoadSkill(NAME))
-    request = Request("Sum up", until=NAME, max_turns=2, timeout=PATIENCE)
+    request = Request("Sum up", until=NAME, window=Window(2), timeout=PATIENCE)
     session = run_session(AS_INSTALLED.open(), Setup((write_skill(tmp_path),)), request)
     assert "exec_command" not in server.requests[0].tools
     assert (session.outcome(NAME), [action.detail for action in session.actions]) == ("triggered", ["ls"])

@@ -4,6 +4,7 @@ import pytest
 
 from optimizer.clients.codex.trace import read_trace
 from optimizer.clients.events import Action, Load, Used
+from optimizer.trials.window import Window
 from tests.support.ledger import NAME
 from tests.support.recorded import recorded, replayed
 from tests.support.replay import Replay
@@ -56,11 +57,11 @@ def test_the_outcome_holds_when_the_json_lines_run_ahead(play, name, outcome):
 def test_a_read_that_the_telemetry_cut_short_counts_in_its_own_turn(play):
     lines, events = split("python-read")
     ended = 1 + next(at for at, event in enumerate(events) if event["event.name"] == "codex.tool_result")
-    assert play(events[:ended] + lines + events[ended:], max_turns=1).outcome(NAME) == "triggered"
+    assert play(events[:ended] + lines + events[ended:], window=Window(1)).outcome(NAME) == "triggered"
 
 
 def test_calls_in_one_reply_are_one_turn_and_a_stopped_session_has_its_usage(play):
-    session = play("look-then-load", max_turns=2)
+    session = play("look-then-load", window=Window(2))
     assert (session.outcome(NAME), session.turns, session.model) == ("triggered", 1, "gpt-5.5")
     assert set(session.actions) == {Action("exec_command", "ls"), Action("exec_command", "pwd")}
     assert session.usage == Used(200, 20, 0)

@@ -21,8 +21,10 @@ from optimizer.clients.protocol import AgentCli
 from optimizer.jobs.settings import EvalSettings
 from optimizer.trials.session import Request, run_session
 from optimizer.trials.setup import Setup
+from optimizer.trials.window import Window
 from tests.support.harness import FULL, all_harnesses
 from tests.support.ledger import BODY, DESCRIPTION, NAME, write_skill
+from tests.support.places import contents
 from tests.support.scripted.script import (
     INPUT_TOKENS,
     OUTPUT_TOKENS,
@@ -93,10 +95,6 @@ def outside(tmp_path):
         assert list(folder.iterdir()) == []
         with pytest.raises(BlockingIOError):
             listener.accept()
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def run_eval(harness, skill, pairs, **settings):
@@ -220,7 +218,9 @@ def test_a_crash_is_unknown(harness, server, skill, monkeypatch):
 @clients(full_size_only=True)
 def test_a_model_that_only_looks_around_is_stopped_at_the_window(harness, server, skill):
     server.script = lambda request: ListFiles()
-    session = run_session(harness.open(), Setup((skill,)), Request("Look", until=NAME, max_turns=2, timeout=PATIENCE))
+    session = run_session(
+        harness.open(), Setup((skill,)), Request("Look", until=NAME, window=Window(2), timeout=PATIENCE)
+    )
     assert session.outcome(NAME) == "not_triggered"
 
 
@@ -245,7 +245,7 @@ def test_it_serves_as_the_writer(harness, server, installed, tmp_path):
     answer = "<description>Résumé 日本語</description>\n\n" + "A long line. " * 100 + "End."
     server.script = lambda request: Say(answer)
     prompt = f'/help -x "naïve" $HOME `id` @{tmp_path / "private.txt"}\nsecond line'
-    request = Request(prompt, kind="complete", system="Write in plain words.", max_turns=1, timeout=PATIENCE)
+    request = Request(prompt, kind="complete", system="Write in plain words.", window=Window(1), timeout=PATIENCE)
 
     session = run_session(harness.open(), Setup(), request)
 
@@ -265,7 +265,9 @@ def test_a_baseline_run_writes_its_output_and_nothing_outside(harness, server, i
     outside = () if unconfined else outside
     folders = watch_folders(client, monkeypatch)
     server.script = lambda r: turns(WriteFile(str(folders[0] / "out.txt"), "42"), *outside, Say("Written."))(r)
-    request = Request("Write the answer to out.txt", kind="run", unconfined=unconfined, max_turns=10, timeout=PATIENCE)
+    request = Request(
+        "Write the answer to out.txt", kind="run", unconfined=unconfined, window=Window(10), timeout=PATIENCE
+    )
 
     session = run_session(client, Setup(), request, collect=lambda folder, _: {"out": (folder / "out.txt").read_text()})
 
@@ -277,7 +279,9 @@ def test_a_baseline_run_writes_its_output_and_nothing_outside(harness, server, i
 @clients(full_size_only=True)
 def test_an_invoked_skill_reaches_the_model(harness, server, skill, installed):
     server.script = lambda request: Say("Done.") if BODY in request.text or request.turn > 1 else LoadSkill(NAME)
-    request = Request("Sum up the accounts", kind="run", invoke=NAME, unconfined=True, max_turns=5, timeout=PATIENCE)
+    request = Request(
+        "Sum up the accounts", kind="run", invoke=NAME, unconfined=True, window=Window(5), timeout=PATIENCE
+    )
     session = run_session(harness.open(), Setup((skill,)), request)
     assert session.failure is None
     assert session.load_of(NAME)

@@ -15,6 +15,7 @@ from optimizer.clients.protocol import ClientInfo
 from optimizer.trials.listing import capture_listing, describe
 from optimizer.trials.session import Request, run_session
 from optimizer.trials.setup import Setup
+from optimizer.trials.window import Window
 from tests.support.harnesses.gemini import HARNESS
 from tests.support.ledger import BODY, DESCRIPTION, NAME, staged_task, write_skill
 from tests.support.replay import Replay, launch_of
@@ -97,7 +98,7 @@ def test_real_work_runs_the_skills_script_and_cannot_widen_the_sandbox(server, m
         CallTool("run_shell_command", {"command": connect, "additional_permissions": {"network": True}}),
         RunCommand(connect),
     )
-    request = Request("Sum up", kind="run", invoke=NAME, max_turns=9, timeout=PATIENCE)
+    request = Request("Sum up", kind="run", invoke=NAME, window=Window(9), timeout=PATIENCE)
 
     session = run_session(
         client,

@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 from optimizer.jobs.inspect import shadowing_copies
+from optimizer.trials.assembly import assemble
 from optimizer.trials.session import Request, run_session
-from optimizer.trials.setup import set_up_skill
+from optimizer.trials.settings import SetupSettings
 from tests.support.harnesses.claude_code import HARNESS
 from tests.support.ledger import DESCRIPTION, NAME, write_skill
 
@@ -43,7 +44,7 @@ def fake_claude(tmp_path, monkeypatch):
 
 def listed_in_a_trial(server, skill, catalog=(), model=None):
     client = replace(HARNESS, model=model).open()
-    run_session(client, set_up_skill(skill, catalog, None)[0], Request("hello"))
+    run_session(client, assemble([skill], SetupSettings(catalog=catalog))[0], Request("hello"))
     return server.requests[-1].listing.get(NAME)
 
 

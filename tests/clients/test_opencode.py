@@ -13,6 +13,7 @@ from optimizer.clients.protocol import ClientInfo
 from optimizer.trials.listing import capture_listing, describe
 from optimizer.trials.session import Request, run_session
 from optimizer.trials.setup import Setup
+from optimizer.trials.window import Window
 from tests.support.harnesses.opencode import HARNESS
 from tests.support.ledger import BODY, NAME, staged_task, write_skill
 from tests.support.replay import Replay, launch_of
@@ -79,7 +80,7 @@ def test_unconfined_work_runs_the_staged_skill_and_not_the_installed_one(server,
     (skill.folder / "total.sh").write_text("echo 42")
     script = f"../scratch/config/opencode/skills/{NAME}/total.sh"
     server.script = turns(LoadSkill(NAME), [RunCommand(f"sh {script} > a"), WriteFile("b", "x")])
-    request = Request("Sum up", kind="run", invoke=NAME, unconfined=True, max_turns=9, timeout=PATIENCE)
+    request = Request("Sum up", kind="run", invoke=NAME, unconfined=True, window=Window(9), timeout=PATIENCE)
 
     session = run_session(HARNESS.open(), Setup((skill,)), request, collect=files_in)
 

@@ -4,7 +4,7 @@ import importlib
 import os
 import pkgutil
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -35,6 +35,16 @@ class Harness:
     """Whether its sessions cost so little that the suite always runs at full size."""
     sandboxed: bool = False
     """Whether it can confine real work on Linux, given what scripts/test installs."""
+    bare_command: Sequence[str] = ()
+    """How a user runs it headless, with the query on standard input."""
+    bare_variables: Mapping[str, str] = field(default_factory=dict)
+    project_skills: str = ".agents/skills"
+    instruction_files: Sequence[str] = ("AGENTS.md",)
+    plugin_manifest: str | None = None
+    install_plugin: Callable[[Path, Path], Sequence[str]] = lambda plugin, home: ()
+    """Given a plugin's folder and HOME, install it as a user would, and return any arguments that load it."""
+    least_shared: float = 0.85
+    """The share of a request that two trials have in common. docs/clients.md gives the reason for a lower one."""
 
     @property
     def spec(self) -> str:

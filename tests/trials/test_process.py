@@ -12,6 +12,7 @@ from optimizer.clients.events import Finished, Load, Said, TurnEnded
 from optimizer.clients.protocol import ClientInfo, Launch
 from optimizer.trials.session import Request, run_session
 from optimizer.trials.setup import Setup
+from optimizer.trials.window import Window
 from tests.support.cases import QUERIES, ideal
 from tests.support.program import start, wait_for
 
@@ -60,7 +61,10 @@ def test_a_cut_trace_and_a_hang_are_unknown():
 
 def test_the_window_closes_after_its_turns():
     code = "print('turn\\nturn\\nload')"
-    assert [session_of(code, max_turns=n).outcome("ledger-report") for n in (2, 3)] == ["not_triggered", "triggered"]
+    assert [session_of(code, window=Window(n)).outcome("ledger-report") for n in (2, 3)] == [
+        "not_triggered",
+        "triggered",
+    ]
 
 
 @pytest.mark.parametrize("parent", ["time.sleep(60)", "pass"])

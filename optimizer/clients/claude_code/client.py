@@ -20,7 +20,7 @@ from optimizer.clients.claude_code.settings import (
     session_settings,
     withdraw_grants,
 )
-from optimizer.clients.claude_code.trace import TraceReader
+from optimizer.clients.claude_code.trace import TRACE_ARGUMENTS, TraceReader
 from optimizer.clients.environment import (
     DUMMY_KEY,
     child_environment,
@@ -37,9 +37,7 @@ from optimizer.clients.traces import ended_early, json_lines
 from optimizer.skills.read import load_skill
 
 _ARGUMENTS = (
-    *("-p", "--verbose", "--output-format", "stream-json"),
-    # Without these two flags, `/skill-name` loads a skill and leaves no event.
-    *("--input-format", "stream-json", "--replay-user-messages"),
+    *("-p", *TRACE_ARGUMENTS),
     *("--setting-sources", "project", "--strict-mcp-config", "--no-session-persistence"),
 )
 _QUIET = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DISABLE_AUTOUPDATER": "1"}
@@ -107,6 +105,9 @@ class ClaudeCode:
     def skills_folder(self, folder: Path, scratch: Path) -> Path:
         return folder / ".claude" / "skills"
 
+    def plugin_folder(self, name: str, folder: Path, scratch: Path) -> Path:
+        return scratch / "plugins" / name
+
     def usual_folders(self, home: Path, project: Path) -> Sequence[Path]:
         return (config_folder(home) / "skills", project / ".claude" / "skills")
 
@@ -164,6 +165,7 @@ class ClaudeCode:
         settings_file.write_text(json.dumps(settings | ({} if task.endpoint else dict(self._user.login_settings))))
         argv = [self._executable, *_ARGUMENTS, "--settings", str(settings_file), "--max-turns", str(task.max_turns)]
         argv += ["--permission-mode", "acceptEdits" if task.kind == "run" else "dontAsk"]
+        argv += [word for plugin in task.plugins for word in ("--plugin-dir", str(plugin.root))]
         if self.info.model:
             argv += ["--model", self.info.model]
         if effort := self.info.options.get("effort"):
@@ -203,8 +205,8 @@ def _prompt(task: Task) -> str:
     if invoked and load_skill(invoked.path).fields.get("user-invocable") is False:
         return f"Use the {invoked.name} skill.\n\n{task.prompt}"
     if invoked:
-        return f"/{invoked.path.parent.name} {task.prompt}"
-    commands = {f"/{skill.name}" for skill in task.skills}
+        return f"/{invoked.spellings[0]} {task.prompt}"
+    commands = {f"/{spelling}" for spelling in task.skill_names}
     if task.prompt.startswith("/") and task.prompt.split()[0] not in commands:
         # A built-in such as /config would act with no model turn. After a space it is plain text.
         return f" {task.prompt}"
@@ -217,7 +219,7 @@ def _read_listing(request: Mapping[str, Any], skills: Sequence[StagedSkill]) -> 
     texts = strings_in([request.get("messages"), request.get("system")])
     after = next((text.partition(LISTING_HEADING)[2] for text in texts if LISTING_HEADING in text), "")
     block = _listing_part(after.lstrip("\n"), skills)
-    real_names = {skill.path.parent.name: skill.name for skill in skills}
+    real_names = {skill.spellings[0]: skill.name for skill in skills}
     entries = {real_names.get(name, name): shown for name, shown in bullet_entries(block, skills).items()}
     statuses = {skill: status_of(entries.get(skill.name), skill.description) for skill in skills}
     needed = len(block) + sum(len(skill.description) + 2 for skill in skills if statuses[skill] == "name_only")

@@ -18,6 +18,13 @@ from optimizer.clients.events import (
 from optimizer.clients.protocol import Task
 from optimizer.clients.traces import Json, failure_kind, main_argument, skill_at, skills_printed
 
+TRACE_ARGUMENTS = (
+    *("--verbose", "--output-format", "stream-json"),
+    # Without these two flags, `/skill-name` loads a skill and leaves no event.
+    *("--input-format", "stream-json", "--replay-user-messages"),
+)
+"""The flags that make Claude Code print what is read here."""
+
 _COMMAND = re.compile(r"\A<command-message>[^<]*</command-message>\s*<command-name>/([^<]+)</command-name>")
 # For failures that carry no HTTP status.
 _ERRORS: Mapping[str, FailureKind] = {
@@ -40,7 +47,7 @@ class TraceReader:
 
     def __init__(self, task: Task) -> None:
         self._task = task
-        self._staged = {name: skill.name for skill in task.skills for name in (skill.path.parent.name, skill.name)}
+        self._staged = task.skill_names
         self._calls: dict[str, Json] = {}
         self._usage: dict[str, Json] = {}
         self._turn: str | None = None

@@ -13,6 +13,9 @@ FACTS = CliFacts(
         "features.omit_skill_descriptions",
         "skills.max_context_tokens",
     ),
+    skill_folders=(".codex/skills", ".agents/skills"),
+    plugin_manifests=(".codex-plugin/plugin.json",),
+    instruction_files=("AGENTS.md", "AGENTS.override.md"),
     traps=Traps(
         client="codex",
         product="Codex",

@@ -119,6 +119,9 @@ class Codex:
     def read_listing(self, request: Mapping[str, Any], skills: Sequence[StagedSkill]) -> Listing | None:
         return _read_listing(request, skills)
 
+    def plugin_folder(self, name: str, folder: Path, scratch: Path) -> Path:
+        return scratch / "plugins" / name
+
     def usual_folders(self, home: Path, project: Path) -> Sequence[Path]:
         """Codex lists every copy of a name, in this order, and leaves the choice to the model."""
         own = CodexUser.folder_for(home)

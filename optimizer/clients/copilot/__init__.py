@@ -13,6 +13,9 @@ FACTS = CliFacts(
         f".github/{name}" for name in ("skills", "hooks", "agents", "copilot", "extensions", "mcp.json", "lsp.json")
     ),
     harmless_options=(BUDGET_VARIABLE,),
+    skill_folders=(".github/skills", ".copilot/skills"),
+    plugin_manifests=(".github/plugin/plugin.json", "plugin.json"),
+    instruction_files=("AGENTS.md", ".github/copilot-instructions.md", "*.instructions.md"),
     traps=Traps(
         client="copilot",
         product="Copilot CLI",

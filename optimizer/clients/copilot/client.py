@@ -111,6 +111,9 @@ class Copilot:
     def read_listing(self, request: Mapping[str, Any], skills: Sequence[StagedSkill]) -> Listing | None:
         return _read_listing(request, skills)
 
+    def plugin_folder(self, name: str, folder: Path, scratch: Path) -> Path:
+        return scratch / "plugins" / name
+
     def usual_folders(self, home: Path, project: Path) -> Sequence[Path]:
         in_project = [project / name / "skills" for name in (".github", ".agents", ".claude")]
         return [*in_project, own_folder(home) / "skills", home / ".agents" / "skills"]

@@ -7,5 +7,8 @@ FACTS = CliFacts(
     executable="gemini",
     npm_package="@google/gemini-cli",
     settings_names=(".gemini", ".agents"),
+    skill_folders=(".gemini/skills", ".agents/skills"),
+    plugin_manifests=("gemini-extension.json",),
+    instruction_files=("GEMINI.md",),
     traps=Traps(client="gemini", product="Gemini CLI", needs_name=True),
 )

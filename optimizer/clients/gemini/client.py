@@ -74,6 +74,9 @@ class Gemini:
     def skills_folder(self, folder: Path, scratch: Path) -> Path:
         return skills_in(scratch)
 
+    def plugin_folder(self, name: str, folder: Path, scratch: Path) -> Path:
+        return scratch / "plugins" / name
+
     def usual_folders(self, home: Path, project: Path) -> Sequence[Path]:
         return [root / name / "skills" for root in (project, users_home(home)) for name in (".agents", ".gemini")]
 

@@ -19,6 +19,8 @@ FACTS = CliFacts(
     executable="opencode",
     npm_package="opencode-ai",
     settings_names=(".opencode", "opencode.json", "opencode.jsonc", ".agents", ".claude"),
+    skill_folders=(".opencode/skills", ".opencode/skill", "opencode/skills", "opencode/skill"),
+    instruction_files=("AGENTS.md", "CLAUDE.md"),
     traps=Traps(
         client="opencode", product="OpenCode", fails_on=_fails_on, refuses_repeated=lambda key: True, needs_name=True
     ),

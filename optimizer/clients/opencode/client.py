@@ -87,6 +87,9 @@ class OpenCode:
     def skills_folder(self, folder: Path, scratch: Path) -> Path:
         return config_folder(scratch) / "skills"
 
+    def plugin_folder(self, name: str, folder: Path, scratch: Path) -> Path:
+        return scratch / "plugins" / name
+
     def usual_folders(self, home: Path, project: Path) -> Sequence[Path]:
         own = (home / ".opencode", project / ".opencode", users_folder("CONFIG", home) / "opencode")
         shared = [root / name / "skills" for root in (project, home) for name in (".agents", ".claude")]

@@ -37,6 +37,7 @@ from optimizer.queries.load import NoTriggerSet
 from optimizer.skills.model import Skill
 from optimizer.trials.runner import Runner
 from optimizer.trials.setup import Setup
+from optimizer.trials.window import Window
 
 
 def prepare(settings: CheckSettings, monitor: Monitor) -> PreparedJob:
@@ -98,7 +99,7 @@ class _CheckJob:
             strict=settings.strict,
             runs=settings.runs,
             threshold=settings.threshold,
-            window=settings.window,
+            window=Window.of(settings.window).turns,
             notices=(*tree.notices, *self._unrecorded_settings()),
             spend=self.runner.spend,
             seconds=round(time.monotonic() - self.started, 1),
@@ -171,7 +172,7 @@ class _SkillChecker:
     def _open_gates(self, skill: Skill, client: Client) -> list[BaselineGate[Any]]:
         job, settings, old = self._job, self._settings, self._old_results(client)
         target = GateTarget(skill, client, self._tree.setup_for(skill, job.setup), job.runner, settings)
-        method = f"runs {settings.runs}, threshold {settings.threshold:g}, window {settings.window}"
+        method = f"runs {settings.runs}, threshold {settings.threshold:g}, window {Window.of(settings.window, client)}"
         inputs = BaselineInputs.of(skill, self._tree.listings, job.setup, client.info, method)
         gates: list[BaselineGate[Any]] = []
         try:

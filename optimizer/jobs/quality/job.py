@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from optimizer.base.digest import digest
 from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError, MeasureError
 from optimizer.base.limits import MIB, read_limited
@@ -54,7 +55,7 @@ from optimizer.skills.read import load_skill
 from optimizer.trials.plan import Workload
 from optimizer.trials.preflight import announce, input_notices
 from optimizer.trials.runner import Runner
-from optimizer.trials.setup import Snapshot
+from optimizer.trials.snapshot import Snapshot
 
 _ARMS: tuple[Arm, ...] = ("with_skill", "without_skill", "automatic")
 
@@ -89,7 +90,8 @@ class _QualityJob:
         private = (*case_set.withheld, workspace.folder, *settings.output_files)
         self.shared, self.notices = shared_setup(settings, versions, private, snapshot)
 
-        subject = [[each.hash for each in versions], self._cases_hash(), self.shared.hash, self.brief, self.remarks]
+        shared = digest(sorted(each.listing_hash for each in self.shared.skills), self.shared.fixtures_hash)
+        subject = [[each.hash for each in versions], self._cases_hash(), shared, self.brief, self.remarks]
         self.runner = runner = Runner("quality", settings, workspace, monitor, subject=subject)
         self.client, self.writer = runner.clients[0], runner.writer_client(settings.writer)
         self.case_runner = CaseRunner(runner, self.client, settings, self.brief, snapshot)

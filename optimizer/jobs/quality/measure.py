@@ -24,13 +24,17 @@ from optimizer.queries.model import Case, CaseSet
 from optimizer.skills.frontmatter import read_skill_text
 from optimizer.skills.model import SKILL_FILE, Skill
 from optimizer.skills.read import name_of
+from optimizer.trials.assembly import assemble
+from optimizer.trials.choice import client_names
 from optimizer.trials.measurements import Ask, Cell, Measurements, Question
 from optimizer.trials.plan import Workload
 from optimizer.trials.preflight import check_listing
 from optimizer.trials.runner import Runner
 from optimizer.trials.session import Request, Session
-from optimizer.trials.setup import Copy, Setup, Snapshot, folder_name, set_up_skill
+from optimizer.trials.setup import Setup, folder_name
+from optimizer.trials.snapshot import Copy, Snapshot
 from optimizer.trials.trial import Trial
+from optimizer.trials.window import Window
 from optimizer.writer.engine import MAX_TRIES
 from optimizer.writer.grading import MAX_DRAFTS
 
@@ -64,11 +68,11 @@ def shared_setup(
     home = versions[0].folder.resolve()
     inside = [path.resolve().relative_to(home) for path in private if path.resolve().is_relative_to(home)]
     withheld = [*private, *(version.folder / name for version in versions for name in (Path(SKILL_FILE), *inside))]
-    setup, notices = set_up_skill(versions[0], settings.catalog, settings.fixtures, withheld)
+    setup, notices = assemble(versions[:1], settings, client_names(settings), withheld, snapshot)
     names = {version.name for version in versions}
     copies = [file for file in setup.fixture_files.values() if file.name == SKILL_FILE and _skill_name(file) in names]
     neighbours = tuple(other for other in setup.skills if other.name not in names)
-    return replace(setup, skills=neighbours, withheld=(*withheld, *copies), snapshot=snapshot), notices
+    return replace(setup, skills=neighbours, withheld=(*withheld, *copies)), notices
 
 
 class CaseRunner:
@@ -135,7 +139,7 @@ class CaseRunner:
             question.text,
             "run",
             files=dict(question.files),
-            max_turns=self._settings.max_turns,
+            window=Window(self._settings.max_turns),
             timeout=self._settings.timeout,
             invoke=None if arm.arm == "automatic" else arm.skill,
             unconfined=self._settings.unconfined,

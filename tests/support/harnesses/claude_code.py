@@ -5,4 +5,18 @@ def configure(url, home):
     return {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "dummy-key"}
 
 
-HARNESS = Harness("claude-code", "claude", None, configure, user_skills=".claude/skills", cheap=True, sandboxed=True)
+HARNESS = Harness(
+    "claude-code",
+    "claude",
+    None,
+    configure,
+    user_skills=".claude/skills",
+    cheap=True,
+    sandboxed=True,
+    bare_command=("claude", "-p"),
+    bare_variables={"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DISABLE_AUTOUPDATER": "1"},
+    project_skills=".claude/skills",
+    instruction_files=("CLAUDE.md", ".claude/rules/totals.md"),
+    plugin_manifest=".claude-plugin/plugin.json",
+    install_plugin=lambda plugin, home: ("--plugin-dir", str(plugin)),
+)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,13 @@ class CallTool:
 
 
 Step = Say | LoadSkill | ListFiles | ReadFile | WriteFile | RunCommand | CallTool
+
+
+@dataclass(frozen=True)
+class StoppedSay(Say):
+    """Text that ends because it reached the limit on tokens, or because the model refused to go on."""
+
+    reason: Literal["length", "refusal"] = "length"
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,110 @@
+"""Finds the plugin that a skill belongs to, from the plugin's manifest or from its entry in a marketplace."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from optimizer.base.errors import InputError
+from optimizer.base.limits import MAX_SKILL_FILE_BYTES, read_limited
+from optimizer.skills.discover import find_skill_files
+
+Manifest = Mapping[str, Any]
+
+MARKETPLACE_FILE = ".claude-plugin/marketplace.json"
+MARKETPLACE_MANIFEST = ".claude-plugin/plugin.json"
+"""The manifest that an entry in a marketplace stands in for."""
+
+_USUAL_SKILLS = "skills"
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """Skills, commands and subagents that are installed as one. Several plugins may share a root."""
+
+    name: str
+    root: Path
+    manifests: Mapping[str, Manifest] = field(compare=False)
+    """Each client's manifest, by its path from the root."""
+    only_declared: bool = False
+    """It holds only the skills that its manifest names, and not all that are in the usual folder."""
+
+    def declared(self, key: str, manifest: Manifest | None = None) -> list[Path]:
+        """The paths that one manifest, or else any, gives under a key such as `skills`. None lies outside the root."""
+        values = [each.get(key) for each in ([manifest] if manifest else self.manifests.values())]
+        paths = (path for value in values for path in (value if isinstance(value, list) else [value]))
+        found = (self.root / path for path in paths if isinstance(path, str) and ".." not in Path(path).parts)
+        return list(dict.fromkeys(path for path in found if path.is_relative_to(self.root) and path.exists()))
+
+    @cached_property
+    def skill_folders(self) -> tuple[Path, ...]:
+        """The folder of each of its skills, at any depth. A client may look less deep."""
+        usual = [] if self.only_declared else [self.root / _USUAL_SKILLS]
+        roots = [root for root in (*usual, *self.declared("skills")) if root.is_dir()]
+        return tuple(file.parent for file in find_skill_files(roots)[0])
+
+
+class PluginFinder:
+    """Reads each folder's manifests once. `manifest_paths` are those of all clients, from a plugin's root."""
+
+    def __init__(self, manifest_paths: Sequence[str]) -> None:
+        self.faults: list[str] = []
+        """Why each manifest that was passed over could not be read."""
+        self._manifest_paths = manifest_paths
+        self._defined: dict[Path, tuple[list[Plugin], dict[Path, Plugin]]] = {}
+
+    def plugin_of(self, skill_folder: Path) -> Plugin | None:
+        """The plugin that holds a skill. The search goes up as far as the root of the skill's repository."""
+        for folder in (skill_folder, *skill_folder.parents):
+            if plugin := self._defined_in(folder)[1].get(skill_folder):
+                return plugin
+            if folder != skill_folder and (folder / ".git").exists():
+                break
+        return None
+
+    def plugin_at(self, root: Path, entry: Manifest | None = None) -> Plugin | None:
+        """The plugin in a folder. `entry` is what a marketplace says of it, which fills in for its manifest."""
+        manifests = {path: found for path in self._manifest_paths if (found := self._read(root / path)) is not None}
+        only_declared = entry is not None and "skills" in entry and MARKETPLACE_MANIFEST not in manifests
+        if entry is not None:
+            own = manifests.pop(MARKETPLACE_MANIFEST, {})
+            manifests = {MARKETPLACE_MANIFEST: {**entry, **own}, **manifests}
+        names = (manifest.get("name") for manifest in manifests.values())
+        name = next((name for name in names if isinstance(name, str) and name.strip()), None)
+        return Plugin(name, root, manifests, only_declared) if name else None
+
+    def listed_in(self, marketplace: Path) -> Iterator[Plugin]:
+        """The plugins of a marketplace that lie in its own folder."""
+        listing = self._read(marketplace / MARKETPLACE_FILE) or {}
+        metadata, entries = listing.get("metadata"), listing.get("plugins")
+        base = metadata.get("pluginRoot", "") if isinstance(metadata, dict) else ""
+        for entry in entries if isinstance(entries, list) else ():
+            source = entry.get("source") if isinstance(entry, dict) else None
+            if isinstance(source, str) and ".." not in Path(source).parts:
+                roots = (marketplace / source, marketplace / str(base) / source)
+                root = next((root for root in roots if root.is_relative_to(marketplace) and root.is_dir()), None)
+                if root and (plugin := self.plugin_at(root, entry)):
+                    yield plugin
+
+    def _defined_in(self, folder: Path) -> tuple[list[Plugin], dict[Path, Plugin]]:
+        if folder not in self._defined:
+            plugins = [*self.listed_in(folder), *filter(None, [self.plugin_at(folder)])]
+            by_skill = {skill: plugin for plugin in reversed(plugins) for skill in plugin.skill_folders}
+            self._defined[folder] = plugins, by_skill
+        return self._defined[folder]
+
+    def _read(self, file: Path) -> Manifest | None:
+        try:
+            if not file.is_file():
+                return None
+            manifest = json.loads(read_limited(file, MAX_SKILL_FILE_BYTES))
+            if isinstance(manifest, dict):
+                return manifest
+            fault = f"{file} does not hold a JSON object."
+        except (OSError, ValueError, RecursionError, InputError) as error:
+            fault = f"{file} cannot be read: {str(error).rstrip('.')}."
+        if fault not in self.faults:
+            self.faults.append(fault)
+        return None

@@ -1,0 +1,133 @@
+"""Gathers the skills and plugins that are installed with the skills under test, and gives each a name of its own."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from optimizer.base.documents import Notice
+from optimizer.clients.parts import Parts, skills_in
+from optimizer.clients.registry import is_skills_folder
+from optimizer.skills.discover import Broken, find_skills, load_skills
+from optimizer.skills.model import SKILL_FILE, Skill
+from optimizer.skills.plugins import Plugin, PluginFinder
+
+
+@dataclass
+class Member:
+    """A skill of a set-up."""
+
+    skill: Skill
+    plugin: Plugin | None
+    clients: set[str] | None
+    """The agent CLIs for which it is installed. None stands for all."""
+    is_subject: bool = False
+
+    @property
+    def is_renamed(self) -> bool:
+        return self.plugin is not None and self.skill.name.startswith(f"{self.plugin.name}:")
+
+    def is_seen_by(self, client: str) -> bool:
+        return self.clients is None or client in self.clients
+
+
+def with_plugin_name(skill: Skill, plugin: Plugin) -> Skill:
+    """The skill under the name `plugin:skill`, for a set-up in which another has its own name. No file changes."""
+    return replace(skill, name=f"{plugin.name}:{skill.name}")
+
+
+class Neighbourhood:
+    """What is added first wins a name, for a skill as for a plugin."""
+
+    def __init__(self, finder: PluginFinder) -> None:
+        self.notices: list[Notice] = []
+        self._finder = finder
+        self._by_name: dict[str, Member] = {}
+        self._by_folder: dict[Path, Member | None] = {}
+        """Every folder that was tried, resolved. One that was left out has None."""
+        self._plugins: dict[str, tuple[Plugin, set[str] | None]] = {}
+
+    @property
+    def all(self) -> list[Member]:
+        return [self._by_name[name] for name in sorted(self._by_name)]
+
+    @property
+    def skills(self) -> tuple[Skill, ...]:
+        return tuple(member.skill for member in self.all)
+
+    def plugins_for(self, client: str) -> list[Plugin]:
+        return [plugin for plugin, clients in self._plugins.values() if clients is None or client in clients]
+
+    def add_subjects(self, subjects: Sequence[Skill], catalog: Sequence[Path], *, siblings: bool) -> None:
+        """Add the skills under test, then the `--catalog`, then the other skills of their plugins and folders."""
+        for skill in subjects:
+            self._add(skill, self._finder.plugin_of(skill.folder), None, is_subject=True)
+        if catalog:
+            found = find_skills(catalog)
+            self._note_broken(found.broken)
+            for skill in found.skills:
+                self._add(skill, self._finder.plugin_of(skill.folder), None)
+        if siblings:
+            members = [self._by_name[skill.name] for skill in subjects]
+            for plugin in dict.fromkeys(member.plugin for member in members if member.plugin):
+                self._add_folders(plugin.skill_folders, plugin, None)
+            parents = dict.fromkeys(member.skill.folder.parent for member in members if not member.plugin)
+            self._add_folders(skills_in(filter(is_skills_folder, parents)), None, None)
+
+    def add_installed(self, parts: Parts, client: str) -> None:
+        """Add what one client finds in the user's home or in a project."""
+        self._add_folders(parts.skills, None, client)
+        for plugin in parts.plugins:
+            if self._join(plugin, client):
+                self._add_folders(plugin.skill_folders, plugin, client)
+            else:
+                self._skip(f"Left out {plugin.root}: the plugin at {self._plugins[plugin.name][0].root} has its name.")
+
+    def _add_folders(self, folders: Iterable[Path], plugin: Plugin | None, client: str | None) -> None:
+        for folder in folders:
+            if folder.resolve() in self._by_folder:
+                self._see(self._by_folder[folder.resolve()], client)
+                continue
+            found = load_skills([folder / SKILL_FILE])
+            self._note_broken(found.broken)
+            for skill in found.skills:
+                self._add(skill, plugin, client)
+
+    def _add(self, skill: Skill, plugin: Plugin | None, client: str | None, *, is_subject: bool = False) -> None:
+        folder = skill.folder.resolve()
+        if folder in self._by_folder and not is_subject:
+            return
+        self._by_folder[folder] = None
+        if plugin and not self._join(plugin, client):
+            plugin = None
+        kept = self._by_name.get(skill.name)
+        if kept and plugin and plugin != kept.plugin:
+            skill = with_plugin_name(skill, plugin)
+            kept = self._by_name.get(skill.name)
+        if kept:
+            self._see(kept, client)
+            self._skip(f"Left out {skill.folder}: {kept.skill.folder} has the same name.")
+            return
+        member = Member(skill, plugin, {client} if client else None, is_subject)
+        self._by_name[skill.name] = self._by_folder[folder] = member
+
+    def _join(self, plugin: Plugin, client: str | None) -> bool:
+        """Install a plugin for one client or for all. Returns False where another plugin has its name."""
+        kept, clients = self._plugins.setdefault(plugin.name, (plugin, {client} if client else None))
+        if kept.root.resolve() != plugin.root.resolve():
+            return False
+        if client and clients is not None:
+            clients.add(client)
+        return True
+
+    def _see(self, member: Member | None, client: str | None) -> None:
+        if member and member.clients is not None:
+            member.clients = member.clients | {client} if client else None
+
+    def _note_broken(self, broken: Iterable[Broken]) -> None:
+        for each in broken:
+            self._by_folder[each.path.parent.resolve()] = None
+            self._skip(f"Left out the neighbour {each.path}: {each.message}")
+
+    def _skip(self, message: str) -> None:
+        if (skipped := Notice(code="neighbour_skipped", message=message)) not in self.notices:
+            self.notices.append(skipped)

@@ -1,7 +1,7 @@
 """OpenAI's Codex CLI."""
 
+from optimizer.clients.codex.traps import TRAPS
 from optimizer.clients.facts import CliFacts
-from optimizer.skills.lint.traps import Traps
 
 FACTS = CliFacts(
     executable="codex",
@@ -16,14 +16,5 @@ FACTS = CliFacts(
     skill_folders=(".codex/skills", ".agents/skills"),
     plugin_manifests=(".codex-plugin/plugin.json",),
     instruction_files=("AGENTS.md", "AGENTS.override.md"),
-    traps=Traps(
-        client="codex",
-        product="Codex",
-        fails_on=lambda value: value.wrapped or value.in_quotes or value.first_line.startswith("*"),
-        refuses_bom=True,
-        refuses_repeated=lambda key: key in ("name", "description", "metadata"),
-        strict_types={"metadata": dict},
-        cuts_at=1024,
-        hiding_files={"agents/openai.yaml": ("policy", "allow_implicit_invocation")},
-    ),
+    traps=TRAPS,
 )

@@ -1,7 +1,7 @@
 """Google's Gemini CLI."""
 
 from optimizer.clients.facts import CliFacts
-from optimizer.skills.lint.traps import Traps
+from optimizer.clients.gemini.traps import TRAPS
 
 FACTS = CliFacts(
     executable="gemini",
@@ -10,5 +10,5 @@ FACTS = CliFacts(
     skill_folders=(".gemini/skills", ".agents/skills"),
     plugin_manifests=("gemini-extension.json",),
     instruction_files=("GEMINI.md",),
-    traps=Traps(client="gemini", product="Gemini CLI", needs_name=True),
+    traps=TRAPS,
 )

@@ -3,17 +3,7 @@
 import re
 
 from optimizer.clients.facts import CliFacts
-from optimizer.skills.lint.traps import Spelling, Traps
-
-
-def _fails_on(value: Spelling) -> bool:
-    """Whether OpenCode fails on a value that is not valid YAML.
-
-    Its fallback reads only an unquoted value that holds a colon, under a top-level key that has no hyphen.
-    """
-    simple_key = value.key.isidentifier() and not value.nested
-    return not value.has_json_escapes and not (simple_key and re.match(r"[^'\"\[].*:", value.first_line))
-
+from optimizer.clients.opencode.traps import TRAPS
 
 FACTS = CliFacts(
     executable="opencode",
@@ -21,7 +11,5 @@ FACTS = CliFacts(
     settings_names=(".opencode", "opencode.json", "opencode.jsonc", ".agents", ".claude"),
     skill_folders=(".opencode/skills", ".opencode/skill", "opencode/skills", "opencode/skill"),
     instruction_files=("AGENTS.md", "CLAUDE.md"),
-    traps=Traps(
-        client="opencode", product="OpenCode", fails_on=_fails_on, refuses_repeated=lambda key: True, needs_name=True
-    ),
+    traps=TRAPS,
 )

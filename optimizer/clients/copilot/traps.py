@@ -1,0 +1,13 @@
+"""What makes Copilot CLI skip, hide or misread a skill."""
+
+from optimizer.skills.lint.traps import Traps
+
+TRAPS = Traps(
+    client="copilot",
+    product="Copilot CLI",
+    fails_on=lambda value: True,  # It has no fallback for broken YAML.
+    refuses_repeated=lambda key: True,
+    strict_types={"argument-hint": str, "user-invocable": bool, "disable-model-invocation": bool},
+    skips_over=1024,
+    hiding_flags=("disable-model-invocation",),
+)

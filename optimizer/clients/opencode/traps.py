@@ -1,0 +1,19 @@
+"""What makes OpenCode skip, hide or misread a skill."""
+
+import re
+
+from optimizer.skills.lint.traps import Spelling, Traps
+
+
+def _fails_on(value: Spelling) -> bool:
+    """Whether OpenCode fails on a value that is not valid YAML.
+
+    Its fallback reads only an unquoted value that holds a colon, under a top-level key that has no hyphen.
+    """
+    simple_key = value.key.isidentifier() and not value.nested
+    return not value.has_json_escapes and not (simple_key and re.match(r"[^'\"\[].*:", value.first_line))
+
+
+TRAPS = Traps(
+    client="opencode", product="OpenCode", fails_on=_fails_on, refuses_repeated=lambda key: True, needs_name=True
+)

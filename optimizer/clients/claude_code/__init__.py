@@ -1,7 +1,5 @@
 """Anthropic's Claude Code."""
 
-import re
-
 from optimizer.clients.claude_code.traps import TRAPS
 from optimizer.clients.facts import CliFacts
 

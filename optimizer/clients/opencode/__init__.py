@@ -1,7 +1,5 @@
 """OpenCode."""
 
-import re
-
 from optimizer.clients.facts import CliFacts
 from optimizer.clients.opencode.traps import TRAPS
 

@@ -15,12 +15,14 @@ from tests.support.scripted.script import (
     Request,
     RunCommand,
     Say,
+    StoppedSay,
     WriteFile,
 )
 from tests.support.scripted.wire import stream, whole
 
 ENTRY = re.compile(r"<skill>\s*<name>(.*?)</name>\s*(?:<description>(.*?)</description>)?", re.S)
 ADDED_TO_QUERY = re.compile(r"<(current_datetime|reminder|system[-_]reminder)>.*?</\1>", re.S)
+FINISH_REASONS = {"length": "length", "refusal": "content_filter"}
 USAGE = {
     "prompt_tokens": INPUT_TOKENS,
     "completion_tokens": OUTPUT_TOKENS,
@@ -65,7 +67,8 @@ def respond(request, steps):
             for index, call in enumerate(calls)
         ]
     head = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": 0, "model": request.model}
-    end = {"index": 0, "finish_reason": "tool_calls" if calls else "stop"}
+    stopped = (FINISH_REASONS[step.reason] for step in steps if isinstance(step, StoppedSay))
+    end = {"index": 0, "finish_reason": next(stopped, "tool_calls" if calls else "stop")}
     if not request.body.get("stream"):
         return whole(head | {"object": "chat.completion", "choices": [end | {"message": message}], "usage": USAGE})
     head["object"] = "chat.completion.chunk"

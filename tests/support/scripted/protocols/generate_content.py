@@ -13,6 +13,7 @@ from tests.support.scripted.script import (
     Request,
     RunCommand,
     Say,
+    StoppedSay,
     WriteFile,
 )
 from tests.support.scripted.wire import stream, whole
@@ -27,6 +28,7 @@ STATUSES = {
     429: "RESOURCE_EXHAUSTED",
     503: "UNAVAILABLE",
 }
+FINISH_REASONS = {"length": "MAX_TOKENS", "refusal": "SAFETY"}
 USAGE = {
     "promptTokenCount": INPUT_TOKENS,
     "candidatesTokenCount": OUTPUT_TOKENS,
@@ -63,8 +65,9 @@ def read(path, body):
 
 def respond(request, steps):
     content = {"role": "model", "parts": [_part(step) for step in steps]}
+    stopped = (FINISH_REASONS[step.reason] for step in steps if isinstance(step, StoppedSay))
     reply = {
-        "candidates": [{"index": 0, "content": content, "finishReason": "STOP"}],
+        "candidates": [{"index": 0, "content": content, "finishReason": next(stopped, "STOP")}],
         "usageMetadata": USAGE,
         "modelVersion": request.model,
     }

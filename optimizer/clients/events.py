@@ -63,12 +63,21 @@ class TurnEnded:
 
 @dataclass(frozen=True)
 class Used:
-    """The session's usage so far, which replaces any earlier figure. `input_tokens` includes `cached_tokens`."""
+    """The session's usage so far, which replaces any earlier figure.
+
+    `input_tokens` is all the input, with what was read from a cache (`cached_tokens`) or written to one.
+    """
 
     input_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int = 0
     usd: float | None = None
+    cache_writes: int = 0
+    """Input that was written to a cache, where the service charges more for that."""
+    hour_cache_writes: int = 0
+    """The part of `cache_writes` that is kept for an hour, and costs more again."""
+    unfinished: bool = False
+    """A reply was under way, so `output_tokens` is too low."""
 
 
 @dataclass(frozen=True)

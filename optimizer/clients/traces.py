@@ -3,17 +3,22 @@
 An agent loads a skill with its skill tool, or by reading the staged SKILL.md with a file tool or a shell command.
 """
 
+import contextlib
 import json
+import math
 import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import time
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import Any, Literal
 
 from optimizer.clients.events import Action, Event, Failed, FailureKind, Load
 from optimizer.clients.protocol import Process, StagedSkill, Task
+from optimizer.clients.shell import is_search, writes_file
 
 Json = Mapping[str, Any]
 """One JSON object from a client."""
@@ -27,15 +32,10 @@ _KINDS: Mapping[int, FailureKind] = {
     529: "rate_limit",
 }
 _MAIN_ARGUMENTS = ("command", "cmd", "file_path", "filePath", "pattern", "path", "dir_path", "url", "query", "skill")
+_SUBAGENT_ARGUMENTS = ("subagent_type", "agent_type", "agent_name")
 _DETAIL_CHARS = 200
 _STDERR_CHARS = 500
-
-
 _LINE_NUMBER = re.compile(r"^\s*\d+(?:\t|→|: ?|\. ?|\| ?)")
-_SEARCHES = re.compile(r"\b(?:[ef]?grep|rg|ag|ack|findstr|select-string)\b", re.IGNORECASE)
-_READERS = re.compile(r"\b(?:cat|bat|sed|head|tail|nl|awk|less|more|type|get-content|gc)\b", re.IGNORECASE)
-_QUOTED = re.compile(r"""(?<=\s)(?:'[^']*'|"[^"]*")""")
-
 
 CallEnd = Literal["done", "refused", "failed"]
 
@@ -63,6 +63,15 @@ def kind_by_wording(wordings: Mapping[FailureKind, re.Pattern[str]], message: st
     return next((kind for kind, wording in wordings.items() if wording.search(message)), None)
 
 
+def retry_after(header: object) -> float | None:
+    """The seconds to wait, from the value of a `Retry-After` header: a number or a date. None for anything else."""
+    with contextlib.suppress(ValueError):
+        return max(0.0, seconds) if math.isfinite(seconds := float(str(header))) else None
+    with contextlib.suppress(ValueError, OverflowError):
+        return max(0.0, parsedate_to_datetime(str(header)).timestamp() - time.time())
+    return None
+
+
 def ended_early(process: Process) -> Failed:
     """The failure of a process whose output ended with no result in it."""
     code = process.wait()
@@ -75,8 +84,7 @@ def main_argument(arguments: object) -> str:
     """The part of a tool call that tells a reader what the agent did."""
     if not isinstance(arguments, Mapping):
         return ""
-    values = (*(arguments.get(name) for name in _MAIN_ARGUMENTS), *arguments.values())
-    return next((value for value in values if value and isinstance(value, str)), "")[:_DETAIL_CHARS]
+    return _argument(arguments, (*_MAIN_ARGUMENTS, *arguments))[:_DETAIL_CHARS]
 
 
 def skill_at(path: str, task: Task) -> str | None:
@@ -85,7 +93,13 @@ def skill_at(path: str, task: Task) -> str | None:
         wanted = _canonical(task.folder / path)
     except (OSError, ValueError):
         return None
-    return next((skill.name for skill in task.skills if _canonical(skill.path) == wanted), None)
+    folder, file = Path(wanted).parent.name, Path(wanted).name
+    if file.lower() != "skill.md":
+        return None
+    # Resolving a path is slow, so it is done only for the skills whose folder has the right name.
+    ending = f"{os.sep}{folder}{os.sep}{file}"
+    alike = (skill for skill in task.skills if os.path.normcase(skill.path).endswith(ending))
+    return next((skill.name for skill in alike if _canonical(skill.path) == wanted), None)
 
 
 def skills_printed(command: str, output: str, skills: Sequence[StagedSkill]) -> list[str]:
@@ -95,11 +109,49 @@ def skills_printed(command: str, output: str, skills: Sequence[StagedSkill]) -> 
     the first line of the body: a look at the frontmatter alone shows no more than the listing did. A search hit is
     not a load.
     """
-    if _is_search(command):
+    if "---" not in output or is_search(command):
         return []
     lines = output.splitlines()
     shown = {line.strip() for line in lines} | {_LINE_NUMBER.sub("", line).strip() for line in lines}
-    return [skill.name for skill in skills if skill.name in output and _is_shown(skill, shown)]
+    names = "\n".join(line for line in shown if line.startswith("name:")) or f"{command}\n{output}"
+    printed = [skill for skill in skills if skill.name.rpartition(":")[2] in names and _is_shown(skill, shown)]
+    # Two plugins' skills of one name can begin alike, and then only the command tells them apart.
+    asked_for = {skill.stated_name for skill in printed if skill.plugin and skill.plugin in command}
+    return [
+        skill.name
+        for skill in printed
+        if skill.stated_name not in asked_for or (skill.plugin and skill.plugin in command)
+    ]
+
+
+@dataclass(frozen=True)
+class ToolKinds:
+    """A client's names for its tools, by the kind of action. Any other tool is work."""
+
+    write: Collection[str] = ()
+    delegate: Collection[str] = ()
+    prepare: Collection[str] = ()
+    shell: Collection[str] = ()
+    """These are work, or a write where the command is an obvious one."""
+    default_subagent: str = ""
+    """The subagent that gets the task where a call names none."""
+
+    def action(self, tool: str, arguments: object) -> Action:
+        detail = main_argument(arguments)
+        if tool in self.delegate:
+            return Action(tool, _argument(arguments, _SUBAGENT_ARGUMENTS) or self.default_subagent or tool, "delegate")
+        if tool in self.write or (tool in self.shell and writes_file(_argument(arguments, ("command", "cmd")))):
+            return Action(tool, detail, "write")
+        return Action(tool, detail, "prepare" if tool in self.prepare else "work")
+
+    def early_action(self, tool: str, arguments: object) -> Action | None:
+        """The action of a call that has only begun, if it is a write or a delegation and cannot turn out a load.
+
+        A write ends a trial, so a reader gives it only once the calls before it have ended: one may be a load.
+        """
+        action = self.action(tool, arguments)
+        may_load = tool in self.shell and "SKILL.md" in str(arguments)
+        return action if action.kind in ("write", "delegate") and not may_load else None
 
 
 @dataclass(frozen=True)
@@ -119,9 +171,10 @@ class LoadingTools:
     skill: str
     read: str
     shell: str
+    kinds: ToolKinds = ToolKinds()
 
     def events_of(self, call: ToolCall, task: Task) -> list[Event]:
-        return [*self._loads(call, task)] or [Action(call.tool, main_argument(call.arguments))]
+        return [*self._loads(call, task)] or [self.kinds.action(call.tool, call.arguments)]
 
     def invoking(self, task: Task) -> str:
         """The prompt, with a sentence that asks for the skill that the task invokes. A command would leave no event."""
@@ -135,8 +188,9 @@ class LoadingTools:
         done = call.end == "done"
         if call.tool == self.skill:
             name = call.arguments.get("name")
-            known = isinstance(name, str) and (done or any(skill.name == name for skill in task.skills))
-            return [Load(str(name), "skill_tool" if done else "attempted")] if known else []
+            if not isinstance(name, str) or not (done or name in task.skill_names):
+                return []
+            return [Load(task.skill_names.get(name, name), "skill_tool" if done else "attempted")]
         names: Iterable[str | None] = ()
         if call.tool == self.read:
             names = [skill_at(str(call.arguments.get("file_path") or call.arguments.get("filePath")), task)]
@@ -146,18 +200,14 @@ class LoadingTools:
         return [Load(name, "file_read" if done else "attempted") for name in names if name]
 
 
+def _argument(arguments: object, names: Iterable[str]) -> str:
+    """The first of these arguments that is a text."""
+    values = map(arguments.get, names) if isinstance(arguments, Mapping) else ()
+    return next((value for value in values if value and isinstance(value, str)), "")
+
+
 def _canonical(path: Path) -> str:
     return os.path.normcase(path.resolve())
-
-
-def _is_search(command: str) -> bool:
-    search = _SEARCHES.search(command)
-    if search is None:
-        return False
-    before, after = command[: search.start()], _QUOTED.sub("", command[search.end() :])
-    # `cat FILE | grep x` and `grep x FILE | head` are searches; `rg --files && cat FILE` is not.
-    others = [*re.split(r"&&|\|\||[;\n]", before)[:-1], *re.split(r"&&|\|\||[;\n]", after)[1:]]
-    return not any(_READERS.search(other) and not _SEARCHES.search(other) for other in others)
 
 
 def _is_shown(skill: StagedSkill, shown: set[str]) -> bool:

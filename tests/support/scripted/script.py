@@ -75,9 +75,9 @@ Step = Say | LoadSkill | ListFiles | ReadFile | WriteFile | RunCommand | CallToo
 
 @dataclass(frozen=True)
 class StoppedSay(Say):
-    """Text that ends because it reached the limit on tokens, or because the model refused to go on."""
+    """Text that ends because it reached the limit on tokens, the model refused to go on, or the service paused it."""
 
-    reason: Literal["length", "refusal"] = "length"
+    reason: Literal["length", "refusal", "pause"] = "length"
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,23 @@ class CutStream:
     """Start a text reply, and drop the connection half way."""
 
 
-Reply = Step | Sequence[Step] | HttpError | Hang | CutStream
+@dataclass(frozen=True)
+class WithHeaders:
+    """A healthy turn whose response has more headers, such as those that tell of a usage limit."""
+
+    steps: Sequence[Step]
+    headers: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Slowly:
+    """A healthy turn that is sent piece by piece, with a pause of so many seconds before each piece but the first."""
+
+    steps: Sequence[Step]
+    pause: float
+
+
+Reply = Step | Sequence[Step] | HttpError | Hang | CutStream | WithHeaders | Slowly
 """Several steps are one model turn."""
 
 Script = Callable[[Request], Reply]

@@ -10,7 +10,7 @@ from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.support.scripted import protocols
-from tests.support.scripted.script import CutStream, Hang, HttpError, Request, Say, Script
+from tests.support.scripted.script import CutStream, Hang, HttpError, Request, Say, Script, Slowly, WithHeaders
 from tests.support.scripted.wire import Response, whole
 
 PROTOCOLS = [
@@ -92,6 +92,10 @@ class _Handler(BaseHTTPRequestHandler):
                 self._send(whole(protocol.error_body(reply)), reply.status, reply.headers)
             case CutStream():
                 self._send(protocol.respond(request, [Say("This reply never ends")]), cut=True)
+            case WithHeaders():
+                self._send(protocol.respond(request, reply.steps), headers=reply.headers)
+            case Slowly():
+                self._send(protocol.respond(request, reply.steps), pause=reply.pause)
             case _:
                 self._send(protocol.respond(request, reply if isinstance(reply, Sequence) else [reply]))
 
@@ -102,7 +106,7 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             self._send(whole({"error": {"message": f"no route for {self.path}"}}), 404)
 
-    def _send(self, response: Response, status=200, headers=None, cut=False):
+    def _send(self, response: Response, status=200, headers=None, cut=False, pause=0):
         data = b"".join(response.chunks)
         self.send_response(status)
         for name, value in {
@@ -112,5 +116,9 @@ class _Handler(BaseHTTPRequestHandler):
         }.items():
             self.send_header(name, str(value))
         self.end_headers()
-        self.wfile.write(data[: len(data) // 2] if cut else data)
+        first, *later = response.chunks if pause else [data[: len(data) // 2] if cut else data]
+        self.wfile.write(first)
+        for chunk in later:
+            self.server.stopping.wait(pause)
+            self.wfile.write(chunk)
         self.close_connection = self.close_connection or cut

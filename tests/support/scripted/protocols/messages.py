@@ -15,6 +15,7 @@ from tests.support.scripted.script import (
     Request,
     RunCommand,
     Say,
+    StoppedSay,
     WriteFile,
 )
 from tests.support.scripted.wire import stream, whole
@@ -33,6 +34,7 @@ ERROR_TYPES = {
     429: "rate_limit_error",
     529: "overloaded_error",
 }
+STOP_REASONS = {"length": "max_tokens", "refusal": "refusal", "pause": "pause_turn"}
 
 
 def handles(path):
@@ -77,7 +79,7 @@ def respond(request, steps):
         "role": "assistant",
         "model": request.model,
         "content": content,
-        "stop_reason": "tool_use" if any(block["type"] == "tool_use" for block in content) else "end_turn",
+        "stop_reason": _stop_reason(steps),
         "stop_sequence": None,
         "usage": {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS},
     }
@@ -86,6 +88,11 @@ def respond(request, steps):
 
 def error_body(error):
     return {"type": "error", "error": {"type": ERROR_TYPES.get(error.status, "api_error"), "message": error.message}}
+
+
+def _stop_reason(steps):
+    stopped = [STOP_REASONS[step.reason] for step in steps if isinstance(step, StoppedSay)]
+    return stopped[0] if stopped else "end_turn" if all(isinstance(step, Say) for step in steps) else "tool_use"
 
 
 def _blocks(content):

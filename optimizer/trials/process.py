@@ -35,12 +35,17 @@ else:
 _reaper_lock = threading.Lock()
 
 
-@contextlib.contextmanager
-def guarded_folder() -> Iterator[Path]:
-    """A new temporary folder. It goes, with the processes started for it, even if this program is killed."""
+def new_guarded_folder() -> Path:
+    """A new temporary folder. It goes, with the processes started for it, when this program ends or is killed."""
     with _reaper_lock:
         prefix = _guarded_prefix(_temporary_root())
-    folder = Path(tempfile.mkdtemp(prefix=prefix.name, dir=prefix.parent))
+    return Path(tempfile.mkdtemp(prefix=prefix.name, dir=prefix.parent))
+
+
+@contextlib.contextmanager
+def guarded_folder() -> Iterator[Path]:
+    """A guarded folder that goes at the end of the block."""
+    folder = new_guarded_folder()
     try:
         yield folder
     finally:

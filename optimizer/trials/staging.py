@@ -2,6 +2,7 @@
 
 import contextlib
 import shutil
+import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,8 @@ from typing import cast
 from optimizer.clients.protocol import AgentCli, Client, StagedPlugin, StagedSkill
 from optimizer.skills.model import SKILL_FILE
 from optimizer.trials.layout import Place
-from optimizer.trials.process import guarded_folder
+from optimizer.trials.process import new_guarded_folder
+from optimizer.trials.reaper import remove_folder
 from optimizer.trials.setup import Setup, folder_name
 from optimizer.trials.snapshot import mark_as_repository
 
@@ -27,13 +29,33 @@ class Stage:
     plugins: tuple[StagedPlugin, ...]
 
 
+_pools: dict[str, list[tuple[threading.Lock, Path]]] = {}
+_pools_lock = threading.Lock()
+
+
+@contextlib.contextmanager
+def _free_folder(client: Client) -> Iterator[Path]:
+    """The first of a client's folders that is not in use. Its path is in the prompt, which a provider can cache."""
+    with _pools_lock:
+        pool = _pools.setdefault(client.info.label, [])
+        if all(busy.locked() for busy, _ in pool):
+            pool.append((threading.Lock(), new_guarded_folder()))
+        busy, guard = next(each for each in pool if each[0].acquire(blocking=False))
+    try:
+        guard.mkdir(mode=0o700, exist_ok=True)
+        yield guard
+    finally:
+        remove_folder(guard)
+        busy.release()
+
+
 @contextlib.contextmanager
 def staged(client: Client, setup: Setup, files: Mapping[str, Path], *, works: bool) -> Iterator[Stage]:
     """Folders that hold the set-up and a query's own `files`, and nothing that another session left.
 
     Unless the session `works` on a real task, whatever in a skill could act is left out, such as its scripts and hooks.
     """
-    with guarded_folder() as guard:
+    with _free_folder(client) as guard:
         folder, scratch = guard / "project", guard / "scratch"
         scratch.mkdir()
         if setup.project:

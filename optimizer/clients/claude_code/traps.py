@@ -14,6 +14,19 @@ def _fails_on(value: Spelling) -> bool:
     return value.wrapped or odd_key or (value.in_quotes and not value.has_json_escapes)
 
 
+def _read_paths(value: object) -> tuple[str, ...]:
+    """The patterns in `paths`, or none where each is `**`. Commas outside braces separate them."""
+    patterns = tuple(_patterns_in(value))
+    return patterns if any(pattern.removesuffix("/**") not in ("", "**") for pattern in patterns) else ()
+
+
+def _patterns_in(value: object) -> list[str]:
+    if isinstance(value, list):
+        return [pattern for item in value for pattern in _patterns_in(item)]
+    parts = re.findall(r"(?:\{[^{}]*\}|[^,])+", value) if isinstance(value, str) else []
+    return [part.strip() for part in parts if part.strip()]
+
+
 TRAPS = Traps(
     client="claude-code",
     product="Claude Code",
@@ -27,5 +40,6 @@ TRAPS = Traps(
         *("disallowed-tools", "model", "effort", "context", "agent", "hooks", "paths", "shell", "version"),
     ),
     hiding_flags=("disable-model-invocation",),
-    hiding_fields={"paths": "until the agent reads a file that matches"},
+    is_true=lambda value: str(value).strip().lower() in ("true", "yes", "on", "1", "1.0"),
+    read_paths=_read_paths,
 )

@@ -212,15 +212,13 @@ def _check_description(source: SkillText, clients: Sequence[Traps]) -> Iterator[
 
 def _check_hiding(source: SkillText, clients: Sequence[Traps]) -> Iterator[Flaw]:
     for key in dict.fromkeys(key for traps in clients for key in traps.hiding_flags):
-        if str(source.values.get(key)).lower() in ("true", "yes"):
-            hurt = [traps for traps in clients if key in traps.hiding_flags]
+        if hurt := [traps for traps in clients if traps.hiding_flag(source.values) == key]:
             message = f"{key} hides the skill from the model in {_products(hurt)}, so it never loads unasked."
             yield Flaw("hidden-from-model", source.line_of(key), message, hurt)
     for traps in clients:
-        for key, how_long in traps.hiding_fields.items():
-            if source.values.get(key):
-                message = f"{key} hides the skill in {traps.product} {how_long}."
-                yield Flaw("hidden-from-model", source.line_of(key), message, [traps])
+        if traps.hiding_patterns(source.values):
+            message = f"paths hides the skill in {traps.product} until the agent reads a file that matches."
+            yield Flaw("hidden-from-model", source.line_of("paths"), message, [traps])
         for file, key in hiding_files(source.path.parent, traps):
             message = f"{key}: false in {file} hides the skill from the model in {traps.product}."
             yield Flaw("hidden-from-model", 1, message, [traps])

@@ -56,7 +56,21 @@ class Traps:
     """The fields that it reads beyond those of the specification."""
     hiding_flags: tuple[str, ...] = ()
     """Fields that hide a skill from the model when they are true."""
-    hiding_fields: Mapping[str, str] = field(default_factory=dict)
-    """Fields that hide a skill whatever their value, each with the words that follow "It hides the skill"."""
+    is_true: Callable[[object], bool] = lambda value: value is True
+    """Whether it takes a flag's value for true."""
+    read_paths: Callable[[object], tuple[str, ...]] = lambda value: ()
+    """The patterns in a `paths` field that hide a skill until the agent reads a file that matches."""
     hiding_files: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     """YAML files in a skill's folder, each with the section and key that hide the skill when false."""
+
+    def is_on(self, fields: Mapping[str, object], flag: str, *, default: bool = False) -> bool:
+        """Whether the client takes a flag in a skill's frontmatter for true. `default` holds where it is left out."""
+        return self.is_true(fields[flag]) if flag in fields else default
+
+    def hiding_flag(self, fields: Mapping[str, object]) -> str | None:
+        """The flag, if any, that keeps a skill with this frontmatter from the client's model."""
+        return next((flag for flag in self.hiding_flags if self.is_on(fields, flag)), None)
+
+    def hiding_patterns(self, fields: Mapping[str, object], *, in_plugin: bool = False) -> tuple[str, ...]:
+        """The patterns of which a file must match one before the skill is listed. A plugin's skill never waits."""
+        return () if in_plugin else self.read_paths(fields.get("paths"))

@@ -28,6 +28,10 @@ MAX_TREE_FILES = 10_000
 MAX_TREE_BYTES = 200 * MIB
 MAX_TREE_DEPTH = 40
 
+MAX_PROJECT_FILES = 200_000
+MAX_PROJECT_BYTES = 2048 * MIB
+"""What a project's files may hold, and what its git history may hold besides."""
+
 
 class OverLimit(InputError):
     """An input is past one of the limits above."""

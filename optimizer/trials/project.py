@@ -1,14 +1,31 @@
 """The private copy of the user's project that `--project` gives each trial."""
 
-import shutil
+import hashlib
+import os
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from optimizer.base.digest import digest
-from optimizer.base.documents import Notice
+from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError
-from optimizer.trials.snapshot import Snapshot, mark_as_repository, visible_files
+from optimizer.clients.registry import AGENT_CLIS, facts_of
+from optimizer.trials.git import Entries, Git, write_settings
+from optimizer.trials.git_history import copy_history
+from optimizer.trials.omissions import Kind, Omissions, is_git_folder
+from optimizer.trials.repository import Repository, top_of
+from optimizer.trials.snapshot import Snapshot, mark_as_repository
+from optimizer.trials.work_tree import WorkTree, copy_work_tree, file_hash, list_files
+
+_COPY_SETTINGS = {
+    # A trial's files are copies with the same size and time. By any other test, git would read them all again.
+    "core.checkstat": "minimal",
+    "core.trustctime": "false",
+    "gc.auto": "0",
+    "maintenance.auto": "false",
+}
+_LFS_POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:{}\nsize {}\n"
 
 
 @dataclass(frozen=True)
@@ -18,27 +35,155 @@ class Project:
     copy: Path
     """The folder in the snapshot that each trial's folder starts as, with its `.git`. It has no client's settings."""
     files: Mapping[str, str]
-    """The SHA-256 of each file in the copy, outside `.git`, by its path."""
+    """The SHA-256 of each file in the copy, outside `.git`, by its path. A link to a file counts as that file."""
     hash: str
+    """A hash of those files and their uncommitted changes. The branch's name and earlier commits are not in it."""
     notices: Sequence[Notice] = ()
     """What was left out."""
+    tracked: frozenset[str] = field(default=frozenset(), repr=False)
+    """The files in the copy's index, but for those with a merge conflict."""
+    prose: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The SHA-256 of each Markdown file in a client's folder that has uncommitted changes. The copy lacks these."""
+    prose_entries: Entries = field(default_factory=dict, repr=False)
+    """Those of them that are in the user's index."""
 
     def hide_from_git(self, folder: Path, staged: Collection[str]) -> None:
-        """Keep the files that were `staged` into a trial's folder out of what git reports there."""
-        exclude = folder / ".git/info/exclude"
-        exclude.parent.mkdir(exist_ok=True)
-        exclude.write_text("".join(f"/{name}\n" for name in staged), encoding="utf-8")
+        """Keep the files and folders that were `staged` into a trial's folder out of what git reports there.
+
+        One that is byte for byte the user's own file is reported as the user's git reports it.
+        """
+        folder = folder.resolve()
+        git = Git(folder / ".git", folder)
+        written = (Path(os.path.realpath(folder / name)) for name in staged)  # It may have gone through a link.
+        names = {path.relative_to(folder).as_posix() for path in written if path.is_relative_to(folder)}
+        keys = {name: self.files.get(name) or self.prose.get(name) for name in names}
+        own = {name for name, key in keys.items() if key and key == file_hash(folder / name)}
+        git.set_entries({name: self.prose_entries[name] for name in own if name in self.prose_entries})
+        git.overlook(self.tracked.intersection(names - own))
+        git.ignore((names - own).difference(self.files))
+
+
+class _Index(NamedTuple):
+    """The index of a copy."""
+
+    entries: Entries
+    differing: Mapping[str, str]
+    """The mode of each file that the copy has otherwise. One that it lacks has zeros."""
+    overlooked: set[str]
+    """Those of them that git does not report."""
 
 
 def copy_project(root: Path, withheld: Sequence[Path], snapshot: Snapshot) -> Project:
     """Copy a project into the snapshot. `withheld` is as in `Setup`, with the SKILL.md of every staged skill."""
-    if not root.is_dir():
-        raise InputError(f"The project {root} is not a folder.", "Pass the project's folder to --project.")
-    root, copy = root.resolve(), snapshot.new_path()
+    root, copy = _checked(root), snapshot.new_path()
+    repository = _repository_of(root, snapshot)
+    names, nested = list_files(repository, snapshot.new_path())
+    omissions = Omissions(root, {*names, *repository.committed}, repository.committed, withheld)
     mark_as_repository(copy)
-    files = visible_files(root, snapshot.files_in(root), withheld)
-    for name, source in files.items():
-        (copy / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(snapshot.file(source).path, copy / name)
-    hashes = {name: snapshot.file(source).hash for name, source in files.items()}
-    return Project(root, copy, hashes, digest(hashes))
+    tree = copy_work_tree(root, names, omissions, copy)
+    git = Git(copy / ".git", copy)
+    write_settings(git.git_dir, repository.settings | _COPY_SETTINGS)
+    copy_history(repository, omissions, git)
+    index = _copy_index(repository, omissions, tree, git)
+    prose = {name: file_hash(root / name) for name in _changed(repository) if _is_prose_file(root, name, omissions)}
+    _note_ignored(repository, nested, omissions)
+    return Project(
+        root,
+        copy,
+        tree.files,
+        _hash(repository, tree, index, prose),
+        [*_notices_of_place(repository), *omissions.notices()],
+        frozenset(name for name, entries in index.entries.items() if entries[0].stage == "0"),
+        prose,
+        {name: repository.index[name] for name in prose if name in repository.index},
+    )
+
+
+def _checked(root: Path) -> Path:
+    next_step = "Pass the project's folder to --project."
+    if not root.is_dir():
+        raise InputError(f"The project {root} is not a folder.", next_step)
+    if Path.home().resolve().is_relative_to(root := root.resolve()):
+        raise InputError(f"{root} holds all your files and logins, so it cannot be copied as a project.", next_step)
+    if is_git_folder(root):
+        raise InputError(f"{root} is git's own folder, or a bare repository, and has no files to work on.", next_step)
+    return root
+
+
+def _repository_of(root: Path, snapshot: Snapshot) -> Repository:
+    """A folder that the repository around it ignores is no part of that repository."""
+    repository = Repository(root, top_of(root), snapshot.new_path())
+    is_ignored = repository.prefix and not repository.index and not repository.untracked
+    return Repository(root, root, snapshot.new_path()) if is_ignored else repository
+
+
+def _copy_index(repository: Repository, omissions: Omissions, tree: WorkTree, git: Git) -> _Index:
+    """Give the copy the user's index, in which all that is left out is as it was committed."""
+    absent = {name for name in {*repository.committed, *repository.index} if omissions.reason(name)} | tree.refused
+    touched = {name: letter for name, letter in repository.touched.items() if name not in absent}
+    announced = {name for name, letter in touched.items() if letter == "A"}
+    index = {name: entries for name, entries in repository.index.items() if name not in absent | announced}
+    index |= {name: entries for name, entries in repository.committed.items() if name in absent}
+    git.set_entries(index)
+    if announced:
+        patterns = "".join(f":(literal){name}\0" for name in announced)
+        git.run("add", "--intent-to-add", "--force", "--pathspec-from-file=-", "--pathspec-file-nul", given=patterns)
+    git.run("update-index", "-q", "--unmerged", "--refresh", may_say_no=True)
+    rows = git.records("diff-files", "--raw")
+    differing = {name: fields.split()[1] for fields, name in zip(rows[::2], rows[1::2], strict=True)}
+    # Besides what is left out, this hides what a filter or a sparse checkout hides from the user's own git.
+    overlooked = {name for name in differing if name not in touched or _is_in_lfs(name, index, tree, git)}
+    git.overlook(overlooked)
+    return _Index(index, differing, overlooked)
+
+
+def _is_in_lfs(name: str, index: Entries, tree: WorkTree, git: Git) -> bool:
+    """Whether the index has Git LFS's pointer to this very file, and so only the file's time has changed."""
+    if name not in tree.files or len(index.get(name, ())) != 1:
+        return False
+    pointer, target = _LFS_POINTER.format(tree.files[name], (git.work_tree / name).stat().st_size), index[name][0].id
+    algorithm = "sha1" if len(target) == 40 else "sha256"
+    return hashlib.new(algorithm, f"blob {len(pointer)}\0{pointer}".encode()).hexdigest() == target
+
+
+def _hash(repository: Repository, tree: WorkTree, index: _Index, prose: Collection[str]) -> str:
+    """An unchanged file counts by git's id for it, which is the same whatever line ends a clone gives the file."""
+    committed, contents = repository.committed, tree.files | tree.links
+    on_disk = {name: key for name, key in contents.items() if name in index.differing or name not in index.entries}
+    seen = contents.keys() | ({*committed, *index.entries} - index.overlooked)
+    state = {name: (committed.get(name), index.entries.get(name), on_disk.get(name)) for name in seen}
+    # What prose holds is hashed where it is staged.
+    edited = {name: (committed.get(name), repository.index[name]) for name in prose if name in repository.index}
+    return digest(state, {name: index.differing[name] for name in index.differing.keys() - index.overlooked}, edited)
+
+
+def _changed(repository: Repository) -> set[str]:
+    staged = (name for name, entries in repository.index.items() if entries != repository.committed.get(name))
+    return {*staged, *repository.touched, *repository.untracked}
+
+
+def _is_prose_file(root: Path, name: str, omissions: Omissions) -> bool:
+    return omissions.is_prose(name) and (root / name).is_file() and (root / name).resolve() == root / name
+
+
+def _note_ignored(repository: Repository, nested: Collection[str], omissions: Omissions) -> None:
+    """Ignored instructions, such as CLAUDE.local.md, are not named: each client's `parts.py` stages its own."""
+    instructions = [pattern for name in AGENT_CLIS for pattern in facts_of(name).instruction_files]
+    for name in repository.ignored:
+        if not omissions.leaves_out(name.removesuffix("/")) and not any(map(PurePosixPath(name).match, instructions)):
+            omissions.add(Kind.IGNORED, name)
+    for name in nested:
+        if not omissions.reason(name):
+            omissions.add(Kind.REPOSITORY, name)
+
+
+def _notices_of_place(repository: Repository) -> list[Notice]:
+    root, top = repository.root, repository.top
+    if not repository.exists:
+        message = f"{root} is not under git, so trials get its files in a repository with no commit."
+        return [notice("project_without_git", message)]
+    if root != top:
+        message = f"Trials get only {root}, as one commit with your uncommitted changes."
+        message += f" They lack the history of {top}, and its other files, instructions and skills."
+        return [notice("project_is_subfolder", message, f"Pass --project {top} to include them.")]
+    return []

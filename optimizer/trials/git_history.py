@@ -1,0 +1,128 @@
+"""Gives a project's copy the user's branches and commits, without the contents of the files that it leaves out.
+
+Commits keep their ids. The contents are not copied, and git's replacement refs show a line of text in their place.
+"""
+
+import os
+import shutil
+from collections.abc import Collection
+from pathlib import Path
+
+from optimizer.base.limits import MAX_PROJECT_BYTES, MIB, OverLimit
+from optimizer.trials.git import SUBMODULE_MODE, Git
+from optimizer.trials.omissions import Kind, Omissions
+from optimizer.trials.repository import Repository
+
+_PLACEHOLDER = "# This file's contents are not in this copy of the repository.\n"
+"""It is a comment because git reads some files, such as `.gitmodules`, from a commit where the work tree lacks them."""
+
+_MERGE_HEADS = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD")
+_FIRST_COMMIT = (
+    "tree {}\nauthor Project <> 946684800 +0000\ncommitter Project <> 946684800 +0000\n\nAdd the project's files\n"
+)
+_USUAL_SETTINGS = ("core.", "extensions.", "remote.", "branch.", "submodule.", "user.")
+
+
+def copy_history(repository: Repository, omissions: Omissions, git: Git) -> None:
+    """Fill the empty repository of `git`. A subfolder gets one commit, since its history is that of the whole."""
+    source, head = repository.git, repository.commit
+    if repository.prefix:
+        tree = source.lines("rev-parse", f"{head}:{repository.prefix}") if repository.committed else []
+        _copy_objects(repository, tree, omissions, git)
+        head = _write_object(git, "commit", _FIRST_COMMIT.format(*tree)) if tree else ""
+        refs = {repository.branch: head} if repository.branch and head else {}
+    else:
+        refs, merging = repository.refs, _copy_state(repository, git.git_dir)
+        _copy_objects(repository, [*refs.values(), *filter(None, [head]), *merging], omissions, git)
+    _add_refs(git, refs)
+    (git.git_dir / "HEAD").write_bytes(os.fsencode(f"ref: {repository.branch}\n" if repository.branch else f"{head}\n"))
+    _note_what_stays_behind(repository, omissions)
+
+
+def _copy_state(repository: Repository, git_dir: Path) -> list[str]:
+    """Copy the marks of a shallow clone and of a merge in progress. Returns the commits that are being merged."""
+    own = repository.own_folder
+    for file in (repository.shared_folder / "shallow", *(own / name for name in (*_MERGE_HEADS, "MERGE_MSG"))):
+        if file.is_file() and not file.is_symlink():
+            shutil.copyfile(file, git_dir / file.name)
+    heads = (git_dir / name for name in _MERGE_HEADS)
+    return [commit for file in heads if file.exists() for commit in os.fsdecode(file.read_bytes()).split()]
+
+
+def _copy_objects(repository: Repository, tips: Collection[str], omissions: Omissions, git: Git) -> None:
+    """Copy what the tips and the index lead to, and nothing else: not a stash, nor a commit that was amended."""
+    source = repository.git
+    # git names each object once, by the newest path that it has had. `?` marks one that a partial clone lacks.
+    rows = source.lines("rev-list", "--objects", "--missing=print", "--stdin", given=tips) if tips else []
+    paths = {target.removeprefix("?"): path for target, _, path in (row.partition(" ") for row in rows)}
+    current = [
+        (entry.id, name)
+        for entries in (repository.committed, repository.index)
+        for name, stages in entries.items()
+        for entry in stages
+        if entry.mode != SUBMODULE_MODE
+    ]
+    named = [*paths.items(), *current]
+    secret = {path for path in {path for _, path in named} if omissions.reason(path) and not omissions.is_prose(path)}
+    needed = {target for target, name in current if name not in secret}
+    withheld = {target for target, path in named if path in secret} - needed
+    asked = "--batch-check=%(objectname) %(objecttype) %(objectsize) %(objectsize:disk)"
+    kept, replaced, size = [], [], 0
+    for target, kind, *sizes in map(
+        str.split, source.lines("cat-file", asked, "--buffer", given=[*paths, *needed - paths.keys()])
+    ):
+        if target in withheld and (kind == "missing" or (kind == "blob" and sizes[0] != "0")):
+            replaced.append(target)
+        elif kind != "missing":
+            kept.append(f"{target} {paths.get(target, '')}")
+            size += int(sizes[1])
+        elif target in paths:
+            omissions.add(Kind.UNFETCHED)
+    if size > MAX_PROJECT_BYTES:
+        message = f"The git history of {repository.root} holds over {MAX_PROJECT_BYTES // MIB:,} MiB."
+        raise OverLimit(message, "Pass --project a clone that was made with `git clone --depth 100`.")
+    if kept:
+        pack = git.git_dir / "objects/pack/pack"
+        pack.parent.mkdir()
+        # Objects that are packed already are copied as they are. No time is spent on making the others small.
+        source.lines(
+            "pack-objects", "--quiet", "--delta-base-offset", "--window=0", "--compression=0", str(pack), given=kept
+        )
+    if replaced:
+        _replace(git, replaced, {target for target, _ in current})
+
+
+def _replace(git: Git, blobs: Collection[str], current: Collection[str]) -> None:
+    placeholder = _write_object(git, "blob", _PLACEHOLDER)
+    _add_refs(git, {f"refs/replace/{blob}": placeholder for blob in blobs})
+    # `git commit` ignores replacements when it checks that it has an object for each file.
+    for blob in filter(current.__contains__, blobs):
+        _object_file(git, blob).parent.mkdir(exist_ok=True)
+        shutil.copyfile(_object_file(git, placeholder), _object_file(git, blob))
+
+
+def _write_object(git: Git, kind: str, text: str) -> str:
+    return git.run("hash-object", "-t", kind, "-w", "--stdin", given=text).strip()
+
+
+def _object_file(git: Git, target: str) -> Path:
+    return git.git_dir / "objects" / target[:2] / target[2:]
+
+
+def _add_refs(git: Git, refs: dict[str, str]) -> None:
+    with (git.git_dir / "packed-refs").open("ab") as file:
+        file.writelines(os.fsencode(f"{target} {name}\n") for name, target in refs.items())
+
+
+def _note_what_stays_behind(repository: Repository, omissions: Omissions) -> None:
+    own, shared, settings = repository.own_folder, repository.shared_folder, repository.own_settings
+    has = {
+        Kind.REMOTE: any(key.startswith("remote.") for key in settings),
+        Kind.HOOK: "core.hookspath" in settings or any(file.suffix != ".sample" for file in shared.glob("hooks/*")),
+        Kind.PROGRAM: any(not key.startswith(_USUAL_SETTINGS) for key in settings - repository.settings.keys()),
+        Kind.STASH: (shared / "logs/refs/stash").exists(),
+        Kind.REFLOG: (own / "logs").exists(),
+        Kind.REBASE: any(own.glob("rebase-*")),
+    }
+    for kind in filter(has.__getitem__, has):
+        omissions.add(kind)

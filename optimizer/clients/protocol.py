@@ -45,13 +45,13 @@ class StagedSkill:
     @property
     def stated_name(self) -> str:
         """Its own name. `name` has its plugin's name in front where another skill of the set-up has the same one."""
-        return self.name.removeprefix(f"{self.plugin}:")
+        return self.name.removeprefix(f"{self.plugin}:") if self.plugin else self.name.rpartition(":")[2]
 
     @property
     def spellings(self) -> tuple[str, ...]:
         """The names that a client may know it by, the most exact first."""
         bare = self.path.parent.name, self.stated_name
-        return (*(f"{self.plugin}:{name}" for name in bare if self.plugin), *bare)
+        return (*(f"{self.plugin}:{name}" for name in bare if self.plugin), *bare, self.name)
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ from optimizer.trials.diagnosis import diagnose, joint_diagnosis
 from optimizer.trials.preflight import Seen, announce, check_listing, input_notices
 from optimizer.trials.runner import Runner
 from optimizer.trials.settings import Schedule
+from optimizer.trials.setup import SetupSummary
 from optimizer.trials.triggers import (
     QueryResult,
     Scores,
@@ -75,6 +76,9 @@ class EvalResult(RunDocument):
     runs: int
     threshold: float
     window: int
+    working_turns: bool = False
+    """Whether the window counted only working turns, and closed at a write."""
+    setup: SetupSummary = SetupSummary()
     schedule: Schedule
     spend: Spend
     seconds: float
@@ -101,7 +105,7 @@ class _EvalJob:
         workspace = Workspace.beside(skill.folder, settings.workspace)
         self.runner = Runner("eval", settings, workspace, monitor, subject=skill.hash)
         withheld = (*(source.path for source in trigger_set.sources), *self.runner.withheld)
-        self.setup, self.notices = assemble([skill], settings, client_names(settings), withheld)
+        self.setup, self.notices = assemble(skill, settings, client_names(settings), withheld)
         self.notices += [*trigger_set.notices, *input_notices(skill, trigger_set.queries, self.runner.clients)]
         self.table = trigger_measurements(self.runner, settings, partial=True)
         announce(monitor, trigger_set.sources, self.notices)
@@ -162,6 +166,8 @@ class _EvalJob:
             runs=settings.runs,
             threshold=settings.threshold,
             window=Window.of(settings.window).turns,
+            working_turns=settings.window is None,
+            setup=self.setup.summary(),
             schedule=settings.schedule,
             spend=self.runner.spend,
             seconds=round(time.monotonic() - self.started, 1),

@@ -16,7 +16,7 @@ from optimizer.skills.read import load_skill
 from optimizer.trials.assembly import assemble
 from optimizer.trials.choice import open_among, require_options_taken
 from optimizer.trials.listing import capture_listing, describe
-from optimizer.trials.setup import Setup
+from optimizer.trials.setup import Setup, SetupSummary
 
 
 class Fullness(Record):
@@ -59,6 +59,7 @@ class InspectResult(Document):
     results: tuple[Inspection, ...]
     unchecked: tuple[Unchecked, ...] = ()
     notices: tuple[Notice, ...] = ()
+    setup: SetupSummary = SetupSummary()
 
 
 def prepare(settings: InspectSettings, monitor: Monitor) -> PreparedJob:
@@ -72,7 +73,7 @@ def inspect(settings: InspectSettings, monitor: Monitor) -> InspectResult:
     """
     skill = load_skill(settings.skill)
     specs = _specs(settings)
-    setup, notices = assemble([skill], settings, [spec.partition(":")[0] for spec in specs])
+    setup, notices = assemble(skill, settings, [spec.partition(":")[0] for spec in specs])
     results, unchecked, opened = [], [], []
     for done, spec in enumerate(specs):
         monitor.progress(Progress(phase="Inspecting", done=done, total=len(specs)))
@@ -90,6 +91,7 @@ def inspect(settings: InspectSettings, monitor: Monitor) -> InspectResult:
         results=tuple(results),
         unchecked=tuple(unchecked),
         notices=tuple(notices),
+        setup=setup.summary(),
     )
     if unchecked and (settings.client or not results):
         raise MeasureError(unchecked[0].message, unchecked[0].next_step, result=result if results else None)

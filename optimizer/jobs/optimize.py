@@ -39,7 +39,7 @@ from optimizer.trials.plan import Workload
 from optimizer.trials.preflight import Seen, announce, check_listing, input_notices
 from optimizer.trials.runner import Runner
 from optimizer.trials.settings import Schedule
-from optimizer.trials.setup import Setup
+from optimizer.trials.setup import Setup, SetupSummary
 from optimizer.trials.triggers import QueryResult, Scores, query_results, question_for, trigger_workload
 from optimizer.trials.window import Window
 from optimizer.writer.descriptions import FINALISTS, open_writer
@@ -124,6 +124,9 @@ class OptimizeResult(RunDocument):
     runs: int
     threshold: float
     window: int
+    working_turns: bool = False
+    """Whether the window counted only working turns, and closed at a write."""
+    setup: SetupSummary = SetupSummary()
     holdout: float
     seed: int
     spend: Spend
@@ -172,7 +175,7 @@ class _OptimizeJob:
 
         sources = (source.path for each in (trigger_set, self.confirm) if each for source in each.sources)
         withheld = (*sources, *self.runner.withheld)
-        self.setup, self.notices = assemble([skill], settings, client_names(settings), withheld)
+        self.setup, self.notices = assemble(skill, settings, client_names(settings), withheld)
         announce(monitor, (), self.notices)
         self.neighbours = self.setup.neighbours_of(skill.name)
         self.queries = self._sort_queries(trigger_set) if trigger_set else None
@@ -334,6 +337,8 @@ class _OptimizeJob:
             runs=self.method.table.runs,
             threshold=settings.threshold,
             window=Window.of(settings.window).turns,
+            working_turns=settings.window is None,
+            setup=self.setup.summary(),
             holdout=settings.holdout,
             seed=settings.seed,
             spend=runner.spend,

@@ -104,7 +104,7 @@ class _Draft:
     def __init__(self, skill: Skill, count: int, settings: QueriesSettings, monitor: Monitor) -> None:
         self.skill, self.count, self.settings = skill, count, settings
         self.known = _known_queries(skill, settings)
-        self.setup, notices = assemble([skill], SetupSettings(catalog=settings.catalog))
+        self.setup, notices = assemble(skill, SetupSettings(catalog=settings.catalog))
         for notice in notices:
             monitor.note(notice.message)
         if settings.writer and not settings.client:

@@ -7,165 +7,227 @@ from pathlib import Path, PurePosixPath
 from optimizer.base.documents import Notice, notice
 from optimizer.base.limits import OverLimit
 from optimizer.clients.parts import Content, Parts
-from optimizer.clients.registry import AGENT_CLIS, facts_of, is_client_setting, parts_reader, plugin_manifests
+from optimizer.clients.registry import (
+    AGENT_CLIS,
+    facts_of,
+    is_client_setting,
+    is_skills_folder,
+    parts_reader,
+    plugin_manifests,
+)
 from optimizer.skills.model import Skill
 from optimizer.skills.plugins import Plugin, PluginFinder
 from optimizer.trials.layout import Layout, Place
+from optimizer.trials.matching import with_matching_files
 from optimizer.trials.neighbours import Neighbourhood
 from optimizer.trials.project import copy_project
 from optimizer.trials.settings import SetupSettings
 from optimizer.trials.setup import Setup
 from optimizer.trials.snapshot import Snapshot
 
+_MOST_NAMED = 3
+
 
 def assemble(
-    subjects: Sequence[Skill],
+    skill: Skill,
     settings: SetupSettings,
     clients: Sequence[str] = (),
     withheld: Sequence[Path] = (),
     snapshot: Snapshot | None = None,
 ) -> tuple[Setup, list[Notice]]:
-    """The set-up in which the clients with these names meet the `subjects`, and a notice for each thing that it lacks.
+    """The set-up for a job on one skill, and a notice for each way in which it differs from daily use."""
+    assembly = Assembly([skill], settings, clients)
+    setup, notices = assembly.set_up(withheld, snapshot)
+    setup, matched = with_matching_files(setup, [skill])
+    return setup, [*assembly.notices, *notices, *matched]
 
-    The subjects must have distinct names, which they keep.
+
+class Assembly:
+    """The `subjects` and what is installed with them, for the clients with these names. Making one copies nothing.
+
+    A subject keeps its name unless an earlier subject has it. The skills in the folders of `without` are left out.
     """
-    return _Assembly(subjects, settings, clients, tuple(withheld), snapshot or Snapshot()).build()
 
-
-class _Assembly:
     def __init__(
         self,
         subjects: Sequence[Skill],
         settings: SetupSettings,
-        clients: Sequence[str],
-        withheld: tuple[Path, ...],
-        snapshot: Snapshot,
+        clients: Sequence[str] = (),
+        without: Collection[Path] = (),
     ) -> None:
-        self.subjects, self.settings, self.withheld, self.snapshot = subjects, settings, withheld, snapshot
-        self.private = {path.resolve() for path in withheld}
-        names = list(dict.fromkeys(clients))
-        self.clis = [name for name in names if name in AGENT_CLIS]
+        self._settings = settings
+        self._clients = list(dict.fromkeys(clients))
+        self._clis = [name for name in self._clients if name in AGENT_CLIS]
+        self._root = settings.project.resolve() if settings.project else None
+        self._finder = PluginFinder(plugin_manifests())
+        self.found = Neighbourhood(self._finder, without)
+        self.found.add_subjects(subjects, settings.catalog, siblings=settings.siblings)
         # A client that has no folders of its own gets the skills that any agent CLI would find.
-        self.readers = self.clis if names and self.clis == names else AGENT_CLIS
-        self.finder = PluginFinder(plugin_manifests())
-        self.root = settings.project.resolve() if settings.project else None
-        self.found = Neighbourhood(self.finder)
-        self.notices: list[Notice] = []
+        readers = self._clis if self._clients and self._clis == self._clients else AGENT_CLIS
+        self._installed = {name: self._add_installed(name) for name in readers}
 
-    def build(self) -> tuple[Setup, list[Notice]]:
-        settings, found = self.settings, self.found
-        found.add_subjects(self.subjects, settings.catalog, siblings=settings.siblings)
-        parts = {name: self._installed_for(name) for name in self.readers}
-        skills = found.skills
-        labels = (*self.withheld, *(skill.file for skill in skills))
-        project = copy_project(settings.project, labels, self.snapshot) if settings.project else None
-        layouts = {name: self._layout(name, parts[name]) for name in self.clis}
-        setup = Setup(skills, settings.fixtures, self.withheld, self.snapshot, project, layouts, settings.run_hooks)
+    @property
+    def notices(self) -> list[Notice]:
+        """The neighbours and manifests that were passed over."""
         next_step = "Correct it. Until then, its skills are staged outside their plugin."
-        faults = [Notice(code="plugin_unread", message=fault, next_step=next_step) for fault in self.finder.faults]
-        own = project.notices if project else self._dropped_instructions()
-        return setup, [*found.notices, *faults, *own, *self.notices]
+        faults = [Notice(code="plugin_unread", message=fault, next_step=next_step) for fault in self._finder.faults]
+        return [*self.found.notices, *faults]
 
-    def _installed_for(self, client: str) -> list[Parts]:
+    def set_up(self, withheld: Sequence[Path] = (), snapshot: Snapshot | None = None) -> tuple[Setup, list[Notice]]:
+        """The set-up, and a notice for each thing that it lacks."""
+        settings, skills, snapshot = self._settings, self.found.skills, snapshot or Snapshot()
+        labels = (*withheld, *(skill.file for skill in skills))
+        project = copy_project(settings.project, labels, snapshot) if settings.project else None
+        notices = [*project.notices] if project else [*self._unused_project(), *self._dropped_instructions(snapshot)]
+        layouts = {}
+        for client in self._clis:
+            builder = _LayoutBuilder(client, self.found, settings, snapshot, withheld)
+            layouts[client] = builder.build(self._installed[client], self._root)
+            notices += builder.notices
+        return Setup(
+            skills, settings.fixtures, tuple(withheld), snapshot, project, layouts, settings.run_hooks
+        ), notices
+
+    def _add_installed(self, client: str) -> list[Parts]:
         """What a client finds in the user's home and in the project. Its skills and plugins join the neighbours."""
-        settings, reader, parts = self.settings, parts_reader(client), []
+        settings, parts = self._settings, []
         if settings.installed:
-            parts.append(reader.of_user(Path.home(), self.finder))
+            parts.append(parts_reader(client).of_user(Path.home(), self._finder))
             self.found.add_installed(parts[-1], client)
-        if self.root and self.root.is_dir():
-            parts.append(own := reader.of_project(self.root, self.finder, run_hooks=settings.run_hooks))
+        if self._root and self._root.is_dir():
+            own = parts_reader(client).of_project(self._root, self._finder, run_hooks=settings.run_hooks)
+            parts.append(own if settings.siblings else replace(own, commands={}))
             if settings.siblings:
                 self.found.add_installed(own, client)
-            else:
-                parts[-1] = replace(own, commands={})
         return parts
 
-    def _layout(self, client: str, installed: Sequence[Parts]) -> Layout:
-        found, product = self.found, facts_of(client).traps.product
-        staged = [("", parts) for parts in installed]
-        left_out = [phrase for parts in installed for phrase in parts.left_out]
-        loose = []
-        for plugin in found.plugins_for(client):
-            if parts := self._plugin_parts(client, plugin):
-                staged.append((plugin.name, parts))
-                left_out += [f"{phrase}, of the plugin {plugin.name}" for phrase in parts.left_out]
-            else:
-                loose.append(plugin.name)
-        places, unseen, clashing = self._place_skills(client, installed, loose)
-        left_out += [f"the skill {name}, since another loose skill has its name" for name in clashing]
-        if loose:
-            plugins = f"the plugin {loose[0]}" if len(loose) == 1 else f"{len(loose)} plugins"
-            message = f"{product} does not load {plugins}, so the skills are staged loose, with no prefix or commands."
-            self.notices.append(notice("staged_loose", message, evidence=loose if loose[1:] else ()))
-        if left_out:
-            self.notices.append(notice("left_out", f"Trials on {product} leave out {_some(left_out)}.", "", left_out))
-        files, commands, work_files = (
-            {place: path for plugin, parts in staged for place, path in self._placed(plugin, getattr(parts, kind))}
-            for kind in ("files", "commands", "work_files")
-        )
-        if self.settings.run_hooks:
-            files, work_files = work_files | files, {}
-        return Layout(places, frozenset((*unseen, *clashing)), files, commands, work_files)
+    def _unused_project(self) -> list[Notice]:
+        """Suggest `--project` where a subject is installed in a project. The estimate would make no use of one."""
+        folders = dict.fromkeys(member.skill.folder.parent for member in self.found.all if member.is_subject)
+        roots = [folder.parent.parent for folder in folders if is_skills_folder(folder)]
+        home = Path.home().resolve()
+        root = next((root for root in roots if root.resolve() not in (home, home / ".config")), None)
+        if root is None or self._clients == ["offline"]:
+            return []
+        message = f"Trials run without the instructions, files and git state of the project {root}."
+        return [Notice(code="project_left_out", message=message, next_step=f"Pass --project {root} to include them.")]
 
-    def _place_skills(
-        self, client: str, installed: Sequence[Parts], loose: Collection[str]
-    ) -> tuple[dict[str, Place], list[str], list[str]]:
-        """Where the skills go, those that the client does not find, and those of `loose` plugins whose names clash."""
-        in_project = {folder.resolve(): folder for parts in installed for folder in parts.skills}
-        places, unseen, clashing = {}, [], []
-        for each in self.found.all:
-            name, folder = each.skill.name, each.skill.folder
-            if not each.is_seen_by(client):
-                unseen.append(name)
-            elif each.plugin and each.plugin.name not in loose:
-                places[name] = Place(each.plugin.name, folder.relative_to(each.plugin.root).as_posix())
-            elif each.is_renamed and not each.is_subject:
-                clashing.append(name)
-            elif self.root and (own := in_project.get(folder.resolve())) and own.is_relative_to(self.root):
-                places[name] = Place("", own.relative_to(self.root).as_posix())
-        return places, unseen, clashing
-
-    def _plugin_parts(self, client: str, plugin: Plugin) -> Parts | None:
-        if not _is_folder_name(plugin.name):
-            return None
-        try:
-            parts = parts_reader(client).of_plugin(plugin, run_hooks=self.settings.run_hooks)
-        except (OverLimit, OSError) as error:
-            self.notices.append(Notice(code="plugin_unread", message=f"The plugin {plugin.name}: {error}"))
-            return None
-        alone = not self.settings.siblings and any(each.plugin == plugin for each in self.found.all if each.is_subject)
-        return replace(parts, commands={}) if parts and alone else parts
-
-    def _placed(self, plugin: str, files: Mapping[str, Content]) -> list[tuple[Place, Path]]:
-        """The user's files are copied into the snapshot when they are first needed."""
-        return [
-            (Place(plugin, name), self.snapshot.file_with(content) if isinstance(content, bytes) else content)
-            for name, content in files.items()
-            if isinstance(content, bytes) or self.private.isdisjoint((content.resolve(), *content.resolve().parents))
-        ]
-
-    def _dropped_instructions(self) -> list[Notice]:
+    def _dropped_instructions(self, snapshot: Snapshot) -> list[Notice]:
         """Say so where the fixtures hold instructions that a client would read in daily use, and a trial does not."""
-        fixtures = self.settings.fixtures
+        fixtures = self._settings.fixtures
         if fixtures is None or not fixtures.is_dir():
             return []
         dropped = [
             file.as_posix()
-            for file in self.snapshot.files_in(fixtures.resolve())
-            for facts in map(facts_of, self.clis)
-            if any(map(PurePosixPath(file.as_posix()).match, facts.instruction_files))
-            and (facts.instructions_need_project or is_client_setting(file))
+            for file in snapshot.files_in(fixtures.resolve())
+            if any(_drops_instructions(client, file) for client in self._clients)
         ]
         if not dropped:
             return []
-        names = list(dict.fromkeys(dropped))
-        message = f"--fixtures gives plain files, so the model does not get the instructions in {_some(names)}."
-        return [notice("instructions_left_out", message, f"Pass --project {fixtures} to include them.", names)]
+        message = f"--fixtures gives plain files, so the model does not get the instructions in {_some(dropped)}."
+        return [notice("instructions_left_out", message, f"Pass --project {fixtures} to include them.", dropped)]
+
+
+class _LayoutBuilder:
+    """Works out one agent CLI's layout, and what that client's trials lack."""
+
+    def __init__(
+        self, client: str, found: Neighbourhood, settings: SetupSettings, snapshot: Snapshot, withheld: Sequence[Path]
+    ) -> None:
+        self._client, self._found, self._settings, self._snapshot = client, found, settings, snapshot
+        self._private = {path.resolve() for path in withheld}
+        self._left_out: list[str] = []
+        self._loose: list[str] = []
+        """The plugins that the client cannot load."""
+
+    def build(self, installed: Sequence[Parts], project: Path | None) -> Layout:
+        staged = [("", parts) for parts in installed]
+        self._left_out += [phrase for parts in installed for phrase in parts.left_out]
+        for plugin in self._found.plugins_for(self._client):
+            if parts := self._plugin_parts(plugin):
+                staged.append((plugin.name, parts))
+                self._left_out += [f"{phrase}, of the plugin {plugin.name}" for phrase in parts.left_out]
+            else:
+                self._loose.append(plugin.name)
+        files, commands, work_files = (
+            {place: path for plugin, parts in staged for place, path in self._placed(plugin, getattr(parts, kind))}
+            for kind in ("files", "commands", "work_files")
+        )
+        if self._settings.run_hooks:
+            files, work_files = work_files | files, {}
+        folders = [folder for parts in installed for folder in parts.skills]
+        in_project = {f.resolve(): f.relative_to(project) for f in folders if project and project in f.parents}
+        return Layout(*self._place_skills(in_project), files, commands, work_files)
+
+    @property
+    def notices(self) -> list[Notice]:
+        product, loose, left_out, notices = facts_of(self._client).traps.product, self._loose, self._left_out, []
+        if loose:
+            plugins = f"the plugin {loose[0]}" if len(loose) == 1 else f"{len(loose)} of the plugins"
+            message = (
+                f"{product} cannot load {plugins}, so its trials get the skills alone, with no prefix or commands."
+            )
+            notices.append(notice("staged_loose", message, evidence=loose if loose[1:] else ()))
+        if left_out:
+            message = f"Trials on {product} leave out {_some(left_out)}."
+            notices.append(notice("left_out", message, evidence=left_out if left_out[_MOST_NAMED:] else ()))
+        return notices
+
+    def _place_skills(self, in_project: Mapping[Path, Path]) -> tuple[dict[str, Place], frozenset[str]]:
+        """Where the skills go, and those that this client does not get."""
+        places, unseen, loose_names = {}, set(), set()
+        for member in sorted(self._found.all, key=lambda member: (not member.is_subject, member.is_renamed)):
+            name, folder, plugin = member.skill.name, member.skill.folder, member.plugin
+            if not member.is_seen_by(self._client):
+                unseen.add(name)
+            elif plugin and plugin.name not in self._loose:
+                places[name] = Place(plugin.name, folder.relative_to(plugin.root).as_posix())
+            elif member.stated_name in loose_names:
+                unseen.add(name)
+                self._left_out.append(f"the skill {name}, since another has its name")
+            else:
+                loose_names.add(member.stated_name)
+                if in_project and (path := in_project.get(folder.resolve())):
+                    places[name] = Place("", path.as_posix())
+        return places, frozenset(unseen)
+
+    def _plugin_parts(self, plugin: Plugin) -> Parts | None:
+        if not _is_folder_name(plugin.name):
+            return None
+        try:
+            parts = parts_reader(self._client).of_plugin(plugin, run_hooks=self._settings.run_hooks)
+        except (OverLimit, OSError) as error:
+            self._left_out.append(f"the plugin {plugin.name}, which cannot be read ({error})")
+            return None
+        is_own = any(member.plugin == plugin for member in self._found.all if member.is_subject)
+        return replace(parts, commands={}) if parts and is_own and not self._settings.siblings else parts
+
+    def _placed(self, plugin: str, files: Mapping[str, Content]) -> list[tuple[Place, Path]]:
+        """The user's files are copied into the snapshot when they are first needed."""
+        return [
+            (Place(plugin, name), self._snapshot.file_with(content) if isinstance(content, bytes) else content)
+            for name, content in files.items()
+            if isinstance(content, bytes) or self._private.isdisjoint((real := content.resolve(), *real.parents))
+        ]
+
+
+def _drops_instructions(client: str, file: Path) -> bool:
+    """Whether a file is one of instructions that this client's trials do not read from plain fixtures."""
+    path = PurePosixPath(file.as_posix())
+    if client not in AGENT_CLIS:
+        patterns = (pattern for name in AGENT_CLIS for pattern in facts_of(name).instruction_files)
+        # A `command:` client finds the file in its folder, and may read it.
+        return any(map(path.match, patterns)) and (client == "anthropic" or is_client_setting(file))
+    facts = facts_of(client)
+    return any(map(path.match, facts.instruction_files)) and (
+        facts.instructions_need_project or is_client_setting(file)
+    )
 
 
 def _some(phrases: Sequence[str]) -> str:
     """The first few phrases, for a sentence whose evidence has them all."""
-    return "; ".join(phrases[:3]) + (f"; and {len(phrases) - 3:,} more" if phrases[3:] else "")
+    more = f"; and {len(phrases) - _MOST_NAMED:,} more" if phrases[_MOST_NAMED:] else ""
+    return "; ".join(phrases[:_MOST_NAMED]) + more
 
 
 def _is_folder_name(name: str) -> bool:

@@ -1,12 +1,13 @@
 """Gathers the skills and plugins that are installed with the skills under test, and gives each a name of its own."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from optimizer.base.documents import Notice
 from optimizer.clients.parts import Parts, skills_in
-from optimizer.clients.registry import is_skills_folder
+from optimizer.clients.registry import is_skills_folder, plugin_manifests
 from optimizer.skills.discover import Broken, find_skills, load_skills
 from optimizer.skills.model import SKILL_FILE, Skill
 from optimizer.skills.plugins import Plugin, PluginFinder
@@ -23,26 +24,42 @@ class Member:
     is_subject: bool = False
 
     @property
+    def stated_name(self) -> str:
+        """Its own name, without the plugin's name that it gets in front where another skill has the same one."""
+        return self.skill.name.removeprefix(f"{self.plugin.name}:") if self.plugin else self.skill.name
+
+    @property
     def is_renamed(self) -> bool:
-        return self.plugin is not None and self.skill.name.startswith(f"{self.plugin.name}:")
+        return self.stated_name != self.skill.name
 
     def is_seen_by(self, client: str) -> bool:
         return self.clients is None or client in self.clients
 
 
-def with_plugin_name(skill: Skill, plugin: Plugin) -> Skill:
-    """The skill under the name `plugin:skill`, for a set-up in which another has its own name. No file changes."""
-    return replace(skill, name=f"{plugin.name}:{skill.name}")
+def with_distinct_names(skills: Sequence[Skill]) -> list[Skill]:
+    """The skills, each under the name `plugin:skill` where another skill outside its plugin has the same name."""
+    finder, by_name = PluginFinder(plugin_manifests()), defaultdict(list)
+    for skill in skills:
+        by_name[skill.name].append(skill)
+
+    def named(skill: Skill) -> Skill:
+        others = [other for other in by_name[skill.name] if other is not skill]
+        plugin = finder.plugin_of(skill.folder) if others else None
+        if plugin and any(_is_another(skill, plugin, other, finder.plugin_of(other.folder)) for other in others):
+            return _with_plugin_name(skill, plugin)
+        return skill
+
+    return list(map(named, skills))
 
 
 class Neighbourhood:
     """What is added first wins a name, for a skill as for a plugin."""
 
-    def __init__(self, finder: PluginFinder) -> None:
+    def __init__(self, finder: PluginFinder, without: Collection[Path] = ()) -> None:
         self.notices: list[Notice] = []
         self._finder = finder
         self._by_name: dict[str, Member] = {}
-        self._by_folder: dict[Path, Member | None] = {}
+        self._by_folder: dict[Path, Member | None] = dict.fromkeys(folder.resolve() for folder in without)
         """Every folder that was tried, resolved. One that was left out has None."""
         self._plugins: dict[str, tuple[Plugin, set[str] | None]] = {}
 
@@ -53,6 +70,10 @@ class Neighbourhood:
     @property
     def skills(self) -> tuple[Skill, ...]:
         return tuple(member.skill for member in self.all)
+
+    @property
+    def plugins(self) -> list[Plugin]:
+        return [plugin for plugin, _ in self._plugins.values()]
 
     def plugins_for(self, client: str) -> list[Plugin]:
         return [plugin for plugin, clients in self._plugins.values() if clients is None or client in clients]
@@ -67,7 +88,7 @@ class Neighbourhood:
             for skill in found.skills:
                 self._add(skill, self._finder.plugin_of(skill.folder), None)
         if siblings:
-            members = [self._by_name[skill.name] for skill in subjects]
+            members = [member for member in self._by_name.values() if member.is_subject]
             for plugin in dict.fromkeys(member.plugin for member in members if member.plugin):
                 self._add_folders(plugin.skill_folders, plugin, None)
             parents = dict.fromkeys(member.skill.folder.parent for member in members if not member.plugin)
@@ -100,12 +121,13 @@ class Neighbourhood:
         if plugin and not self._join(plugin, client):
             plugin = None
         kept = self._by_name.get(skill.name)
-        if kept and plugin and plugin != kept.plugin:
-            skill = with_plugin_name(skill, plugin)
+        if kept and plugin and _is_another(skill, plugin, kept.skill, kept.plugin):
+            skill = _with_plugin_name(skill, plugin)
             kept = self._by_name.get(skill.name)
         if kept:
             self._see(kept, client)
-            self._skip(f"Left out {skill.folder}: {kept.skill.folder} has the same name.")
+            if not is_subject:  # A job with several subjects has its own way with those of one name.
+                self._skip(f"Left out {skill.folder}: {kept.skill.folder} has the same name.")
             return
         member = Member(skill, plugin, {client} if client else None, is_subject)
         self._by_name[skill.name] = self._by_folder[folder] = member
@@ -131,3 +153,17 @@ class Neighbourhood:
     def _skip(self, message: str) -> None:
         if (skipped := Notice(code="neighbour_skipped", message=message)) not in self.notices:
             self.notices.append(skipped)
+
+
+def _with_plugin_name(skill: Skill, plugin: Plugin) -> Skill:
+    return replace(skill, name=f"{plugin.name}:{skill.name}")
+
+
+def _is_another(skill: Skill, plugin: Plugin, other: Skill, others_plugin: Plugin | None) -> bool:
+    """Whether a plugin's skill can be installed beside one of the same name.
+
+    A loose skill with the same body or description is taken for a copy of it, which nobody would install as well.
+    """
+    if others_plugin:
+        return others_plugin.name != plugin.name
+    return skill.body != other.body and skill.description != other.description

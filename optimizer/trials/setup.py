@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from optimizer.base.digest import digest
+from optimizer.base.documents import Record
 from optimizer.base.errors import InputError
 from optimizer.clients.protocol import Client, StagedSkill
 from optimizer.queries.model import Query
@@ -16,6 +17,17 @@ from optimizer.trials.project import Project
 from optimizer.trials.snapshot import Snapshot, visible_files
 
 _PLAIN = Layout()
+
+
+class SetupSummary(Record):
+    """How a result says what was around its skills. The empty one stands for loose skills in a plain folder."""
+
+    plugins: tuple[str, ...] = ()
+    """Those that some client got as plugins."""
+    project: Path | None = None
+    run_hooks: bool = False
+    hash: str = ""
+    """A hash of the plugins, the project and the clients' own files in it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,26 +69,24 @@ class Setup:
         key = client.info.name, works
         if key not in self._hashes:
             listings = sorted(skill.listing_hash for skill in self.skills_for(client))
-            around = self.surroundings(client, works=works)
+            around = self.surroundings(client.info.name, works=works)
             self._hashes[key] = digest(listings, self.fixtures_hash, *([around] if around else []))
         return self._hashes[key]
 
-    def surroundings(self, client: Client, *, works: bool = False) -> dict[str, str]:
+    def summary(self) -> SetupSummary:
+        around = {client: found for client in self.layouts or [""] if (found := self.surroundings(client))}
+        return SetupSummary(
+            plugins=tuple(sorted({name for layout in self.layouts.values() for name in layout.plugins})),
+            project=self.project.root if self.project else None,
+            run_hooks=self.run_hooks,
+            hash=digest(around)[:12] if around else "",
+        )
+
+    def surroundings(self, client: str, *, works: bool = False) -> dict[str, str]:
         """A short hash of each thing that a client gets besides loose skills and fixtures, by the words for it."""
-        layout = self.layout(client)
-        contents: dict[str, dict[str, str]] = {}
-        for place, source in layout.staged_files(works=works).items():
-            contents.setdefault(place.plugin, {})[place.path] = self.snapshot.file(source).hash
-        for name, place in layout.places.items():
-            if name in self.by_name:
-                contents.setdefault(place.plugin, {})[place.path] = ""
-        found: dict[str, object] = {
-            f"plugin {plugin}" if plugin else "instructions, commands and settings": files
-            for plugin, files in contents.items()
-        }
-        found |= {"project": self.project and self.project.hash, "open files": layout.opened}
-        found["hooks"] = self.run_hooks and client.info.name in self.layouts
-        return {words: digest(value)[:12] for words, value in found.items() if value}
+        if (client, works) not in self._surroundings:
+            self._surroundings[client, works] = self._hash_surroundings(client, works)
+        return self._surroundings[client, works]
 
     def contents_hash(self, name: str, *, defuse: bool) -> str:
         """A hash of one skill's SKILL.md and helper files, as they are staged."""
@@ -129,12 +139,32 @@ class Setup:
             self._skill_texts[name, defuse] = staged_text(self.by_name[name], defuse=defuse)
         return self._skill_texts[name, defuse]
 
+    def _hash_surroundings(self, client: str, works: bool) -> dict[str, str]:
+        layout = self.layouts.get(client, _PLAIN)
+        contents: dict[str, dict[str, str]] = {}
+        for place, source in layout.staged_files(works=works).items():
+            contents.setdefault(place.plugin, {})[place.path] = self.snapshot.file(source).hash
+        for name, place in layout.places.items():
+            if name in self.by_name:
+                contents.setdefault(place.plugin, {})[place.path] = ""
+        found: dict[str, object] = {
+            f"plugin {plugin}" if plugin else "instructions, commands and settings": files
+            for plugin, files in contents.items()
+        }
+        found |= {"project": self.project and self.project.hash, "open files": layout.opened}
+        found["hooks"] = self.run_hooks and client in self.layouts
+        return {words: digest(value)[:12] for words, value in found.items() if value}
+
     @cached_property
     def _skill_texts(self) -> dict[tuple[str, bool], str]:
         return {}
 
     @cached_property
     def _hashes(self) -> dict[tuple[str, bool], str]:
+        return {}
+
+    @cached_property
+    def _surroundings(self) -> dict[tuple[str, bool], dict[str, str]]:
         return {}
 
     @cached_property

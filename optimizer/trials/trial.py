@@ -76,7 +76,7 @@ class Trial:
 
     @property
     def _has_surroundings(self) -> bool:
-        return bool(self.setup.surroundings(self.client) or self.setup.layout(self.client).unseen)
+        return bool(self.setup.surroundings(self.client.info.name) or self.setup.layout(self.client).unseen)
 
     @property
     def _files_hash(self) -> str:

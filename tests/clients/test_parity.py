@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 from optimizer.queries.model import Message
-from optimizer.skills.read import load_skill
 from optimizer.trials.assembly import assemble
 from optimizer.trials.session import Request, run_session
 from optimizer.trials.settings import SetupSettings
@@ -70,7 +69,7 @@ def test_the_listing_and_instructions_equal_those_of_the_bare_client(harness, se
     bare = first_turn(server)
 
     settings = SetupSettings(project=project, catalog=flags[3:])
-    setup, _ = assemble([load_skill(skill.folder)], settings, [harness.name])
+    setup, _ = assemble(skill, settings, [harness.name])
     run_session(harness.open(), setup, Request(QUERY, timeout=PATIENCE))
     trial = first_turn(server)
 

@@ -54,6 +54,8 @@ class Gauge:
     """Learns a client's budget by showing it listings of chosen sizes, so it needs no knowledge of its rules."""
 
     client: AgentCli
+    around: Setup
+    """The catalog's set-up without the catalog's own skills. What it has takes up room too."""
     monitor: Monitor
 
     def cuts(self, skills: Sequence[Skill]) -> list[Cut]:
@@ -102,7 +104,8 @@ class Gauge:
         return low
 
     def _listing(self, skills: Sequence[Skill]) -> Listing:
-        return capture_listing(self.client, Setup(tuple(skills)), timeout=_TIMEOUT, cancelled=self.monitor.cancelled)
+        setup = replace(self.around, skills=(*self.around.skills, *skills))
+        return capture_listing(self.client, setup, timeout=_TIMEOUT, cancelled=self.monitor.cancelled)
 
 
 def _cuts(listing: Listing, skills: Sequence[Skill]) -> list[Cut]:

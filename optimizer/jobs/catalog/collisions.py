@@ -24,9 +24,10 @@ _FEWEST_SHARED_QUERIES = 2
 
 
 def suspects(inventory: Inventory, *, threshold: float = THRESHOLD) -> list[Collision]:
-    """The screen's pairs, worst first. With a newcomer, only its own."""
+    """The screen's pairs, worst first. With a newcomer, only its own. A pair of two outsiders is left out."""
     queries = {folder: found.queries for folder, found in inventory.trigger_sets.items()}
-    found = screen(inventory.skills, queries, threshold=threshold)
+    pairs = screen(inventory.skills, queries, threshold=threshold)
+    found = [each for each in pairs if not inventory.outsiders.issuperset(each.skills)]
     return [each for each in found if not inventory.newcomer or inventory.newcomer.folder in each.paths]
 
 

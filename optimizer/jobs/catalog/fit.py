@@ -18,7 +18,6 @@ from optimizer.search.results import Verdict
 from optimizer.search.verdict import verdict_for
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS, Skill
 from optimizer.trials.runner import Runner, WriterFailed
-from optimizer.trials.setup import Setup
 from optimizer.writer.descriptions import OfflineWriter, open_writer, shorter_versions
 from optimizer.writer.protocol import UnusableReply, Writer
 
@@ -53,7 +52,8 @@ Menu = Mapping[str, Sequence[Version]]
 class Fitter:
     runner: Runner
     settings: CatalogSettings
-    setup: Setup
+    skills: Sequence[Skill]
+    """Those that may be shortened."""
     gauges: Sequence[Gauge]
     writer: Client
     notices: list[Notice]
@@ -63,7 +63,7 @@ class Fitter:
         """`budgets` is not empty. A stated one comes first, and holds whatever the clients' are."""
         seen = [budget for budget in budgets if budget.client] or budgets
         hidden = set.intersection(*({cut.skill for cut in budget.hidden} for budget in seen))
-        skills = [skill for skill in self.setup.skills if skill.name not in hidden]
+        skills = [skill for skill in self.skills if skill.name not in hidden]
         stated = self.settings.budget
         available = stated or min((each.available for each in budgets if each.available), default=None)
         needed = needed_chars(skills)
@@ -109,8 +109,8 @@ class Fitter:
         for attempt in range(1 if self.settings.budget else _TIGHTENINGS):
             if (chosen := least_loss(menu, originals, int(available * _TIGHTER**attempt))) is None:
                 break
-            setup = self.setup.with_descriptions({name: version.text for name, version in chosen.items()})
-            cuts = ((gauge.client.info.label, cut) for gauge in self.gauges for cut in gauge.cuts(setup.skills))
+            shorter = [s.with_description(chosen[s.name].text) if s.name in chosen else s for s in self.skills]
+            cuts = ((gauge.client.info.label, cut) for gauge in self.gauges for cut in gauge.cuts(shorter))
             found = chosen, tuple(cut for label, cut in cuts if (label, cut.skill) not in hidden)
             if not found[1]:
                 break

@@ -7,18 +7,22 @@ from pathlib import Path
 from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError, from_os_error
 from optimizer.jobs.catalog.results import CatalogEntry
+from optimizer.jobs.settings import CatalogSettings
 from optimizer.queries.load import NoTriggerSet, load_trigger_set
 from optimizer.queries.model import NO_SKILL, TriggerSet
 from optimizer.skills.discover import Broken, find_skills
 from optimizer.skills.edit import unfinished_apply_notices
 from optimizer.skills.model import EVALS_FOLDER, SKILL_FILE, Skill
 from optimizer.skills.read import load_skill
+from optimizer.trials.assembly import Assembly
+from optimizer.trials.choice import client_names
+from optimizer.trials.neighbours import with_distinct_names
 
 
 @dataclass(frozen=True)
 class Inventory:
     skills: tuple[Skill, ...]
-    """All that were found, and the newcomer."""
+    """All that were found, the newcomer, and the `outsiders`."""
     installed: tuple[Skill, ...]
     """One of each name, in order of name."""
     newcomer: Skill | None
@@ -28,6 +32,9 @@ class Inventory:
     """By skill folder."""
     broken: tuple[Broken, ...]
     notices: tuple[Notice, ...]
+    assembly: Assembly
+    outsiders: frozenset[str] = frozenset()
+    """The skills that are installed with the catalog's, but lie outside its folders. They are never rewritten."""
 
     @property
     def before_newcomer(self) -> tuple[Skill, ...]:
@@ -44,8 +51,9 @@ class Inventory:
         )
 
 
-def take_inventory(dirs: Sequence[Path], add: Path | None) -> Inventory:
+def take_inventory(settings: CatalogSettings) -> Inventory:
     """A skill or a trigger set that cannot be read is reported. Only a catalog with no skill at all raises."""
+    dirs, add = settings.dirs, settings.add
     found = find_skills(dirs)
     if not found.skills:
         where = ", ".join(map(str, dirs))
@@ -57,9 +65,13 @@ def take_inventory(dirs: Sequence[Path], add: Path | None) -> Inventory:
         raise InputError(f"No {SKILL_FILE} was found in {where}.", "Give a folder that holds skills, at any depth.")
     newcomer = load_skill(add) if add else None
     present = [skill for skill in found.skills if not (newcomer and skill.folder.samefile(newcomer.folder))]
+    trigger_sets, unread = _trigger_sets([*present, newcomer] if newcomer else present)
+    present = with_distinct_names(present)
     named: dict[str, Skill] = {}
     left_out = [skill for skill in present if named.setdefault(skill.name.casefold(), skill) is not skill]
     replaced = named.get(newcomer.name.casefold()) if newcomer else None
+    if newcomer and replaced and with_distinct_names([newcomer, replaced])[0] is not newcomer:
+        newcomer, replaced = with_distinct_names([newcomer, replaced])[0], None  # It comes in a plugin of its own.
     if newcomer:
         named[newcomer.name.casefold()] = newcomer
     notices = [_same_name_notice(left_out)] if left_out else []
@@ -68,13 +80,34 @@ def take_inventory(dirs: Sequence[Path], add: Path | None) -> Inventory:
         message = f"{clash.folder} is left out of trials: in routing, the name {NO_SKILL} means that no skill loads."
         notices.append(notice("reserved_name", message, "Rename the skill."))
     skills = (*present, newcomer) if newcomer else tuple(present)
-    trigger_sets, unread = _trigger_sets(skills)
-    installed = _by_name(list(named.values()))
-    return Inventory(skills, installed, newcomer, replaced, trigger_sets, found.broken, (*notices, *unread))
+    without = [skill.folder for skill in (*left_out, replaced, clash) if skill] + [b.path.parent for b in found.broken]
+    assembly = Assembly(
+        list(named.values()), settings, client_names(settings) if settings.needs_client else (), without
+    )
+    outsiders = [member.skill for member in assembly.found.all if not member.is_subject]
+    return Inventory(
+        skills=(*skills, *outsiders),
+        installed=assembly.found.skills,
+        newcomer=newcomer,
+        replaced=replaced,
+        trigger_sets=trigger_sets,
+        broken=found.broken,
+        notices=(*notices, *unread, *assembly.notices, *_outsiders_notice(outsiders)),
+        assembly=assembly,
+        outsiders=frozenset(skill.name for skill in outsiders),
+    )
 
 
 def _by_name(skills: Sequence[Skill]) -> tuple[Skill, ...]:
     return tuple(sorted(skills, key=lambda skill: skill.name))
+
+
+def _outsiders_notice(outsiders: Sequence[Skill]) -> list[Notice]:
+    if not outsiders:
+        return []
+    some = "1 skill" if len(outsiders) == 1 else f"{len(outsiders):,} skills"
+    message = f"The catalog also has {some} installed with it from other folders, which no run rewrites."
+    return [notice("other_folders", message, evidence=[str(skill.folder) for skill in outsiders])]
 
 
 def _same_name_notice(left_out: Sequence[Skill]) -> Notice:

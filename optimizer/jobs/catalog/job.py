@@ -37,13 +37,14 @@ class _CatalogJob:
     def __init__(self, settings: CatalogSettings, monitor: Monitor) -> None:
         self.started = time.monotonic()
         self.settings, self.monitor = settings, monitor
-        self.inventory = take_inventory(settings.dirs, settings.add)
+        self.inventory = take_inventory(settings)
         self.workspace = workspace_for(settings.dirs, settings.workspace)
         self.suspects = with_accepted(suspects(self.inventory), set(settings.accept))
 
     def screen_alone(self) -> CatalogResult:
-        budget = self.settings.budget
-        budgets = (stated_budget(self.inventory.installed, budget),) if budget else ()
+        budget, inventory = self.settings.budget, self.inventory
+        own = [skill for skill in inventory.installed if skill.name not in inventory.outsiders]
+        budgets = (stated_budget(own, budget),) if budget else ()
         return self._store(with_merges(self.suspects, self.inventory, ()), [], budgets=budgets)
 
     def with_clients(self, trials: "CatalogTrials") -> CatalogResult:

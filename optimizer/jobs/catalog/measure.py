@@ -19,10 +19,10 @@ from optimizer.jobs.catalog.routes import Claim, Route, choose_scope
 from optimizer.jobs.catalog.routing import FIT_ROUND, Router, Routings
 from optimizer.jobs.settings import CatalogSettings
 from optimizer.skills.model import Edit
+from optimizer.trials.matching import with_matching_files
 from optimizer.trials.measurements import TooManyUnknown, fewest_to_decide
 from optimizer.trials.plan import Workload
 from optimizer.trials.runner import Runner, WriterFailed
-from optimizer.trials.setup import Setup
 from optimizer.trials.triggers import trigger_workload
 from optimizer.writer.engine import MAX_TRIES
 from optimizer.writer.pairs import MOST_PAIR_CALLS
@@ -57,13 +57,17 @@ class CatalogTrials:
         self.runner = runner = Runner("catalog", settings, workspace, monitor, subject=subject, decides=decides)
         self.router = Router(runner, settings, self.scope.names)
         self.writer = runner.writer_client(settings.writer)
-        self.gauges = [Gauge(client, monitor) for client in runner.clients if isinstance(client, AgentCli)]
+        setup, left_out = inventory.assembly.set_up((*settings.queries, *runner.withheld))
+        self.own = [skill for skill in setup.skills if skill.name not in inventory.outsiders]
+        self.setup, matched = with_matching_files(setup, self.own)
+        self.notices += [*left_out, *matched]
+        around = replace(self.setup, skills=tuple(self.setup.by_name[name] for name in sorted(inventory.outsiders)))
+        self.gauges = [Gauge(client, around, monitor) for client in runner.clients if isinstance(client, AgentCli)]
         if settings.fit and not settings.budget and not self.gauges:
             raise InputError(
                 f"--fit needs a listing budget, and {runner.clients[0].info.label} has none to read.",
                 "Pass --budget CHARS, or name an agent CLI with --client.",
             )
-        self.setup = Setup(inventory.installed, settings.fixtures, withheld=(*settings.queries, *runner.withheld))
         self.without_newcomer = replace(self.setup, skills=inventory.before_newcomer)
         self.routes, self.in_scope, _ = self.scope.routes()
         served = {name for route in self.routes for name in route.wanted}
@@ -77,7 +81,7 @@ class CatalogTrials:
         """Measure all that was asked for. What could not be measured is in `router.errors`."""
         settings, router = self.settings, self.router
         budgets = self._budgets()
-        fields: ResultFields = {"budgets": tuple(budgets)}
+        fields: ResultFields = {"budgets": tuple(budgets), "setup": self.setup.summary()}
         fit = self._shorten(budgets) if settings.fit else None
         more_asked = settings.pairs or settings.queries or settings.alone or settings.add or settings.fail_on_collision
         if fit and fit.status != "fits" and not more_asked:  # There is no change to measure.
@@ -119,14 +123,14 @@ class CatalogTrials:
     def _writer_workload(self) -> Workload:
         settings, draft = self.settings, draft_workload(self.writer, _BOUNDARY_QUERIES)
         rewrites = settings.iterations - 1 if settings.fix and (self.in_scope or self.to_draft) else 0
-        rewordings = len(self.setup.skills) if settings.fit else 0
+        rewordings = len(self.own) if settings.fit else 0
         likely = len(self.to_draft) * draft.likely + rewrites + rewordings
         most = len(self.to_draft) * draft.most + rewrites * MOST_PAIR_CALLS + rewordings * MAX_TRIES
         return replace(draft, likely=likely, most=most, replays=True)
 
     def _budgets(self) -> list[ListingBudget]:
         """What each client shows. Each control then asks for a skill that its client really lists."""
-        skills = self.setup.skills
+        skills = self.own
         budgets = [stated_budget(skills, self.settings.budget)] if self.settings.budget else []
         unlisted: dict[str, Mapping[str, str]] = {}
         for gauge in list(self.gauges):
@@ -177,7 +181,8 @@ class CatalogTrials:
         for budget in budgets:
             gauge = next(gauges) if budget.client else None
             if budget.cut:
-                earlier = gauge.cuts(setup.skills) if gauge else stated_budget(setup.skills, budget.available or 0).cut
+                own = [skill for skill in setup.skills if skill.name not in self.inventory.outsiders]
+                earlier = gauge.cuts(own) if gauge else stated_budget(own, budget.available or 0).cut
                 crowded |= {cut.skill for cut in budget.cut} - {cut.skill for cut in earlier} - {newcomer.name}
         # The newcomer's own queries could not have been routed rightly without it.
         compared = [route for route in self.in_scope if replaced or not route.labels.get(newcomer.name)]
@@ -196,7 +201,11 @@ class CatalogTrials:
         if blind := [" and ".join(pair) for pair in crossed if not unseen.isdisjoint(pair)]:
             message = "Some colliding skills are listed with no description, so no rewording can help them."
             self.notices.append(notice("not_shown", message, "Run --fit first.", blind))
-        pairs = [pair for pair in crossed if unseen.isdisjoint(pair)][: self.settings.iterations - 1]
+        outsiders = self.inventory.outsiders
+        if apart := [" and ".join(pair) for pair in crossed if not outsiders.isdisjoint(pair)]:
+            message = "Some collisions are with a skill outside the catalog's folders, which --fix does not rewrite."
+            self.notices.append(notice("not_rewritten", message, "Name its folder too, or optimize your own.", apart))
+        pairs = [pair for pair in crossed if (unseen | outsiders).isdisjoint(pair)][: self.settings.iterations - 1]
         if not pairs:
             return {"fix": Fix(pairs=()), "verdict": "kept"}
         fixer = Fixer(self.router, self.setup, self.routes, self.in_scope, self.writer, self.notices, self.unmended)
@@ -208,7 +217,7 @@ class CatalogTrials:
         return {"fix": fix, "verdict": verdict, "edits": self._edits(descriptions)}
 
     def _shorten(self, budgets: Sequence[ListingBudget]) -> Fit:
-        fitter = Fitter(self.runner, self.settings, self.setup, self.gauges, self.writer, self.notices)
+        fitter = Fitter(self.runner, self.settings, self.own, self.gauges, self.writer, self.notices)
         return fitter.fit(budgets, with_merges(self.collisions, self.inventory, ()))
 
     def _route_shortened(self, fit: Fit) -> tuple[Routings, Fit]:

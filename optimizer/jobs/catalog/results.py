@@ -9,6 +9,7 @@ from optimizer.search.results import Gain, Scored, SplitTexts, Verdict
 from optimizer.skills.discover import Broken
 from optimizer.skills.model import Edit
 from optimizer.trials.budget import Spend
+from optimizer.trials.setup import SetupSummary
 
 CollisionKind = Literal["same_name", "near_copy", "trigger_phrases", "queries_fit", "same_topic", "routing"]
 CollisionStatus = Literal[
@@ -225,6 +226,7 @@ class CatalogResult(RunDocument):
     edits: tuple[Edit, ...] = ()
     applied: bool = False
     gated: bool = False
+    setup: SetupSummary = SetupSummary()
     notices: tuple[Notice, ...] = ()
     spend: Spend | None = None
     seconds: float = 0

@@ -16,7 +16,7 @@ from optimizer.base.digest import digest
 from optimizer.base.documents import Document, Notice, Record
 from optimizer.base.errors import InputError
 from optimizer.base.storage import DamagedFile, read_document, set_aside, write_atomic
-from optimizer.clients.protocol import ClientInfo
+from optimizer.clients.protocol import Client, ClientInfo
 from optimizer.skills.model import EVALS_FOLDER, Skill
 from optimizer.trials.setup import Setup
 
@@ -28,6 +28,7 @@ CONTENT_INPUTS = frozenset({"body", "helper_files"})
 """The inputs that cannot change whether the skill loads, since a trial ends when it does."""
 
 _MOST_NAMED_NEIGHBOURS = 30
+_MOST_NAMED_PLUGINS = 5
 _MOST_HASHED_BYTES = 2**20
 _LOCK_SECONDS = 30
 
@@ -44,6 +45,8 @@ class BaselineInputs(Record):
     neighbour_count: int
     each_neighbour: dict[str, str] | None = None
     """Left out in a large catalog, to keep the file small."""
+    surroundings: dict[str, str] | None = None
+    """A hash of each plugin, of the project and of the like, by the words for it. None where there are none."""
     model: str | None = None
     """The model that was asked for."""
     answering_model: str | None = None
@@ -55,14 +58,9 @@ class BaselineInputs(Record):
     method: str
 
     @classmethod
-    def of(
-        cls, skill: Skill, listings: Mapping[str, str], setup: Setup, client: ClientInfo, method: str
-    ) -> "BaselineInputs":
-        """`listings` has the listing hash of every installed skill, in order of name.
-
-        The withheld paths of `setup` must be resolved.
-        """
-        neighbours = {name: hashed for name, hashed in listings.items() if name != skill.name}
+    def of(cls, skill: Skill, setup: Setup, client: Client, method: str) -> "BaselineInputs":
+        """The withheld paths of `setup` must be resolved."""
+        neighbours = {other.name: other.listing_hash for other in setup.skills_for(client) if other.name != skill.name}
         return cls(
             description=_short_hash(skill.description),
             frontmatter=skill.frontmatter_hash,
@@ -72,12 +70,18 @@ class BaselineInputs(Record):
             neighbours=_short_hash("".join(neighbours.values())),
             neighbour_count=len(neighbours),
             each_neighbour=neighbours if len(neighbours) <= _MOST_NAMED_NEIGHBOURS else None,
-            model=client.model,
-            client_version=client.version,
-            client_options=_short_hash(client.options),
-            client_settings=client.settings_hash[:12],
+            surroundings=_few(setup.surroundings(client.info.name)) or None,
+            model=client.info.model,
+            client_version=client.info.version,
+            client_options=_short_hash(client.info.options),
+            client_settings=client.info.settings_hash[:12],
             method=method,
         )
+
+    def for_work(self, setup: Setup, client: Client, method: str) -> "BaselineInputs":
+        """The inputs of output cases, whose sessions also get the plugins' scripts."""
+        surroundings = _few(setup.surroundings(client.info.name, works=True)) or None
+        return self.model_copy(update={"surroundings": surroundings, "method": method})
 
     def changes_since(self, old: "BaselineInputs") -> dict[str, str]:
         """The words for each input that differs, by its field. What one side does not know is not a change."""
@@ -90,6 +94,7 @@ class BaselineInputs(Record):
             "helper_files": "helper files",
             "fixtures": "fixtures",
             "neighbours": f"neighbours ({self._neighbour_changes(old)})",
+            "surroundings": f"set-up ({_differences(old.surroundings or {}, self.surroundings or {})})",
             "model": f"model ({old.model or 'default'} → {self.model or 'default'})",
             "client_version": f"client version ({old.client_version} → {self.client_version})",
             "client_options": "client options",
@@ -106,11 +111,7 @@ class BaselineInputs(Record):
         if before is None or now is None:
             counts = old.neighbour_count, self.neighbour_count
             return "some were edited or replaced" if counts[0] == counts[1] else f"{counts[0]} → {counts[1]}"
-        return ", ".join(
-            f"{name} {'added' if name not in before else 'removed' if name not in now else 'edited'}"
-            for name in sorted(before | now)
-            if before.get(name) != now.get(name)
-        )
+        return _differences(before, now)
 
 
 class QueryBaseline(Record):
@@ -221,6 +222,23 @@ def hash_evals(skill: Skill) -> str | None:
         return None
     contents = [sha256(file.read_bytes().replace(b"\r\n", b"\n")).hexdigest() for file in files]
     return _short_hash([file.relative_to(folder).as_posix() for file in files], contents)
+
+
+def _differences(before: Mapping[str, str], now: Mapping[str, str]) -> str:
+    return ", ".join(
+        f"{name} {'added' if name not in before else 'removed' if name not in now else 'edited'}"
+        for name in sorted({*before, *now})
+        if before.get(name) != now.get(name)
+    )
+
+
+def _few(surroundings: Mapping[str, str]) -> dict[str, str]:
+    """Many plugins get one hash together, to keep the file small."""
+    plugins = {words: hashed for words, hashed in surroundings.items() if words.startswith("plugin ")}
+    if len(plugins) <= _MOST_NAMED_PLUGINS:
+        return dict(surroundings)
+    others = {words: hashed for words, hashed in surroundings.items() if words not in plugins}
+    return others | {"plugins": _short_hash(plugins)}
 
 
 def _is_written_here(file: Path) -> bool:

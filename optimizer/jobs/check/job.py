@@ -35,6 +35,9 @@ from optimizer.jobs.check.trigger_gate import open_trigger_gate
 from optimizer.jobs.settings import CheckSettings
 from optimizer.queries.load import NoTriggerSet
 from optimizer.skills.model import Skill
+from optimizer.trials.assembly import Assembly
+from optimizer.trials.choice import client_names
+from optimizer.trials.matching import stays_hidden, with_matching_files
 from optimizer.trials.runner import Runner
 from optimizer.trials.setup import Setup
 from optimizer.trials.window import Window
@@ -53,7 +56,7 @@ class _CheckJob:
         workspace = _workspace(settings, tree)
         self.runner = Runner("check", settings, workspace, monitor, subject=tree.listings, max_age=settings.max_age)
         withheld = tuple(path.resolve() for path in (*settings.queries, *self.runner.withheld))
-        self.setup = Setup(tuple(tree.installed.values()), settings.fixtures, withheld, self.runner.snapshot)
+        self.setup, self.notices = tree.assembly.set_up(withheld, self.runner.snapshot)
         self.fixtures_hash = self.setup.fixtures_hash  # A fault in the fixtures is raised here, not for each skill.
         self.skills = [_SkillChecker(self, folder) for folder in tree.chosen]
         self.gates = [gate for skill in self.skills for gate in skill.gates]
@@ -84,6 +87,15 @@ class _CheckJob:
                 )
             return result
 
+    def setup_for(self, skill: Skill) -> tuple[Setup, list[Notice]]:
+        """The common set-up, unless another skill has this one's name there. Then this one takes the name."""
+        setup, settings = self.setup, self.settings
+        if setup.by_name[skill.name] is not skill:
+            others = [other for other in self.tree.skills.values() if other is not skill]
+            assembly = Assembly([skill, *others], settings, client_names(settings))
+            setup, _ = assembly.set_up(setup.withheld, setup.snapshot)
+        return with_matching_files(setup, [skill])
+
     def has_say(self, client: Client) -> bool:
         """Whether a client's results decide a status. The offline estimate's do not, beside a real client."""
         return client.info.paid or not any(other.info.paid for other in self.runner.clients)
@@ -100,7 +112,9 @@ class _CheckJob:
             runs=settings.runs,
             threshold=settings.threshold,
             window=Window.of(settings.window).turns,
-            notices=(*tree.notices, *self._unrecorded_settings()),
+            working_turns=settings.window is None,
+            setup=self.setup.summary(),
+            notices=(*tree.notices, *self.notices, *self._unrecorded_settings()),
             spend=self.runner.spend,
             seconds=round(time.monotonic() - self.started, 1),
         )
@@ -129,7 +143,9 @@ class _SkillChecker:
         if skill := self._skill:
             try:
                 self._baseline = read_baseline(skill, replacing=self._settings.update_baseline)
-                self.gates = [gate for client in job.runner.clients for gate in self._open_gates(skill, client)]
+                setup, self._notices = job.setup_for(skill)
+                targets = [GateTarget(skill, each, setup, job.runner, job.settings) for each in job.runner.clients]
+                self.gates = [gate for target in targets for gate in self._open_gates(target)]
             except (InputError, OSError) as error:
                 self._error = str(from_os_error(error) if isinstance(error, OSError) else error)
 
@@ -169,14 +185,15 @@ class _SkillChecker:
             },
         )
 
-    def _open_gates(self, skill: Skill, client: Client) -> list[BaselineGate[Any]]:
-        job, settings, old = self._job, self._settings, self._old_results(client)
-        target = GateTarget(skill, client, self._tree.setup_for(skill, job.setup), job.runner, settings)
+    def _open_gates(self, target: GateTarget) -> list[BaselineGate[Any]]:
+        job, settings, client = self._job, self._settings, target.client
+        old = self._old_results(client)
         method = f"runs {settings.runs}, threshold {settings.threshold:g}, window {Window.of(settings.window, client)}"
-        inputs = BaselineInputs.of(skill, self._tree.listings, job.setup, client.info, method)
+        inputs = BaselineInputs.of(target.skill, target.setup, client, method)
         gates: list[BaselineGate[Any]] = []
         try:
-            gates.append(open_trigger_gate(target, inputs, old.triggers if old else None))
+            if not stays_hidden(target.setup, target.skill, client):  # The set-up's notice says why it does.
+                gates.append(open_trigger_gate(target, inputs, old.triggers if old else None))
         except NoTriggerSet as error:
             if old and old.triggers:
                 raise

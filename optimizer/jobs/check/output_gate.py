@@ -16,8 +16,9 @@ from optimizer.queries.model import Case, CaseSet
 from optimizer.scoring.confusion import vote
 from optimizer.trials.measurements import Question
 from optimizer.trials.plan import Workload
+from optimizer.trials.settings import SetupSettings
 
-_SHARED_SETTINGS = {"fixtures", "writer", "timeout", "unconfined", "checkers"}
+_SHARED_SETTINGS = {*SetupSettings.model_fields, "writer", "timeout", "unconfined", "checkers"} - {"catalog"}
 
 
 def open_output_gate(target: GateTarget, inputs: BaselineInputs, old: OutputBaseline | None) -> "OutputGate | None":
@@ -31,7 +32,7 @@ def open_output_gate(target: GateTarget, inputs: BaselineInputs, old: OutputBase
             raise
         return None
     method = f"runs {target.settings.runs}, writer {target.settings.writer or 'the client'}"
-    return OutputGate(target, inputs.model_copy(update={"method": method}), old, cases)
+    return OutputGate(target, inputs.for_work(target.setup, target.client, method), old, cases)
 
 
 class OutputGate(BaselineGate[str]):

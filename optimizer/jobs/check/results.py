@@ -11,6 +11,7 @@ from optimizer.clients.protocol import ClientInfo
 from optimizer.skills.lint.rules import Finding
 from optimizer.skills.model import SkillSummary
 from optimizer.trials.budget import ClientSpend, Spend
+from optimizer.trials.setup import SetupSummary
 from optimizer.trials.triggers import Scores
 
 CheckStatus = Literal["unmeasured", "failed", "new", "passed"]
@@ -98,6 +99,9 @@ class CheckResult(RunDocument):
     runs: int
     threshold: float
     window: int
+    working_turns: bool = False
+    """Whether the window counted only working turns, and closed at a write."""
+    setup: SetupSummary = SetupSummary()
     notices: tuple[Notice, ...] = ()
     spend: Spend
     seconds: float
@@ -156,7 +160,8 @@ def merge_shards(results: Sequence[CheckResult]) -> CheckResult:
 
 
 def _method(result: CheckResult) -> object:
-    return result.runs, result.threshold, result.window, result.strict, result.fixtures_hash
+    window = result.window, result.working_turns
+    return result.runs, result.threshold, window, result.strict, result.fixtures_hash, result.setup.hash
 
 
 def _total_spend(results: Sequence[CheckResult]) -> Spend:

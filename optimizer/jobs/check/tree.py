@@ -3,7 +3,7 @@
 import re
 import subprocess
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -19,7 +19,8 @@ from optimizer.jobs.settings import CheckSettings, LintSettings
 from optimizer.skills.discover import find_skills
 from optimizer.skills.lint.rules import Finding
 from optimizer.skills.model import SKILL_FILE, Skill
-from optimizer.trials.setup import Setup
+from optimizer.trials.assembly import Assembly
+from optimizer.trials.choice import client_names
 
 _FRONTMATTER = re.compile(rb".*?^---.*?^---", re.DOTALL | re.MULTILINE)
 _SETTINGS_FILES = frozenset({"optimize-description.toml", "pyproject.toml"})
@@ -31,8 +32,8 @@ class SkillTree:
 
     skills: Mapping[Path, Skill]
     """Those that can be read, by folder."""
-    installed: Mapping[str, Skill]
-    """These and the `--catalog` neighbours, with one skill of each name, in order of name."""
+    assembly: Assembly
+    """These and their neighbours."""
     findings: Mapping[Path, Sequence[Finding]]
     had_baselines: bool
     chosen: Sequence[Path]
@@ -40,6 +41,11 @@ class SkillTree:
     unaffected: int
     shard: Shard | None
     notices: Sequence[Notice]
+
+    @cached_property
+    def installed(self) -> dict[str, Skill]:
+        """One skill of each name, in order of name."""
+        return {skill.name: skill for skill in self.assembly.found.skills}
 
     @cached_property
     def listings(self) -> dict[str, str]:
@@ -54,13 +60,6 @@ class SkillTree:
                 found.setdefault(name, []).append(NewCollision(skill=other, score=pair.score, reason=pair.reason))
         return found
 
-    def setup_for(self, skill: Skill, common: Setup) -> Setup:
-        """The `common` set-up, unless another skill has this one's name there. Then this one takes its place."""
-        if self.installed[skill.name] is skill:
-            return common
-        skills = tuple(skill if other.name == skill.name else other for other in common.skills)
-        return replace(common, skills=skills)
-
 
 def read_tree(settings: CheckSettings, monitor: Monitor) -> SkillTree:
     """Find and lint the skills, and choose those to check."""
@@ -73,28 +72,32 @@ def read_tree(settings: CheckSettings, monitor: Monitor) -> SkillTree:
     findings: dict[Path, list[Finding]] = {}
     for finding in linted.findings:
         findings.setdefault(_folder_of(finding.path), []).append(finding)
-    neighbours = find_skills(settings.catalog)
-    installed = {skill.name: skill for skill in reversed((*found.skills, *neighbours.skills))}
+    assembly = Assembly(found.skills, settings, client_names(settings))
+    neighbours = [member.skill for member in assembly.found.all if not member.is_subject]
     folders = sorted({skill.folder for skill in found.skills} | {_folder_of(each.path) for each in found.broken})
 
     mine, shard = folders, None
     if settings.shard:
         number, of = map(int, settings.shard.split("/"))
-        tree_hash = digest(len(folders), sorted(skill.hash for skill in (*found.skills, *neighbours.skills)))
+        tree_hash = digest(len(folders), sorted(skill.hash for skill in (*found.skills, *neighbours)))
         mine, shard = folders[number - 1 :: of], Shard(number=number, of=of, tree_hash=tree_hash)
     chosen = mine
     if settings.changed_since is not None:
+        plugins = assembly.found.plugins
+        siblings = [skill.folder.parent for skill in neighbours]
+        roots = [*settings.paths, *settings.catalog, *dict.fromkeys(siblings)]
         shared = [*settings.queries, *filter(None, [settings.fixtures])]
-        chosen = _affected_since(settings.changed_since, mine, [*settings.paths, *settings.catalog], shared)
+        around = [*filter(None, [settings.project]), *(plugin.root for plugin in plugins)]
+        chosen = _affected_since(settings.changed_since, mine, roots, shared, around)
     return SkillTree(
         skills={skill.folder: skill for skill in found.skills},
-        installed=dict(sorted(installed.items())),
+        assembly=assembly,
         findings=findings,
         had_baselines=any(baseline_file(skill).exists() for skill in found.skills),
         chosen=chosen,
         unaffected=len(mine) - len(chosen),
         shard=shard,
-        notices=[Notice(code="neighbour_skipped", message=each.message) for each in neighbours.broken],
+        notices=assembly.notices,
     )
 
 
@@ -102,10 +105,13 @@ def _folder_of(path: Path) -> Path:
     return path.parent if path.name.lower() == SKILL_FILE.lower() else path
 
 
-def _affected_since(ref: str, folders: Sequence[Path], roots: Sequence[Path], shared: Sequence[Path]) -> list[Path]:
+def _affected_since(
+    ref: str, folders: Sequence[Path], roots: Sequence[Path], shared: Sequence[Path], around: Sequence[Path]
+) -> list[Path]:
     """The folders that have a file changed since `ref`, committed or not.
 
-    A change to a `shared` path, or to the frontmatter of any skill under `roots`, affects all of them.
+    A change to a `shared` path, or to the frontmatter of any skill under `roots`, affects all of them. So does one
+    to a project or plugin that is `around` them, outside its skills.
     """
     start = roots[0] if roots[0].is_dir() else roots[0].parent
     top = Path(_git(start, ref, "rev-parse", "--show-toplevel").decode().strip()).resolve()
@@ -121,6 +127,8 @@ def _affected_since(ref: str, folders: Sequence[Path], roots: Sequence[Path], sh
             return _frontmatter_lines(_file_at(base, top, file)) != _frontmatter_lines(
                 file.read_bytes() if file.is_file() else b""
             )
+        if _is_under(file, around) and not any((folder / SKILL_FILE).exists() for folder in file.parents):
+            return True
         return _is_under(file, shared) or (file.name in _SETTINGS_FILES and _is_under(start.resolve(), [file.parent]))
 
     if any(map(affects_all, changed)):

@@ -52,6 +52,7 @@ from optimizer.queries.cases import load_cases
 from optimizer.queries.model import CaseSet
 from optimizer.skills.model import Edit
 from optimizer.skills.read import load_skill
+from optimizer.trials.choice import client_names
 from optimizer.trials.plan import Workload
 from optimizer.trials.preflight import announce, input_notices
 from optimizer.trials.runner import Runner
@@ -88,7 +89,7 @@ class _QualityJob:
         self.remarks = self._read_feedback(workspace, monitor) if settings.revise else {}
         versions = [skill, self.old] if self.old else [skill]
         private = (*case_set.withheld, workspace.folder, *settings.output_files)
-        self.shared, self.notices = shared_setup(settings, versions, private, snapshot)
+        self.shared, self.notices = shared_setup(settings, client_names(settings)[0], versions, private, snapshot)
 
         shared = digest(sorted(each.listing_hash for each in self.shared.skills), self.shared.fixtures_hash)
         subject = [[each.hash for each in versions], self._cases_hash(), shared, self.brief, self.remarks]
@@ -187,6 +188,7 @@ class _QualityJob:
             skill=self.skill.summary(),
             client=runner.info(self.client),
             writer=runner.info(self.writer) if self.needs_writer else None,
+            setup=self.shared.summary(),
             run_summary=summarize(main),
             lift=lift.size,
             lift_interval=lift.interval,

@@ -25,7 +25,6 @@ from optimizer.skills.frontmatter import read_skill_text
 from optimizer.skills.model import SKILL_FILE, Skill
 from optimizer.skills.read import name_of
 from optimizer.trials.assembly import assemble
-from optimizer.trials.choice import client_names
 from optimizer.trials.measurements import Ask, Cell, Measurements, Question
 from optimizer.trials.plan import Workload
 from optimizer.trials.preflight import check_listing
@@ -59,7 +58,7 @@ class ArmSetup:
 
 
 def shared_setup(
-    settings: QualitySettings, versions: Sequence[Skill], private: Sequence[Path], snapshot: Snapshot
+    settings: QualitySettings, client: str, versions: Sequence[Skill], private: Sequence[Path], snapshot: Snapshot
 ) -> tuple[Setup, list[Notice]]:
     """What every arm has: the neighbours and fixtures, without any version of the skill or any `private` file.
 
@@ -68,7 +67,7 @@ def shared_setup(
     home = versions[0].folder.resolve()
     inside = [path.resolve().relative_to(home) for path in private if path.resolve().is_relative_to(home)]
     withheld = [*private, *(version.folder / name for version in versions for name in (Path(SKILL_FILE), *inside))]
-    setup, notices = assemble(versions[:1], settings, client_names(settings), withheld, snapshot)
+    setup, notices = assemble(versions[0], settings, [client], withheld, snapshot)
     names = {version.name for version in versions}
     copies = [file for file in setup.fixture_files.values() if file.name == SKILL_FILE and _skill_name(file) in names]
     neighbours = tuple(other for other in setup.skills if other.name not in names)
@@ -130,10 +129,10 @@ class CaseRunner:
     def _trial(self, arm: ArmSetup, question: Question, repeat: int, round: str = "") -> Trial:
         def keep_outputs(folder: Path, events: list[Event]) -> dict[str, Any]:
             inputs = {name: copy.hash for name, copy in self._inputs(arm, question).items()}
-            # Only skills inside the trial folder could be taken for outputs, so the scratch path need not be real.
-            home = self._client.skills_folder(folder, folder.with_name("scratch"))
-            skills = {home / folder_name(skill) for skill in arm.setup.skills}
-            return collect(folder, events, inputs, skills, self._store).model_dump(mode="json")
+            given = {**(arm.setup.project.files if arm.setup.project else {}), **inputs}
+            return collect(folder, events, given, self._staged_paths(arm.setup, folder), self._store).model_dump(
+                mode="json"
+            )
 
         request = Request(
             question.text,
@@ -146,6 +145,18 @@ class CaseRunner:
         )
         return Trial(self._client, arm.setup, request, repeat, round, arm.skill, keep_outputs, self._store.has_outputs)
 
+    def _staged_paths(self, setup: Setup, folder: Path) -> set[Path]:
+        """What was put in a trial's folder for the client, and so is no output."""
+        # Only what lies inside the trial folder could be taken for an output, so the scratch path need not be real.
+        client, layout, scratch = self._client, setup.layout(self._client), folder.with_name("scratch")
+        paths = {client.skills_folder(folder, scratch) / folder_name(skill) for skill in setup.skills}
+        places = (*layout.places.values(), *layout.staged_files(works=True))
+        own = setup.project.files if setup.project else {}
+        paths |= {folder / place.path for place in places if not place.plugin and place.path not in own}
+        if isinstance(client, AgentCli):
+            paths |= {client.plugin_folder(name, folder, scratch) for name in layout.plugins}
+        return paths
+
     def _inputs(self, arm: ArmSetup, question: Question) -> dict[str, Copy]:
         files = {**arm.setup.fixture_files, **dict(question.files)}
         return {name: self._snapshot.file(file) for name, file in files.items()}
@@ -154,7 +165,10 @@ class CaseRunner:
         if not session.watched:
             return None
         inputs = {name: copy.path for name, copy in self._inputs(arm, question).items()}
-        return AgentWork(encodable(session.text), Collected.model_validate(session.collected), inputs, self._store)
+        project = arm.setup.project
+        around = {name: project.copy / name for name in project.files} if project else {}
+        collected = Collected.model_validate(session.collected)
+        return AgentWork(encodable(session.text), collected, inputs, self._store, around)
 
 
 def measure_cases(
@@ -261,7 +275,8 @@ def _one_arm(
 ) -> tuple[CaseRunner, ArmSetup, Client]:
     """What runs the `with_skill` arm, the arm, and its grader. All calls on one runner share its snapshot."""
     writer = runner.writer_client(settings.writer) if settings.writer else client
-    shared, _ = shared_setup(settings, [skill], (*case_set.withheld, *runner.withheld), runner.snapshot)
+    private = (*case_set.withheld, *runner.withheld)
+    shared, _ = shared_setup(settings, client.info.name, [skill], private, runner.snapshot)
     case_runner = CaseRunner(runner, client, settings, settings.brief, runner.snapshot)
     return case_runner, ArmSetup.of("with_skill", shared, skill), writer
 

@@ -5,7 +5,7 @@ import os
 import shutil
 import stat
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path, PurePosixPath, PureWindowsPath
@@ -90,16 +90,16 @@ class Collected(Record):
 
 
 def collect(
-    folder: Path, events: list[Event], inputs: Mapping[str, str], skills: Collection[Path], store: OutputStore
+    folder: Path, events: list[Event], inputs: Mapping[str, str], staged: Collection[Path], store: OutputStore
 ) -> Collected:
     """Store what an agent made or changed in its folder.
 
-    `inputs` has the key of each input file that it was given, and `skills` the folders of its skills.
+    `inputs` has the key of each input file that it was given, and `staged` the paths of its skills and the like.
     """
     outputs: dict[str, LeftFile] = {}
     intact = {name for name, key in inputs.items() if _is_intact(folder, name, key)}
     room, overflow = MAX_RUN_BYTES, False
-    for path in _files(folder, skills):
+    for path in _files(folder, staged):
         name = encodable(path.relative_to(folder).as_posix())
         if name in intact:
             continue
@@ -135,7 +135,7 @@ def _is_file_inside(path: Path, folder: Path) -> bool:
     return os.path.isfile(path) and Path(os.path.realpath(path)).is_relative_to(folder.resolve())  # noqa: PTH113
 
 
-def _files(folder: Path, skills: Collection[Path]) -> Iterator[Path]:
+def _files(folder: Path, staged: Collection[Path]) -> Iterator[Path]:
     """Every file, the shallowest first, so that a huge tree cannot crowd out the main output. No link is followed."""
     pending = [folder]
     for parent in pending:
@@ -144,7 +144,7 @@ def _files(folder: Path, skills: Collection[Path]) -> Iterator[Path]:
         except OSError:
             continue
         for entry in entries:
-            if entry.name in GENERATED or Path(entry.path) in skills:
+            if entry.name in GENERATED or Path(entry.path) in staged:
                 continue
             if entry.is_dir(follow_symlinks=False):
                 pending.append(Path(entry.path))
@@ -179,6 +179,8 @@ class AgentWork:
     inputs: Mapping[str, Path]
     """Copies of the input files, as the agent first saw them."""
     store: OutputStore
+    project_files: Mapping[str, Path] = field(default_factory=dict)
+    """The same for the project's files. Checks see them, but they are too many to show to a grader."""
 
     @cached_property
     def key(self) -> str:
@@ -193,7 +195,8 @@ class AgentWork:
     @cached_property
     def files(self) -> Mapping[str, Path | None]:
         """The trial folder as the agent left it, outputs first."""
-        intact = {name: file for name, file in self.inputs.items() if name not in self.collected.changed_inputs}
+        given, changed = {**self.project_files, **self.inputs}, set(self.collected.changed_inputs)
+        intact = {name: file for name, file in given.items() if name not in changed}
         return {**self.outputs, **intact}
 
     def find(self, stated: str) -> str | None:

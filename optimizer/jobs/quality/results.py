@@ -10,6 +10,7 @@ from optimizer.queries.model import CaseKind
 from optimizer.scoring.intervals import Interval
 from optimizer.skills.model import Edit, SkillSummary
 from optimizer.trials.budget import Spend
+from optimizer.trials.setup import SetupSummary
 
 Arm = Literal["with_skill", "without_skill", "automatic", "old_skill"]
 Layer = Literal["description", "procedure", "task"]
@@ -192,6 +193,7 @@ class QualityResult(RunDocument):
     """The negative and missing-input cases."""
     cases: tuple[CaseResult, ...]
     cases_hash: str
+    setup: SetupSummary = SetupSummary()
     diagnosis: tuple[Notice, ...] = ()
     """Whether the description, the instructions or the task is at fault, in the cases that fail."""
     flags: tuple[Notice, ...] = ()

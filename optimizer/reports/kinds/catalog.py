@@ -35,6 +35,7 @@ from optimizer.reports.blocks import (
     TableColumn,
 )
 from optimizer.reports.kinds import common, routing, search
+from optimizer.reports.setup import where_it_ran
 
 _STATUSES: Mapping[str, Span] = {
     "observed": Span("seen on a client", "bad"),
@@ -56,6 +57,7 @@ def report(result: CatalogResult) -> Report:
         intro=[
             Paragraph(headline(result), "strong"),
             *_caveat(result),
+            *where_it_ran(result.setup),
             Items(list(_gate(result)), detail=True),
         ],
         conclusion=_conclusion(result),

@@ -22,6 +22,7 @@ from optimizer.reports.blocks import (
     Tone,
 )
 from optimizer.reports.kinds import common, lint
+from optimizer.reports.setup import where_it_ran
 
 _TONES: Mapping[str, Tone] = {"passed": "good", "failed": "bad", "unmeasured": "warn", "new": "info"}
 _DIFFERENCES: Mapping[str, tuple[str, Tone]] = {
@@ -43,6 +44,7 @@ def report(result: CheckResult) -> Report:
         result,
         title=totals_line(result),
         conclusion=[
+            *where_it_ran(result.setup),
             Notices(result.notices),
             Paragraph(totals_line(result), "strong", brief=True),
             *(Paragraph(line, "soft") for line in evidence_lines(result)),

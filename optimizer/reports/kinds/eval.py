@@ -20,6 +20,7 @@ from optimizer.reports.blocks import (
     TableColumn,
 )
 from optimizer.reports.kinds import common
+from optimizer.reports.setup import where_it_ran
 from optimizer.trials.triggers import QueryResult
 
 _CLIP = 70
@@ -32,6 +33,7 @@ def report(result: EvalResult) -> Report:
         intro=[
             Paragraph(result.skill.description, detail=True),
             Paragraph(_method(result), "soft", detail=True),
+            *where_it_ran(result.setup),
             Items(list(map(_gate, result.gates)), detail=True),
         ],
         conclusion=_conclusion(result),
@@ -46,8 +48,17 @@ def _method(result: EvalResult) -> str:
     return (
         f"{words.queries(len(result.results[0].queries))}, {up_to}{words.count(result.runs, 'run')} each, "
         f"{words.count(len(result.neighbours), 'neighbour')}. A query triggers when at least "
-        f"{words.percent(result.threshold)} of its trials load the skill within {words.count(result.window, 'turn')}."
+        f"{words.percent(result.threshold)} of its trials load the skill{_window(result)}."
     )
+
+
+def _window(result: EvalResult) -> str:
+    """A client that answers in one step has no turns to count."""
+    if all(each.client.name in ("command", "offline") for each in result.results):
+        return ""
+    if result.working_turns:
+        return f" within {words.count(result.window, 'working turn')}, and before the agent tries to change a file"
+    return f" within {words.count(result.window, 'turn')}"
 
 
 def _gate(gate: Gate) -> Block:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from optimizer.jobs.inspect import Inspection, InspectResult
 from optimizer.reports import words
 from optimizer.reports.blocks import Block, Details, Notices, Paragraph, Report, Section, Span
+from optimizer.reports.setup import where_it_ran
 
 _STATUSES = {
     "full": Span("shown in full", "good"),
@@ -18,7 +19,10 @@ def report(result: InspectResult) -> Report:
     size, neighbours = words.count(len(result.skill.description), "character"), result.neighbours
     return Report(
         result,
-        intro=[Paragraph(f"{result.skill.name}: {size}, with {words.count(neighbours, 'neighbour')}", "strong")],
+        intro=[
+            Paragraph(f"{result.skill.name}: {size}, with {words.count(neighbours, 'neighbour')}", "strong"),
+            *where_it_ran(result.setup),
+        ],
         body=_clients(result),
         conclusion=[Notices(result.notices)],
         next_step=_next_step(result),

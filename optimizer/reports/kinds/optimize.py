@@ -21,6 +21,7 @@ from optimizer.reports.blocks import (
     TableColumn,
 )
 from optimizer.reports.kinds import common, search
+from optimizer.reports.setup import where_it_ran
 from optimizer.search.results import Gain
 from optimizer.trials.triggers import Scores
 
@@ -31,7 +32,7 @@ def report(result: OptimizeResult) -> Report:
     return Report(
         result,
         title=f"{result.skill.name}: the search for a description",
-        intro=[Paragraph(_method(result), "soft", detail=True)],
+        intro=[Paragraph(_method(result), "soft", detail=True), *where_it_ran(result.setup)],
         conclusion=[
             Notices(result.notices, brief=True),
             Section(search.verdict_title(result.verdict, _headline(result)), _verdict(result)),

@@ -33,6 +33,7 @@ from optimizer.reports.blocks import (
     TableColumn,
 )
 from optimizer.reports.kinds import common
+from optimizer.reports.setup import where_it_ran
 from optimizer.scoring.intervals import Interval
 
 _ARMS = {
@@ -53,7 +54,7 @@ def report(result: QualityResult) -> Report:
     return Report(
         result,
         title=f"{result.skill.name}: does it improve the work?",
-        intro=[Paragraph(_method(result), "soft")],
+        intro=[Paragraph(_method(result), "soft"), *where_it_ran(result.setup)],
         conclusion=[Section(headline, [*map(Paragraph, rest), *_summary(result)])],
         body=_body(result),
         spent=words.spent_lines(result.spend),

@@ -79,6 +79,7 @@ def helper_files(plugin: Plugin, loaded: Iterable[Path]) -> dict[str, Path]:
     hidden = [name for name in os.listdir(plugin.root) if name.startswith(".")]  # noqa: PTH208
     files = {name: plugin.root / name for name in scan_tree(plugin.root, [*hidden, EVALS_FOLDER]).files}
     skipped |= {file.parent for file in files.values() if file.name == SKILL_FILE}
+    skipped = skipped - {plugin.root} | {plugin.root / SKILL_FILE}  # A skill at the root shares its files with it.
     return {name: file for name, file in files.items() if skipped.isdisjoint((file, *file.parents))}
 
 

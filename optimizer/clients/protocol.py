@@ -47,7 +47,7 @@ class StagedSkill:
         """Its own name. `name` has its plugin's name in front where another skill of the set-up has the same one."""
         return self.name.removeprefix(f"{self.plugin}:") if self.plugin else self.name.rpartition(":")[2]
 
-    @property
+    @cached_property
     def spellings(self) -> tuple[str, ...]:
         """The names that a client may know it by, the most exact first."""
         bare = self.path.parent.name, self.stated_name
@@ -93,6 +93,8 @@ class Task:
     history: tuple[Message, ...] = ()
     """The turns before the prompt. No request is made for them."""
     max_turns: int = 3
+    ends_at_write: bool = False
+    """The session is stopped at the agent's first attempt to change a file."""
     timeout: float = 120
     system: str = ""
     control: bool = False

@@ -60,7 +60,11 @@ def staged_text(skill: Skill, *, defuse: bool) -> str:
 
 def defused_prompt(file: Path) -> str | None:
     """A command's or a subagent's Markdown file, without what could act. None where that cannot be made sure of."""
-    text = read_limited(file, MAX_SKILL_FILE_BYTES).decode(errors="replace")
+    return defused_text(read_limited(file, MAX_SKILL_FILE_BYTES).decode(errors="replace"), file)
+
+
+def defused_text(text: str, file: Path) -> str | None:
+    """The same for the text of such a file."""
     if not text.lstrip("\ufeff \t\r\n").startswith("---"):
         return _without_shell(text)
     try:

@@ -10,6 +10,7 @@ from typing import Any
 from optimizer.base.errors import InputError
 from optimizer.base.limits import MAX_SKILL_FILE_BYTES, read_limited
 from optimizer.skills.discover import find_skill_files
+from optimizer.skills.model import SKILL_FILE
 
 Manifest = Mapping[str, Any]
 
@@ -34,16 +35,18 @@ class Plugin:
     def declared(self, key: str, manifest: Manifest | None = None) -> list[Path]:
         """The paths that one manifest, or else any, gives under a key such as `skills`. None lies outside the root."""
         values = [each.get(key) for each in ([manifest] if manifest else self.manifests.values())]
-        paths = (path for value in values for path in (value if isinstance(value, list) else [value]))
+        paths = (path for value in values for path in _listed(value))
         found = (self.root / path for path in paths if isinstance(path, str) and ".." not in Path(path).parts)
         return list(dict.fromkeys(path for path in found if path.is_relative_to(self.root) and path.exists()))
 
     @cached_property
     def skill_folders(self) -> tuple[Path, ...]:
-        """The folder of each of its skills, at any depth. A client may look less deep."""
+        """The folder of each of its skills, at any depth. With no folder for skills, the root may be one itself."""
         usual = [] if self.only_declared else [self.root / _USUAL_SKILLS]
         roots = [root for root in (*usual, *self.declared("skills")) if root.is_dir()]
-        return tuple(file.parent for file in find_skill_files(roots)[0])
+        single = [root for root in roots or [self.root] if (root / SKILL_FILE).is_file()]
+        files, _ = find_skill_files([root for root in roots if root not in single])
+        return tuple(dict.fromkeys([*(file.parent for file in files), *single]))
 
 
 class PluginFinder:
@@ -53,24 +56,24 @@ class PluginFinder:
         self.faults: list[str] = []
         """Why each manifest that was passed over could not be read."""
         self._manifest_paths = manifest_paths
-        self._defined: dict[Path, tuple[list[Plugin], dict[Path, Plugin]]] = {}
+        self._defined: dict[Path, dict[Path, Plugin]] = {}
 
     def plugin_of(self, skill_folder: Path) -> Plugin | None:
         """The plugin that holds a skill. The search goes up as far as the root of the skill's repository."""
         for folder in (skill_folder, *skill_folder.parents):
-            if plugin := self._defined_in(folder)[1].get(skill_folder):
+            if plugin := self._defined_in(folder).get(skill_folder):
                 return plugin
             if folder != skill_folder and (folder / ".git").exists():
                 break
         return None
 
-    def plugin_at(self, root: Path, entry: Manifest | None = None) -> Plugin | None:
+    def plugin_at(self, root: Path, entry: Manifest | None = None, *, only_declared: bool = False) -> Plugin | None:
         """The plugin in a folder. `entry` is what a marketplace says of it, which fills in for its manifest."""
         manifests = {path: found for path in self._manifest_paths if (found := self._read(root / path)) is not None}
-        only_declared = entry is not None and "skills" in entry and MARKETPLACE_MANIFEST not in manifests
         if entry is not None:
             own = manifests.pop(MARKETPLACE_MANIFEST, {})
-            manifests = {MARKETPLACE_MANIFEST: {**entry, **own}, **manifests}
+            skills = [*_listed(entry.get("skills")), *([] if only_declared else _listed(own.get("skills")))]
+            manifests = {MARKETPLACE_MANIFEST: {**entry, **own, **({"skills": skills} if skills else {})}, **manifests}
         names = (manifest.get("name") for manifest in manifests.values())
         name = next((name for name in names if isinstance(name, str) and name.strip()), None)
         return Plugin(name, root, manifests, only_declared) if name else None
@@ -85,14 +88,15 @@ class PluginFinder:
             if isinstance(source, str) and ".." not in Path(source).parts:
                 roots = (marketplace / source, marketplace / str(base) / source)
                 root = next((root for root in roots if root.is_relative_to(marketplace) and root.is_dir()), None)
-                if root and (plugin := self.plugin_at(root, entry)):
+                divided = root == marketplace and "skills" in entry  # Several entries may share that root.
+                if root and (plugin := self.plugin_at(root, entry, only_declared=divided)):
                     yield plugin
 
-    def _defined_in(self, folder: Path) -> tuple[list[Plugin], dict[Path, Plugin]]:
+    def _defined_in(self, folder: Path) -> dict[Path, Plugin]:
+        """The plugins that a folder's manifest or marketplace defines, by the folder of each of their skills."""
         if folder not in self._defined:
             plugins = [*self.listed_in(folder), *filter(None, [self.plugin_at(folder)])]
-            by_skill = {skill: plugin for plugin in reversed(plugins) for skill in plugin.skill_folders}
-            self._defined[folder] = plugins, by_skill
+            self._defined[folder] = {skill: plugin for plugin in reversed(plugins) for skill in plugin.skill_folders}
         return self._defined[folder]
 
     def _read(self, file: Path) -> Manifest | None:
@@ -108,3 +112,7 @@ class PluginFinder:
         if fault not in self.faults:
             self.faults.append(fault)
         return None
+
+
+def _listed(value: object) -> list[object]:
+    return value if isinstance(value, list) else [] if value is None else [value]

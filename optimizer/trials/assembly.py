@@ -19,7 +19,7 @@ from optimizer.skills.model import Skill
 from optimizer.skills.plugins import Plugin, PluginFinder
 from optimizer.trials.layout import Layout, Place
 from optimizer.trials.matching import with_matching_files
-from optimizer.trials.neighbours import Neighbourhood
+from optimizer.trials.neighbours import Member, Neighbourhood
 from optimizer.trials.project import copy_project
 from optimizer.trials.settings import SetupSettings
 from optimizer.trials.setup import Setup
@@ -175,7 +175,7 @@ class _LayoutBuilder:
 
     def _place_skills(self, in_project: Mapping[Path, Path]) -> tuple[dict[str, Place], frozenset[str]]:
         """Where the skills go, and those that this client does not get."""
-        places, unseen, loose_names = {}, set(), set()
+        places, unseen, loose_names, taken = {}, set(), set(), set()
         for member in sorted(self._found.all, key=lambda member: (not member.is_subject, member.is_renamed)):
             name, folder, plugin = member.skill.name, member.skill.folder, member.plugin
             if not member.is_seen_by(self._client):
@@ -187,9 +187,19 @@ class _LayoutBuilder:
                 self._left_out.append(f"the skill {name}, since another has its name")
             else:
                 loose_names.add(member.stated_name)
-                if in_project and (path := in_project.get(folder.resolve())):
+                path = (in_project and in_project.get(folder.resolve())) or self._under_own_folder(member)
+                if path and path not in taken:
+                    taken.add(path)
                     places[name] = Place("", path.as_posix())
         return places, frozenset(unseen)
+
+    def _under_own_folder(self, member: Member) -> Path | None:
+        """An installed skill keeps its folder's name, for a client that lists it by that."""
+        facts, folder = facts_of(self._client), member.skill.folder
+        differs = facts.traps.lists_by_folder and folder.name != member.skill.name
+        if differs and is_skills_folder(folder.parent) and folder.name not in self._found.names:
+            return Path(facts.skill_folders[0], folder.name)
+        return None
 
     def _plugin_parts(self, plugin: Plugin) -> Parts | None:
         if not _is_folder_name(plugin.name):

@@ -68,6 +68,10 @@ class Neighbourhood:
         return [self._by_name[name] for name in sorted(self._by_name)]
 
     @property
+    def names(self) -> Collection[str]:
+        return self._by_name.keys()
+
+    @property
     def skills(self) -> tuple[Skill, ...]:
         return tuple(member.skill for member in self.all)
 
@@ -98,6 +102,8 @@ class Neighbourhood:
         """Add what one client finds in the user's home or in a project."""
         self._add_folders(parts.skills, None, client)
         for plugin in parts.plugins:
+            if plugin.name in self._plugins:  # A client lists plugins in the order in which they are installed.
+                self._plugins[plugin.name] = self._plugins.pop(plugin.name)
             if self._join(plugin, client):
                 self._add_folders(plugin.skill_folders, plugin, client)
             else:

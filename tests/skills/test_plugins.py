@@ -26,6 +26,8 @@ def plugin_name(root, folder):
         ({"gemini-extension.json": {"name": "books"}}, "skills/sums", "books"),
         ({MANIFEST: {"name": "books", "skills": "./extra/"}}, "extra/sums", "books"),
         ({MANIFEST: {"name": "books"}}, "extra/sums", None),
+        ({f"sums/{MANIFEST}": {"name": "books"}}, "sums", "books"),
+        ({MANIFEST: {"name": "books", "skills": ["./sums"]}}, "sums", "books"),
         ({MANIFEST: {"name": "books"}}, ".claude/skills/sums", None),
         ({f"a/{MANIFEST}": {"name": "books", "skills": ["../skills"]}}, "skills/sums", None),
         ({MARKETPLACE: {"plugins": [{"name": "books", "source": "./all/b"}]}}, "all/b/skills/sums", "books"),

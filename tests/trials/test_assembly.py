@@ -226,3 +226,10 @@ def test_a_projects_files_are_no_outputs_until_the_agent_changes_them(cli, agent
     assert [each["name"] for each in runs["with_skill"]["outputs"]] == ["app.py"]
     assert (runs["with_skill"]["pass_rate"], runs["without_skill"]["pass_rate"]) == (1, 0.5)
     assert (project / "app.py").read_text() == "old"
+
+
+def test_an_installed_skill_keeps_its_folders_name_where_the_client_lists_it_by_that(tmp_path):
+    folder = write_skill(tmp_path / ".claude/skills").folder
+    folder = folder.rename(folder.with_name("sums"))
+    assert set_up(folder)[0].layouts["claude-code"].places == {NAME: Place("", ".claude/skills/sums")}
+    assert set_up(folder, "codex")[0].layouts["codex"].places == {}

@@ -7,6 +7,7 @@ from itertools import accumulate, pairwise
 from optimizer.base.errors import MeasureError
 from optimizer.base.monitor import Monitor, Progress
 from optimizer.clients.protocol import AgentCli, Listing
+from optimizer.clients.registry import frontmatter_traps
 from optimizer.jobs.catalog.results import Cut, ListingBudget
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS, Skill
 from optimizer.trials.listing import capture_listing, describe
@@ -27,7 +28,7 @@ def needed_chars(skills: Iterable[Skill]) -> int:
 
 
 def is_offered(skill: Skill) -> bool:
-    return skill.fields.get("disable-model-invocation") is not True
+    return not any(traps.hiding_flag(skill.fields) for traps in frontmatter_traps())
 
 
 def stated_budget(skills: Sequence[Skill], available: int) -> ListingBudget:

@@ -14,6 +14,7 @@ from optimizer.base.errors import InputError, MeasureError
 from optimizer.base.text import encodable
 from optimizer.clients.events import Event
 from optimizer.clients.protocol import AgentCli, Client
+from optimizer.clients.registry import AGENT_CLIS, frontmatter_traps
 from optimizer.jobs.quality.checks import Checkers
 from optimizer.jobs.quality.grading import grade
 from optimizer.jobs.quality.outputs import AgentWork, CaseRun, Collected, OutputStore, collect
@@ -22,6 +23,7 @@ from optimizer.jobs.quality.scores import case_results
 from optimizer.jobs.settings import QualitySettings
 from optimizer.queries.model import Case, CaseSet
 from optimizer.skills.frontmatter import read_skill_text
+from optimizer.skills.lint.traps import Traps
 from optimizer.skills.model import SKILL_FILE, Skill
 from optimizer.skills.read import name_of
 from optimizer.trials.assembly import assemble
@@ -255,7 +257,11 @@ def check_loading(runner: Runner, client: Client, setup: Setup, skill: Skill) ->
     A description that is not shown spoils only the automatic arm, so it gives a warning and does not stop the run.
     """
     notices = []
-    if skill.fields.get(_ONLY_BY_NAME):
+    read = {name for traps in _traps_of(client) for name in traps.own_fields}
+    if own := [name for name in ("model", "effort") if name in skill.fields and name in read]:
+        message = f"In daily use the skill sets its own {' and '.join(own)}. Here every arm has the client's."
+        notices.append(Notice(code="own_model_left_out", message=message, next_step="Pass --model to try that one."))
+    if any(traps.hiding_flag(skill.fields) for traps in _traps_of(client)):
         message = f"The skill sets {_ONLY_BY_NAME}, so the automatic arm cannot load it."
         notices.append(Notice(code="not_listed", message=message))
         # The control asks for the skill in plain words, which works only without that field.
@@ -268,6 +274,13 @@ def check_loading(runner: Runner, client: Client, setup: Setup, skill: Skill) ->
         message = f"The automatic arm does not test the description. {cause}"
         runner.monitor.note(f"Warning: {message}")
         return [*notices, Notice(code="not_listed", message=message, next_step=error.next_step)]
+
+
+def _traps_of(client: Client) -> list[Traps]:
+    """How the client reads a skill. One that is no agent CLI stands for any of them."""
+    return [
+        traps for traps in frontmatter_traps() if client.info.name not in AGENT_CLIS or traps.client == client.info.name
+    ]
 
 
 def _one_arm(

@@ -15,6 +15,7 @@ from tests.support.scripted.script import (
     Request,
     RunCommand,
     Say,
+    StoppedSay,
     WriteFile,
 )
 from tests.support.scripted.wire import stream
@@ -22,7 +23,8 @@ from tests.support.scripted.wire import stream
 ROOT = re.compile(r"^- `(r\d+)` = `(.*)`$", re.M)
 ENTRY = re.compile(r"^- (\S+?): (?:(.*) )?\(file: (.*)\)$", re.M)
 ADDITIONS = ("<environment_context>", "# AGENTS.md", "<skill>")
-FROM_MODEL = ("function_call", "custom_tool_call")
+FROM_MODEL = ("function_call", "custom_tool_call", "tool_search_call")
+INCOMPLETE = {"length": "max_output_tokens", "refusal": "content_filter"}
 
 
 def handles(path):
@@ -53,10 +55,14 @@ def respond(request, steps):
     reply = uuid.uuid4().hex
     usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS, "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS}
     items = [_item(request, step, f"{reply}-{at}") for at, step in enumerate(steps)]
+    end = {"type": "response.completed", "response": {"id": reply, "usage": usage}}
+    if stopped := next((step for step in steps if isinstance(step, StoppedSay)), None):
+        end["type"] = "response.incomplete"
+        end["response"] |= {"status": "incomplete", "incomplete_details": {"reason": INCOMPLETE[stopped.reason]}}
     events = [
         {"type": "response.created", "response": {"id": reply}},
         *({"type": "response.output_item.done", "item": item} for item in items),
-        {"type": "response.completed", "response": {"id": reply, "usage": usage}},
+        end,
     ]
     return stream(events, named=True)
 
@@ -77,6 +83,10 @@ def _item(request, step, call_id):
     if isinstance(step, Say):
         return {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": step.text}]}
     call = step if isinstance(step, CallTool) else CallTool("exec_command", {"cmd": _command(request, step)})
+    if call.name == "tool_search":
+        return {"type": "tool_search_call", "call_id": call_id, "execution": "client", "arguments": call.arguments}
+    if call.name == "apply_patch":
+        return {"type": "custom_tool_call", "call_id": call_id, "name": call.name, "input": call.arguments["input"]}
     arguments = json.dumps(dict(call.arguments))
     if call.name not in request.tools and "exec" in request.tools:
         # Newer models reach their tools from JavaScript.
@@ -100,6 +110,7 @@ def _command(request, step):
 
 
 def _skill_file(request, name):
-    listed = {entry: path for entry, _, path in ENTRY.findall(request.system)}
+    entries = ENTRY.findall(request.system)
+    listed = {entry.rpartition(":")[2]: path for entry, _, path in entries} | {entry: path for entry, _, path in entries}
     alias, _, rest = listed.get(name, f".agents/skills/{name}/SKILL.md").partition("/")
     return f"{dict(ROOT.findall(request.system)).get(alias, alias)}/{rest}"

@@ -1,0 +1,72 @@
+"""Cuts hooks down to those that `--run-hooks` lets run. Several clients write hooks as Claude Code does.
+
+A table of hooks has a list for each event. An item of that list is a hook, or a group with its hooks under `hooks`.
+"""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from optimizer.base.errors import InputError
+from optimizer.clients.parts import files_in
+from optimizer.clients.settings import read_settings
+from optimizer.skills.plugins import Manifest, Plugin
+
+OPENING_EVENTS = ("SessionStart", "UserPromptSubmit")
+"""Hooks for these add to what the model gets before its first turn."""
+
+
+@dataclass(frozen=True)
+class Hooks:
+    kept: Mapping[str, list[Any]]
+    """The hooks that may run, as one table."""
+    left_out: Sequence[str]
+    """A phrase for `Parts.left_out`, if any hook is not kept."""
+
+
+def opening_hooks(tables: Iterable[object], events: Collection[str] = OPENING_EVENTS, *, run_hooks: bool) -> Hooks:
+    """With `run_hooks`, the hooks for these events that run a command. One that calls a URL or a model is not kept."""
+    kept: dict[str, list[Any]] = {}
+    dropped = set()
+    for table in tables:
+        for event, items in table.items() if isinstance(table, dict) else ():
+            for item in items if isinstance(items, list) else ():
+                harmless = _commands_only(item) if run_hooks and event in events else None
+                if harmless:
+                    kept.setdefault(event, []).append(harmless)
+                if harmless != item:
+                    dropped.add(event)
+    advice = "" if run_hooks or dropped.isdisjoint(events) else " (see --run-hooks)"
+    return Hooks(kept, [f"hooks for {', '.join(sorted(dropped))}{advice}"] if dropped else [])
+
+
+def hook_tables(root: Path, files: Iterable[Path]) -> list[object]:
+    """The table under `hooks` in each of these JSON files. A file that cannot be read has none, as in a client."""
+    tables = []
+    for file in files_in(root, filter(Path.is_file, files)).values():
+        try:
+            tables.append(read_settings(file).get("hooks"))
+        except InputError:
+            continue
+    return tables
+
+
+def plugin_hook_tables(plugin: Plugin, manifest: Manifest, usual: Iterable[str]) -> list[object]:
+    """The tables that a manifest holds or names or, if it has no `hooks`, those in the plugin's `usual` files."""
+    if (declared := manifest.get("hooks")) is None:
+        return hook_tables(plugin.root, (plugin.root / name for name in usual))
+    inline = (each for each in (declared if isinstance(declared, list) else [declared]) if isinstance(each, dict))
+    return [
+        *hook_tables(plugin.root, plugin.declared("hooks", manifest)),
+        *(each.get("hooks", each) for each in inline),
+    ]
+
+
+def _commands_only(item: object) -> dict[str, Any] | None:
+    if not isinstance(item, dict):
+        return None
+    if not isinstance(item.get("hooks"), list):
+        return item if item.get("type", "command") == "command" else None
+    hooks = list(filter(None, map(_commands_only, item["hooks"])))
+    return item | {"hooks": hooks} if hooks else None

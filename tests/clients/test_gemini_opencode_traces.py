@@ -196,7 +196,7 @@ class TestOpenCode:
                     cost=0.25, tokens={"input": 1, "output": 2, "reasoning": 3, "cache": {"read": 4, "write": 5}}
                 )
 
-        assert only(replay("read", price), Used)[-1] == Used(20, 10, 8, 0.5)
+        assert only(replay("read", price), Used)[-1] == Used(20, 10, 8, 0.5, cache_writes=10)
 
     @pytest.mark.parametrize("reason", ["length", "content-filter", "unknown"])
     def test_a_reply_that_was_cut_off_is_not_a_decision(self, replay, reason):

@@ -15,9 +15,12 @@ from optimizer.clients.environment import (
 )
 from optimizer.clients.events import Event, Failed
 from optimizer.clients.gemini import FACTS
+from optimizer.clients.gemini.history import session_file
 from optimizer.clients.gemini.settings import (
+    SETTINGS_FILE,
     TOOLS,
     confined_path,
+    extensions_in,
     make_home,
     missing_sandbox,
     policy_for,
@@ -25,12 +28,14 @@ from optimizer.clients.gemini.settings import (
     tidied,
     users_hash,
     users_home,
+    users_left_out,
     users_settings,
 )
 from optimizer.clients.gemini.trace import read_trace
-from optimizer.clients.listings import Cause, listing_in, strings_in
+from optimizer.clients.listings import Cause, strings_in
+from optimizer.clients.namesakes import invoking_by_own_name, listing_by_place, own_name
 from optimizer.clients.protocol import ClientInfo, Launch, Listing, Spawn, StagedSkill, Task
-from optimizer.clients.settings import SettingsTable, value_at
+from optimizer.clients.settings import SettingsTable, read_settings, value_at
 
 _LOGIN_VARIABLES = (
     *("GEMINI_API_*", "GEMINI_CLI_CUSTOM_HEADERS", "GEMINI_CLI_USE_COMPUTE_ADC", "GEMINI_FORCE_*"),
@@ -51,6 +56,7 @@ _NOTES = ("Gemini CLI leaves its ask_user tool out of a headless session.",)
 def create(model: str | None, options: Mapping[str, str]) -> "Gemini":
     settings = users_settings(options)
     executable = find_executable(FACTS)
+    left_out = users_left_out()
     info = ClientInfo(
         name="gemini",
         model=model or os.environ.get("GEMINI_MODEL") or str(value_at(settings, "model.name") or "") or None,
@@ -58,7 +64,7 @@ def create(model: str | None, options: Mapping[str, str]) -> "Gemini":
         evidence="client",
         options=dict(options),
         settings_hash=users_hash([*options, *(["model.name", "GEMINI_MODEL"] if model else [])]),
-        notes=_NOTES,
+        notes=(*_NOTES, *([f"Trials leave out your Gemini CLI {', '.join(left_out)}."] if left_out else [])),
     )
     return Gemini(executable, info, settings)
 
@@ -75,7 +81,7 @@ class Gemini:
         return skills_in(scratch)
 
     def plugin_folder(self, name: str, folder: Path, scratch: Path) -> Path:
-        return scratch / "plugins" / name
+        return extensions_in(scratch) / name
 
     def usual_folders(self, home: Path, project: Path) -> Sequence[Path]:
         return [root / name / "skills" for root in (project, users_home(home)) for name in (".agents", ".gemini")]
@@ -89,7 +95,7 @@ class Gemini:
             return None  # The model router's question.
         # Without its tool, a skill is still named in the prompt but cannot be loaded.
         prompt = "\n".join(strings_in(request.get("systemInstruction"))) if TOOLS.skill in tools else ""
-        return listing_in(prompt, skills, self._why_hidden)
+        return listing_by_place(prompt, skills, lambda name: self._why_hidden(name) or _hidden_by_project(name, skills))
 
     def events(self, task: Task, spawn: Spawn) -> Generator[Event, None, None]:
         if _is_confined(task) and (reason := self.missing_sandbox()):
@@ -123,7 +129,11 @@ class Gemini:
         argv = [self._executable, "--output-format", "stream-json", "--policy", str(policy)]
         if self.info.model:
             argv.append(f"--model={self.info.model}")
-        prompt = TOOLS.invoking(task)
+        if task.history:
+            earlier = task.scratch / "history.jsonl"
+            earlier.write_text(session_file(task.history), encoding="utf-8")
+            argv += ["--session-file", str(earlier)]
+        prompt = TOOLS.invoking(invoking_by_own_name(task))
         # A built-in such as /init would act with no model turn. After a space it is plain text.
         return Launch(argv, self._environment(task), f" {prompt}" if prompt.startswith("/") else prompt)
 
@@ -146,6 +156,16 @@ class Gemini:
             system.write_text(task.system or "Answer the user.", encoding="utf-8", errors="replace")
             variables["GEMINI_SYSTEM_MD"] = str(system)
         return variables | _VARIABLES | {"GEMINI_CLI_HOME": str(home)}
+
+
+def _hidden_by_project(name: str, skills: Sequence[StagedSkill]) -> Cause | None:
+    """Whether the settings of the project in which a skill is staged switch it off."""
+    path = next(skill.path for skill in skills if own_name(skill.name) == name)
+    own = read_settings(path.parents[3] / SETTINGS_FILE)
+    disabled = map(str.lower, strings_in(value_at(own, "skills.disabled")))
+    if name.lower() in disabled or value_at(own, "skills.enabled") is False:
+        return f"The project's {SETTINGS_FILE} keeps the skill from the model.", "Change `skills` in that file."
+    return None
 
 
 def _is_confined(task: Task) -> bool:

@@ -1,18 +1,202 @@
-"""What Gemini CLI takes from the user's home, a project and a plugin."""
+"""What Gemini CLI takes from the user's home, a project and an extension, which is its kind of plugin.
 
+Gemini CLI acts on whatever settings it finds, so each file is cut down to the keys that are known to be harmless.
+"""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
 
-from optimizer.clients.parts import Parts, skills_in
+from optimizer.base.errors import InputError
+from optimizer.base.limits import MAX_SKILL_FILE_BYTES, read_limited
+from optimizer.clients.gemini.settings import MANIFEST, SETTINGS_FILE, users_home, users_settings
+from optimizer.clients.listings import strings_in
+from optimizer.clients.parts import Content, Parts, defused_prompts, files_in, helper_files, skills_in
+from optimizer.clients.settings import SettingsTable, merged, nested, picked, read_settings, value_at
+from optimizer.skills.frontmatter import read_skill_text
+from optimizer.skills.model import SKILL_FILE
 from optimizer.skills.plugins import Plugin, PluginFinder
+
+_SKILL_FOLDERS = (".agents/skills", ".gemini/skills")
+_CONTEXT_FILE = "GEMINI.md"
+_HOOKS_FILE = "hooks/hooks.json"
+_HOOK_EVENTS = ("SessionStart", "BeforeAgent")
+_HOOK_SCRIPTS = (".gemini/hooks", ".gemini/scripts")
+
+_PROJECT_KEYS = (
+    *("skills.enabled", "skills.disabled", "experimental.enableAgents", "hooksConfig.disabled"),
+    *("context.importFormat", "context.includeDirectoryTree"),
+    *("context.fileFiltering.respectGitIgnore", "context.fileFiltering.respectGeminiIgnore"),
+)
+# Each of these keys would change a session in daily use, and is named where it is set.
+_PROJECT_KEYS_LEFT_OUT = {
+    "the MCP servers": ("mcpServers", "mcp"),
+    "the tool settings and permissions": ("tools", "policyPaths", "general.defaultApprovalMode"),
+    "the model settings": ("model", "modelConfigs"),
+    "the other folders": ("context.includeDirectories",),
+    "the subagent settings": ("agents",),
+}
+_EXTENSION_KEYS_LEFT_OUT = {
+    "the MCP servers": ("mcpServers",),
+    "the excluded tools": ("excludeTools",),
+    "the variables": ("settings",),
+}
+_LOCAL_SUBAGENT_KEYS = {
+    *("kind", "name", "description", "display_name", "tools", "mcp_servers"),
+    *("model", "temperature", "max_turns", "timeout_mins"),
+}
+
+_EXTENSION_NAME = re.compile(r"[a-zA-Z0-9-]+")
+# The client also looks for these names beside the user's login, and fills in any `$VARIABLE` in them.
+_CONTEXT_NAME = re.compile(r"(?!/|.*\.\.)[\w./ -]+\.(?:md|mdc|txt)", re.IGNORECASE)
+_IMPORT = re.compile(r"(?<!\S)@([./a-zA-Z]\S*)")
 
 
 def of_user(home: Path, finder: PluginFinder) -> Parts:
-    return Parts(skills=skills_in(home / folder for folder in (".agents/skills", ".gemini/skills")))
+    home = users_home(home)
+    subagents, unread = _subagents(home, ".gemini/agents")
+    return Parts(
+        skills=skills_in(home / folder for folder in _SKILL_FOLDERS),
+        plugins=_enabled_extensions(home, finder),
+        commands=subagents,
+        left_out=[f"~/{phrase}" for phrase in unread],
+    )
 
 
 def of_project(root: Path, finder: PluginFinder, *, run_hooks: bool) -> Parts:
-    return Parts(skills=skills_in(root / folder for folder in (".agents/skills", ".gemini/skills")))
+    own = _read_inside(root, SETTINGS_FILE)
+    named = value_at(own, "context.fileName")
+    names, refused = _context_names(named or value_at(users_settings({}), "context.fileName"))
+    hooks, other_hooks = _hooks(own, SETTINGS_FILE, run_hooks=run_hooks)
+    kept = merged(picked(own, _PROJECT_KEYS), hooks, nested({"context.fileName": names} if named and names else {}))
+    files: dict[str, Content] = {**_instructions(root, [*names, _CONTEXT_FILE], ".gemini/agents")}
+    if kept:
+        files[SETTINGS_FILE] = json.dumps(kept).encode()
+    subagents, unread = _subagents(root, ".gemini/agents")
+    return Parts(
+        skills=skills_in(root / folder for folder in _SKILL_FOLDERS),
+        files=files,
+        commands=subagents,
+        work_files=files_in(root, (root / folder for folder in _HOOK_SCRIPTS)) if hooks else {},
+        left_out=[
+            *_set_in(own, _PROJECT_KEYS_LEFT_OUT, SETTINGS_FILE),
+            *other_hooks,
+            *refused,
+            *unread,
+            *_other_parts(root, ".gemini/"),
+            *(f"the variables in {name}" for name in (".gemini/.env", ".env") if (root / name).is_file()),
+        ],
+    )
 
 
 def of_plugin(plugin: Plugin, *, run_hooks: bool) -> Parts | None:
-    return None
+    root, manifest = plugin.root, dict(plugin.manifests.get(MANIFEST, {}))
+    if not manifest.get("version") or not _EXTENSION_NAME.fullmatch(str(manifest.get("name", ""))):
+        return None
+    names, refused = _context_names(manifest.get("contextFileName") or _CONTEXT_FILE)
+    kept = picked(manifest, ("name", "version", "description")) | {"contextFileName": names}
+    files: dict[str, Content] = {**_instructions(root, names, "agents"), MANIFEST: json.dumps(kept).encode()}
+    hooks, other_hooks = _hooks(_read_inside(root, _HOOKS_FILE), _HOOKS_FILE, run_hooks=run_hooks)
+    if hooks:
+        files[_HOOKS_FILE] = json.dumps(hooks).encode()
+    subagents, unread = _subagents(root, "agents")
+    loaded = (root / name for name in (MANIFEST, _HOOKS_FILE, "agents", "commands", "policies"))
+    return Parts(
+        files=files,
+        commands=subagents,
+        work_files=helper_files(plugin, loaded),
+        left_out=[
+            *_set_in(manifest, _EXTENSION_KEYS_LEFT_OUT, MANIFEST),
+            *other_hooks,
+            *refused,
+            *unread,
+            *_other_parts(root, ""),
+        ],
+    )
+
+
+def _enabled_extensions(home: Path, finder: PluginFinder) -> list[Plugin]:
+    """The installed extensions that are not switched off for all of the user's folders."""
+    installed = home / ".gemini" / "extensions"
+    switches = read_settings(installed / "extension-enablement.json")
+    found = []
+    for folder in sorted(installed.glob("*/")):
+        origin = read_settings(folder / ".gemini-extension-install.json")
+        plugin = finder.plugin_at(Path(origin.get("source", folder)) if origin.get("type") == "link" else folder)
+        if plugin and MANIFEST in plugin.manifests:
+            rules = strings_in(switches.get(str(plugin.manifests[MANIFEST].get("name"))))
+            matching = [rule for rule in rules if fnmatchcase(f"{home.as_posix()}/", rule.removeprefix("!"))]
+            if not matching or not matching[-1].startswith("!"):
+                found.append(plugin)
+    return found
+
+
+def _read_inside(root: Path, name: str) -> SettingsTable:
+    file = files_in(root, [root / name]).get(name)
+    return read_settings(file) if file else {}
+
+
+def _context_names(named: Any) -> tuple[list[str], list[str]]:
+    """The names of instruction files that a trial may use, and a phrase for each of the others."""
+    names = list(strings_in(named))
+    usable = [name for name in names if _CONTEXT_NAME.fullmatch(name)]
+    why = "which is not a Markdown or text file inside the folder"
+    return usable, [f"the instruction file {name}, {why}" for name in names if name not in usable]
+
+
+def _instructions(root: Path, names: Iterable[str], subagents: str) -> dict[str, Path]:
+    """The instruction files, and the text files under `root` that they import with `@path`.
+
+    A skill or a subagent is never among them, since it is staged in its own, defused form.
+    """
+    found: dict[str, Path] = {}
+    waiting = [root / name for name in names]
+    while waiting:
+        path = Path(os.path.normpath(waiting.pop()))
+        inside = files_in(root, [path]) if path.is_relative_to(root) and os.path.isfile(path) else {}  # noqa: PTH113
+        for name, file in inside.items():
+            defused = file.name.lower() == SKILL_FILE.lower() or name.lower().startswith(f"{subagents}/")
+            if name not in found and not defused and _CONTEXT_NAME.fullmatch(name):
+                found[name] = file
+                text = read_limited(file, MAX_SKILL_FILE_BYTES).decode(errors="replace")
+                waiting += [file.parent / imported for imported in _IMPORT.findall(text)]
+    return found
+
+
+def _subagents(root: Path, folder: str) -> tuple[dict[str, bytes], list[str]]:
+    """The local subagents, defused. A remote one would have the client fetch its address and run its login command."""
+    files = files_in(root, sorted((root / folder).glob("[!_]*.md")), ".md")
+    local = {name: file for name, file in files.items() if _is_local_subagent(file)}
+    subagents, unread = defused_prompts(local)
+    return subagents, [
+        *unread,
+        *(f"{name}, which is not a valid local subagent" for name in files if name not in local),
+    ]
+
+
+def _is_local_subagent(file: Path) -> bool:
+    try:
+        return _LOCAL_SUBAGENT_KEYS.issuperset(read_skill_text(file).values)
+    except InputError:
+        return False
+
+
+def _hooks(settings: SettingsTable, source: str, *, run_hooks: bool) -> tuple[SettingsTable, list[str]]:
+    """Settings with only the hooks that may run, and a phrase for the others."""
+    hooks = settings["hooks"] if isinstance(settings.get("hooks"), dict) else {}
+    kept = picked(hooks, _HOOK_EVENTS if run_hooks else ())
+    others = [event for event in hooks if event not in kept]
+    return {"hooks": kept} if kept else {}, [f"the {', '.join(others)} hooks in {source}"] if others else []
+
+
+def _set_in(settings: SettingsTable, keys_by_words: dict[str, Sequence[str]], source: str) -> list[str]:
+    return [f"{words} in {source}" for words, keys in keys_by_words.items() if any(value_at(settings, k) for k in keys)]
+
+
+def _other_parts(root: Path, start: str) -> list[str]:
+    kinds = {"policies": "the policies in {}", "commands": "the commands in {}, which the model is never shown"}
+    return [words.format(start + name) for name, words in kinds.items() if any((root / start / name).glob("**/*.toml"))]

@@ -13,6 +13,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from optimizer.clients.environment import link_to, matching, missing_bubblewrap
+from optimizer.clients.listings import strings_in
 from optimizer.clients.protocol import Task
 from optimizer.clients.settings import (
     SettingsTable,
@@ -23,24 +24,30 @@ from optimizer.clients.settings import (
     read_settings,
     read_variables,
     settings_hash,
+    value_at,
 )
-from optimizer.clients.traces import LoadingTools
+from optimizer.clients.traces import LoadingTools, ToolKinds
+
+MANIFEST = "gemini-extension.json"
+SETTINGS_FILE = ".gemini/settings.json"
 
 # The settings that decide who answers and what the model is offered. Hooks and MCP servers are not among them.
 _KEPT = (
     *("security.auth", "billing", "model", "modelConfigs", "skills", "tools.core", "tools.exclude"),
     *("general.maxAttempts", "general.plan", "general.topicUpdateNarration", "useWriteTodos"),
+    *("context.fileName", "context.importFormat", "context.includeDirectoryTree"),
+    *("context.fileFiltering.respectGitIgnore", "context.fileFiltering.respectGeminiIgnore"),
+    *("agents.overrides", "experimental.enableAgents", "experimental.taskTracker"),
 )
 _DECIDING_VARIABLES = ("GEMINI_MODEL", "GOOGLE_*_BASE_URL", "GOOGLE_GENAI_*", "CODE_ASSIST_ENDPOINT")
-_DEFAULTS = {
-    # The runner retries. The client's own ten attempts hold a rate-limited session for minutes.
-    "general.maxAttempts": 1,
-}
+_ATTEMPTS = "general.maxAttempts"
+# The client's own ten attempts hold a rate-limited session for minutes. The runner can only repeat a whole session,
+# so real work, which would lose its earlier turns, gets a few.
+_ATTEMPTS_BY_KIND = {"trigger": 1, "complete": 1, "run": 4}
 _FIXED = {
     "general.enableAutoUpdate": False,
     "general.enableAutoUpdateNotification": False,
     "privacy.usageStatisticsEnabled": False,
-    "hooksConfig.enabled": False,
     "advanced.ignoreLocalEnv": True,
     "security.environmentVariableRedaction.enabled": True,
 }
@@ -54,7 +61,17 @@ _SYSTEM_LOGINS = (".config/gcloud", "Library/Keychains")
 
 _PolicyRule = Mapping[str, str | bool | list[str]]
 
-TOOLS = LoadingTools(skill="activate_skill", read="read_file", shell="run_shell_command")
+_TRACKER_STEPS = ("create_task", "update_task", "get_task", "list_tasks", "add_dependency", "visualize")
+_KINDS = ToolKinds(
+    write=("write_file", "replace"),
+    delegate=("invoke_agent",),
+    prepare=(
+        *("update_topic", "write_todos", "enter_plan_mode", "exit_plan_mode"),
+        *(f"tracker_{step}" for step in _TRACKER_STEPS),
+    ),
+    shell=("run_shell_command",),
+)
+TOOLS = LoadingTools(skill="activate_skill", read="read_file", shell="run_shell_command", kinds=_KINDS)
 
 _HARMLESS = [TOOLS.skill, TOOLS.read, "list_directory", "glob", "grep_search", "update_topic", "write_todos"]
 _WORKING = [*_HARMLESS, "write_file", "replace", "list_background_processes", "read_background_output"]
@@ -109,7 +126,7 @@ def users_home(home: Path) -> Path:
 
 def users_settings(options: Mapping[str, str]) -> SettingsTable:
     """The settings that a session keeps from the user's own file, with the client options laid over them."""
-    defaults = nested(_DEFAULTS)
+    defaults: SettingsTable = {}
     if os.environ.get("GEMINI_API_KEY") and "true" not in map(os.environ.get, _OTHER_LOGIN_SWITCHES):
         # Left to guess, the client refuses a key that comes with GOOGLE_GEMINI_BASE_URL.
         defaults |= nested({"security.auth.selectedType": _BY_KEY})
@@ -122,7 +139,25 @@ def users_hash(overridden: Collection[str]) -> str:
     files = (users_home(Path.home()) / name for name in _VARIABLE_FILES)
     variables = next((read_variables(file) for file in files if file.is_file()), {}) | dict(os.environ)
     own = matching(variables, _DECIDING_VARIABLES) | _own_settings()
-    return settings_hash(own, ["*"], [*_DEFAULTS, *overridden])
+    return settings_hash(own, ["*"], [_ATTEMPTS, *overridden])
+
+
+def users_left_out() -> list[str]:
+    """Phrases for what the user has set up that would change a session, and that a trial does not get."""
+    folder = users_home(Path.home()) / ".gemini"
+    own = read_settings(folder / "settings.json")
+    instructions = ["GEMINI.md", *strings_in(value_at(own, "context.fileName"))]
+    has = {
+        "global instructions": any((folder / name).is_file() for name in instructions),
+        "project memory": any(folder.glob("tmp/*/memory/*.md")),
+        "own system prompt": os.environ.get("GEMINI_SYSTEM_MD", "0").lower() not in ("", "0", "false"),
+        "hooks": own.get("hooks"),
+        "MCP servers": own.get("mcpServers"),
+        "policies": any(folder.glob("policies/*.toml")) or own.get("policyPaths"),
+        "approval mode": value_at(own, "general.defaultApprovalMode") not in (None, "default"),
+        "extra folders": value_at(own, "context.includeDirectories"),
+    }
+    return [words for words, present in has.items() if present]
 
 
 def home_in(scratch: Path) -> Path:
@@ -134,14 +169,21 @@ def skills_in(scratch: Path) -> Path:
     return home_in(scratch) / ".agents" / "skills"
 
 
+def extensions_in(scratch: Path) -> Path:
+    return home_in(scratch) / ".gemini" / "extensions"
+
+
 def make_home(task: Task, settings: SettingsTable) -> Path:
     """Write the session's settings, and link to the user's login unless this is a capture."""
     home = home_in(task.scratch)
     (home / ".gemini").mkdir(parents=True, exist_ok=True)
     skills_in(task.scratch).mkdir(parents=True, exist_ok=True)
     layers = (_FIXED, _for_task(task), _CAPTURE if task.endpoint else {})
-    text = json.dumps(merged(settings, *map(nested, layers)))
-    (home / ".gemini" / "settings.json").write_text(text, encoding="utf-8")
+    text = json.dumps(merged(nested({_ATTEMPTS: _ATTEMPTS_BY_KIND[task.kind]}), settings, *map(nested, layers)))
+    (home / SETTINGS_FILE).write_text(text, encoding="utf-8")
+    if (subagents := task.folder / ".gemini" / "agents").is_dir():
+        # A project's subagents are listed only once a user has agreed to each. Those in the home need no consent.
+        shutil.copytree(subagents, home / ".gemini" / "agents", dirs_exist_ok=True)
     if task.endpoint is None:
         for name in (*_LOGINS, *_VARIABLE_FILES):
             link_to(users_home(Path.home()) / name, home / name)
@@ -192,17 +234,21 @@ def tidied(folder: Path) -> Iterator[None]:
 
 
 def _for_task(task: Task) -> SettingsTable:
-    settings: SettingsTable = {"model.maxSessionTurns": task.max_turns}
+    settings: SettingsTable = {"model.maxSessionTurns": task.max_turns, "hooksConfig.enabled": task.run_hooks}
+    if task.plugins:
+        # An instruction file may import any file under the nearest of these, so an extension's root must be one.
+        settings["context.memoryBoundaryMarkers"] = [".git", MANIFEST]
     if task.kind == "complete":
         settings["skills.enabled"] = False
         # It would break off a reply that repeats itself, as a list of similar queries does.
         settings["model.disableLoopDetection"] = True
     if task.kind == "run":
-        # The sandbox hides other temporary folders, so a skill's scripts need this one added, and kept out of the tree.
-        settings["context"] = {"includeDirectories": [str(skills_in(task.scratch))], "includeDirectoryTree": False}
+        # The sandbox hides other temporary folders, so a skill's scripts need these added, and kept out of the tree.
+        folders = [skills_in(task.scratch), *([extensions_in(task.scratch)] if task.plugins else [])]
+        settings["context"] = {"includeDirectories": list(map(str, folders)), "includeDirectoryTree": False}
         settings["security.toolSandboxing"] = not task.unconfined
     return settings
 
 
 def _own_settings() -> SettingsTable:
-    return picked(read_settings(users_home(Path.home()) / ".gemini" / "settings.json"), _KEPT)
+    return picked(read_settings(users_home(Path.home()) / SETTINGS_FILE), _KEPT)

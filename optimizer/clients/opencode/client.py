@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Generator, Mapping, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -16,21 +17,26 @@ from optimizer.clients.environment import (
     read_version,
 )
 from optimizer.clients.events import Event, Failed
-from optimizer.clients.listings import Cause, listing_in, strings_in
+from optimizer.clients.listings import Cause, strings_in
+from optimizer.clients.namesakes import invoking_by_own_name, listing_by_place
 from optimizer.clients.opencode import FACTS
+from optimizer.clients.opencode.history import SESSION, session_export
 from optimizer.clients.opencode.settings import (
     AGENT,
+    OWN_SWITCHES,
     capture_settings,
     config_folder,
+    instruction_names,
     provider_variables,
     session_config,
     skill_rules,
     users_folder,
     users_hash,
+    users_left_out,
     users_settings,
     usual_model,
 )
-from optimizer.clients.opencode.trace import TOOLS, is_retrying, read_trace
+from optimizer.clients.opencode.trace import TOOLS, RetryWatch, logged_failure, read_trace
 from optimizer.clients.protocol import ClientInfo, Launch, Listing, Spawn, StagedSkill, Task
 from optimizer.clients.settings import SettingsTable
 
@@ -49,6 +55,7 @@ _SWITCHED_OFF = ("AUTOUPDATE", "LSP_DOWNLOAD", "PROJECT_CONFIG", "EXTERNAL_SKILL
 _VARIABLES = {f"OPENCODE_DISABLE_{feature}": "1" for feature in _SWITCHED_OFF} | {"OPENCODE_DB": ":memory:"}
 _OWN_VARIABLES = ("OPENCODE_DISABLE_*", "OPENCODE_MODELS_*", "NPM_CONFIG_REGISTRY", "NPM_CONFIG_OFFLINE")
 _NO_SANDBOX = "OpenCode has no sandbox, so its commands can reach your files and the network."
+_NEEDS_MODEL = "OpenCode needs a model for a query with earlier turns. Pass --client opencode:PROVIDER/MODEL."
 _NOTES = (
     "OpenCode leaves its question tool out of a headless session.",
     *(["On Windows its bash tool is left out too, since it cannot be made harmless."] if os.name != "posix" else []),
@@ -64,6 +71,7 @@ def create(model: str | None, options: Mapping[str, str]) -> "OpenCode":
     executable = find_executable(FACTS)
     overridden = [*options, *(["model", f"agent.{AGENT}.model"] if model else [])]
     model = model or usual_model(settings)
+    left_out = users_left_out()
     info = ClientInfo(
         name="opencode",
         model=model,
@@ -71,7 +79,7 @@ def create(model: str | None, options: Mapping[str, str]) -> "OpenCode":
         evidence="client",
         options=dict(options),
         settings_hash=users_hash(model, overridden),
-        notes=_NOTES,
+        notes=(*_NOTES, *([f"Trials leave out your OpenCode {', '.join(left_out)}."] if left_out else [])),
     )
     return OpenCode(executable, info, settings)
 
@@ -102,13 +110,30 @@ class OpenCode:
         if not request.get("tools"):
             return None
         prompts = [message["content"] for message in request["messages"] if message["role"] != "user"]
-        return listing_in("\n".join(strings_in(prompts)), skills, self._why_hidden)
+        return listing_by_place("\n".join(strings_in(prompts)), skills, self._why_hidden)
 
     def events(self, task: Task, spawn: Spawn) -> Generator[Event, None, None]:
         if task.kind == "run" and not task.unconfined:
             yield Failed("unsafe", _NO_SANDBOX)
             return
-        yield from read_trace(spawn(self._launch(task)), task)
+        launch = self._launch(task)
+        if task.history and (failure := self._import_history(task, launch, spawn)):
+            yield failure
+            return
+        watch = RetryWatch()
+        # Only real work is worth the client's own retries. The runner repeats any other session.
+        process = spawn(launch if task.kind == "run" else replace(launch, is_stuck=watch.is_stuck))
+        yield from read_trace(process, task, watch)
+
+    def _import_history(self, task: Task, launch: Launch, spawn: Spawn) -> Failed | None:
+        """Put the earlier turns into the session's own database, with a process that makes no request."""
+        if self.info.model is None:
+            return Failed("rejected", _NEEDS_MODEL)
+        file = task.scratch / "history.json"
+        file.write_text(json.dumps(session_export(task, self.info.model, self.info.version or "")), encoding="utf-8")
+        process = spawn(Launch([self._executable, "import", "--pure", str(file)], launch.env))
+        said = "\n".join(process.lines())
+        return None if process.wait() == 0 and SESSION in said else logged_failure(process)
 
     def _why_hidden(self, name: str) -> Cause | None:
         actions = [action for pattern, action in skill_rules(self._settings).items() if fnmatchcase(name, pattern)]
@@ -124,11 +149,11 @@ class OpenCode:
         if task.endpoint:
             settings = capture_settings(settings, task.endpoint, model)
             model = settings["model"]
-            variables = child_environment() | private_home(task.scratch) | direct_to_loopback()
+            variables = child_environment(*OWN_SWITCHES) | private_home(task.scratch) | direct_to_loopback()
             variables["OPENCODE_DISABLE_MODELS_FETCH"] = "1"
         else:
             # HOME and the data folder stay, so that OpenCode renews the login where it keeps it.
-            variables = child_environment(*_OWN_VARIABLES, *provider_variables(settings, model))
+            variables = child_environment(*_OWN_VARIABLES, *OWN_SWITCHES, *provider_variables(settings, model))
         variables |= _VARIABLES | {
             "OPENCODE_CONFIG_CONTENT": json.dumps(session_config(task, settings)),
             "XDG_CONFIG_HOME": str(config_folder(task.scratch).parent),
@@ -138,5 +163,10 @@ class OpenCode:
             "OPENCODE_TEST_HOME": str(task.scratch),
         }
         argv = [self._executable, *_ARGUMENTS, *([f"--model={model}"] if model else [])]
-        # Only real work is worth the client's own retries. The runner repeats any other session.
-        return Launch(argv, variables, TOOLS.invoking(task), None if task.kind == "run" else is_retrying)
+        if task.in_project and "CLAUDE.md" in instruction_names():
+            del variables["OPENCODE_DISABLE_CLAUDE_CODE"]  # It would also hide a CLAUDE.md in a subfolder.
+        if task.history:
+            # Never the user's own database, which holds their conversations and credentials.
+            variables["OPENCODE_DB"] = str(task.scratch / "history.db")
+            argv.append(f"--session={SESSION}")
+        return Launch(argv, variables, TOOLS.invoking(invoking_by_own_name(task)))

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -23,15 +24,24 @@ from optimizer.clients.settings import (
 )
 
 AGENT = "build"
+AGENTS_FOLDER = ".opencode/agents"
+"""Where agents are staged in the trial folder."""
+PROJECT_CONFIGS = ("opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc")
+OWN_SWITCHES = ("OPENCODE_ENABLE_EXA", "OPENCODE_ENABLE_PARALLEL")
+"""Variables with which a user changes the tools that the model is offered."""
+
 # MCP servers, plugins, instructions and other permissions are left behind.
 _KEPT = (
     *("model", "provider", "enabled_providers", "disabled_providers", "permission.skill"),
-    *(f"agent.{AGENT}.{key}" for key in ("model", "variant", "temperature", "top_p")),
+    *(
+        f"agent.{AGENT}.{key}"
+        for key in ("model", "variant", "temperature", "top_p", "prompt", "options", "reasoningEffort")
+    ),
 )
 _DECIDING = (
     *("model", "agent", "permission", "provider.*.npm", "provider.*.api", "provider.*.models"),
     *("provider.*.options.baseURL", "provider.*.options.endpoint", "provider.*.options.resourceName"),
-    *("*_BASE_URL", "*_RESOURCE_NAME", "OPENCODE_MODELS_*"),
+    *("*_BASE_URL", "*_RESOURCE_NAME", "OPENCODE_MODELS_*", *OWN_SWITCHES),
 )
 """These decide which model answers, or how."""
 _XDG_DEFAULTS = {"CONFIG": ".config", "STATE": ".local/state"}
@@ -67,13 +77,53 @@ def users_folder(kind: str, home: Path) -> Path:
     return Path(os.environ.get(f"XDG_{kind}_HOME") or home / _XDG_DEFAULTS[kind])
 
 
+def users_folders(home: Path) -> list[Path]:
+    """The folders from which OpenCode takes the user's skills and agents. The last one wins."""
+    extra = os.environ.get("OPENCODE_CONFIG_DIR")
+    return [users_folder("CONFIG", home) / "opencode", home / ".opencode", *([Path(extra)] if extra else [])]
+
+
+def is_switched_off(*features: str) -> bool:
+    """Whether the user has set one of these `OPENCODE_DISABLE_` variables."""
+    return any(os.environ.get(f"OPENCODE_DISABLE_{feature}", "").lower() in ("1", "true") for feature in features)
+
+
+def instruction_names() -> list[str]:
+    """The names of a folder's instruction file. OpenCode reads the first that exists."""
+    return ["AGENTS.md", *([] if is_switched_off("CLAUDE_CODE", "CLAUDE_CODE_PROMPT") else ["CLAUDE.md"]), "CONTEXT.md"]
+
+
+def users_config() -> SettingsTable:
+    """All that the user's own configuration holds."""
+    layers = [_anchored(read_settings(file), file.absolute().parent) for file in _config_files()]
+    return merged(*layers, parse_settings(os.environ.get("OPENCODE_CONFIG_CONTENT", ""), "OPENCODE_CONFIG_CONTENT"))
+
+
+def users_left_out() -> list[str]:
+    """Phrases for what the user has set up that would change a session, and that a trial does not get."""
+    own, folders = users_config(), users_folders(Path.home())
+
+    def has_folder(*names: str) -> bool:
+        return any((folder / name).is_dir() for folder in folders for name in names)
+
+    claudes = [Path.home() / ".claude" / name for name in instruction_names() if name == "CLAUDE.md"]
+    has = {
+        "global instructions": own.get("instructions") or any(map(Path.is_file, [folders[0] / "AGENTS.md", *claudes])),
+        "plugins": own.get("plugin") or has_folder("plugin", "plugins"),
+        "own tools": has_folder("tool", "tools"),
+        "MCP servers": own.get("mcp"),
+        "default agent": own.get("default_agent") not in (None, AGENT),
+        "references": own.get("references"),
+    }
+    return [words for words, present in has.items() if present]
+
+
 def users_settings(options: Mapping[str, str]) -> SettingsTable:
     """The settings that a session keeps from the user's own files, with the client options laid over them.
 
     OpenCode is not given the files themselves: it would start their MCP servers, and write a `$schema` line into them.
     """
-    layers = [_anchored(read_settings(file), file.absolute().parent) for file in _config_files()]
-    own = merged(*layers, parse_settings(os.environ.get("OPENCODE_CONFIG_CONTENT", ""), "OPENCODE_CONFIG_CONTENT"))
+    own = users_config()
     skill_rule = nested({"permission.skill": _skill_rule(own)})
     return merged(picked(own, _KEPT), skill_rule, from_options("opencode", options, _KEPT))
 
@@ -83,9 +133,8 @@ def users_hash(model: str | None, overridden: Collection[str]) -> str:
     settings = users_settings({})
     # Only the model's own provider counts. Without a model, OpenCode chooses among them all.
     chosen = {"provider": {model.partition("/")[0]: _provider_entry(settings, model)}} if model else {}
-    own = matching(os.environ, ["OPENCODE_MODELS_*", *provider_variables(settings, model)]) | _expanded(
-        settings | chosen
-    )
+    variables = matching(os.environ, ["OPENCODE_MODELS_*", *OWN_SWITCHES, *provider_variables(settings, model)])
+    own = variables | _expanded(settings | chosen)
     allows_all = "deny" not in skill_rules(settings).values()
     return settings_hash(own, _DECIDING, [*overridden, *(["permission"] if allows_all else [])])
 
@@ -126,13 +175,16 @@ def config_folder(scratch: Path) -> Path:
 def session_config(task: Task, settings: SettingsTable) -> SettingsTable:
     """The whole configuration, for an environment variable: a provider's entry may hold a key, so no file gets it."""
     _skip_plugin_install(config_folder(task.scratch))
-    agent: SettingsTable = {"permission": _permissions(task, settings)}
+    if (agents := task.folder / AGENTS_FOLDER).is_dir():
+        shutil.copytree(agents, config_folder(task.scratch) / "agents", dirs_exist_ok=True)
+    # Were a staged agent to switch this one off, OpenCode would start another, which has the usual permissions.
+    agent: SettingsTable = {"permission": _permissions(task, settings), "mode": "primary", "disable": False}
     if task.kind == "complete":
         # By reference, since OpenCode would expand `{file:…}` and `{env:…}` in the text itself.
         prompt = task.scratch / "system.md"
         prompt.write_text(task.system or "Answer the user.", encoding="utf-8", errors="replace")
         agent["prompt"] = f"{{file:{prompt.as_posix()}}}"
-    config = merged(settings, _FIXED, {"agent": {AGENT: agent}})
+    config = merged(settings, _FIXED, {"agent": {AGENT: agent}}, _of_project(task) if task.in_project else {})
     if task.kind == "trigger" and os.name == "posix":
         config["shell"] = str(_refusing_shell(task.scratch))
     return config
@@ -147,7 +199,21 @@ def capture_settings(settings: SettingsTable, endpoint: str, model: str | None) 
         "models": {model_id: {}},
     }
     capture = {"provider": {"capture": provider}, "enabled_providers": ["capture"], "model": f"capture/{model_id}"}
-    return picked(settings, ["permission"]) | capture
+    return picked(settings, ["permission", f"agent.{AGENT}.prompt"]) | capture
+
+
+def _of_project(task: Task) -> SettingsTable:
+    """The staged project's instructions and skills. OpenCode is told where they are, and reads none of its settings."""
+    folder = task.folder
+    first = [name for name in instruction_names() if (folder / name).is_file()][:1]
+    named = [path for name in PROJECT_CONFIGS for path in read_settings(folder / name).get("instructions", ())]
+    instructions = [] if is_switched_off("PROJECT_CONFIG") else [*first, *named]
+    inside = f"{folder}{os.sep}"
+    skills = {str(skill.path.parent.parent) for skill in task.skills}
+    return {
+        "instructions": [str(folder / name) for name in instructions],
+        "skills": {"paths": sorted(path for path in skills if f"{path}{os.sep}".startswith(inside))},
+    }
 
 
 def _config_files() -> list[Path]:
@@ -155,8 +221,7 @@ def _config_files() -> list[Path]:
     files = [users_folder("CONFIG", Path.home()) / "opencode" / name for name in ("config.json", *_FILE_NAMES)]
     if custom := os.environ.get("OPENCODE_CONFIG"):
         files.append(Path(custom))
-    folders = filter(None, (str(Path.home() / ".opencode"), os.environ.get("OPENCODE_CONFIG_DIR")))
-    return [*files, *(Path(folder, name) for folder in folders for name in _FILE_NAMES)]
+    return [*files, *(folder / name for folder in users_folders(Path.home())[1:] for name in _FILE_NAMES)]
 
 
 def _skill_rule(own: SettingsTable) -> Any:

@@ -15,4 +15,15 @@ def configure(url, home):
     return {"SCRIPTED_KEY": "dummy-key", "OPENCODE_DISABLE_MODELS_FETCH": "1"}
 
 
-HARNESS = Harness("opencode", "opencode", "scripted/model", configure, user_skills=".agents/skills")
+HARNESS = Harness(
+    "opencode",
+    "opencode",
+    "scripted/model",
+    configure,
+    user_skills=".agents/skills",
+    bare_command=("opencode", "run", "--model=scripted/model", "--title=bare"),
+    # Left alone, it downloads its plugin kit and looks for an update.
+    bare_variables={"npm_config_offline": "true", "OPENCODE_DISABLE_AUTOUPDATE": "1"},
+    project_skills=".opencode/skills",
+    instruction_files=("AGENTS.md", "CLAUDE.md"),
+)

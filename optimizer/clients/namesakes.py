@@ -21,17 +21,20 @@ _DISPLACED = (
 )
 
 
-def listing_by_place(prompt: str, skills: Sequence[StagedSkill], why_hidden: Callable[[str], Cause | None]) -> Listing:
+def listing_by_place(
+    prompt: str, skills: Sequence[StagedSkill], why_hidden: Callable[[StagedSkill], Cause | None]
+) -> Listing:
     """The `<available_skills>` listing in a prompt, with each staged skill under its name in the set-up."""
-    names = {str(skill.path): skill.name for skill in skills}
-    own_names = Counter(own_name(skill.name) for skill in skills)
+    by_path = {str(skill.path): skill for skill in skills}
+    by_name = {skill.name: skill for skill in skills}
+    stated = Counter(skill.stated_name for skill in skills)
 
     def renamed(entry: re.Match[str]) -> str:
-        name = names.get(html.unescape(entry["path"]), "")
-        return f"<name>{name}{entry['rest']}" if name != own_name(name) else entry[0]
+        skill = by_path.get(html.unescape(entry["path"]))
+        return f"<name>{skill.name}{entry['rest']}" if skill and skill.name != skill.stated_name else entry[0]
 
     def cause(name: str) -> Cause | None:
-        return why_hidden(own_name(name)) or (_DISPLACED if own_names[own_name(name)] > 1 else None)
+        return why_hidden(by_name[name]) or (_DISPLACED if stated[by_name[name].stated_name] > 1 else None)
 
     return listing_in(_ENTRY.sub(renamed, prompt), skills, cause)
 
@@ -44,9 +47,4 @@ def loading_from(folder: str, call: ToolCall, task: Task) -> ToolCall:
 
 def invoking_by_own_name(task: Task) -> Task:
     """The task, with the skill that it invokes named as the client knows it."""
-    return replace(task, invoke=own_name(task.invoke)) if task.invoke else task
-
-
-def own_name(name: str) -> str:
-    """A skill's name without the plugin's name that a set-up may have put in front."""
-    return name.rpartition(":")[2]
+    return next((replace(task, invoke=skill.stated_name) for skill in task.skills if skill.name == task.invoke), task)

@@ -33,7 +33,7 @@ from optimizer.clients.gemini.settings import (
 )
 from optimizer.clients.gemini.trace import read_trace
 from optimizer.clients.listings import Cause, strings_in
-from optimizer.clients.namesakes import invoking_by_own_name, listing_by_place, own_name
+from optimizer.clients.namesakes import invoking_by_own_name, listing_by_place
 from optimizer.clients.protocol import ClientInfo, Launch, Listing, Spawn, StagedSkill, Task
 from optimizer.clients.settings import SettingsTable, read_settings, value_at
 
@@ -95,7 +95,7 @@ class Gemini:
             return None  # The model router's question.
         # Without its tool, a skill is still named in the prompt but cannot be loaded.
         prompt = "\n".join(strings_in(request.get("systemInstruction"))) if TOOLS.skill in tools else ""
-        return listing_by_place(prompt, skills, lambda name: self._why_hidden(name) or _hidden_by_project(name, skills))
+        return listing_by_place(prompt, skills, self._why_hidden)
 
     def events(self, task: Task, spawn: Spawn) -> Generator[Event, None, None]:
         if _is_confined(task) and (reason := self.missing_sandbox()):
@@ -104,14 +104,14 @@ class Gemini:
         with tidied(task.folder):
             yield from read_trace(spawn(self._launch(task)), task)
 
-    def _why_hidden(self, name: str) -> Cause | None:
+    def _why_hidden(self, skill: StagedSkill) -> Cause | None:
         def holds(key: str, item: str) -> bool:
             return item.lower() in map(str.lower, strings_in(value_at(self._settings, key)))
 
         core_lacks_it = value_at(self._settings, "tools.core") is not None and not holds("tools.core", TOOLS.skill)
         hiding = {
             ("skills.enabled", "true"): value_at(self._settings, "skills.enabled") is False,
-            ("skills.disabled", "[]"): holds("skills.disabled", name),
+            ("skills.disabled", "[]"): holds("skills.disabled", skill.stated_name),
             ("tools.exclude", "[]"): holds("tools.exclude", TOOLS.skill),
             ("tools.core", "null"): core_lacks_it,
         }
@@ -121,7 +121,7 @@ class Gemini:
                     f"Your Gemini CLI setting {key} keeps the skill from the model.",
                     f"Change it in ~/.gemini/settings.json, or pass --client-option 'gemini:{key}={cure}'.",
                 )
-        return None
+        return _hidden_by_project(skill)
 
     def _launch(self, task: Task) -> Launch:
         policy = task.scratch / "policy.toml"
@@ -158,12 +158,11 @@ class Gemini:
         return variables | _VARIABLES | {"GEMINI_CLI_HOME": str(home)}
 
 
-def _hidden_by_project(name: str, skills: Sequence[StagedSkill]) -> Cause | None:
+def _hidden_by_project(skill: StagedSkill) -> Cause | None:
     """Whether the settings of the project in which a skill is staged switch it off."""
-    path = next(skill.path for skill in skills if own_name(skill.name) == name)
-    own = read_settings(path.parents[3] / SETTINGS_FILE)
+    own = read_settings(skill.path.parents[3] / SETTINGS_FILE)
     disabled = map(str.lower, strings_in(value_at(own, "skills.disabled")))
-    if name.lower() in disabled or value_at(own, "skills.enabled") is False:
+    if skill.stated_name.lower() in disabled or value_at(own, "skills.enabled") is False:
         return f"The project's {SETTINGS_FILE} keeps the skill from the model.", "Change `skills` in that file."
     return None
 

@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from optimizer.base.errors import InputError
-from optimizer.base.limits import MAX_SKILL_FILE_BYTES, read_limited
 from optimizer.clients.gemini.settings import MANIFEST, SETTINGS_FILE, users_home, users_settings
+from optimizer.clients.hooks import hook_tables, opening_hooks
+from optimizer.clients.instructions import is_plain_text, with_imports
 from optimizer.clients.listings import strings_in
 from optimizer.clients.parts import Content, Parts, defused_prompts, files_in, helper_files, skills_in
 from optimizer.clients.settings import SettingsTable, merged, nested, picked, read_settings, value_at
 from optimizer.skills.frontmatter import read_skill_text
-from optimizer.skills.model import SKILL_FILE
 from optimizer.skills.plugins import Plugin, PluginFinder
 
 _SKILL_FOLDERS = (".agents/skills", ".gemini/skills")
@@ -52,8 +52,7 @@ _LOCAL_SUBAGENT_KEYS = {
 
 _EXTENSION_NAME = re.compile(r"[a-zA-Z0-9-]+")
 # The client also looks for these names beside the user's login, and fills in any `$VARIABLE` in them.
-_CONTEXT_NAME = re.compile(r"(?!/|.*\.\.)[\w./ -]+\.(?:md|mdc|txt)", re.IGNORECASE)
-_IMPORT = re.compile(r"(?<!\S)@([./a-zA-Z]\S*)")
+_CONTEXT_NAME = re.compile(r"(?!/|.*\.\.)[\w./ -]+")
 
 
 def of_user(home: Path, finder: PluginFinder) -> Parts:
@@ -68,23 +67,23 @@ def of_user(home: Path, finder: PluginFinder) -> Parts:
 
 
 def of_project(root: Path, finder: PluginFinder, *, run_hooks: bool) -> Parts:
-    own = _read_inside(root, SETTINGS_FILE)
+    own = merged(*map(read_settings, files_in(root, [root / SETTINGS_FILE]).values()))
     named = value_at(own, "context.fileName")
     names, refused = _context_names(named or value_at(users_settings({}), "context.fileName"))
-    hooks, other_hooks = _hooks(own, SETTINGS_FILE, run_hooks=run_hooks)
-    kept = merged(picked(own, _PROJECT_KEYS), hooks, nested({"context.fileName": names} if named and names else {}))
-    files: dict[str, Content] = {**_instructions(root, [*names, _CONTEXT_FILE], ".gemini/agents")}
-    if kept:
+    hooks = opening_hooks([own.get("hooks")], _HOOK_EVENTS, run_hooks=run_hooks)
+    checked = {"hooks": hooks.kept, "context.fileName": named and names}
+    files = _instructions(root, [*names, _CONTEXT_FILE])
+    if kept := merged(picked(own, _PROJECT_KEYS), nested({key: value for key, value in checked.items() if value})):
         files[SETTINGS_FILE] = json.dumps(kept).encode()
     subagents, unread = _subagents(root, ".gemini/agents")
     return Parts(
         skills=skills_in(root / folder for folder in _SKILL_FOLDERS),
         files=files,
         commands=subagents,
-        work_files=files_in(root, (root / folder for folder in _HOOK_SCRIPTS)) if hooks else {},
+        work_files=files_in(root, (root / folder for folder in _HOOK_SCRIPTS)) if hooks.kept else {},
         left_out=[
             *_set_in(own, _PROJECT_KEYS_LEFT_OUT, SETTINGS_FILE),
-            *other_hooks,
+            *hooks.left_out,
             *refused,
             *unread,
             *_other_parts(root, ".gemini/"),
@@ -99,10 +98,11 @@ def of_plugin(plugin: Plugin, *, run_hooks: bool) -> Parts | None:
         return None
     names, refused = _context_names(manifest.get("contextFileName") or _CONTEXT_FILE)
     kept = picked(manifest, ("name", "version", "description")) | {"contextFileName": names}
-    files: dict[str, Content] = {**_instructions(root, names, "agents"), MANIFEST: json.dumps(kept).encode()}
-    hooks, other_hooks = _hooks(_read_inside(root, _HOOKS_FILE), _HOOKS_FILE, run_hooks=run_hooks)
-    if hooks:
-        files[_HOOKS_FILE] = json.dumps(hooks).encode()
+    files = {name: file for name, file in _instructions(root, names).items() if not name.lower().startswith("agents/")}
+    files[MANIFEST] = json.dumps(kept).encode()
+    hooks = opening_hooks(hook_tables(root, [root / _HOOKS_FILE]), _HOOK_EVENTS, run_hooks=run_hooks)
+    if hooks.kept:
+        files[_HOOKS_FILE] = json.dumps({"hooks": hooks.kept}).encode()
     subagents, unread = _subagents(root, "agents")
     loaded = (root / name for name in (MANIFEST, _HOOKS_FILE, "agents", "commands", "policies"))
     return Parts(
@@ -111,7 +111,7 @@ def of_plugin(plugin: Plugin, *, run_hooks: bool) -> Parts | None:
         work_files=helper_files(plugin, loaded),
         left_out=[
             *_set_in(manifest, _EXTENSION_KEYS_LEFT_OUT, MANIFEST),
-            *other_hooks,
+            *hooks.left_out,
             *refused,
             *unread,
             *_other_parts(root, ""),
@@ -135,36 +135,17 @@ def _enabled_extensions(home: Path, finder: PluginFinder) -> list[Plugin]:
     return found
 
 
-def _read_inside(root: Path, name: str) -> SettingsTable:
-    file = files_in(root, [root / name]).get(name)
-    return read_settings(file) if file else {}
+def _instructions(root: Path, names: Iterable[str]) -> dict[str, Content]:
+    """The instruction files with their imports. Gemini CLI itself refuses an import from outside the folder."""
+    return {**with_imports(root, files_in(root, filter(Path.is_file, (root / name for name in names))))[0]}
 
 
 def _context_names(named: Any) -> tuple[list[str], list[str]]:
     """The names of instruction files that a trial may use, and a phrase for each of the others."""
     names = list(strings_in(named))
-    usable = [name for name in names if _CONTEXT_NAME.fullmatch(name)]
+    usable = [name for name in names if _CONTEXT_NAME.fullmatch(name) and is_plain_text(os.path.normpath(name))]
     why = "which is not a Markdown or text file inside the folder"
     return usable, [f"the instruction file {name}, {why}" for name in names if name not in usable]
-
-
-def _instructions(root: Path, names: Iterable[str], subagents: str) -> dict[str, Path]:
-    """The instruction files, and the text files under `root` that they import with `@path`.
-
-    A skill or a subagent is never among them, since it is staged in its own, defused form.
-    """
-    found: dict[str, Path] = {}
-    waiting = [root / name for name in names]
-    while waiting:
-        path = Path(os.path.normpath(waiting.pop()))
-        inside = files_in(root, [path]) if path.is_relative_to(root) and os.path.isfile(path) else {}  # noqa: PTH113
-        for name, file in inside.items():
-            defused = file.name.lower() == SKILL_FILE.lower() or name.lower().startswith(f"{subagents}/")
-            if name not in found and not defused and _CONTEXT_NAME.fullmatch(name):
-                found[name] = file
-                text = read_limited(file, MAX_SKILL_FILE_BYTES).decode(errors="replace")
-                waiting += [file.parent / imported for imported in _IMPORT.findall(text)]
-    return found
 
 
 def _subagents(root: Path, folder: str) -> tuple[dict[str, bytes], list[str]]:
@@ -183,14 +164,6 @@ def _is_local_subagent(file: Path) -> bool:
         return _LOCAL_SUBAGENT_KEYS.issuperset(read_skill_text(file).values)
     except InputError:
         return False
-
-
-def _hooks(settings: SettingsTable, source: str, *, run_hooks: bool) -> tuple[SettingsTable, list[str]]:
-    """Settings with only the hooks that may run, and a phrase for the others."""
-    hooks = settings["hooks"] if isinstance(settings.get("hooks"), dict) else {}
-    kept = picked(hooks, _HOOK_EVENTS if run_hooks else ())
-    others = [event for event in hooks if event not in kept]
-    return {"hooks": kept} if kept else {}, [f"the {', '.join(others)} hooks in {source}"] if others else []
 
 
 def _set_in(settings: SettingsTable, keys_by_words: dict[str, Sequence[str]], source: str) -> list[str]:

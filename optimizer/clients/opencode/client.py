@@ -135,7 +135,8 @@ class OpenCode:
         said = "\n".join(process.lines())
         return None if process.wait() == 0 and SESSION in said else logged_failure(process)
 
-    def _why_hidden(self, name: str) -> Cause | None:
+    def _why_hidden(self, skill: StagedSkill) -> Cause | None:
+        name = skill.stated_name
         actions = [action for pattern, action in skill_rules(self._settings).items() if fnmatchcase(name, pattern)]
         if actions[-1] != "deny":
             return None

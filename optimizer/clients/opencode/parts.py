@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from optimizer.base.errors import InputError
+from optimizer.clients.instructions import is_plain_text
 from optimizer.clients.listings import strings_in
 from optimizer.clients.opencode.settings import (
     AGENT,
@@ -25,12 +26,10 @@ from optimizer.clients.opencode.settings import (
 from optimizer.clients.parts import Content, Parts, files_in, skills_in
 from optimizer.clients.settings import SettingsTable, merged, picked, read_settings, value_at
 from optimizer.skills.frontmatter import read_skill_text
-from optimizer.skills.model import SKILL_FILE
 from optimizer.skills.plugins import Plugin, PluginFinder
 
 _AGENT_FIELDS = ("description", "mode", "hidden", "disable")
 _AGENT_NAME = re.compile(r"\w[\w -]*(?:/\w[\w -]*)*")
-_TEXT_SUFFIXES = (".md", ".mdc", ".txt")
 
 # Each of these would change a session in daily use, and is named where the project has it.
 _KEYS_LEFT_OUT = {
@@ -75,7 +74,7 @@ def of_project(root: Path, finder: PluginFinder, *, run_hooks: bool) -> Parts:
     for name, settings in configs.items():
         instructions, unusable = _instructions(root, list(strings_in(settings.get("instructions"))))
         if instructions:
-            files |= {path: file for path, file in instructions.items() if file.suffix.lower() in _TEXT_SUFFIXES}
+            files |= {path: file for path, file in instructions.items() if is_plain_text(path)}
             files[name] = json.dumps({"instructions": list(instructions)}).encode()
         left_out += [f"the instructions from {source}, which is no file in the project" for source in unusable]
         left_out += [f"{words} in {name}" for words, keys in _KEYS_LEFT_OUT.items() if picked(settings, keys)]
@@ -124,17 +123,11 @@ def _instructions(root: Path, patterns: Sequence[str]) -> tuple[dict[str, Path],
     unusable = []
     for pattern in patterns:
         names = sorted(glob.glob(pattern, root_dir=root, recursive=True)) if _stays_inside(pattern) else []  # noqa: PTH207
-        files = {name: file for name, file in _files(root, names).items() if _is_plain_instruction(name)}
+        # OpenCode would expand a `{file:…}` in a name.
+        files = {name: file for name, file in _files(root, names).items() if "{" not in name}
         found |= files
         unusable += [] if files else [pattern]
     return found, unusable
-
-
-def _is_plain_instruction(name: str) -> bool:
-    """Skills and agents are staged in their own, defused form, and OpenCode would expand a `{file:…}` in a name."""
-    lower = name.lower()
-    defused = lower.endswith(SKILL_FILE.lower()) or lower.startswith((".opencode/agent", ".opencode/mode"))
-    return not defused and "{" not in name
 
 
 def _agents(config: SettingsTable, places: Sequence[tuple[Path, Path]]) -> tuple[dict[str, bytes], list[str]]:

@@ -75,7 +75,12 @@ def respond(request, steps):
 
 
 def error_body(error):
-    return {"error": {"code": error.status, "message": error.message, "status": STATUSES.get(error.status, "INTERNAL")}}
+    body = {"code": error.status, "message": error.message, "status": STATUSES.get(error.status, "INTERNAL")}
+    headers = {name.lower(): value for name, value in error.headers.items()}
+    if error.status == 429 and "retry-after" in headers:  # Google gives the wait in the body.
+        wait = {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": f"{headers['retry-after']}s"}
+        body["details"] = [wait]
+    return {"error": body}
 
 
 def _result(response):

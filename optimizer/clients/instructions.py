@@ -1,0 +1,51 @@
+"""Gathers instruction files, with the files that they import by `@path`.
+
+A project's copy lacks what git ignores and what lies in a client's folder, and a plugin has only what is staged.
+"""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+
+from optimizer.base.limits import MAX_SKILL_FILE_BYTES
+from optimizer.skills.model import EVALS_FOLDER, SKILL_FILE
+
+_TEXT_SUFFIXES = (".md", ".mdc", ".txt")
+_IMPORT = re.compile(r"(?<!\S)@((?:\\ |[^\s#])+)")
+_CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
+_PROMPT_FOLDERS = frozenset({"skills", "commands", "agents", "skill", "command", "agent", "modes", "mode"})
+
+
+def with_imports(root: Path, files: Mapping[str, Path]) -> tuple[dict[str, Path], list[tuple[Path, Path]]]:
+    """The files and the plain text that they import, by path from `root`.
+
+    Also each import from outside `root`, as the importing file and the imported one.
+    """
+    found, outside, unread = dict(files), [], list(files.values())
+    for file in unread:
+        for target in _imports(file):
+            if not target.resolve().is_relative_to(root.resolve()) or not target.is_relative_to(root):
+                outside.append((file, target))
+            elif (name := target.relative_to(root).as_posix()) not in found and is_plain_text(name):
+                found[name] = target
+                unread.append(target)
+    return found, outside
+
+
+def is_plain_text(name: str) -> bool:
+    """Whether the file at this path from a project's root may be staged as it is.
+
+    Settings, secrets and labels may not, and a skill, a command or a subagent is staged only once it is defused.
+    """
+    file = PurePosixPath(name.lower())
+    is_prompt = name.startswith(".") and not _PROMPT_FOLDERS.isdisjoint(file.parts[1:2])
+    is_private = is_prompt or file.name == SKILL_FILE.lower() or EVALS_FOLDER in file.parts
+    return file.suffix in _TEXT_SUFFIXES and not is_private
+
+
+def _imports(file: Path) -> list[Path]:
+    with file.open(encoding="utf-8", errors="replace") as stream:
+        text = _CODE.sub("", stream.read(MAX_SKILL_FILE_BYTES))
+    names = (os.path.expanduser(name.replace("\\ ", " ")) for name in _IMPORT.findall(text) if "\0" not in name)  # noqa: PTH111
+    return [Path(path) for name in names if os.path.isfile(path := os.path.normpath(file.parent / name))]  # noqa: PTH113

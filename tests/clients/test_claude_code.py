@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from optimizer.clients.claude_code.settings import KNOWN_TOOLS
+from optimizer.clients.claude_code.confinement import KNOWN_TOOLS
 from optimizer.trials.session import Request, run_session
 from optimizer.trials.setup import Setup
 from tests.support.harnesses.claude_code import HARNESS

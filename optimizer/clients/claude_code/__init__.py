@@ -13,7 +13,7 @@ FACTS = CliFacts(
     harmless_options=("effort", "listing_budget"),
     skill_folders=(".claude/skills",),
     plugin_manifests=(".claude-plugin/plugin.json",),
-    instruction_files=("CLAUDE.md", "CLAUDE.local.md", ".claude/rules/*.md"),
+    instruction_files=("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", ".claude/rules/*.md"),
     instructions_need_project=True,
     traps=TRAPS,
 )

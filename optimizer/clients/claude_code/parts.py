@@ -1,28 +1,114 @@
 """What Claude Code takes from the user's home, a project and a plugin."""
 
+import glob
 import json
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from optimizer.clients.parts import Parts, defused_prompts, files_in, skills_in
+from optimizer.clients.claude_code.hooks import scripts_of, staged_hooks
+from optimizer.clients.claude_code.installed import enabled_plugins
+from optimizer.clients.claude_code.instructions import instruction_paths, instructions_of
+from optimizer.clients.claude_code.plugin import LISTED, MANIFEST, plugin_parts
+from optimizer.clients.claude_code.preferences import (
+    PROJECT_ROOT,
+    PROJECT_SETTINGS,
+    SettingsFile,
+    config_folder,
+    object_at,
+    read_settings_file,
+)
+from optimizer.clients.claude_code.prompts import defused_commands
+from optimizer.clients.parts import Content, Parts, defused_prompts, files_in, skills_in
+from optimizer.clients.settings import SettingsTable, merged
 from optimizer.skills.plugins import Plugin, PluginFinder
 
-_MANIFEST = ".claude-plugin/plugin.json"
-_PROMPT_KEYS = ("commands", "agents")
+_SCRIPT_FOLDERS = ("hooks", "scripts", "helpers", "lib", "bin")
+"""The folders in `.claude` where projects keep what their hooks and skills run."""
 
 
 def of_user(home: Path, finder: PluginFinder) -> Parts:
-    return Parts(skills=skills_in(home / folder for folder in (".claude/skills",)))
+    folder = config_folder(home)
+    # Unlike a project's links, the user's own are followed: many keep these files in another repository.
+    files = {
+        f".claude/{Path(name).as_posix()}": folder / name
+        for kind, ending in LISTED.items()
+        for name in glob.glob(f"{kind}/**/*{ending}", root_dir=folder, recursive=True)  # noqa: PTH207
+        if (folder / name).is_file()
+    }
+    commands, unread = _defused(files)
+    plugins, missing = enabled_plugins(read_settings_file(folder / "settings.json").content, home, None, finder)
+    plugins += filter(None, map(finder.plugin_at, _plugins_among_skills(folder)))
+    return Parts(skills_in([folder / "skills"]), plugins, commands=commands, left_out=unread + missing)
 
 
 def of_project(root: Path, finder: PluginFinder, *, run_hooks: bool) -> Parts:
-    return Parts(skills=skills_in(root / folder for folder in (".claude/skills",)))
+    own = root / ".claude"
+    settings_paths = [root / name for name in PROJECT_SETTINGS]
+    settings = {name: read_settings_file(file) for name, file in files_in(root, settings_paths).items()}
+    whole = merged(*(file.content for file in settings.values()))
+    instructions, left_out = instructions_of(root)
+    files: dict[str, Content] = dict(instructions)
+    scripts = [own / name for name in _SCRIPT_FOLDERS]
+    for name, file in settings.items():
+        tables = [] if whole.get("disableAllHooks") is True else [object_at(file.content, "hooks")]
+        hooks = staged_hooks(tables, run_hooks=run_hooks)
+        if kept := _in_copy(file.preferences, root) | ({"hooks": hooks.kept} if hooks.kept else {}):
+            files[name] = json.dumps(kept, indent=2).encode()
+        scripts += scripts_of(hooks, root)
+        left_out += [f"{phrase} in {name}" for phrase in hooks.left_out] + _not_kept(name, file)
+    listed = (files_in(root, [own / kind], ending) for kind, ending in LISTED.items())
+    commands, unread = _defused({name: file for found in listed for name, file in found.items()})
+    plugins, missing = enabled_plugins(whole, Path.home(), root, finder)
+    links = _links_out(root, [*instruction_paths(root), *settings_paths, *(own / kind for kind in LISTED)])
+    left_out += [*unread, *missing, *links, *_never_staged(root)]
+    return Parts(skills_in([own / "skills"]), plugins, files, commands, files_in(root, scripts), left_out)
 
 
 def of_plugin(plugin: Plugin, *, run_hooks: bool) -> Parts | None:
-    manifest = plugin.manifests.get(_MANIFEST)
-    if manifest is None:
-        return None
-    prompts = [path for key in _PROMPT_KEYS for path in (plugin.root / key, *plugin.declared(key, manifest))]
-    commands, unread = defused_prompts(files_in(plugin.root, prompts, ".md"))
-    kept = {key: manifest[key] for key in ("name", "skills", *_PROMPT_KEYS) if key in manifest}
-    return Parts(files={_MANIFEST: json.dumps(kept).encode()}, commands=commands, left_out=unread)
+    manifest = plugin.manifests.get(MANIFEST)
+    return None if manifest is None else plugin_parts(plugin, manifest, run_hooks=run_hooks)
+
+
+def _defused(files: Mapping[str, Path]) -> tuple[dict[str, Content], list[str]]:
+    """A workflow stays as it is, since it needs a tool that is always refused."""
+    of_kind = {kind: {n: f for n, f in files.items() if n.startswith(f".claude/{kind}/")} for kind in LISTED}
+    commands, unread_commands = defused_commands(of_kind["commands"])
+    agents, unread_agents = defused_prompts(of_kind["agents"])
+    return {**commands, **agents, **of_kind["workflows"]}, unread_commands + unread_agents
+
+
+def _in_copy(preferences: SettingsTable, root: Path) -> SettingsTable:
+    """The preferences without the path of the user's own folder."""
+    patterns = [pattern.replace(root.as_posix(), PROJECT_ROOT) for pattern in preferences.get("claudeMdExcludes", ())]
+    return preferences | ({"claudeMdExcludes": patterns} if patterns else {})
+
+
+def _not_kept(name: str, file: SettingsFile) -> list[str]:
+    if file.fault:
+        return [f"{name}, which Claude Code ignores too, since {file.fault}"]
+    parts = [words for key, words in file.left_out.items() if key != "hooks"]
+    if file.variables.keys() - file.preferences.get("env", {}).keys():
+        parts.append("variables")
+    return [f"the {words} in {name}" for words in parts]
+
+
+def _links_out(root: Path, paths: Iterable[Path]) -> list[str]:
+    present = (each for path in paths if path.exists() for each in (path, *path.glob("**/*")))
+    outside = {path for path in present if not path.resolve().is_relative_to(root.resolve())}
+    tops = sorted(path.relative_to(root).as_posix() for path in outside if outside.isdisjoint(path.parents))
+    return [f"{name}, which links to a place outside the project" for name in tops]
+
+
+def _never_staged(root: Path) -> list[str]:
+    """Claude Code takes up a `.claude` folder further down once the agent has worked on a file beside it."""
+    nested = sorted(folder for pattern in ("*/.claude", "*/*/.claude") for folder in root.glob(pattern))
+    names = [folder.relative_to(root).as_posix() for folder in nested]
+    return [
+        *(["the MCP servers in .mcp.json"] if (root / ".mcp.json").exists() else []),
+        *(f"the folder {name}" for name in names if not name.startswith(("node_modules/", "."))),
+        *(f"the plugin in .claude/skills/{folder.name}" for folder in _plugins_among_skills(root / ".claude")),
+    ]
+
+
+def _plugins_among_skills(config: Path) -> list[Path]:
+    return [file.parents[1] for file in sorted(config.glob(f"skills/*/{MANIFEST}"))]

@@ -1,104 +1,172 @@
-"""What a session keeps of the user's Claude Code set-up, and the settings that make it harmless or confine it.
+"""What a session keeps of the user's Claude Code set-up.
 
-`--setting-sources project` hides the user's skills, plugins and hooks. It also hides their login, model and listing
-budget, so those are read here and passed on.
+A session has a configuration folder of its own, so it sees none of the user's skills, plugins and hooks, and changes
+none of their records. Their login, preferences and counts of skill use are read here and passed on.
 """
 
 import contextlib
 import json
 import os
-import shutil
-import sys
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from optimizer.clients.environment import child_environment, matching, missing_bubblewrap
-from optimizer.clients.protocol import StagedSkill, Task
-from optimizer.clients.settings import settings_hash
-from optimizer.skills.copy import staged_text
-from optimizer.skills.read import load_skill
+from optimizer.base.digest import digest
+from optimizer.clients.claude_code.preferences import (
+    BUDGET_VARIABLE,
+    EFFORT_VARIABLE,
+    PREFERRED_VARIABLES,
+    SettingsFile,
+    config_folder,
+    object_at,
+    read_object,
+    read_settings_file,
+)
+from optimizer.clients.environment import DUMMY_KEY, child_environment, matching
+from optimizer.clients.settings import SettingsTable, picked, settings_hash
 
-BUDGET_VARIABLE = "SLASH_COMMAND_TOOL_CHAR_BUDGET"
+_LOGIN_FOLDER = "CLAUDE_SECURESTORAGE_CONFIG_DIR"
+_FIRST_WITH_LOGIN_FOLDER = (2, 1, 280)
+"""The oldest version that is known to take its login from another folder than its configuration."""
+_ATTRIBUTION = "CLAUDE_CODE_ATTRIBUTION_HEADER"
 
 _LOGIN_VARIABLES = (
     *("ANTHROPIC_*", "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_CLIENT_*", "CLAUDE_CODE_CERT_STORE"),
     *("CLAUDE_CODE_USE_*", "CLAUDE_CODE_SKIP_*_AUTH", "AWS_*", "GOOGLE_*", "GCLOUD_PROJECT", "CLOUD_ML_REGION"),
-    *("CLOUDSDK_*", "VERTEX_*", "AZURE_*", "*_PROXY", "NODE_EXTRA_CA_CERTS"),
+    *("CLOUDSDK_*", "VERTEX_*", "AZURE_*", "*_PROXY", "NODE_EXTRA_CA_CERTS", _LOGIN_FOLDER, _ATTRIBUTION),
 )
-# These choose the model and its window, or let the client start at all. None is a secret or a service.
+# These let the client start at all. None is a secret or a service.
 _PLAIN_VARIABLES = (
-    *("ANTHROPIC_DEFAULT_*_MODEL", "CLAUDE_CODE_DISABLE_1M_CONTEXT", "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS"),
-    *("CLAUDE_CODE_GIT_BASH_PATH", "CLAUDE_CODE_USE_POWERSHELL_TOOL"),
+    *("CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS", "CLAUDE_CODE_GIT_BASH_PATH", "CLAUDE_CODE_USE_POWERSHELL_TOOL"),
+    *PREFERRED_VARIABLES,
 )
 _DECIDING = (
-    *("model", "ANTHROPIC_*MODEL*", "ANTHROPIC_*BASE_URL", "ANTHROPIC_BETAS", "ANTHROPIC_FOUNDRY_RESOURCE"),
-    *("CLAUDE_CODE_USE_*", "CLAUDE_CODE_DISABLE_*"),
+    *("model", "preferences", "ANTHROPIC_*MODEL*", "ANTHROPIC_*BASE_URL", "ANTHROPIC_BETAS"),
+    *("ANTHROPIC_FOUNDRY_RESOURCE", "CLAUDE_CODE_USE_*", "CLAUDE_CODE_DISABLE_*", *PREFERRED_VARIABLES),
 )
 """Of all that is passed on, these decide which model answers, or how."""
 _LOGIN_SETTINGS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh")
-_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
+_API_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+_CLOUDS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
+_TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
 _SECRET_WORDS = ("KEY", "TOKEN", "SECRET", "PASS", "HEADERS")
+_ACCOUNT_RECORDS = ("userID", "oauthAccount", "modelAccessCache", "orgModelDefaultCache")
+"""What Claude Code has noted of the account, and would otherwise ask for in each session. None is a credential."""
 
-
-# `dontAsk` mode lets the shells run only commands that read.
-_HARMLESS = frozenset(
-    {"Skill", "Read", "Glob", "Grep", "Bash", "PowerShell", "ToolSearch", "ReportFindings"}
-    | {"CronList", "TaskGet", "TaskList", "TaskStop"}
+_OWN_FILES = {"CLAUDE.md": "CLAUDE.md", "rules/**/*.md": "rules", "projects/*/memory/*.md": "auto memory"}
+_SHARED_FOLDER_NOTE = (
+    "This login works only in your own Claude Code folder, so each load adds to the counts that decide which skills "
+    "keep their descriptions. To avoid that, set ANTHROPIC_API_KEY or CLAUDE_CODE_OAUTH_TOKEN."
 )
-_FOR_REAL_WORK = frozenset({"Write", "Edit", "NotebookEdit", "TaskCreate", "TaskUpdate"})
-_ACTING = frozenset(
-    {"Agent", "Task", "Workflow", "Monitor", "SendMessage", "ListAgents", "EnterWorktree", "ExitWorktree"}
-    | {"WebFetch", "WebSearch", "CronCreate", "CronDelete", "ScheduleWakeup", "RemoteTrigger", "PushNotification"}
-)
-KNOWN_TOOLS = _HARMLESS | _FOR_REAL_WORK | _ACTING
-
-_GRANTS = frozenset({"allowed-tools", "allowed_tools", "allowedTools"})
-_BESIDE_PROGRAMS = ("bin", "lib", "libexec", "versions", "installs", "pyvenv.cfg", "share/uv/python")
 
 
 @dataclass(frozen=True)
 class ClaudeCodeUser:
-    model: str | None
-    budget: str | None
+    """Read once, so that every session of a run gets the same."""
+
+    file: SettingsFile
     plain_variables: Mapping[str, str]
     login_variables: Mapping[str, str] = field(repr=False)
-    login_settings: Mapping[str, str] = field(repr=False)
-    """Commands that fetch a credential, such as `apiKeyHelper`."""
-
-    def hash(self, *, model_named: bool) -> str:
-        """The client's `settings_hash`. The user's usual model does not count when the run names another."""
-        own = {**self.plain_variables, **self.login_variables, "model": self.model or ""}
-        return settings_hash(own, _DECIDING, ("model", "ANTHROPIC_MODEL") if model_named else ())
+    records: Mapping[str, Any] = field(repr=False)
+    """What a session keeps of `.claude.json`."""
+    styles: Mapping[str, bytes] = field(repr=False)
+    """The user's own output styles, by file name."""
+    has_console_key: bool
+    """A Console login keeps its key in `.claude.json`, which is the file that also counts the use of skills."""
+    has_stored_login: bool
+    left_out: tuple[str, ...]
 
     @property
-    def has_key(self) -> bool:
-        """Whether the login works without the user's configuration folder."""
-        return any(self.login_variables.get(name) for name in _KEYS)
+    def model(self) -> str | None:
+        return self.plain_variables.get("ANTHROPIC_MODEL") or self.file.preferences.get("model")
+
+    @property
+    def budget(self) -> str | None:
+        return self.plain_variables.get(BUDGET_VARIABLE)
+
+    @property
+    def login_settings(self) -> SettingsTable:
+        """Commands that fetch a credential, such as `apiKeyHelper`."""
+        return {key: value for key in _LOGIN_SETTINGS if isinstance(value := self.file.content.get(key), str)}
 
     @property
     def secret_names(self) -> list[str]:
         return [name for name in self.login_variables if any(word in name for word in _SECRET_WORDS)]
 
+    def hash(self, *, model_named: bool, effort_named: bool) -> str:
+        """The client's `settings_hash`. What the run names does not count, and nor does the budget, which is an option.
+
+        The counts of skill use are left out too. They change daily, and the listing check reports what they do.
+        """
+        skipped = ("env", "model", *(["effortLevel"] if effort_named else []))
+        others = {key: value for key, value in self.file.preferences.items() if key not in skipped}
+        if "outputStyle" in others:
+            others["styles"] = {name: text.hex() for name, text in self.styles.items()}
+        own = {**self.plain_variables, **self.login_variables, "model": self.model or ""}
+        own["preferences"] = digest(others) if others else ""
+        named = [*(("model", "ANTHROPIC_MODEL") if model_named else ()), *([EFFORT_VARIABLE] if effort_named else [])]
+        return settings_hash(own, _DECIDING, (BUDGET_VARIABLE, *named))
+
+    def notes(self, version: str | None) -> tuple[str, ...]:
+        notes = [f"Trials leave out these parts of your set-up: {', '.join(self.left_out)}."] if self.left_out else []
+        if self.file.fault:
+            notes.append(f"Claude Code ignores your settings.json, since {self.file.fault}, and so do trials.")
+        return (*notes, *([_SHARED_FOLDER_NOTE] if self.needs_own_folder(version) else []))
+
+    def needs_own_folder(self, version: str | None) -> bool:
+        """Whether the login works only with the user's own configuration folder."""
+        if self._pays_by_use or self.login_variables.get(_TOKEN):
+            return False
+        is_old = tuple(map(int, re.findall(r"\d+", version or "")[:3])) < _FIRST_WITH_LOGIN_FOLDER
+        return self.has_console_key or is_old
+
+    def login(self) -> dict[str, str]:
+        """The variables that give a session the user's login. Claude Code reads and renews it where it is stored."""
+        variables = {_LOGIN_FOLDER: os.environ.get("CLAUDE_CONFIG_DIR", "")}
+        if self._pays_by_use and any(map(self.login_variables.get, ("ANTHROPIC_BASE_URL", *_CLOUDS))):
+            # The first line of the system prompt varies with the query, and only Anthropic's own API caches past it.
+            variables[_ATTRIBUTION] = "0"
+        return variables | dict(self.login_variables)
+
+    def dummy_login(self) -> dict[str, str]:
+        """A worthless login of the user's kind. A subscription has more bundled skills, and its own default model."""
+        if self._pays_by_use or not (self.has_stored_login or self.login_variables.get(_TOKEN)):
+            return {"ANTHROPIC_API_KEY": DUMMY_KEY}
+        plan = str(object_at(self.records, "oauthAccount").get("organizationType") or "").removeprefix("claude_")
+        return {_TOKEN: DUMMY_KEY, "CLAUDE_CODE_SUBSCRIPTION_TYPE": plan}
+
+    def write_folder(self, folder: Path) -> None:
+        """Make a session's own configuration folder."""
+        (folder / "output-styles").mkdir(parents=True, exist_ok=True)
+        (folder / ".claude.json").write_text(json.dumps(self.records))
+        for name, text in self.styles.items():
+            (folder / "output-styles" / name).write_bytes(text)
+
+    @property
+    def _pays_by_use(self) -> bool:
+        return any(map(self.login_variables.get, (*_API_KEYS, *_CLOUDS))) or "apiKeyHelper" in self.login_settings
+
 
 def read_user_setup() -> ClaudeCodeUser:
-    settings = _read_object(config_folder(Path.home()) / "settings.json")
-    declared = settings.get("env")
-    variables = child_environment(*_LOGIN_VARIABLES, *_PLAIN_VARIABLES, BUDGET_VARIABLE)
-    variables |= {name: str(value) for name, value in declared.items()} if isinstance(declared, dict) else {}
-    texts = {key: value for key, value in settings.items() if isinstance(value, str)}
+    folder = config_folder(Path.home())
+    file = read_settings_file(folder / "settings.json")
+    variables = child_environment(*_LOGIN_VARIABLES, *_PLAIN_VARIABLES) | file.variables
+    records = read_object(Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home()) / ".claude.json") or {}
+    has_console_key = "primaryApiKey" in records
+    has_servers = any(object_at(each, "mcpServers") for each in (records, *object_at(records, "projects").values()))
+    own_files = [words for pattern, words in _OWN_FILES.items() if any(folder.glob(pattern))]
     return ClaudeCodeUser(
-        model=variables.get("ANTHROPIC_MODEL") or texts.get("model"),
-        budget=variables.get(BUDGET_VARIABLE),
+        file=file,
         plain_variables=matching(variables, _PLAIN_VARIABLES),
         login_variables=matching(variables, _LOGIN_VARIABLES),
-        login_settings={key: texts[key] for key in _LOGIN_SETTINGS if key in texts},
+        records=picked(records, ("skillUsage", *_ACCOUNT_RECORDS)),
+        styles={style.name: style.read_bytes() for style in folder.glob("output-styles/*.md") if style.is_file()},
+        has_console_key=has_console_key,
+        has_stored_login=not has_console_key and ("oauthAccount" in records or (folder / ".credentials.json").exists()),
+        left_out=(*own_files, *file.left_out.values(), *(["MCP servers"] if has_servers else [])),
     )
-
-
-def config_folder(home: Path) -> Path:
-    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or home / ".claude")
 
 
 def forget_session(session: str) -> None:
@@ -107,68 +175,7 @@ def forget_session(session: str) -> None:
     with contextlib.suppress(OSError):
         (folder / "session-env" / session).rmdir()
     for record in folder.glob("sessions/*.json"):
-        if _read_object(record).get("sessionId") == session:
+        if (read_object(record) or {}).get("sessionId") == session:
             for file in record.parent.glob(f"{record.stem}.*"):
                 with contextlib.suppress(OSError):
                     file.unlink()
-
-
-def session_settings(task: Task, user: ClaudeCodeUser, new_tools: Collection[str]) -> dict[str, Any]:
-    """The settings file of one session.
-
-    An `ask` rule refuses a tool, since nobody is there to answer, but leaves it in the model's tool list. One value of
-    the wrong type makes Claude Code drop the whole file silently, so nothing here comes from the user unchecked.
-    """
-    refused = _ACTING | set(new_tools) | (set() if task.kind == "run" else _FOR_REAL_WORK)
-    permissions = {"ask": sorted(refused), "blockReadsOutsideWorkingDirectories": not task.unconfined}
-    settings: dict[str, Any] = {"disableAllHooks": True, "permissions": permissions}
-    if task.kind != "run":
-        return settings | {"disableSkillShellExecution": True}
-    permissions["allow"] = ["Skill", "Bash", *(["PowerShell"] if task.unconfined else [])]
-    return settings if task.unconfined else settings | {"sandbox": _sandbox(user)}
-
-
-def withdraw_grants(staged: StagedSkill) -> None:
-    """Take `allowed-tools` out of a staged copy. The sandbox confines only the shell, and not a granted Write."""
-    skill = load_skill(staged.path)
-    if not _GRANTS.isdisjoint(skill.fields):
-        fields = {key: value for key, value in skill.fields.items() if key not in _GRANTS}
-        staged.path.write_bytes(staged_text(replace(skill, fields=fields), defuse=False).encode())
-
-
-def missing_sandbox() -> str | None:
-    if sys.platform == "darwin":
-        return None
-    if sys.platform == "win32":
-        return "Claude Code has no sandbox on Windows. Run this under WSL 2."
-    if not shutil.which("socat"):
-        return "Claude Code's sandbox needs bubblewrap and socat. Install them, as with `apt install bubblewrap socat`."
-    return missing_bubblewrap("Claude Code")
-
-
-def _read_object(file: Path) -> dict[str, Any]:
-    """The JSON object in a file. A file that cannot be read counts as empty, as it does for Claude Code."""
-    try:
-        settings = json.loads(file.read_bytes())
-    except (OSError, ValueError, RecursionError):
-        return {}
-    return settings if isinstance(settings, dict) else {}
-
-
-def _sandbox(user: ClaudeCodeUser) -> dict[str, Any]:
-    return {
-        "enabled": True,
-        "failIfUnavailable": True,
-        "allowUnsandboxedCommands": False,
-        "network": {"allowedDomains": []},
-        "filesystem": {"denyRead": [str(config_folder(Path.home()) / "skills")], "allowRead": _programs_in_home()},
-        "credentials": {"envVars": [{"name": name, "mode": "deny"} for name in user.secret_names]},
-    }
-
-
-def _programs_in_home() -> list[str]:
-    """The folders in HOME that hold programs. The sandbox would hide them, and a skill's scripts may need them."""
-    home = Path.home()
-    on_path = [folder for folder in map(Path, os.get_exec_path()) if home in folder.parents]
-    beside = [folder.parent / name for folder in on_path for name in _BESIDE_PROGRAMS]
-    return [str(path) for path in dict.fromkeys(on_path + beside) if path.exists()]

@@ -19,4 +19,5 @@ HARNESS = Harness(
     instruction_files=("CLAUDE.md", ".claude/rules/totals.md"),
     plugin_manifest=".claude-plugin/plugin.json",
     install_plugin=lambda plugin, home: ("--plugin-dir", str(plugin)),
+    least_shared=0.78,  # It puts the listing after the query.
 )

@@ -1,0 +1,48 @@
+"""Words a task's prompt, and stores the turns that come before it, as Claude Code takes them."""
+
+import json
+import uuid
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+from optimizer.clients.claude_code.traps import TRAPS
+from optimizer.clients.protocol import Task
+from optimizer.queries.model import Message
+from optimizer.skills.read import load_skill
+
+
+def prompt_line(task: Task) -> str:
+    """The line of standard input. Claude Code reads a file that it mentions before the first request."""
+    mentions = " ".join(f'@"{name}"' for name in task.opened)
+    text = f"{_prompt(task)}\n\n{mentions}" if mentions else _prompt(task)
+    return json.dumps({"type": "user", "message": {"role": "user", "content": text}}) + "\n"
+
+
+def write_history(history: Sequence[Message], file: Path) -> None:
+    """Write the turns as a stored session, for `--resume`."""
+    shared = {"sessionId": str(uuid.uuid4()), "timestamp": datetime.now(UTC).isoformat()}
+    ids = [None, *(str(uuid.uuid4()) for _ in history)]
+    rows = (
+        {"type": turn.role, "uuid": own, "parentUuid": parent, "message": _stored(turn), **shared}
+        for turn, parent, own in zip(history, ids, ids[1:], strict=False)
+    )
+    file.write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
+def _stored(turn: Message) -> dict[str, object]:
+    return {"role": turn.role, "content": [{"type": "text", "text": turn.content}]}
+
+
+def _prompt(task: Task) -> str:
+    invoked = next((skill for skill in task.skills if skill.name == task.invoke), None)
+    if invoked:
+        prefix = f"{invoked.plugin}:" if invoked.plugin else ""
+        name = prefix + (invoked.stated_name if invoked.plugin else invoked.path.parent.name)
+        if TRAPS.is_on(load_skill(invoked.path).fields, "user-invocable", default=True):
+            return f"/{name} {task.prompt}"
+        return f"Use the {name} skill.\n\n{task.prompt}"
+    if task.prompt.startswith("/") and task.prompt.split()[0][1:] not in task.skill_names:
+        # A built-in such as /config would act with no model turn. After a space it is plain text.
+        return f" {task.prompt}"
+    return task.prompt

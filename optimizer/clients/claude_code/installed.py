@@ -1,0 +1,50 @@
+"""Finds the plugins that a settings file switches on, in Claude Code's records of what is installed."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from optimizer.clients.claude_code.preferences import config_folder, object_at, objects_at, read_object
+from optimizer.skills.plugins import MARKETPLACE_FILE, Plugin, PluginFinder
+
+
+def enabled_plugins(
+    settings: Mapping[str, Any], home: Path, project: Path | None, finder: PluginFinder
+) -> tuple[list[Plugin], list[str]]:
+    """The plugins in the order in which they are listed, and a phrase for each that is switched on but not found."""
+    records = config_folder(home) / "plugins"
+    installed = object_at(read_object(records / "installed_plugins.json"), "plugins")
+    marketplaces = object_at(settings, "extraKnownMarketplaces") | (
+        read_object(records / "known_marketplaces.json") or {}
+    )
+    found = {
+        key: _find(key, _install_for(objects_at(installed, key), project), marketplaces, project or home, finder)
+        for key, is_on in object_at(settings, "enabledPlugins").items()
+        if is_on and not key.endswith(("@builtin", "@inline", "@skills-dir"))
+    }
+    missing = [f"the plugin {key}, which is not installed" for key, plugin in found.items() if plugin is None]
+    return [plugin for plugin in found.values() if plugin], missing
+
+
+def _install_for(installs: list[dict[str, Any]], project: Path | None) -> dict[str, Any]:
+    """A plugin may be installed in several versions. The project's own comes first, and then the user's."""
+    return min(installs, key=lambda each: (each.get("projectPath") != str(project), "projectPath" in each), default={})
+
+
+def _find(
+    key: str, install: Mapping[str, Any], marketplaces: Mapping[str, Any], base: Path, finder: PluginFinder
+) -> Plugin | None:
+    """A plugin is loaded from its installed copy, unless its marketplace is a folder that the user keeps."""
+    name, _, marketplace_name = key.rpartition("@")
+    marketplace = object_at(marketplaces, marketplace_name)
+    source = object_at(marketplace, "source")
+    location = base / str(marketplace.get("installLocation") or source.get("path") or "")
+    entries = objects_at(read_object(location / MARKETPLACE_FILE), "plugins") if marketplace else []
+    declared = object_at(install, "entryDeclarations")
+    declared = {"name": name, "source": declared.get("relativeSource"), **declared}
+    entry = next((entry for entry in entries if entry.get("name") == name), declared)
+    roots = [Path(path)] if isinstance(path := install.get("installPath"), str) else []
+    if source.get("source") == "directory" and isinstance(entry.get("source"), str):
+        roots.insert(0, location / entry["source"])
+    divided = "skills" in entry and entry.get("source") in (".", "./")  # Several entries may share that root.
+    return next((finder.plugin_at(root, entry, only_declared=divided) for root in roots if root.is_dir()), None)

@@ -1,0 +1,93 @@
+"""Stages a plugin so that Claude Code lists all of it, and starts none of it."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from optimizer.clients.claude_code.hooks import scripts_of, staged_hooks
+from optimizer.clients.claude_code.preferences import object_at
+from optimizer.clients.hooks import Hooks, plugin_hook_tables
+from optimizer.clients.parts import Content, Parts, defused_prompts, files_in, helper_files
+from optimizer.skills.copy import defused_text
+from optimizer.skills.plugins import Manifest, Plugin
+
+MANIFEST = ".claude-plugin/plugin.json"
+
+_HOOKS_FILE = "hooks/hooks.json"
+LISTED = {"commands": ".md", "agents": ".md", "workflows": ".js"}
+"""The ending of the files that are listed beside skills, by their usual folder, which is also their manifest key."""
+_ACTING = {
+    "MCP servers": ("mcpServers", ".mcp.json"),
+    "language servers": ("lspServers", ".lsp.json"),
+    "monitors": ("monitors", "monitors"),
+    "output styles": ("outputStyles", "output-styles"),
+    "settings": ("settings", "settings.json"),
+    "programs in bin/": ("", "bin"),
+    "options": ("userConfig", ""),
+    "dependencies": ("dependencies", ""),
+}
+"""The manifest key and the usual path of each part that is never staged."""
+_DETAILS = {"version": str, "description": str, "author": dict, "repository": str, "license": str, "keywords": list}
+"""These do not reach the model. But one of another type stops the plugin from loading, and so must it in a trial."""
+
+
+def plugin_parts(plugin: Plugin, manifest: Manifest, *, run_hooks: bool) -> Parts:
+    root = plugin.root
+    hooks = staged_hooks(_hook_tables(plugin, manifest), run_hooks=run_hooks)
+    commands, unread = _listed_files(plugin, manifest)
+    kept = {key: manifest[key] for key in ("name", "skills", *LISTED) if key in manifest}
+    kept |= {key: manifest[key] for key, kind in _DETAILS.items() if not isinstance(manifest.get(key, kind()), kind)}
+    if isinstance(manifest.get("commands"), dict):
+        kept["commands"], inline, unread_inline = _named_commands(manifest["commands"])
+        commands, unread = commands | inline, unread + unread_inline
+    files = {MANIFEST: kept} | ({_HOOKS_FILE: {"hooks": hooks.kept}} if hooks.kept else {})
+    declared = {**object_at(manifest, "experimental"), **manifest}
+    acting = [words for words, (key, path) in _ACTING.items() if declared.get(key) or (path and (root / path).exists())]
+    return Parts(
+        files={name: json.dumps(content).encode() for name, content in files.items()},
+        commands=commands,
+        work_files=_work_files(plugin, hooks, commands),
+        left_out=[*hooks.left_out, *(f"the {words}" for words in acting), *unread],
+    )
+
+
+def _listed_files(plugin: Plugin, manifest: Manifest) -> tuple[dict[str, Content], list[str]]:
+    """A key in the manifest takes the place of the usual folder. A workflow needs a tool that is always refused."""
+    sources = [object_at(manifest["commands"], name).get("source") for name in object_at(manifest, "commands")]
+    paths = {key: plugin.declared(key, manifest) if key in manifest else [plugin.root / key] for key in LISTED}
+    paths["commands"] += plugin.declared("sources", {"sources": sources})
+    found = {key: files_in(plugin.root, paths[key], ending) for key, ending in LISTED.items()}
+    prompts, unread = defused_prompts(found["commands"] | found["agents"])
+    return {**prompts, **found["workflows"]}, unread
+
+
+def _named_commands(commands: Manifest) -> tuple[dict[str, Any], dict[str, bytes], list[str]]:
+    """A manifest's table of commands without their grants, and a defused file for each whose text stands in it."""
+    table, files, unread = {}, {}, []
+    for number, name in enumerate(commands):
+        command, file = object_at(commands, name), f"inline-commands/{number}.md"
+        table[name] = {key: command[key] for key in ("source", "description", "argumentHint") if key in command}
+        if "source" in command or not isinstance(command.get("content"), str):
+            continue
+        table[name]["source"] = f"./{file}"
+        if (text := defused_text(command["content"], Path(file))) is None:
+            unread.append(f"the command {name}, whose frontmatter cannot be read")
+        else:
+            files[file] = text.encode(errors="replace")
+    return table, files, unread
+
+
+def _hook_tables(plugin: Plugin, manifest: Manifest) -> list[object]:
+    """What the manifest names is added to the usual file, which it may name as well."""
+    usual = plugin_hook_tables(plugin, {}, [_HOOKS_FILE])
+    return [*usual, *(table for table in plugin_hook_tables(plugin, manifest, ()) if table not in usual)]
+
+
+def _work_files(plugin: Plugin, hooks: Hooks, commands: dict[str, Content]) -> dict[str, Path]:
+    """Other files in a folder of commands may be scripts, but a prompt there would be loaded without being defused."""
+    root = plugin.root
+    loaded = [root / path for path in (_HOOKS_FILE, *commands, *(path for _, path in _ACTING.values() if path))]
+    for key, ending in LISTED.items():
+        loaded += files_in(root, [root / key, *plugin.declared(key)], ending).values()
+    scripts = [file for file in scripts_of(hooks, root) if not file.is_relative_to(root / "bin")]
+    return helper_files(plugin, loaded) | files_in(root, scripts)

@@ -8,7 +8,7 @@ from optimizer.base.errors import InputError
 from optimizer.clients.events import Event, Failed, Finished, Load
 from optimizer.clients.protocol import Client, ClientInfo, Spawn, Task
 from optimizer.clients.settings import refuse_unknown
-from optimizer.offline.estimate import Estimator, version
+from optimizer.offline.estimate import Estimator, judged_text, version
 
 _CANNOT = {
     "complete": "The offline estimate has no language model, so it cannot write. Choose a model client.",
@@ -33,7 +33,7 @@ class OfflineClient:
             return
         if task.skills:
             estimator = _estimator(tuple((skill.name, skill.description) for skill in task.skills))
-            for position in estimator.loads(task.prompt):
+            for position in estimator.loads(judged_text(task.prompt, task.history)):
                 yield Load(task.skills[position].name, "estimate")
         yield Finished()
 

@@ -19,6 +19,7 @@ from optimizer.jobs.evaluate import EvalResult
 from optimizer.jobs.optimize import OptimizeResult
 from optimizer.jobs.quality.results import QualityResult
 from optimizer.jobs.settings import HistorySettings
+from optimizer.queries.model import Message, caption
 from optimizer.scoring.confusion import ratio
 from optimizer.skills.model import SkillSummary
 from optimizer.skills.read import load_skill
@@ -69,6 +70,7 @@ class QueryChange(Record):
     change: QueryChangeKind
     before: QueryResult | None
     after: QueryResult | None
+    history: tuple[Message, ...] = ()
 
 
 class RunComparison(Record):
@@ -159,7 +161,7 @@ def _of_queries(
         client=client,
         measures="queries",
         size=len(scores.queries),
-        set_hash=digest(sorted((query.query, query.should_trigger) for query in scores.queries)),
+        set_hash=digest(sorted((caption(each.query, each.history), each.should_trigger) for each in scores.queries)),
         context={
             "catalog": neighbours,
             "fixtures": run.fixtures_hash,
@@ -322,7 +324,7 @@ class _History:
 
 
 def _query_changes(before: Sequence[QueryResult], after: Sequence[QueryResult]) -> tuple[QueryChange, ...]:
-    old, new = ({query.query: query for query in queries} for queries in (before, after))
+    old, new = ({query.key: query for query in queries} for queries in (before, after))
     found = compare(_by_vote(before), _by_vote(after))
     kinds: dict[QueryChangeKind, Iterable[Question]] = {
         "same": found.compared,
@@ -330,17 +332,20 @@ def _query_changes(before: Sequence[QueryResult], after: Sequence[QueryResult]) 
         "fixed": found.fixed,
         "unknown": found.unknown,
     }
-    shared = {question.text: kind for kind, questions in kinds.items() for question in questions}
+    shared = {question.group: kind for kind, questions in kinds.items() for question in questions}
 
-    def kind_of(text: str) -> QueryChangeKind:
-        return "new" if text not in old else "removed" if text not in new else shared.get(text, "relabelled")
+    def kind_of(key: str) -> QueryChangeKind:
+        return "new" if key not in old else "removed" if key not in new else shared.get(key, "relabelled")
 
     changes = (
-        QueryChange(query=text, change=kind_of(text), before=old.get(text), after=new.get(text)) for text in old | new
+        QueryChange(
+            query=each.query, history=each.history, change=kind_of(key), before=old.get(key), after=new.get(key)
+        )
+        for key, each in (old | new).items()
     )
     return tuple(sorted(changes, key=lambda each: get_args(QueryChangeKind).index(each.change)))
 
 
 def _by_vote(queries: Sequence[QueryResult]) -> VariantScores:
-    """A query's group and client are left out, since the two runs may differ in them."""
-    return {(Question(q.query, q.query, q.should_trigger), ""): Measured.of([q.passed]) for q in queries}
+    """A query's key stands for its group, and its client is left out, since the two runs may differ in them."""
+    return {(Question(q.query, q.key, q.should_trigger), ""): Measured.of([q.passed]) for q in queries}

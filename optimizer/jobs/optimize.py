@@ -16,8 +16,9 @@ from optimizer.clients.protocol import AgentCli, Client, ClientInfo
 from optimizer.jobs.apply import apply_if_measured
 from optimizer.jobs.drafting import draft_confirmation, draft_trigger_set, find_trigger_set, write_starter
 from optimizer.jobs.settings import OptimizeSettings
+from optimizer.queries.grouping import already_used
 from optimizer.queries.load import load_trigger_set, require_both_labels
-from optimizer.queries.model import Query, Source, TriggerSet
+from optimizer.queries.model import Query, Source, TriggerSet, caption
 from optimizer.queries.split import Split
 from optimizer.search.candidates import DescriptionSearch, Proposal, SearchMethod
 from optimizer.search.guards import MOST_GUARDS, ListingRoom, most_at_risk, neighbours_queries, served_by_neighbours
@@ -358,7 +359,7 @@ class _OptimizeJob:
             client: SideScores(train=loop.train.score(setup, client), held_out=loop.held_out.score(setup, client))
             for client in table.clients
         }
-        fixed, broke = (tuple(question.text for question in each) for each in (change.fixed, change.broken))
+        fixed, broke = (tuple(caption(q.text, q.history) for q in each) for each in (change.fixed, change.broken))
         return row.model_copy(update={"clients": scores, "fixed": fixed, "broke": broke})
 
     def _comparison(
@@ -382,7 +383,7 @@ class _OptimizeJob:
         """Why the original fails, in the light of how the candidates did on the same queries."""
         label = client.info.label
         original, *others = (self._results(each, label, queries.own) for each in (self.setup, *search.loop.candidates))
-        unseen = set() if self.own else {query.text for query in queries.split.held_out}
+        unseen = set() if self.own else {query.key for query in queries.split.held_out}
         prefix = f"{label}: " if len(self.runner.clients) > 1 else ""
         notices = diagnose(self.skill, self.setup, client.info, queries.own, original, others, unseen)
         return [notice.model_copy(update={"message": prefix + notice.message}) for notice in notices]
@@ -393,17 +394,14 @@ class _OptimizeJob:
 
 def _only_new(confirm: TriggerSet, used: Sequence[Query]) -> tuple[tuple[Query, ...], list[Notice]]:
     """The queries of `--confirm` that paraphrase none of the trigger set, and what there is to say about them."""
-    from optimizer.queries.similarity import paraphrases_any, terms
-
-    seen = [terms(query.text) for query in used]
-    repeated = tuple(query.text for query in confirm.queries if paraphrases_any(query.text, seen))
-    new = tuple(query for query in confirm.queries if query.text not in repeated)
+    repeated = tuple(query.caption for query in already_used(confirm.queries, used))
+    new = tuple(query for query in confirm.queries if query.caption not in repeated)
     if len({query.should_trigger for query in new}) < 2:
         raise InputError(
             f"--confirm needs new queries of both labels. It has {len(new)} new, and {len(repeated)} that the "
             "trigger set has too, in the same or nearly the same words.",
             "Add requests that should trigger and near misses, worded unlike those of the trigger set.",
         )
-    message = f"Left out {len(repeated)} of the --confirm queries, which repeat or paraphrase the trigger set's."
+    message = f"Left out {len(repeated)} of the --confirm queries, which repeat or resemble the trigger set's."
     left_out = [Notice(code="confirm_not_fresh", message=message, evidence=repeated)] if repeated else []
     return new, [*confirm.notices, *left_out]

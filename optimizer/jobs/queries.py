@@ -175,7 +175,8 @@ def review(skill: Skill, files: Sequence[Path], monitor: Monitor) -> Reviewed:
     moved: dict[Path, Path] = {}
     for number, (file, row) in enumerate(waiting, 1):
         label = "should" if row.should_trigger else "should NOT"
-        answer = monitor.choose(f"\n{number} of {len(waiting)}: {label} load {skill.name}\n  {row.text}", _CHOICES)
+        said = "".join(f"\n  (earlier, {each.role}) {each.content}" for each in row.history) + f"\n  {row.text}"
+        answer = monitor.choose(f"\n{number} of {len(waiting)}: {label} load {skill.name}{said}", _CHOICES)
         if answer in (None, "quit"):
             break
         if answer != "skip":
@@ -190,7 +191,7 @@ def _save(skill: Skill, file: Path, asked: EditRow, answer: str) -> Path:
     label = asked.should_trigger != (answer == "flip label")
     rows = []
     for row in editable.rows:
-        if not (row.unreviewed and row.text == asked.text):
+        if not (row.unreviewed and (row.text, row.history) == (asked.text, asked.history)):
             rows.append(row)
         elif answer != "drop":
             rows.append(row.model_copy(update={"should_trigger": label, "unreviewed": False}))

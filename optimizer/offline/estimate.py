@@ -9,18 +9,22 @@ from typing import TYPE_CHECKING
 
 from optimizer.base.digest import digest
 from optimizer.base.documents import Record
+from optimizer.base.words import stems
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
     from optimizer.offline.features import ScoreMatrix
+    from optimizer.queries.model import Message
 
 THRESHOLD = 0.5
 """A skill with no neighbours is estimated to load at this score or above."""
 WEIGHTS_FILE = "weights.json"
 REVISION = 1
 """Raise it with any change of code that moves a score, so that no stored trial or baseline outlives the change."""
+
+_FEWEST_WORDS_ALONE = 3
 
 
 class Weights(Record):
@@ -77,6 +81,17 @@ class Estimator:
         odds = self._weights.log_odds(self._features.of([query]))
         [loaded] = self._weights.loading(odds)[0].nonzero()
         return sorted(loaded.tolist(), key=lambda position: -odds[0, position])
+
+
+def judged_text(query: str, history: Sequence[Message]) -> str:
+    """What the estimate judges of a query that may have earlier turns.
+
+    It cannot follow a conversation. A query with a subject of its own is judged alone, since the subject may have
+    changed. A short reply such as "yes please" is judged together with the exchange that it answers.
+    """
+    if not history or len(stems(query)) >= _FEWEST_WORDS_ALONE:
+        return query
+    return "\n".join([*(message.content for message in history[-2:]), query])
 
 
 def estimate(name: str, description: str, queries: Sequence[str]) -> list[float]:

@@ -7,7 +7,7 @@ from itertools import pairwise
 from statistics import fmean
 
 from optimizer.base.words import stems
-from optimizer.offline.estimate import Estimator
+from optimizer.offline.estimate import Estimator, judged_text
 from optimizer.offline.sentences import is_exclusion, leans_on_the_last, read_scope, split_sentences
 from optimizer.offline.subsets import estimated_fits, search_subsets
 from optimizer.queries.model import Query
@@ -111,7 +111,8 @@ def estimated_losses(skill: Skill, train: Sequence[Query], texts: Sequence[str])
     weights = _phrase_weights(scope.offered) or {skill.name: 1}
     both = [skill.description, *texts]
     before, *after = Estimator([(skill.name, text) for text in both]).scores(list(weights)).T.tolist()
-    fit_before, *fits = estimated_fits(skill.name, both, [(query.text, query.should_trigger) for query in train])
+    labelled = [(judged_text(query.text, query.history), query.should_trigger) for query in train]
+    fit_before, *fits = estimated_fits(skill.name, both, labelled)
     exclusion_share = sum(map(len, scope.excluded)) / max(len(skill.description), 1)
     losses = []
     for text, scores, fit in zip(texts, after, fits, strict=True):

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError
 from optimizer.base.words import copied_phrases
-from optimizer.queries.grouping import AUTO_PREFIX, repeat_key
+from optimizer.queries.grouping import AUTO_PREFIX, repeat_key, sharing_a_conversation
 from optimizer.queries.model import LABEL_NAMES, Query
 from optimizer.queries.split import split_queries
 from optimizer.skills.model import Skill
@@ -26,7 +26,13 @@ def audit(skill: Skill, queries: Sequence[Query]) -> list[Notice]:
 
     To see conflicting labels among them, load the queries with `keep_conflicts`.
     """
-    checks = (_repeats(queries), _balance(queries), _paraphrases(queries), _wording(skill, queries))
+    checks = (
+        _repeats(queries),
+        _balance(queries),
+        _paraphrases(queries),
+        _conversations(queries),
+        _wording(skill, queries),
+    )
     return [found for check in checks for found in check]
 
 
@@ -35,10 +41,10 @@ def _some(count: int, kind: str = "") -> str:
 
 
 def _repeats(queries: Sequence[Query]) -> Iterator[Notice]:
-    alike: dict[str, list[Query]] = {}
+    alike: dict[tuple[str, ...], list[Query]] = {}
     for query in queries:
-        alike.setdefault(repeat_key(query.text), []).append(query)
-    repeated = [(found[0].text, len({q.should_trigger for q in found})) for found in alike.values() if len(found) > 1]
+        alike.setdefault(repeat_key(query), []).append(query)
+    repeated = [(same[0].caption, len({q.should_trigger for q in same})) for same in alike.values() if len(same) > 1]
     if conflicts := [text for text, labels in repeated if labels == 2]:
         message = f"Both labels are given to {_some(len(conflicts))}, so no description can pass."
         yield notice("conflicting_labels", message, "Remove or relabel one of each pair.", conflicts)
@@ -71,14 +77,14 @@ def _paraphrases(queries: Sequence[Query]) -> Iterator[Notice]:
     from optimizer.queries.similarity import paraphrases, terms
 
     grouped, apart = [], []
-    for first, second in paraphrases([terms(query.text) for query in queries]):
+    for first, second in paraphrases([terms(*query.turns) for query in queries]):
         one, other = queries[first], queries[second]
-        if repeat_key(one.text) == repeat_key(other.text):
+        if repeat_key(one) == repeat_key(other):
             continue
-        if one.group != other.group and not (one.side and one.side == other.side):
-            apart.append(f"{one.text[:140]} ≈ {other.text[:140]}")
+        if _may_be_parted(one, other):
+            apart.append(f"{one.caption[:140]} ≈ {other.caption[:140]}")
         elif one.group == other.group and one.group.startswith(AUTO_PREFIX):
-            grouped.append(f"{one.text[:140]} ≈ {other.text[:140]}")
+            grouped.append(f"{one.caption[:140]} ≈ {other.caption[:140]}")
     if apart:
         message = "Close paraphrases are in different groups, so one may be trained on while the other is held out."
         yield notice("paraphrases_apart", message, "Give each pair one `group` and one side.", apart)
@@ -87,11 +93,24 @@ def _paraphrases(queries: Sequence[Query]) -> Iterator[Notice]:
         yield notice("paraphrases", message, "Reword them, or state a `group` for those that differ.", grouped)
 
 
+def _conversations(queries: Sequence[Query]) -> Iterator[Notice]:
+    pairs = ((queries[first], queries[second]) for first, second in sharing_a_conversation(queries))
+    if apart := [
+        f"{one.caption[:140]} and {other.caption[:140]}" for one, other in pairs if _may_be_parted(one, other)
+    ]:
+        message = "Queries of one conversation are in different groups, so the writer may see part of a held-out one."
+        yield notice("conversation_apart", message, "Give them one `group` and one side.", apart)
+
+
+def _may_be_parted(one: Query, other: Query) -> bool:
+    return one.group != other.group and not (one.side and one.side == other.side)
+
+
 def _wording(skill: Skill, queries: Sequence[Query]) -> Iterator[Notice]:
     from optimizer.queries.similarity import terms
 
     positives = [query.text for query in queries if query.should_trigger]
-    negatives = [query.text for query in queries if not query.should_trigger]
+    negatives = [query for query in queries if not query.should_trigger]
     mention = _mention(skill.name)
     if naming := [text for text in positives if mention.search(text)]:
         message = f"The skill is named in {_some(len(naming), LABEL_NAMES[True])}, which hardly tests the description."
@@ -109,7 +128,7 @@ def _wording(skill: Skill, queries: Sequence[Query]) -> Iterator[Notice]:
         yield notice("echoes_description", message, "Reword them as a user would put it.", echoing)
     common = Counter(term for text in positives for term in terms(text))
     topic = described | terms(skill.name) | {term for term, count in common.items() if count > 1}
-    far = [text for text in negatives if topic.isdisjoint(terms(text))]
+    far = [query.caption for query in negatives if topic.isdisjoint(terms(*query.turns))]
     if len(far) > _MOST_FAR_NEGATIVES * len(negatives):
         message = f"{len(far):,} of {_some(len(negatives), LABEL_NAMES[False])} share no word with the skill's topic."
         yield notice("far_negatives", message, "Replace them with near misses: the same words, another task.", far)

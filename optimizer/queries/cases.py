@@ -10,10 +10,11 @@ from typing import Any
 from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError
 from optimizer.queries.assertions import ASSERTION_KEYS, read_assertions
+from optimizer.queries.conversation import Conversation, as_messages, changed_conversations, read_conversation
 from optimizer.queries.fixtures import find_fixtures
 from optimizer.queries.formats.structured import PARSERS, read_structured
 from optimizer.queries.model import Case, CaseKind, CaseSet
-from optimizer.queries.rows import BadRow, Fields, as_text, blaming, listed
+from optimizer.queries.rows import BadRow, Fields, as_text, blaming, is_conversation, listed
 from optimizer.queries.vocabulary import key, skill_key
 from optimizer.skills.model import EVALS_FOLDER, Skill
 from optimizer.skills.trees import list_tree
@@ -21,7 +22,7 @@ from optimizer.skills.trees import list_tree
 MAX_CASES = 1000
 
 _LISTS = "evals cases test_cases tests examples golden_examples scenarios tasks"
-_PROMPT = "prompt question input task query user_prompt request"
+_PROMPT = "prompt question input task query user_prompt request messages input_messages conversation"
 _EXPECTED_OUTPUT = "expected_output ground_truth expected_result expected"
 _INPUT_FOLDERS = frozenset({"files", "fixtures", "inputs", "assets", "outputs", "results"})
 _NAME_BYTES = 60
@@ -81,7 +82,8 @@ def load_cases(skill: Skill, files: Sequence[Path] = (), *, is_client_setting: C
         raise InputError(f"There are {len(entries):,} cases, over the limit of {MAX_CASES:,}.", "Split the file.")
 
     private = list(sources)
-    bare = [_read_case(entry, place, skill, private) for place, entry in enumerate(entries, 1)]
+    talks = list(map(_conversation, entries))
+    bare = [_read_case(*pair, place, skill, private) for place, pair in enumerate(zip(entries, talks, strict=True), 1)]
     cases: list[Case] = []
     notices: list[Notice] = []
     names, kinds = _unique([case.name for case in bare]), _kinds_of([entry.row for entry in entries], skill)
@@ -94,6 +96,9 @@ def load_cases(skill: Skill, files: Sequence[Path] = (), *, is_client_setting: C
         cases.append(replace(case, name=name, kind=kind, files=inputs.files, inline_files=inputs.inline))
         notices += _input_notices(name, inputs) if stated != "missing_input" else []
     notices += _helper_notices(private[len(sources) :], skill)
+    for source in sources:
+        own = [(entry, talk) for entry, talk in zip(entries, talks, strict=True) if entry.source == source]
+        notices += changed_conversations(source, [f"{e.place}: {each}" for e, talk in own for each in talk.changes])
     return CaseSet(tuple(cases), sources, tuple(private), tuple(notices))
 
 
@@ -142,7 +147,7 @@ def _entries(source: Path) -> list[_CaseRow]:
     ]
 
 
-def _read_case(entry: _CaseRow, place: int, skill: Skill, private: list[Path]) -> Case:
+def _read_case(entry: _CaseRow, talk: Conversation, place: int, skill: Skill, private: list[Path]) -> Case:
     """Read a case, and add its checkers and schemas to `private`. Its inputs wait until all of those are known."""
     row = entry.row
 
@@ -151,16 +156,15 @@ def _read_case(entry: _CaseRow, place: int, skill: Skill, private: list[Path]) -
         return private[-1]
 
     with blaming(entry.source, entry.place):
-        prompt, context = _prompt(row.get(_PROMPT)), row.text("context")
-        if not prompt:
-            raise BadRow("it has no prompt", f"Write the file as {_EXAMPLE}.")
         assertions = read_assertions(row, locate)
+    context = "" if as_messages(row.get("context")) else row.text("context")
     case_id, is_alone = _id(row.get("id eval_id"), place), row.has("expect") and entry.siblings == 0
     name = row.text("name eval_name") or (entry.source.stem if is_alone and not row.has("id") else str(case_id))
     return Case(
         id=case_id,
         name=_slug(name) or str(place),
-        prompt=f"{prompt}\n\nContext:\n{context}" if context else prompt,
+        prompt=f"{talk.request}\n\nContext:\n{context}" if context else talk.request,
+        history=talk.history,
         expected_output=row.text(_EXPECTED_OUTPUT),
         assertions=assertions,
         dimensions=tuple(map(as_text, listed(row.get("dimensions") or entry.shared.get("dimensions")))),
@@ -172,10 +176,15 @@ def _id(stated: Any, place: int) -> int | str:
     return int(text.partition(".")[0]) if re.fullmatch(r"(0|[1-9][0-9]{0,17})(\.0)?", text) else text or place
 
 
-def _prompt(value: Any) -> str:
-    if isinstance(value, dict) and Fields(value).has(_PROMPT) and len(value) == 1:
-        value = Fields(value).get(_PROMPT)
-    return as_text(value).strip()
+def _conversation(entry: _CaseRow) -> Conversation:
+    stated = entry.row.get(_PROMPT)
+    others = Fields((name, value) for name, value in entry.row.all if value is not stated)
+    if isinstance(stated, dict) and Fields(stated).has(_PROMPT) and len(stated) == 1:
+        stated = Fields(stated).get(_PROMPT)
+    with blaming(entry.source, entry.place):
+        if not (prompt := as_text(stated).strip()):
+            raise BadRow("it has no prompt", f"Write the file as {_EXAMPLE}.")
+        return read_conversation(stated if is_conversation(stated) else prompt, others)
 
 
 def _slug(name: str) -> str:

@@ -18,13 +18,14 @@ from optimizer.base.errors import InputError
 from optimizer.base.limits import MAX_TRIGGER_FILE_BYTES, MIB, OverLimit
 from optimizer.base.storage import write_atomic
 from optimizer.queries import vocabulary as v
+from optimizer.queries.conversation import as_messages
 from optimizer.queries.discovery import find_replacement, replacement_header, replacement_path
 from optimizer.queries.export import DRAFT_MARKS, clean_row, dump_json, dump_line, encode_like
 from optimizer.queries.formats.files import Parsed, content_hash
 from optimizer.queries.load import NoTriggerSet, load_trigger_set
-from optimizer.queries.model import EditRow, Query, folded
-from optimizer.queries.read_rows import QueryRow, check_text
-from optimizer.queries.rows import Field, Fields, Label, Strength, key_label, value_label
+from optimizer.queries.model import EditRow, Query
+from optimizer.queries.read_rows import QueryRow
+from optimizer.queries.rows import Field, Fields, Label, Strength, check_text, key_label, value_label
 from optimizer.queries.trigger_file import Reading, read_queries
 from optimizer.queries.vocabulary import key
 from optimizer.skills.model import EVALS_FOLDER, Skill
@@ -90,7 +91,7 @@ def save_edits(skill: Skill, file: Path, expected_hash: str, rows: Sequence[Edit
         parsed = reading.parsed
         if content_hash(parsed.data) != expected_hash:
             raise ChangedOnDisk(f"{file} has changed since it was opened. Nothing was saved.", "Open it again.")
-        edits = _checked(rows, len(reading.found))
+        edits = _checked(rows, [query for _, query in reading.found])
         added = sum(row.id is None for row in edits)
         if edits == _rows(reading):
             return Saved(path=parsed.path, hash=expected_hash, added=0)
@@ -116,22 +117,20 @@ def save_edits(skill: Skill, file: Path, expected_hash: str, rows: Sequence[Edit
 
 
 def add_drafts(skill: Skill, queries: Sequence[Query], file: Path | None = None) -> Saved:
-    """Append the queries, marked unreviewed, except those whose text the skill's set or the file has already."""
+    """Append the queries, marked unreviewed, except those that the skill's set or the file has already."""
     target = read_for_editing(skill, file or skill.folder / EVALS_FOLDER / DRAFTS_FILE)
-    known = {folded(row.text) for row in target.rows} | (set() if file else _discovered_texts(skill))
-    drafts = {
-        text: EditRow(text=query.text.strip(), should_trigger=query.should_trigger, group=query.group, unreviewed=True)
-        for query in queries
-        if (text := folded(query.text)) not in known
-    }
-    return save_edits(skill, target.path, target.hash, [*target.rows, *drafts.values()])
+    in_file = (query for _, query in _open(skill, target.path).found)
+    known = {query.wording for query in (*in_file, *(() if file else _discovered(skill)))}
+    drafts = {query.wording: _row(None, query) for query in queries if query.wording not in known}
+    marked = (row.model_copy(update={"unreviewed": True}) for row in drafts.values())
+    return save_edits(skill, target.path, target.hash, [*target.rows, *marked])
 
 
-def _discovered_texts(skill: Skill) -> set[str]:
+def _discovered(skill: Skill) -> Sequence[Query]:
     try:
-        return {folded(query.text) for query in load_trigger_set(skill, keep_conflicts=True, grouped=False).queries}
+        return load_trigger_set(skill, keep_conflicts=True, grouped=False).queries
     except NoTriggerSet:
-        return set()
+        return ()
 
 
 def _open(skill: Skill, file: Path) -> Reading:
@@ -144,20 +143,23 @@ def _open(skill: Skill, file: Path) -> Reading:
 
 
 def _rows(reading: Reading) -> list[EditRow]:
-    return [
-        EditRow(id=number, **query.model_dump(include=set(EditRow.model_fields)))
-        for number, (_, query) in enumerate(reading.found)
-    ]
+    return [_row(number, query) for number, (_, query) in enumerate(reading.found)]
 
 
-def _checked(rows: Sequence[EditRow], count: int) -> list[EditRow]:
+def _row(number: int | None, query: Query) -> EditRow:
+    return EditRow(id=number, **query.model_dump(include=set(EditRow.model_fields)))
+
+
+def _checked(rows: Sequence[EditRow], queries: Sequence[Query]) -> list[EditRow]:
     ids = [row.id for row in rows if row.id is not None]
-    if len(set(ids)) < len(ids) or not all(0 <= number < count for number in ids):
+    if len(set(ids)) < len(ids) or not all(0 <= number < len(queries) for number in ids):
         raise InputError("The edits name a row twice, or one that the file lacks.", "Open the file again.")
     edits = []
     for number, row in enumerate(rows, 1):
         try:
-            edits.append(row.model_copy(update={"text": check_text(row.text), "group": row.group.strip()}))
+            history = row.history if row.id is None else queries[row.id].history
+            checked = {"text": check_text(row.text), "group": row.group.strip(), "history": history}
+            edits.append(row.model_copy(update=checked))
         except InputError as error:
             raise InputError(f"Row {number}: {error.message}.", error.next_step) from error
         if not edits[-1].text:
@@ -178,8 +180,8 @@ def _reads_back(data: bytes, path: Path, skill: Skill, edits: Sequence[EditRow])
     return _contents(found) == _contents(edits)
 
 
-def _contents(rows: Sequence[EditRow]) -> Counter[tuple[str, bool, str, bool]]:
-    return Counter((row.text, row.should_trigger, row.group, row.unreviewed) for row in rows)
+def _contents(rows: Sequence[EditRow]) -> Counter[EditRow]:
+    return Counter(row.model_copy(update={"id": None}) for row in rows)
 
 
 def _find_layout(reading: Reading) -> _JsonLayout | None:
@@ -235,7 +237,8 @@ def _clean_rows(reading: Reading, edits: Sequence[EditRow]) -> list[dict[str, An
 
 
 def _new_row(edit: EditRow, text_key: str, label_key: str) -> dict[str, Any]:
-    row = {text_key: edit.text, label_key: edit.should_trigger, **({"group": edit.group} if edit.group else {})}
+    optional = {"history": [message.model_dump() for message in edit.history], "group": edit.group}
+    row = {text_key: edit.text, label_key: edit.should_trigger} | {name: x for name, x in optional.items() if x}
     return row | DRAFT_MARKS if edit.unreviewed else row
 
 
@@ -261,6 +264,8 @@ def _unknown_fields(entry: QueryRow) -> list[Field]:
     """The fields that the clean form has no place for, such as an author's notes."""
 
     def is_read(name: str, value: Any) -> bool:
+        if key(name) in v.HISTORY_KEYS or (key(name) in v.CONVERSATION_KEYS | v.ALL_TEXT_KEYS and as_messages(value)):
+            return True
         if key(name) in v.ALL_TEXT_KEYS:
             return key(name) in v.PLAIN_TEXT_KEYS or str(value).strip() == entry.text
         if key(name) in v.LABEL_KEYS | v.CATEGORY_KEYS | v.OWNER_KEYS:

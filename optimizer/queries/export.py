@@ -33,6 +33,7 @@ def clean_row(query: Query) -> dict[str, Any]:
     """The query as a row of the clean form, with only the optional fields that it has."""
     row: dict[str, Any] = {"query": query.text, "should_trigger": query.should_trigger}
     optional = {
+        "history": [message.model_dump() for message in query.history],
         "group": query.group,
         "split": query.side,
         "files": [file.relative_to(query.files_root or file.parent).as_posix() for file in query.files],

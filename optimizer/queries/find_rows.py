@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from optimizer.queries import vocabulary as v
+from optimizer.queries.conversation import as_messages
 from optimizer.queries.formats.tables import Located, Outline, read_grid, rows_of_columns
 from optimizer.queries.rows import (
     Fields,
@@ -16,6 +17,7 @@ from optimizer.queries.rows import (
     is_conversation,
     key_label,
     reverses,
+    speaker_of,
     title_label,
     truth,
     value_label,
@@ -74,6 +76,8 @@ class _Walker:
     def walk(self, node: Any, place: str, context: RowContext) -> Iterator[FoundRow]:
         if isinstance(node, Outline):
             yield from self._sections(node.sections, place, context)
+        elif _is_dialogue(node):
+            yield FoundRow(place or "the top level", next(self._collections), node, context)
         elif isinstance(node, list):
             yield from self._list(node, place, context)
         elif isinstance(node, dict) and _has_query(node) and not self._holds_lists(node):
@@ -93,7 +97,9 @@ class _Walker:
         for where, item in zip(places, items, strict=False):
             if isinstance(item, Located):
                 where, item = item.place, item.value
-            if isinstance(item, list | Outline):
+            if is_conversation(item):
+                yield FoundRow(where, collection, item, context)
+            elif isinstance(item, list | Outline):
                 yield from self.walk(item, where, context)
             elif isinstance(item, dict) and _is_query_with_label(item):
                 yield from (FoundRow(where, collection, {"query": q, "expected": x}, context) for q, x in item.items())
@@ -127,6 +133,7 @@ class _Walker:
         # A block of text under a label holds one query a line.
         blocks = {n: text.split("\n") for n, text in node.items() if self._is_block(n, text)}
         sections = [(name, blocks.get(name, value)) for name, value in node.items() if name not in rows]
+        sections = [(name, value) for name, value in sections if not _is_history(name, value)]
         yield from self._sections([pair for pair in sections if _nests(pair[1])], place, context)
 
     def _stated(self, node: dict[str, Any], place: str, context: RowContext, named: bool) -> RowContext:
@@ -135,6 +142,8 @@ class _Walker:
         for name, value in node.items():
             if key(name) == "skill" and isinstance(value, dict):
                 value = value.get("name", [])
+            if _is_history(name, value):
+                inherited[name] = value
             if _nests(value):
                 continue
             label = value_label(value, self._skill)
@@ -183,7 +192,8 @@ class _Walker:
                 inner = replace(inner, inherited={**context.inherited, "group": title})
             elif title in topics and not side:
                 section = title if len(topics) > 1 and not context.label else context.section
-                inner = replace(inner, section=section, inherited=context.inherited if _holds_mappings(value) else {})
+                kept = {n: x for n, x in context.inherited.items() if _holds_mappings(value) or _is_history(n, x)}
+                inner = replace(inner, section=section, inherited=kept)
             yield from self.walk(value, where, inner)
 
     def _for_skill(self, name: str, value: Any, context: RowContext, among_names: bool) -> RowContext:
@@ -237,6 +247,16 @@ class _Walker:
 
 def _has_query(node: dict[str, Any]) -> bool:
     return bool(Fields.unwrapped(node).queries())
+
+
+def _is_dialogue(node: Any) -> bool:
+    """Whether a list is one conversation. With only the user's messages, it is a list of queries."""
+    return is_conversation(node) and {"user"} < set(map(speaker_of, node)) - {None}
+
+
+def _is_history(name: str, value: Any) -> bool:
+    """Whether a field beside a list of queries holds the turns that come before each of them."""
+    return key(name) in v.HISTORY_KEYS | {"context"} and bool(as_messages(value))
 
 
 def _parent(place: str) -> str:

@@ -10,10 +10,13 @@ from optimizer.base.limits import MAX_QUERIES
 from optimizer.queries.discovery import REPLACEMENT_SUFFIX, USUAL_REASONS, discover, find_replacement, why_empty
 from optimizer.queries.formats.files import Parsed
 from optimizer.queries.grouping import group_queries, loosen_groups
-from optimizer.queries.model import LABEL_NAMES, NO_SKILL, Query, Side, TriggerSet, folded
+from optimizer.queries.model import LABEL_NAMES, NO_SKILL, Query, Side, TriggerSet
 from optimizer.queries.trigger_file import Reading, read_queries, too_many
 from optimizer.queries.vocabulary import side_of, side_words
 from optimizer.skills.model import EVALS_FOLDER, Skill
+
+READER_REVISION = 2
+"""Raise it when the same file gives other queries than before, so that no baseline's rows stand in for reading it."""
 
 _CLEAN_ROW = '{"query": "…", "should_trigger": true}'
 
@@ -117,33 +120,34 @@ def _discovered(skill: Skill, exclude: Sequence[Path]) -> tuple[list[Reading], l
 
 
 def _merge(readings: Sequence[Reading], skill_name: str, *, keep_conflicts: bool) -> tuple[list[Query], list[Notice]]:
-    """Make one set from several files, with each text once. With `keep_conflicts` it comes once for each label."""
+    """Make one set from several files, with each query once. With `keep_conflicts` it comes once for each label."""
     if sum(len(reading.found) for reading in readings) > MAX_QUERIES:
         raise too_many("The trigger set")
     located = list(_located(readings, skill_name))
-    by_user = {folded(query.text) for _, query in located if not query.unreviewed}
+    by_user = {query.wording for _, query in located if not query.unreviewed}
     kept: dict[tuple[str, str], Query] = {}
-    first: dict[str, tuple[str, Query]] = {}
+    first: dict[tuple[str, ...], tuple[str, Query]] = {}
     duplicates, on_both_sides = [], []
     for place, query in located:
-        text, claim = folded(query.text), _claim(query, skill_name)
+        text, claim = query.wording, _claim(query, skill_name)
         if query.unreviewed and text in by_user:  # The user's own row overrules a model's draft.
-            duplicates.append(f"{place}: {query.text}")
+            duplicates.append(f"{place}: {query.caption}")
             continue
         first_place, rival = first.setdefault(text, (place, query))
         if not keep_conflicts and _claim(rival, skill_name) != claim:
             spelling = "" if rival.text == query.text else f", where it is written {query.text[:80]!r}"
+            after = ", after the same earlier turns" if query.history else ""
             raise InputError(
                 f"The query {rival.text[:80]!r} is {_claim(rival, skill_name)} in {first_place}, "
-                f"and {claim} in {place}{spelling}.",
+                f"and {claim} in {place}{after}{spelling}.",
                 "Remove or relabel one of them.",
             )
-        if earlier := kept.get((query.text, claim)):
-            duplicates.append(f"{place}: {query.text}")
+        if earlier := kept.get((query.key, claim)):
+            duplicates.append(f"{place}: {query.caption}")
             if earlier.side and query.side and earlier.side != query.side:
-                on_both_sides.append(query.text)
+                on_both_sides.append(query.caption)
             query = _combined(earlier, query)
-        kept[query.text, claim] = query
+        kept[query.key, claim] = query
     return list(kept.values()), list(_repeat_notices(duplicates, on_both_sides))
 
 

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from optimizer.base.digest import digest, hash_files
 from optimizer.base.documents import Notice, Record
+from optimizer.base.text import clip
 
 Side = Literal["train", "held_out"]
 
@@ -50,10 +51,31 @@ class Query(Record):
     def key(self) -> str:
         return query_key(self.text, self.history)
 
+    @property
+    def caption(self) -> str:
+        return caption(self.text, self.history)
+
+    @property
+    def turns(self) -> tuple[str, ...]:
+        """The text of each earlier turn, and then its own."""
+        return (*(message.content for message in self.history), self.text)
+
+    @property
+    def wording(self) -> tuple[str, ...]:
+        """The same for two queries that differ only in case and spacing."""
+        return tuple(map(folded, self.turns))
+
 
 def query_key(text: str, history: Sequence[Message] = ()) -> str:
     """What tells one query from another. The same words after other earlier turns are another query."""
     return digest(text, *([message.role, message.content] for message in history))[:12]
+
+
+def caption(text: str, history: Sequence[Message] = ()) -> str:
+    """What a list of texts calls a query. With earlier turns it has the key too, since two may end alike."""
+    if not history:
+        return text
+    return f'{text} [after "{clip(history[-1].content, 60)}", #{query_key(text, history)[:6]}]'
 
 
 def folded(text: str) -> str:
@@ -71,6 +93,8 @@ class EditRow(Record):
     group: str = ""
     """The stated group. Empty leaves it to text similarity."""
     unreviewed: bool = False
+    history: tuple[Message, ...] = ()
+    """A row that has an `id` keeps the earlier turns that the file gives it, whatever is sent here."""
 
 
 class SkippedRow(Record):
@@ -138,6 +162,8 @@ class Case:
     """The inputs whose content the case itself gives."""
     assertions: tuple[Assertion, ...] = ()
     dimensions: tuple[str, ...] = ()
+    history: tuple[Message, ...] = ()
+    """The turns that come before the prompt, as in `Query`."""
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -147,7 +173,8 @@ class Case:
     def hash(self) -> str:
         inline = {name: hashlib.sha256(content).hexdigest() for name, content in self.inline_files.items()}
         assertions = sorted(assertion.hash for assertion in self.assertions)
-        return digest(self.prompt, self.kind, hash_files(self.files), inline, assertions)
+        earlier = (message.content for message in self.history)
+        return digest(self.prompt, self.kind, hash_files(self.files), inline, assertions, *earlier)
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from optimizer.base.limits import MAX_QUERY_CHARS, OverLimit
 from optimizer.base.text import encodable
 from optimizer.queries import vocabulary as v
+from optimizer.queries.conversation import Conversation, UnfitConversation, as_messages, read_conversation
 from optimizer.queries.find_rows import FoundRow
-from optimizer.queries.model import NO_SKILL, SkippedRow
+from optimizer.queries.model import NO_SKILL, Message, SkippedRow
 from optimizer.queries.rows import (
     BadRow,
     Field,
@@ -22,8 +22,8 @@ from optimizer.queries.rows import (
     Label,
     Strength,
     blaming,
+    check_text,
     is_blank,
-    is_conversation,
     key_label,
     listed,
     truth,
@@ -68,6 +68,9 @@ class QueryRow:
     unreviewed: bool
     keys: frozenset[str]
     """All the row's keys, as `key` spells them."""
+    history: tuple[Message, ...] = ()
+    changes: tuple[str, ...] = ()
+    """As in `Conversation`."""
 
 
 def read_rows(rows: Sequence[FoundRow], path: Path, names: Sequence[str]) -> Iterator[QueryRow | SkippedRow]:
@@ -87,18 +90,6 @@ def with_label(entry: QueryRow, label: Label, path: Path) -> QueryRow:
     """Read an unlabelled row in full, now that its label is known."""
     with blaming(path, entry.row.place):
         return _entry(entry.row, _fields(entry.row), Expectation(label))
-
-
-def check_text(text: str) -> str:
-    """The query's text as it will be sent. Raises `InputError` if no client could be sent it."""
-    if len(text) > MAX_QUERY_CHARS:
-        raise OverLimit(
-            f"the query has {len(text):,} characters, over the limit of {MAX_QUERY_CHARS:,}",
-            "Shorten it, or move its long part to a file under `files`.",
-        )
-    if re.search(r"[\0\ud800-\udfff]", text):
-        raise BadRow("the query holds a NUL or half a surrogate pair", "Remove that character.")
-    return text.replace("\r\n", "\n").strip()
 
 
 def _fields(row: FoundRow) -> Fields:
@@ -130,7 +121,11 @@ def _read(row: FoundRow, fields: Fields, columns: "_Columns", has_queries: bool)
         text = next((value for _, value in texts if isinstance(value, str)), "")
         yield QueryRow(row, text, expects, "", "", _files(fields), False, fields.keys)
         return
-    entry = _entry(row, fields, expects)
+    try:
+        entry = _entry(row, fields, expects)
+    except UnfitConversation as error:
+        yield SkippedRow(row=row.place, reason=f"{error.message}. {error.next_step}")
+        return
     others = [text for _, value in fields.among(v.PARAPHRASE_KEYS) for text in _paraphrases(value)]
     if others and not entry.group:
         entry = replace(entry, group=entry.text[:60])
@@ -140,8 +135,9 @@ def _read(row: FoundRow, fields: Fields, columns: "_Columns", has_queries: bool)
 
 def _entry(row: FoundRow, fields: Fields, expects: Expectation) -> QueryRow:
     unreviewed = any(truth(value) is False for _, value in fields.among({"reviewed"}))
-    text = _text(fields.queries())
-    return QueryRow(row, text, expects, _group(fields), _side(fields, row), _files(fields), unreviewed, fields.keys)
+    said = _conversation(fields)
+    stated = _group(fields), _side(fields, row), _files(fields), unreviewed
+    return QueryRow(row, said.request, expects, *stated, fields.keys, said.history, said.changes)
 
 
 def _is_labelled(row: FoundRow) -> bool:
@@ -157,29 +153,24 @@ def _left_out(fields: Fields, texts: Sequence[Field]) -> str:
             return encodable(value)
     if all(is_blank(value) for _, value in texts):
         return "its query is empty"
-    if any(is_conversation(value) and len(_user_turns(value)) != 1 for _, value in texts):
-        return "it is a conversation, and a trial sends one message"
     return ""
 
 
-def _user_turns(conversation: list[dict[str, Any]]) -> list[Any]:
-    return [turn.get("content") for turn in conversation if turn["role"] == "user"]
-
-
-def _text(texts: Sequence[Field]) -> str:
-    found = {}
+def _conversation(fields: Fields) -> Conversation:
+    texts, found = fields.queries(), set()
     for name, value in texts:
-        text = _user_turns(value)[0] if is_conversation(value) else value
-        if is_blank(text):
+        if is_blank(value):
             continue
-        if not isinstance(text, str):
-            raise BadRow(f"the query is {str(text)[:40]}, which is not text", "Put the query in quotation marks.")
-        found[check_text(text)] = name
+        if not isinstance(value, str | list):
+            raise BadRow(f"the query is {str(value)[:40]}, which is not text", "Put the query in quotation marks.")
+        others = Fields(field for field in fields.all if field[0] != name)
+        read = read_conversation((key(name) in v.MESSAGES_KEYS and as_messages(value)) or value, others)
+        found.add(replace(read, request=check_text(read.request)))
     if len(found) != 1:
         raise BadRow(
             f"the query could be in {' or '.join(repr(name) for name, _ in texts)}", "Keep one, and rename the other."
         )
-    return next(iter(found))
+    return found.pop()
 
 
 def _paraphrases(value: Any) -> list[str]:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from optimizer.base.errors import InputError
-from optimizer.base.limits import OverLimit
+from optimizer.base.limits import MAX_QUERY_CHARS, OverLimit
 from optimizer.base.text import encodable
 from optimizer.queries import vocabulary as v
 from optimizer.queries.vocabulary import key, table, words
@@ -82,18 +82,30 @@ class Fields:
         return truth(self.get(names))
 
     def queries(self) -> list[Field]:
-        """The fields that could hold the row's query. Only those with the surest kind of name are given."""
+        """The fields that could hold the row's query. Only those with the surest kind of name are given.
+
+        A list of messages is the query only where no text is, since beside one it holds the earlier turns.
+        """
         for tier in v.TEXT_KEYS:
-            found = [(name, x) for name, x in self.among(tier) if not isinstance(x, list | dict) or is_conversation(x)]
-            if found:
-                return found
+            fields = self.among(tier)
+            texts = [(n, x) for n, x in fields if not isinstance(x, list | dict) and key(n) not in v.MESSAGES_KEYS]
+            talks = [(n, x) for n, x in fields if is_conversation(x) or _is_conversation_cell(n, x)]
+            if texts or talks:
+                return talks if talks and all(is_blank(x) for _, x in texts) else texts
         return []
+
+
+def _is_conversation_cell(name: str, value: Any) -> bool:
+    """A table holds a list of messages as text. Under `turns` or `transcript`, other text may be a count or a path."""
+    return key(name) in v.MESSAGES_KEYS and isinstance(value, str) and (key(name) == "messages" or ":" in value)
 
 
 _TRUTHS = {
     **dict.fromkeys(table("true t yes y 1 1.0 1,0 wahr ja vrai oui verdadero sí si sim vero waar 是 ✓ ✔ ✅"), True),
     **dict.fromkeys(table("false f no n 0 0.0 0,0 falsch nein faux non falso não onwaar nee 否 ✗ ✘ ❌"), False),
 }
+_ROW_KEYS = v.PLAIN_TEXT_KEYS | v.LABEL_KEYS | v.ROUTE_KEYS
+"""A mapping with one of these is a row and not a message, even where it names a role."""
 _DID_TRIGGER = table("triggered activated invoked fired")
 
 
@@ -109,7 +121,31 @@ def is_blank(value: Any) -> bool:
 
 
 def is_conversation(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and all(isinstance(turn, dict) and "role" in turn for turn in value)
+    """Whether this is a list of messages, each as `{role: user, content: …}` or as `{user: …, assistant: …}`."""
+    if not isinstance(value, list) or not value or not all(isinstance(turn, dict) and turn for turn in value):
+        return False
+    if any(key_label(name) or key(name) in _ROW_KEYS for name in value[0]):
+        return False
+    speakers = {v.SPEAKERS.get(key(name)) for turn in value for name in turn}
+    return any(map(speaker_of, value)) or (None not in speakers and "assistant" in speakers)
+
+
+def speaker_of(message: Mapping[str, Any]) -> str | None:
+    """The speaker that a message names, as one of the values of `SPEAKERS`."""
+    stated = (x for name, x in message.items() if isinstance(x, str) and key(name) in v.SPEAKER_KEYS)
+    return next(filter(None, (v.SPEAKERS.get(key(name)) for name in stated)), None)
+
+
+def check_text(text: str, what: str = "the query") -> str:
+    """The text as it will be sent. Raises `InputError` if no client could be sent it."""
+    if len(text) > MAX_QUERY_CHARS:
+        raise OverLimit(
+            f"{what} has {len(text):,} characters, over the limit of {MAX_QUERY_CHARS:,}",
+            "Shorten it, or move its long part to a file under `files`.",
+        )
+    if re.search(r"[\0\ud800-\udfff]", text):
+        raise BadRow(f"{what} holds a NUL or half a surrogate pair", "Remove that character.")
+    return text.replace("\r\n", "\n").strip()
 
 
 def listed(value: Any) -> list[Any]:

@@ -30,8 +30,9 @@ _BATCH_TERMS = 400_000
 Terms = frozenset[str]
 
 
-def terms(text: str) -> Terms:
-    """The stems of a text's words, without filler. A version number is one word. The set is never empty."""
+def terms(*texts: str) -> Terms:
+    """The stems of these texts' words, without filler. A version number is one word. The set is never empty."""
+    text = "\n".join(texts)
     words = paired_words(_POINT_IN_A_NUMBER.sub("", text))
     return frozenset([stem(word) for word in words if word not in _FILLER] or words or [text])
 
@@ -40,8 +41,7 @@ def similarity(one: Terms, other: Terms) -> float:
     return len(one & other) / math.sqrt(len(one) * len(other))
 
 
-def paraphrases_any(text: str, others: Iterable[Terms]) -> bool:
-    own = terms(text)
+def paraphrases_any(own: Terms, others: Iterable[Terms]) -> bool:
     return any(similarity(own, other) >= PARAPHRASE for other in others)
 
 

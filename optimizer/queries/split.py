@@ -49,10 +49,10 @@ def split_queries(
     _require_enough(groups)
     free = sorted((group for group in groups if group.side is None), key=lambda group: group.rank)
     _place_by_search(_place_surplus(free, holdout), groups, holdout, random.Random(seed))
-    held_out = {query.text for group in groups if group.side == "held_out" for query in group.members}
+    held_out = {query.key for group in groups if group.side == "held_out" for query in group.members}
     return Split(
-        train=tuple(query for query in queries if query.text not in held_out),
-        held_out=tuple(query for query in queries if query.text in held_out),
+        train=tuple(query for query in queries if query.key not in held_out),
+        held_out=tuple(query for query in queries if query.key in held_out),
     )
 
 

@@ -15,6 +15,7 @@ from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError
 from optimizer.base.limits import MAX_QUERIES, OverLimit
 from optimizer.base.text import decode_input
+from optimizer.queries.conversation import changed_conversations
 from optimizer.queries.find_rows import FoundRow, find_rows
 from optimizer.queries.fixtures import find_fixtures
 from optimizer.queries.formats.files import Parsed
@@ -104,6 +105,7 @@ def read_queries(parsed: Parsed, skill: Skill | None, *, golden: bool = False) -
             files=fixtures.files,
             files_root=fixtures.root,
             unreviewed=entry.unreviewed,
+            history=entry.history,
         )
         reading.found.append((entry, query))
     reading.notices += _notices(reading, left_out)
@@ -186,6 +188,7 @@ def _notices(reading: Reading, left_out: Sequence[str]) -> Iterator[Notice]:
     if left_out:
         message = f"{path.name} names files that trials will not have."
         yield notice("fixture_left_out", message, "Put them beside it, and give their paths from there.", left_out)
+    yield from changed_conversations(path, [f"{e.row.place}: {each}" for e, _ in reading.found for each in e.changes])
     yield from _merged_parts(reading)
     if any(map(_is_labelled_by_skill_column, reading.entries)):
         message = f"{path.name} has no label that is known, so each row's `skill` was read as the one that should load."

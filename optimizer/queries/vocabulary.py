@@ -49,13 +49,34 @@ PLAIN_TEXT_KEYS = table("q usermessage userinput usersays 查询 用户输入") 
     for noun in ("query", "prompt", "question", "request", "utterance")
     for after in ("", "text")
 }
+MESSAGES_KEYS = table(
+    "messages inputmessages conversation conversations turns dialog dialogue chat transcript contents"
+)
 TEXT_KEYS = (
     PLAIN_TEXT_KEYS,
-    table("input text inputtext message messages user usertext phrase triggerphrase"),
+    table("input text inputtext message user usertext phrase triggerphrase") | MESSAGES_KEYS,
     table("task instruction example testcase sentence content ask queries prompts questions requests"),
 )
 """The keys that may hold a row's query, with the surest first."""
 ALL_TEXT_KEYS = frozenset().union(*TEXT_KEYS)
+HISTORY_KEYS = frozenset(
+    {before + "history" for before in ("", "chat", "conversation", "message", "dialog", "dialogue")}
+    | {
+        before + noun
+        for before in ("prior", "previous", "earlier", "preceding", "context", "history", "setup")
+        for noun in ("turn", "turns", "messages", "conversation")
+    }
+)
+"""These hold the turns before a row's query."""
+CONVERSATION_KEYS = MESSAGES_KEYS | table("context priorcontext conversationcontext")
+"""Beside a query, these hold its earlier turns only where the value is a conversation."""
+SPEAKER_KEYS = table("role from speaker sender author type")
+SPEAKERS = {
+    **dict.fromkeys(table("user human"), "user"),
+    **dict.fromkeys(table("assistant ai agent bot model gpt claude"), "assistant"),
+    **dict.fromkeys(table("system developer"), "system"),
+    **dict.fromkeys(table("tool function toolresult observation"), "tool"),
+}
 PARAPHRASE_KEYS = table("paraphrases variants variations rephrasings phrasings")
 WRAPPER_KEYS = table("input inputs vars expect expects expected expectation metadata meta labels trigger routing")
 """Mappings inside a row, whose keys count as the row's own."""

@@ -154,11 +154,13 @@ class DescriptionSearch:
 
     def split_texts(self) -> SplitTexts:
         train, held_out = (tuple(query.text for query in side) for side in (self.split.train, self.split.held_out))
-        return SplitTexts(train=train, held_out=held_out)
+        return SplitTexts(
+            train=train, held_out=held_out, held_out_keys=tuple(query.key for query in self.split.held_out)
+        )
 
     def copies(self, proposal: Proposal, queries: Sequence[Query]) -> str | None:
-        """The name of a skill whose proposed description copies one of these queries."""
-        texts = [query.text for query in queries]
+        """The name of a skill whose proposed description copies one of these queries, or an earlier turn of one."""
+        texts = [turn for query in queries for turn in query.turns]
         copying = (n for n, text in proposal.descriptions.items() if copies_a_query(text, self.originals[n], texts))
         return next(copying, None)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from optimizer.base.documents import Notice
 from optimizer.base.errors import InputError, MeasureError
 from optimizer.clients.protocol import AgentCli, Listing
-from optimizer.offline.estimate import Estimator
+from optimizer.offline.estimate import Estimator, judged_text
 from optimizer.queries.load import load_trigger_set
 from optimizer.queries.model import Query
 from optimizer.skills.model import Skill
@@ -39,15 +39,16 @@ def served_by_neighbours(
 ) -> list[Query]:
     """The skill's own near misses for which a neighbour was seen to load, in these results of the original."""
     names = {neighbour.name for neighbour in neighbours}
-    served = {result.query for result in results if not names.isdisjoint(result.neighbours)}
-    return [query for query in own if not query.should_trigger and query.text in served]
+    served = {result.key for result in results if not names.isdisjoint(result.neighbours)}
+    return [query for query in own if not query.should_trigger and query.key in served]
 
 
 def most_at_risk(queries: Sequence[Query], name: str, candidates: Sequence[str]) -> list[Query]:
     """Those that the offline estimate puts nearest to any candidate, where there are too many to pay for."""
     if len(queries) <= MOST_GUARDS or not candidates:
         return list(queries[:MOST_GUARDS])
-    nearness = Estimator([(name, text) for text in candidates]).scores([query.text for query in queries]).max(axis=1)
+    judged = [judged_text(query.text, query.history) for query in queries]
+    nearness = Estimator([(name, text) for text in candidates]).scores(judged).max(axis=1)
     ranked = sorted(zip(nearness.tolist(), queries, strict=True), key=lambda pair: (-pair[0], pair[1].key))
     return [query for _, query in ranked[:MOST_GUARDS]]
 

@@ -149,7 +149,7 @@ class HeldOutLog:
                 result = read_document(run_dir / RESULT_FILE, _StoredEval)
             except InputError:
                 continue
-            keys = tuple(Query(text=each.query, should_trigger=True).key for each in result.results[0].queries)
+            keys = tuple(each.key for each in result.results[0].queries)
             yield Use(time=result.created, original=digest(result.skill.description), search="", shown=keys)
 
     def _read(self) -> HeldOutRecord:

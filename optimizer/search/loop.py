@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic
 
+from optimizer.queries.model import caption
 from optimizer.search.lean import LeanSchedule
 from optimizer.search.results import CandidateStatus, Gain, Goal, Scored, Verdict
 from optimizer.search.schedule import FullSchedule, SearchSchedule
@@ -108,7 +109,7 @@ class Search(Generic[V]):
             held_out_score=self._worst_score(self.held_out, variant),
             train_at_most=self.train.rank(variant)[0],
             held_out_at_most=self.held_out.rank(variant)[0],
-            taken=tuple(dict.fromkeys(question.text for question in self._lost.get(variant, ()))),
+            taken=tuple(dict.fromkeys(caption(each.text, each.history) for each in self._lost.get(variant, ()))),
         )
 
     def _select(self, guards_for: Callable[[V], Iterable[Guard[V]]]) -> V | None:

@@ -77,11 +77,11 @@ class SkillProposer:
     def _observed(self, search: DescriptionSearch, setup: Setup) -> dict[str, Observed]:
         """What happened to each train query, by its key. With several clients, it fails where it fails on any."""
         table, train = search.method.table, search.split.train
-        keys, observed = {query.text: query.key for query in train}, dict[str, Observed]()
+        observed: dict[str, Observed] = {}
         for client in table.clients:
             for result in query_results(table, setup, client, self.skill.name, train, search.method.schedule):
-                if result.passed is False or (result.passed and keys[result.query] not in observed):
-                    observed[keys[result.query]] = Observed(result.vote.triggered, "".join(result.instead[:1]))
+                if result.passed is False or (result.passed and result.key not in observed):
+                    observed[result.key] = Observed(result.vote.triggered, "".join(result.instead[:1]))
         return observed
 
     def _as_told(self, search: DescriptionSearch, proposal: Proposal) -> EarlierCandidate:

@@ -51,6 +51,12 @@ class Gain(Record):
 class SplitTexts(Record):
     train: tuple[str, ...]
     held_out: tuple[str, ...]
+    held_out_keys: tuple[str, ...] = ()
+    """Each `Query.key`, since the same words after other earlier turns may be on the other side."""
+
+    def holds_out(self, text: str, key: str) -> bool:
+        """An older result has no keys, and no earlier turns."""
+        return key in self.held_out_keys if self.held_out_keys else text in self.held_out
 
 
 class Scored(Record):

@@ -100,19 +100,19 @@ def diagnose(
 
     No candidate was written for the `unseen` queries. That all missed one says little, unless they missed others too.
     """
-    by_text = {query.text: query for query in queries}
+    by_text = {query.key: query for query in queries}
     tried: dict[str, list[QueryResult]] = {}
     for other in itertools.chain(*other_wordings):
-        tried.setdefault(other.query, []).append(other)
+        tried.setdefault(other.key, []).append(other)
     found: dict[str, list[str]] = {}
-    for result in sorted(results, key=lambda result: result.query in unseen):
+    for result in sorted(results, key=lambda result: result.key in unseen):
         if result.passed is False and result.should_trigger:
-            others = tried.get(result.query, [])
+            others = tried.get(result.key, [])
             cured = any(other.passed for other in others)
-            if result.query in unseen and "done_unaided" not in found:
+            if result.key in unseen and "done_unaided" not in found:
                 others = [other for other in others if other.triggered]
             # The estimate neither looks for files nor does any work.
-            missing = _missing_files(by_text[result.query], setup) if client.paid and not cured else []
+            missing = _missing_files(by_text[result.key], setup) if client.paid and not cured else []
             miss = _Miss(result, missing, client.paid and _done_unaided(skill, result, others))
             code, why = next((code, why) for code, cause in _MISS_CAUSES.items() if (why := cause(miss)) is not None)
             found.setdefault(code, []).append(result.query + why)

@@ -7,13 +7,21 @@ from typing import Any
 
 from optimizer.base.text import clip_at_word
 from optimizer.clients.protocol import Client
+from optimizer.offline.estimate import judged_text
 from optimizer.offline.shortening import estimated_losses, shorter_drafts
 from optimizer.offline.writer import new_statements, rewrite
 from optimizer.queries.model import Query
 from optimizer.skills.model import Skill
 from optimizer.trials.runner import Runner
 from optimizer.writer.engine import predict
-from optimizer.writer.excerpts import attempt_lines, body_excerpt, length_rule, neighbour_lines, rows_within
+from optimizer.writer.excerpts import (
+    attempt_lines,
+    body_excerpt,
+    length_rule,
+    neighbour_lines,
+    query_excerpt,
+    rows_within,
+)
 from optimizer.writer.protocol import Brief, NothingNew, TrainResult, UnusableReply, Writer
 from optimizer.writer.replies import DATA_RULE, Refused, clean_description
 
@@ -86,7 +94,8 @@ class OfflineWriter:
 
     def propose(self, brief: Brief) -> str:
         # A query that the client got wrong counts twice, because the estimate alone may see nothing amiss with it.
-        queries = [(one.query, one.should_trigger) for one in brief.train for _ in range(1 + one.failed)]
+        weighted = [one for one in brief.train for _ in range(1 + one.failed)]
+        queries = [(judged_text(one.query, one.history), one.should_trigger) for one in weighted]
         tried = {brief.current, *(attempt.description for attempt in brief.attempts)}
         if text := rewrite(brief.skill, queries, avoid=tried, max_chars=brief.max_chars, seed=self.seed):
             return text
@@ -151,7 +160,7 @@ def _result_lines(results: Sequence[TrainResult]) -> str:
 
 def _result_line(result: TrainResult) -> str:
     instead = f" [instead: {clip_at_word(result.instead, 80)}]" if result.failed and result.instead else ""
-    return f"- {clip_at_word(result.query, _QUERY_CHARS)}{instead}"
+    return f"- {query_excerpt(result.query, result.history, _QUERY_CHARS)}{instead}"
 
 
 @cache

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from optimizer.base.text import clip_at_word
 from optimizer.offline.estimate import Estimator
+from optimizer.queries.model import Message
 from optimizer.skills.model import Skill
 from optimizer.writer.protocol import EarlierCandidate
 
@@ -85,3 +86,9 @@ def length_rule(max_chars: int, shown_chars: int | None = None) -> str:
 def rows_within(rows: Sequence[str], chars: int) -> list[str]:
     """The first rows, up to and including the one that fills `chars` characters."""
     return [row for place, row in enumerate(rows) if sum(map(len, rows[:place])) < chars]
+
+
+def query_excerpt(query: str, history: Sequence[Message], chars: int) -> str:
+    """A query within `chars`, and the exchange that it follows within as many again."""
+    earlier = ", then ".join(f'{each.role}: "{clip_at_word(each.content, chars // 2)}"' for each in history[-2:])
+    return clip_at_word(query, chars) + (f" [after {earlier}]" if earlier else "")

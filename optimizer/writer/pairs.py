@@ -8,13 +8,21 @@ from typing import Any
 
 from optimizer.base.text import clip_at_word
 from optimizer.clients.protocol import Client
-from optimizer.offline.estimate import Estimator
+from optimizer.offline.estimate import Estimator, judged_text
 from optimizer.offline.shortening import narrowed
+from optimizer.queries.model import Message
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS, Skill
 from optimizer.trials.runner import Runner
 from optimizer.writer.descriptions import ModelWriter, OfflineWriter
 from optimizer.writer.engine import MAX_TRIES, predict
-from optimizer.writer.excerpts import attempt_lines, body_excerpt, length_rule, neighbour_lines, rows_within
+from optimizer.writer.excerpts import (
+    attempt_lines,
+    body_excerpt,
+    length_rule,
+    neighbour_lines,
+    query_excerpt,
+    rows_within,
+)
 from optimizer.writer.protocol import Brief, EarlierCandidate, NothingNew, TrainResult, Writer
 from optimizer.writer.replies import Refused, clean_description
 
@@ -39,6 +47,7 @@ class TrainRoute:
     """Whether each skill that it concerns should load."""
     loaded: tuple[str, ...]
     passed: bool
+    history: tuple[Message, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -115,7 +124,8 @@ def _offline_texts(skill: Skill, brief: PairBrief, seed: int) -> list[str]:
     """Up to two texts: one without the clauses that attract others' queries, and one from the offline writer."""
     train = _train_of(skill, brief)
     # A winner may not lose a query that it has now, so the queries that load the skill count three times.
-    weighted = [(one.query, one.should_trigger) for one in train for _ in range(3 if one.triggered else 1)]
+    repeated = [one for one in train for _ in range(3 if one.triggered else 1)]
+    weighted = [(judged_text(one.query, one.history), one.should_trigger) for one in repeated]
     texts = [narrowed(skill, weighted, seed)]
     with suppress(NothingNew):
         texts.append(OfflineWriter(seed).propose(Brief(skill, skill.description, train)))
@@ -128,7 +138,8 @@ def _train_of(skill: Skill, brief: PairBrief) -> tuple[TrainResult, ...]:
     for one in brief.train:
         if skill.name in one.labels or any(one.labels.values()):
             instead = "" if skill.name in one.loaded else f"loaded {', '.join(one.loaded) or 'nothing'}"
-            results.append(TrainResult(one.query, one.labels.get(skill.name, False), skill.name in one.loaded, instead))
+            label = one.labels.get(skill.name, False)
+            results.append(TrainResult(one.query, label, skill.name in one.loaded, instead, one.history))
     return tuple(results)
 
 
@@ -150,7 +161,7 @@ def _result_line(one: TrainRoute) -> str:
     wanted = [name for name, label in one.labels.items() if label]
     meant = f"for {' and '.join(wanted)}" if wanted else f"not for {' or '.join(one.labels) or 'any skill'}"
     happened = "" if one.passed else f"; loaded {', '.join(one.loaded) or 'nothing'}"
-    return f"- {clip_at_word(one.query, _QUERY_CHARS)} [{meant}{happened}]"
+    return f"- {query_excerpt(one.query, one.history, _QUERY_CHARS)} [{meant}{happened}]"
 
 
 @cache

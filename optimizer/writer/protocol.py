@@ -10,6 +10,7 @@ from optimizer.base.errors import MeasureError
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS, Skill
 
 if TYPE_CHECKING:
+    from optimizer.queries.model import Message
     from optimizer.queries.split import Split
 
 
@@ -39,6 +40,7 @@ class TrainResult:
     should_trigger: bool
     triggered: bool | None
     instead: str = ""
+    history: tuple[Message, ...] = ()
 
     @property
     def failed(self) -> bool:
@@ -85,7 +87,7 @@ class Brief:
     ) -> Brief:
         """`observed` is keyed by `Query.key`. Its entries for held-out queries are ignored."""
         seen = [(query, observed.get(query.key, Observed(None))) for query in split.train]
-        train = tuple(TrainResult(query.text, query.should_trigger, one.triggered, one.instead) for query, one in seen)
+        train = tuple(TrainResult(q.text, q.should_trigger, one.triggered, one.instead, q.history) for q, one in seen)
         current = current or skill.description
         return cls(skill, current, train, tuple(neighbours), tuple(attempts), max_chars, shown_chars)
 

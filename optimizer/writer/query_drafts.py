@@ -175,7 +175,7 @@ class _QueryOrder:
         offered = [row for row in read_rows(outputs["queries"], self.label_key) if row.label in self.quotas]
         if not offered:
             raise Refused(f"holds no JSON object with a query and a valid {self.label_key}")
-        seen = {plain(query.text) for query in self.known} | {plain(row.text) for row in rows}
+        seen = {plain(query.turns[0]) for query in self.known} | {plain(row.text) for row in rows}
         taken, left = list(rows), self._left(rows)
         for row in offered:
             if left[row.label] > 0 and plain(row.text) not in seen and not self._paraphrases_known(row):
@@ -192,7 +192,7 @@ class _QueryOrder:
             return False
         from optimizer.queries.similarity import paraphrases_any, terms
 
-        return paraphrases_any(row.text, (terms(query.text) for query in self.known))
+        return paraphrases_any(terms(row.text), (terms(*query.turns) for query in self.known))
 
     def _left(self, rows: Sequence[DraftedRow]) -> Counter[str]:
         return Counter(self.quotas) - Counter(row.label for row in rows)

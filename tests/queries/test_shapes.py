@@ -266,12 +266,10 @@ def test_output_cases_are_not_labelled_queries(read, cases):
 
 
 def test_skipped_rows_are_named_with_their_reason(read):
-    turns = [{"role": "user", "content": "a"}, {"role": "user", "content": "b"}]
     extra = [
         {"query": "no label here"},
         {"query": " ", "should_trigger": True},
         {"query": "off", "should_trigger": True, "enabled": False},
-        {"messages": turns, "should_trigger": True},
     ]
     source = read("a.json", {"queries": ROWS + extra}).source
     assert (source.positives, source.negatives, source.shape) == (1, 1, "JSON, labelled rows")
@@ -279,7 +277,6 @@ def test_skipped_rows_are_named_with_their_reason(read):
         "queries, row 3": "it has no label",
         "queries, row 4": "its query is empty",
         "queries, row 5": "`enabled` turns it off",
-        "queries, row 6": "it is a conversation, and a trial sends one message",
     }
 
 

@@ -38,7 +38,7 @@ def crossings(queries: Sequence[RoutedQuery], catalog: Collection[str]) -> dict[
         if (owner := query.expected) and owner in catalog:
             for name in dict.fromkeys((*query.loaded, query.got or NO_SKILL)):
                 if name != owner and name in catalog:
-                    found[min(owner, name), max(owner, name)].append(query.query)
+                    found[min(owner, name), max(owner, name)].append(query.caption)
     return found
 
 
@@ -50,7 +50,7 @@ def with_routing(collisions: Sequence[Collision], routings: Sequence[Routing], i
     # A client's word comes last, so that it stands over the estimate's.
     for routing in sorted(routings, key=lambda routing: routing.client.paid):
         owned = _owned(routing)
-        owners = {query.query: query.expected for query in routing.queries}
+        owners = {query.caption: query.expected for query in routing.queries}
         for (first, second), texts in crossings(routing.queries, folders).items():
             paths = folders[first], folders[second]
             if inventory.newcomer and inventory.newcomer.folder not in paths:

@@ -11,7 +11,7 @@ from optimizer.clients.protocol import Client
 from optimizer.jobs.catalog.budget import Gauge, entry_chars, needed_chars
 from optimizer.jobs.catalog.results import Collision, Cut, Fit, ListingBudget, Removal, RoutingChange, Shortened
 from optimizer.jobs.catalog.routes import Route
-from optimizer.jobs.catalog.routing import Router
+from optimizer.jobs.catalog.routing import Router, captions
 from optimizer.jobs.settings import CatalogSettings
 from optimizer.offline.shortening import Clauses, estimated_losses, openings
 from optimizer.search.results import Verdict
@@ -168,11 +168,11 @@ def judge_fit(fit: Fit, router: Router, routes: Sequence[Route]) -> tuple[Verdic
     changes = [each for each in fit.comparisons if each.after.client.paid]
     if not changes or router.errors:
         return "draft", []
-    owned = {each.skill: {route.query.text for route in routes if route.label(each.skill)} for each in fit.shortened}
+    owned = {each.skill: {route.query.caption for route in routes if route.label(each.skill)} for each in fit.shortened}
     if harm := next(filter(None, (_harm(each, owned, set(each.broke)) for each in changes)), None):
         return "kept", [notice("fit_harms", f"With the shorter descriptions, {harm}.", _AFTER_HARM)]
     for change in changes:
-        unknown = {question.text for question in router.compare([change.before], [change.after], routes).unknown}
+        unknown = set(captions(router.compare([change.before], [change.after], routes).unknown))
         if _harm(change, owned, {*change.broke, *unknown}):
             message = "The queries with no known outcome could show that the shorter descriptions route worse."
             next_step = "Fix what made those trials fail, and run the same command again."

@@ -15,7 +15,7 @@ from optimizer.jobs.catalog.collisions import Pair, crossings
 from optimizer.jobs.catalog.results import Fix, Rewrite, RoutedQuery
 from optimizer.jobs.catalog.routes import Route, split_routes
 from optimizer.jobs.catalog.routing import Router, Routings, own_queries, routed
-from optimizer.queries.model import Query
+from optimizer.queries.model import Query, query_key
 from optimizer.search.candidates import NO_CHANGE, DescriptionSearch, Proposal, SearchMethod
 from optimizer.search.guards import MOST_GUARDS, most_at_risk
 from optimizer.search.held_out import HeldOutLog
@@ -74,7 +74,7 @@ class Fixer:
             self.notices.append(Notice(code="too_few_queries", message=error.message, next_step=error.next_step))
             return Fix(pairs=tuple(pairs)), "kept", {}
 
-        proposer = _PairProposer(router, self.writer, pairs, self._by_text, self._checkable(members))
+        proposer = _PairProposer(router, self.writer, pairs, self._by_key, self._checkable(members))
         search.gather(proposer)
         new_texts = [text for each in search.proposals if not each.refusal for text in each.descriptions.values()]
         guarded = _unique([*self.in_scope, *own, *nearby, *_at_risk(others, new_texts)])
@@ -105,8 +105,8 @@ class Fixer:
         return fix, conclusion.verdict, changed
 
     @cached_property
-    def _by_text(self) -> Mapping[str, Route]:
-        return {route.query.text: route for route in self.routes}
+    def _by_key(self) -> Mapping[str, Route]:
+        return {route.query.key: route for route in self.routes}
 
     def _search(self, members: Collection[str], routes: Sequence[Route]) -> DescriptionSearch:
         """Raises `InputError` where the queries are too few to split."""
@@ -118,7 +118,7 @@ class Fixer:
 
     def _question(self, query: Query) -> Question:
         """The split finds paraphrases across files, so its query may have another group than the route's."""
-        return replace(self._by_text[query.text], query=query).question(self.router.names)
+        return replace(self._by_key[query.key], query=query).question(self.router.names)
 
     def _checkable(self, members: Collection[str]) -> set[str]:
         """The skills that have queries of their own. With none, nothing would show that a rewrite had ruined one."""
@@ -131,8 +131,8 @@ class Fixer:
 
     def _guards(self, search: DescriptionSearch, candidate: Setup, guarded: Sequence[Route]) -> Iterator[Guard[Setup]]:
         """A winner may cost no skill a query, whether in the catalog or where that skill is installed alone."""
-        in_split = {query.text: query for query in search.split.train + search.split.held_out}
-        questions = [self._question(in_split.get(route.query.text, route.query)) for route in guarded]
+        in_split = {query.key: query for query in search.split.train + search.split.held_out}
+        questions = [self._question(in_split.get(route.query.key, route.query)) for route in guarded]
         # A query that two skills load is wrong before and after. Only these notice if its owner then loses it.
         owners = [question._replace(rivals=frozenset()) for question in questions if question.wanted]
         yield Guard(self.setup, candidate, [*questions, *owners])
@@ -158,7 +158,7 @@ class _PairProposer:
     writer: Client
     pairs: Sequence[Pair]
     routes: Mapping[str, Route]
-    """By the query's text."""
+    """By the query's key."""
     changeable: Collection[str]
     attempts: dict[Pair, list[EarlierCandidate]] = field(default_factory=dict)
     base: Proposal = NO_CHANGE
@@ -182,11 +182,14 @@ class _PairProposer:
                     yield [proposal]
                     self.attempts.setdefault(pair, []).append(self._review(search, pair, search.proposals[-1]))
 
+    def _route(self, question: Question) -> Route:
+        return self.routes[query_key(question.text, question.history)]
+
     def _train_results(self, search: DescriptionSearch) -> list[RoutedQuery]:
         """How the base routes each train query. With several clients, on one where it went wrong."""
         table, setup, results = search.method.table, search.setup_of(self.base), []
         for question in search.loop.train.questions:
-            route, sessions = self.routes[question.text], map(table.sessions, table.cells([setup], [question]))
+            route, sessions = self._route(question), map(table.sessions, table.cells([setup], [question]))
             seen = [routed(route, each, self.router.names, table.threshold, table.runs) for each in sessions]
             results.append(min(seen, key=lambda result: (result.passed is None, bool(result.passed))))
         return results
@@ -194,7 +197,7 @@ class _PairProposer:
     def _brief(self, search: DescriptionSearch, pair: Pair, seen: Sequence[RoutedQuery]) -> PairBrief:
         skills = dict(search.setup_of(self.base).by_name)
         train = tuple(
-            TrainRoute(each.query, each.labels, each.loaded, each.passed)
+            TrainRoute(each.query, each.labels, each.loaded, each.passed, each.history)
             for each in seen
             if each.passed is not None and not set(pair).isdisjoint((*each.labels, *each.loaded))
         )
@@ -215,7 +218,7 @@ class _PairProposer:
         cells = train.cells([setup])
         table.sample(cells, "Measuring: train")
         table.settle([cell for cell in train.disputed(cells) if not table.passed(cell)], "Measuring: train")
-        lost = [self.routes[cell.question.text] for cell in train.disputed(cells) if not table.passed(cell)]
+        lost = [self._route(cell.question) for cell in train.disputed(cells) if not table.passed(cell)]
         if not lost and train.rank(setup) >= train.rank(search.setup_of(self.base)):
             self.base = proposal
         owners = ", ".join(sorted({name for route in lost for name in route.labels})) or "no skill"
@@ -228,4 +231,4 @@ def _at_risk(routes: Sequence[Route], texts: Sequence[str]) -> list[Route]:
 
 
 def _unique(routes: Sequence[Route]) -> list[Route]:
-    return list({route.query.text: route for route in routes}.values())
+    return list({route.query.key: route for route in routes}.values())

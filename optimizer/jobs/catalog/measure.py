@@ -223,8 +223,8 @@ class CatalogTrials:
     def _route_shortened(self, fit: Fit) -> tuple[Routings, Fit]:
         """The routing of the present descriptions, and the fit with the changes that its shorter ones make."""
         shorter = {each.skill: each.after for each in fit.shortened}
-        asked = {route.query.text for route in self.in_scope}
-        self.in_scope = [route for route in self.routes if route.query.text in asked or route.concerns(shorter)]
+        asked = {route.query.key for route in self.in_scope}
+        self.in_scope = [route for route in self.routes if route.query.key in asked or route.concerns(shorter)]
         before, after = self.router.route_both(self.setup, self.setup.with_descriptions(shorter), self.in_scope)
         return before, fit.model_copy(update={"comparisons": self.router.changes(before, after, self.in_scope)})
 

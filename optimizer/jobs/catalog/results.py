@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from optimizer.base.documents import NOT_EMPTY, Notice, Record, RunDocument
 from optimizer.clients.protocol import ClientInfo, ListingStatus
+from optimizer.queries.model import Message, caption
 from optimizer.search.results import Gain, Scored, SplitTexts, Verdict
 from optimizer.skills.discover import Broken
 from optimizer.skills.model import Edit
@@ -69,6 +70,12 @@ class RoutedQuery(Record):
     """Every skill that should have loaded did, and none that should not have."""
     failure: str = ""
     unreviewed: bool = False
+    history: tuple[Message, ...] = ()
+
+    @property
+    def caption(self) -> str:
+        """What the lists of texts in a catalog's result call it."""
+        return caption(self.query, self.history)
 
 
 class SkillRouting(Record):

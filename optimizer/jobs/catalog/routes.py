@@ -12,7 +12,7 @@ from optimizer.jobs.catalog.results import Collision
 from optimizer.jobs.settings import CatalogSettings
 from optimizer.queries.grouping import AUTO_PREFIX, group_queries
 from optimizer.queries.load import load_routes
-from optimizer.queries.model import NO_SKILL, Query, folded
+from optimizer.queries.model import NO_SKILL, Query
 from optimizer.queries.split import Split
 from optimizer.queries.vocabulary import skill_key
 from optimizer.search.held_out import HeldOutLog
@@ -54,25 +54,25 @@ class Route:
         Every such question has the same label, so that a score is the share of queries that are routed rightly.
         """
         query, rivals = self.query, frozenset(self.labels) if self.expected is None else catalog
-        files = tuple(files_of(query).items())
-        return Question(query.text, query.group or query.key, True, frozenset(self.wanted), rivals, None, files)
+        group, files = query.group or query.key, tuple(files_of(query).items())
+        return Question(query.text, group, True, frozenset(self.wanted), rivals, None, files, query.history)
 
 
 def merge_routes(claims: Iterable[Claim], skills: Collection[str]) -> tuple[list[Route], list[Notice]]:
     """`skills` names the catalog. A routing file's row for any other skill is left out."""
     spelling = {skill_key(name): name for name in skills} | {name: name for name in (*skills, NO_SKILL)}
-    by_text: dict[str, list[tuple[str | None, Query, str | None]]] = defaultdict(list)
+    by_text: dict[tuple[str, ...], list[tuple[str | None, Query, str | None]]] = defaultdict(list)
     strangers = []
     for owner, query in claims:
         named = query.expected_skill and (
             spelling.get(query.expected_skill) or spelling.get(skill_key(query.expected_skill))
         )
         if owner is None and not named:
-            strangers.append(f"{query.expected_skill}: {query.text}")
+            strangers.append(f"{query.expected_skill}: {query.caption}")
         else:
-            by_text[folded(query.text)].append((owner, query, named or None))
+            by_text[query.wording].append((owner, query, named or None))
     routes = [_route(said) for said in by_text.values()]
-    contested = [f"{' and '.join(route.wanted)}: {route.query.text}" for route in routes if len(route.wanted) > 1]
+    contested = [f"{' and '.join(route.wanted)}: {route.query.caption}" for route in routes if len(route.wanted) > 1]
     notices = []
     if strangers:
         message = f"Left out {len(strangers):,} of the queries, whose expected skill is not in the catalog."

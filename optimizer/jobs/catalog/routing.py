@@ -4,7 +4,7 @@ One trial serves every skill, since the whole catalog is installed and every loa
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from statistics import fmean
 
 from optimizer.base.errors import MeasureError
@@ -13,7 +13,7 @@ from optimizer.jobs.catalog.collisions import crossings
 from optimizer.jobs.catalog.results import DoubleLoad, RoutedQuery, Routing, RoutingChange, SkillRouting, Take
 from optimizer.jobs.catalog.routes import Route
 from optimizer.jobs.settings import CatalogSettings
-from optimizer.queries.model import NO_SKILL, Query
+from optimizer.queries.model import NO_SKILL, Query, caption
 from optimizer.scoring.confusion import ratio, vote
 from optimizer.trials.compare import Comparison, Measured, VariantScores, compare
 from optimizer.trials.measurements import Cell, Measurements, Question
@@ -64,14 +64,14 @@ class Router:
 
     def compare(self, before: Sequence[Routing], after: Sequence[Routing], routes: Sequence[Route]) -> Comparison:
         """Compare two routings of these queries, on all of their clients together."""
-        questions = {route.query.text: route.question(self.names) for route in routes}
+        questions = {route.query.caption: route.question(self.names) for route in routes}
 
         def scores(routings: Sequence[Routing]) -> VariantScores:
             return {
-                (questions[each.query], routing.client.label): Measured.of([each.passed])
+                (questions[each.caption], routing.client.label): Measured.of([each.passed])
                 for routing in routings
                 for each in routing.queries
-                if each.query in questions
+                if each.caption in questions
             }
 
         return compare(scores(before), scores(after))
@@ -83,13 +83,13 @@ class Router:
     def _change(self, before: Routing, after: Routing, routes: Sequence[Route]) -> RoutingChange:
         """A query that was already routed wrongly is broken too if the skill that it is for no longer loads."""
         comparison = self.compare([before], [after], routes)
-        compared, broken = ({question.text for question in each} for each in (comparison.compared, comparison.broken))
+        compared, broken = (set(captions(each)) for each in (comparison.compared, comparison.broken))
         broke = tuple(
-            old.query
+            old.caption
             for old, new in zip(before.queries, after.queries, strict=True)
-            if old.query in broken or (old.query in compared and _owners(old) - _owners(new))
+            if old.caption in broken or (old.caption in compared and _owners(old) - _owners(new))
         )
-        mended = tuple(question.text for question in comparison.fixed)
+        mended = captions(comparison.fixed)
         return RoutingChange(before=before, after=after, broke=broke, mended=mended)
 
     def _route_all(
@@ -118,8 +118,9 @@ class Router:
         if self._check(table, alone, questions, label):
             return row
         results = query_results(table, alone, label, name, own, self.settings.schedule)
-        missed = {query.query for query in routing.queries if query.got and name not in query.loaded}
-        lost = tuple(result.query for result in results if result.passed and result.query in missed)
+        missed = {query.caption for query in routing.queries if query.got and name not in query.loaded}
+        passed = (caption(result.query, result.history) for result in results if result.passed)
+        lost = tuple(text for text in passed if text in missed)
         return row.model_copy(update={"recall_alone": Scores.of(results).recall, "lost_to_neighbours": lost})
 
     def _measure(self, table: Measurements[Setup], cells: Sequence[Cell[Setup]], phase: str) -> None:
@@ -137,6 +138,10 @@ class Router:
         if error and error not in self.errors:
             self.errors.append(error)
         return error
+
+
+def captions(questions: Iterable[Question]) -> tuple[str, ...]:
+    return tuple(caption(question.text, question.history) for question in questions)
 
 
 def own_queries(routes: Sequence[Route], skill: str) -> list[Query]:
@@ -171,6 +176,7 @@ def routed(
         passed=passed,
         failure=failure.cause if failure else "",
         unreviewed=route.query.unreviewed,
+        history=route.query.history,
     )
 
 
@@ -199,9 +205,9 @@ def summarise(
     doubles: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for query in queries:
         if query.expected and query.got and query.expected not in (NO_SKILL, query.got) and query.got != NO_SKILL:
-            takes[query.expected, query.got].append(query.query)
+            takes[query.expected, query.got].append(query.caption)
         if len(query.loaded) > 1:
-            doubles[tuple(sorted(query.loaded))].append(query.query)
+            doubles[tuple(sorted(query.loaded))].append(query.caption)
     return Routing(
         client=client,
         labels=labels,

@@ -15,6 +15,7 @@ from typing import Any
 
 from optimizer.base.words import Word, all_words, content_words, stems
 from optimizer.jobs.catalog.results import Collision, CollisionKind
+from optimizer.offline.estimate import judged_text
 from optimizer.offline.sentences import quoted_phrases, read_scope
 from optimizer.queries.model import Query
 from optimizer.skills.model import Skill
@@ -119,7 +120,8 @@ def _read_profiles(skills: Sequence[Skill], queries: Mapping[Path, Sequence[Quer
         own = _own_words(skill.name, words[text], boilerplate)
         own_stems = [word.stem for word in own]
         quoted = {" ".join(all_words(phrase)): phrase.strip(" ,.") for phrase in quoted_phrases(text)}
-        positives = tuple(query.text for query in queries.get(skill.folder, ()) if query.should_trigger)
+        labelled = queries.get(skill.folder, ())
+        positives = tuple(judged_text(query.text, query.history) for query in labelled if query.should_trigger)
         profiles.append(
             _Profile(
                 skill,

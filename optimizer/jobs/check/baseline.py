@@ -17,6 +17,7 @@ from optimizer.base.documents import Document, Notice, Record
 from optimizer.base.errors import InputError
 from optimizer.base.storage import DamagedFile, read_document, set_aside, write_atomic
 from optimizer.clients.protocol import Client, ClientInfo
+from optimizer.queries.model import Message
 from optimizer.skills.model import EVALS_FOLDER, Skill
 from optimizer.trials.setup import Setup
 
@@ -122,6 +123,8 @@ class QueryBaseline(Record):
     not_triggered: int
     files: str = ""
     """A hash of its own fixtures, where it has any."""
+    history: tuple[Message, ...] | None = None
+    """None where it has no earlier turns, which keeps them out of the file."""
 
 
 class CaseBaseline(Record):

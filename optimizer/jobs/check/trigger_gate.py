@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
+from optimizer.base.digest import digest
 from optimizer.base.documents import Notice
 from optimizer.jobs.check.baseline import CONTENT_INPUTS, BaselineInputs, QueryBaseline, TriggerBaseline, hash_evals
 from optimizer.jobs.check.gate import RERUNS, BaselineGate, GateTarget, Votes
 from optimizer.jobs.check.results import Difference
 from optimizer.queries.grouping import group_queries
-from optimizer.queries.load import load_trigger_set
-from optimizer.queries.model import Query
+from optimizer.queries.load import READER_REVISION, load_trigger_set
+from optimizer.queries.model import Message, Query, caption
 from optimizer.trials.measurements import Cell, Measurements, Question
 from optimizer.trials.plan import Workload
 from optimizer.trials.preflight import check_listing
@@ -25,17 +26,20 @@ from optimizer.trials.triggers import (
     trigger_workload,
 )
 
-QueryKey = tuple[str, bool]
-"""A query's text and label. A query whose label changes is a new one."""
+QueryKey = tuple[str, bool, tuple[Message, ...]]
+"""A query's text, label and earlier turns. A query in which any of them changes is a new one."""
 
 
 def open_trigger_gate(target: GateTarget, inputs: BaselineInputs, old: TriggerBaseline | None) -> "TriggerGate":
     """Raises `NoTriggerSet` if the skill has none. Unchanged files are not parsed, which keeps a free check fast."""
     settings = target.settings
     # The hash comes first, so that a file that is edited during the run is parsed again in the next.
-    evals_hash = None if settings.queries else hash_evals(target.skill)
+    files_hash = None if settings.queries else hash_evals(target.skill)
+    evals_hash = files_hash and digest(files_hash, READER_REVISION)[:12]
     if old and evals_hash and old.evals_hash == evals_hash and not TriggerGate.is_outdated(old, inputs, settings):
-        queries: Sequence[Query] = [Query(text=row.query, should_trigger=row.should_trigger) for row in old.queries]
+        queries: Sequence[Query] = [
+            Query(text=row.query, should_trigger=row.should_trigger, history=row.history or ()) for row in old.queries
+        ]
     else:
         queries = load_trigger_set(target.skill, settings.queries, grouped=False).queries
     plain = not any(query.files or query.unreviewed for query in queries)
@@ -55,8 +59,8 @@ class TriggerGate(BaselineGate[QueryKey]):
         queries: Sequence[Query],
         evals_hash: str | None = None,
     ) -> None:
-        self._queries = {(query.text, query.should_trigger): query for query in queries}
-        self._rows = {(row.query, row.should_trigger): row for row in old.queries} if old else {}
+        self._queries = {(query.text, query.should_trigger, query.history): query for query in queries}
+        self._rows = {(row.query, row.should_trigger, row.history or ()): row for row in old.queries} if old else {}
         self._files = {
             key: target.setup.snapshot.hash(files_of(query))[:12] if query.files else ""
             for key, query in self._queries.items()
@@ -74,8 +78,8 @@ class TriggerGate(BaselineGate[QueryKey]):
     def baseline(self) -> TriggerBaseline:
         rows = dict(self._rows)
         for key, result in zip(self.pending, self._results(self.pending), strict=True):
-            counts = result.model_dump(include=set(QueryBaseline.model_fields))
-            rows[key] = QueryBaseline(**counts, files=self._files[key])
+            counts = result.model_dump(include=set(QueryBaseline.model_fields) - {"history"})
+            rows[key] = QueryBaseline(**counts, files=self._files[key], history=result.history or None)
         queries = tuple(rows[key] for key in self._queries)
         return TriggerBaseline(**self._part_fields(), evals_hash=self._evals_hash, queries=queries)
 
@@ -124,7 +128,7 @@ class TriggerGate(BaselineGate[QueryKey]):
             line for each in results for line in each.failures
         ]
         return Difference(
-            query=key[0],
+            query=caption(key[0], key[2]),
             client=self._client,
             should_trigger=key[1],
             before=_loads([row] if row else []),

@@ -10,7 +10,7 @@ from optimizer.base.limits import MAX_NESTING, MAX_QUERIES, MIB, OverLimit
 from optimizer.queries.formats.structured import PARSERS
 from optimizer.queries.formats.tables import Located, Outline, read_grid
 from optimizer.queries.rows import Strength, key_label, reverses, title_label, truth, value_label
-from optimizer.queries.vocabulary import LABEL_KEYS, PLAIN_TEXT_KEYS, ROUTE_KEYS, key
+from optimizer.queries.vocabulary import HISTORY_KEYS, LABEL_KEYS, PLAIN_TEXT_KEYS, ROUTE_KEYS, SPEAKERS, key
 
 if TYPE_CHECKING:
     from markdown_it.rules_block import StateBlock
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _MAX_CHARS = 4 * MIB
 _BULLET = re.compile(r"^(?:[-*+•]|\d+[.)])\s+")
 _CHECKBOX = re.compile(r"^\[[ xX]\]\s+")
-_FIELD = re.compile(r"\*{0,2}(\w[\w ?]{0,24})\*{0,2}:\*{0,2}\s+")
+_FIELD = re.compile(r"\*{0,2}(\w[\w ?]{0,24})\*{0,2}:\*{0,2}(?:\s+|$)")
 _BOLD_FIELD = re.compile(r"\*\*(\w[\w ?]{0,24})(?::\*\*|\*\*:)\s*")
 _QUERY_FIELDS = PLAIN_TEXT_KEYS | {"input"}
 _COMMENT = re.compile(r"<!--[^<]*?-->")
@@ -173,8 +173,9 @@ def _cases(nodes: Sequence["SyntaxTreeNode"]) -> list[Located]:
     """The rows of a section that is written as fields: `**Query:** …` and `**Should trigger:** …`."""
     lines: list[tuple[str, str]] = []
     for node in nodes:
-        awaited = lines and _BOLD_FIELD.fullmatch(lines[-1][1])
-        if node.type in ("paragraph", "blockquote") and (awaited or _BOLD_FIELD.match(_text(node))):
+        awaited = _BOLD_FIELD.fullmatch(lines[-1][1]) if lines else None
+        is_field = node.type in ("paragraph", "blockquote") and (awaited or _BOLD_FIELD.match(_text(node)))
+        if is_field or (awaited and key(awaited[1]) in HISTORY_KEYS and node.type.endswith("_list")):
             lines += [(_place(node), line) for line in _own_lines(node)]
         elif node.type == "fence" and awaited:
             lines.append((_place(node), node.content))
@@ -188,12 +189,17 @@ def _records(lines: Iterable[tuple[str, str]], pattern: re.Pattern[str]) -> list
     records: list[Located] = []
     row: dict[str, str] = {}
     name = ""
-    for place, line in lines:
-        field = pattern.match(line)
+    fields = [(place, line, pattern.match(line)) for place, line in lines]
+    with_query = {place for place, _, field in fields if field and key(field[1]) in PLAIN_TEXT_KEYS}
+    for place, line, field in fields:
+        if key(name) in HISTORY_KEYS and (not field or key(field[1]) in SPEAKERS):
+            row[name] = f"{row[name]}\n{line}".strip()
+            continue
         name = field[1] if field else name
         has_query = any(key(other) in _QUERY_FIELDS for other in row)
         is_again = key(name) in PLAIN_TEXT_KEYS or (name in row and name == next(iter(row)))
-        if not records or (field and has_query and is_again):
+        comes_before_query = key(name) in HISTORY_KEYS and place in with_query - {records[-1].place if records else ""}
+        if not records or (field and has_query and (is_again or comes_before_query)):
             records.append(Located(place, row := {}))
         row[name] = f"{row.get(name, '')} {line[field.end() if field else 0 :]}".strip()
     if not any(key(name) in _QUERY_FIELDS for record in records for name in record.value):

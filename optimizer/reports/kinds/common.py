@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import Literal
 
-from optimizer.queries.model import Source
+from optimizer.base.text import clip
+from optimizer.queries.model import Message, Source
 from optimizer.reports import words
 from optimizer.reports.blocks import (
     Block,
@@ -27,6 +28,8 @@ Change = Literal["same", "del", "ins"]
 REWORDING_HELPS = frozenset({"too_narrow", "too_broad"})
 """The codes of the diagnoses that a better description can cure."""
 
+_SHOWN_TURNS = 4
+_TURN_CHARS = 200
 _SCORE_NAMES = {"precision": "Precision", "recall": "Recall", "f1": "F1", "balanced_accuracy": "Balanced accuracy"}
 # Scripts that are written without spaces are compared a character at a time.
 _DIFF_PIECE = re.compile(r"[\u2e80-\u9fff\u0e00-\u0e7f]|[^\s\u2e80-\u9fff\u0e00-\u0e7f]+ ?|\s")
@@ -51,8 +54,14 @@ def score_table(scores: Scores) -> DataTable:
     return DataTable(columns, rows)
 
 
-def query_text(text: str, *, unreviewed: bool) -> Inline:
-    return [text, " ", Span("model-labelled, unreviewed", "warn", brief="")] if unreviewed else text
+def query_text(text: str, history: Sequence[Message], *, unreviewed: bool = False) -> Inline:
+    """A query, after its last few earlier turns. The terminal has room only for the start of the last."""
+    said: Inline = text
+    if history:
+        turns = "".join(f"{each.role.title()}: {clip(each.content, _TURN_CHARS)}\n" for each in history[-_SHOWN_TURNS:])
+        earlier = Span(f"After {words.count(len(history), 'earlier turn')}:\n{turns}", "soft", brief="")
+        said = [earlier, Span(text, brief=f'[after "{clip(history[-1].content, 30)}"] {text}')]
+    return [said, " ", Span("model-labelled, unreviewed", "warn", brief="")] if unreviewed else said
 
 
 def yes_or_no(label: bool | None) -> str:

@@ -111,7 +111,8 @@ def _queries(result: EvalResult) -> Iterator[Block]:
 
 def _row(by_client: Sequence[QueryResult]) -> list[Inline | TableCell]:
     query = by_client[0]
-    subject = common.query_text(query.query, unreviewed=query.unreviewed), common.yes_or_no(query.should_trigger)
+    text = common.query_text(query.query, query.history, unreviewed=query.unreviewed)
+    subject = text, common.yes_or_no(query.should_trigger)
     if len(by_client) > 1:
         return [*subject, *map(common.outcome_with_evidence, by_client)]
     evidence = words.evidence_of(query)

@@ -65,7 +65,7 @@ def _comparison(comparison: RunComparison) -> Iterator[Block]:
 def _query_table(queries: Sequence[QueryChange]) -> DataTable:
     rows = [
         (
-            each.query,
+            common.query_text(each.query, each.history),
             "" if each.change == "same" else Span(each.change, _TONES.get(each.change, "warn")),
             *(common.outcome(query) if query else "" for query in (each.before, each.after)),
         )

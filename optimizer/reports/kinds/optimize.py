@@ -22,7 +22,7 @@ from optimizer.reports.blocks import (
 )
 from optimizer.reports.kinds import common, search
 from optimizer.reports.setup import where_it_ran
-from optimizer.search.results import Gain
+from optimizer.search.results import Gain, SplitTexts
 from optimizer.trials.triggers import Scores
 
 _ENDING_WORDS = 5
@@ -146,7 +146,7 @@ def _body(result: OptimizeResult) -> Iterator[Block]:
         on_client = f" on {each.client.label}" if len(result.results) > 1 else ""
         if each.fresh and each.client.paid:
             yield Section(f"Fresh re-run{on_client}", _fresh_trials(each), detail=True)
-        yield Section(f"Queries{on_client}", _queries(each, set(result.split.held_out)), detail=True)
+        yield Section(f"Queries{on_client}", _queries(each, result.split), detail=True)
     yield from common.sources_read(result.sources, detail=True)
 
 
@@ -241,7 +241,7 @@ def _fresh_trials(compared: ClientComparison) -> Iterator[Block]:
     texts = [TableColumn(name, "prose") for name in ("Original", "New" if compared.after else "Best candidate")]
     rows = [
         (
-            common.query_text(pair.before.query, unreviewed=pair.before.unreviewed),
+            common.query_text(pair.before.query, pair.before.history, unreviewed=pair.before.unreviewed),
             common.yes_or_no(pair.before.should_trigger),
             common.outcome_with_evidence(pair.before),
             common.outcome_with_evidence(pair.after),
@@ -251,24 +251,25 @@ def _fresh_trials(compared: ClientComparison) -> Iterator[Block]:
     yield DataTable([TableColumn("Query", "prose"), TableColumn("Should trigger"), *texts], rows)
 
 
-def _queries(compared: ClientComparison, held_out: set[str]) -> Iterator[Block]:
+def _queries(compared: ClientComparison, split: SplitTexts) -> Iterator[Block]:
     """What still fails comes first, and then what was fixed."""
     yield Paragraph(
         "Each query shows how many trials loaded the skill, with the evidence or what the agent did instead. "
         "If you edit the description to suit a held-out query, that query can no longer confirm a gain.",
         "soft",
     )
-    after = {query.query: query for query in compared.after.queries} if compared.after else {}
+    after = {query.key: query for query in compared.after.queries} if compared.after else {}
+    held_out = {old.key for old in compared.before.queries if split.holds_out(old.query, old.key)}
     ordered = sorted(
         compared.before.queries,
-        key=lambda old: (bool((after.get(old.query) or old).passed), bool(old.passed), old.query not in held_out),
+        key=lambda old: (bool((after.get(old.key) or old).passed), bool(old.passed), old.key not in held_out),
     )
     rows = [
         (
-            common.query_text(old.query, unreviewed=old.unreviewed),
-            "held-out" if old.query in held_out else "train",
+            common.query_text(old.query, old.history, unreviewed=old.unreviewed),
+            "held-out" if old.key in held_out else "train",
             common.yes_or_no(old.should_trigger),
-            *(common.outcome_with_evidence(query) for query in (old, after.get(old.query)) if query),
+            *(common.outcome_with_evidence(query) for query in (old, after.get(old.key)) if query),
         )
         for old in ordered
     ]

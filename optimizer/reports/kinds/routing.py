@@ -90,14 +90,14 @@ def before_and_after(comparisons: Sequence[RoutingChange]) -> Iterator[Block]:
         yield SideBySide(columns, detail=True)
         broken, fixed = _both_sides(each, each.broke), _both_sides(each, each.mended)
         lines = [
-            Paragraph(f"It breaks: {clip(old.query, 70)}  ({_loaded(old)} → {_loaded(new)})") for old, new in broken
+            Paragraph(f"It breaks: {clip(old.caption, 70)}  ({_loaded(old)} → {_loaded(new)})") for old, new in broken
         ]
         yield Items(lines, Limit(terminal=10), bullets=True, brief=True)
         paid = each.after.client.paid
         for title, pairs in (("It breaks", broken), ("It fixes", fixed)):
             if pairs:
                 rows = [
-                    (old.query, _expected(new), _loads(old, paid=paid), _loads(new, paid=paid)) for old, new in pairs
+                    (old.caption, _expected(new), _loads(old, paid=paid), _loads(new, paid=paid)) for old, new in pairs
                 ]
                 titles = [TableColumn("Query", "prose"), *map(TableColumn, ("Expected", "Before", "After"))]
                 yield Heading(title, detail=True)
@@ -218,7 +218,7 @@ def _routed(
     items = []
     for query in queries:
         expected = f"Expected {_expected(query)}. " if with_labels else ""
-        text = common.query_text(query.query, unreviewed=query.unreviewed)
+        text = common.query_text(query.query, query.history, unreviewed=query.unreviewed)
         items.append(Paragraph([text, "\n", Span(expected, "soft"), _loads(query, paid=paid)]))
     yield Items(items, Limit(page=most), bullets=True)
 
@@ -246,5 +246,5 @@ def _loaded(query: RoutedQuery) -> str:
 
 def _both_sides(comparison: RoutingChange, texts: Sequence[str]) -> list[tuple[RoutedQuery, RoutedQuery]]:
     wanted = set(texts)
-    after = {query.query: query for query in comparison.after.queries if query.query in wanted}
-    return [(old, after[old.query]) for old in comparison.before.queries if old.query in after]
+    after = {query.caption: query for query in comparison.after.queries if query.caption in wanted}
+    return [(old, after[old.caption]) for old in comparison.before.queries if old.caption in after]

@@ -16,7 +16,7 @@ from optimizer.clients.protocol import ClientInfo
 from optimizer.jobs.history import Series, read_history, read_stored_scores
 from optimizer.jobs.lint import lint
 from optimizer.jobs.settings import HistorySettings, LintSettings
-from optimizer.offline.estimate import THRESHOLD, estimate
+from optimizer.offline.estimate import THRESHOLD, estimate, judged_text
 from optimizer.queries.load import load_trigger_set
 from optimizer.reports import words
 from optimizer.reports.blocks import Block, Heading
@@ -183,7 +183,8 @@ def try_description(service: Served, attempt: TriedDescription) -> Estimates:
     known: list[tuple[str, bool | None]] = []
     problem = ""
     try:
-        known += [(query.text, query.should_trigger) for query in load_trigger_set(skill, grouped=False).queries]
+        own = load_trigger_set(skill, grouped=False).queries
+        known += [(judged_text(query.text, query.history), query.should_trigger) for query in own]
     except InputError as error:
         problem = error.message
     rows = [(attempt.query.strip(), None), *known[:_MOST_QUERIES]]

@@ -24,14 +24,16 @@ export function toSave(rows) {
 }
 
 /**
- * The same edits, made to a newer version of the file. Rows are matched by their text as it was read, and only the
- * fields that were edited here are replaced. An edited row that is no longer there comes back as a new one.
+ * The same edits, made to a newer version of the file. Rows are matched by their earlier turns and their text as
+ * it was read, and only the fields that were edited here are replaced. An edited row that is no longer there comes back
+ * as a new one.
  */
 export function rebased(rows, newer) {
   const merged = opened(newer);
-  const byText = Map.groupBy(merged, (row) => row.text);
+  const wording = ({ text, history = [] }) => JSON.stringify([text, history]);
+  const byWording = Map.groupBy(merged, wording);
   for (const row of rows) {
-    const match = byText.get(row.base?.text ?? row.text)?.shift();
+    const match = byWording.get(wording(row.base ?? row))?.shift();
     if (!isChanged(row)) continue;
     if (match) {
       for (const name of row.base ? changedFields(row) : FIELDS) match[name] = row[name];

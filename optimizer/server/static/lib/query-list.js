@@ -16,6 +16,13 @@ export const KEYS = {
   Esc: "back to the row",
 };
 
+/** They are edited in the file, and no edit here changes them. */
+function earlierTurns({ history = [] }) {
+  return history.map(({ role, content }) =>
+    h("p", { class: "soft text" }, h("strong", {}, role === "user" ? "User: " : "Assistant: "), content),
+  );
+}
+
 export class QueryList {
   /** `changed` is called after each edit of `rows`, which is edited in place. */
   constructor(rows, changed) {
@@ -116,7 +123,7 @@ export class QueryList {
       "li",
       { tabindex: -1, onkeydown, onfocusin: () => this.select(item) },
       label,
-      text,
+      h("div", { class: "said" }, earlierTurns(row), text),
       group,
       h("span", { class: "row-actions" }, accept, remove),
     );

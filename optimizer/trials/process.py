@@ -49,7 +49,7 @@ def guarded_folder() -> Iterator[Path]:
     try:
         yield folder
     finally:
-        reaper.remove_folder(folder)
+        reaper.remove(folder)
 
 
 def _temporary_root() -> Path:
@@ -80,6 +80,7 @@ class Child:
 
     def __init__(self, launch: Launch, folder: Path, guard: Path, expired: Callable[[], bool]) -> None:
         self._marker = f"{guard.name}-{secrets.token_hex(4)}"
+        self._guard = guard
         self._expired = expired
         self._is_stuck = launch.is_stuck
         self._stderr_file = guard / f"{self._marker}.stderr"
@@ -140,7 +141,7 @@ class Child:
             with contextlib.suppress(OSError):
                 os.killpg(leader, signal.SIGSTOP)
         for _ in range(50):
-            if not reaper.end_processes(set(psutil.pids()) - self._older, self._marker, leader):
+            if not reaper.end_processes(set(psutil.pids()) - self._older, self._marker, leader, self._guard):
                 break
             time.sleep(0.01)
         self._process.kill()

@@ -17,8 +17,11 @@ import psutil
 MARKER = "OD_SESSION"
 
 
-def end_processes(candidates: Iterable[int], marker: str, leader: int | None = None) -> bool:
-    """Kill the candidates that carry the marker or are in the leader's session, and their descendants.
+def end_processes(
+    candidates: Iterable[int], marker: str, leader: int | None = None, folder: Path | None = None
+) -> bool:
+    """Kill the candidates that carry the marker, are in the leader's session or are daemons in the folder, and their
+    descendants.
 
     Returns whether any was found. One may have forked meanwhile, so call it until none is.
     """
@@ -30,7 +33,11 @@ def end_processes(candidates: Iterable[int], marker: str, leader: int | None = N
             if process.status() == psutil.STATUS_ZOMBIE:
                 continue
             children.setdefault(process.ppid(), []).append(process)
-            if _led_by(pid, leader) or process.environ().get(MARKER, "").startswith(marker):
+            if (
+                _led_by(pid, leader)
+                or process.environ().get(MARKER, "").startswith(marker)
+                or _is_daemon_in(folder, process)
+            ):
                 ours[pid] = process
     pending = list(ours)
     while pending:
@@ -47,17 +54,47 @@ def _led_by(pid: int, leader: int | None) -> bool:
     return pid == leader or (sys.platform != "win32" and os.getsid(pid) == leader)
 
 
-def remove_folder(folder: Path) -> None:
-    """Remove a trial's folder, including what the agent made read-only."""
-    shutil.rmtree(folder, ignore_errors=True)
-    if not folder.exists():
-        return
-    for parent, folders, files in os.walk(folder):
-        for path in (Path(parent, name) for name in folders + files):
-            if not path.is_symlink():
-                with contextlib.suppress(OSError):
-                    path.chmod(stat.S_IRWXU)
-    shutil.rmtree(folder, ignore_errors=True)
+def _is_daemon_in(folder: Path | None, process: psutil.Process) -> bool:
+    """A server may leave its session and overwrite its environment, and then go on to write into the next trial.
+
+    A process with a terminal is the user's own, looking at a trial.
+    """
+    if folder is None or sys.platform == "win32":
+        return False
+    return Path(process.cwd()).is_relative_to(folder) and process.terminal() is None
+
+
+def is_real_folder(path: Path) -> bool:
+    """Whether this is a folder, and not a link to one."""
+    return not path.is_symlink() and path.is_dir()
+
+
+def remove(path: Path) -> bool:
+    """Remove a file, link or folder, including what the agent made read-only, and say whether it is gone.
+
+    No link is followed.
+    """
+    with contextlib.suppress(OSError, RecursionError):
+        if not is_real_folder(path):
+            path.unlink(missing_ok=True)
+            return True
+        shutil.rmtree(path, ignore_errors=True)
+        if path.exists():
+            _unlock(path)
+            shutil.rmtree(path, ignore_errors=True)
+        return not path.exists()
+    return False
+
+
+def _unlock(path: Path) -> None:
+    """A file may be a hard link to one of the user's, so its mode is changed only on Windows, where it has to be."""
+    with contextlib.suppress(OSError):
+        if is_real_folder(path):
+            path.chmod(stat.S_IRWXU)
+            for child in path.iterdir():
+                _unlock(child)
+        elif sys.platform == "win32" and not path.is_symlink():
+            path.chmod(stat.S_IRWXU)
 
 
 def _clean_up_after_parent(prefix: Path) -> None:
@@ -67,7 +104,7 @@ def _clean_up_after_parent(prefix: Path) -> None:
         if not end_processes(psutil.pids(), prefix.name):
             break
     for folder in folders:
-        remove_folder(folder)
+        remove(folder)
 
 
 if __name__ == "__main__":

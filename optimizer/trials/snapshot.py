@@ -82,13 +82,6 @@ class Snapshot:
         """A hash of these files' contents, and of the paths that they get in a trial's folder."""
         return digest({name: self.file(source).hash for name, source in files.items()})
 
-    def install(self, files: Mapping[str, Path], folder: Path) -> None:
-        """Put these files in a trial's folder. A client's own settings are left out."""
-        for name, source in files.items():
-            if not is_client_setting(Path(name)):
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(self.file(source).path, folder / name)
-
     def new_path(self) -> Path:
         """An unused path. What is written there lasts as long as the snapshot."""
         return self._folder / str(next(self._numbers))

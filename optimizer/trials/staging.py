@@ -1,20 +1,24 @@
-"""Puts a set-up on disk for a session."""
+"""Puts a set-up on disk for a session.
+
+A worker keeps its folders from one trial to the next. Their paths are in the prompt, which a provider can then cache,
+and a large set-up is written only once.
+"""
 
 import contextlib
-import shutil
+import os
 import threading
+import weakref
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
 
-from optimizer.clients.protocol import AgentCli, Client, StagedPlugin, StagedSkill
+from optimizer.clients.protocol import Client, StagedPlugin, StagedSkill
 from optimizer.skills.model import SKILL_FILE
-from optimizer.trials.layout import Place
+from optimizer.trials.blueprint import FOLDER, SCRATCH, Blueprint, PlacedSkill, blueprint_of, users_files
+from optimizer.trials.mirror import Layer, Mirror
 from optimizer.trials.process import new_guarded_folder
-from optimizer.trials.reaper import remove_folder
-from optimizer.trials.setup import Setup, folder_name
-from optimizer.trials.snapshot import mark_as_repository
+from optimizer.trials.setup import Setup
+from optimizer.trials.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
@@ -29,60 +33,128 @@ class Stage:
     plugins: tuple[StagedPlugin, ...]
 
 
-_pools: dict[str, list[tuple[threading.Lock, Path]]] = {}
-_pools_lock = threading.Lock()
-
-
-@contextlib.contextmanager
-def _free_folder(client: Client) -> Iterator[Path]:
-    """The first of a client's folders that is not in use. Its path is in the prompt, which a provider can cache."""
-    with _pools_lock:
-        pool = _pools.setdefault(client.info.label, [])
-        if all(busy.locked() for busy, _ in pool):
-            pool.append((threading.Lock(), new_guarded_folder()))
-        busy, guard = next(each for each in pool if each[0].acquire(blocking=False))
-    try:
-        guard.mkdir(mode=0o700, exist_ok=True)
-        yield guard
-    finally:
-        remove_folder(guard)
-        busy.release()
-
-
 @contextlib.contextmanager
 def staged(client: Client, setup: Setup, files: Mapping[str, Path], *, works: bool) -> Iterator[Stage]:
     """Folders that hold the set-up and a query's own `files`, and nothing that another session left.
 
     Unless the session `works` on a real task, whatever in a skill could act is left out, such as its scripts and hooks.
     """
-    with _free_folder(client) as guard:
-        folder, scratch = guard / "project", guard / "scratch"
-        scratch.mkdir()
-        if setup.project:
-            shutil.copytree(setup.project.copy, folder, symlinks=True)
-        else:
-            mark_as_repository(folder)
-        setup.snapshot.install(setup.fixture_files, folder)
-        layout, skills_folder = setup.layout(client), client.skills_folder(folder, scratch)
-        roots = {"": folder}
-        roots |= {name: cast("AgentCli", client).plugin_folder(name, folder, scratch) for name in layout.plugins}
-        written = []
-        for place, source in layout.staged_files(works=works).items():
-            written.append(destination := roots[place.plugin] / place.path)
-            destination.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(setup.snapshot.file(source).path, destination)
-        skills = []
-        for skill in setup.skills_for(client):
-            place = layout.places.get(skill.name, Place("", ""))
-            destination = roots[place.plugin] / place.path if place.path else skills_folder / folder_name(skill)
-            helpers = setup.snapshot.helper_files(skill, setup.withheld, defuse=not works)
-            shutil.copytree(helpers.path, destination, copy_function=shutil.copy, dirs_exist_ok=True)
-            (destination / SKILL_FILE).write_bytes(setup.skill_text(skill.name, defuse=not works).encode())
-            skills.append(StagedSkill(skill.name, skill.description, destination / SKILL_FILE, place.plugin))
-            written.append(destination)
-        setup.snapshot.install(files, folder)
-        if setup.project:
-            inside = [path.relative_to(folder).as_posix() for path in written if path.is_relative_to(folder)]
-            setup.project.hide_from_git(folder, inside)
-        plugins = tuple(StagedPlugin(name, roots[name]) for name in layout.plugins)
-        yield Stage(guard, folder, scratch, tuple(skills), plugins)
+    # A writer's calls have folders of their own, so that they do not make the trials' folders be staged again.
+    is_empty = not (works or setup.skills or setup.project or setup.fixtures)
+    worker = _free_worker((os.getpid(), client.info.label, is_empty), setup.snapshot)
+    try:
+        yield worker.stage(client, setup, files, works=works)
+    finally:
+        worker.release()
+
+
+class _Worker:
+    """A guarded folder that serves one session at a time. It is emptied when the snapshot that it holds goes."""
+
+    def __init__(self) -> None:
+        self.busy = threading.Lock()
+        self._guard = new_guarded_folder()
+        self._guard.rmdir()
+        self._held: _Holding | None = None
+
+    def holds(self, snapshot: Snapshot) -> bool:
+        held = self._held
+        return held is not None and held.snapshot() is snapshot
+
+    def stage(self, client: Client, setup: Setup, files: Mapping[str, Path], *, works: bool) -> Stage:
+        try:
+            # It was tidied after its last session, but something may have happened to it since.
+            if not (self._held and self.holds(setup.snapshot) and self._held.mirror.tidy()):
+                self._empty()
+            self._held = self._held or _Holding(self._new_mirror(), weakref.ref(setup.snapshot, self._empty_if_idle))
+            return self._held.stage(client, setup, files, works=works)
+        except BaseException:
+            self._empty()
+            raise
+
+    def release(self) -> None:
+        """Remove all that the session left, which may include a login, and become free."""
+        is_tidy = False
+        try:
+            is_tidy = self._held is not None and self._held.mirror.tidy()
+        finally:
+            if not is_tidy:
+                self._empty()
+            self.busy.release()
+
+    def _new_mirror(self) -> Mirror:
+        try:
+            self._guard.mkdir(mode=0o700)
+        except OSError:  # The old one could not be removed, or someone else has taken its path.
+            self._guard = new_guarded_folder()
+        return Mirror(self._guard)
+
+    def _empty(self) -> None:
+        held, self._held = self._held, None
+        if held:
+            held.mirror.close()
+
+    def _empty_if_idle(self, snapshot: object) -> None:
+        """The garbage collector can call this at any moment, so it must not wait. A busy worker empties itself."""
+        if self.busy.acquire(blocking=False):
+            try:
+                if self._held and self._held.snapshot is snapshot:
+                    self._empty()
+            finally:
+                self.busy.release()
+
+
+class _Holding:
+    """What a worker has staged from one snapshot."""
+
+    def __init__(self, mirror: Mirror, snapshot: "weakref.ref[Snapshot]") -> None:
+        self.mirror = mirror
+        self.snapshot = snapshot
+        self._stages: weakref.WeakKeyDictionary[Blueprint, tuple[Stage, Layer]] = weakref.WeakKeyDictionary()
+        self._skills: dict[PlacedSkill, StagedSkill] = {}
+        self._git_layers: dict[object, Layer] = {}
+
+    def stage(self, client: Client, setup: Setup, files: Mapping[str, Path], *, works: bool) -> Stage:
+        blueprint = blueprint_of(client, setup, self.mirror.root, works=works)
+        if blueprint not in self._stages:
+            self._stages[blueprint] = self._describe(blueprint), self._hide_from_git(blueprint, setup)
+        stage, git_layer = self._stages[blueprint]
+        self.mirror.show((*blueprint.layers, git_layer, users_files(setup.snapshot, files)))
+        return stage
+
+    def _describe(self, blueprint: Blueprint) -> Stage:
+        guard = self.mirror.root
+        for new in set(blueprint.skills).difference(self._skills):
+            self._skills[new] = StagedSkill(new.name, new.description, guard / new.folder / SKILL_FILE, new.plugin)
+        skills = tuple(self._skills[skill] for skill in blueprint.skills)
+        plugins = tuple(StagedPlugin(name, guard / root) for name, root in blueprint.plugins.items())
+        return Stage(guard, guard / FOLDER, guard / SCRATCH, skills, plugins)
+
+    def _hide_from_git(self, blueprint: Blueprint, setup: Setup) -> Layer:
+        """What has to change in a project so that git reports none of our files. Git runs once for each set of them."""
+        if setup.project is None:
+            return {}
+        key = setup.project.copy, setup.fixtures_hash, blueprint.added
+        if key not in self._git_layers:
+            self.mirror.show(blueprint.layers)
+            paths = (path.partition("/") for path, _ in blueprint.added)
+            ours = sorted(path for top, _, path in paths if top == FOLDER)
+            setup.project.hide_from_git(self.mirror.root / FOLDER, ours)
+            self._git_layers[key] = self.mirror.take_changes(setup.snapshot.new_path())
+        return self._git_layers[key]
+
+
+_pools: dict[object, list[_Worker]] = {}
+_pools_lock = threading.Lock()
+
+
+def _free_worker(purpose: object, snapshot: Snapshot) -> _Worker:
+    """Take the first free worker that holds this snapshot, or else the first that is free, or else a new one."""
+    with _pools_lock:
+        pool = _pools.setdefault(purpose, [])
+        for worker in sorted(pool, key=lambda worker: not worker.holds(snapshot)):
+            if worker.busy.acquire(blocking=False):
+                return worker
+        pool.append(worker := _Worker())
+        worker.busy.acquire()
+        return worker

@@ -86,7 +86,7 @@ class Mirror:
         before, wanted = ChainMap(*reversed(self._layers)), ChainMap(*reversed(layers))
         paths = {path for old, new in pairs for path, _ in old.items() ^ new.items()}
         differing = {path for path in paths if before.get(path) != wanted.get(path)}
-        self._discard(differing)
+        self._discard([path for path in differing if path in self._folders.get(_parent(path), ())])
         self._layers = layers
         missing = sorted(path for path in self._missing | differing if wanted.get(path) not in (None, Special.NOTHING))
         written = []

@@ -4,6 +4,8 @@ import subprocess
 import sys
 import time
 
+import psutil
+
 PROGRAM = [sys.executable, "-m", "optimizer"]
 
 
@@ -18,3 +20,10 @@ def wait_for(condition, seconds=60):
     while not condition():
         assert time.monotonic() < deadline, "the awaited condition never held"
         time.sleep(0.02)
+
+
+def gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

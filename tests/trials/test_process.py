@@ -14,7 +14,7 @@ from optimizer.trials.session import Request, run_session
 from optimizer.trials.setup import Setup
 from optimizer.trials.window import Window
 from tests.support.cases import QUERIES, ideal
-from tests.support.program import start, wait_for
+from tests.support.program import gone, start, wait_for
 
 EVENTS = {"load": Load("ledger-report", "skill_tool"), "turn": TurnEnded(), "done": Finished()}
 
@@ -37,13 +37,6 @@ class Script:
 
 def session_of(code, stdin="", **request):
     return run_session(Script(code, stdin), Setup(), Request("query", until="ledger-report", **request))
-
-
-def gone(pid):
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def test_output_left_at_exit_is_read_to_its_end():

@@ -18,6 +18,7 @@ from optimizer.clients.protocol import ClientInfo
 from optimizer.trials import changes, mirror, staging
 from optimizer.trials.layout import Layout, Place
 from optimizer.trials.project import Project, copy_project
+from optimizer.trials.reaper import remove
 from optimizer.trials.session import Request, run_session
 from optimizer.trials.setup import Setup
 from optimizer.trials.snapshot import Snapshot
@@ -245,7 +246,7 @@ def test_a_folder_that_cannot_be_cleaned_is_given_up(watcher, setup, monkeypatch
 
     def leave_for_good(guard):
         guards.append(write_files(guard, {"project/left": ""}))
-        monkeypatch.setattr(mirror, "remove", lambda path: False)
+        monkeypatch.setattr(mirror, "remove", lambda path: not path.is_relative_to(guard) and remove(path))
 
     first = trial(setup, leave_for_good)
     assert trial(setup, guards.append) == first

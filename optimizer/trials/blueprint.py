@@ -1,5 +1,6 @@
 """Works out what a session's folders hold, path by path, so that staging can write only what differs."""
 
+import os
 import posixpath
 import threading
 import weakref
@@ -47,10 +48,20 @@ def blueprint_of(client: Client, setup: Setup, guard: Path, *, works: bool) -> B
     return _drafters.setdefault(setup.snapshot, _Drafter()).blueprint(client, setup, guard, works=works)
 
 
-def users_files(snapshot: Snapshot, files: Mapping[str, Path]) -> Layer:
+def users_files(setup: Setup, files: Mapping[str, Path]) -> Layer:
     """A layer with these files in the trial folder. A client's own settings are left out."""
-    plain = (name for name in files if not is_client_setting(Path(name)))
-    return layer_of((f"{FOLDER}/{name}", snapshot.file(files[name]).path) for name in plain)
+    placed = {_past_links(setup, name): source for name, source in files.items() if not is_client_setting(Path(name))}
+    plain = (name for name in placed if not is_client_setting(Path(name)))
+    return layer_of((f"{FOLDER}/{name}", setup.snapshot.file(placed[name]).path) for name in plain)
+
+
+def _past_links(setup: Setup, name: str) -> str:
+    """Where a file goes whose folder is a link in the project. Otherwise its folder would take the link's place."""
+    if setup.project is None:
+        return name
+    copy = setup.project.copy
+    real = Path(os.path.realpath((copy / name).parent), Path(name).name)
+    return real.relative_to(copy).as_posix() if real.is_relative_to(copy) else name
 
 
 class _Drafter:
@@ -64,7 +75,7 @@ class _Drafter:
         self._blueprints: weakref.WeakKeyDictionary[Setup, dict[tuple[str, bool], Blueprint]]
         self._blueprints = weakref.WeakKeyDictionary()
         self._bases: dict[Path | None, Layer] = {}
-        self._fixtures: dict[str, Layer] = {}
+        self._fixtures: dict[object, Layer] = {}
         self._skills: dict[object, dict[str, Entry]] = {}
 
     def blueprint(self, client: Client, setup: Setup, guard: Path, *, works: bool) -> Blueprint:
@@ -88,6 +99,7 @@ class _Drafter:
         homes = {name: path_of(*place) for name, place in layout.places.items()}
         taken = set(homes.values())
         harmless = {path_of(*place) for place in layout.work_files}
+        defused = {path_of(*place) for place in (*layout.files, *layout.commands)}
         around: dict[str, Entry] = {
             path_of(*place): setup.snapshot.file(source).path
             for place, source in layout.staged_files(works=works).items()
@@ -100,7 +112,7 @@ class _Drafter:
             at_root = home in plugins.values()
             for name, entry in self._files_of(skill, setup, defuse=not works).items():
                 path = f"{home}/{name}"
-                is_allowed = path in harmless or not (at_root or path in around)
+                is_allowed = path not in defused and (path in harmless or not at_root)
                 if name == SKILL_FILE or (is_allowed and taken.isdisjoint(_folders_between(home, name))):
                     entries[path] = entry
         added = frozenset([*around.items(), *((skill.folder, Special.FOLDER) for skill in skills)])
@@ -117,9 +129,10 @@ class _Drafter:
         return self._bases[key]
 
     def _fixtures_of(self, setup: Setup) -> Layer:
-        if setup.fixtures_hash not in self._fixtures:
-            self._fixtures[setup.fixtures_hash] = users_files(setup.snapshot, setup.fixture_files)
-        return self._fixtures[setup.fixtures_hash]
+        key = setup.fixtures_hash, setup.project and setup.project.copy
+        if key not in self._fixtures:
+            self._fixtures[key] = users_files(setup, setup.fixture_files)
+        return self._fixtures[key]
 
     def _files_of(self, skill: Skill, setup: Setup, *, defuse: bool) -> Mapping[str, Entry]:
         """A skill's files, by their path from its folder."""

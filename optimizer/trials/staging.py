@@ -119,7 +119,7 @@ class _Holding:
         if blueprint not in self._stages:
             self._stages[blueprint] = self._describe(blueprint), self._hide_from_git(blueprint, setup)
         stage, git_layer = self._stages[blueprint]
-        self.mirror.show((*blueprint.layers, git_layer, users_files(setup.snapshot, files)))
+        self.mirror.show((*blueprint.layers, git_layer, users_files(setup, files)))
         return stage
 
     def _describe(self, blueprint: Blueprint) -> Stage:

@@ -3,6 +3,7 @@
 import json
 import tarfile
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 
@@ -161,7 +162,7 @@ def test_a_fixture_that_appears_during_a_run_reaches_no_arm(quality, agent, half
 def test_the_plan_names_the_model_and_counts_the_runs_and_grader_calls_that_remain(quality, agent, make_skill):
     model = str(agent.path)
     agent.script = worker(
-        lambda request, body: f"Total {request['cwd']}", write=lambda request: '[{"passed": true, "quote": "Total"}]'
+        lambda request, body: f"Total {uuid4()}", write=lambda request: '[{"passed": true, "quote": "Total"}]'
     )
     case = {"prompt": "Go", "files": [{"path": "a.txt", "content": "1"}], "assertions": ["Has a total"]}
     skill = with_cases(make_skill(), case)

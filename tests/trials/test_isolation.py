@@ -310,6 +310,21 @@ def test_git_reports_a_query_s_files_and_none_of_ours(setup, tmp_path):
             assert len(times) == 1
 
 
+def test_a_query_s_file_in_a_linked_folder_joins_the_files_that_are_there(tmp_path):
+    root, snapshot = write_files(tmp_path / "shop", {"books/march.csv": "1,2"}), Snapshot()
+    (root / "data").symlink_to("books")
+    setup = Setup(snapshot=snapshot, project=copy_project(commit_all(root), (), snapshot))
+    with staged(CLIENT, setup, {"data/new.csv": root / "books/march.csv"}, works=False) as stage:
+        assert {file.name for file in (stage.folder / "data").iterdir()} == {"march.csv", "new.csv"}
+
+
+def test_a_defused_command_inside_a_skill_s_folder_stays_defused(tmp_path):
+    skill = write_skill(tmp_path)
+    write_files(tmp_path, {f"{NAME}/go.md": "raw", "safe": "safe"})
+    layout = Layout({NAME: Place("", "skill")}, commands={Place("", "skill/go.md"): tmp_path / "safe"})
+    assert trial(Setup((skill,), layouts={"fake": layout}))["project/skill/go.md"][1] == b"safe"
+
+
 @pytest.mark.parametrize("works", [False, True])
 def test_a_skill_at_a_plugin_s_root_brings_neither_the_plugin_s_hooks_nor_its_other_skills(tmp_path, works):
     outer = write_skill(tmp_path, "kit")

@@ -3,18 +3,24 @@
 A table of hooks has a list for each event. An item of that list is a hook, or a group with its hooks under `hooks`.
 """
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from optimizer.base.errors import InputError
+from optimizer.clients.listings import strings_in
 from optimizer.clients.parts import files_in
 from optimizer.clients.settings import read_settings
 from optimizer.skills.plugins import Manifest, Plugin
 
 OPENING_EVENTS = ("SessionStart", "UserPromptSubmit")
 """Hooks for these add to what the model gets before its first turn."""
+
+_WORD = re.compile(r"[\w.@/-]{1,200}")
+_NO_SCRIPT = re.compile(r"\.\.|\.(?:md|jsonc?|toml|rules)$|(?:^|/)\.[^/]*$", re.IGNORECASE)
+"""A path that leads up, or to a prompt, to settings or to a hidden file such as `.env`."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,11 @@ class Hooks:
     """The hooks that may run, as one table."""
     left_out: Sequence[str]
     """A phrase for `Parts.left_out`, if any hook is not kept."""
+
+    def scripts(self, root: Path) -> dict[str, Path]:
+        """The files under `root` that the kept hooks name. One may lie in a skill, whose scripts a trial lacks."""
+        words = (word.lstrip("/") for text in strings_in(self.kept) for word in _WORD.findall(text))
+        return files_in(root, filter(Path.is_file, (root / word for word in words if not _NO_SCRIPT.search(word))))
 
 
 def opening_hooks(tables: Iterable[object], events: Collection[str] = OPENING_EVENTS, *, run_hooks: bool) -> Hooks:
@@ -33,8 +44,8 @@ def opening_hooks(tables: Iterable[object], events: Collection[str] = OPENING_EV
         for event, items in table.items() if isinstance(table, dict) else ():
             for item in items if isinstance(items, list) else ():
                 harmless = _commands_only(item) if run_hooks and event in events else None
-                if harmless:
-                    kept.setdefault(event, []).append(harmless)
+                if harmless and (applied := _at_start(harmless) if event == "SessionStart" else harmless):
+                    kept.setdefault(event, []).append(applied)
                 if harmless != item:
                     dropped.add(event)
     advice = "" if run_hooks or dropped.isdisjoint(events) else " (see --run-hooks)"
@@ -61,6 +72,13 @@ def plugin_hook_tables(plugin: Plugin, manifest: Manifest, usual: Iterable[str])
         *hook_tables(plugin.root, plugin.declared("hooks", manifest)),
         *(each.get("hooks", each) for each in inline),
     ]
+
+
+def _at_start(item: dict[str, Any]) -> dict[str, Any] | None:
+    """A trial with earlier turns is resumed, but it stands for a fresh start. So a hook for that loses its matcher."""
+    matcher = str(item.get("matcher") or "*")
+    applies = "startup" in matcher or matcher in ("*", ".*")
+    return {key: value for key, value in item.items() if key != "matcher"} if applies else None
 
 
 def _commands_only(item: object) -> dict[str, Any] | None:

@@ -128,6 +128,13 @@ def value_at(settings: object, key: str) -> Any:
     return settings
 
 
+def table_at(settings: Mapping[str, Any], *keys: str) -> Mapping[str, Any]:
+    """The object under these keys, which may hold dots. It is empty where something else is there, or nothing."""
+    for key in keys:
+        settings = settings[key] if isinstance(settings.get(key), Mapping) else {}
+    return settings
+
+
 def picked(settings: Mapping[str, Any], keys: Iterable[str]) -> SettingsTable:
     """Only the settings at these dotted keys."""
     return nested({key: value for key in keys if (value := value_at(settings, key)) is not None})

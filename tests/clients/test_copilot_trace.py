@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from optimizer.clients.copilot.trace import UsageLog, read_trace
+from optimizer.clients.copilot.logs import Logs
+from optimizer.clients.copilot.trace import read_trace
 from optimizer.clients.events import Load, Used
 from tests.support.ledger import NAME
 from tests.support.recorded import recorded, replayed
@@ -13,14 +14,14 @@ from tests.support.replay import Replay
 
 @pytest.fixture
 def play(tmp_path, monkeypatch):
-    monkeypatch.setattr("optimizer.clients.copilot.trace._PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("optimizer.clients.copilot.logs._PATIENCE_SECONDS", 0)
 
     def run(records, code=0, stderr="", **request):
         records = recorded("copilot", records) if isinstance(records, str) else records
         spans = tmp_path / "spans.jsonl"
         spans.write_text("".join(json.dumps(each) + "\n" for each in records if each["type"] == "span"))
-        process, usage = Replay([], code, stderr), UsageLog(spans)
-        return replayed(lambda lines, task: read_trace(lines, task, process, usage), records, tmp_path, **request)
+        process, logs = Replay([], code, stderr), Logs(tmp_path)
+        return replayed(lambda lines, task: read_trace(lines, task, process, logs), records, tmp_path, **request)
 
     return run
 

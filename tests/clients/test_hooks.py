@@ -10,8 +10,18 @@ TABLE = {"SessionStart": [{"matcher": "startup", "hooks": [RUN, CALL]}], "Stop":
 
 def test_only_commands_for_the_opening_events_are_kept():
     hooks = opening_hooks([TABLE, {"UserPromptSubmit": [RUN, CALL, "text"]}, None], run_hooks=True)
-    assert hooks.kept == {"SessionStart": [{"matcher": "startup", "hooks": [RUN]}], "UserPromptSubmit": [RUN]}
+    assert hooks.kept == {"SessionStart": [{"hooks": [RUN]}], "UserPromptSubmit": [RUN]}
     assert hooks.left_out == ["hooks for SessionStart, Stop, UserPromptSubmit"]
+
+
+def test_a_hook_for_a_compacted_session_does_not_run_at_the_start():
+    assert opening_hooks([{"SessionStart": [{"matcher": "compact", "hooks": [RUN]}]}], run_hooks=True).kept == {}
+
+
+def test_a_hook_gets_the_scripts_that_it_names_and_no_settings_or_secrets(tmp_path):
+    root = write_files(tmp_path / "shop", dict.fromkeys(["tools/hi.sh", ".env", ".codex/config.toml", "../up.sh"], ""))
+    hook = {"command": '. .env; sh "$ROOT/tools/hi.sh" .codex/config.toml ../up.sh'}
+    assert list(opening_hooks([{"SessionStart": [hook]}], run_hooks=True).scripts(root)) == ["tools/hi.sh"]
 
 
 def test_none_is_kept_unasked_and_the_flag_is_named_where_it_would_help():

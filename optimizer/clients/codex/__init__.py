@@ -14,7 +14,12 @@ FACTS = CliFacts(
         "skills.max_context_tokens",
     ),
     skill_folders=(".codex/skills", ".agents/skills"),
-    plugin_manifests=(".codex-plugin/plugin.json",),
+    plugin_manifests=(
+        "plugin.json",
+        ".codex-plugin/plugin.json",
+        ".claude-plugin/plugin.json",
+        ".cursor-plugin/plugin.json",
+    ),
     instruction_files=("AGENTS.md", "AGENTS.override.md"),
     traps=TRAPS,
 )

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from optimizer.clients.codex import FACTS
-from optimizer.clients.codex.settings import CodexUser, option_flags, overrides
-from optimizer.clients.codex.trace import Telemetry, read_trace, sandbox_for
+from optimizer.clients.codex.history import SESSION_ID, write_history
+from optimizer.clients.codex.plugins import link_skills, listed_name, names_by_listed_name, plugin_hooks
+from optimizer.clients.codex.settings import PRIVATE_HOME, CodexUser, option_flags, overrides
+from optimizer.clients.codex.trace import TRACE_VARIABLES, Telemetry, read_trace, sandbox_for
 from optimizer.clients.environment import (
     DUMMY_KEY,
     child_environment,
@@ -20,9 +22,10 @@ from optimizer.clients.environment import (
     run_apart,
     skip_proxy_for_loopback,
 )
-from optimizer.clients.events import Event
+from optimizer.clients.events import Event, Failed
 from optimizer.clients.listings import Cause, status_of, strings_in
 from optimizer.clients.protocol import ClientInfo, Launch, Listing, Spawn, StagedSkill, Task
+from optimizer.clients.traces import ended_early, json_lines
 from optimizer.skills.lint.checks import hiding_files
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS
 
@@ -30,6 +33,7 @@ _ADMIN_SKILLS = Path("/etc/codex/skills")
 _LOGIN_VARIABLES = ("CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "OPENAI_*", "AWS_*")
 _CAPTURE_KEY = "CAPTURE_API_KEY"
 _SAID_CHARS = 300
+_EXEC = ("exec", "--json", "--skip-git-repo-check", "--ignore-rules")
 
 # Each of these acts outside the sandbox, brings other skills or tools, or leaves files in the user's CODEX_HOME.
 _FEATURES_OFF = (
@@ -77,11 +81,12 @@ _ON_REQUEST = (
 )
 _NO_LISTING = (
     "Codex lists no skills at all.",
-    "Remove include_instructions = false under [skills] in Codex's config.toml.",
+    "Remove include_instructions = false under [skills] in your own or the project's .codex/config.toml.",
 )
 _SKIPPED = (
     "Codex did not load the skill, or [[skills.config]] in its config.toml disables it.",
-    "Run `optimize-description lint` on the skill, and check that setting.",
+    "Run `optimize-description lint` on the skill, and check that setting. A plugin's manifest that has `skills` must "
+    "name the skill's folder there.",
 )
 
 
@@ -112,8 +117,12 @@ class Codex:
         return folder / ".agents" / "skills"
 
     def events(self, task: Task, spawn: Spawn) -> Generator[Event, None, None]:
+        home = self._config.home_for(task.scratch, login=task.endpoint is None)
         with Telemetry() as telemetry:
-            process = spawn(self._launch(task, telemetry.url))
+            if task.history and (failure := self._store_history(task, home, spawn, telemetry.url)):
+                yield failure
+                return
+            process = spawn(self._launch(task, home, telemetry.url))
             yield from read_trace(telemetry.merged_with(process), task, process)
 
     def read_listing(self, request: Mapping[str, Any], skills: Sequence[StagedSkill]) -> Listing | None:
@@ -137,7 +146,11 @@ class Codex:
         )
 
     def _notes(self) -> tuple[str, ...]:
-        notes = ["Codex runs without web search, image generation, the browser, apps, plugins and MCP servers."]
+        notes = [
+            "Codex runs without web search, image generation, the browser, apps, MCP servers and its advice on plugins."
+        ]
+        if left_out := self._config.left_out:
+            notes.append(f"Trials on Codex leave out your {', '.join(left_out)}.")
         if self._config.needs_stored_login and self._config.has_instructions:
             notes.append("Codex's login is stored beside your global AGENTS.md, so trials read that file too.")
         if not self._config.can_export_events:
@@ -147,17 +160,46 @@ class Codex:
             )
         return tuple(notes)
 
-    def _launch(self, task: Task, telemetry_url: str) -> Launch:
-        home = self._config.home_for(task.scratch, login=task.endpoint is None)
-        login = () if task.endpoint else (*_LOGIN_VARIABLES, *self._config.provider_variables)
-        env = child_environment("CODEX_CA_CERTIFICATE", *login)
-        env |= private_home(task.scratch) | private_temp(task.scratch) | skip_proxy_for_loopback()
-        env |= {"CODEX_HOME": str(home), "OTEL_BLRP_SCHEDULE_DELAY": "5"}
-        keep_keychain(task.scratch)
+    def _store_history(self, task: Task, home: Path, spawn: Spawn, telemetry_url: str) -> Failed | None:
+        """Put the earlier turns where the session will find them, which is never in the user's own folder."""
+        private = task.scratch / PRIVATE_HOME
+        write_history(task.history, private, task.folder)
+        if home == private:
+            return None
+        # Codex finds a session outside its home only through an index. A fork with no prompt makes one, and no request.
+        env = _environment(task, private) | {_CAPTURE_KEY: DUMMY_KEY}
+        flags = overrides({**_ISOLATED, **_dummy_provider(telemetry_url)})
+        process = spawn(Launch([self._executable, *_EXEC, *flags, "fork", SESSION_ID], env))
+        started = any(line.get("type") == "thread.started" for line in list(json_lines(process.lines())))
+        return None if started else ended_early(process)
 
-        settings = dict(_ISOLATED) | self._config.hiding([home / "skills", _ADMIN_SKILLS], _OLD_FEATURE_NAMES)
+    def _launch(self, task: Task, home: Path, telemetry_url: str) -> Launch:
+        login = () if task.endpoint else (*_LOGIN_VARIABLES, *self._config.provider_variables)
+        env = _environment(task, home, *login) | ({_CAPTURE_KEY: DUMMY_KEY} if task.endpoint else {})
+        keep_keychain(task.scratch)
+        link_skills(task, Path(env["HOME"]) / ".agents" / "skills")
+
+        settings = self._settings(task, home)
         if self._config.can_export_events:
             settings["otel.exporter"] = {"otlp-http": {"endpoint": telemetry_url, "protocol": "json"}}
+        argv = [self._executable, *_EXEC, "--ephemeral", "--sandbox", sandbox_for(task)]
+        argv += [*self._option_flags, *overrides(settings)]
+        argv += [f"--model={self.info.model}"] if self.info.model else []
+        argv += ["--dangerously-bypass-hook-trust"] if task.run_hooks else []
+        argv += ["fork", SESSION_ID] if task.history else []
+        return Launch([*argv, "-"], env, stdin=_prompt(task))
+
+    def _settings(self, task: Task, home: Path) -> dict[str, object]:
+        """What a session lays over the user's config.toml."""
+        settings = dict(_ISOLATED) | self._config.hiding([home / "skills", _ADMIN_SKILLS], _OLD_FEATURE_NAMES)
+        if (task.folder / ".codex").is_dir():
+            # Codex reads this folder only in a trusted project. It holds nothing but what parts.py has kept.
+            settings["projects"] = {str(task.folder): {"trust_level": "trusted"}}
+        if task.run_hooks:
+            settings |= {key: True for key in ("features.hooks", "features.codex_hooks") if key in settings}
+            settings["hooks"] = {**plugin_hooks(task), "state": self._config.hooks_off(home)}
+        if task.history or home != self._config.folder:
+            settings["sqlite_home"] = str(task.scratch / PRIVATE_HOME)
         if task.kind != "run":
             settings |= self._config.few_retries()
         if task.kind == "complete":
@@ -168,15 +210,25 @@ class Codex:
             settings["model_instructions_file"] = str(file)
         elif task.system:
             settings["developer_instructions"] = task.system
-        if task.endpoint:
-            env[_CAPTURE_KEY] = DUMMY_KEY
-            provider = {"name": "capture", "base_url": f"{task.endpoint}/v1", "env_key": _CAPTURE_KEY}
-            settings |= {"model_provider": "capture", "model_providers.capture": provider}
+        return settings | (_dummy_provider(task.endpoint) if task.endpoint else {})
 
-        argv = [self._executable, "exec", "--json", "--ephemeral", "--skip-git-repo-check", "--ignore-rules"]
-        argv += ["--sandbox", sandbox_for(task), *self._option_flags, *overrides(settings)]
-        argv += [f"--model={self.info.model}"] if self.info.model else []
-        return Launch([*argv, "-"], env, stdin=f"${task.invoke} {task.prompt}" if task.invoke else task.prompt)
+
+def _environment(task: Task, home: Path, *login_variables: str) -> dict[str, str]:
+    env = child_environment("CODEX_CA_CERTIFICATE", *login_variables)
+    env |= private_home(task.scratch) | private_temp(task.scratch) | skip_proxy_for_loopback()
+    return env | {"CODEX_HOME": str(home), **TRACE_VARIABLES}
+
+
+def _dummy_provider(url: str) -> dict[str, object]:
+    provider = {"name": "capture", "base_url": f"{url}/v1", "env_key": _CAPTURE_KEY}
+    return {"model_provider": "capture", "model_providers.capture": provider}
+
+
+def _prompt(task: Task) -> str:
+    if task.invoke is None:
+        return task.prompt
+    name = next((listed_name(skill) for skill in task.skills if skill.name == task.invoke), task.invoke)
+    return f"${name} {task.prompt}"
 
 
 def _read_listing(request: Mapping[str, Any], skills: Sequence[StagedSkill]) -> Listing | None:
@@ -186,7 +238,11 @@ def _read_listing(request: Mapping[str, Any], skills: Sequence[StagedSkill]) -> 
     block = next(filter(None, blocks), None)
     if block is None:
         return Listing({}, 0, {skill.name: _ON_REQUEST if _is_explicit(skill) else _NO_LISTING for skill in skills})
-    entries = dict(_ENTRY.findall(block[2]))
+    names = names_by_listed_name(skills)
+    listed = _ENTRY.findall(block[2])
+    # A staged plugin's skill has the key of its bare name, even beside a bundled skill of that name.
+    entries = dict(each for each in listed if each[0] not in names and each[0] not in names.values())
+    entries |= {names[name]: shown for name, shown in listed if name in names}
     omitted = not any(entries.values()) and not _PROMISES_DESCRIPTIONS.search(block[1])
     causes = {
         skill.name: _cause(skill, entries, omitted)

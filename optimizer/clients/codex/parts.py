@@ -1,18 +1,138 @@
 """What Codex takes from the user's home, a project and a plugin."""
 
+import json
+import re
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from optimizer.clients.parts import Parts, skills_in
-from optimizer.skills.plugins import Plugin, PluginFinder
+from optimizer.base.errors import InputError
+from optimizer.clients.codex import FACTS
+from optimizer.clients.codex.commands import command_skills
+from optimizer.clients.codex.plugins import HOOKS, MANIFEST
+from optimizer.clients.codex.settings import CodexUser, read_toml, skill_files, toml_text
+from optimizer.clients.hooks import hook_tables, opening_hooks, plugin_hook_tables
+from optimizer.clients.parts import Content, Parts, files_in, helper_files
+from optimizer.clients.portable import is_portable
+from optimizer.clients.settings import SettingsTable, picked, table_at
+from optimizer.skills.plugins import Manifest, Plugin, PluginFinder
+
+_CONFIG, _PROJECT_HOOKS = ".codex/config.toml", ".codex/hooks.json"
+_KEPT_SETTINGS = (
+    *("instructions", "developer_instructions", "personality", "project_doc_max_bytes"),
+    *("features.omit_skill_descriptions", "skills.bundled", "skills.include_instructions", "skills.max_context_tokens"),
+)
+"""These change the listing or the instructions, and name no file."""
+_KEPT_OF_SUBAGENT = ("name", "description", "developer_instructions", "nickname_candidates")
+_PLAIN_NAME = re.compile(r"\w[\w.-]*")
+_PLUGIN_PROGRAMS = {"mcpServers": ("MCP servers", (".mcp.json", "mcp.json")), "apps": ("apps", (".app.json",))}
 
 
 def of_user(home: Path, finder: PluginFinder) -> Parts:
-    return Parts(skills=skills_in(home / folder for folder in (".codex/skills", ".agents/skills")))
+    folder = CodexUser.folder_for(home)
+    config = read_toml(folder / "config.toml")
+    rules = table_at(config, "skills").get("config", ())
+    switched_off = {Path(rule["path"]).resolve() for rule in rules if "path" in rule and not rule.get("enabled", True)}
+    files = [*skill_files(folder / "skills"), *skill_files(home / ".agents/skills")]
+    skills = [file.parent for file in files if file.resolve() not in switched_off]
+    plugins, missing = _installed_plugins(config, folder, finder)
+    own = {f".codex/{file.relative_to(folder).as_posix()}": file for file in sorted(folder.glob("agents/**/*.toml"))}
+    subagents, unread = _subagents(own)
+    return Parts(skills, plugins, commands=subagents, left_out=missing + unread)
 
 
 def of_project(root: Path, finder: PluginFinder, *, run_hooks: bool) -> Parts:
-    return Parts(skills=skills_in(root / folder for folder in (".codex/skills", ".agents/skills")))
+    """A trial has these as Codex does in a project that the user has trusted."""
+    own = root / ".codex"
+    config = read_toml(root / _CONFIG) if files_in(root, [root / _CONFIG]) else {}
+    kept, instructions = _kept_settings(root, config)
+    files: dict[str, Content] = dict(instructions)
+    if kept:
+        files[_CONFIG] = toml_text(kept).encode()
+    hooks = opening_hooks([*hook_tables(root, [root / _PROJECT_HOOKS]), config.get("hooks")], run_hooks=run_hooks)
+    if hooks.kept:
+        files[_PROJECT_HOOKS] = json.dumps({"hooks": hooks.kept}).encode()
+    subagents, unread = _subagents(files_in(root, [own / "agents"], ".toml"))
+    plugins, missing = _installed_plugins(config, CodexUser.folder_for(Path.home()), finder)
+    left_out = [*hooks.left_out, *unread, *missing]
+    if others := [key for key, value in config.items() if kept.get(key) != value and key not in ("hooks", "plugins")]:
+        left_out.append(f"the settings for {', '.join(others)} in {_CONFIG}")
+    if any(own.glob("rules/*.rules")):
+        left_out.append("the command rules in .codex/rules")
+    skills = [file.parent for folder in FACTS.skill_folders for file in skill_files(root / folder)]
+    scripts = files_in(root, [own / "hooks", own / "scripts"]) | hooks.scripts(root)
+    return Parts(skills, plugins, files, subagents, scripts, left_out)
 
 
 def of_plugin(plugin: Plugin, *, run_hooks: bool) -> Parts | None:
-    return None
+    if (manifest := _manifest_of(plugin)) is None:
+        return None
+    root = plugin.root
+    skills = plugin.declared("skills", manifest) or [root / "skills"]
+    staged = {"name": plugin.name, "skills": [folder.relative_to(root).as_posix() for folder in skills]}
+    files = {MANIFEST: json.dumps(staged).encode()}
+    hooks = opening_hooks(plugin_hook_tables(plugin, manifest, [HOOKS]), run_hooks=run_hooks)
+    if hooks.kept:
+        files[HOOKS] = json.dumps({"hooks": hooks.kept}).encode()
+    servers = [
+        f"the {words}"
+        for key, (words, names) in _PLUGIN_PROGRAMS.items()
+        if key in manifest or any((root / name).is_file() for name in names)
+    ]
+    return Parts(
+        files=files,
+        commands=command_skills(root, plugin.declared("commands", manifest) or [root / "commands"]),
+        work_files=helper_files(plugin, [root / HOOKS]) | hooks.scripts(root),
+        left_out=[*hooks.left_out, *servers],
+    )
+
+
+def _manifest_of(plugin: Plugin) -> Manifest | None:
+    """A `plugin.json` at the root counts only if it is in the format that clients share."""
+    paths = [path for path in FACTS.plugin_manifests if path != "plugin.json" or is_portable(plugin)]
+    return next((plugin.manifests[path] for path in paths if path in plugin.manifests), None)
+
+
+def _kept_settings(root: Path, config: Mapping[str, Any]) -> tuple[SettingsTable, dict[str, Path]]:
+    """What a trial keeps of a project's config.toml, and the instruction files, some of which that file names."""
+    kept, names = picked(config, _KEPT_SETTINGS), list(FACTS.instruction_files)
+    if isinstance(fallbacks := config.get("project_doc_fallback_filenames"), list):
+        plain = [name for name in map(str, fallbacks) if _PLAIN_NAME.fullmatch(name.removeprefix("."))]
+        kept["project_doc_fallback_filenames"] = plain
+        names += plain
+    files = files_in(root, filter(Path.is_file, (root / name for name in names)), ".md")
+    named = (root / ".codex" / str(config.get("model_instructions_file"))).resolve()
+    if named.is_relative_to(root.resolve()) and named.suffix in (".md", ".txt") and named.is_file():
+        kept["model_instructions_file"] = "instructions.md"
+        files[".codex/instructions.md"] = named
+    return kept, files
+
+
+def _subagents(files: Mapping[str, Path]) -> tuple[dict[str, bytes], list[str]]:
+    """A subagent's file may hold any setting, so all but its texts is left out."""
+    kept, unread = {}, []
+    for name, file in files.items():
+        try:
+            kept[name] = toml_text(picked(read_toml(file), _KEPT_OF_SUBAGENT)).encode()
+        except InputError:
+            unread.append(f"{name}, which is not valid TOML")
+    return kept, unread
+
+
+def _installed_plugins(config: Mapping[str, Any], folder: Path, finder: PluginFinder) -> tuple[list[Plugin], list[str]]:
+    """The plugins that a config.toml switches on, from the cache in CODEX_HOME, and a phrase for each that is not."""
+    plugins, missing = [], []
+    for key in table_at(config, "plugins"):
+        if table_at(config, "plugins", key).get("enabled", True):
+            name, _, marketplace = key.partition("@")
+            plain = _PLAIN_NAME.fullmatch(name) and _PLAIN_NAME.fullmatch(marketplace)
+            versions = list(filter(Path.is_dir, folder.glob(f"plugins/cache/{marketplace}/{name}/*"))) if plain else []
+            if versions and (plugin := finder.plugin_at(max(versions, key=_version_order))):
+                plugins.append(plugin)
+            else:
+                missing.append(f"the plugin {key}, which is not installed")
+    return plugins, missing
+
+
+def _version_order(folder: Path) -> tuple[bool, list[int]]:
+    return folder.name == "local", [int(number) for number in re.findall(r"\d+", folder.name)]

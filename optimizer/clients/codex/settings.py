@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import tomllib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,16 +11,20 @@ from pathlib import Path
 from typing import Any
 
 from optimizer.base.errors import InputError
+from optimizer.clients.codex import FACTS
 from optimizer.clients.environment import link_to
-from optimizer.clients.settings import merged, nested, read_variables, settings_hash
+from optimizer.clients.settings import merged, nested, read_settings, read_variables, settings_hash, table_at
+
+PRIVATE_HOME = "codex"
+"""The name of a session's own CODEX_HOME, in its scratch folder."""
 
 _SKILL_DEPTH = 7
+_WORD_START = re.compile(r"(?<!^)(?=[A-Z])")
 _BUILT_IN_PROVIDERS = ("openai", "amazon-bedrock", "ollama", "lmstudio")
 _FILE_KEYS = ("model_catalog_json", "model_instructions_file", "experimental_compact_prompt_file")
-_INSTRUCTION_FILES = ("AGENTS.md", "AGENTS.override.md")
 _DECIDING = (
     *("model", "model_*", "*_base_url", "oss_provider", "service_tier", "personality", "profile", "profiles"),
-    *("instructions", "developer_instructions", "features", "skills", "tools", "agents"),
+    *("instructions", "developer_instructions", "project_doc_*", "features", "skills", "tools", "agents"),
     *("provider.base_url", "provider.wire_api", "files", "OPENAI_BASE_URL"),
 )
 """These decide which model answers, or how. Codex's own bookkeeping, such as its list of trusted projects, does not."""
@@ -39,12 +44,12 @@ class CodexUser:
     @classmethod
     def read(cls, options: Mapping[str, str]) -> "CodexUser":
         folder = cls.folder_for(Path.home())
-        values = _read_toml(folder / "config.toml")
+        values = read_toml(folder / "config.toml")
         if "profile" in options:
             file = folder / f"{options['profile']}.config.toml"
             if not file.is_file():
                 raise InputError(f"Codex has no profile at {file}.", "Check --client-option profile=NAME.")
-            values = merged(values, _read_toml(file))
+            values = merged(values, read_toml(file))
         return cls(folder, merged(values, nested({key: _parsed(text) for key, text in options.items()})))
 
     def get(self, key: str) -> str | None:
@@ -54,7 +59,7 @@ class CodexUser:
         """The client's `settings_hash`. Only the chosen provider counts, and an instructions file counts by content."""
         files = {key: self.folder / path for key in _FILE_KEYS if (path := self.get(key))}
         if self.needs_stored_login:
-            files |= {name: self.folder / name for name in _INSTRUCTION_FILES}
+            files |= {name: self.folder / name for name in FACTS.instruction_files}
         contents = {key: hashlib.sha256(file.read_bytes()).hexdigest() for key, file in files.items() if file.is_file()}
         variables = {**os.environ, **read_variables(self.folder / ".env")}
         own = {**self.values, "provider": self._provider, "files": contents}
@@ -64,7 +69,7 @@ class CodexUser:
     @property
     def provider_variables(self) -> list[str]:
         """The names of the variables that hold the provider's key and headers."""
-        names = [self._provider.get("env_key"), *_table(self._provider, "env_http_headers").values()]
+        names = [self._provider.get("env_key"), *table_at(self._provider, "env_http_headers").values()]
         return [name for name in names if isinstance(name, str)]
 
     @property
@@ -75,12 +80,24 @@ class CodexUser:
 
     @property
     def has_instructions(self) -> bool:
-        return any((self.folder / name).is_file() for name in _INSTRUCTION_FILES)
+        return any((self.folder / name).is_file() for name in FACTS.instruction_files)
+
+    @property
+    def left_out(self) -> list[str]:
+        """What the user has set up for every session, and a trial does not get."""
+        has = {
+            "global AGENTS.md": self.has_instructions and not self.needs_stored_login,
+            "hooks": self._hook_keys(self.folder),
+            "MCP servers": table_at(self.values, "mcp_servers"),
+            "command rules": any(self.folder.glob("rules/*.rules")),
+            "memories": table_at(self.values, "features").get("memories"),
+        }
+        return [name for name, found in has.items() if found]
 
     @property
     def can_export_events(self) -> bool:
         """False if the user exports events over gRPC, because Codex refuses to start with two kinds of exporter."""
-        return "otlp-grpc" not in _table(self.values, "otel", "exporter")
+        return "otlp-grpc" not in table_at(self.values, "otel", "exporter")
 
     def home_for(self, scratch: Path, *, login: bool) -> Path:
         """The CODEX_HOME of one session: a private one that links to the user's settings, where that will do.
@@ -89,7 +106,7 @@ class CodexUser:
         """
         if login and self.needs_stored_login:
             return self.folder
-        home = scratch / "codex"
+        home = scratch / PRIVATE_HOME
         home.mkdir()
         named = [Path(path) for key in _FILE_KEYS if (path := self.get(key))]
         beside = {path.parts[0] for path in named if path.parts and not path.is_absolute()}
@@ -100,13 +117,29 @@ class CodexUser:
     def hiding(self, skill_roots: Sequence[Path], features: Collection[str]) -> dict[str, object]:
         """Settings that switch off the user's MCP servers, the skills under these roots, and these features if set."""
         # They are hidden by path, because the staged copy may have the same name.
-        hidden = [{"path": str(file), "enabled": False} for root in skill_roots for file in _skill_files(root)]
-        own_rules = _table(self.values, "skills").get("config")
+        hidden = [{"path": str(file.resolve()), "enabled": False} for root in skill_roots for file in skill_files(root)]
+        own_rules = table_at(self.values, "skills").get("config")
         return {
-            "mcp_servers": {name: {"enabled": False} for name in _table(self.values, "mcp_servers")},
+            "mcp_servers": {name: {"enabled": False} for name in table_at(self.values, "mcp_servers")},
             "skills.config": [*(own_rules if isinstance(own_rules, list) else ()), *hidden],
-            **{f"features.{name}": False for name in features if name in _table(self.values, "features")},
+            **{f"features.{name}": False for name in features if name in table_at(self.values, "features")},
         }
+
+    def hooks_off(self, home: Path) -> dict[str, object]:
+        """The table `hooks.state` that switches off each of the user's own hooks, for a session with this home."""
+        return {key: {"enabled": False} for folder in (home, home.resolve()) for key in self._hook_keys(folder)}
+
+    def _hook_keys(self, home: Path) -> list[str]:
+        """Codex knows a hook by its file, its event and its place there."""
+        files = {file.name: read_toml(file) for file in self.folder.glob("*config.toml")}
+        files["hooks.json"] = read_settings(self.folder / "hooks.json")
+        return [
+            f"{home / name}:{_WORD_START.sub('_', event).lower()}:{group_at}:{hook_at}"
+            for name, values in files.items()
+            for event, groups in table_at(values, "hooks").items()
+            for group_at, group in enumerate(groups if isinstance(groups, list) else ())
+            for hook_at, _ in enumerate(group.get("hooks", ()) if isinstance(group, dict) else ())
+        ]
 
     def few_retries(self) -> dict[str, object]:
         """Settings that leave retrying to the trial runner. Codex lets only a custom provider's limits be set."""
@@ -120,7 +153,7 @@ class CodexUser:
 
     @property
     def _provider(self) -> Mapping[str, Any]:
-        return _table(self.values, "model_providers", self._provider_id)
+        return table_at(self.values, "model_providers", self._provider_id)
 
 
 def option_flags(options: Mapping[str, str], locked: Collection[str]) -> list[str]:
@@ -147,6 +180,10 @@ def overrides(settings: Mapping[str, object]) -> list[str]:
     return [f"--config={key}={_inline(value)}" for key, value in settings.items()]
 
 
+def toml_text(settings: Mapping[str, object]) -> str:
+    return "".join(f"{_inline(key)} = {_inline(value)}\n" for key, value in settings.items())
+
+
 def _inline(value: object) -> str:
     """A value as inline TOML, which spells strings, numbers and booleans as JSON does."""
     if isinstance(value, Mapping):
@@ -164,7 +201,7 @@ def _parsed(text: str) -> Any:
         return text
 
 
-def _read_toml(file: Path) -> dict[str, Any]:
+def read_toml(file: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(file.read_text(encoding="utf-8-sig"))
     except (FileNotFoundError, NotADirectoryError):
@@ -173,13 +210,7 @@ def _read_toml(file: Path) -> dict[str, Any]:
         raise InputError(f"Codex's settings in {file} cannot be read: {error}.", "Correct that file.") from error
 
 
-def _table(values: Mapping[str, Any], *path: str) -> Mapping[str, Any]:
-    for key in path:
-        values = values[key] if isinstance(values.get(key), Mapping) else {}
-    return values
-
-
-def _skill_files(root: Path) -> Iterator[Path]:
+def skill_files(root: Path) -> Iterator[Path]:
     """What Codex finds under a root. It follows links, and keeps its bundled skills in the hidden `.system`."""
     seen = set()
     for folder, children, files in os.walk(root, followlinks=True):
@@ -187,5 +218,5 @@ def _skill_files(root: Path) -> Iterator[Path]:
         deeper = real not in seen and len(Path(folder).relative_to(root).parts) < _SKILL_DEPTH
         children[:] = sorted(name for name in children if deeper and not name.startswith("."))
         if "SKILL.md" in files and real not in seen:
-            yield (real / "SKILL.md").resolve()
+            yield Path(folder, "SKILL.md")
         seen.add(real)

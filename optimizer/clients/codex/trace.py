@@ -7,15 +7,19 @@ gets a receiver for it on loopback.
 
 import contextlib
 import json
+import math
 import queue
 import re
 import secrets
 import socketserver
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from datetime import datetime
 from http.server import BaseHTTPRequestHandler
 from typing import Any, Self
 
+from optimizer.clients.codex.plugins import names_by_listed_name
 from optimizer.clients.events import (
     Action,
     Answering,
@@ -31,15 +35,30 @@ from optimizer.clients.events import (
 from optimizer.clients.protocol import Process, Task
 from optimizer.clients.traces import (
     Json,
+    ToolKinds,
     ended_early,
     failure_kind,
     json_lines,
     kind_by_wording,
-    main_argument,
     skills_printed,
 )
 
+TRACE_VARIABLES = {"OTEL_BLRP_SCHEDULE_DELAY": "5", "RUST_LOG": "error,codex_core::responses_retry=warn"}
+"""Events are exported at once, and standard error says how long Codex means to wait before it retries."""
+
+_TOOLS = ToolKinds(
+    write=("apply_patch",),
+    delegate=("spawn_agent",),
+    prepare=(
+        *("tool_search", "list_agent_models", "update_plan", "create_goal", "get_goal", "update_goal"),
+        *("sleep", "wait", "wait_agent"),
+    ),
+    shell=("exec_command", "shell_command"),
+    default_subagent="default",
+)
+
 _STATUS = re.compile(r'(?:\bstatus:? |"status":\s*)(\d{3})\b')
+_REFUSAL = re.compile(r"content_filter|(?:been|was) flagged|(?:cyber|content)_policy|invalid_prompt", re.I)
 _WORDS: Mapping[FailureKind, re.Pattern[str]] = {
     "auth": re.compile(r"missing environment variable|(?:log|sign) in again|not logged in|refresh token", re.I),
     "rate_limit": re.compile(r"usage limit|rate limit|quota exceeded|at capacity|out of credits", re.I),
@@ -51,6 +70,9 @@ _AT_START: Mapping[FailureKind, re.Pattern[str]] = {
     "rejected": re.compile(r"^Error(?: loading config|: .*(?:config|feature|provider))", re.I | re.M),
 }
 _SANDBOX_BROKEN = re.compile(r"(?:\A|^Output:\n)((?:bwrap|sandbox-exec): .*)", re.M)
+_LONG_DELAY = re.compile(r"retrying .* delay=([\d.]+)s .*\Z")
+"""A wait of a second or more. Codex's own first pauses are shorter, and it gives those in milliseconds."""
+_RESET = re.compile(r"try again at (?:(\w+ \d+)\w\w, (\d{4}) )?(\d+:\d\d [AP]M)", re.I)
 _SAME_OUTPUT_CHARS = 200
 _SANDBOXES = ("read-only", "workspace-write", "danger-full-access")
 """Codex's sandbox modes, the strictest first."""
@@ -61,20 +83,29 @@ _POLL_SECONDS = 0.02
 
 def read_trace(records: Iterable[Json], task: Task, process: Process) -> Iterator[Event]:
     """A session's events, in the telemetry's order. Without it, the JSON lines still give loads, usage and result."""
-    trace = _CodexTrace(task)
-    held: list[Load] = []
-    for event in trace.events(records, process):
-        # A tool may start before its reply has ended. A load stops the session, so it waits for that reply's usage.
-        if isinstance(event, Load) and trace.streaming:
-            held.append(event)
-            continue
-        if isinstance(event, TurnEnded | Finished | Failed):
-            yield from held
-            held.clear()
-        yield event
-        if isinstance(event, Used):
-            yield from held
-            held.clear()
+    trace = _CodexTrace(task, process)
+    loads: list[Event] = []
+    writes: list[Event] = []
+    for events in trace.events_by_record(records):
+        for event in events:
+            if isinstance(event, Load):
+                loads.append(event)
+            elif isinstance(event, Action) and event.kind == "write":
+                writes.append(event)
+            else:
+                if isinstance(event, TurnEnded | Finished | Failed):
+                    yield from _taken(loads, writes)
+                yield event
+        # A load or a write stops the session. A tool may end before its reply has, so both wait for that reply's usage.
+        # A write also waits for the calls that run beside it, since one of them may be a load.
+        if not trace.streaming:
+            yield from _taken(loads) if trace.running else _taken(loads, writes)
+
+
+def _taken(*held: list[Event]) -> Iterator[Event]:
+    for events in held:
+        yield from events
+        events.clear()
 
 
 def sandbox_for(task: Task) -> str:
@@ -84,8 +115,10 @@ def sandbox_for(task: Task) -> str:
 
 
 class _CodexTrace:
-    def __init__(self, task: Task) -> None:
-        self._task = task
+    def __init__(self, task: Task, process: Process) -> None:
+        self._task, self._process = task, process
+        self.running: set[str] = set()
+        """The commands that have begun and not ended, by their call's id."""
         self._conversation: str | None = None
         self._used = Used()
         self.streaming = self._replied = self._acted = False
@@ -99,6 +132,7 @@ class _CodexTrace:
             "codex.websocket_request": self._requested,
             "codex.sse_event": self._streamed,
             "codex.skill_invocation": self._invoked,
+            "codex.tool_decision": self._tool_started,
             "codex.tool_result": self._tool_ended,
             "item.completed": self._item,
             "error": self._retrying,
@@ -106,25 +140,30 @@ class _CodexTrace:
             "turn.failed": self._closed,
         }
 
-    def events(self, records: Iterable[Json], process: Process) -> Iterator[Event]:
+    def events_by_record(self, records: Iterable[Json]) -> Iterator[Iterable[Event]]:
         for record in records:
             if read := self._readers.get(str(record.get("event.name") or record.get("type"))):
-                yield from read(record)
-        yield from self._end(process)
+                yield read(record)
+        yield self._end()
 
-    def _end(self, process: Process) -> Iterator[Event]:
+    def _end(self) -> Iterator[Event]:
         for item in self._commands:
             found = list(self._outcome(item["command"], item["aggregated_output"]))
-            yield from found or ([Action("exec_command", main_argument(item))] if self._conversation is None else [])
+            yield from found or ([_TOOLS.action("exec_command", item)] if self._conversation is None else [])
         if self._result is None:
-            failure = ended_early(process)
-            yield Failed(kind_by_wording(_AT_START, process.stderr) or failure.kind, failure.message)
+            failure = ended_early(self._process)
+            yield Failed(kind_by_wording(_AT_START, self._process.stderr) or failure.kind, failure.message)
         elif isinstance(self._result, Failed):
             yield self._result
         else:
             # These totals leave out subagents, which the telemetry has counted.
             usage = self._result["usage"]
-            total = Used(usage["input_tokens"], usage["output_tokens"], usage.get("cached_input_tokens", 0))
+            total = Used(
+                usage["input_tokens"],
+                usage["output_tokens"],
+                usage.get("cached_input_tokens", 0),
+                cache_writes=usage.get("cache_write_input_tokens", 0),
+            )
             yield max(total, self._used, key=lambda used: used.input_tokens)
             yield TurnEnded()
             yield Finished()
@@ -144,6 +183,8 @@ class _CodexTrace:
         if "responses" not in event.get("endpoint", "responses"):
             return
         self.streaming = True
+        if self._used.input_tokens and "error.message" not in event:
+            yield replace(self._used, unfinished=True)
         # Only the next request shows that every tool of a turn has ended.
         if self._is_main(event) and self._replied and self._acted:
             self._replied = self._acted = False
@@ -159,13 +200,20 @@ class _CodexTrace:
                 self._used.input_tokens + int(event["input_token_count"]),
                 self._used.output_tokens + int(event.get("output_token_count", 0)),
                 self._used.cached_tokens + int(event.get("cached_token_count", 0)),
+                cache_writes=self._used.cache_writes + int(event.get("cache_write_token_count", 0)),
             )
             yield self._used
 
     def _invoked(self, event: Json) -> Iterator[Event]:
-        yield Load(event["skill.name"], "activation_event")
+        name = event["skill.name"]
+        yield Load(names_by_listed_name(self._task.skills).get(name, name), "activation_event")
+
+    def _tool_started(self, event: Json) -> Iterable[Event]:
+        self.running.add(event.get("call_id", ""))
+        return ()
 
     def _tool_ended(self, event: Json) -> Iterator[Event]:
+        self.running.discard(event.get("call_id", ""))
         self._acted |= self._is_main(event)
         tool, output = event["tool_name"], event.get("output", "")
         if tool == "exec":
@@ -177,8 +225,8 @@ class _CodexTrace:
                 break
         else:
             self._cut_outputs += [output] if event.get("output_truncated") else []
-        command = _command(event.get("arguments", ""))
-        yield from list(self._outcome(command, output)) or [Action(tool, main_argument({"command": command}))]
+        arguments = _arguments(event.get("arguments", ""))
+        yield from list(self._outcome(str(arguments.get("cmd", "")), output)) or [_TOOLS.action(tool, arguments)]
 
     def _outcome(self, command: str, output: str) -> Iterator[Event]:
         if broken := _SANDBOX_BROKEN.search(output):
@@ -197,9 +245,13 @@ class _CodexTrace:
             yield Failed("model_switched", item["message"])
 
     def _retrying(self, line: Json) -> Iterator[Event]:
+        """End a session whose retries would not help. A short one also leaves a long wait to the runner."""
+        failure = _failure(line["message"])
         # Codex has refreshed its token by now, and would still try five more times.
-        if (failure := _failure(line["message"])).kind == "auth" and "401" in failure.message:
+        if failure.kind == "refusal" or (failure.kind == "auth" and "401" in failure.message):
             yield failure
+        elif self._task.kind != "run" and (delay := _LONG_DELAY.search(self._process.stderr)):
+            yield replace(failure, retry_after=math.ceil(float(delay[1])))
 
     def _closed(self, line: Json) -> Iterable[Event]:
         self._result = _failure(line["error"]["message"]) if line["type"] == "turn.failed" else line
@@ -214,19 +266,27 @@ def _begins(output: str, item: Json) -> bool:
     return bool(item["aggregated_output"]) and item["aggregated_output"][:_SAME_OUTPUT_CHARS] in output
 
 
-def _command(arguments: str) -> str:
-    """A call's whole command, or else its main argument."""
-    try:
-        parsed = json.loads(arguments)
-    except ValueError:
-        return arguments
-    return str(parsed["cmd"]) if isinstance(parsed, dict) and "cmd" in parsed else main_argument(parsed)
+def _arguments(text: str) -> Json:
+    """A call's arguments. Some tools take plain text, such as a patch."""
+    return next(json_lines([text]), {"input": text})
 
 
 def _failure(message: str) -> Failed:
+    if _REFUSAL.search(message):
+        return Failed("refusal", message)
     if status := _STATUS.search(message):
         return Failed(failure_kind(int(status[1])), message)
-    return Failed(kind_by_wording(_WORDS, message) or "server", message)
+    return Failed(kind_by_wording(_WORDS, message) or "server", message, _seconds_to_reset(message))
+
+
+def _seconds_to_reset(message: str) -> float | None:
+    """The wait until a usage limit ends. Codex gives the local time without its seconds, and no date for today."""
+    if (reset := _RESET.search(message)) is None:
+        return None
+    now = datetime.now().astimezone()
+    day = f"{reset[1]} {reset[2]}" if reset[1] else f"{now:%b %d %Y}"
+    end = datetime.strptime(f"{day} {reset[3]}", "%b %d %Y %I:%M %p").astimezone()
+    return max(0.0, (end - now).total_seconds() + 60)
 
 
 class Telemetry(socketserver.ThreadingTCPServer):

@@ -14,7 +14,11 @@ FACTS = CliFacts(
     ),
     harmless_options=(BUDGET_VARIABLE,),
     skill_folders=(".github/skills", ".copilot/skills"),
-    plugin_manifests=(".github/plugin/plugin.json", "plugin.json"),
-    instruction_files=("AGENTS.md", ".github/copilot-instructions.md", "*.instructions.md"),
+    plugin_manifests=(".plugin/plugin.json", "plugin.json", ".github/plugin/plugin.json", ".claude-plugin/plugin.json"),
+    instruction_files=(
+        *("AGENTS.md", "CLAUDE.md", "GEMINI.md"),
+        *(".github/copilot-instructions.md", "*.instructions.md", ".claude/rules/*.md"),
+    ),
+    instructions_need_project=True,
     traps=TRAPS,
 )

@@ -3,14 +3,18 @@
 import html
 import os
 import re
+import shutil
 import sys
+import uuid
 from collections.abc import Generator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from optimizer.clients.copilot import BUDGET_VARIABLE, FACTS
-from optimizer.clients.copilot.settings import CopilotUser, confined, missing_sandbox, own_folder
-from optimizer.clients.copilot.trace import UsageLog, read_trace
+from optimizer.clients.copilot.history import write_history
+from optimizer.clients.copilot.logs import Logs
+from optimizer.clients.copilot.settings import PROJECT_HOOKS, CopilotUser, confined, missing_sandbox, own_folder
+from optimizer.clients.copilot.trace import read_trace
 from optimizer.clients.environment import (
     DUMMY_KEY,
     child_environment,
@@ -23,7 +27,7 @@ from optimizer.clients.environment import (
 )
 from optimizer.clients.events import Event
 from optimizer.clients.listings import Cause, status_of, strings_in, xml_entries
-from optimizer.clients.protocol import ClientInfo, Launch, Listing, Spawn, StagedSkill, Task
+from optimizer.clients.protocol import ClientInfo, Launch, Listing, Spawn, StagedSkill, Task, names_by_spelling
 from optimizer.clients.traces import json_lines
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS
 from optimizer.skills.read import load_skill
@@ -42,7 +46,7 @@ _CAPTURE_MODEL = "gpt-4.1"
 """A custom provider needs some model, and the listing is the same for all."""
 
 _FLAGS = (
-    *("--output-format=json", "--no-ask-user", "--no-auto-update", "--no-remote-export", "--no-custom-instructions"),
+    *("--output-format=json", "--no-ask-user", "--no-auto-update", "--no-remote-export"),
     *("--disable-builtin-mcps", "--disallow-temp-dir", f"--secret-env-vars={','.join(_SECRETS)}"),
 )
 # With nobody to ask, Copilot refuses whatever needs consent, and that is all but reading.
@@ -68,7 +72,12 @@ _TOO_LONG = (
     "Shorten the description.",
 )
 _HIDDEN = ("The skill sets disable-model-invocation: true, which hides it from the model.", "Remove that field.")
-_SKIPPED = ("Copilot CLI did not load the skill.", "Run `optimize-description lint` on it, and fix what that finds.")
+_DISABLED = ("disabledSkills in Copilot CLI's settings.json hides the skill.", "Take its name off that list.")
+_SKIPPED = (
+    "Copilot CLI did not load the skill.",
+    "Run `optimize-description lint` on it, and fix what that finds. A plugin's manifest that has `skills` must name "
+    "the skill's folder there.",
+)
 
 
 def create(model: str | None, options: Mapping[str, str]) -> "Copilot":
@@ -97,19 +106,19 @@ class Copilot:
             evidence="client",
             options=dict(options),
             settings_hash=self._home.hash([*options, *(["model", "COPILOT_MODEL"] if model else [])]),
-            notes=("Copilot CLI runs without MCP servers, its built-in GitHub one included, and without ask_user.",),
+            notes=self._notes(),
         )
 
     def skills_folder(self, folder: Path, scratch: Path) -> Path:
         return folder / ".agents" / "skills"
 
     def events(self, task: Task, spawn: Spawn) -> Generator[Event, None, None]:
-        usage = UsageLog(task.scratch / "spans.jsonl")
-        process = spawn(self._launch(task, usage))
-        yield from read_trace(json_lines(process.lines()), task, process, usage)
+        logs = Logs(task.scratch)
+        process = spawn(self._launch(task, logs))
+        yield from read_trace(json_lines(process.lines()), task, process, logs)
 
     def read_listing(self, request: Mapping[str, Any], skills: Sequence[StagedSkill]) -> Listing | None:
-        return _read_listing(request, skills)
+        return _read_listing(request, skills, self._home.settings.get("disabledSkills", ()))
 
     def plugin_folder(self, name: str, folder: Path, scratch: Path) -> Path:
         return scratch / "plugins" / name
@@ -121,11 +130,23 @@ class Copilot:
     def missing_sandbox(self) -> str | None:
         return missing_sandbox()
 
-    def _launch(self, task: Task, usage: UsageLog) -> Launch:
+    def _notes(self) -> tuple[str, ...]:
+        notes = ["Copilot CLI runs without MCP servers, its built-in GitHub one included, and without ask_user."]
+        if self._home.left_out:
+            notes.append(f"Trials on Copilot CLI leave out your {', '.join(self._home.left_out)}.")
+        return tuple(notes)
+
+    def _launch(self, task: Task, logs: Logs) -> Launch:
         env = child_environment(*_LISTING_VARIABLES, *(() if task.endpoint else _LOGIN_VARIABLES))
-        env |= private_home(task.scratch) | private_temp(task.scratch) | self._unpacked | usage.variables
+        env |= private_home(task.scratch) | private_temp(task.scratch) | self._unpacked | logs.variables
         mode = "unconfined" if task.kind == "run" and task.unconfined else task.kind
-        env |= self._home.install(task.scratch, confined(self._cache) if mode == "run" else {})
+        settings = {"disableAllHooks": not task.run_hooks, **(confined(self._cache) if mode == "run" else {})}
+        env |= self._home.install(task.scratch, settings)
+        home = Path(env["COPILOT_HOME"])
+        if task.run_hooks and (task.folder / PROJECT_HOOKS).is_file():
+            # As the user's own they run in a project that is not trusted, and so can start no server or extension.
+            (home / "hooks").mkdir()
+            shutil.copy(task.folder / PROJECT_HOOKS, home / "hooks")
         model = self.info.model
         if task.endpoint:
             model = _CAPTURE_MODEL if model in (None, "auto") else model
@@ -137,15 +158,36 @@ class Copilot:
         else:
             env = self._home.lend_login(task.scratch) | env
             keep_keychain(task.scratch)
-        argv = [self._executable, *_FLAGS, *_PERMISSIONS[mode], *([f"--model={model}"] if model else [])]
-        argv += [f"--add-dir={env['TMPDIR']}"] if mode == "run" else []
-        return Launch(argv, env, stdin=_prompt(task))
+        argv = [self._executable, *_FLAGS, logs.flag, *_PERMISSIONS[mode], *([f"--model={model}"] if model else [])]
+        argv += [] if task.in_project else ["--no-custom-instructions"]
+        argv += [f"--plugin-dir={plugin.root}" for plugin in task.plugins]
+        if mode == "run":
+            argv += [f"--add-dir={path}" for path in (env["TMPDIR"], *(plugin.root for plugin in task.plugins))]
+        return Launch([*argv, _session_flag(task, home)], env, stdin=_prompt(task))
+
+
+def _session_flag(task: Task, home: Path) -> str:
+    """Start or resume the session. Its id is in the prompt, so the trials in one folder all have the same."""
+    session_id = str(uuid.uuid5(uuid.NAMESPACE_URL, task.scratch.as_uri()))
+    if not task.history:
+        return f"--session-id={session_id}"
+    write_history(task.history, session_id, home, task.folder)
+    return f"--resume={session_id}"
 
 
 def _prompt(task: Task) -> str:
     """The whole input. Outside its terminal interface, Copilot takes no system prompt and leaves /name to the model."""
-    asked = f"Use the /{task.invoke} skill for this task." if task.invoke else ""
-    return "\n\n".join(filter(None, (task.system, asked, task.prompt)))
+    asked = (_asking_for(skill, task.skills) for skill in task.skills if skill.name == task.invoke)
+    return "\n\n".join(filter(None, (task.system, *asked, task.prompt)))
+
+
+def _asking_for(skill: StagedSkill, skills: Sequence[StagedSkill]) -> str:
+    if _is_hidden(skill):  # The skill tool would not find it.
+        return f"First read the {skill.stated_name} skill in {skill.path}, and follow it for this task."
+    # A plugin's skill has a prefix only beside another plugin's of that name.
+    twins = [other for other in skills if other.plugin and other.stated_name == skill.stated_name]
+    prefix = f"{skill.plugin}:" if skill.plugin and twins[1:] else ""
+    return f"Use the /{prefix}{skill.stated_name} skill for this task."
 
 
 def _package_cache() -> Path:
@@ -157,22 +199,29 @@ def _package_cache() -> Path:
     return Path(os.environ.get(variable) or Path.home() / ".cache") / "copilot"
 
 
-def _read_listing(request: Mapping[str, Any], skills: Sequence[StagedSkill]) -> Listing | None:
+def _read_listing(request: Mapping[str, Any], skills: Sequence[StagedSkill], disabled: Sequence[str]) -> Listing | None:
     if not request.get("tools"):
         return None
     block = next((found[1] for found in map(_BLOCK.search, strings_in(dict(request))) if found), "")
     rest = _NAMES_ALONE.search(block)
-    entries = xml_entries(block) | dict.fromkeys(html.unescape(rest[1]).split(", ") if rest else (), "")
+    listed = xml_entries(block) | dict.fromkeys(html.unescape(rest[1]).split(", ") if rest else (), "")
+    names = names_by_spelling(skills)
+    entries = {names.get(name, name): shown for name, shown in listed.items()}
     causes = {
-        skill.name: _CROWDED if skill.name in entries else _why_absent(skill)
+        skill.name: _CROWDED if skill.name in entries else _why_absent(skill, disabled)
         for skill in skills
         if status_of(entries.get(skill.name), skill.description) != "full"
     }
     return Listing(entries, len(block.strip()), causes)
 
 
-def _why_absent(skill: StagedSkill) -> Cause:
+def _why_absent(skill: StagedSkill, disabled: Sequence[str]) -> Cause:
+    if any(spelling in disabled for spelling in skill.spellings):
+        return _DISABLED
     if len(skill.description) > MAX_DESCRIPTION_CHARS:
         return _TOO_LONG
-    hidden = skill.path.is_file() and load_skill(skill.path).fields.get("disable-model-invocation") is True
-    return _HIDDEN if hidden else _SKIPPED
+    return _HIDDEN if _is_hidden(skill) else _SKIPPED
+
+
+def _is_hidden(skill: StagedSkill) -> bool:
+    return skill.path.is_file() and FACTS.traps.hiding_flag(load_skill(skill.path).fields) is not None

@@ -1,18 +1,143 @@
 """What Copilot CLI takes from the user's home, a project and a plugin."""
 
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from optimizer.clients.parts import Parts, skills_in
-from optimizer.skills.plugins import Plugin, PluginFinder
+from optimizer.clients.copilot import FACTS
+from optimizer.clients.copilot.settings import PROJECT_HOOKS, own_folder, own_settings
+from optimizer.clients.hooks import OPENING_EVENTS, Hooks, hook_tables, opening_hooks, plugin_hook_tables
+from optimizer.clients.instructions import with_imports
+from optimizer.clients.parts import Content, Parts, defused_prompts, files_in, helper_files, skills_in
+from optimizer.clients.portable import is_portable
+from optimizer.clients.settings import SettingsTable, merged, picked, read_settings, table_at
+from optimizer.skills.plugins import Manifest, Plugin, PluginFinder
+
+_EVENTS = (*OPENING_EVENTS, "sessionStart", "userPromptSubmitted")
+
+_PROJECT_SKILLS = (".github/skills", ".agents/skills", ".claude/skills")
+_INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md", "GEMINI.md", ".github/copilot-instructions.md")
+_INSTRUCTION_FOLDERS = (".github/instructions", ".claude/rules")
+_PROMPT_FOLDERS = (".github/agents", ".claude/agents", ".claude/commands")
+_SCRIPT_FOLDERS = (".github/hooks", ".claude/hooks", ".claude/scripts")
+_SETTINGS_FILES = tuple(
+    f"{folder}/{name}" for folder in (".claude", ".github/copilot") for name in ("settings.json", "settings.local.json")
+)
+_PLUGIN_SETTINGS = ("enabledPlugins", "extraKnownMarketplaces")
+_PROJECT_PROGRAMS = {
+    "MCP servers": (".mcp.json", ".github/mcp.json"),
+    "language servers": (".github/lsp.json",),
+    "extensions": (".github/extensions",),
+}
+
+_MANIFEST, _PLUGIN_HOOKS = ".plugin/plugin.json", "hooks.json"
+_PORTABLE_FOLDER = "com.github.copilot"
+"""Where a plugin in the format that clients share keeps what is for Copilot CLI alone."""
+_HOOK_FILES = (_PLUGIN_HOOKS, "hooks/hooks.json")
+_PLUGIN_PROGRAMS = {
+    "mcpServers": ("MCP servers", (".mcp.json", "mcp.json", ".github/mcp.json")),
+    "lspServers": ("language servers", (".lsp.json", "lsp.json", ".github/lsp.json")),
+    "extensions": ("extensions", ("extensions",)),
+}
 
 
 def of_user(home: Path, finder: PluginFinder) -> Parts:
-    return Parts(skills=skills_in(home / folder for folder in (".copilot/skills", ".agents/skills")))
+    folder = own_folder(home)
+    settings = own_settings(folder)
+    shared = [] if os.environ.get("COPILOT_HOME") else [home / ".agents/skills"]
+    added = [*settings.get("skillDirectories", ()), *os.environ.get("COPILOT_SKILLS_DIRS", "").split(",")]
+    folders = [folder / "skills", *shared, *(Path(path).expanduser() for path in added if path)]
+    own = {f".github/{file.relative_to(folder).as_posix()}": file for file in sorted(folder.glob("agents/**/*.md"))}
+    subagents, unread = defused_prompts(own)
+    switches = {_key(each): each.get("enabled", True) for each in settings.get("installedPlugins", ())}
+    plugins, missing = _enabled_plugins(switches | dict(table_at(settings, "enabledPlugins")), settings, home, finder)
+    return Parts(skills_in(folders, nested=True), plugins, commands=subagents, left_out=unread + missing)
 
 
 def of_project(root: Path, finder: PluginFinder, *, run_hooks: bool) -> Parts:
-    return Parts(skills=skills_in(root / folder for folder in (".github/skills", ".agents/skills", ".claude/skills")))
+    """No settings file is staged. Outside its terminal interface, none changes the listing but by its plugins."""
+    settings = {name: read_settings(file) for name, file in files_in(root, _under(root, _SETTINGS_FILES)).items()}
+    whole = merged(*settings.values())
+    tables = hook_tables(root, [*sorted(root.glob(".github/hooks/*.json")), *_under(root, _SETTINGS_FILES)])
+    hooks = opening_hooks([] if whole.get("disableAllHooks") else tables, _EVENTS, run_hooks=run_hooks)
+    # Copilot CLI follows no import out of the project, so none is missed.
+    instructions, _ = with_imports(root, files_in(root, _under(root, _INSTRUCTIONS + _INSTRUCTION_FOLDERS), ".md"))
+    commands, unread = defused_prompts(files_in(root, _under(root, _PROMPT_FOLDERS), ".md"))
+    known = merged(own_settings(own_folder(Path.home())), picked(whole, ["extraKnownMarketplaces"]))
+    plugins, missing = _enabled_plugins(table_at(whole, "enabledPlugins"), known, root, finder)
+    scripts = files_in(root, _under(root, _SCRIPT_FOLDERS)) | hooks.scripts(root)
+    return Parts(
+        skills=skills_in(_under(root, _PROJECT_SKILLS), nested=True),
+        plugins=plugins,
+        files={**instructions, **_hooks_file(PROJECT_HOOKS, hooks)},
+        commands=commands,
+        work_files={name: file for name, file in scripts.items() if not file.match(".github/hooks/*.json")},
+        left_out=[*hooks.left_out, *unread, *missing, *_not_applied(root, settings)],
+    )
 
 
 def of_plugin(plugin: Plugin, *, run_hooks: bool) -> Parts | None:
-    return None
+    manifest = next((plugin.manifests[path] for path in FACTS.plugin_manifests if path in plugin.manifests), None)
+    if manifest is None:
+        return None
+    root, own = plugin.root, f"{_PORTABLE_FOLDER}/" if is_portable(plugin) else ""
+    places = {
+        key: plugin.declared(key, manifest) or [root / usual]
+        for key, usual in {"skills": "skills", "commands": f"{own}commands", "agents": f"{own}agents"}.items()
+    }
+    staged = {key: [f"./{path.relative_to(root).as_posix()}" for path in paths] for key, paths in places.items()}
+    prompts = files_in(root, places["commands"] + places["agents"], ".md")
+    commands, unread = defused_prompts(prompts)
+    tables = plugin_hook_tables(plugin, manifest, [own + name for name in _HOOK_FILES])
+    hooks = opening_hooks(tables, _EVENTS, run_hooks=run_hooks)
+    programs = [
+        f"the {words}"
+        for key, (words, names) in _PLUGIN_PROGRAMS.items()
+        if key in manifest or any((root / start / name).exists() for name in names for start in ("", own))
+    ]
+    acting = ["plugin.json", *_HOOK_FILES, *(name for _, names in _PLUGIN_PROGRAMS.values() for name in names)]
+    return Parts(
+        files={_MANIFEST: json.dumps({"name": plugin.name, **staged}).encode(), **_hooks_file(_PLUGIN_HOOKS, hooks)},
+        commands=commands,
+        work_files=helper_files(plugin, [*_under(root, acting), *prompts.values()]) | hooks.scripts(root),
+        left_out=[*hooks.left_out, *unread, *programs],
+    )
+
+
+def _under(root: Path, names: Iterable[str]) -> list[Path]:
+    return [root / name for name in names]
+
+
+def _hooks_file(name: str, hooks: Hooks) -> dict[str, Content]:
+    return {name: json.dumps({"version": 1, "hooks": hooks.kept}).encode()} if hooks.kept else {}
+
+
+def _not_applied(root: Path, settings: Mapping[str, SettingsTable]) -> Iterator[str]:
+    for name, values in settings.items():
+        if others := [key for key in values if key not in ("$schema", "hooks", "disableAllHooks", *_PLUGIN_SETTINGS)]:
+            yield f"the settings for {', '.join(others)} in {name}"
+    for words, names in _PROJECT_PROGRAMS.items():
+        yield from (f"the {words} in {name}" for name in names if (root / name).exists())
+
+
+def _enabled_plugins(
+    switches: Mapping[str, object], settings: SettingsTable, base: Path, finder: PluginFinder
+) -> tuple[list[Plugin], list[str]]:
+    """The plugins that are switched on, and a phrase for each that cannot be found. Paths start from `base`."""
+    found = {key: _find_plugin(key, settings, base, finder) for key, is_on in switches.items() if is_on}
+    missing = [f"the plugin {key}, which was not found" for key, plugin in found.items() if plugin is None]
+    return [plugin for plugin in found.values() if plugin], missing
+
+
+def _find_plugin(key: str, settings: SettingsTable, base: Path, finder: PluginFinder) -> Plugin | None:
+    """A plugin is used where it lies if its marketplace is a folder. Any other has been copied as it was installed."""
+    name, _, marketplace = key.partition("@")
+    if folder := table_at(settings, "extraKnownMarketplaces", marketplace, "source").get("path"):
+        return next((plugin for plugin in finder.listed_in(base / folder) if plugin.name == name), None)
+    copies = (each.get("cache_path") for each in settings.get("installedPlugins", ()) if _key(each) == key)
+    return next((finder.plugin_at(Path(path)) for path in copies if path), None)
+
+
+def _key(installed: Manifest) -> str:
+    return "@".join(filter(None, (installed.get("name"), installed.get("marketplace"))))

@@ -16,7 +16,13 @@ from optimizer.clients.copilot import BUDGET_VARIABLE
 from optimizer.clients.environment import matching, missing_bubblewrap
 from optimizer.clients.settings import SettingsTable, from_options, merged, number, picked, read_settings, settings_hash
 
-_KEPT = ("model", "effortLevel", "contextTier", "autoTier", "dynamicRetrieval", "experimental", "stream")
+PROJECT_HOOKS = ".github/hooks/hooks.json"
+"""The one file in a trial's folder that holds the project's hooks."""
+
+_KEPT = (
+    *("model", "effortLevel", "contextTier", "autoTier", "stream"),
+    *("disabledSkills", "dynamicRetrieval", "experimental", "subagents"),
+)
 _DECIDING_VARIABLES = (
     *("COPILOT_MODEL", "COPILOT_PROVIDER_*", "COPILOT_AUTO_TIER", "COPILOT_OFFLINE", "COPILOT_GH_HOST", "GH_HOST"),
     BUDGET_VARIABLE,
@@ -37,15 +43,17 @@ class CopilotUser:
     """The host and name under which the system keychain holds the token."""
     proxy: str | None
     budget: float | None
+    left_out: tuple[str, ...]
+    """What the user has set up for every session, and a trial does not get."""
 
     @classmethod
     def read(cls, options: Mapping[str, str]) -> "CopilotUser":
         chosen = from_options("copilot", options, (*_KEPT, BUDGET_VARIABLE))
         folder = own_folder(Path.home())
-        # Older versions keep the settings in config.json too.
-        own = merged(read_settings(folder / "config.json"), read_settings(folder / "settings.json"))
+        own = own_settings(folder)
         settings = picked(merged(own, chosen), _KEPT)
-        return cls(folder, settings, picked(own, _ACCOUNT), own.get("proxyUrl"), number(options, BUDGET_VARIABLE))
+        budget = number(options, BUDGET_VARIABLE)
+        return cls(folder, settings, picked(own, _ACCOUNT), own.get("proxyUrl"), budget, _left_out(folder, own))
 
     @property
     def model(self) -> str | None:
@@ -83,6 +91,23 @@ class CopilotUser:
 
 def own_folder(home: Path) -> Path:
     return Path(os.environ.get("COPILOT_HOME") or home / ".copilot").absolute()
+
+
+def own_settings(folder: Path) -> SettingsTable:
+    """All of the user's settings. config.json has the installed plugins and, in older versions, the rest too."""
+    return merged(read_settings(folder / "config.json"), read_settings(folder / "settings.json"))
+
+
+def _left_out(folder: Path, own: SettingsTable) -> tuple[str, ...]:
+    instructions = (*folder.glob("copilot-instructions.md"), *folder.glob("instructions/**/*.md"))
+    has = {
+        "global instructions": instructions or os.environ.get("COPILOT_CUSTOM_INSTRUCTIONS_DIRS"),
+        "hooks": own.get("hooks") or any(folder.glob("hooks/*.json")),
+        "MCP servers": (folder / "mcp-config.json").is_file(),
+        "language servers": (folder / "lsp-config.json").is_file(),
+        "extensions": any(folder.glob("extensions/*")),
+    }
+    return tuple(name for name, found in has.items() if found)
 
 
 def confined(package_cache: Path) -> SettingsTable:

@@ -1,12 +1,10 @@
 """Turns Copilot CLI's JSON lines into the common events."""
 
 import re
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from pathlib import Path
 
+from optimizer.clients.copilot.logs import Logs
 from optimizer.clients.events import (
-    Action,
     Answering,
     Event,
     Failed,
@@ -15,15 +13,13 @@ from optimizer.clients.events import (
     Load,
     Said,
     TurnEnded,
-    Used,
 )
 from optimizer.clients.protocol import Process, Task
 from optimizer.clients.traces import (
     Json,
+    ToolKinds,
     ended_early,
     failure_kind,
-    json_lines,
-    main_argument,
     skill_at,
     skills_printed,
 )
@@ -40,48 +36,21 @@ _BEFORE_THE_SESSION: Mapping[FailureKind, re.Pattern[str]] = {
     "auth": re.compile(r"^Error: .*(?:authenticat|access token|access denied).*", re.I | re.M),
     "rejected": re.compile(r"^Error: .*(?:model|provider|unexpected argument).*", re.I | re.M),
 }
+_REFUSED = re.compile(r"content[_ ](?:filter|management policy)", re.I)
+_REFUSALS = ("content_filter", "refusal")
+_CUT_OFF = ("length", "max_tokens", "pause_turn")
 _OUTPUT_TOOLS = ("bash", "read_bash", "powershell", "read_powershell")
+_TOOLS = ToolKinds(
+    write=("create", "edit", "apply_patch"),
+    delegate=("task",),
+    prepare=("tool_search_tool", "report_intent", "update_todo", "sql", "exit_plan_mode", "read_agent"),
+    shell=("bash", "powershell"),
+)
+"""`sql` is its to-do list, and `read_agent` waits for a subagent."""
 
 
-_PATIENCE_SECONDS = 0.5
-_POLL_SECONDS = 0.002
-_COUNTS = ("input_tokens", "output_tokens", "cache_read.input_tokens")
-
-
-class UsageLog:
-    """Reads token counts from Copilot CLI's OpenTelemetry file.
-
-    The trace holds none, and `--usage-output-file` is written only at exit, which a stopped trial never reaches.
-    """
-
-    def __init__(self, file: Path) -> None:
-        self._file = file
-        self.variables = {"COPILOT_OTEL_FILE_EXPORTER_PATH": str(file), "OTEL_BSP_SCHEDULE_DELAY": "1"}
-
-    def after(self, replies: int) -> Used | None:
-        """The usage so far. A reply's span is written a moment after the reply, so this waits for it briefly."""
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        while len(calls := self._calls()) < replies and time.monotonic() < deadline:
-            time.sleep(_POLL_SECONDS)
-        if not any(map(any, calls)):
-            return None
-        input_tokens, output_tokens, cached_tokens = map(sum, zip(*calls, strict=True))
-        return Used(input_tokens, output_tokens, cached_tokens)
-
-    def _calls(self) -> list[tuple[int, ...]]:
-        if not self._file.exists():
-            return []
-        with self._file.open(encoding="utf-8", errors="replace") as lines:
-            spans = [record.get("attributes", {}) for record in json_lines(lines) if record.get("type") == "span"]
-        return [
-            tuple(int(span.get(f"gen_ai.usage.{count}", 0)) for count in _COUNTS)
-            for span in spans
-            if span.get("gen_ai.operation.name") == "chat"
-        ]
-
-
-def read_trace(lines: Iterable[Json], task: Task, process: Process, usage: UsageLog) -> Iterator[Event]:
-    trace = _CopilotTrace(task, usage)
+def read_trace(lines: Iterable[Json], task: Task, process: Process, logs: Logs) -> Iterator[Event]:
+    trace = _CopilotTrace(task, logs)
     for line in lines:
         if line.get("type") == "result":
             yield from trace.end(line["exitCode"], process)
@@ -95,15 +64,21 @@ def read_trace(lines: Iterable[Json], task: Task, process: Process, usage: Usage
 
 
 class _CopilotTrace:
-    def __init__(self, task: Task, usage: UsageLog) -> None:
+    def __init__(self, task: Task, logs: Logs) -> None:
         self._task = task
-        self._usage = usage
+        self._logs = logs
         self._calls: dict[str, Json] = {}
+        """The calls that have begun and not ended."""
+        self._given: set[str] = set()
+        """The calls whose action was given as they began."""
+        self._writes: list[Event] = []
         self._model: str | None = None
         self._replies = self._counted = 0
         self._replied = self._answered = False
+        self._stop_reason = ""
         self.readers: Mapping[str, Callable[[Json, bool], Iterable[Event]]] = {
             "session.mcp_servers_loaded": self._servers_loaded,
+            "model.call_finished": self._call_finished,
             "assistant.message": self._message,
             "tool.execution_start": self._tool_started,
             "tool.execution_complete": self._tool_ended,
@@ -125,11 +100,17 @@ class _CopilotTrace:
         if running := [server["name"] for server in data["servers"] if server["status"] == "connected"]:
             yield Failed("unsafe", f"A managed setting gives Copilot CLI MCP servers: {', '.join(running)}.")
 
+    def _call_finished(self, data: Json, in_subagent: bool) -> Iterable[Event]:
+        """Count a reply. One that was cut off has no message."""
+        if data["outcome"] == "success":
+            self._replies += 1
+            self._replied |= not in_subagent
+        return ()
+
     def _message(self, data: Json, in_subagent: bool) -> Iterator[Event]:
-        self._replies += 1
         if in_subagent:
             return
-        self._replied, self._answered = True, not data.get("toolRequests")
+        self._answered = not data.get("toolRequests")
         if (model := data.get("model")) and model != self._model:
             if self._model is not None:
                 yield Failed("model_switched", f"Copilot CLI went from {self._model} to {model}.")
@@ -138,9 +119,22 @@ class _CopilotTrace:
         if data["content"]:
             yield Said(data["content"])
 
-    def _tool_started(self, data: Json, in_subagent: bool) -> Iterable[Event]:
+    def _tool_started(self, data: Json, in_subagent: bool) -> Iterator[Event]:
         self._calls[data["toolCallId"]] = data
-        return ()
+        if action := _TOOLS.early_action(data["toolName"], data.get("arguments")):
+            self._given.add(data["toolCallId"])
+            if action.kind == "write":
+                self._writes.append(action)
+            else:
+                yield action
+        yield from self._writes_due()
+
+    def _writes_due(self) -> Iterator[Event]:
+        """A write stops the session, so it waits for the calls that began before it: one of them may be a load."""
+        if self._writes and self._given.issuperset(self._calls):
+            yield from self._used()
+            yield from self._writes
+            self._writes.clear()
 
     def _tool_ended(self, data: Json, in_subagent: bool) -> Iterator[Event]:
         call = self._calls.pop(data["toolCallId"])
@@ -149,7 +143,9 @@ class _CopilotTrace:
         if self._task.kind == "run" and not self._task.unconfined and _ran_unconfined(data):
             yield Failed("unsafe", "Copilot CLI ran a command outside its sandbox.")
         loads = self._loads(tool, arguments, data) if isinstance(arguments, Mapping) else []
-        yield from loads or [Action(tool, main_argument(arguments))]
+        if data["toolCallId"] not in self._given:
+            yield from loads or [_TOOLS.action(tool, arguments)]
+        yield from self._writes_due()
 
     def _loads(self, tool: str, arguments: Json, data: Json) -> list[Event]:
         denied = not data["success"] and data.get("error", {}).get("code") == "denied"
@@ -158,7 +154,9 @@ class _CopilotTrace:
         if tool == "skill":
             # Copilot ignores case in the name.
             asked = str(arguments["skill"])
-            name = next((skill.name for skill in self._task.skills if skill.name.lower() == asked.lower()), asked)
+            names = self._task.skill_names
+            alike = (name for spelling, name in names.items() if spelling.lower() == asked.lower())
+            name = names.get(asked) or next(alike, asked)
             return [Load(name, "attempted" if denied else "skill_tool")]
         if tool == "view" and (viewed := skill_at(str(arguments.get("path", "")), self._task)):
             return [Load(viewed, "attempted" if denied else "file_read")]
@@ -169,10 +167,13 @@ class _CopilotTrace:
 
     def _turn_ended(self, data: Json, in_subagent: bool) -> Iterator[Event]:
         # A turn whose request failed ends too, just before the error is given.
-        if self._replied and not in_subagent:
-            self._replied = False
-            yield from self._used()
-            yield TurnEnded()
+        if not self._replied or in_subagent:
+            return
+        self._replied = False
+        yield from self._used()
+        if self._stop_reason in _REFUSALS:
+            yield Failed("refusal", f"The model's reply was stopped: {self._stop_reason}.")
+        yield TurnEnded(cut_off=self._stop_reason in _CUT_OFF)
 
     def _call_failed(self, data: Json, in_subagent: bool) -> Iterator[Event]:
         """End a short session at once. Copilot would retry for a minute, where the runner can slow every worker."""
@@ -180,18 +181,22 @@ class _CopilotTrace:
         waits = kind == "rate_limit" or (kind == "server" and data.get("retryAttempt"))
         if waits and self._task.kind != "run" and not in_subagent:
             status = f"HTTP {data['statusCode']}" if data.get("statusCode") else "no answer"
-            yield Failed(kind, f"The model call failed ({status}): {data.get('errorMessage', '')}")
+            message = f"The model call failed ({status}): {data.get('errorMessage', '')}"
+            yield Failed(kind, message, self._logs.retry_after())
 
     def _error(self, data: Json, in_subagent: bool) -> Iterator[Event]:
         if not in_subagent:
             yield from self._used()
             kind = _ERROR_TYPES.get(data.get("errorType", "")) or failure_kind(data.get("statusCode"))
-            yield Failed(kind, data["message"])
+            if _REFUSED.search(data["message"]):
+                kind = "refusal"
+            yield Failed(kind, data["message"], self._logs.retry_after() if kind == "rate_limit" else None)
 
     def _used(self) -> Iterator[Event]:
         if self._counted < self._replies:
             self._counted = self._replies
-            if used := self._usage.after(self._replies):
+            used, self._stop_reason = self._logs.after(self._replies)
+            if used:
                 yield used
 
 

@@ -15,7 +15,19 @@ def configure(url, home):
     }
 
 
-# Containers often have no tunnel device, and no package can supply one.
 HARNESS = Harness(
-    "copilot", "copilot", "gpt-4.1", configure, ".copilot/skills", sandboxed=os.access("/dev/net/tun", os.W_OK)
+    "copilot",
+    "copilot",
+    "gpt-4.1",
+    configure,
+    user_skills=".copilot/skills",
+    # Containers often have no tunnel device, and no package can supply one.
+    sandboxed=os.access("/dev/net/tun", os.W_OK),
+    bare_command=("copilot", "--model=gpt-4.1", "--no-auto-update"),
+    instruction_files=(
+        *("AGENTS.md", "CLAUDE.md", "GEMINI.md", ".claude/rules/totals.md"),
+        *(".github/copilot-instructions.md", ".github/instructions/totals.instructions.md"),
+    ),
+    plugin_manifest=".claude-plugin/plugin.json",
+    install_plugin=lambda plugin, home: [f"--plugin-dir={plugin}"],
 )

@@ -111,6 +111,8 @@ def _command(request, step):
 
 def _skill_file(request, name):
     entries = ENTRY.findall(request.system)
-    listed = {entry.rpartition(":")[2]: path for entry, _, path in entries} | {entry: path for entry, _, path in entries}
+    listed = {entry.rpartition(":")[2]: path for entry, _, path in entries} | {
+        entry: path for entry, _, path in entries
+    }
     alias, _, rest = listed.get(name, f".agents/skills/{name}/SKILL.md").partition("/")
     return f"{dict(ROOT.findall(request.system)).get(alias, alias)}/{rest}"

@@ -1,0 +1,67 @@
+"""Gives Codex the staged plugins, with nothing put in CODEX_HOME, which may be the user's own.
+
+Codex's plugin feature stays off: it loads only from that folder, and clones a marketplace as it starts. Instead each
+skill is linked into the private HOME. Codex finds the manifest above the link's target, and lists the skill as it does
+an installed plugin's: with the same prefix, in the same order and with as long a path.
+"""
+
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from optimizer.clients.environment import link_to
+from optimizer.clients.protocol import StagedPlugin, StagedSkill, Task
+from optimizer.clients.settings import read_settings
+from optimizer.skills.model import SKILL_FILE
+
+MANIFEST = ".codex-plugin/plugin.json"
+COMMAND_SKILLS = ".codex-plugin/migrated-command-skills"
+HOOKS = "hooks/hooks.json"
+
+
+def link_skills(task: Task, skills_folder: Path) -> None:
+    """Link each skill that Codex would load from a staged plugin into a folder where it looks for skills."""
+    for plugin in task.plugins:
+        for folder in _skill_folders(plugin, task.skills):
+            link = skills_folder / folder.name
+            while link.exists():
+                link = link.with_name(f"{plugin.name}-{link.name}")
+            link_to(folder, link)
+
+
+def plugin_hooks(task: Task) -> dict[str, list[Any]]:
+    """The staged plugins' hooks, by event, with the variables that Codex gives the hooks of an installed plugin."""
+    events: dict[str, list[Any]] = {}
+    for plugin in task.plugins:
+        data = task.scratch / "plugin-data" / plugin.name
+        data.mkdir(parents=True)
+        values = {"PLUGIN_ROOT": str(plugin.root), "PLUGIN_DATA": str(data)}
+        values |= {f"CLAUDE_{name}": value for name, value in values.items()}
+        for event, groups in read_settings(plugin.root / HOOKS).get("hooks", {}).items():
+            for group in groups:
+                hooks = [hook | {"command": _with_variables(hook["command"], values)} for hook in group["hooks"]]
+                events.setdefault(event, []).append(group | {"hooks": hooks})
+    return events
+
+
+def listed_name(skill: StagedSkill) -> str:
+    return f"{skill.plugin}:{skill.stated_name}" if skill.plugin else skill.name
+
+
+def names_by_listed_name(skills: Sequence[StagedSkill]) -> dict[str, str]:
+    """Codex has one name for a skill. So a bare name is never a plugin's skill, although a bundled one may have it."""
+    return {listed_name(skill): skill.name for skill in skills}
+
+
+def _skill_folders(plugin: StagedPlugin, skills: Sequence[StagedSkill]) -> Iterator[Path]:
+    roots = tuple(f"{plugin.root / path}{os.sep}" for path in read_settings(plugin.root / MANIFEST)["skills"])
+    yield from (skill.path.parent for skill in skills if str(skill.path).startswith(roots))
+    yield from (file.parent for file in sorted((plugin.root / COMMAND_SKILLS).glob(f"*/{SKILL_FILE}")))
+
+
+def _with_variables(command: str, values: dict[str, str]) -> str:
+    for name, value in values.items():
+        command = command.replace(f"${{{name}}}", value)
+    return f"export {shlex.join(f'{name}={value}' for name, value in values.items())}; {command}"

@@ -21,6 +21,7 @@ from tests.support.harness import Harness, all_harnesses
 from tests.support.ledger import DESCRIPTION, NAME, write_skill
 from tests.support.replay import Replay
 from tests.support.scripted.script import (
+    CallTool,
     CutStream,
     HttpError,
     ListFiles,
@@ -29,6 +30,7 @@ from tests.support.scripted.script import (
     Reply,
     RunCommand,
     Say,
+    StoppedSay,
     WriteFile,
     turns,
 )
@@ -52,6 +54,10 @@ def failing(status: int, message: str = "scripted failure") -> Case:
     return Case(lambda file: [HttpError(status, message, {"retry-after-ms": "1", "retry-after": "7"})])
 
 
+def each_kind(prepare: CallTool, delegate: CallTool) -> Case:
+    return Case(lambda file: [prepare, delegate, [ListFiles(), RunCommand("echo 1 > total.txt")]])
+
+
 BOTH = {
     "no-load": Case(lambda file: [Say(f"I used the {NAME} skill.")]),
     "look-then-load": Case(
@@ -62,6 +68,8 @@ BOTH = {
     "commands": Case(lambda file: [RunCommand(f"grep . {file}"), RunCommand(f"cat {file}")], kind="run"),
     "window-closed": Case(lambda file: [ListFiles(), RunCommand("pwd"), ListFiles(), LoadSkill(NAME)]),
     "cut-stream": Case(lambda file: [ListFiles(), CutStream()]),
+    "refusal": Case(lambda file: [StoppedSay("", "refusal")]),
+    "load-and-write": Case(lambda file: [[LoadSkill(NAME), WriteFile("x.txt", "x")]]),
     **{f"error-{status}": failing(status) for status in (401, 404, 429, 500)},
 }
 CASES = {
@@ -71,8 +79,20 @@ CASES = {
         "logged-out": Case(lambda file: [], logged_in=False),
         "empty-reply": Case(lambda file: [Say("")]),
         "routed": Case(lambda file: [Say('{"complexity_reasoning": "Easy.", "complexity_score": 1}')], model="auto"),
+        "kinds": each_kind(
+            CallTool("update_topic", {"title": "Accounts", "summary": "Summing up.", "strategic_intent": "Sum up."}),
+            CallTool("invoke_agent", {"agent_name": "generalist", "prompt": "Sum up"}),
+        ),
     },
-    "opencode": BOTH | {"logged-out": Case(lambda file: [], model="anthropic/claude-sonnet-4-5")},
+    "opencode": BOTH
+    | {
+        "logged-out": Case(lambda file: [], model="anthropic/claude-sonnet-4-5"),
+        "cut-off-call": Case(lambda file: [[StoppedSay("Let me"), ListFiles()], LoadSkill(NAME)]),
+        "kinds": each_kind(
+            CallTool("todowrite", {"todos": []}),
+            CallTool("task", {"subagent_type": "general", "description": "Sum up", "prompt": "Sum up"}),
+        ),
+    },
 }
 
 

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -121,6 +122,29 @@ def test_a_failure_has_its_kind_and_reason(replay, name, kind):
 
 
 @both
+def test_a_refusal_is_its_own_cause(replay):
+    assert replay("refusal")[-1].kind == "refusal"
+
+
+@both
+def test_a_rate_limit_says_how_long_to_wait(replay):
+    assert replay("error-429")[-1].retry_after == 7
+
+
+@both
+def test_each_action_has_its_kind_and_is_given_once(replay):
+    actions = only(replay("kinds"), Action)
+    assert [action.kind for action in actions] == ["prepare", "delegate", "work", "write"]
+    assert actions[1].detail.startswith("general")
+
+
+@both
+def test_a_write_does_not_hide_a_load_of_the_same_turn(replay):
+    load, write = only(replay("load-and-write"), Load, Action)
+    assert (load.skill, write.kind) == (NAME, "write")
+
+
+@both
 def test_no_shortened_trace_passes_for_a_finished_one(replay, client):
     length = len((TRACES / client / "read.jsonl").read_text().splitlines()) - 1
     for kept in range(length):
@@ -146,6 +170,20 @@ class TestGemini:
         assert (
             "~/.gemini/settings.json" in replay("logged-out", lambda lines, rest: rest.update(stderr=said))[-1].message
         )
+
+    @pytest.mark.parametrize(
+        ("message", "seconds"),
+        [("Your quota will reset after 2h3m4s.", 7384), ("Quota exceeded. Please retry in 12.5s.", 12.5)],
+    )
+    def test_a_wait_in_the_message_is_read(self, replay, message, seconds):
+        failure = replay("error-429", lambda lines, rest: lines[-1]["error"].update(message=message))[-1]
+        assert (failure.kind, failure.retry_after) == ("rate_limit", seconds)
+
+    def test_cached_input_is_part_of_the_input_and_thinking_is_output(self, replay):
+        def count(lines, rest):
+            rest["chat"] = [rest["chat"][0] | {"tokens": {"input": 100, "cached": 80, "output": 5, "total": 130}}]
+
+        assert only(replay("load-and-write", count), Used)[0] == Used(100, 30, 80)
 
     def test_an_empty_reply_is_not_a_decision(self, replay):
         assert replay("empty-reply")[-1].kind == "server"
@@ -183,8 +221,25 @@ class TestGemini:
 
 @pytest.mark.parametrize("client", ["opencode"])
 class TestOpenCode:
-    def test_a_rate_limit_says_how_long_to_wait(self, replay):
-        assert replay("error-429")[-1].retry_after == 7
+    def test_a_turn_that_was_cut_off_after_a_call_is_marked_and_the_session_goes_on(self, replay):
+        events = replay("cut-off-call")
+        assert only(events, TurnEnded, Load)[:2] == [TurnEnded(cut_off=True), Load(NAME, "skill_tool")]
+
+    @pytest.mark.parametrize(
+        ("message", "age", "answered", "stuck"),
+        [
+            ("Rate limit reached", 90, False, True),
+            ("Rate limit reached", 5, False, False),
+            ("Rate limit reached", 90, True, False),
+            ("Bad gateway", 90, False, False),
+        ],
+    )
+    def test_a_long_wait_after_a_rate_limit_is_not_sat_out(self, client, message, age, answered, stuck):
+        watch, now = opencode_trace.RetryWatch(), datetime.now(UTC)
+        if answered:
+            watch.last_output = now
+        at = f"{now - timedelta(seconds=age):%Y-%m-%dT%H:%M:%S.000Z}"
+        assert watch.is_stuck(f'timestamp={at} level=ERROR message="stream error" error.error="{message}"') == stuck
 
     def test_a_missing_login_names_the_model(self, replay):
         assert "anthropic/claude-sonnet-4-5" in replay("logged-out")[-1].message

@@ -238,6 +238,8 @@ def _for_task(task: Task) -> SettingsTable:
     if task.plugins:
         # An instruction file may import any file under the nearest of these, so an extension's root must be one.
         settings["context.memoryBoundaryMarkers"] = [".git", MANIFEST]
+    if task.in_project:
+        settings["context.fileFiltering.customIgnoreFilePaths"] = [_unignoring_file(task)]
     if task.kind == "complete":
         settings["skills.enabled"] = False
         # It would break off a reply that repeats itself, as a list of similar queries does.
@@ -245,9 +247,19 @@ def _for_task(task: Task) -> SettingsTable:
     if task.kind == "run":
         # The sandbox hides other temporary folders, so a skill's scripts need these added, and kept out of the tree.
         folders = [skills_in(task.scratch), *([extensions_in(task.scratch)] if task.plugins else [])]
-        settings["context"] = {"includeDirectories": list(map(str, folders)), "includeDirectoryTree": False}
+        settings |= {"context.includeDirectories": list(map(str, folders)), "context.includeDirectoryTree": False}
         settings["security.toolSandboxing"] = not task.unconfined
     return settings
+
+
+def _unignoring_file(task: Task) -> str:
+    """Write ignore rules that show the staged files, and return their path from the trial folder.
+
+    Git is told to ignore what is staged in a project, and the client's tools would then neither list nor read it.
+    """
+    file = task.scratch / "shown"
+    file.write_text("!/.gemini\n!/.gemini/**\n!/.agents\n!/.agents/**\n", encoding="utf-8")
+    return os.path.relpath(file, task.folder)
 
 
 def _own_settings() -> SettingsTable:

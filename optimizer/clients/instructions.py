@@ -22,15 +22,23 @@ def with_imports(root: Path, files: Mapping[str, Path]) -> tuple[dict[str, Path]
 
     Also each import from outside `root`, as the importing file and the imported one.
     """
-    found, outside, unread = dict(files), [], list(files.values())
+    found = plain_texts(root, files)
+    outside, unread = [], list(found.values())
     for file in unread:
         for target in _imports(file):
             if not target.resolve().is_relative_to(root.resolve()) or not target.is_relative_to(root):
                 outside.append((file, target))
-            elif (name := target.relative_to(root).as_posix()) not in found and is_plain_text(name):
+            elif (name := target.relative_to(root).as_posix()) not in found and plain_texts(root, {name: target}):
                 found[name] = target
                 unread.append(target)
     return found, outside
+
+
+def plain_texts(root: Path, files: Mapping[str, Path]) -> dict[str, Path]:
+    """Those of the files inside `root` that are plain text. A link counts also by the file that it leads to."""
+    real_root = root.resolve()
+    real_names = {name: file.resolve().relative_to(real_root).as_posix() for name, file in files.items()}
+    return {name: files[name] for name, real in real_names.items() if is_plain_text(name) and is_plain_text(real)}
 
 
 def is_plain_text(name: str) -> bool:

@@ -10,6 +10,7 @@ import pytest
 from optimizer.clients.events import Load
 from optimizer.clients.gemini import parts
 from optimizer.clients.gemini.settings import MANIFEST, users_hash, users_left_out
+from optimizer.clients.registry import parts_reader
 from optimizer.queries.model import Message
 from optimizer.skills.plugins import PluginFinder
 from optimizer.skills.read import load_skill
@@ -172,6 +173,14 @@ def test_a_project_cannot_name_a_login_or_a_file_outside_as_its_instructions(tmp
     found = parts.of_project(tmp_path, PluginFinder([]), run_hooks=False)
     assert found.files == {}
     assert name in found.left_out[0]
+
+
+@pytest.mark.parametrize("client", ["gemini", "opencode"])
+def test_an_instruction_file_that_links_to_settings_or_a_secret_is_not_staged(tmp_path, client):
+    write_files(tmp_path, {".gemini/.env": "KEY=secret", "opencode.json": {}})
+    for name, target in {"GEMINI.md": ".gemini/.env", "AGENTS.md": "opencode.json"}.items():
+        (tmp_path / name).symlink_to(target)
+    assert parts_reader(client).of_project(tmp_path, PluginFinder([]), run_hooks=False).files == {}
 
 
 def test_the_user_has_their_skills_subagents_and_enabled_or_linked_extensions(tmp_path):

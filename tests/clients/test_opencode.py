@@ -196,10 +196,11 @@ def test_a_wrong_model_or_option_is_refused(model, options, said):
 
 
 @pytest.mark.real_client
-def test_an_outage_does_not_wait_for_all_of_the_clients_retries(server, monkeypatch):
+def test_a_rate_limit_ends_a_trial_at_its_second_failure_and_tells_the_wait(server, monkeypatch):
     HARNESS.connect(server.url, monkeypatch)
-    server.script = lambda request: HttpError(429, "Rate limit reached")
+    server.script = lambda request: HttpError(429, "Rate limit reached", {"retry-after": "6"})
     session = run_session(HARNESS.open(), Setup(), Request("Tell me a joke", timeout=PATIENCE))
     assert session.failure.kind == "rate_limit"
     assert "Rate limit reached" in session.failure.message
-    assert len(server.requests) < 5
+    assert session.failure.retry_after >= 6
+    assert len(server.requests) == 2

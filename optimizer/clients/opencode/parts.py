@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from optimizer.base.errors import InputError
-from optimizer.clients.instructions import is_plain_text
+from optimizer.clients.instructions import plain_texts
 from optimizer.clients.listings import strings_in
 from optimizer.clients.opencode.settings import (
     AGENT,
@@ -69,12 +69,12 @@ def of_project(root: Path, finder: PluginFinder, *, run_hooks: bool) -> Parts:
     own = root / ".opencode"
     configs = {name: read_settings(file) for name, file in _files(root, PROJECT_CONFIGS).items()}
     config = merged(*configs.values())
-    files: dict[str, Content] = {**_files(root, instruction_names())}
+    files: dict[str, Content] = {**plain_texts(root, _files(root, instruction_names()))}
     left_out = []
     for name, settings in configs.items():
         instructions, unusable = _instructions(root, list(strings_in(settings.get("instructions"))))
         if instructions:
-            files |= {path: file for path, file in instructions.items() if is_plain_text(path)}
+            files |= plain_texts(root, instructions)
             files[name] = json.dumps({"instructions": list(instructions)}).encode()
         left_out += [f"the instructions from {source}, which is no file in the project" for source in unusable]
         left_out += [f"{words} in {name}" for words, keys in _KEYS_LEFT_OUT.items() if picked(settings, keys)]

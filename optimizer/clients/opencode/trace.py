@@ -58,8 +58,7 @@ class RetryWatch:
 
     def is_stuck(self, log: str) -> bool:
         """Whether a request has failed again after a wait, or the client is sitting out a long `Retry-After`."""
-        failures = ((datetime.fromisoformat(found["at"]), found["message"]) for found in _STREAM_ERROR.finditer(log))
-        unanswered = [(at, message) for at, message in failures if at > self.last_output]
+        unanswered = [(at, message) for at, message in _failed_requests(log) if at > self.last_output]
         if not unanswered:
             return False
         at, message = unanswered[-1]
@@ -150,5 +149,12 @@ def logged_failure(process: Process) -> Failed:
             return Failed(_ERRORS[found["name"]], found["message"])
     if not RetryWatch().is_stuck(process.stderr):
         return failure
-    *_, message = (found["message"] for found in _STREAM_ERROR.finditer(process.stderr))
-    return Failed("rate_limit" if _RATE_LIMITED.search(message) else "server", message)
+    *earlier, (at, message) = _failed_requests(process.stderr)
+    if not _RATE_LIMITED.search(message):
+        return Failed("server", message)
+    # The log has no headers, but OpenCode waits as long as `Retry-After` says before it tries again.
+    return Failed("rate_limit", message, (at - earlier[-1][0]).seconds if earlier else None)
+
+
+def _failed_requests(log: str) -> list[tuple[datetime, str]]:
+    return [(datetime.fromisoformat(found["at"]), found["message"]) for found in _STREAM_ERROR.finditer(log)]

@@ -21,6 +21,7 @@ from tests.support.scripted.script import (
 from tests.support.scripted.wire import stream, whole
 
 ENTRY = re.compile(r"<skill>\s*<name>(.*?)</name>\s*(?:<description>(.*?)</description>)?", re.S)
+NAMES_ALONE = re.compile(r"^Additional skills available[^:\n]*: (.*)$", re.M)
 ADDED_TO_QUERY = re.compile(r"<(current_datetime|reminder|system[-_]reminder)>.*?</\1>", re.S)
 FINISH_REASONS = {"length": "length", "refusal": "content_filter"}
 USAGE = {
@@ -46,7 +47,8 @@ def read(path, body):
         model=body["model"],
         query=ADDED_TO_QUERY.sub("", _texts(messages, "user")[0]).strip(),
         system=system,
-        listing={name: html.unescape(description) for name, description in ENTRY.findall(offered)},
+        listing={name: html.unescape(description) for name, description in ENTRY.findall(offered)}
+        | {name: "" for names in NAMES_ALONE.findall(offered) for name in names.split(", ")},
         tools=tuple(tool["name"] for tool in tools),
         turn=1 + sum(message["role"] == "assistant" for message in messages),
         results=tuple(_texts(messages, "tool")),

@@ -1,7 +1,6 @@
 """The private copy of the user's project that `--project` gives each trial."""
 
 import hashlib
-import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -52,15 +51,18 @@ class Project:
 
         One that is byte for byte the user's own file is reported as the user's git reports it.
         """
-        folder = folder.resolve()
+        own = {name for name in staged if self._is_the_users(folder, name)}
+        ours = set(staged) - own
+        # A staged file takes the place of a link at its own path, or at that of a folder above it.
+        replaced = ours | {parent.as_posix() for name in staged for parent in PurePosixPath(name).parents}
         git = Git(folder / ".git", folder)
-        written = (Path(os.path.realpath(folder / name)) for name in staged)  # It may have gone through a link.
-        names = {path.relative_to(folder).as_posix() for path in written if path.is_relative_to(folder)}
-        keys = {name: self.files.get(name) or self.prose.get(name) for name in names}
-        own = {name for name, key in keys.items() if key and key == file_hash(folder / name)}
         git.set_entries({name: self.prose_entries[name] for name in own if name in self.prose_entries})
-        git.overlook(self.tracked.intersection(names - own))
-        git.ignore((names - own).difference(self.files))
+        git.overlook(self.tracked & replaced)
+        git.ignore(ours.difference(self.files))
+
+    def _is_the_users(self, folder: Path, name: str) -> bool:
+        key = self.files.get(name) or self.prose.get(name)
+        return key is not None and not (self.copy / name).is_symlink() and key == file_hash(folder / name)
 
 
 class _Index(NamedTuple):

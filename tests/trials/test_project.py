@@ -176,6 +176,21 @@ def test_an_edit_to_a_rule_shows_only_where_the_rule_is_staged_as_it_is(shop, tm
     assert git(folder, "diff", "HEAD") == git(shop, "diff", "HEAD", "--", rules[0])
 
 
+def test_links_that_staged_files_replace_show_no_change(shop, tmp_path):
+    links = {"CLAUDE.md": "AGENTS.md", "lib": "src"}
+    for name, target in links.items():
+        (shop / name).symlink_to(target)
+    commit(shop)
+    setup = project_of(write_files(shop, {"AGENTS.md": "Be exact.\n"}))
+    folder = shutil.copytree(setup.project.copy, tmp_path / "trial", ignore=lambda *_: links)
+    staged = {"CLAUDE.md": "Be exact.\n", "lib/GEMINI.md": "Be kind.\n"}
+
+    setup.project.hide_from_git(write_files(folder, staged), staged)
+
+    assert status(folder) == [" M AGENTS.md"]
+    assert git(folder, "diff", "HEAD") == git(shop, "diff", "HEAD")
+
+
 def test_labels_are_in_neither_the_files_nor_the_history(shop, trial, make_skill):
     make_skill("other", queries={"secret of another skill": True}, parent=shop / "library")
     commit(shop, {"sets/extra.json": [{"query": "secret first", "should_trigger": False}], "evals/run.py": "go()\n"})

@@ -13,8 +13,10 @@ def digest(*parts: object) -> str:
 
 def hash_files(files: Mapping[str, Path]) -> str:
     """A hash of the content of these files, and of the names that they are given."""
-    hashes = {}
-    for name, source in files.items():
-        with source.open("rb") as stream:
-            hashes[name] = hashlib.file_digest(stream, "sha256").hexdigest()
-    return digest(hashes)
+    return digest({name: hash_file(source) for name, source in files.items()})
+
+
+def hash_file(file: Path) -> str:
+    """The SHA-256 of a file's content."""
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -3,7 +3,6 @@
 It also knows the folders that tools make, which are not part of a skill, a catalog or a set of fixtures.
 """
 
-import hashlib
 import os
 import shutil
 import stat
@@ -11,7 +10,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from optimizer.base.digest import digest
+from optimizer.base.digest import digest, hash_file
 from optimizer.base.errors import InputError
 from optimizer.base.limits import MAX_TREE_BYTES, MAX_TREE_DEPTH, MAX_TREE_FILES, MIB, OverLimit
 from optimizer.base.workspace import RESULT_FILE, WORKSPACE_SUFFIX
@@ -60,7 +59,7 @@ def list_tree(folder: Path) -> list[Path]:
 
 def hash_tree(folder: Path, without: Collection[str] = ()) -> str:
     """A hash of the files' names and contents, wherever the folder is."""
-    return digest([(name, _hash_file(folder / name)) for name in scan_tree(folder, without).files])
+    return digest([(name, hash_file(folder / name)) for name in scan_tree(folder, without).files])
 
 
 def copy_files(source: Path, destination: Path, names: Iterable[str]) -> None:
@@ -121,11 +120,6 @@ def _target_inside(root: Path, without: Collection[str], link: str) -> Path | No
     left_out = (Path(os.path.realpath(root / name)) for name in without)
     hidden = GENERATED.intersection(target.relative_to(real_root).parts)
     return None if hidden or any(target.is_relative_to(path) for path in left_out) else target
-
-
-def _hash_file(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _limit(root: Path, found: int, most: int, wording: str) -> None:

@@ -96,6 +96,8 @@ class Git:
 
 def write_settings(git_dir: Path, settings: Mapping[str, str]) -> None:
     """Write a repository's settings file. Each key is `section.name`."""
+    version = int(any(key.startswith("extensions.") for key in settings))
+    settings = {"core.repositoryformatversion": str(version), **settings}
     values = {key: json.dumps(value, ensure_ascii=False) for key, value in settings.items() if value.isprintable()}
     text = "".join("[{}]\n\t{} = {}\n".format(*key.split("."), value) for key, value in values.items())
     (git_dir / "config").write_bytes(text.encode())

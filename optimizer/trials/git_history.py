@@ -4,12 +4,13 @@ Commits keep their ids. The contents are not copied, and git's replacement refs 
 """
 
 import os
+import re
 import shutil
 from collections.abc import Collection
 from pathlib import Path
 
 from optimizer.base.limits import MAX_PROJECT_BYTES, MIB, OverLimit
-from optimizer.trials.git import SUBMODULE_MODE, Git
+from optimizer.trials.git import SUBMODULE_MODE, Entries, Git
 from optimizer.trials.omissions import Kind, Omissions
 from optimizer.trials.repository import Repository
 
@@ -20,6 +21,9 @@ _MERGE_HEADS = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD")
 _FIRST_COMMIT = (
     "tree {}\nauthor Project <> 946684800 +0000\ncommitter Project <> 946684800 +0000\n\nAdd the project's files\n"
 )
+_LOOK_UP = ("cat-file", "--batch-check=%(objectname) %(objecttype) %(objectsize) %(objectsize:disk)", "--buffer")
+_PACK = ("pack-objects", "--quiet", "--non-empty", "--delta-base-offset", "--window=0", "--compression=0")
+"""Objects that are packed already are copied as they are. No time is spent on making the others small."""
 _USUAL_SETTINGS = ("core.", "extensions.", "remote.", "branch.", "submodule.", "user.")
 
 
@@ -46,50 +50,47 @@ def _copy_state(repository: Repository, git_dir: Path) -> list[str]:
         if file.is_file() and not file.is_symlink():
             shutil.copyfile(file, git_dir / file.name)
     heads = (git_dir / name for name in _MERGE_HEADS)
-    return [commit for file in heads if file.exists() for commit in os.fsdecode(file.read_bytes()).split()]
+    return [
+        commit
+        for file in heads
+        if file.exists()
+        for commit in re.findall("[0-9a-f]{40,}", os.fsdecode(file.read_bytes()))
+    ]
 
 
 def _copy_objects(repository: Repository, tips: Collection[str], omissions: Omissions, git: Git) -> None:
     """Copy what the tips and the index lead to, and nothing else: not a stash, nor a commit that was amended."""
-    source = repository.git
-    # git names each object once, by the newest path that it has had. `?` marks one that a partial clone lacks.
-    rows = source.lines("rev-list", "--objects", "--missing=print", "--stdin", given=tips) if tips else []
-    paths = {target.removeprefix("?"): path for target, _, path in (row.partition(" ") for row in rows)}
-    current = [
-        (entry.id, name)
-        for entries in (repository.committed, repository.index)
-        for name, stages in entries.items()
-        for entry in stages
-        if entry.mode != SUBMODULE_MODE
-    ]
-    named = [*paths.items(), *current]
-    secret = {path for path in {path for _, path in named} if omissions.reason(path) and not omissions.is_prose(path)}
-    needed = {target for target, name in current if name not in secret}
-    withheld = {target for target, path in named if path in secret} - needed
-    asked = "--batch-check=%(objectname) %(objecttype) %(objectsize) %(objectsize:disk)"
+    # Git gives each object once, with the newest path that it has had. `?` marks one that a partial clone lacks.
+    rows = repository.git.lines("rev-list", "--objects", "--missing=print", "--ignore-missing", "--stdin", given=tips)
+    past = {target.removeprefix("?"): path for target, _, path in (row.partition(" ") for row in rows)}
+    current = [*_blobs(repository.committed), *_blobs(repository.index)]
+    needed = {blob for blob, name in current if not _is_withheld(name, omissions)}
+    withheld = {target for target, path in (*past.items(), *current) if _is_withheld(path, omissions)} - needed
     kept, replaced, size = [], [], 0
-    for target, kind, *sizes in map(
-        str.split, source.lines("cat-file", asked, "--buffer", given=[*paths, *needed - paths.keys()])
-    ):
+    for target, kind, *sizes in map(str.split, repository.git.lines(*_LOOK_UP, given=[*past, *needed - past.keys()])):
+        # All empty files are one object, which must stay empty.
         if target in withheld and (kind == "missing" or (kind == "blob" and sizes[0] != "0")):
             replaced.append(target)
         elif kind != "missing":
-            kept.append(f"{target} {paths.get(target, '')}")
+            kept.append(target)
             size += int(sizes[1])
-        elif target in paths:
+        elif target in past:
             omissions.add(Kind.UNFETCHED)
     if size > MAX_PROJECT_BYTES:
         message = f"The git history of {repository.root} holds over {MAX_PROJECT_BYTES // MIB:,} MiB."
         raise OverLimit(message, "Pass --project a clone that was made with `git clone --depth 100`.")
-    if kept:
-        pack = git.git_dir / "objects/pack/pack"
-        pack.parent.mkdir()
-        # Objects that are packed already are copied as they are. No time is spent on making the others small.
-        source.lines(
-            "pack-objects", "--quiet", "--delta-base-offset", "--window=0", "--compression=0", str(pack), given=kept
-        )
-    if replaced:
-        _replace(git, replaced, {target for target, _ in current})
+    (git.git_dir / "objects/pack").mkdir()
+    repository.git.lines(*_PACK, str(git.git_dir / "objects/pack/pack"), given=kept)
+    _replace(git, replaced, {blob for blob, _ in current})
+
+
+def _blobs(entries: Entries) -> list[tuple[str, str]]:
+    """The id and the path of each file."""
+    return [(entry.id, name) for name, stages in entries.items() for entry in stages if entry.mode != SUBMODULE_MODE]
+
+
+def _is_withheld(path: str, omissions: Omissions) -> bool:
+    return omissions.reason(path) is not None and not omissions.is_prose(path)
 
 
 def _replace(git: Git, blobs: Collection[str], current: Collection[str]) -> None:
@@ -119,7 +120,7 @@ def _note_what_stays_behind(repository: Repository, omissions: Omissions) -> Non
     has = {
         Kind.REMOTE: any(key.startswith("remote.") for key in settings),
         Kind.HOOK: "core.hookspath" in settings or any(file.suffix != ".sample" for file in shared.glob("hooks/*")),
-        Kind.PROGRAM: any(not key.startswith(_USUAL_SETTINGS) for key in settings - repository.settings.keys()),
+        Kind.PROGRAM: any(not key.startswith(_USUAL_SETTINGS) for key in settings.keys() - repository.settings.keys()),
         Kind.STASH: (shared / "logs/refs/stash").exists(),
         Kind.REFLOG: (own / "logs").exists(),
         Kind.REBASE: any(own.glob("rebase-*")),

@@ -21,7 +21,7 @@ class Kind(Enum):
 
     LABELS = "labels and results"
     SKILL = "other copies of the skills"
-    SETTING = "clients' folders, apart from what a client may have"
+    SETTING = "clients' settings, but for what is staged"
     CREDENTIAL = "files that may hold credentials"
     IGNORED = "ignored files"
     LINK = "links that lead out of the copy"
@@ -65,6 +65,7 @@ class Omissions:
     ) -> None:
         self._root, self._committed = root, committed
         self._found: dict[Kind, dict[str, None]] = {}
+        self._reasons: dict[str, tuple[Kind, str] | None] = {}
         self._folders: dict[str, tuple[Kind, str] | None] = {"": None}
         private = {path.resolve() for path in withheld}
         if root in private:
@@ -81,7 +82,9 @@ class Omissions:
 
     def reason(self, name: str) -> tuple[Kind, str] | None:
         """Why a file is left out, with the path of the file or folder that it is left out for. None if it is not."""
-        return self._private_reason(name) or _setting_reason(name)
+        if name not in self._reasons:
+            self._reasons[name] = self._private_reason(name) or _setting_reason(name)
+        return self._reasons[name]
 
     def leaves_out(self, name: str) -> bool:
         """Whether a file is left out. If so, the notice will name it, unless it comes back with its staged skill."""

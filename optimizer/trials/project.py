@@ -1,21 +1,20 @@
 """The private copy of the user's project that `--project` gives each trial."""
 
-import hashlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
 
-from optimizer.base.digest import digest
+from optimizer.base.digest import digest, hash_file
 from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError
 from optimizer.clients.registry import AGENT_CLIS, facts_of
 from optimizer.trials.git import Entries, Git, write_settings
 from optimizer.trials.git_history import copy_history
+from optimizer.trials.git_index import Index, copy_index
 from optimizer.trials.omissions import Kind, Omissions, is_git_folder
 from optimizer.trials.repository import Repository, top_of
 from optimizer.trials.snapshot import Snapshot, mark_as_repository
-from optimizer.trials.work_tree import WorkTree, copy_work_tree, file_hash, list_files
+from optimizer.trials.work_tree import WorkTree, copy_work_tree, list_files
 
 _COPY_SETTINGS = {
     # A trial's files are copies with the same size and time. By any other test, git would read them all again.
@@ -24,7 +23,6 @@ _COPY_SETTINGS = {
     "gc.auto": "0",
     "maintenance.auto": "false",
 }
-_LFS_POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:{}\nsize {}\n"
 
 
 @dataclass(frozen=True)
@@ -62,17 +60,7 @@ class Project:
 
     def _is_the_users(self, folder: Path, name: str) -> bool:
         key = self.files.get(name) or self.prose.get(name)
-        return key is not None and not (self.copy / name).is_symlink() and key == file_hash(folder / name)
-
-
-class _Index(NamedTuple):
-    """The index of a copy."""
-
-    entries: Entries
-    differing: Mapping[str, str]
-    """The mode of each file that the copy has otherwise. One that it lacks has zeros."""
-    overlooked: set[str]
-    """Those of them that git does not report."""
+        return key is not None and not (self.copy / name).is_symlink() and key == hash_file(folder / name)
 
 
 def copy_project(root: Path, withheld: Sequence[Path], snapshot: Snapshot) -> Project:
@@ -84,10 +72,10 @@ def copy_project(root: Path, withheld: Sequence[Path], snapshot: Snapshot) -> Pr
     mark_as_repository(copy)
     tree = copy_work_tree(root, names, omissions, copy)
     git = Git(copy / ".git", copy)
-    write_settings(git.git_dir, repository.settings | _COPY_SETTINGS)
+    write_settings(git.git_dir, repository.settings | _COPY_SETTINGS | {"core.abbrev": str(repository.short_id_length)})
     copy_history(repository, omissions, git)
-    index = _copy_index(repository, omissions, tree, git)
-    prose = {name: file_hash(root / name) for name in _changed(repository) if _is_prose_file(root, name, omissions)}
+    index = copy_index(repository, omissions, tree, git)
+    prose = {name: hash_file(root / name) for name in _changed(repository) if _is_prose_file(root, name, omissions)}
     _note_ignored(repository, nested, omissions)
     return Project(
         root,
@@ -105,11 +93,15 @@ def _checked(root: Path) -> Path:
     next_step = "Pass the project's folder to --project."
     if not root.is_dir():
         raise InputError(f"The project {root} is not a folder.", next_step)
-    if Path.home().resolve().is_relative_to(root := root.resolve()):
+    if _holds_home(root := root.resolve()):
         raise InputError(f"{root} holds all your files and logins, so it cannot be copied as a project.", next_step)
     if is_git_folder(root):
         raise InputError(f"{root} is git's own folder, or a bare repository, and has no files to work on.", next_step)
     return root
+
+
+def _holds_home(folder: Path) -> bool:
+    return Path.home().resolve().is_relative_to(folder)
 
 
 def _repository_of(root: Path, snapshot: Snapshot) -> Repository:
@@ -119,49 +111,23 @@ def _repository_of(root: Path, snapshot: Snapshot) -> Repository:
     return Repository(root, root, snapshot.new_path()) if is_ignored else repository
 
 
-def _copy_index(repository: Repository, omissions: Omissions, tree: WorkTree, git: Git) -> _Index:
-    """Give the copy the user's index, in which all that is left out is as it was committed."""
-    absent = {name for name in {*repository.committed, *repository.index} if omissions.reason(name)} | tree.refused
-    touched = {name: letter for name, letter in repository.touched.items() if name not in absent}
-    announced = {name for name, letter in touched.items() if letter == "A"}
-    index = {name: entries for name, entries in repository.index.items() if name not in absent | announced}
-    index |= {name: entries for name, entries in repository.committed.items() if name in absent}
-    git.set_entries(index)
-    if announced:
-        patterns = "".join(f":(literal){name}\0" for name in announced)
-        git.run("add", "--intent-to-add", "--force", "--pathspec-from-file=-", "--pathspec-file-nul", given=patterns)
-    git.run("update-index", "-q", "--unmerged", "--refresh", may_say_no=True)
-    rows = git.records("diff-files", "--raw")
-    differing = {name: fields.split()[1] for fields, name in zip(rows[::2], rows[1::2], strict=True)}
-    # Besides what is left out, this hides what a filter or a sparse checkout hides from the user's own git.
-    overlooked = {name for name in differing if name not in touched or _is_in_lfs(name, index, tree, git)}
-    git.overlook(overlooked)
-    return _Index(index, differing, overlooked)
-
-
-def _is_in_lfs(name: str, index: Entries, tree: WorkTree, git: Git) -> bool:
-    """Whether the index has Git LFS's pointer to this very file, and so only the file's time has changed."""
-    if name not in tree.files or len(index.get(name, ())) != 1:
-        return False
-    pointer, target = _LFS_POINTER.format(tree.files[name], (git.work_tree / name).stat().st_size), index[name][0].id
-    algorithm = "sha1" if len(target) == 40 else "sha256"
-    return hashlib.new(algorithm, f"blob {len(pointer)}\0{pointer}".encode()).hexdigest() == target
-
-
-def _hash(repository: Repository, tree: WorkTree, index: _Index, prose: Collection[str]) -> str:
+def _hash(repository: Repository, tree: WorkTree, index: Index, prose: Collection[str]) -> str:
     """An unchanged file counts by git's id for it, which is the same whatever line ends a clone gives the file."""
     committed, contents = repository.committed, tree.files | tree.links
-    on_disk = {name: key for name, key in contents.items() if name in index.differing or name not in index.entries}
+    unchanged = index.entries.keys() - index.unstaged.keys() - index.overlooked
     seen = contents.keys() | ({*committed, *index.entries} - index.overlooked)
-    state = {name: (committed.get(name), index.entries.get(name), on_disk.get(name)) for name in seen}
-    # What prose holds is hashed where it is staged.
+    states = {
+        name: (committed.get(name), index.entries.get(name), None if name in unchanged else contents.get(name))
+        for name in seen
+    }
+    # The text of edited prose is hashed by the layouts that stage it.
     edited = {name: (committed.get(name), repository.index[name]) for name in prose if name in repository.index}
-    return digest(state, {name: index.differing[name] for name in index.differing.keys() - index.overlooked}, edited)
+    return digest(states, index.unstaged, edited)
 
 
 def _changed(repository: Repository) -> set[str]:
     staged = (name for name, entries in repository.index.items() if entries != repository.committed.get(name))
-    return {*staged, *repository.touched, *repository.untracked}
+    return {*staged, *repository.unstaged, *repository.untracked}
 
 
 def _is_prose_file(root: Path, name: str, omissions: Omissions) -> bool:
@@ -185,7 +151,7 @@ def _notices_of_place(repository: Repository) -> list[Notice]:
         message = f"{root} is not under git, so trials get its files in a repository with no commit."
         return [notice("project_without_git", message)]
     if root != top:
-        message = f"Trials get only {root}, as one commit with your uncommitted changes."
-        message += f" They lack the history of {top}, and its other files, instructions and skills."
-        return [notice("project_is_subfolder", message, f"Pass --project {top} to include them.")]
+        message = f"The project is a subfolder of {top}, whose history, instructions and other files trials lack."
+        next_step = "" if _holds_home(top) else f"Pass --project {top} to include them."
+        return [notice("project_is_subfolder", message, next_step)]
     return []

@@ -6,7 +6,7 @@ which has copies of the user's index and branches, borrows their objects, and ha
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -46,20 +46,16 @@ class Repository:
         mark_as_repository(scratch)
         self.git = Git(scratch / ".git", top)
         self.own_folder, self.shared_folder = _git_folders(top) if self.exists else (self.git.git_dir,) * 2
-        # Files that the project's settings include are not read. The user's own may include any.
-        own = _settings(self.git.run("config", "-z", "--list", "--file", str(self.shared_folder / "config")))
+        self.own_settings = _settings(
+            self.git.run("config", "-z", "--list", "--file", str(self.shared_folder / "config"))
+        )
+        """What the repository's own settings file says. The files that it includes are not read."""
         variables = {name: os.environ[name] for name in _SETTINGS_VARIABLES if name in os.environ}
-        given = _settings(self.git.run("config", "-z", "--list", variables=variables)) | own
-        self.own_settings = frozenset(own)
-        self.settings = {key: given[key] for key in _HARMLESS_SETTINGS if key in given}
+        given = _settings(self.git.run("config", "-z", "--list", variables=variables)) | self.own_settings
+        self.settings = _only(given, _HARMLESS_SETTINGS) | _only(self.own_settings, ["extensions.objectformat"])
         """The settings that a copy may have."""
-        self.settings["core.repositoryformatversion"] = "1" if "extensions.objectformat" in own else "0"
-        self.settings |= {key: own[key] for key in ["extensions.objectformat"] if key in own}
-        usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
-        ignore_file = os.path.expanduser(given.get("core.excludesfile", usual))  # noqa: PTH111 (it never raises)
-        storage = {key: own[key] for key in ["extensions.refstorage"] if key in own}
-        for_reading = {"core.repositoryformatversion": "1", "core.excludesfile": ignore_file, **storage}
-        write_settings(self.git.git_dir, self.settings | for_reading)
+        storage = _only(self.own_settings, ["extensions.refstorage"])
+        write_settings(self.git.git_dir, self.settings | storage | {"core.excludesfile": _ignore_file(given)})
         if self.exists:
             self._borrow()
 
@@ -67,6 +63,12 @@ class Repository:
     def commit(self) -> str:
         """The id of HEAD, or "" before the first commit."""
         return self.git.run("rev-parse", "--quiet", "--verify", "HEAD", may_say_no=True).strip()
+
+    @cached_property
+    def short_id_length(self) -> int:
+        """Git makes short ids longer as a repository grows, and a copy has fewer objects."""
+        unused_id = "f" * len(self.git.run("hash-object", "--stdin").strip())
+        return len(self.git.run("rev-parse", "--short", unused_id).strip())
 
     @cached_property
     def branch(self) -> str:
@@ -92,7 +94,7 @@ class Repository:
         return entries
 
     @cached_property
-    def touched(self) -> dict[str, str]:
+    def unstaged(self) -> dict[str, str]:
         """Git's letter for each tracked file that differs from the index. `A` marks one from `git add -N`."""
         # Git would look into a submodule by running there, with that submodule's own settings.
         records = self._here("diff", "--name-status", "--relative", "--no-renames", "--ignore-submodules=all")
@@ -160,6 +162,16 @@ def _settings(listing: str) -> dict[str, str]:
     """The output of `git config -z --list`, in which a key with no value stands for true."""
     rows = (record.partition("\n") for record in listing.split("\0")[:-1])
     return {key: value if has_value else "true" for key, has_value, value in rows}
+
+
+def _only(settings: Mapping[str, str], keys: Iterable[str]) -> dict[str, str]:
+    return {key: settings[key] for key in keys if key in settings}
+
+
+def _ignore_file(settings: Mapping[str, str]) -> str:
+    """The file with what the user ignores in every project. Git cannot find it alone, as it is given no HOME."""
+    usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
+    return os.path.expanduser(settings.get("core.excludesfile", usual))  # noqa: PTH111 (Path raises for an unknown user)
 
 
 def _copy_matches(source: Path, patterns: tuple[str, ...], destination: Path) -> None:

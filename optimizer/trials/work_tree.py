@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import shutil
 import stat
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -57,8 +56,8 @@ def copy_work_tree(root: Path, names: Sequence[str], omissions: Omissions, copy:
     for name, status in found.items():
         if stat.S_ISDIR(status.st_mode):
             (copy / name).mkdir(exist_ok=True)
-        elif stat.S_ISREG(status.st_mode) and os.access(root / name, os.R_OK):
-            tree.files[name] = _copy_file(root / name, copy / name)
+        elif stat.S_ISREG(status.st_mode) and os.access(source := root / name, os.R_OK):
+            tree.files[name] = _copy_file(source, copy / name)
         elif not stat.S_ISLNK(status.st_mode):
             tree.refused.add(name)
             omissions.add(Kind.SPECIAL, name)
@@ -66,11 +65,6 @@ def copy_work_tree(root: Path, names: Sequence[str], omissions: Omissions, copy:
     for name in links:
         _copy_link(root, name, omissions, copy, tree)
     return tree
-
-
-def file_hash(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _present(root: Path, names: Sequence[str]) -> Iterator[tuple[str, os.stat_result]]:
@@ -82,11 +76,16 @@ def _present(root: Path, names: Sequence[str]) -> Iterator[tuple[str, os.stat_re
 
 
 def _copy_file(source: Path, destination: Path) -> str:
-    status = source.stat()
-    shutil.copyfile(source, destination)
+    """Returns the SHA-256 of what was copied."""
+    key = hashlib.sha256()
+    with source.open("rb") as read, destination.open("wb") as written:
+        status = os.fstat(read.fileno())
+        while chunk := read.read(MIB):
+            key.update(chunk)
+            written.write(chunk)
     destination.chmod(status.st_mode & 0o777 | 0o600)
     os.utime(destination, ns=(status.st_atime_ns, status.st_mtime_ns))
-    return file_hash(destination)
+    return key.hexdigest()
 
 
 def _copy_link(root: Path, name: str, omissions: Omissions, copy: Path, tree: WorkTree) -> None:

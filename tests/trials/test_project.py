@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from optimizer.base.digest import hash_file
 from optimizer.skills.read import load_skill
 from optimizer.trials import git_history, work_tree
 from optimizer.trials.assembly import assemble
@@ -98,8 +99,8 @@ def edit_in_every_way(root):
     (root / "AGENTS.md").chmod(0o755)
 
 
-def project_of(root, client="command"):
-    setup, _ = assemble([load_skill(root / SKILL)], SetupSettings(project=root), [client])
+def set_up(root):
+    setup, _ = assemble(load_skill(root / SKILL), SetupSettings(project=root), ["command"])
     return setup
 
 
@@ -135,6 +136,16 @@ def test_git_reports_what_it_does_in_the_users_own_folder(shop, trial):
         assert git(seen, *command) == git(shop, *command)
 
 
+def test_short_ids_are_as_long_as_in_a_repository_with_many_more_objects(shop, trial):
+    blobs = "".join(f"blob\ndata 5\n{number:05}\n" for number in range(20_000))
+    subprocess.run(["git", "fast-import", "--quiet"], input=blobs.encode(), cwd=shop, check=True)
+
+    short = git(trial().folder, "log", "--format=%h")
+
+    assert short == git(shop, "log", "--format=%h")
+    assert len(short.strip()) == 8
+
+
 def test_git_shows_no_edit_to_the_skill_or_its_labels_and_no_file_of_ours(shop, trial, make_skill):
     commit(shop, {f"{SKILL}/scripts/run.sh": "echo hi\n", ".mcp.json": {"mcpServers": {}}})
     make_skill("diff-reviewer", "A new text.", queries={**QUERIES, "more": False}, parent=shop / ".agents/skills")
@@ -166,7 +177,7 @@ def test_an_edit_to_a_rule_shows_only_where_the_rule_is_staged_as_it_is(shop, tm
     rules = [f".claude/rules/{name}.md" for name in ("kept", "changed", "unstaged", "new")]
     commit(shop, dict.fromkeys(rules[:3], "One.\n"))
     write_files(shop, dict.fromkeys(rules, "Two.\n"))
-    setup = project_of(shop)
+    setup = set_up(shop)
     folder = shutil.copytree(setup.project.copy, tmp_path / "trial")
     staged = {rules[0]: "Two.\n", rules[1]: "Defused.\n", rules[3]: "Two.\n", "AGENTS.md": "Cut.\n", "till.log": ""}
 
@@ -181,7 +192,7 @@ def test_links_that_staged_files_replace_show_no_change(shop, tmp_path):
     for name, target in links.items():
         (shop / name).symlink_to(target)
     commit(shop)
-    setup = project_of(write_files(shop, {"AGENTS.md": "Be exact.\n"}))
+    setup = set_up(write_files(shop, {"AGENTS.md": "Be exact.\n"}))
     folder = shutil.copytree(setup.project.copy, tmp_path / "trial", ignore=lambda *_: links)
     staged = {"CLAUDE.md": "Be exact.\n", "lib/GEMINI.md": "Be kind.\n"}
 
@@ -451,7 +462,7 @@ def test_each_kind_of_repository_is_reported_alike(shop, trial, arrange):
 
 @pytest.mark.parametrize("touched", [False, True])
 def test_a_file_in_lfs_is_there_and_unchanged(shop, trial, touched):
-    key = work_tree.file_hash(write_files(shop, {"logo.bin": "pixels"}) / "logo.bin")
+    key = hash_file(write_files(shop, {"logo.bin": "pixels"}) / "logo.bin")
     pointer = f"version https://git-lfs.github.com/spec/v1\\noid sha256:{key}\\nsize 6\\n"
     git(shop, "config", "filter.lfs.clean", f"cat >/dev/null; printf '{pointer}'")
     os.utime(shop / "logo.bin", (1000, 1000))
@@ -542,18 +553,18 @@ def test_the_hash_is_the_same_in_another_clone(shop):
     git(other, "switch", "--quiet", "--detach")
     os.utime(other / ".claude/rules/style.md", (1, 1))
 
-    assert project_of(other).project.hash == project_of(shop).project.hash
+    assert set_up(other).project.hash == set_up(shop).project.hash
 
 
 def test_the_hash_ignores_labels_results_and_the_skills_own_files(shop, make_skill):
-    first = project_of(shop).project.hash
+    first = set_up(shop).project.hash
     make_skill("diff-reviewer", "A better text.", queries={"another": True}, parent=shop / ".agents/skills")
     write_files(shop, {f"{SKILL}/evals/optimize-description.baseline.json": {}, f"{SKILL}/notes.md": "", "a.log": ""})
     write_files(shop, {f"{SKILL}-workspace/journal.jsonl": json.dumps({"format_version": 1})})
-    hashes = [project_of(shop).project.hash]
+    hashes = [set_up(shop).project.hash]
     for command in (["add", "--all"], ["commit", "--message", "Improve the skill"]):
         git(shop, *command)
-        hashes.append(project_of(shop).project.hash)
+        hashes.append(set_up(shop).project.hash)
 
     assert hashes == [first] * 3
 
@@ -573,9 +584,9 @@ def test_the_hash_follows_each_change_that_the_agent_can_see(shop):
         lambda: (shop / "till.py").chmod(0o755),
         lambda: write_files(shop, {".claude/rules/style.md": "Be short.\n"}),
     ]
-    hashes = {project_of(shop).project.hash}
+    hashes = {set_up(shop).project.hash}
     for step in steps:
         step()
-        hashes.add(project_of(shop).project.hash)
+        hashes.add(set_up(shop).project.hash)
 
     assert len(hashes) == len(steps) + 1

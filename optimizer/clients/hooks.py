@@ -18,7 +18,8 @@ from optimizer.skills.plugins import Manifest, Plugin
 OPENING_EVENTS = ("SessionStart", "UserPromptSubmit")
 """Hooks for these add to what the model gets before its first turn."""
 
-_WORD = re.compile(r"[\w.@/-]{1,200}")
+_WORD = re.compile(r"(?:\$\w+)?([\w.@/-]{1,200})")
+"""A word of a command, without a variable in front of it."""
 _NO_SCRIPT = re.compile(r"\.\.|\.(?:md|jsonc?|toml|rules)$|(?:^|/)\.[^/]*$", re.IGNORECASE)
 """A path that leads up, or to a prompt, to settings or to a hidden file such as `.env`."""
 

@@ -107,7 +107,7 @@ def _input(task: Task) -> dict[str, Any]:
     fields: dict[str, dict[str, Any]] = {
         "trigger": {"query": task.prompt, "skills": skills, "control": task.control} | history,
         "complete": {"system": task.system, "prompt": task.prompt},
-        "run": {"prompt": task.prompt, "skills": skills, "invoke": task.invoke},
+        "run": {"prompt": task.prompt, "skills": skills, "invoke": task.invoke} | history,
     }
     return {"task": task.kind, **fields[task.kind]}
 

@@ -109,7 +109,7 @@ class CaseRunner:
                 case=questions[cell.question],
                 arm=cell.variant.arm,
                 number=number,
-                prompt=cell.question.text,
+                prompt=_with_earlier_turns(cell.question),
                 session=session,
                 loaded=bool(cell.variant.skill and session.load_of(cell.variant.skill)),
                 work=self._work(cell.variant, cell.question, session),
@@ -126,7 +126,8 @@ class CaseRunner:
 
     def _question(self, case: Case) -> Question:
         inline = {name: self._snapshot.file_with(content) for name, content in case.inline_files.items()}
-        return Question(_full_prompt(case, self._brief), case.name, files=tuple({**case.files, **inline}.items()))
+        files = tuple({**case.files, **inline}.items())
+        return Question(_full_prompt(case, self._brief), case.name, files=files, history=case.history)
 
     def _trial(self, arm: ArmSetup, question: Question, repeat: int, round: str = "") -> Trial:
         def keep_outputs(folder: Path, events: list[Event]) -> dict[str, Any]:
@@ -140,6 +141,7 @@ class CaseRunner:
             question.text,
             "run",
             files=dict(question.files),
+            history=question.history,
             window=Window(self._settings.max_turns),
             timeout=self._settings.timeout,
             invoke=None if arm.arm == "automatic" else arm.skill,
@@ -292,6 +294,12 @@ def _one_arm(
     shared, _ = shared_setup(settings, client.info.name, [skill], private, runner.snapshot)
     case_runner = CaseRunner(runner, client, settings, settings.brief, runner.snapshot)
     return case_runner, ArmSetup.of("with_skill", shared, skill), writer
+
+
+def _with_earlier_turns(question: Question) -> str:
+    """The task as a grader needs it, since the last message alone may say no more than "go ahead"."""
+    earlier = (f"(Earlier, {each.role}) {each.content}" for each in question.history)
+    return "\n\n".join([*earlier, question.text])
 
 
 def _full_prompt(case: Case, brief: str) -> str:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, get_args
 
 from optimizer.base.documents import NOT_EMPTY, Notice, Record, RunDocument
 from optimizer.clients.protocol import ClientInfo
-from optimizer.queries.model import CaseKind
+from optimizer.queries.model import CaseKind, Message
 from optimizer.scoring.intervals import Interval
 from optimizer.skills.model import Edit, SkillSummary
 from optimizer.trials.budget import Spend
@@ -103,6 +103,7 @@ class CaseResult(Record):
     """A hash of the prompt, the inputs, the assertions and the checkers."""
     kind: CaseKind
     prompt: str
+    history: tuple[Message, ...] = ()
     expected_output: str = ""
     inputs: tuple[str, ...] = ()
     assertions: tuple[str, ...] = ()

@@ -62,6 +62,7 @@ def case_results(
             hash=case.hash,
             kind=case.kind,
             prompt=case.prompt,
+            history=case.history,
             expected_output=case.expected_output,
             inputs=tuple(map(encodable, case.inputs)),
             assertions=tuple(assertion.text for assertion in case.assertions),

@@ -210,7 +210,7 @@ def _judged(comparison: BlindComparison) -> str:
 
 def _case(result: QualityResult, case: CaseResult) -> Iterator[Block]:
     names = arm_names(result)
-    yield Paragraph(case.prompt)
+    yield Paragraph(common.query_text(case.prompt, case.history))
     if case.inputs:
         yield Paragraph(f"Inputs: {words.some(case.inputs, 20)}", "soft")
     if case.expected_output:

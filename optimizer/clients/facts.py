@@ -18,6 +18,8 @@ class CliFacts:
     """More of the same, as paths from the project's root."""
     skill_folders: tuple[str, ...] = ()
     """How the paths of its skills folders end, in a project or in the user's home."""
+    personal_skills: str = ""
+    """Where a trial has the skills of the user's home, from its scratch folder, if the client lists those apart."""
     plugin_manifests: tuple[str, ...] = ()
     """The files that make a folder one of its plugins, as paths from the plugin's root."""
     instruction_files: tuple[str, ...] = ()

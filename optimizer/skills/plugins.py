@@ -15,6 +15,12 @@ from optimizer.skills.model import SKILL_FILE
 Manifest = Mapping[str, Any]
 
 MARKETPLACE_FILE = ".claude-plugin/marketplace.json"
+_MARKETPLACE_FILES = (
+    MARKETPLACE_FILE,
+    ".github/plugin/marketplace.json",
+    ".plugin/marketplace.json",
+    "marketplace.json",
+)
 MARKETPLACE_MANIFEST = ".claude-plugin/plugin.json"
 """The manifest that an entry in a marketplace stands in for."""
 
@@ -80,7 +86,7 @@ class PluginFinder:
 
     def listed_in(self, marketplace: Path) -> Iterator[Plugin]:
         """The plugins of a marketplace that lie in its own folder."""
-        listing = self._read(marketplace / MARKETPLACE_FILE) or {}
+        listing = next(filter(None, (self._read(marketplace / name) for name in _MARKETPLACE_FILES)), {})
         metadata, entries = listing.get("metadata"), listing.get("plugins")
         base = metadata.get("pluginRoot", "") if isinstance(metadata, dict) else ""
         for entry in entries if isinstance(entries, list) else ():

@@ -157,7 +157,8 @@ class _LayoutBuilder:
             files, work_files = work_files | files, {}
         folders = [folder for parts in installed for folder in parts.skills]
         in_project = {f.resolve(): f.relative_to(project) for f in folders if project and project in f.parents}
-        return Layout(*self._place_skills(in_project), files, commands, work_files)
+        places, unseen = self._place_skills(in_project)
+        return Layout(places, unseen, files, commands, work_files, self._personal() - places.keys() - unseen)
 
     @property
     def notices(self) -> list[Notice]:
@@ -192,6 +193,13 @@ class _LayoutBuilder:
                     taken.add(path)
                     places[name] = Place("", path.as_posix())
         return places, frozenset(unseen)
+
+    def _personal(self) -> frozenset[str]:
+        """The skills that lie in the user's home, for a client whose listing has them apart from a project's."""
+        homes = Path.home(), Path.home() / ".config"
+        members = self._found.all if facts_of(self._client).personal_skills else ()
+        folders = ((member.skill.name, member.skill.folder.parent) for member in members)
+        return frozenset(name for name, folder in folders if is_skills_folder(folder) and folder.parent.parent in homes)
 
     def _under_own_folder(self, member: Member) -> Path | None:
         """An installed skill keeps its folder's name, for a client that lists it by that."""

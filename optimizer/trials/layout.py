@@ -27,6 +27,8 @@ class Layout:
     files: Mapping[Place, Path] = field(default_factory=dict)
     commands: Mapping[Place, Path] = field(default_factory=dict)
     work_files: Mapping[Place, Path] = field(default_factory=dict)
+    personal: frozenset[str] = frozenset()
+    """The skills that go in the client's `personal_skills` folder."""
     opened: tuple[str, ...] = ()
     """Files in the trial folder that the session starts with, as if the user had just shown them to the agent."""
 

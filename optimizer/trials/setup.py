@@ -152,6 +152,7 @@ class Setup:
             for plugin, files in contents.items()
         }
         found |= {"project": self.project and self.project.hash, "open files": layout.opened}
+        found["skills in your home"] = sorted(layout.personal & self.by_name.keys())
         found["hooks"] = self.run_hooks and client in self.layouts
         return {words: digest(value)[:12] for words, value in found.items() if value}
 

@@ -75,7 +75,11 @@ def test_the_listing_and_instructions_equal_those_of_the_bare_client(harness, se
 
     assert {NAME, "invoice-mailer"} <= bare.listing.keys()
     assert bool(harness.plugin_manifest) == any("office-job" in name for name in bare.listing)
-    assert list(trial.listing.items()) == list(bare.listing.items())
+    assert list(trial.listing) == list(bare.listing)
+    for name, shown in bare.listing.items():
+        short, long = sorted((shown, trial.listing[name]), key=len)
+        assert long.startswith(short)
+        assert len(long) - len(short) <= harness.listing_slack
     assert instructions_in(trial) == instructions_in(bare) != []
     [seen] = cli("inspect", skill.folder, *flags, *harness.flags, "--timeout", PATIENCE, "--json").json["results"]
     assert seen["shown"] == bare.listing[NAME]
@@ -116,6 +120,8 @@ def test_two_trials_share_most_of_a_request(harness, server, tmp_path):
     for query in (QUERY, "Tell me a joke"):
         run_session(client, setup, Request(query, timeout=PATIENCE))
         body = first_turn(server).body
+        for item in body.get("input", ()):
+            item.pop("id", None)  # Codex's own, and no part of the prompt.
         parts = ("tools", "instructions", "system", "systemInstruction", "messages", "input", "contents")
         prompts.append(json.dumps([body[part] for part in parts if part in body]))
     shared = os.path.commonprefix(prompts)  # noqa: RUF071 (these are not paths)

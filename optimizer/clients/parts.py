@@ -63,6 +63,14 @@ def files_in(root: Path, paths: Iterable[Path], suffix: str = "") -> dict[str, P
     return {file.relative_to(root).as_posix(): file for file in inside if file.name.endswith(suffix)}
 
 
+def links_out(root: Path, paths: Iterable[Path]) -> list[str]:
+    """A phrase for each link at or under these paths that `files_in` does not follow."""
+    present = (each for path in paths if path.exists() for each in (path, *path.glob("**/*")))
+    outside = {path for path in present if not path.resolve().is_relative_to(root.resolve())}
+    tops = sorted(path.relative_to(root).as_posix() for path in outside if outside.isdisjoint(path.parents))
+    return [f"{name}, which links to a place outside its folder" for name in tops]
+
+
 def defused_prompts(files: Mapping[str, Path]) -> tuple[dict[str, bytes], list[str]]:
     """Commands or subagents with nothing that could act, and a phrase for each that had to be left out."""
     texts = {name: defused_prompt(file) for name, file in files.items()}

@@ -2,16 +2,20 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
 
 from optimizer.clients.claude_code.confinement import KNOWN_TOOLS
+from optimizer.trials.assembly import assemble
 from optimizer.trials.session import Request, run_session
+from optimizer.trials.settings import SetupSettings
 from optimizer.trials.setup import Setup
 from tests.support.harnesses.claude_code import HARNESS
 from tests.support.ledger import DESCRIPTION, NAME, write_skill
-from tests.support.scripted.script import CallTool, LoadSkill, ReadFile, RunCommand, WriteFile, turns
+from tests.support.places import PLUGIN, write_files, write_plugin
+from tests.support.scripted.script import CallTool, HttpError, LoadSkill, ReadFile, RunCommand, Say, WriteFile, turns
 
 pytestmark = pytest.mark.real_client
 
@@ -101,7 +105,6 @@ def test_no_file_outside_the_trial_folder_reaches_the_model(server, tmp_path):
 
 
 def test_a_login_in_the_users_settings_works_while_the_rest_stays_hidden(server, tmp_path, outside, monkeypatch):
-    """With no key in the environment the user's own configuration folder is used, as for a subscription."""
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     monkeypatch.delenv("ANTHROPIC_BASE_URL")
     user_settings(
@@ -127,9 +130,9 @@ def test_a_login_in_the_users_settings_works_while_the_rest_stays_hidden(server,
     assert "ONLY-IN-HOME" not in last.text
 
 
-def test_sessions_on_the_users_own_folder_leave_no_records_there(server, tmp_path, monkeypatch):
+def test_a_login_that_needs_the_users_own_folder_says_so_and_leaves_no_session_there(server, tmp_path, monkeypatch):
     monkeypatch.delenv("ANTHROPIC_API_KEY")
-    user_settings(apiKeyHelper="echo key-from-helper")
+    write_files(Path.home(), {".claude.json": {"primaryApiKey": "dummy-console-key"}, ".claude/CLAUDE.md": "MY-RULE"})
     live = Path.home() / f".claude/sessions/{os.getpid()}.json"
     live.parent.mkdir()
     live.write_text(json.dumps({"pid": os.getpid(), "sessionId": "the user's own"}))
@@ -140,6 +143,9 @@ def test_sessions_on_the_users_own_folder_leave_no_records_there(server, tmp_pat
     assert list(Path.home().rglob("*.lock")) == list(Path.home().glob(".claude/shell-snapshots/*")) == []
     assert run_session(client, stage, Request("Killed at the load", until=NAME)).load_of(NAME)
     assert list(Path.home().glob(".claude/session*/*")) == [live]
+    assert "dummy-console-key" in server.requests[0].headers.values()
+    assert "each load adds to the counts" in client.info.notes[-1]
+    assert "MY-RULE" not in server.requests[0].text
 
 
 def test_a_parent_session_and_other_secrets_are_not_passed_on(server, monkeypatch):
@@ -194,8 +200,66 @@ def test_confined_work_can_run_a_program_from_home_and_read_nothing_else_there(s
     assert "ONLY-IN-HOME" not in server.requests[-1].text
 
 
-def test_a_skill_with_no_slash_command_is_asked_for_in_words(server, tmp_path):
-    skill = write_skill(tmp_path, fields="user-invocable: false\n")
+def test_confined_work_reads_and_runs_the_files_of_a_plugin(server, tmp_path, sandbox):
+    files = {"scripts/total.sh": "echo 42 > total.txt", "notes/rates.md": "THE-RATES"}
+    plugin = write_files(write_plugin(tmp_path / PLUGIN, {}), files)
+    skill = write_skill(plugin / "skills", body="The root is <${CLAUDE_PLUGIN_ROOT}>.")
+
+    def script(request):
+        root = re.search("The root is <(.+?)>", request.text)[1]
+        return turns([RunCommand(f"sh {root}/scripts/total.sh"), ReadFile(f"{root}/notes/rates.md")])(request)
+
+    server.script = script
+    setup, _ = assemble(skill, SetupSettings(), [HARNESS.name])
+
+    session = run_session(HARNESS.open(), setup, Request("Sum up", kind="run", invoke=NAME), collect=names_in)
+
+    assert session.load_of(NAME)
+    assert "total.txt" in session.collected["names"]
+    assert "THE-RATES" in server.requests[-1].text
+
+
+@pytest.mark.parametrize("unconfined", [False, True])
+def test_a_skill_cannot_change_the_model_or_effort_of_real_work(server, tmp_path, sandbox, unconfined):
+    skill = write_skill(tmp_path, fields="model: haiku\neffort: low\n")
+    client = HARNESS.open()
+    run_session(client, Setup(), Request("Sum up", kind="run", unconfined=unconfined))
+    session = run_session(client, Setup((skill,)), Request("Sum up", kind="run", invoke=NAME, unconfined=unconfined))
+    without, invoked = ((request.model, request.body["output_config"]) for request in server.requests)
+    assert session.load_of(NAME)
+    assert invoked == without
+
+
+def test_a_forked_skill_does_real_work_when_it_is_invoked(server, tmp_path):
+    skill = write_skill(tmp_path, fields="context: fork\nagent: general-purpose\n")
+    server.script = turns(WriteFile("total.txt", "42"), Say("The total is 42."))
+    request = Request("Sum up", kind="run", invoke=NAME, unconfined=True)
+
+    session = run_session(HARNESS.open(), Setup((skill,)), request, collect=names_in)
+
+    assert (session.failure, session.text) == (None, "The total is 42.")
+    assert session.load_of(NAME)
+    assert "total.txt" in session.collected["names"]
+
+
+def test_real_work_goes_on_after_one_overloaded_request(server):
+    replies = iter([RunCommand("ls"), HttpError(529), Say("All done.")])
+    server.script = lambda request: next(replies)
+    session = run_session(HARNESS.open(), Setup(), Request("Sum up", kind="run", unconfined=True))
+    assert (session.failure, session.text) == (None, "All done.")
+    assert [request.turn for request in server.requests] == [1, 2, 2]
+
+
+def test_the_writer_keeps_the_users_model_and_not_their_language(server):
+    user_settings(model="claude-haiku-4-5", language="Basque")
+    assert run_session(HARNESS.open(), Setup(), Request("Reword this", kind="complete")).watched
+    assert server.requests[0].model == "claude-haiku-4-5"
+    assert "Basque" not in server.requests[0].text
+
+
+@pytest.mark.parametrize("value", ["false", '"false"', "no"])
+def test_a_skill_with_no_slash_command_is_asked_for_in_words(server, tmp_path, value):
+    skill = write_skill(tmp_path, fields=f"user-invocable: {value}\n")
     server.script = turns(LoadSkill(NAME))
     session = run_session(HARNESS.open(), Setup((skill,)), Request("Sum up", kind="run", invoke=NAME, unconfined=True))
     assert session.load_of(NAME).evidence == "skill_tool"

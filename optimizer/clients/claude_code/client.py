@@ -1,8 +1,10 @@
 """Starts Claude Code on the user's own login."""
 
 import json
+import re
 import uuid
 from collections.abc import Generator, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -95,6 +97,7 @@ class ClaudeCode:
         self._executable = executable
         self._user = user
         self._new_tools: frozenset[str] = frozenset()
+        self._plan = ""
         self._named_model = named_model
         self._named_variables = dict(named_variables or {})
         self._captured: dict[tuple[StagedSkill, ...], SettingsTable] = {}
@@ -121,6 +124,8 @@ class ClaudeCode:
         refused, session, preferences = self._new_tools, str(uuid.uuid4()), self._preferences(task)
         if task.endpoint:
             self._captured[task.skills] = preferences
+            if self._user.uses_stored_login and not self._plan:
+                self._plan = self._ask_plan(task, spawn)
         argv = [*self._argv(task, preferences, refused), "--session-id", session]
         process = spawn(Launch(argv, self._environment(task), prompt_line(task)))
         try:
@@ -128,6 +133,12 @@ class ClaudeCode:
         finally:
             if self._uses_users_folder(task):
                 forget_session(session)
+
+    def _ask_plan(self, task: Task, spawn: Spawn) -> str:
+        """The plan of the stored login, such as "max". Claude Code is asked, as it keeps that with the credential."""
+        process = spawn(Launch([self._executable, "auth", "status"], self._environment(replace(task, endpoint=None))))
+        found = re.search(r'"subscriptionType": *"(\w+)"', "".join(process.lines()))
+        return found[1] if found else ""
 
     def _follow(self, process: Process, task: Task, refused: frozenset[str]) -> Iterator[Event]:
         reader = TraceReader(task)
@@ -192,11 +203,13 @@ class ClaudeCode:
     def _environment(self, task: Task) -> dict[str, str]:
         variables = child_environment() | dict(self._user.plain_variables)
         if task.endpoint:
-            variables |= direct_to_loopback() | {"ANTHROPIC_BASE_URL": task.endpoint} | self._user.dummy_login()
+            variables |= (
+                direct_to_loopback() | {"ANTHROPIC_BASE_URL": task.endpoint} | self._user.dummy_login(self._plan)
+            )
         else:
             variables |= self._user.login()
         if not self._uses_users_folder(task):
-            self._user.write_folder(task.scratch / "config")
+            self._user.write_folder(task.scratch / "config", task)
             variables["CLAUDE_CONFIG_DIR"] = str(task.scratch / "config")
         variables |= _VARIABLES | _VARIABLES_BY_KIND[task.kind] | _private_git(task.scratch)
         if not task.in_project:

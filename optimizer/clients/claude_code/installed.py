@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from optimizer.clients.claude_code.preferences import config_folder, object_at, objects_at, read_object
+from optimizer.clients.claude_code.preferences import config_folder, objects_at, read_object
+from optimizer.clients.settings import table_at
 from optimizer.skills.plugins import MARKETPLACE_FILE, Plugin, PluginFinder
 
 
@@ -13,13 +14,11 @@ def enabled_plugins(
 ) -> tuple[list[Plugin], list[str]]:
     """The plugins in the order in which they are listed, and a phrase for each that is switched on but not found."""
     records = config_folder(home) / "plugins"
-    installed = object_at(read_object(records / "installed_plugins.json"), "plugins")
-    marketplaces = object_at(settings, "extraKnownMarketplaces") | (
-        read_object(records / "known_marketplaces.json") or {}
-    )
+    installed = table_at(read_object(records / "installed_plugins.json"), "plugins")
+    marketplaces = {**table_at(settings, "extraKnownMarketplaces"), **read_object(records / "known_marketplaces.json")}
     found = {
         key: _find(key, _install_for(objects_at(installed, key), project), marketplaces, project or home, finder)
-        for key, is_on in object_at(settings, "enabledPlugins").items()
+        for key, is_on in table_at(settings, "enabledPlugins").items()
         if is_on and not key.endswith(("@builtin", "@inline", "@skills-dir"))
     }
     missing = [f"the plugin {key}, which is not installed" for key, plugin in found.items() if plugin is None]
@@ -36,11 +35,11 @@ def _find(
 ) -> Plugin | None:
     """A plugin is loaded from its installed copy, unless its marketplace is a folder that the user keeps."""
     name, _, marketplace_name = key.rpartition("@")
-    marketplace = object_at(marketplaces, marketplace_name)
-    source = object_at(marketplace, "source")
+    marketplace = table_at(marketplaces, marketplace_name)
+    source = table_at(marketplace, "source")
     location = base / str(marketplace.get("installLocation") or source.get("path") or "")
     entries = objects_at(read_object(location / MARKETPLACE_FILE), "plugins") if marketplace else []
-    declared = object_at(install, "entryDeclarations")
+    declared = table_at(install, "entryDeclarations")
     declared = {"name": name, "source": declared.get("relativeSource"), **declared}
     entry = next((entry for entry in entries if entry.get("name") == name), declared)
     roots = [Path(path)] if isinstance(path := install.get("installPath"), str) else []

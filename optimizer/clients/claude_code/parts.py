@@ -2,26 +2,28 @@
 
 import glob
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
-from optimizer.clients.claude_code.hooks import scripts_of, staged_hooks
 from optimizer.clients.claude_code.installed import enabled_plugins
-from optimizer.clients.claude_code.instructions import instruction_paths, instructions_of
-from optimizer.clients.claude_code.plugin import LISTED, MANIFEST, plugin_parts
+from optimizer.clients.claude_code.plugin import LISTED, MANIFEST, hook_settings, plugin_parts
 from optimizer.clients.claude_code.preferences import (
     PROJECT_ROOT,
     PROJECT_SETTINGS,
     SettingsFile,
     config_folder,
-    object_at,
     read_settings_file,
 )
 from optimizer.clients.claude_code.prompts import defused_commands
-from optimizer.clients.parts import Content, Parts, defused_prompts, files_in, skills_in
-from optimizer.clients.settings import SettingsTable, merged
+from optimizer.clients.hooks import opening_hooks
+from optimizer.clients.instructions import with_imports
+from optimizer.clients.parts import Content, Parts, defused_prompts, files_in, links_out, skills_in
+from optimizer.clients.settings import SettingsTable, merged, table_at
 from optimizer.skills.plugins import Plugin, PluginFinder
 
+_INHERITED = ("CLAUDE.md", "CLAUDE.local.md")
+"""Claude Code reads these in every folder above the one where it starts."""
+_INSTRUCTIONS = (*_INHERITED, "AGENTS.md", ".claude/CLAUDE.md", ".claude/rules", ".claude/output-styles")
 _SCRIPT_FOLDERS = ("hooks", "scripts", "helpers", "lib", "bin")
 """The folders in `.claude` where projects keep what their hooks and skills run."""
 
@@ -46,27 +48,38 @@ def of_project(root: Path, finder: PluginFinder, *, run_hooks: bool) -> Parts:
     settings_paths = [root / name for name in PROJECT_SETTINGS]
     settings = {name: read_settings_file(file) for name, file in files_in(root, settings_paths).items()}
     whole = merged(*(file.content for file in settings.values()))
-    instructions, left_out = instructions_of(root)
+    instructions, left_out = _instructions(root)
     files: dict[str, Content] = dict(instructions)
-    scripts = [own / name for name in _SCRIPT_FOLDERS]
+    scripts = files_in(root, (own / name for name in _SCRIPT_FOLDERS))
     for name, file in settings.items():
-        tables = [] if whole.get("disableAllHooks") is True else [object_at(file.content, "hooks")]
-        hooks = staged_hooks(tables, run_hooks=run_hooks)
-        if kept := _in_copy(file.preferences, root) | ({"hooks": hooks.kept} if hooks.kept else {}):
+        tables = [] if whole.get("disableAllHooks") is True else [table_at(file.content, "hooks")]
+        hooks = opening_hooks(tables, run_hooks=run_hooks)
+        if kept := _in_copy(file.preferences, root) | hook_settings(hooks):
             files[name] = json.dumps(kept, indent=2).encode()
-        scripts += scripts_of(hooks, root)
+        scripts |= hooks.scripts(root)
         left_out += [f"{phrase} in {name}" for phrase in hooks.left_out] + _not_kept(name, file)
     listed = (files_in(root, [own / kind], ending) for kind, ending in LISTED.items())
     commands, unread = _defused({name: file for found in listed for name, file in found.items()})
     plugins, missing = enabled_plugins(whole, Path.home(), root, finder)
-    links = _links_out(root, [*instruction_paths(root), *settings_paths, *(own / kind for kind in LISTED)])
+    links = links_out(
+        root, [*(root / name for name in _INSTRUCTIONS), *settings_paths, *(own / kind for kind in LISTED)]
+    )
     left_out += [*unread, *missing, *links, *_never_staged(root)]
-    return Parts(skills_in([own / "skills"]), plugins, files, commands, files_in(root, scripts), left_out)
+    return Parts(skills_in([own / "skills"]), plugins, files, commands, scripts, left_out)
 
 
 def of_plugin(plugin: Plugin, *, run_hooks: bool) -> Parts | None:
     manifest = plugin.manifests.get(MANIFEST)
     return None if manifest is None else plugin_parts(plugin, manifest, run_hooks=run_hooks)
+
+
+def _instructions(root: Path) -> tuple[dict[str, Path], list[str]]:
+    files, outside = with_imports(root, files_in(root, (root / name for name in _INSTRUCTIONS), ".md"))
+    above = (parent / name for parent in root.parents for name in _INHERITED)
+    return files, [
+        *(f"{file}, which lies above the project" for file in above if file.is_file()),
+        *(f"{target}, which {file.name} imports from outside the project" for file, target in outside),
+    ]
 
 
 def _defused(files: Mapping[str, Path]) -> tuple[dict[str, Content], list[str]]:
@@ -90,13 +103,6 @@ def _not_kept(name: str, file: SettingsFile) -> list[str]:
     if file.variables.keys() - file.preferences.get("env", {}).keys():
         parts.append("variables")
     return [f"the {words} in {name}" for words in parts]
-
-
-def _links_out(root: Path, paths: Iterable[Path]) -> list[str]:
-    present = (each for path in paths if path.exists() for each in (path, *path.glob("**/*")))
-    outside = {path for path in present if not path.resolve().is_relative_to(root.resolve())}
-    tops = sorted(path.relative_to(root).as_posix() for path in outside if outside.isdisjoint(path.parents))
-    return [f"{name}, which links to a place outside the project" for name in tops]
 
 
 def _never_staged(root: Path) -> list[str]:

@@ -4,10 +4,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from optimizer.clients.claude_code.hooks import scripts_of, staged_hooks
-from optimizer.clients.claude_code.preferences import object_at
-from optimizer.clients.hooks import Hooks, plugin_hook_tables
-from optimizer.clients.parts import Content, Parts, defused_prompts, files_in, helper_files
+from optimizer.clients.hooks import Hooks, opening_hooks, plugin_hook_tables
+from optimizer.clients.parts import Content, Parts, defused_prompts, files_in, helper_files, links_out
+from optimizer.clients.settings import table_at
 from optimizer.skills.copy import defused_text
 from optimizer.skills.plugins import Manifest, Plugin
 
@@ -33,27 +32,36 @@ _DETAILS = {"version": str, "description": str, "author": dict, "repository": st
 
 def plugin_parts(plugin: Plugin, manifest: Manifest, *, run_hooks: bool) -> Parts:
     root = plugin.root
-    hooks = staged_hooks(_hook_tables(plugin, manifest), run_hooks=run_hooks)
+    hooks = opening_hooks(_hook_tables(plugin, manifest), run_hooks=run_hooks)
     commands, unread = _listed_files(plugin, manifest)
     kept = {key: manifest[key] for key in ("name", "skills", *LISTED) if key in manifest}
     kept |= {key: manifest[key] for key, kind in _DETAILS.items() if not isinstance(manifest.get(key, kind()), kind)}
     if isinstance(manifest.get("commands"), dict):
         kept["commands"], inline, unread_inline = _named_commands(manifest["commands"])
         commands, unread = commands | inline, unread + unread_inline
-    files = {MANIFEST: kept} | ({_HOOKS_FILE: {"hooks": hooks.kept}} if hooks.kept else {})
-    declared = {**object_at(manifest, "experimental"), **manifest}
+    files = {MANIFEST: kept} | ({_HOOKS_FILE: hook_settings(hooks)} if hooks.kept else {})
+    declared = {**table_at(manifest, "experimental"), **manifest}
     acting = [words for words, (key, path) in _ACTING.items() if declared.get(key) or (path and (root / path).exists())]
+    links = links_out(root, [path for key in LISTED for path in (root / key, *plugin.declared(key, manifest))])
     return Parts(
         files={name: json.dumps(content).encode() for name, content in files.items()},
         commands=commands,
         work_files=_work_files(plugin, hooks, commands),
-        left_out=[*hooks.left_out, *(f"the {words}" for words in acting), *unread],
+        left_out=[*hooks.left_out, *(f"the {words}" for words in acting), *unread, *links],
     )
+
+
+def hook_settings(hooks: Hooks) -> dict[str, Any]:
+    """The kept hooks as a file states them. None may run after compaction, when the agent may have edited a script."""
+    kept = dict(hooks.kept)
+    if "SessionStart" in kept:
+        kept["SessionStart"] = [group | {"matcher": "startup|resume|fork"} for group in kept["SessionStart"]]
+    return {"hooks": kept} if kept else {}
 
 
 def _listed_files(plugin: Plugin, manifest: Manifest) -> tuple[dict[str, Content], list[str]]:
     """A key in the manifest takes the place of the usual folder. A workflow needs a tool that is always refused."""
-    sources = [object_at(manifest["commands"], name).get("source") for name in object_at(manifest, "commands")]
+    sources = [table_at(manifest, "commands", name).get("source") for name in table_at(manifest, "commands")]
     paths = {key: plugin.declared(key, manifest) if key in manifest else [plugin.root / key] for key in LISTED}
     paths["commands"] += plugin.declared("sources", {"sources": sources})
     found = {key: files_in(plugin.root, paths[key], ending) for key, ending in LISTED.items()}
@@ -65,7 +73,7 @@ def _named_commands(commands: Manifest) -> tuple[dict[str, Any], dict[str, bytes
     """A manifest's table of commands without their grants, and a defused file for each whose text stands in it."""
     table, files, unread = {}, {}, []
     for number, name in enumerate(commands):
-        command, file = object_at(commands, name), f"inline-commands/{number}.md"
+        command, file = table_at(commands, name), f"inline-commands/{number}.md"
         table[name] = {key: command[key] for key in ("source", "description", "argumentHint") if key in command}
         if "source" in command or not isinstance(command.get("content"), str):
             continue
@@ -89,5 +97,5 @@ def _work_files(plugin: Plugin, hooks: Hooks, commands: dict[str, Content]) -> d
     loaded = [root / path for path in (_HOOKS_FILE, *commands, *(path for _, path in _ACTING.values() if path))]
     for key, ending in LISTED.items():
         loaded += files_in(root, [root / key, *plugin.declared(key)], ending).values()
-    scripts = [file for file in scripts_of(hooks, root) if not file.is_relative_to(root / "bin")]
-    return helper_files(plugin, loaded) | files_in(root, scripts)
+    scripts = {name: file for name, file in hooks.scripts(root).items() if not name.startswith("bin/")}
+    return helper_files(plugin, loaded) | scripts

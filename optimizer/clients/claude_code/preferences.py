@@ -7,13 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, OnErrorOmit, ValidationError
 from pydantic.alias_generators import to_camel
 
-from optimizer.base.errors import InputError
-from optimizer.base.limits import MAX_TRIGGER_FILE_BYTES, read_limited
 from optimizer.clients.environment import matching
-from optimizer.clients.settings import SettingsTable
+from optimizer.clients.settings import SettingsTable, table_at
 
 BUDGET_VARIABLE = "SLASH_COMMAND_TOOL_CHAR_BUDGET"
 EFFORT_VARIABLE = "CLAUDE_CODE_EFFORT_LEVEL"
@@ -36,11 +34,9 @@ EFFORTS = get_args(Effort)
 # Claude Code passes over an effort that it does not know, and keeps the rest of the file.
 _KnownEffort = Annotated[Effort | None, BeforeValidator(lambda value: value if value in EFFORTS else None)]
 
-_LEFT_OUT = {
-    "hooks": "hooks",
-    "permissions": "permission rules",
-    "agent": "choice of a main agent",
-}
+_LEFT_OUT = {"hooks": "hooks", "permissions": "permission rules", "agent": "choice of a main agent"}
+_AGENTS_MD_PLUGIN = "agents-md@builtin"
+"""The built-in plugin whose option says when AGENTS.md is read."""
 
 
 class _Effort(BaseModel):
@@ -55,10 +51,10 @@ class _Preferences(_Effort):
 
     model: str | None = None
     model_overrides: dict[str, str] | None = None
-    model_settings: dict[str, _Effort] | None = None
+    model_settings: dict[str, OnErrorOmit[_Effort]] | None = None
     always_thinking_enabled: bool | None = None
     skill_listing_budget_fraction: float | None = Field(None, gt=0, le=1)
-    skill_listing_max_desc_chars: int | None = Field(None, gt=0)
+    skill_listing_max_desc_chars: float | None = Field(None, gt=0, multiple_of=1)
     skill_overrides: dict[str, Literal["on", "name-only", "user-invocable-only", "off"]] | None = None
     disable_bundled_skills: bool | None = None
     disable_workflows: bool | None = None
@@ -79,7 +75,7 @@ class SettingsFile:
 
     @property
     def variables(self) -> dict[str, str]:
-        return {name: str(value) for name, value in object_at(self.content, "env").items()}
+        return {name: str(value) for name, value in table_at(self.content, "env").items()}
 
     @property
     def left_out(self) -> dict[str, str]:
@@ -88,37 +84,40 @@ class SettingsFile:
 
 
 def read_settings_file(file: Path) -> SettingsFile:
-    content = read_object(file)
+    content = _parsed(file)
     if content is None:
         return SettingsFile(fault="it is not a JSON object" if file.is_file() and file.stat().st_size else "")
     try:
         preferences = _Preferences.model_validate(content).model_dump(by_alias=True, exclude_none=True)
     except ValidationError as error:
         return SettingsFile(fault=f"its {error.errors()[0]['loc'][0]} is not valid")
-    variables = matching(SettingsFile(content).variables, PREFERRED_VARIABLES)
-    return SettingsFile(content, preferences | ({"env": variables} if variables else {}))
+    if variables := matching(SettingsFile(content).variables, PREFERRED_VARIABLES):
+        preferences["env"] = variables
+    for plugin in table_at(content, "pluginConfigs"):
+        choice = table_at(content, "pluginConfigs", plugin, "options").get("instructionFiles")
+        if plugin.endswith(_AGENTS_MD_PLUGIN) and isinstance(choice, str):
+            preferences["pluginConfigs"] = {plugin: {"options": {"instructionFiles": choice}}}
+    return SettingsFile(content, preferences)
 
 
 def config_folder(home: Path) -> Path:
     return Path(os.environ.get("CLAUDE_CONFIG_DIR") or home / ".claude")
 
 
-def read_object(file: Path) -> dict[str, Any] | None:
-    """The JSON object in a file. None where there is none that can be read."""
+def read_object(file: Path) -> dict[str, Any]:
+    """The JSON object in a file. A file that cannot be read counts as empty, as it does for Claude Code."""
+    return _parsed(file) or {}
+
+
+def objects_at(table: Mapping[str, Any], key: str) -> list[dict[str, Any]]:
+    """The objects in the list under a key."""
+    value = table.get(key)
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def _parsed(file: Path) -> dict[str, Any] | None:
     try:
-        content = json.loads(read_limited(file, MAX_TRIGGER_FILE_BYTES))
-    except (OSError, ValueError, RecursionError, InputError):
+        content = json.loads(file.read_bytes()) if file.is_file() else None
+    except (OSError, ValueError, RecursionError):
         return None
     return content if isinstance(content, dict) else None
-
-
-def object_at(table: object, key: str) -> dict[str, Any]:
-    """The object under a key, or an empty one where the JSON has another shape."""
-    value = table.get(key) if isinstance(table, Mapping) else None
-    return value if isinstance(value, dict) else {}
-
-
-def objects_at(table: object, key: str) -> list[dict[str, Any]]:
-    """The objects in the list under a key."""
-    value = table.get(key) if isinstance(table, Mapping) else None
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []

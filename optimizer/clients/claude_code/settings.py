@@ -20,12 +20,13 @@ from optimizer.clients.claude_code.preferences import (
     PREFERRED_VARIABLES,
     SettingsFile,
     config_folder,
-    object_at,
     read_object,
     read_settings_file,
 )
 from optimizer.clients.environment import DUMMY_KEY, child_environment, matching
-from optimizer.clients.settings import SettingsTable, picked, settings_hash
+from optimizer.clients.parts import skills_in
+from optimizer.clients.protocol import Task
+from optimizer.clients.settings import SettingsTable, picked, settings_hash, table_at
 
 _LOGIN_FOLDER = "CLAUDE_SECURESTORAGE_CONFIG_DIR"
 _FIRST_WITH_LOGIN_FOLDER = (2, 1, 280)
@@ -73,6 +74,8 @@ class ClaudeCodeUser:
     """What a session keeps of `.claude.json`."""
     styles: Mapping[str, bytes] = field(repr=False)
     """The user's own output styles, by file name."""
+    skill_folders: frozenset[str] = field(repr=False)
+    """The names of the user's own skills."""
     has_console_key: bool
     """A Console login keeps its key in `.claude.json`, which is the file that also counts the use of skills."""
     has_stored_login: bool
@@ -109,6 +112,10 @@ class ClaudeCodeUser:
         named = [*(("model", "ANTHROPIC_MODEL") if model_named else ()), *([EFFORT_VARIABLE] if effort_named else [])]
         return settings_hash(own, _DECIDING, (BUDGET_VARIABLE, *named))
 
+    @property
+    def uses_stored_login(self) -> bool:
+        return self.has_stored_login and not self._has_login_of_its_own
+
     def notes(self, version: str | None) -> tuple[str, ...]:
         notes = [f"Trials leave out these parts of your set-up: {', '.join(self.left_out)}."] if self.left_out else []
         if self.file.fault:
@@ -117,7 +124,7 @@ class ClaudeCodeUser:
 
     def needs_own_folder(self, version: str | None) -> bool:
         """Whether the login works only with the user's own configuration folder."""
-        if self._pays_by_use or self.login_variables.get(_TOKEN):
+        if self._has_login_of_its_own:
             return False
         is_old = tuple(map(int, re.findall(r"\d+", version or "")[:3])) < _FIRST_WITH_LOGIN_FOLDER
         return self.has_console_key or is_old
@@ -130,19 +137,36 @@ class ClaudeCodeUser:
             variables[_ATTRIBUTION] = "0"
         return variables | dict(self.login_variables)
 
-    def dummy_login(self) -> dict[str, str]:
-        """A worthless login of the user's kind. A subscription has more bundled skills, and its own default model."""
-        if self._pays_by_use or not (self.has_stored_login or self.login_variables.get(_TOKEN)):
+    def dummy_login(self, plan: str) -> dict[str, str]:
+        """A worthless login of the user's kind. The bundled skills and the default model depend on its plan."""
+        if self._pays_by_use or not (plan or self.login_variables.get(_TOKEN)):
             return {"ANTHROPIC_API_KEY": DUMMY_KEY}
-        plan = str(object_at(self.records, "oauthAccount").get("organizationType") or "").removeprefix("claude_")
         return {_TOKEN: DUMMY_KEY, "CLAUDE_CODE_SUBSCRIPTION_TYPE": plan}
 
-    def write_folder(self, folder: Path) -> None:
+    def write_folder(self, folder: Path, task: Task) -> None:
         """Make a session's own configuration folder."""
         (folder / "output-styles").mkdir(parents=True, exist_ok=True)
         (folder / ".claude.json").write_text(json.dumps(self.records))
         for name, text in self.styles.items():
             (folder / "output-styles" / name).write_bytes(text)
+        if task.in_project and task.kind == "trigger":
+            self._put_own_skills_first(folder / "skills", task)
+
+    def _put_own_skills_first(self, folder: Path, task: Task) -> None:
+        """The user's skills are listed before a project's, and so are the first to keep their descriptions.
+
+        All are staged in the project. Claude Code lists one that it finds twice where it found it first.
+        """
+        folder.mkdir(exist_ok=True)
+        for staged in (skill.path.parent for skill in task.skills if not skill.plugin):
+            if staged.name in self.skill_folders:
+                with contextlib.suppress(OSError):  # Windows lets few users make links.
+                    (folder / staged.name).symlink_to(staged, target_is_directory=True)
+
+    @property
+    def _has_login_of_its_own(self) -> bool:
+        """Whether a variable or a helper gives a login, which Claude Code takes before a stored one."""
+        return self._pays_by_use or bool(self.login_variables.get(_TOKEN))
 
     @property
     def _pays_by_use(self) -> bool:
@@ -153,9 +177,10 @@ def read_user_setup() -> ClaudeCodeUser:
     folder = config_folder(Path.home())
     file = read_settings_file(folder / "settings.json")
     variables = child_environment(*_LOGIN_VARIABLES, *_PLAIN_VARIABLES) | file.variables
-    records = read_object(Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home()) / ".claude.json") or {}
+    records = read_object(Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home()) / ".claude.json")
     has_console_key = "primaryApiKey" in records
-    has_servers = any(object_at(each, "mcpServers") for each in (records, *object_at(records, "projects").values()))
+    places = (records, *(table_at(records, "projects", project) for project in table_at(records, "projects")))
+    has_servers = any(place.get("mcpServers") for place in places)
     own_files = [words for pattern, words in _OWN_FILES.items() if any(folder.glob(pattern))]
     return ClaudeCodeUser(
         file=file,
@@ -163,6 +188,7 @@ def read_user_setup() -> ClaudeCodeUser:
         login_variables=matching(variables, _LOGIN_VARIABLES),
         records=picked(records, ("skillUsage", *_ACCOUNT_RECORDS)),
         styles={style.name: style.read_bytes() for style in folder.glob("output-styles/*.md") if style.is_file()},
+        skill_folders=frozenset(skill.name for skill in skills_in([folder / "skills"])),
         has_console_key=has_console_key,
         has_stored_login=not has_console_key and ("oauthAccount" in records or (folder / ".credentials.json").exists()),
         left_out=(*own_files, *file.left_out.values(), *(["MCP servers"] if has_servers else [])),
@@ -175,7 +201,7 @@ def forget_session(session: str) -> None:
     with contextlib.suppress(OSError):
         (folder / "session-env" / session).rmdir()
     for record in folder.glob("sessions/*.json"):
-        if (read_object(record) or {}).get("sessionId") == session:
+        if read_object(record).get("sessionId") == session:
             for file in record.parent.glob(f"{record.stem}.*"):
                 with contextlib.suppress(OSError):
                     file.unlink()

@@ -1,8 +1,18 @@
+from pathlib import Path
+
 from tests.support.harness import Harness
+from tests.support.places import write_files
 
 
 def configure(url, home):
     return {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "dummy-key"}
+
+
+def store_login(monkeypatch):
+    """Put a made-up subscription login in the test's HOME, in place of the key."""
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    login = {"accessToken": "dummy-token", "expiresAt": 4 * 10**12, "scopes": ["user:inference"]}
+    write_files(Path.home(), {".claude/.credentials.json": {"claudeAiOauth": login | {"subscriptionType": "max"}}})
 
 
 HARNESS = Harness(

@@ -18,12 +18,17 @@ FailureKind = Literal[
     "rejected",  # the service refused the request, as for an unknown model: a retry would not help
     "refusal",  # the model, or a filter before it, declined to answer: a retry would not help
     "unsafe",  # the client could not be made harmless or be confined
+    "limit",  # the session was stopped here, at `--max-cost` or before paid overage
     "server",
     "timeout",
     "crash",
     "model_switched",
     "unrecognised",
 ]
+
+
+LONGEST_PAUSE = 120
+"""The most seconds that are waited before a retry, unless the user has asked to `--wait`."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +82,20 @@ class Used:
     hour_cache_writes: int = 0
     """The part of `cache_writes` that is kept for an hour, and costs more again."""
     unfinished: bool = False
-    """A reply was under way, so `output_tokens` is too low."""
+    """A reply was under way, so `output_tokens` is an estimate, or too low."""
+
+
+@dataclass(frozen=True)
+class Quota:
+    """A subscription's usage limit that is near, or beyond which the work goes on as paid overage."""
+
+    state: Literal["near", "overage_next", "overage"]
+    limit: str
+    """Such as "five-hour limit"."""
+    resets: float | None = None
+    """In seconds since 1970."""
+    used: float | None = None
+    """The share of the limit that is gone."""
 
 
 @dataclass(frozen=True)
@@ -104,4 +122,4 @@ class Failed:
         return f"{self.kind.replace('_', ' ')}: {self.message.strip().rstrip('.')}"
 
 
-Event = Load | Action | Said | TurnEnded | Used | Answering | Finished | Failed
+Event = Load | Action | Said | TurnEnded | Used | Quota | Answering | Finished | Failed

@@ -35,6 +35,8 @@ _MAIN_ARGUMENTS = ("command", "cmd", "file_path", "filePath", "pattern", "path",
 _SUBAGENT_ARGUMENTS = ("subagent_type", "agent_type", "agent_name")
 _DETAIL_CHARS = 200
 _STDERR_CHARS = 500
+_PATH_ARGUMENT = re.compile(r'"(?:file|notebook)_path"\s*:\s*("(?:[^"\\]|\\.)*")')
+_PATH_WITHIN_CHARS = 500
 _LINE_NUMBER = re.compile(r"^\s*\d+(?:\t|→|: ?|\. ?|\| ?)")
 
 CallEnd = Literal["done", "refused", "failed"]
@@ -85,6 +87,14 @@ def main_argument(arguments: object) -> str:
     if not isinstance(arguments, Mapping):
         return ""
     return _argument(arguments, (*_MAIN_ARGUMENTS, *arguments))[:_DETAIL_CHARS]
+
+
+def path_in_unfinished(arguments: str) -> str | None:
+    """The file that a call names, once that much of its JSON arguments has been streamed."""
+    found = _PATH_ARGUMENT.search(arguments, 0, _PATH_WITHIN_CHARS)
+    if found is None:
+        return "a file" if len(arguments) > _PATH_WITHIN_CHARS else None
+    return str(json.loads(found[1]))
 
 
 def skill_at(path: str, task: Task) -> str | None:

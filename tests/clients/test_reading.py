@@ -1,13 +1,15 @@
 """The pieces that all agent CLIs share: what counts as a read of a skill, and how much of a description is listed."""
 
+import time
+from email.utils import formatdate
 from pathlib import Path
 
 import pytest
 
 from optimizer.clients.listings import bullet_entries, status_of, xml_entries
 from optimizer.clients.protocol import StagedSkill
-from optimizer.clients.traces import skill_at, skills_printed
-from tests.support.ledger import NAME, staged_task
+from optimizer.clients.traces import ToolKinds, retry_after, skill_at, skills_printed
+from tests.support.ledger import NAME, staged_task, write_skill
 
 FILE = f".claude/skills/{NAME}/SKILL.md"
 
@@ -70,3 +72,26 @@ def test_xml_entries_are_decoded():
 )
 def test_the_status_says_how_much_of_the_description_is_seen(shown, status):
     assert status_of(shown, "Sums <a> ledger.\nFix #12 too.") == status
+
+
+@pytest.mark.parametrize(
+    ("header", "seconds"), [("7", 7), (1.5, 1.5), ("-1", 0), ("nan", None), (None, None), ("soon", None)]
+)
+def test_retry_after_is_read_as_seconds(header, seconds):
+    assert retry_after(header) == seconds
+
+
+def test_retry_after_may_be_a_date():
+    assert retry_after(formatdate(time.time() + 600, usegmt=True)) == pytest.approx(600, abs=30)
+
+
+def test_a_write_that_may_also_read_a_skill_waits_for_its_result():
+    kinds = ToolKinds(shell={"sh"})
+    assert kinds.early_action("sh", {"command": "mkdir out"}).kind == "write"
+    assert kinds.early_action("sh", {"command": f"mkdir out && cat {FILE}"}) is None
+
+
+def test_the_command_tells_apart_two_plugins_skills_that_begin_alike(tmp_path):
+    files = {plugin: write_skill(tmp_path / plugin).file for plugin in ("books", "taxes")}
+    skills = [StagedSkill(f"{plugin}:{NAME}", "", file, plugin) for plugin, file in files.items()]
+    assert skills_printed(f"cat taxes/{NAME}/SKILL.md", files["taxes"].read_text(), skills) == [f"taxes:{NAME}"]

@@ -1,36 +1,35 @@
 """Runs a small agent on the Messages API. The model gets the user's real task, and is never asked which skill fits."""
 
 import contextlib
-import threading
 import time
 from collections.abc import Generator, Iterator, Mapping
-from concurrent.futures import Future, wait
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
 import anthropic
-from anthropic.types import Message, Model, Usage
+from anthropic.types import Message, Model
 
 from optimizer.base.errors import InputError
-from optimizer.clients.anthropic import tools
-from optimizer.clients.claude_code import LISTING_HEADING
-from optimizer.clients.events import Answering, Event, Failed, Finished, Load, Said, TurnEnded, Used
+from optimizer.clients.anthropic import requests, tools
+from optimizer.clients.anthropic.streaming import BrokenStream, stream_reply
+from optimizer.clients.events import LONGEST_PAUSE, Answering, Event, Failed, Finished, Load, Said, TurnEnded, Used
 from optimizer.clients.protocol import ClientInfo, Spawn, Task
 from optimizer.clients.settings import number, refuse_unknown, settings_hash
-from optimizer.clients.traces import failure_kind
+from optimizer.clients.traces import failure_kind, path_in_unfinished, retry_after
+from optimizer.clients.usage import CUT_OFF, ReplyUsage, input_weight, used_by
 
-_SYSTEM = (
-    "You are an assistant working in the user's project folder. Carry out their request, using your tools where they "
-    "help. Nobody can answer questions, so make reasonable assumptions."
-)
+RETRY_PAUSES = (0.5, 2, 6)
+"""The seconds before each retry of one request in real work, where starting again would waste the earlier turns."""
+
 _NOTE = "These are the API's answers in a small agent with file tools, not an agent product's behaviour."
-_CACHED = {"cache_control": {"type": "ephemeral"}}
+_GO_ON = "Your reply was cut off at its limit of tokens. Go on from there, in smaller steps."
 _HOSTED = "api.anthropic.com"
 _MAX_TOKENS = 16_000
+_MOST_CUT_OFF = 3
 _POLL_SECONDS = 0.1
+_PIECES = ("text", "thinking", "partial_json")
 _HEALTHY_STOPS = ("end_turn", "tool_use", "stop_sequence")
-# Anthropic's usual multiples of the input price, for the five-minute cache.
-_CACHE_WRITE, _CACHE_READ = 1.25, 0.1
 
 
 def create(model: str | None, options: Mapping[str, str]) -> "AnthropicApi":
@@ -73,100 +72,131 @@ class AnthropicApi:
         if not (self._api.api_key or self._api.auth_token or self._api.credentials):
             yield Failed("auth", "No Anthropic API key is set.")
             return
-        try:
-            yield from self._converse(task)
-        except (TimeoutError, anthropic.APITimeoutError):
-            yield Failed("timeout", f"No answer within {task.timeout:g} s.")
-        except anthropic.APIStatusError as error:
-            yield Failed(failure_kind(error.status_code), error.message, _retry_after(error.response.headers))
-        except anthropic.APIError as error:
-            yield Failed("server", f"{error.message} {error.__cause__ or ''}".strip())
-        except anthropic.AnthropicError as error:  # What is left comes from finding credentials.
-            yield Failed("auth", str(error))
+        if task.invoke:
+            yield Load(task.invoke, "activation_event")
+        yield from self._converse(task)
 
     def _converse(self, task: Task) -> Iterator[Event]:
-        deadline = time.monotonic() + task.timeout
-        prompt = task.prompt
-        if task.invoke:
-            prompt = f"Follow this skill.\n\n{tools.skill_text(task, task.invoke)}\n\nThe task:\n\n{prompt}"
-            yield Load(task.invoke, "activation_event")
-        messages: list[dict[str, Any]] = [{"role": "user", "content": prompt}]
-        usages: list[Usage] = []
-        for _ in range(task.max_turns):
-            reply = self._send(task, messages, deadline)
-            usages.append(reply.usage)
-            yield self._used(usages)
-            yield Answering(reply.model)
+        messages, cut_off_turns = requests.opening(task), 0
+        request = {"model": self.info.model, "max_tokens": self._max_tokens, "timeout": task.timeout}
+        request |= requests.system_and_tools(task)
+        usages: list[ReplyUsage] = []
+        for turn in range(1, task.max_turns + 1):
+            reply = yield from self._ask(task, request | {"messages": requests.with_cache_mark(messages)}, usages)
+            if isinstance(reply, Failed):
+                yield reply
+                return
             if text := "".join(block.text for block in reply.content if block.type == "text"):
                 yield Said(text)
-            if reply.stop_reason not in _HEALTHY_STOPS:
-                yield Failed("unrecognised", f"The model's reply stopped early: {reply.stop_reason}.")
+            cut_off = reply.stop_reason in CUT_OFF
+            cut_off_turns += cut_off
+            may_go_on = turn < task.max_turns and cut_off_turns < _MOST_CUT_OFF and task.kind != "complete"
+            if reply.stop_reason not in _HEALTHY_STOPS and not (cut_off and may_go_on):
+                yield _stopped_early(reply.stop_reason)
                 return
-            results = []
-            for block in reply.content:
-                if block.type == "tool_use" and task.kind != "complete":
-                    done = tools.call(task, block.name, block.input)
-                    results.append(
-                        {"type": "tool_result", "tool_use_id": block.id, "content": done.text, "is_error": done.failed}
-                    )
-                    yield done.event
-            yield TurnEnded()
-            if not results:
+            following = yield from _follow_up(task, reply)
+            yield TurnEnded(cut_off)
+            if not (following or cut_off):
                 break
-            messages += [{"role": "assistant", "content": reply.content}, {"role": "user", "content": results}]
+            messages += following
         yield Finished()
 
-    def _send(self, task: Task, messages: list[dict[str, Any]], deadline: float) -> Message:
-        """Send one request, in a thread that is abandoned at the deadline. The SDK's time-out covers only each read."""
-        request = {
-            "model": self.info.model,
-            "max_tokens": self._max_tokens,
-            "messages": messages,
-            **_system_and_tools(task),
-        }
-        reply: Future[Message] = Future()
-
-        def send() -> None:
+    def _ask(
+        self, task: Task, request: Mapping[str, Any], usages: list[ReplyUsage]
+    ) -> Generator[Event, None, Message | Failed]:
+        """One turn. Its usage is added to `usages`, also that of an attempt which broke off."""
+        pauses = iter(RETRY_PAUSES if task.kind == "run" else ())
+        while True:
             try:
-                reply.set_result(self._api.messages.create(**request, timeout=deadline - time.monotonic()))
-            except Exception as error:
-                reply.set_exception(error)
+                return (yield from self._stream(task, request, usages))
+            except (TimeoutError, BrokenStream, anthropic.AnthropicError) as error:
+                failure = _failure(error)
+            pause = next(pauses, None) if failure.kind in ("rate_limit", "server") else None
+            if pause is None or (failure.retry_after or 0) > LONGEST_PAUSE:
+                return failure
+            until = time.monotonic() + (pause if failure.retry_after is None else failure.retry_after)
+            while time.monotonic() < until and not task.expired():
+                time.sleep(_POLL_SECONDS)
 
-        if time.monotonic() < deadline and not task.expired():
-            threading.Thread(target=send, daemon=True).start()
-        while not wait([reply], _POLL_SECONDS).done:
-            if time.monotonic() > deadline or task.expired():
-                raise TimeoutError
-        return reply.result()
+    def _stream(
+        self, task: Task, request: Mapping[str, Any], usages: list[ReplyUsage]
+    ) -> Generator[Event, None, Message]:
+        """Give the usage as the reply grows, which is also the sign of life, and a write as soon as it begins."""
+        usage, calls, arguments = ReplyUsage(), list[str](), ""
+        with contextlib.closing(stream_reply(self._api, request, task.expired)) as stream:
+            for event in stream:
+                if isinstance(event, Message) and event.stop_reason:
+                    usage.update(event.usage.model_dump(), final=True)
+                    yield self._used(usages)
+                    return event
+                if event.type == "message_start":
+                    usages.append(usage)
+                    usage.update(event.message.usage.model_dump())
+                    yield Answering(event.message.model)
+                elif event.type == "content_block_start" and event.content_block.type == "tool_use":
+                    calls.append(event.content_block.name)
+                elif event.type == "content_block_delta":
+                    piece = next(filter(None, (getattr(event.delta, name, "") for name in _PIECES)), "")
+                    usage.chars += len(piece)
+                    arguments += piece if len(calls) == 1 else ""
+                else:
+                    continue
+                yield self._used(usages)
+                # Only the first call can be taken ahead of the rest, since an earlier one may be a load.
+                is_writing = task.ends_at_write and len(calls) == 1 and calls[0] in tools.KINDS.write
+                if is_writing and (path := path_in_unfinished(arguments)):
+                    yield tools.KINDS.action(calls[0], {"file_path": path})
+        raise BrokenStream("The reply has no end.")
 
-    def _used(self, usages: list[Usage]) -> Used:
-        fresh = sum(usage.input_tokens for usage in usages)
-        written = sum(usage.cache_creation_input_tokens or 0 for usage in usages)
-        read = sum(usage.cache_read_input_tokens or 0 for usage in usages)
-        output = sum(usage.output_tokens for usage in usages)
-        usd = None
-        if self._input_price is not None and self._output_price is not None:
-            weighted = fresh + written * _CACHE_WRITE + read * _CACHE_READ
-            usd = (weighted * self._input_price + output * self._output_price) / 1e6
-        return Used(fresh + written + read, output, read, usd)
+    def _used(self, usages: list[ReplyUsage]) -> Used:
+        used = used_by(usages)
+        if self._input_price is None or self._output_price is None:
+            return used
+        cost = input_weight(used, self.info.model) * self._input_price + used.output_tokens * self._output_price
+        return replace(used, usd=cost / 1e6)
+
+
+def _follow_up(task: Task, reply: Message) -> Generator[Event, None, list[requests.Turn]]:
+    """Run a reply's calls, and return the messages that go on from it. There are none after an answer."""
+    blocks = list(reply.content)
+    at_limit = reply.stop_reason == "max_tokens"
+    if at_limit and blocks and blocks[-1].type != "text":
+        blocks.pop()  # Half a call or half a thought cannot be sent back.
+    answers: list[dict[str, Any]] = []
+    for block in blocks:
+        if block.type == "tool_use" and task.kind != "complete":
+            done = tools.call(task, block.name, block.input)
+            answers.append(
+                {"type": "tool_result", "tool_use_id": block.id, "content": done.text, "is_error": done.failed}
+            )
+            yield done.event
+    answers += [{"type": "text", "text": _GO_ON}] * at_limit
+    if not answers and reply.stop_reason != "pause_turn":
+        return []
+    return [
+        {"role": role, "content": content} for role, content in (("assistant", blocks), ("user", answers)) if content
+    ]
+
+
+def _stopped_early(reason: str | None) -> Failed:
+    if reason == "refusal":
+        return Failed("refusal", "The model declined to answer.")
+    if reason == "max_tokens":
+        return Failed("rejected", "The model's reply was cut off. Raise the client option max_tokens.")
+    return Failed("unrecognised", f"The model's reply stopped early: {reason}.")
+
+
+def _failure(error: Exception) -> Failed:
+    if isinstance(error, TimeoutError | anthropic.APITimeoutError):
+        return Failed("timeout", "The service did not answer in time.")
+    if isinstance(error, anthropic.APIStatusError):
+        wait = retry_after(error.response.headers.get("retry-after"))
+        return Failed(failure_kind(error.status_code), error.message, wait)
+    if isinstance(error, anthropic.APIError | BrokenStream):
+        return Failed("server", f"{error} {error.__cause__ or ''}".strip())
+    return Failed("auth", str(error))  # What is left comes from finding credentials.
 
 
 def _newest_sonnet() -> str:
     """The SDK lists its models newest first."""
     return str(next(name for name in get_args(get_args(Model)[0]) if "sonnet" in name))
-
-
-def _system_and_tools(task: Task) -> dict[str, Any]:
-    """The system prompt and tools. They name no trial folder, so all trials of a candidate share one cached prefix."""
-    if task.kind == "complete":
-        return {"system": [{"type": "text", "text": task.system, **_CACHED}]} if task.system else {}
-    listing = "\n".join(f"- {skill.name}: {skill.description}" for skill in task.skills)
-    system = f"{_SYSTEM}\n\n{LISTING_HEADING}\n\n{listing}" if listing else _SYSTEM
-    setting = {"system": [{"type": "text", "text": system, **_CACHED}], "tools": tools.definitions(task)}
-    return setting | (_CACHED if task.kind == "run" else {})
-
-
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    with contextlib.suppress(KeyError, ValueError):
-        return max(0.0, float(headers["retry-after"]))
-    return None

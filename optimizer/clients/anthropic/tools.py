@@ -10,14 +10,16 @@ from typing import Any
 
 from optimizer.clients.events import Action, Load
 from optimizer.clients.protocol import Task
-from optimizer.clients.traces import main_argument, skill_at
+from optimizer.clients.traces import ToolKinds, skill_at
+
+KINDS = ToolKinds(write={"Write", "Edit"}, prepare={"Skill"})
 
 _MOST_CHARS = 50_000
 _MOST_MATCHES = 200
 _LARGEST_FILE = 5_000_000
 
 
-class _RefusedToolCall(Exception):
+class RefusedToolCall(Exception):
     """A call that a tool refuses. The model is shown the message."""
 
 
@@ -26,7 +28,6 @@ class _Tool:
     description: str
     parameters: Mapping[str, str]
     run: Callable[..., str]
-    writes: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,45 +53,51 @@ def definitions(task: Task) -> list[dict[str, Any]]:
 
 
 def call(task: Task, name: str, arguments: Mapping[str, object]) -> ToolResult:
-    action = Action(name, main_argument(arguments))
+    action = KINDS.action(name, arguments)
     tool = _offered(task).get(name)
     if tool is None:
         return ToolResult(f"There is no tool named {name}.", True, action)
+    if name in KINDS.write and task.kind != "run":
+        return ToolResult("Files cannot be changed here.", True, action)
     values = [value for key in tool.parameters if isinstance(value := arguments.get(key), str)]
     if len(values) < len(tool.parameters):
         return ToolResult(f"{name} needs these strings: {', '.join(tool.parameters)}.", True, action)
     try:
         text = tool.run(task, *values)
-    except (_RefusedToolCall, OSError, ValueError, RuntimeError) as error:
+    except (RefusedToolCall, OSError, ValueError, RuntimeError) as error:
         return ToolResult(getattr(error, "strerror", None) or str(error), True, action)
     if name == "Skill":
-        return ToolResult(text, False, Load(_skill_name(values[0]), "skill_tool"))
-    read = skill_at(values[0], task) if name == "Read" else None
+        return ToolResult(text, False, Load(_skill_name(task, values[0]), "skill_tool"))
+    loaded = skill_at(values[0], task) if name == "Read" else None
     shown = text if len(text) <= _MOST_CHARS else f"{text[:_MOST_CHARS]}\n[cut at {_MOST_CHARS} characters]"
-    return ToolResult(shown, False, Load(read, "file_read") if read else action)
+    return ToolResult(shown, False, Load(loaded, "file_read") if loaded else action)
 
 
 def skill_text(task: Task, name: str) -> str:
-    skill = next((skill for skill in task.skills if skill.name == _skill_name(name)), None)
+    wanted = _skill_name(task, name)
+    skill = next((skill for skill in task.skills if skill.name == wanted), None)
     if skill is None:
-        raise _RefusedToolCall(f"Unknown skill: {name}")
+        raise RefusedToolCall(f"Unknown skill: {name}")
     folder = skill.path.parent.relative_to(task.folder).as_posix()
     return f"This skill's files are in {folder}.\n\n{skill.path.read_text(encoding='utf-8-sig', errors='replace')}"
 
 
-def _skill_name(name: str) -> str:
-    return name.strip().removeprefix("/")
+def _skill_name(task: Task, asked: str) -> str:
+    spelled = asked.strip().removeprefix("/")
+    return task.skill_names.get(spelled, spelled)
 
 
 def _offered(task: Task) -> dict[str, _Tool]:
-    return {name: tool for name, tool in _TOOLS.items() if task.kind == "run" or not tool.writes}
+    """A trial that ends at a write offers the tools for one, since trying is how an agent chooses to work unaided."""
+    may_try = task.kind == "run" or task.ends_at_write
+    return {name: tool for name, tool in _TOOLS.items() if may_try or name not in KINDS.write}
 
 
 def _inside(task: Task, path: str) -> Path:
     """The real path of a file in the trial folder. A path or link that leads out of that folder is refused."""
     resolved = (task.folder / path).resolve()
     if not resolved.is_relative_to(task.folder.resolve()):
-        raise _RefusedToolCall(f"{path} is outside the working folder.")
+        raise RefusedToolCall(f"{path} is outside the working folder.")
     return resolved
 
 
@@ -105,15 +112,15 @@ def _files(task: Task, pattern: str) -> Iterator[str]:
                 yield relative
 
 
-def _read(task: Task, file_path: str) -> str:
+def read(task: Task, file_path: str) -> str:
     file = _inside(task, file_path)
     if not file.is_file():
-        raise _RefusedToolCall(f"{file_path} is not a file.")
+        raise RefusedToolCall(f"{file_path} is not a file.")
     with file.open("rb") as stream:
         data = stream.read(_LARGEST_FILE)
     if b"\0" in data:
-        raise _RefusedToolCall(f"{file_path} is not text.")
-    return data.decode("utf-8", errors="replace") or "(empty file)"
+        raise RefusedToolCall(f"{file_path} is not text.")
+    return data.decode("utf-8-sig", errors="replace") or "(empty file)"
 
 
 def _glob(task: Task, pattern: str) -> str:
@@ -124,8 +131,8 @@ def _grep(task: Task, pattern: str) -> str:
     def hits() -> Iterator[str]:
         for name in _files(task, "*"):
             try:
-                lines = _read(task, name).splitlines()
-            except _RefusedToolCall:
+                lines = read(task, name).splitlines()
+            except RefusedToolCall:
                 continue
             yield from (f"{name}:{at}:{line}" for at, line in enumerate(lines, 1) if pattern.lower() in line.lower())
 
@@ -143,7 +150,7 @@ def _write(task: Task, file_path: str, content: str) -> str:
 def _edit(task: Task, file_path: str, old_string: str, new_string: str) -> str:
     text = _inside(task, file_path).read_bytes().decode()
     if (count := text.count(old_string)) != 1:
-        raise _RefusedToolCall(f"old_string must occur once in {file_path}, and occurs {count} times.")
+        raise RefusedToolCall(f"old_string must occur once in {file_path}, and occurs {count} times.")
     return _write(task, file_path, text.replace(old_string, new_string))
 
 
@@ -151,17 +158,16 @@ _PATH = {"file_path": "A path relative to the working folder"}
 _TOOLS = {
     "Glob": _Tool("List files in the working folder.", {"pattern": "Such as * or src/*.py"}, _glob),
     "Grep": _Tool("Find lines in the working folder's files.", {"pattern": "Plain text, in any case"}, _grep),
-    "Read": _Tool("Read a text file.", _PATH, _read),
+    "Read": _Tool("Read a text file.", _PATH, read),
     "Skill": _Tool(
         "Load a skill's instructions. When a listed skill fits the user's request, load it before you do the work.",
         {"skill": "The skill's name, as listed"},
         skill_text,
     ),
-    "Write": _Tool("Create or replace a text file.", _PATH | {"content": "The whole text"}, _write, writes=True),
+    "Write": _Tool("Create or replace a text file.", _PATH | {"content": "The whole text"}, _write),
     "Edit": _Tool(
         "Replace one passage of a text file.",
         _PATH | {"old_string": "Text that occurs once in the file", "new_string": "What replaces it"},
         _edit,
-        writes=True,
     ),
 }

@@ -29,7 +29,7 @@ from optimizer.clients.claude_code.preferences import (
     read_settings_file,
 )
 from optimizer.clients.claude_code.settings import ClaudeCodeUser, forget_session, read_user_setup
-from optimizer.clients.claude_code.trace import TRACE_ARGUMENTS, TraceReader
+from optimizer.clients.claude_code.trace import TRACE_ARGUMENTS, TRACE_VARIABLES, TraceReader
 from optimizer.clients.environment import (
     child_environment,
     direct_to_loopback,
@@ -44,11 +44,15 @@ from optimizer.clients.traces import ended_early, json_lines
 
 _ARGUMENTS = ("-p", *TRACE_ARGUMENTS, "--strict-mcp-config", "--no-session-persistence")
 _QUIET = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DISABLE_AUTOUPDATER": "1"}
-_VARIABLES = _QUIET | {
-    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
-    "CLAUDE_CODE_NO_MODEL_FALLBACK": "1",
-    "CLAUDE_CODE_MAX_RETRIES": "0",
-}
+_VARIABLES = (
+    _QUIET
+    | TRACE_VARIABLES
+    | {
+        "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+        "CLAUDE_CODE_NO_MODEL_FALLBACK": "1",
+        "CLAUDE_CODE_MAX_RETRIES": "0",
+    }
+)
 _VARIABLES_BY_KIND: Mapping[str, dict[str, str]] = {
     "trigger": {},
     # A writer's prompt quotes queries, and `@path` in one must not pull in a file.
@@ -152,6 +156,7 @@ class ClaudeCode:
                 yield event
                 if isinstance(event, Failed | Finished):
                     return
+        yield from reader.held()
         yield ended_early(process)
 
     def _uses_users_folder(self, task: Task) -> bool:

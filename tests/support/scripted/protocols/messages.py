@@ -34,6 +34,7 @@ ERROR_TYPES = {
     429: "rate_limit_error",
     529: "overloaded_error",
 }
+USAGE = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS}
 STOP_REASONS = {"length": "max_tokens", "refusal": "refusal", "pause": "pause_turn"}
 
 
@@ -81,7 +82,7 @@ def respond(request, steps):
         "content": content,
         "stop_reason": _stop_reason(steps),
         "stop_sequence": None,
-        "usage": {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS},
+        "usage": dict(USAGE),
     }
     return stream(_events(message), named=True) if request.body.get("stream") else whole(message)
 
@@ -125,7 +126,7 @@ def _block(request, step):
 
 
 def _events(message):
-    opening = {"content": [], "stop_reason": None, "usage": {"input_tokens": INPUT_TOKENS, "output_tokens": 1}}
+    opening = {"content": [], "stop_reason": None, "usage": message["usage"] | {"output_tokens": 1}}
     yield {"type": "message_start", "message": message | opening}
     for index, block in enumerate(message["content"]):
         if block["type"] == "text":
@@ -136,5 +137,5 @@ def _events(message):
         yield {"type": "content_block_delta", "index": index, "delta": delta}
         yield {"type": "content_block_stop", "index": index}
     closing = {"stop_reason": message["stop_reason"], "stop_sequence": None}
-    yield {"type": "message_delta", "delta": closing, "usage": {"output_tokens": OUTPUT_TOKENS}}
+    yield {"type": "message_delta", "delta": closing, "usage": {"output_tokens": message["usage"]["output_tokens"]}}
     yield {"type": "message_stop"}

@@ -8,6 +8,7 @@ from pydantic import field_validator, model_validator
 
 from optimizer.base.settings import CLIENT, INPUT, METHOD, OUTPUT, Many, Settings, argument, setting
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS
+from optimizer.trials.deadline import limits_in_words
 from optimizer.trials.settings import (
     CATALOG,
     RUNS,
@@ -251,7 +252,7 @@ class QualitySettings(SetupSettings, SpendSettings):
     )
     writer: str | None = _WRITER
     runs: int = RUNS
-    timeout: float = time_limit(900)
+    timeout: float | None = time_limit(shown_default=limits_in_words("run"))
     max_turns: int = setting(50, "Model turns for one run.", "N", file=True, request=True, ge=1, le=1000)
     checker_timeout: float = setting(
         60, "The time limit of one checker.", "SECONDS", file=True, request=True, gt=0, le=3600

@@ -2,15 +2,12 @@
 
 import threading
 from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 from optimizer.base.documents import Record
 from optimizer.base.errors import InputError, LimitReached
-from optimizer.clients.events import Used
+from optimizer.clients.usage import weight
 from optimizer.trials.session import Session
-
-# Relative prices, used only to scale a reported cost to a session that was stopped before it reported its own.
-_CACHED_WEIGHT = 0.1
-_OUTPUT_WEIGHT = 5
 
 
 class ClientSpend(Record):
@@ -51,37 +48,61 @@ class Prices:
 
     def __init__(self, sessions: Iterable[Session] = ()) -> None:
         self._usd = self._weight = 0.0
+        self._output_tokens = self._turns = 0
         self.highest: float | None = None
         for session in sessions:
             self.learn(session)
 
     def learn(self, session: Session) -> None:
-        if session.usage and session.usage.usd:
-            self._usd += session.usage.usd
-            self._weight += _weight(session.usage)
-            self.highest = max(self.highest or 0, session.usage.usd)
+        if (usage := session.usage) and usage.usd:
+            self._usd += usage.usd
+            self._weight += weight(usage, session.model)
+            self.highest = max(self.highest or 0, usage.usd)
+            if not usage.unfinished:
+                self._output_tokens += usage.output_tokens
+                self._turns += session.turns
 
     def of(self, session: Session) -> float | None:
-        if session.usage and session.usage.usd:
-            return session.usage.usd
-        if session.usage and self._weight and _weight(session.usage):
-            return _weight(session.usage) * self._usd / self._weight
-        return 0 if session.failure else self.highest
+        """What a session cost, or is estimated to have. None while there is no price to go by."""
+        cost = self.so_far(session)
+        if session.failure and session.failure.kind == "timeout":  # The service may have worked on, unseen.
+            return max(cost or 0, self.highest) if self.highest else cost
+        if cost is not None:
+            return cost
+        return 0 if session.failure and not (session.usage and session.usage.input_tokens) else self.highest
+
+    def so_far(self, session: Session) -> float | None:
+        """The cost that a session reported, else that of its tokens."""
+        usage = session.usage
+        if usage is None or usage.usd or not self._weight:
+            return (usage and usage.usd) or None
+        if usage.unfinished and self._turns:
+            usual = round(self._output_tokens / self._turns * (session.turns + 1))
+            usage = replace(usage, output_tokens=max(usage.output_tokens, usual))
+        return weight(usage, session.model) * self._usd / self._weight or None
 
 
 def spend_on(sessions: Iterable[tuple[str, Session]], label: str) -> ClientSpend:
     """What one client's sessions cost, given each with its kind."""
     budget = ClientBudget(label, None, None)
     for kind, session in sessions:
-        budget.reserve(trial=kind != "complete")
-        budget.settle(session)
+        budget.settle(budget.reserve(kind), session)
     return budget.spend()
+
+
+@dataclass(eq=False)
+class Reservation:
+    """The room that is kept for one running session."""
+
+    kind: str
+    usd: float
 
 
 class ClientBudget:
     """What one client has spent in this invocation, and its limits.
 
-    A session starts only if one as dear as the dearest so far would still fit, beside those that are running.
+    A session starts only if one as dear as the dearest so far would still fit, beside those that are running. One that
+    turns out dearer takes each further turn only if that fits too.
     """
 
     def __init__(self, label: str, max_trials: int | None, max_cost: float | None) -> None:
@@ -89,9 +110,12 @@ class ClientBudget:
         self._max_trials = max_trials
         self._max_cost = max_cost
         self._changed = threading.Condition()
-        self._in_flight = self._trials = self._writer_calls = self._tokens = 0
+        self._running: list[Reservation] = []
+        self._trials = self._writer_calls = self._tokens = 0
         self._usd = self._dearest = 0.0
-        self._estimated = self._unpriced = False
+        self._estimated = False
+        self._unpriced: list[Session] = []
+        self._priced_kinds: set[str] = set()
         self.prices = Prices()
         self.cached = 0
         self._sharing = [self]
@@ -101,38 +125,61 @@ class ClientBudget:
         self._sharing = other._sharing
         self._sharing.append(self)
 
-    def reserve(self, *, trial: bool) -> None:
-        """Make room for one trial or writer call. Raises `LimitReached` where there is none."""
+    def reserve(self, kind: str) -> Reservation:
+        """Make room for one session of this kind. Raises `LimitReached` where there is none."""
         with self._changed:
-            while self._in_flight and not self._affordable():
+            while self._running and not self._affordable(kind):
                 self._changed.wait()
-            if trial and self._max_trials is not None and self._trials >= self._max_trials:
+            is_trial = kind != "complete"
+            if is_trial and self._max_trials is not None and self._trials >= self._max_trials:
                 raise self._stop(f"--max-trials {self._max_trials}")
-            if self._max_cost is not None and self._unpriced and not self.prices.highest:
+            if self._max_cost is not None and not self.prices.highest and any(not s.failure for s in self._unpriced):
                 raise InputError(
                     f"{self._label} reports no cost, so --max-cost cannot hold. Its first session is saved.",
                     "Limit the run with --max-trials instead.",
                 )
-            if not self._affordable():
+            if not self._affordable(kind):
                 raise self._out_of_money()
-            self._in_flight += 1
-            self._trials += trial
-            self._writer_calls += not trial
+            self._running.append(Reservation(kind, self._next_price))
+            self._trials += is_trial
+            self._writer_calls += not is_trial
+            return self._running[-1]
 
-    def settle(self, session: Session | None) -> None:
+    def release(self, reservation: Reservation) -> None:
+        """Give back the room of a session that never started."""
+        with self._changed:
+            self._trials -= reservation.kind != "complete"
+            self._writer_calls -= reservation.kind == "complete"
+            self.settle(reservation, None)
+
+    def affords_turn(self, reservation: Reservation, so_far: Session) -> bool:
+        """Whether a running session may take another turn, if that costs as much as its earlier ones did."""
+        with self._changed:
+            needed = (self.prices.so_far(so_far) or 0) * (1 + 1 / so_far.turns)
+            if self._max_cost is None or needed <= reservation.usd:
+                return True
+            reservation.usd = needed
+            self._dearest = max(self._dearest, needed)
+            return self._fits(sum(each.usd for each in self._running))
+
+    def settle(self, reservation: Reservation, session: Session | None) -> None:
         """Count the cost of a session that was reserved. It is None where the session was interrupted."""
         with self._changed:
-            self._in_flight -= 1
+            self._running.remove(reservation)
             self._changed.notify_all()
             if session is None:
                 return
-            self.prices.learn(session)
-            cost = self.prices.of(session)
-            self._usd += cost or 0
-            self._dearest = max(self._dearest, cost or 0)
-            self._unpriced |= cost is None
-            self._estimated |= cost != 0 and not (session.usage and session.usage.usd)
             self._tokens += session.usage.input_tokens + session.usage.output_tokens if session.usage else 0
+            if not session.failure:
+                self._priced_kinds.add(reservation.kind)
+            self.prices.learn(session)
+            self._unpriced.append(session)
+            # A session that ended before any had shown a price is counted as soon as one has.
+            while self._unpriced and (cost := self.prices.of(self._unpriced[-1])) is not None:
+                usage = self._unpriced.pop().usage
+                self._usd += cost
+                self._dearest = max(self._dearest, cost)
+                self._estimated |= cost != 0 and not (usage and usage.usd == cost and not usage.unfinished)
 
     def spend(self) -> ClientSpend:
         return ClientSpend(
@@ -144,12 +191,17 @@ class ClientBudget:
             usd_estimated=self._estimated and bool(self._usd),
         )
 
-    def _affordable(self) -> bool:
+    def _affordable(self, kind: str) -> bool:
         if self._max_cost is None:
             return True
-        if not self._next_price:  # Until one session has shown a price, they go one at a time.
-            return not self._in_flight and self._spent < self._max_cost
-        return self._spent + (self._in_flight + 1) * self._next_price <= self._max_cost + 1e-9
+        if self._running and not (self._next_price and kind in self._priced_kinds):
+            return False  # Until a session of this kind has shown its price, they go one at a time.
+        if not self._next_price:
+            return self._spent < self._max_cost
+        return self._fits(sum(max(each.usd, self._next_price) for each in self._running) + self._next_price)
+
+    def _fits(self, usd: float) -> bool:
+        return self._max_cost is None or self._spent + usd <= self._max_cost + 1e-9
 
     @property
     def _spent(self) -> float:
@@ -174,8 +226,3 @@ class ClientBudget:
             f"Stopped {self._label} at {limit}. Finished trials are saved.",
             "Run the same command again to go on, or raise the limit.",
         )
-
-
-def _weight(usage: Used) -> float:
-    uncached = usage.input_tokens - usage.cached_tokens
-    return uncached + _CACHED_WEIGHT * usage.cached_tokens + _OUTPUT_WEIGHT * usage.output_tokens

@@ -9,6 +9,7 @@ from typing import Generic, NamedTuple, TypeVar
 from optimizer.base.errors import MeasureError
 from optimizer.queries.model import Message
 from optimizer.scoring.confusion import MAX_UNKNOWN_SHARE, decided_vote, vote
+from optimizer.trials.next_steps import next_step_after
 from optimizer.trials.session import Session
 
 V = TypeVar("V", bound=Hashable)
@@ -218,9 +219,7 @@ def too_many_unknown(
         meant_for = f"should load {' and '.join(sorted(label))}" if label else "should not trigger"
         message += f", among them {unknown[label]} of the {totals[label]} that {meant_for}"
     [(cause, _)] = Counter(causes.values()).most_common(1)
-    return TooManyUnknown(
-        f"{message} ({cause})." if cause else f"{message}.", "Fix the cause and run the same command again."
-    )
+    return TooManyUnknown(f"{message} ({cause})." if cause else f"{message}.", next_step_after(cause))
 
 
 @cache

@@ -11,8 +11,10 @@ from optimizer.base.monitor import ClientPlan, Plan
 from optimizer.clients.protocol import Client
 from optimizer.trials.budget import Prices
 from optimizer.trials.journal import Journal
-from optimizer.trials.settings import SpendSettings
+from optimizer.trials.session import Session
+from optimizer.trials.settings import SpendSettings, TrialSettings
 from optimizer.trials.trial import Trial
+from optimizer.trials.window import Window
 
 _PRICED_SESSIONS = 200
 """Prices come from this many of a client's latest sessions."""
@@ -44,6 +46,8 @@ class _Remaining:
     cached: int
     prices: Sequence[float]
     borrowed_price: bool
+    other_window: bool
+    """Its price comes from trials that were watched for another window, and so is a rough one."""
 
 
 def make_plan(
@@ -55,7 +59,7 @@ def make_plan(
     # missing, then an input has changed or the last run hardly began, and little would be replayed.
     first = (trial for each in paid if each.replays and each.kind == "trigger" for trial in each.known)
     same_inputs = all(journal.find(trial) for trial in first if not trial.repeat)
-    left = [_remaining(each, journal, replays=each.replays and same_inputs) for each in paid]
+    left = [_remaining(each, journal, settings, replays=each.replays and same_inputs) for each in paid]
     writing = [each for each in left if each.is_writer and each.most]
     trials = [[each for each in left if each.client is client and not each.is_writer] for client in clients]
     picked = None if settings.client else clients[0]
@@ -82,23 +86,34 @@ def make_plan(
     )
 
 
-def _remaining(workload: Workload, journal: Journal, *, replays: bool) -> _Remaining:
+def _remaining(workload: Workload, journal: Journal, settings: SpendSettings, *, replays: bool) -> _Remaining:
     label, kind = workload.client.info.label, workload.kind
     replayed = journal.replayed_keys(label, kind) if replays else set()
     certain = replayed if journal.resumed else set()
     cached = len(certain) + sum(trial.key not in certain and bool(journal.find(trial)) for trial in workload.known)
     most = max(workload.most - cached, 0)
     likely = 0 if replayed and not journal.resumed else min(max(workload.likely - cached, 0), most)
-    prices = _prices(journal, label, {kind, "control"} if kind == "trigger" else {kind})
+    sessions = _sessions(journal, label, {kind})
+    other_window = False
+    if kind == "trigger" and isinstance(settings, TrialSettings):
+        window = str(Window.of(settings.window, workload.client))
+        alike = [session for session in sessions if session.window == window]
+        sessions, other_window = alike or sessions, bool(sessions and not alike)
+    prices = _prices(sessions + _sessions(journal, label, {"control"}) if kind == "trigger" else sessions)
     # A writer call has no price until one is made. Real work costs far more than a trial, so it borrows none.
-    borrowed = _prices(journal, label, {"trigger", "control"}) if kind == "complete" and not prices else []
+    borrowed = _prices(_sessions(journal, label, {"trigger", "control"})) if kind == "complete" and not prices else []
     prices = [max(borrowed)] if borrowed else prices
-    return _Remaining(workload.client, kind == "complete", likely, most, cached, prices, bool(borrowed))
+    return _Remaining(
+        workload.client, kind == "complete", likely, most, cached, prices, bool(borrowed), other_window and bool(prices)
+    )
 
 
-def _prices(journal: Journal, client: str, kinds: set[str]) -> list[float]:
+def _sessions(journal: Journal, client: str, kinds: set[str]) -> list[Session]:
     entries = (entry for entry in journal.entries if entry.key and entry.client == client and entry.kind in kinds)
-    sessions = [entry.session for entry in entries if entry.session][-_PRICED_SESSIONS:]
+    return [entry.session for entry in entries if entry.session][-_PRICED_SESSIONS:]
+
+
+def _prices(sessions: Sequence[Session]) -> list[float]:
     prices = Prices(sessions)
     return [prices.of(session) or 0 for session in sessions] if prices.highest else []
 
@@ -153,6 +168,9 @@ def _notices(
     if any(part.borrowed_price for part in writing):
         message = "No writer call has shown its price yet, so each is priced as the dearest trial. It may cost more."
         yield Notice(code="writer_unpriced", message=message, next_step="--max-cost sets a firm limit.")
+    if any(part.other_window and part.most for parts in trials for part in parts):
+        message = "The prices come from trials with another window, so these trials may cost more or less."
+        yield Notice(code="window_unpriced", message=message, next_step="--max-cost sets a firm limit.")
     # The writer spends from the limit of the first client that is paid.
     writer_usd = _needs(writing, most=False)[1] or 0
     for parts in filter(None, trials if any(trials) else [writing]):

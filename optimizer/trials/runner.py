@@ -16,6 +16,7 @@ from optimizer.clients.protocol import Client, ClientInfo
 from optimizer.trials.budget import ClientBudget, ClientSpend, Spend, spend_on
 from optimizer.trials.choice import deciding_clients, open_clients, open_writer_client
 from optimizer.trials.journal import Journal
+from optimizer.trials.pacing import Pacing
 from optimizer.trials.plan import Workload, make_plan
 from optimizer.trials.session import Request, Session, run_session
 from optimizer.trials.settings import SpendSettings
@@ -31,7 +32,10 @@ R = TypeVar("R")
 
 _FEWEST_WRITER_SECONDS = 300
 
-_MAY_CHANGE_ON_RESUMING = {"jobs", "timeout", "max_trials", "max_cost", "yes", "verbose", "apply", "workspace"}
+_MAY_CHANGE_ON_RESUMING = {
+    *("jobs", "timeout", "max_trials", "max_cost", "wait", "allow_overage"),
+    *("yes", "verbose", "apply", "workspace"),
+}
 _NAME_THE_CLIENTS = {"client", "model"}
 
 
@@ -166,7 +170,9 @@ class Runner:
             payer = next((each for each in self.clients if each.info.paid), None)
             if payer and all(label != each.info.label for each in self.clients):  # A writer has no limit of its own.
                 budget.share_limit(self.supervisor(payer).budget)
-            self._supervisors.setdefault(label, Supervisor(client, budget, self._journal, self.monitor.cancelled))
+            pacing = Pacing(label, self.settings, self.monitor)
+            supervisor = Supervisor(client, budget, pacing, self._journal, self.monitor.cancelled)
+            self._supervisors.setdefault(label, supervisor)
         return self._supervisors[label]
 
     def info(self, client: Client) -> ClientInfo:
@@ -207,7 +213,7 @@ class Runner:
     def _missing(self, trials: Sequence[Trial]) -> list[Trial]:
         """Those of one client's trials that have no session yet. The control is passed first, if there are any."""
         supervisor, label = self.supervisor(trials[0].client), trials[0].client.info.label
-        supervisor.prompts.update(trial.request.prompt for trial in trials)
+        supervisor.prompts.update(trial.request.key for trial in trials)
         wanted = {(trial.key, trial.setup): trial for trial in trials if not self._is_settled(trial)}
         found = self._look_up(list(wanted.values()))
         if None in found:
@@ -266,7 +272,7 @@ class Runner:
         return run_session(trial.client, trial.setup, trial.request)
 
     def _writer_call(self, client: Client, system: str, prompt: str, sample: int) -> Trial:
-        timeout = max(self.settings.timeout, _FEWEST_WRITER_SECONDS)
+        timeout = self.settings.timeout and max(self.settings.timeout, _FEWEST_WRITER_SECONDS)
         request = Request(prompt, "complete", system=system, window=Window(1), timeout=timeout)
         return Trial(client, Setup(), request, sample)
 

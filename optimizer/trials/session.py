@@ -13,9 +13,10 @@ from pydantic import Field
 from optimizer.base.documents import Record
 from optimizer.base.errors import Interrupted
 from optimizer.base.verbose import SessionLog
-from optimizer.clients.events import Action, Answering, Event, Failed, Finished, Load, Said, TurnEnded, Used
+from optimizer.clients.events import Action, Answering, Event, Failed, Finished, Load, Quota, Said, TurnEnded, Used
 from optimizer.clients.protocol import Client, Launch, Process, Task
-from optimizer.queries.model import Message
+from optimizer.queries.model import Message, query_key
+from optimizer.trials.deadline import Deadline
 from optimizer.trials.process import Child
 from optimizer.trials.setup import Setup
 from optimizer.trials.staging import Stage, staged
@@ -38,11 +39,15 @@ class Session(Record):
     usage: Used | None = None
     model: str | None = None
     seconds: float = 0
+    window: str = str(Window())
+    """How long it was to be watched, on which its cost depends."""
     watched: bool = False
     """A healthy session ended or its window closed, so a skill that is not in `loads` did not load."""
     failure: Failed | None = None
     collected: dict[str, Any] = {}  # noqa: RUF012
     """What the job took from the trial folder before it was removed."""
+    quota: Quota | None = Field(None, exclude=True)
+    """The last that it heard of a usage limit."""
     from_run: str = Field("", exclude=True)
     """The earlier run that paid for it. Empty for a session of the present run."""
 
@@ -66,6 +71,10 @@ Collect = Callable[[Path, list[Event]], dict[str, Any]]
 """Takes what it needs from the trial folder and the events of a healthy session, once its processes have ended."""
 
 
+Brake = Callable[[Session], str | None]
+"""Given a session so far, before it pays for another turn: the reason to stop it, if there is one."""
+
+
 @dataclass(frozen=True)
 class Request:
     """What to ask of a session. `Task` explains the fields that it shares."""
@@ -79,15 +88,22 @@ class Request:
     history: tuple[Message, ...] = ()
     window: Window = field(default_factory=Window)
     """For a task of another kind than `trigger`, the limit on turns."""
-    timeout: float = 120
+    timeout: float | None = None
+    """The limit on the whole session. With None, it is timed out on silence."""
     system: str = ""
     control: bool = False
     invoke: str | None = None
     unconfined: bool = False
     endpoint: str | None = None
 
+    @property
+    def key(self) -> str:
+        """Tells this query from one with the same words after other turns."""
+        return query_key(self.prompt, self.history)
+
     def task(self, client: Client, setup: Setup, stage: Stage) -> Task:
-        shared = {name: value for name, value in vars(self).items() if name not in ("until", "files", "window")}
+        own = ("until", "files", "window", "timeout")
+        shared = {name: value for name, value in vars(self).items() if name not in own}
         return Task(
             folder=stage.folder,
             scratch=stage.scratch,
@@ -96,6 +112,7 @@ class Request:
             in_project=setup.project is not None,
             run_hooks=setup.run_hooks and self.endpoint is None,
             opened=setup.layout(client).opened,
+            ends_at_write=self.kind == "trigger" and self.window.working,
             max_turns=self.window.most_turns,
             **shared,
         )
@@ -108,6 +125,7 @@ def run_session(
     *,
     cancelled: threading.Event | None = None,
     collect: Collect | None = None,
+    brake: Brake | None = None,
 ) -> Session:
     """Run one session with no retry and no journal. Its files and processes are gone when this returns."""
     if not client.info.paid:
@@ -117,7 +135,7 @@ def run_session(
         started = time.monotonic()
         log = SessionLog(client.info.label, request.prompt)
         task = request.task(client, setup, stage)
-        events = _run(client, request, task, stage.guard, cancelled or threading.Event(), log)
+        events = _run(client, request, task, stage.guard, cancelled or threading.Event(), log, brake)
         session = _summarize(events, request, time.monotonic() - started)
         log.outcome(_in_words(session, request), session.seconds)
         if collect and session.watched:
@@ -126,16 +144,22 @@ def run_session(
 
 
 def _run(
-    client: Client, request: Request, task: Task, guard: Path, cancelled: threading.Event, log: SessionLog
+    client: Client,
+    request: Request,
+    task: Task,
+    guard: Path,
+    cancelled: threading.Event,
+    log: SessionLog,
+    brake: Brake | None,
 ) -> list[Event]:
-    deadline = time.monotonic() + request.timeout
+    deadline = Deadline(request.kind, request.timeout)
     children: list[Child] = []
-    cut_short = False
+    cut_short: str | None = None
 
     def expired() -> bool:
         nonlocal cut_short
-        cut_short = cut_short or cancelled.is_set() or time.monotonic() > deadline
-        return cut_short
+        cut_short = cut_short or ("Cancelled." if cancelled.is_set() else deadline.missed())
+        return bool(cut_short)
 
     def spawn(launch: Launch) -> Process:
         log.command(launch.argv, launch.env)
@@ -143,12 +167,13 @@ def _run(
             children.append(Child(launch, task.folder, guard, expired))
         except (OSError, ValueError) as error:
             raise _CannotStart(f"Could not start {launch.argv[0]}: {error}") from error
-        return children[-1]
+        return deadline.listening_to(children[-1])
 
     events: list[Event] = []
-    with contextlib.closing(client.events(replace(task, expired=expired), spawn)) as stream:
+    with contextlib.closing(client.events(replace(task, timeout=deadline.overall, expired=expired), spawn)) as stream:
         try:
-            for event in _watch(stream, request):
+            for event in _watch(stream, request, brake):
+                deadline.heard()
                 events.append(event)
         except _CannotStart as error:
             events.append(Failed("rejected", str(error)))
@@ -161,20 +186,26 @@ def _run(
         if cancelled.is_set():
             raise Interrupted
         # Whatever the client made of its cut trace, the cause is the deadline.
-        events[-1] = Failed("timeout", f"No answer within {request.timeout:g} s.")
+        events[-1] = Failed("timeout", cut_short)
     return events
 
 
-def _watch(stream: Iterator[Event], request: Request) -> Iterator[Event]:
+def _watch(stream: Iterator[Event], request: Request, brake: Brake | None = None) -> Iterator[Event]:
     """The events up to the one that settles the session: the awaited load, `Finished` or `Failed`."""
     counter = TurnCounter(request.window)
+    seen: list[Event] = []
     for event in stream:
         yield event
         if isinstance(event, Failed | Finished) or (isinstance(event, Load) and event.skill == request.until):
             return
+        seen.append(event)
         counter.follow(event)
         if request.kind == "trigger" and counter.closed:
             yield Finished()
+            return
+        pays_again = isinstance(event, TurnEnded) and counter.goes_on
+        if brake and pays_again and (reason := brake(_summarize(seen, request, seconds=0))):
+            yield Failed("limit", reason)
             return
     yield Failed("unrecognised", "The client's trace ended without a result.")
 
@@ -182,6 +213,7 @@ def _watch(stream: Iterator[Event], request: Request) -> Iterator[Event]:
 def _summarize(events: list[Event], request: Request, seconds: float) -> Session:
     last = {type(event): event for event in events}
     said, used, answering, end = last.get(Said), last.get(Used), last.get(Answering), events[-1]
+    quota = last.get(Quota)
     loads: dict[str, Load] = {}
     load_turns: dict[str, int] = {}
     counter = TurnCounter(request.window)
@@ -201,7 +233,9 @@ def _summarize(events: list[Event], request: Request, seconds: float) -> Session
         usage=used if isinstance(used, Used) else None,
         model=answering.model if isinstance(answering, Answering) else None,
         seconds=round(seconds, 3),
+        window=str(request.window),
         watched=isinstance(end, Finished),
+        quota=quota if isinstance(quota, Quota) else None,
         failure=Failed(end.kind, end.message[-_KEPT_CHARS:], end.retry_after) if isinstance(end, Failed) else None,
     )
 

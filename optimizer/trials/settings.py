@@ -7,6 +7,7 @@ from pydantic import field_validator
 
 from optimizer.base.settings import CLIENT, INPUT, LIMITS, METHOD, OUTPUT, Many, Settings, setting
 from optimizer.clients.registry import NAMES
+from optimizer.trials.deadline import limits_in_words
 
 Schedule = Literal["lean", "full"]
 
@@ -20,10 +21,18 @@ WORKSPACE = setting(
 )
 
 
-def time_limit(seconds: float) -> Any:
-    """The declaration of `timeout`, whose default depends on the job."""
+def time_limit(seconds: float | None = None, *, shown_default: str = "") -> Any:
+    """The declaration of `timeout`, whose default depends on the job. With None, a session times out on silence."""
     return setting(
-        seconds, "The time limit of one session.", "SECONDS", LIMITS, file=True, request=True, gt=0, le=86_400
+        seconds,
+        "The time limit of one session.",
+        "SECONDS",
+        LIMITS,
+        file=True,
+        request=True,
+        shown_default=shown_default,
+        gt=0,
+        le=86_400,
     )
 
 
@@ -47,6 +56,7 @@ class SetupSettings(Settings):
     )
     installed: bool = setting(False, "Add your own installed skills and plugins as neighbours.", panel=INPUT)
     run_hooks: bool = setting(False, "Let the project's and plugins' session-start and prompt hooks run.", panel=INPUT)
+    within: Path | None = setting(None, "Take no sibling or plugin from outside this folder.", flag=False)
 
 
 class ClientSettings(Settings):
@@ -80,7 +90,7 @@ class SpendSettings(ClientSettings):
     """For a job that can spend. `max_trials` and `max_cost` hold for each client, in one invocation."""
 
     jobs: int = setting(4, "Sessions at once, for each client.", "N", LIMITS, file=True, request=True, ge=1, le=64)
-    timeout: float = time_limit(120)
+    timeout: float | None = time_limit(shown_default=limits_in_words("trigger"))
     max_trials: int | None = setting(
         None, "Stop a client after this many paid trials.", "N", LIMITS, file=True, request=True, ge=0
     )
@@ -94,6 +104,8 @@ class SpendSettings(ClientSettings):
         form="Stop at, in USD",
         ge=0,
     )
+    wait: bool = setting(False, "Sleep through a usage limit, and go on.", panel=LIMITS)
+    allow_overage: bool = setting(False, "Go on past a subscription's usage limit, as paid overage.", panel=LIMITS)
     workspace: Path | None = WORKSPACE
     fresh: bool = setting(False, "Measure again, whatever the journal already has.", panel=METHOD, request=True)
     yes: bool = setting(False, "Agree to spend without being asked.", panel=LIMITS, request=True)

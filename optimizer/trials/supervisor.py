@@ -2,15 +2,17 @@
 
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
-from optimizer.base.errors import Interrupted, MeasureError
-from optimizer.clients.events import Failed, FailureKind
+from optimizer.base.errors import MeasureError
+from optimizer.clients.events import LONGEST_PAUSE, Failed, FailureKind
 from optimizer.clients.protocol import Client, Listing
 from optimizer.scoring.confusion import MAX_UNKNOWN_SHARE
-from optimizer.trials.budget import ClientBudget
+from optimizer.trials.budget import ClientBudget, Reservation
 from optimizer.trials.journal import Journal
+from optimizer.trials.next_steps import next_step_after
+from optimizer.trials.pacing import Pacing, in_words
 from optimizer.trials.session import Request, Session, run_session
 from optimizer.trials.setup import Setup
 from optimizer.trials.trial import Trial
@@ -26,24 +28,22 @@ RETRY_PAUSES: Mapping[FailureKind, tuple[float, ...]] = {
 }
 """The seconds to wait before each retry. Other kinds of failure would only come again."""
 
-_LONGEST_WAIT = 120
+WAITING_PAUSES = tuple(min(2.0**doublings, 900) for doublings in range(1, 34))
+"""Under `--wait`, the least seconds before each further retry of a rate limit. Together they outlast five hours."""
+
+_SILENT_PAUSE = 10
 _SUSPICIOUS_STREAK = 3
 _FEWEST_LOST_PROMPTS = 5
 _CONTROL_VALID_SECONDS = 3600
 _CONTROL_TURNS = 3
 
-_NEXT_STEPS: Mapping[FailureKind, str] = {
-    "rate_limit": "Wait for the limit to lift, or lower --jobs, and run the same command again to go on.",
-    "timeout": "Check the connection, or raise --timeout, and run the same command again to go on.",
-    "rejected": "Check the model's name and the client's options.",
-    "unsafe": "Use another client, or another version of this one.",
-}
-
 
 class Supervisor:
     """Every paid session of one client goes through `perform`, from any thread."""
 
-    def __init__(self, client: Client, budget: ClientBudget, journal: Journal, stop: threading.Event) -> None:
+    def __init__(
+        self, client: Client, budget: ClientBudget, pacing: Pacing, journal: Journal, stop: threading.Event
+    ) -> None:
         self.client = client
         self.budget = budget
         self.outage: MeasureError | None = None
@@ -53,10 +53,10 @@ class Supervisor:
         self.listings: dict[str, Listing] = {}
         """What the client shows its model of each set-up that was checked, by the set-up's hash."""
         self.prompts: set[str] = set()
-        """Every prompt that the job has asked of this client, paid for or not."""
+        """The key of every query that the job has asked of this client, paid for or not."""
         self._journal = journal
         self._stop = stop
-        self._paused_until = 0.0
+        self._pacing = pacing
         self._checking = threading.Lock()
         self._control: Trial | None = None
         self._failures_in_a_row = 0
@@ -87,62 +87,87 @@ class Supervisor:
         session = self._with_retries(trial)
         if session.settles(trial.request.until):
             self._failures_in_a_row = 0
-            self._answered.add(trial.request.prompt)
+            self._answered.add(trial.request.key)
         elif trial.request.kind != "complete" and session.failure:
             self._look_for_outage(trial, session.failure)
         return session
 
     def explain(self, what: str, failure: Failed) -> MeasureError:
         """The error for a failure, with the next step that fits its kind."""
-        usual = "Fix the cause and run the same command again to go on."
-        next_step = self.client.login_hint if failure.kind == "auth" else _NEXT_STEPS.get(failure.kind, usual)
+        next_step = self.client.login_hint if failure.kind == "auth" else next_step_after(failure.cause)
         return MeasureError(f"{self.client.info.label} {what} ({failure.cause}).", next_step)
 
     def _with_retries(self, trial: Trial, *, retry: bool = True) -> Session:
         attempt = 0
+        waiting = iter(WAITING_PAUSES if self._pacing.waits else ())
         while True:
-            self._wait_until(lambda: self._paused_until)
+            self._pacing.await_turn()
             if self.outage:
                 return Session(failure=Failed("rejected", "Not tried: the client had stopped answering."))
             session = self._paid_session(trial)
             failure = session.failure
+            if failure and failure.kind == "limit":
+                continue  # The limit that stopped it now ends the run, or is waited for, or is lifted.
             if failure is None or (trial.request.control and session.loads):
                 return session
-            if (failure.retry_after or 0) > _LONGEST_WAIT:
-                self.outage = self.explain(f"asks for a wait of {failure.retry_after:.0f} s", failure)
+            asked = failure.retry_after or 0
+            pauses = RETRY_PAUSES.get(failure.kind, ()) if retry else ()
+            if attempt < len(pauses) and asked <= LONGEST_PAUSE:
+                self._back_off(failure, pauses[attempt])
+                attempt += 1
+            elif (asked > LONGEST_PAUSE or failure.kind == "rate_limit") and (least := next(waiting, None)) is not None:
+                self._pacing.pause(max(asked, least), f"has met a limit ({failure.cause})")
+            else:
+                if asked > LONGEST_PAUSE:
+                    self.outage = self._told_to_wait(failure, asked)
                 return session
-            pauses = RETRY_PAUSES.get(failure.kind, ())
-            if not retry or attempt >= len(pauses):
-                return session
-            self._back_off(failure, pauses[attempt])
-            attempt += 1
 
     def _paid_session(self, trial: Trial) -> Session:
         request, session = trial.request, None
+        kind = "control" if request.control else request.kind
         self._journal.require_writable()
-        self.budget.reserve(trial=request.kind != "complete")
+        reservation = self._reserve(kind)
+
+        def brake(so_far: Session) -> str | None:
+            if so_far.quota and so_far.quota.state == "overage" and not self._pacing.allows_overage:
+                return "Stopped, as its next turn would be paid overage."
+            return None if self.budget.affords_turn(reservation, so_far) else "Stopped at --max-cost."
+
         try:
-            session = run_session(self.client, trial.setup, request, cancelled=self._stop, collect=trial.collect)
+            session = run_session(
+                self.client, trial.setup, request, cancelled=self._stop, collect=trial.collect, brake=brake
+            )
+            useful = session.load_of(trial.skill or "") if request.control else session.settles(request.until)
+            key, contents = trial.key if useful else "", trial.contents_seen(session)
+            self._journal.record(key, self.client.info.label, kind, session, contents)
+            self._pacing.learn(session)
         finally:
-            self.budget.settle(session)
-        useful = session.load_of(trial.skill or "") if request.control else session.settles(request.until)
-        kind, contents = "control" if request.control else request.kind, trial.contents_seen(session)
-        self._journal.record(trial.key if useful else "", self.client.info.label, kind, session, contents)
+            self.budget.settle(reservation, session)
         return session
+
+    def _reserve(self, kind: str) -> Reservation:
+        reservation = self.budget.reserve(kind)
+        try:
+            self._pacing.await_turn()  # A limit may have shown while this session waited for room in the budget.
+        except BaseException:
+            self.budget.release(reservation)
+            raise
+        return reservation
 
     def _back_off(self, failure: Failed, pause: float) -> None:
         """A rate limit pauses every worker of this client. Any other failure pauses only its own."""
-        until = time.monotonic() + (pause if failure.retry_after is None else failure.retry_after)
+        seconds = pause if failure.retry_after is None else failure.retry_after
         if failure.kind == "rate_limit":
-            self._paused_until = max(self._paused_until, until)
+            self._pacing.pause(seconds, f"has met a limit ({failure.cause})" if seconds > _SILENT_PAUSE else "")
         else:
-            self._wait_until(lambda: until)
+            self._pacing.sleep(seconds)
 
-    def _wait_until(self, moment: Callable[[], float]) -> None:
-        while not self._stop.wait(max(moment() - time.monotonic(), 0)):
-            if time.monotonic() >= moment():
-                return
-        raise Interrupted
+    def _told_to_wait(self, failure: Failed, seconds: float) -> MeasureError:
+        return MeasureError(
+            f"{self.client.info.label} asks for a wait of {seconds:.0f} s ({failure.cause}). "
+            f"The limit resets at {in_words(time.time() + seconds)}.",
+            "Run the same command again then, or now with --wait. Finished trials are saved.",
+        )
 
     def _control_failed(self, name: str, session: Session) -> MeasureError:
         if session.failure:
@@ -159,8 +184,8 @@ class Supervisor:
         with self._checking:
             if self.outage:
                 return
-            self._failures_in_a_row += 1
-            self._unanswered.add(trial.request.prompt)
+            self._failures_in_a_row += failure.kind != "refusal"
+            self._unanswered.add(trial.request.key)
             lost = len(self._unanswered - self._answered)
             if lost >= _FEWEST_LOST_PROMPTS and lost > 2 * MAX_UNKNOWN_SHARE * len(self.prompts):
                 self.outage = self.explain(f"gave no answer to {lost} queries, so the run stopped early", failure)

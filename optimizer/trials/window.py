@@ -43,6 +43,8 @@ class TurnCounter:
 
     def __init__(self, window: Window) -> None:
         self.closed = False
+        self.goes_on = False
+        """Whether the last turn to end will be followed by another, as it made a call or was cut off."""
         self._window = window
         self._all = self._counted = 0
         self._kinds: set[str] = set()
@@ -62,5 +64,6 @@ class TurnCounter:
             idle = event.cut_off or self._kinds == {"prepare"}
             self._all += 1
             self._counted += not (window.working and idle)
-            self._kinds = set()
             self.closed |= self._counted >= window.turns or self._all >= window.most_turns
+            self.goes_on = not self.closed and (event.cut_off or bool(self._kinds))
+            self._kinds = set()

@@ -60,7 +60,8 @@ def link(path, target):
 def test_each_setting_is_listed_or_knowingly_left_out(kind):
     left_out = SERVED[kind].model_fields.keys() - {*request_keys(kind), SUBJECTS[kind]}
     ci_files = {"junit", "sarif", "markdown", "annotations"} if kind == "check" else set()
-    assert left_out == {"client_option", "installed", "run_hooks", *ci_files}, "decide whether a request may set it"
+    operators = {"client_option", "installed", "run_hooks", "within", "wait", "allow_overage"}
+    assert left_out == operators | ci_files, "decide whether a request may set it"
 
 
 def test_keys_are_spelt_as_flags_or_fields(ask, root):

@@ -2,17 +2,10 @@ import time
 
 import pytest
 
-from optimizer.base.monitor import Monitor
-from optimizer.base.workspace import Workspace
-from optimizer.clients.events import Failed, Finished, Load, Used
-from optimizer.clients.protocol import ClientInfo
-from optimizer.skills.read import load_skill
-from optimizer.trials.runner import Runner
-from optimizer.trials.session import Request
-from optimizer.trials.settings import TrialSettings
-from optimizer.trials.setup import Setup
-from optimizer.trials.trial import Trial
+from optimizer.base.errors import LimitReached
+from optimizer.clients.events import Action, Failed, Finished, Load, TurnEnded, Used
 from tests.support.cases import QUERIES, ideal
+from tests.support.in_process import run_trials
 
 
 def priced(request):
@@ -74,27 +67,6 @@ def test_a_paid_client_that_was_picked_automatically_needs_consent(cli, skill, a
     assert cli("eval", skill, "--yes", "--runs", 1).code == 0
 
 
-class InProcess:
-    info = ClientInfo(name="scripted", model=None, version="1", evidence="client")
-    login_hint = ""
-
-    def __init__(self, script):
-        self.script = script
-
-    def skills_folder(self, folder, scratch):
-        return folder / "skills"
-
-    def events(self, task, spawn):
-        yield from self.script(task)
-
-
-def run_trials(skill, script, texts, **settings):
-    client, setup = InProcess(script), Setup((load_skill(skill),))
-    with Runner("eval", TrialSettings(**settings), Workspace.beside(skill), Monitor(), [client]) as runner:
-        runner.run([Trial(client, setup, Request(text, until=skill.name)) for text in texts], "", partial=True)
-        return runner
-
-
 def test_a_rate_limit_slows_every_worker(skill):
     limited, started = [], []
 
@@ -123,3 +95,53 @@ def test_a_session_stopped_before_its_cost_is_priced_at_the_known_rate(skill):
 
     spend = run_trials(skill, script, "ab").spend
     assert (spend.usd, spend.usd_estimated) == (0.2, True)
+
+
+def control(skill, **usage):
+    """A control of one turn. Its 1,000 tokens of input and 200 of output weigh 2,000, and cost a cent."""
+    return [Load(skill.name, "skill_tool"), Used(1000, 200, usd=0.01, **usage), TurnEnded(), Finished()]
+
+
+@pytest.mark.parametrize(
+    ("used", "usd"),
+    [
+        (Used(1000, 1, unfinished=True), 0.01),
+        (Used(1000, 600, unfinished=True), 0.02),
+        (Used(1000, 0, cached_tokens=1000), 0.0005),
+        (Used(1000, 0, cache_writes=1000), 0.00625),
+        (Used(1000, 0, cache_writes=1000, hour_cache_writes=1000), 0.01),
+    ],
+)
+def test_each_kind_of_token_has_its_price_and_an_unfinished_reply_is_of_the_usual_length(skill, used, usd):
+    runner = run_trials(skill, lambda task: control(skill) if task.control else [used, control(skill)[0]], "a")
+    assert runner.spend.usd == pytest.approx(0.01 + usd)
+
+
+def test_a_time_out_is_not_free_even_before_a_price_is_known(skill):
+    timed_out = [Failed("timeout", "")]
+    sessions = iter([timed_out, control(skill), timed_out, [Failed("rejected", "400")]])
+    spend = run_trials(skill, lambda task: next(sessions), "a", max_cost=1).spend
+    assert (spend.trials, spend.usd, spend.usd_estimated) == (4, 0.03, True)
+
+
+@pytest.mark.parametrize("limit", [0.1, 0.45])
+def test_max_cost_holds_where_trials_cost_far_more_than_the_control(skill, limit):
+    def script(task):
+        if task.control:
+            yield from control(skill)
+        for turn in range(1, 5):
+            yield from (Used(8000 * turn), Action("Read"), TurnEnded())
+            time.sleep(0.01)
+
+    with pytest.raises(LimitReached) as stopped:
+        run_trials(skill, script, "abcdefgh", max_cost=limit, jobs=8)
+    assert limit - 0.16 < stopped.value.spend.usd <= limit
+
+
+def test_a_plan_says_when_its_prices_come_from_another_window(measure):
+    measure()
+    codes = [
+        [each["code"] for each in measure("--dry-run", *flags).json["notices"]]
+        for flags in (["--fresh"], ["--window", 9])
+    ]
+    assert codes == [[], ["window_unpriced"]]

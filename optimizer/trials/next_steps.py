@@ -1,0 +1,14 @@
+"""What a user can do about each kind of failure."""
+
+_NEXT_STEPS = {
+    "rate limit": "Run the same command again once the limit has lifted, or with --wait, or with fewer --jobs.",
+    "refusal": "The model declined, and would again. Reword the request or the skill, or use another model.",
+    "timeout": "Check the connection, or raise --timeout, and run the same command again to go on.",
+    "rejected": "Check the model's name and the client's options.",
+    "unsafe": "Use another client, or another version of this one.",
+}
+
+
+def next_step_after(cause: str) -> str:
+    """`cause` is that of a `Failed`, which begins with its kind."""
+    return _NEXT_STEPS.get(cause.partition(":")[0], "Fix the cause and run the same command again to go on.")

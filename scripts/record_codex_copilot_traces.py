@@ -1,10 +1,11 @@
 """Record the real Codex and Copilot CLI against the scripted server, for their trace tests in tests/clients.
 
-From the project's root: python -m scripts.record_codex_copilot_traces
+From the project's root: python -m scripts.record_codex_copilot_traces [CASE...]
 """
 
 import json
 import os
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -20,14 +21,27 @@ from tests.support.environment import bare_environment
 from tests.support.harness import Harness, all_harnesses
 from tests.support.ledger import NAME, write_skill
 from tests.support.scripted import script as steps
-from tests.support.scripted.script import CallTool, HttpError, ListFiles, LoadSkill, ReadFile, RunCommand, Say, turns
+from tests.support.scripted.script import (
+    CallTool,
+    HttpError,
+    ListFiles,
+    LoadSkill,
+    ReadFile,
+    RunCommand,
+    Say,
+    StoppedSay,
+    WriteFile,
+    turns,
+)
 from tests.support.scripted.server import ScriptedServer
 
 TRACES = Path(__file__).parents[1] / "tests/clients/traces"
 FILE = f".agents/skills/{NAME}/SKILL.md"
+PATCH = "*** Begin Patch\n*** Add File: report.md\n+Totals\n*** End Patch\n"
 PROMPTS = {"mention": f"${NAME} for March"}
 # Bulky, and never read.
 LEFT_OUT = ("delta", "skills_loaded", "background_tasks", "startup_phase", "guardian", "turn_ttft")
+READ_OF_SPAN = (".usage.", ".operation.", ".finish_reasons")
 
 
 def delegating(request: steps.Request) -> steps.Reply:
@@ -37,6 +51,12 @@ def delegating(request: steps.Request) -> steps.Reply:
     return turns(CallTool("task", call))(request)
 
 
+def in_order(*replies: steps.Reply) -> steps.Script:
+    """Like `turns`, but by the count of requests, for a reply that a client leaves out of its next request."""
+    given: dict[str, Iterator[steps.Reply]] = {}
+    return lambda request: next(given.setdefault(request.protocol, iter(replies)), Say("Done."))
+
+
 BOTH = {
     "no-load": turns(Say(f"I used the {NAME} skill.")),
     "look-then-load": turns([Say("Let me look."), ListFiles(), RunCommand("pwd")], LoadSkill(NAME)),
@@ -44,6 +64,9 @@ BOTH = {
     "frontmatter-only": turns(RunCommand(f"head -3 {FILE}")),
     "load-after-window": turns(ListFiles(), ListFiles(), ListFiles(), LoadSkill(NAME)),
     "fails-in-last-turn": turns(ListFiles(), ListFiles(), HttpError(400)),
+    "load-beside-write": turns([LoadSkill(NAME), WriteFile("report.md", "Totals")]),
+    "cut-off": in_order(StoppedSay("First I", "length"), LoadSkill(NAME)),
+    "refusal": lambda request: StoppedSay("I cannot", "refusal"),
     **{f"error-{status}": turns(HttpError(status)) for status in (401, 404, 429, 500)},
 }
 FLAKY = iter([HttpError(500)])
@@ -54,6 +77,9 @@ CASES = {
         "python-read": turns(RunCommand(f"python3 -c \"print('x' * 9000); print(open('{FILE}').read())\"")),
         "read-then-refused-write": turns(RunCommand(f"cat {FILE}; touch x")),
         "failed-read": turns(RunCommand(f"cat r1/{NAME}/SKILL.md")),
+        "search-then-patch": turns(
+            CallTool("tool_search", {"query": "spawn agent"}), CallTool("apply_patch", {"input": PATCH})
+        ),
         "retry-then-load": lambda request: next(FLAKY, None) or turns(LoadSkill(NAME))(request),
     },
     "copilot": BOTH
@@ -63,6 +89,10 @@ CASES = {
         "unknown-skill": turns(LoadSkill("no-such-skill")),
         "other-case": turns(LoadSkill(NAME.upper())),
         "subagent": delegating,
+        "plan-then-edit": turns(
+            CallTool("sql", {"description": "Plan", "query": "SELECT * FROM todos"}),
+            CallTool("edit", {"path": FILE, "old_str": "Add", "new_str": "Sum"}),
+        ),
     },
 }
 
@@ -90,7 +120,9 @@ def kind(record: dict[str, Any]) -> str:
 
 def trimmed(record: dict[str, Any]) -> dict[str, Any]:
     if record.get("type") == "span":
-        counts = {key: value for key, value in record["attributes"].items() if ".usage." in key or ".operation." in key}
+        counts = {
+            key: value for key, value in record["attributes"].items() if any(word in key for word in READ_OF_SPAN)
+        }
         return {"type": "span", "attributes": counts}
     dull = ("auth", "event.timestamp", "timestamp", "id", "parentId", "turn.id", "app.", "terminal.", "agent_name")
     return {key: value for key, value in record.items() if not key.startswith(dull)}
@@ -101,6 +133,8 @@ def main() -> None:
     for client, cases in CASES.items():
         (TRACES / client).mkdir(exist_ok=True)
         for name, script in cases.items():
+            if sys.argv[1:] and name not in sys.argv[1:]:
+                continue
             with tempfile.TemporaryDirectory() as folder, ScriptedServer(script) as server:
                 root = Path(folder).resolve()
                 os.environ.clear()

@@ -1,5 +1,7 @@
 """Codex's reader, on sessions recorded from the real client and a scripted model."""
 
+from datetime import datetime, timedelta
+
 import pytest
 
 from optimizer.clients.codex.trace import read_trace
@@ -76,6 +78,48 @@ def test_a_load_that_comes_before_its_reply_has_ended_waits_for_the_usage(play):
     assert play(events[: request + 2], code=-9).outcome(NAME) == "triggered"
 
 
+def test_a_search_for_tools_is_no_work_and_a_patch_ends_the_trial(play):
+    session = play("search-then-patch", window=Window(1, working=True))
+    assert [(action.tool, action.kind) for action in session.actions] == [
+        ("tool_search", "prepare"),
+        ("apply_patch", "write"),
+    ]
+    assert (session.outcome(NAME), session.usage) == ("not_triggered", Used(200, 20, 0))
+
+
+def test_a_write_that_ends_first_does_not_hide_the_load_beside_it(play):
+    _, events = split("load-beside-write")
+    of_load = [each for each in events if each["event.name"] == "codex.skill_invocation" or "cat " in str(each)]
+    others = [each for each in events if each not in of_load]
+    at = 1 + next(at for at, each in enumerate(others) if each["event.name"] == "codex.tool_result")
+    assert play(others[:at] + of_load + others[at:], window=Window.of(None)).outcome(NAME) == "triggered"
+
+
+def test_a_subagent_is_named(play):
+    call = {"event.name": "codex.tool_result", "tool_name": "spawn_agent", "arguments": '{"agent_type": "auditor"}'}
+    assert play([call, *recorded("codex", "no-load")]).actions == (Action("spawn_agent", "auditor", "delegate"),)
+
+
+def test_a_session_that_is_stopped_during_a_reply_says_that_its_usage_is_too_low(play):
+    assert play("load-after-window").usage == Used(300, 30, 0, unfinished=True)
+
+
+def test_cached_input_is_counted(play):
+    counts = {"cached_token_count": "60", "cache_write_token_count": "30"}
+    events = [each | counts if "input_token_count" in each else each for each in split("look-then-load")[1]]
+    assert play(events).usage == Used(200, 20, 120, cache_writes=60)
+
+
+@pytest.mark.parametrize(("form", "days"), [("%I:%M %p", 0), ("%b %dth, %Y %I:%M %p", 3)])
+def test_a_usage_limit_says_how_long_to_wait(play, form, days):
+    now = datetime.now().astimezone()
+    reset = now.replace(hour=23, minute=59, second=0, microsecond=0) + timedelta(days=days)
+    message = f"You\u2019ve hit your usage limit. Try again at {reset:{form}}."
+    failure = play([{"type": "turn.failed", "error": {"message": message}}], code=1).failure
+    assert failure.kind == "rate_limit"
+    assert failure.retry_after == pytest.approx(reset.replace(tzinfo=None).timestamp() + 60 - now.timestamp(), abs=30)
+
+
 def test_turns_of_a_subagent_do_not_close_the_window(play):
     start, *events = split("load-after-window")[1]
     assert play([start, *(event | {"conversation.id": "sub"} for event in events)]).outcome(NAME) == "triggered"
@@ -95,6 +139,8 @@ def test_the_json_lines_alone_still_give_the_outcome(play, name, outcome):
         ("error-404", "rejected"),
         ("error-429", "rate_limit"),
         ("error-500", "server"),
+        ("cut-off", "server"),
+        ("refusal", "refusal"),
         ("fails-in-last-turn", "rejected"),
     ],
 )
@@ -109,6 +155,7 @@ def test_a_failure_is_unknown(play, name, kind):
         ("Missing environment variable: `MY_KEY`.", "auth"),
         ("Your access token could not be refreshed. Please log out and sign in again.", "auth"),
         ("You've hit your usage limit. Try again later.", "rate_limit"),
+        ("This request has been flagged for possible cybersecurity risk.", "refusal"),
         ("Something new went wrong", "server"),
     ],
 )

@@ -6,7 +6,8 @@ import pytest
 
 from optimizer.clients.copilot.logs import Logs
 from optimizer.clients.copilot.trace import read_trace
-from optimizer.clients.events import Load, Used
+from optimizer.clients.events import Action, Load, Used
+from optimizer.trials.window import Window
 from tests.support.ledger import NAME
 from tests.support.recorded import recorded, replayed
 from tests.support.replay import Replay
@@ -61,6 +62,33 @@ def test_no_load_is_invented(play, name):
 def test_a_subagent_adds_usage_but_no_turns_and_no_answer(play):
     session = play("subagent", until=None)
     assert (session.turns, session.text, session.usage) == (2, "Done.", Used(700, 70, 0))
+
+
+def test_a_subagent_is_named(play):
+    assert play("subagent").actions[0] == Action("task", "general-purpose", "delegate")
+
+
+def test_a_plan_is_no_work_and_an_edit_ends_the_trial_as_it_begins(play):
+    records = recorded("copilot", "plan-then-edit")
+    ended = [each for each in records if each["type"] == "tool.execution_complete"][-1]
+    session = play([each for each in records if each is not ended], window=Window(1, working=True))
+    assert [(action.tool, action.kind) for action in session.actions] == [("sql", "prepare"), ("edit", "write")]
+    assert session.outcome(NAME) == "not_triggered"
+
+
+def test_a_write_does_not_hide_the_load_beside_it(play):
+    assert play("load-beside-write", window=Window.of(None)).outcome(NAME) == "triggered"
+    assert [action.kind for action in play("load-beside-write", until=None).actions] == ["write"]
+
+
+def test_a_reply_that_was_cut_off_is_no_working_turn(play):
+    session = play("cut-off", window=Window(1, working=True))
+    assert (session.load_turns, session.turns) == ({NAME: 1}, 1)
+
+
+def test_a_filtered_reply_is_a_refusal_and_no_miss(play):
+    session = play("refusal")
+    assert (session.outcome(NAME), session.failure.kind) == ("unknown", "refusal")
 
 
 def test_a_session_without_usage_spans_has_no_usage(play):

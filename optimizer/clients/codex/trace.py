@@ -58,7 +58,7 @@ _TOOLS = ToolKinds(
 )
 
 _STATUS = re.compile(r'(?:\bstatus:? |"status":\s*)(\d{3})\b')
-_REFUSAL = re.compile(r"content_filter|(?:been|was) flagged|(?:cyber|content)_policy|invalid_prompt", re.I)
+_REFUSAL = re.compile(r"content_filter|flagged (?:for|as)|(?:cyber|content)_policy|invalid_prompt", re.I)
 _WORDS: Mapping[FailureKind, re.Pattern[str]] = {
     "auth": re.compile(r"missing environment variable|(?:log|sign) in again|not logged in|refresh token", re.I),
     "rate_limit": re.compile(r"usage limit|rate limit|quota exceeded|at capacity|out of credits", re.I),

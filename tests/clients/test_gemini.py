@@ -10,7 +10,8 @@ import pytest
 from optimizer.base.errors import InputError
 from optimizer.clients.events import Load
 from optimizer.clients.gemini.client import Gemini
-from optimizer.clients.gemini.settings import NOT_CONFINED, confined_path, users_settings
+from optimizer.clients.gemini.settings import NOT_CONFINED, confined_path
+from optimizer.clients.gemini.user import users_settings
 from optimizer.clients.protocol import ClientInfo
 from optimizer.trials.listing import capture_listing, describe
 from optimizer.trials.session import Request, run_session

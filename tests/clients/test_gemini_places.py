@@ -9,7 +9,8 @@ import pytest
 
 from optimizer.clients.events import Load
 from optimizer.clients.gemini import parts
-from optimizer.clients.gemini.settings import MANIFEST, users_hash, users_left_out
+from optimizer.clients.gemini.settings import MANIFEST
+from optimizer.clients.gemini.user import users_hash, users_left_out
 from optimizer.clients.registry import parts_reader
 from optimizer.queries.model import Message
 from optimizer.skills.plugins import PluginFinder

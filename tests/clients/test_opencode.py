@@ -8,7 +8,7 @@ import pytest
 from optimizer.base.errors import InputError
 from optimizer.clients.events import Load
 from optimizer.clients.opencode.client import OpenCode, create
-from optimizer.clients.opencode.settings import skill_rules, users_settings, usual_model
+from optimizer.clients.opencode.user import skill_rules, users_settings, usual_model
 from optimizer.clients.protocol import ClientInfo
 from optimizer.trials.listing import capture_listing, describe
 from optimizer.trials.session import Request, run_session

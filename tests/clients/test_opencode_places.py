@@ -10,7 +10,7 @@ import pytest
 from optimizer.clients.events import Load
 from optimizer.clients.opencode import parts
 from optimizer.clients.opencode.client import OpenCode
-from optimizer.clients.opencode.settings import users_left_out
+from optimizer.clients.opencode.user import users_left_out
 from optimizer.clients.protocol import ClientInfo
 from optimizer.queries.model import Message
 from optimizer.skills.plugins import PluginFinder
@@ -161,5 +161,6 @@ def test_the_user_has_their_skills_and_agents():
 
 def test_what_the_user_has_and_a_trial_lacks_is_named():
     assert users_left_out() == []
-    write_files(Path.home(), {".claude/CLAUDE.md": "Be brief.", ".config/opencode/opencode.json": {"mcp": {"own": {}}}})
-    assert users_left_out() == ["global instructions", "MCP servers"]
+    config = {"mcp": {"own": {}}, "permission": {"webfetch": "deny"}}
+    write_files(Path.home(), {".claude/CLAUDE.md": "Be brief.", ".config/opencode/opencode.json": config})
+    assert users_left_out() == ["global instructions", "MCP servers", "rules that hide tools"]

@@ -17,7 +17,6 @@ from optimizer.clients.events import Event, Failed
 from optimizer.clients.gemini import FACTS
 from optimizer.clients.gemini.history import session_file
 from optimizer.clients.gemini.settings import (
-    SETTINGS_FILE,
     TOOLS,
     confined_path,
     extensions_in,
@@ -26,12 +25,9 @@ from optimizer.clients.gemini.settings import (
     policy_for,
     skills_in,
     tidied,
-    users_hash,
-    users_home,
-    users_left_out,
-    users_settings,
 )
 from optimizer.clients.gemini.trace import read_trace
+from optimizer.clients.gemini.user import SETTINGS_FILE, users_hash, users_home, users_left_out, users_settings
 from optimizer.clients.listings import Cause, strings_in
 from optimizer.clients.namesakes import invoking_by_own_name, listing_by_place
 from optimizer.clients.protocol import ClientInfo, Launch, Listing, Spawn, StagedSkill, Task

@@ -6,13 +6,14 @@ Gemini CLI acts on whatever settings it finds, so each file is cut down to the k
 import json
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from optimizer.base.errors import InputError
-from optimizer.clients.gemini.settings import MANIFEST, SETTINGS_FILE, users_home, users_settings
+from optimizer.clients.gemini.settings import MANIFEST
+from optimizer.clients.gemini.user import SETTINGS_FILE, users_home, users_settings
 from optimizer.clients.hooks import hook_tables, opening_hooks
 from optimizer.clients.instructions import is_plain_text, with_imports
 from optimizer.clients.listings import strings_in
@@ -166,7 +167,7 @@ def _is_local_subagent(file: Path) -> bool:
         return False
 
 
-def _set_in(settings: SettingsTable, keys_by_words: dict[str, Sequence[str]], source: str) -> list[str]:
+def _set_in(settings: SettingsTable, keys_by_words: Mapping[str, Sequence[str]], source: str) -> list[str]:
     return [f"{words} in {source}" for words, keys in keys_by_words.items() if any(value_at(settings, k) for k in keys)]
 
 

@@ -1,6 +1,6 @@
 """The private home, the tool policy and the sandbox of one Gemini CLI session.
 
-The home has the user's login and model settings, and nothing else of theirs.
+The home has the user's login and the settings that a session keeps, and nothing else of theirs.
 """
 
 import contextlib
@@ -9,38 +9,16 @@ import os
 import shlex
 import shutil
 import sys
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from optimizer.clients.environment import link_to, matching, missing_bubblewrap
-from optimizer.clients.listings import strings_in
+from optimizer.clients.environment import link_to, missing_bubblewrap
+from optimizer.clients.gemini.user import ATTEMPTS, BY_KEY, SETTINGS_FILE, VARIABLE_FILES, users_home
 from optimizer.clients.protocol import Task
-from optimizer.clients.settings import (
-    SettingsTable,
-    from_options,
-    merged,
-    nested,
-    picked,
-    read_settings,
-    read_variables,
-    settings_hash,
-    value_at,
-)
+from optimizer.clients.settings import SettingsTable, merged, nested
 from optimizer.clients.traces import LoadingTools, ToolKinds
 
 MANIFEST = "gemini-extension.json"
-SETTINGS_FILE = ".gemini/settings.json"
-
-# The settings that decide who answers and what the model is offered. Hooks and MCP servers are not among them.
-_KEPT = (
-    *("security.auth", "billing", "model", "modelConfigs", "skills", "tools.core", "tools.exclude"),
-    *("general.maxAttempts", "general.plan", "general.topicUpdateNarration", "useWriteTodos"),
-    *("context.fileName", "context.importFormat", "context.includeDirectoryTree"),
-    *("context.fileFiltering.respectGitIgnore", "context.fileFiltering.respectGeminiIgnore"),
-    *("agents.overrides", "experimental.enableAgents", "experimental.taskTracker"),
-)
-_DECIDING_VARIABLES = ("GEMINI_MODEL", "GOOGLE_*_BASE_URL", "GOOGLE_GENAI_*", "CODE_ASSIST_ENDPOINT")
-_ATTEMPTS = "general.maxAttempts"
 # The client's own ten attempts hold a rate-limited session for minutes. The runner can only repeat a whole session,
 # so real work, which would lose its earlier turns, gets a few.
 _ATTEMPTS_BY_KIND = {"trigger": 1, "complete": 1, "run": 4}
@@ -51,11 +29,8 @@ _FIXED = {
     "advanced.ignoreLocalEnv": True,
     "security.environmentVariableRedaction.enabled": True,
 }
-_BY_KEY = "gemini-api-key"
-_CAPTURE = {"security.auth": {"selectedType": _BY_KEY, "enforcedType": _BY_KEY, "useExternal": False}}
-_OTHER_LOGIN_SWITCHES = ("GOOGLE_GENAI_USE_GCA", "GOOGLE_GENAI_USE_VERTEXAI")
+_CAPTURE = {"security.auth": {"selectedType": BY_KEY, "enforcedType": BY_KEY, "useExternal": False}}
 _LOGINS = (".gemini/oauth_creds.json", ".gemini/gemini-credentials.json", ".gemini/google_accounts.json")
-_VARIABLE_FILES = (".gemini/.env", ".env")
 _SYSTEM_LOGINS = (".config/gcloud", "Library/Keychains")
 
 
@@ -119,47 +94,6 @@ PATH={path} {bash} "$@" || echo "Exit Code: $?"
 """
 
 
-def users_home(home: Path) -> Path:
-    """The folder that holds the user's `.gemini`."""
-    return Path(os.environ.get("GEMINI_CLI_HOME") or home)
-
-
-def users_settings(options: Mapping[str, str]) -> SettingsTable:
-    """The settings that a session keeps from the user's own file, with the client options laid over them."""
-    defaults: SettingsTable = {}
-    if os.environ.get("GEMINI_API_KEY") and "true" not in map(os.environ.get, _OTHER_LOGIN_SWITCHES):
-        # Left to guess, the client refuses a key that comes with GOOGLE_GEMINI_BASE_URL.
-        defaults |= nested({"security.auth.selectedType": _BY_KEY})
-    settings = merged(defaults, _own_settings(), from_options("gemini", options, _KEPT))
-    return picked(settings, _KEPT)  # Drops what an option set to null.
-
-
-def users_hash(overridden: Collection[str]) -> str:
-    """The client's `settings_hash`. Gemini CLI reads the first `.env` file that it finds, and the environment wins."""
-    files = (users_home(Path.home()) / name for name in _VARIABLE_FILES)
-    variables = next((read_variables(file) for file in files if file.is_file()), {}) | dict(os.environ)
-    own = matching(variables, _DECIDING_VARIABLES) | _own_settings()
-    return settings_hash(own, ["*"], [_ATTEMPTS, *overridden])
-
-
-def users_left_out() -> list[str]:
-    """Phrases for what the user has set up that would change a session, and that a trial does not get."""
-    folder = users_home(Path.home()) / ".gemini"
-    own = read_settings(folder / "settings.json")
-    instructions = ["GEMINI.md", *strings_in(value_at(own, "context.fileName"))]
-    has = {
-        "global instructions": any((folder / name).is_file() for name in instructions),
-        "project memory": any(folder.glob("tmp/*/memory/*.md")),
-        "own system prompt": os.environ.get("GEMINI_SYSTEM_MD", "0").lower() not in ("", "0", "false"),
-        "hooks": own.get("hooks"),
-        "MCP servers": own.get("mcpServers"),
-        "policies": any(folder.glob("policies/*.toml")) or own.get("policyPaths"),
-        "approval mode": value_at(own, "general.defaultApprovalMode") not in (None, "default"),
-        "extra folders": value_at(own, "context.includeDirectories"),
-    }
-    return [words for words, present in has.items() if present]
-
-
 def home_in(scratch: Path) -> Path:
     return scratch / "home"
 
@@ -179,13 +113,13 @@ def make_home(task: Task, settings: SettingsTable) -> Path:
     (home / ".gemini").mkdir(parents=True, exist_ok=True)
     skills_in(task.scratch).mkdir(parents=True, exist_ok=True)
     layers = (_FIXED, _for_task(task), _CAPTURE if task.endpoint else {})
-    text = json.dumps(merged(nested({_ATTEMPTS: _ATTEMPTS_BY_KIND[task.kind]}), settings, *map(nested, layers)))
+    text = json.dumps(merged(nested({ATTEMPTS: _ATTEMPTS_BY_KIND[task.kind]}), settings, *map(nested, layers)))
     (home / SETTINGS_FILE).write_text(text, encoding="utf-8")
     if (subagents := task.folder / ".gemini" / "agents").is_dir():
         # A project's subagents are listed only once a user has agreed to each. Those in the home need no consent.
         shutil.copytree(subagents, home / ".gemini" / "agents", dirs_exist_ok=True)
     if task.endpoint is None:
-        for name in (*_LOGINS, *_VARIABLE_FILES):
+        for name in (*_LOGINS, *VARIABLE_FILES):
             link_to(users_home(Path.home()) / name, home / name)
         for name in _SYSTEM_LOGINS:
             with contextlib.suppress(OSError):  # These are folders, which few users of Windows may link to.
@@ -260,7 +194,3 @@ def _unignoring_file(task: Task) -> str:
     file = task.scratch / "shown"
     file.write_text("!/.gemini\n!/.gemini/**\n!/.agents\n!/.agents/**\n", encoding="utf-8")
     return os.path.relpath(file, task.folder)
-
-
-def _own_settings() -> SettingsTable:
-    return picked(read_settings(users_home(Path.home()) / SETTINGS_FILE), _KEPT)

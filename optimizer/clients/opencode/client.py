@@ -21,14 +21,13 @@ from optimizer.clients.listings import Cause, strings_in
 from optimizer.clients.namesakes import invoking_by_own_name, listing_by_place
 from optimizer.clients.opencode import FACTS
 from optimizer.clients.opencode.history import SESSION, session_export
-from optimizer.clients.opencode.settings import (
+from optimizer.clients.opencode.settings import capture_settings, config_folder, session_config
+from optimizer.clients.opencode.trace import TOOLS, RetryWatch, logged_failure, read_trace
+from optimizer.clients.opencode.user import (
     AGENT,
     OWN_SWITCHES,
-    capture_settings,
-    config_folder,
     instruction_names,
     provider_variables,
-    session_config,
     skill_rules,
     users_folder,
     users_hash,
@@ -36,7 +35,6 @@ from optimizer.clients.opencode.settings import (
     users_settings,
     usual_model,
 )
-from optimizer.clients.opencode.trace import TOOLS, RetryWatch, logged_failure, read_trace
 from optimizer.clients.protocol import ClientInfo, Launch, Listing, Spawn, StagedSkill, Task
 from optimizer.clients.settings import SettingsTable
 

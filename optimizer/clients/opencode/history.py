@@ -1,6 +1,6 @@
 """Writes a conversation's earlier turns as a session that `opencode import` takes."""
 
-from optimizer.clients.opencode.settings import AGENT
+from optimizer.clients.opencode.user import AGENT
 from optimizer.clients.protocol import Task
 from optimizer.clients.settings import SettingsTable
 

@@ -27,6 +27,9 @@ _UNREADABLE = ("The client could not read the skill's frontmatter, or found no n
 
 _MISREAD = ("The client sets no length limit, but it reads this frontmatter differently.", _LINT)
 
+_UNSEEN_BY_TRIALS = ("needs-approval", "inline-shell", "folder-not-searched", "link-skipped", "plugin-manifest")
+_UNSEEN = "Trials use a copy of the skill, which may load all the same."
+
 
 def spoiling_findings(skill: Skill, clients: Sequence[str]) -> list[Finding]:
     """The lint findings that would make a measurement of this description on these clients misleading.
@@ -37,9 +40,10 @@ def spoiling_findings(skill: Skill, clients: Sequence[str]) -> list[Finding]:
     named = {client.partition(":")[0] for client in clients}
     measured = named if named.issubset(AGENT_CLIS) else set(AGENT_CLIS)
     return [
-        finding
-        for finding in listing_findings(skill, frontmatter_traps())
-        if measured.intersection(finding.clients) or finding.rule.startswith(("unquoted-", "unfinished-"))
+        each.model_copy(update={"message": f"{each.message} {_UNSEEN}"}) if each.rule in _UNSEEN_BY_TRIALS else each
+        for each in listing_findings(skill, frontmatter_traps())
+        if each.rule != "manual-only-ignored"  # A trial on such a client shows what really happens there.
+        and (measured.intersection(each.clients) or each.rule.startswith(("unquoted-", "unfinished-")))
     ]
 
 

@@ -9,6 +9,7 @@ import difflib
 import importlib
 import os
 import shutil
+from dataclasses import replace
 from typing import TYPE_CHECKING, cast
 
 from optimizer.base.errors import InputError
@@ -102,5 +103,5 @@ def harmless_options() -> frozenset[str]:
 
 
 def frontmatter_traps() -> tuple[Traps, ...]:
-    """How each agent CLI reads SKILL.md, for `lint`."""
-    return tuple(cli.traps for cli in _CLIS)
+    """How each agent CLI finds and reads SKILL.md, for `lint`."""
+    return tuple(replace(cli.traps, skill_folders=cli.skill_folders) for cli in _CLIS)

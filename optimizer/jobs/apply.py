@@ -31,6 +31,7 @@ from optimizer.skills.edit import (
 from optimizer.skills.frontmatter import SkillText, parse_skill_text, read_skill_text, with_lf
 from optimizer.skills.model import SKILL_FILE, Edit, Part
 from optimizer.skills.read import absolute
+from optimizer.skills.upload import why_refused
 
 UNDO_FILE = "undo.json"
 
@@ -209,6 +210,11 @@ def _edited(source: SkillText, edits: Sequence[Edit]) -> SkillText:
             )
         if edit.part == "description" and not after:
             raise InputError("The run proposes an empty description, so nothing was changed.", "Run again.")
+        if edit.part == "description" and after != source.description and (fault := why_refused(after)):
+            raise InputError(
+                f"Nothing was changed, because the new description for {source.path} {fault}",
+                f"Run again, or copy the text from {REPORT_FILE} and mend it by hand.",
+            )
         source = with_description(source, after) if edit.part == "description" else with_body(source, after)
     if len(source.text.encode()) > MAX_SKILL_FILE_BYTES:
         limit = f"the limit of {MAX_SKILL_FILE_BYTES // MIB} MiB"

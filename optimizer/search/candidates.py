@@ -19,6 +19,7 @@ from optimizer.search.results import Goal, Origin, Scored, SplitTexts
 from optimizer.search.schedule import SearchSize, TrialCount
 from optimizer.search.verdict import Guard
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS
+from optimizer.skills.upload import why_refused
 from optimizer.trials.measurements import Measurements, Question
 from optimizer.trials.runner import Runner, WriterFailed
 from optimizer.trials.settings import Schedule, TrialSettings
@@ -186,6 +187,8 @@ class DescriptionSearch:
         for name, text in proposal.descriptions.items():
             if len(text) > self.method.max_chars:
                 return f"{subject(name)} has {len(text)} characters, over the limit of {self.method.max_chars}."
+            if text != self.originals[name] and (fault := why_refused(text)):
+                return f"{subject(name)} {fault}"
             if self.method.goal == "shortest" and len(text) >= len(self.originals[name]):
                 return f"{subject(name)} is no shorter than the original."
         if self.is_repeat(proposal):

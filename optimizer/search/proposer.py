@@ -11,6 +11,7 @@ from optimizer.base.monitor import Monitor, Progress
 from optimizer.queries.formats.structured import read_structured
 from optimizer.search.candidates import DescriptionSearch, Proposal
 from optimizer.skills.model import Skill
+from optimizer.skills.upload import without_tags
 from optimizer.trials.setup import Setup
 from optimizer.trials.triggers import query_results
 from optimizer.writer.descriptions import FINALISTS, shorter_versions
@@ -43,7 +44,7 @@ class SkillProposer:
             return
         if search.method.goal != "better":
             count, train, limit = min(left, FINALISTS), search.split.train, search.method.max_chars
-            shorter = shorter_versions(self.skill, train, limit, self.writer, count=count, seed=self.seed)
+            shorter = shorter_versions(without_tags(self.skill), train, limit, self.writer, count=count, seed=self.seed)
             yield [Proposal({name: each.description}, "shortened") for each in shorter]
             left -= count
             if not shorter:
@@ -64,10 +65,10 @@ class SkillProposer:
         if leader not in map(search.setup_of, told):
             leader = search.original
         return Brief.of(
-            self.skill,
+            without_tags(self.skill),
             search.split,
             self._observed(search, leader),
-            current=leader.by_name[self.skill.name].description,
+            current=without_tags(leader.by_name[self.skill.name]).description,
             neighbours=search.original.neighbours_of(self.skill.name),
             attempts=[self._as_told(search, each) for each in told],
             max_chars=search.method.max_chars,

@@ -54,6 +54,17 @@ def load_skills(files: Sequence[Path]) -> FoundSkills:
 
 def find_skill_files(roots: Sequence[Path]) -> tuple[list[Path], list[Broken]]:
     """The absolute path of each skill's file, and the folders that could not be read."""
+    walk = _walked(roots)
+    return [Path(file) for file in walk.found], walk.broken
+
+
+def find_skill_paths(roots: Sequence[Path]) -> tuple[dict[Path, list[Path]], list[Broken]]:
+    """As `find_skill_files`, with the other paths under the roots that lead to each file through links."""
+    walk = _walked(roots)
+    return {Path(file): walk.other_paths(file) for file in walk.found}, walk.broken
+
+
+def _walked(roots: Sequence[Path]) -> "_FolderWalk":
     walk = _FolderWalk()
     for root in map(absolute, roots):
         if not root.exists():
@@ -65,7 +76,7 @@ def find_skill_files(roots: Sequence[Path]) -> tuple[list[Path], list[Broken]]:
         else:
             raise InputError(f"{root} is not a skill.", f"Give a {SKILL_FILE}, or a folder that holds skills.")
     walk.run()
-    return [Path(file) for file in sorted((walk.linked_files | walk.files).values())], walk.broken
+    return walk
 
 
 def unreadable(path: Path, error: OSError) -> Broken:
@@ -79,10 +90,23 @@ class _FolderWalk:
     def __init__(self) -> None:
         self.pending: deque[str] = deque()
         self.links: deque[str] = deque()
-        self.seen: set[tuple[int, int]] = set()
+        self.seen: dict[tuple[int, int], str] = {}
+        self.links_to: dict[str, list[str]] = {}
+        """The links that were passed over, by the real path of the folder or file that they lead to."""
         self.files: dict[tuple[int, int], str] = {}
         self.linked_files: dict[tuple[int, int], str] = {}
         self.broken: list[Broken] = []
+
+    @property
+    def found(self) -> list[str]:
+        return sorted((self.linked_files | self.files).values())
+
+    def other_paths(self, file: str) -> list[Path]:
+        if not self.links_to:
+            return []
+        real = Path(os.path.realpath(file))
+        links = ((link, target) for target in (real, *real.parents) for link in self.links_to.get(str(target), ()))
+        return [Path(link, real.relative_to(target)) for link, target in links if link != file]
 
     def run(self) -> None:
         roots = set(self.pending)
@@ -97,6 +121,7 @@ class _FolderWalk:
         file = folder + os.sep + name
         target = Path(os.path.realpath(file)) if Path(file).is_symlink() else None
         if target and target.name == name and target.is_file():
+            self.links_to.setdefault(str(target), []).append(file)
             self.linked_files.setdefault(_identity(str(target.parent)), file)
         else:
             self.files.setdefault(_identity(folder), file)
@@ -104,8 +129,10 @@ class _FolderWalk:
     def _visit(self, folder: str, *, is_root: bool) -> None:
         identity = _identity(folder)
         if identity in self.seen:
+            if folder != self.seen[identity]:
+                self.links_to.setdefault(os.path.realpath(folder), []).append(folder)
             return
-        self.seen.add(identity)
+        self.seen[identity] = folder
         with os.scandir(folder) as listing:
             entries = sorted(listing, key=lambda entry: entry.name)
         folders = [entry for entry in entries if _is_folder(entry)]

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from optimizer.base.words import copied_phrases
+from optimizer.skills.upload import tag_in, why_refused
 
 _THOUGHT = re.compile(r"\A\s*<(think|thinking|reasoning|analysis|scratchpad)>.*?</\1>", re.DOTALL | re.IGNORECASE)
 _FENCE = re.compile(r"^```[\w-]*[ \t]*\n(.*?)\n?```[ \t]*$", re.DOTALL | re.MULTILINE)
@@ -118,10 +119,12 @@ def _bare(text: str, output: str) -> str:
 def clean_description(reply: str, *, original: str, instructions: str) -> str:
     """The description in a reply, on one line. Raises `Refused` for anything else.
 
-    What the author's `original` already holds, such as a `<file>` placeholder, is not held against the writer.
+    What the author's `original` already holds, such as `**`, is not held against the writer. A tag always is.
     """
     text = _QUOTED.sub(r"\1", _LABEL.sub("", _LEAD_IN.sub("", _LATER_SECTIONS.sub("", reply).strip())).strip())
     line = " ".join(text.split())
+    if tag_in(line):
+        raise Refused(why_refused(line).removesuffix("."))
     unquoted = _QUOTATION.sub("…", text)
     for faults, subject in ((_SPEECH, unquoted), (_SHAPES, text)):
         for fault, pattern in faults.items():

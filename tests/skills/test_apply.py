@@ -55,6 +55,15 @@ def three(tmp_path):
     return files, store(tmp_path, *map(edit, files), edit(files[0], "A new body.\n", "body"))
 
 
+@pytest.mark.parametrize(("text", "advice"), [("Use when sorting <mail>.", "square brackets"), ("x" * 1025, "Shorten")])
+def test_a_description_that_an_upload_refuses_is_not_written(tmp_path, text, advice):
+    files = [write_skill(tmp_path, name=name) for name in "ab"]
+    before = contents(files)
+    with pytest.raises(InputError, match=advice):
+        do(store(tmp_path, edit(files[0]), edit(files[1], text)))
+    assert contents(files) == before
+
+
 def test_only_the_description_changes_through_a_link_and_undo_restores_the_bytes(tmp_path):
     original = (
         "\ufeff" + skill_file("description: >\n  Old\n  one\n# note").replace("\n", "\r\n") + "mixed\n"

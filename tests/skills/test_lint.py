@@ -15,6 +15,8 @@ from optimizer.skills.read import load_skill
 from tests.support.frontmatters import SOUND, TRAPS, skill_file, write_skill
 
 GOOD = "description: Use when sorting mail."
+BESIDE = "needs-approval, manual-only-ignored"
+"""The rules that the fields in some traps also set off."""
 
 
 def run(path, **flags):
@@ -39,7 +41,7 @@ def test_sound_frontmatter_has_no_findings(tmp_path, style):
 @pytest.mark.parametrize("trap", TRAPS)
 def test_each_trap_is_found_and_names_the_clients_that_it_hurts(tmp_path, trap):
     lines, _, rule = TRAPS[trap]
-    (finding,) = run(write_skill(tmp_path, lines)).findings
+    (finding,) = run(write_skill(tmp_path, lines), ignore=BESIDE).findings
     assert finding.rule == rule
     assert finding.clients and set(finding.clients) <= documented_clients(rule)
 
@@ -74,7 +76,8 @@ def test_a_finding_has_its_rule_and_line(tmp_path, text, expected):
     ("name", "expected"),
     [
         *((name, ["name-format"]) for name in ("Mail", "a--b", "-a", "a_b", "a b")),
-        *((name, []) for name in ("a" * 64, "pdf-2", "données")),
+        *((name, []) for name in ("a" * 64, "pdf-2")),
+        ("données", ["upload-refused"]),
         ("a" * 65, ["name-too-long"]),
     ],
 )
@@ -108,6 +111,7 @@ def test_a_tree_is_checked_across_its_skills_and_files(tmp_path):
         ("one", "duplicate-name"),
         ("two", "hidden-from-model"),
         ("two", "link-not-staged"),
+        ("two", "manual-only-ignored"),
         ("two", "duplicate-name"),
         ("void", "unreadable"),
     ]
@@ -139,7 +143,7 @@ def test_a_mistyped_rule_or_an_empty_tree_never_passes(tmp_path):
 def test_fix_leaves_strict_yaml_with_the_same_description(tmp_path, trap):
     lines, description, rule = TRAPS[trap]
     file = write_skill(tmp_path, lines)
-    result = run(file, fix=True)
+    result = run(file, fix=True, ignore=BESIDE)
     assert ([finding.rule for finding in result.fixed], result.findings) == ([rule], ())
     assert yaml.safe_load(file.read_bytes().split(b"---\n")[1])["description"] == description
 

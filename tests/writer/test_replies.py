@@ -88,7 +88,7 @@ def test_a_description_that_only_looks_like_debris_is_used(text):
 
 
 def test_markup_passes_only_where_the_author_has_it():
-    text = "Converts <input> elements to components."
-    assert read(f"<description>{text}</description>", original="Handles <input>.") == text
+    text = "Converts **bold** text to components."
+    assert read(f"<description>{text}</description>", original="Handles **bold**.") == text
     with pytest.raises(Refused, match="markup"):
         read(f"<description>{text}</description>")

@@ -2,7 +2,19 @@
 
 import re
 
-from optimizer.skills.lint.traps import Spelling, Traps
+from optimizer.clients.claude_code.inline_shell import refused_commands, tools_in
+from optimizer.skills.lint.traps import Approval, Fields, FolderSearch, ManifestRules, Spelling, Traps
+
+_BUNDLED_SKILLS = (
+    "batch code-review dataviz debug deep-research doctor fewer-permission-prompts init keybindings-help "
+    "loop plugin-authoring run run-skill-generator security-review simplify update-config verify"
+)
+_BUILTIN_COMMANDS = (
+    "add-dir agents auto-mode-setup autocompact branch btw clear color compact config context copy cost diff effort "
+    "exit export fast feedback focus fork goal heapdump help hooks ide insights list-agents login logout mcp memory "
+    "model output-style permissions plan plugin recap release-notes reload-plugins reload-skills rename resume review "
+    "rewind sandbox schedule skills stats status tasks team-onboarding theme upgrade usage"
+)
 
 
 def _fails_on(value: Spelling) -> bool:
@@ -27,6 +39,14 @@ def _patterns_in(value: object) -> list[str]:
     return [part.strip() for part in parts if part.strip()]
 
 
+def _needing_approval(fields: Fields) -> list[str]:
+    """The fields that change what the agent may do. An empty one changes nothing."""
+    keys = [key for key in ("allowed-tools", "disallowed-tools") if tools_in(fields.get(key))]
+    hooks = fields.get("hooks")
+    has_hooks = isinstance(hooks, dict) and any(each and isinstance(each, list) for each in hooks.values())
+    return [*keys, "hooks"] if has_hooks else keys
+
+
 TRAPS = Traps(
     client="claude-code",
     product="Claude Code",
@@ -37,9 +57,18 @@ TRAPS = Traps(
     cuts_at=1536,
     own_fields=(
         *("when_to_use", "argument-hint", "arguments", "disable-model-invocation", "user-invocable"),
-        *("disallowed-tools", "model", "effort", "context", "agent", "hooks", "paths", "shell", "version"),
+        *("disallowed-tools", "model", "effort", "context", "agent", "background", "hooks", "paths", "shell"),
+        "version",
     ),
     hiding_flags=("disable-model-invocation",),
     is_true=lambda value: str(value).strip().lower() in ("true", "yes", "on", "1", "1.0"),
     read_paths=_read_paths,
+    approval=Approval(_needing_approval, headless="claude -p", how_to_give="pass --allowedTools Skill"),
+    refused_commands=refused_commands,
+    bundled_skills=frozenset(_BUNDLED_SKILLS.split()),
+    reserved_names=("claude-api", "workflow-authoring"),
+    builtin_commands=frozenset(_BUILTIN_COMMANDS.split()),
+    search=FolderSearch(depth=1, declared="adds"),
+    own_manifests=(".claude-plugin/plugin.json",),
+    manifest_rules=ManifestRules(needs=("name",)),
 )

@@ -26,7 +26,7 @@ from optimizer.clients.events import Event, Failed
 from optimizer.clients.listings import Cause, status_of, strings_in
 from optimizer.clients.protocol import ClientInfo, Launch, Listing, Spawn, StagedSkill, Task
 from optimizer.clients.traces import ended_early, json_lines
-from optimizer.skills.lint.checks import hiding_files
+from optimizer.skills.lint.loading import hiding_files
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS
 
 _ADMIN_SKILLS = Path("/etc/codex/skills")

@@ -1,6 +1,6 @@
 """What makes Codex skip, hide or misread a skill."""
 
-from optimizer.skills.lint.traps import Traps
+from optimizer.skills.lint.traps import FolderSearch, ManifestRules, Traps
 
 TRAPS = Traps(
     client="codex",
@@ -11,4 +11,13 @@ TRAPS = Traps(
     strict_types={"metadata": dict},
     cuts_at=1024,
     hiding_files={"agents/openai.yaml": ("policy", "allow_implicit_invocation")},
+    search=FolderSearch(
+        depth=6,
+        skips_folder=lambda name: name.startswith(".") and name != ".system",  # That one has its bundled skills.
+        skips_linked_files=True,
+        skips_links_in_plugins=True,
+        declared="replaces",
+    ),
+    own_manifests=(".codex-plugin/plugin.json",),
+    manifest_rules=ManifestRules(refuses_bom=True),
 )

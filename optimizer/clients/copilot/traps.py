@@ -1,6 +1,6 @@
 """What makes Copilot CLI skip, hide or misread a skill."""
 
-from optimizer.skills.lint.traps import Traps
+from optimizer.skills.lint.traps import FolderSearch, Traps
 
 TRAPS = Traps(
     client="copilot",
@@ -10,4 +10,7 @@ TRAPS = Traps(
     strict_types={"argument-hint": str, "user-invocable": bool, "disable-model-invocation": bool},
     skips_over=1024,
     hiding_flags=("disable-model-invocation",),
+    bundled_skills=("customize-cloud-agent", "github-pr-media"),
+    search=FolderSearch(skips_folder=lambda name: name.startswith("."), stops_at_skills=True, declared="replaces"),
+    own_manifests=("plugin.json", ".plugin/plugin.json", ".github/plugin/plugin.json"),
 )

@@ -2,7 +2,7 @@
 
 import re
 
-from optimizer.skills.lint.traps import Spelling, Traps
+from optimizer.skills.lint.traps import FolderSearch, Spelling, Traps
 
 
 def _fails_on(value: Spelling) -> bool:
@@ -15,5 +15,11 @@ def _fails_on(value: Spelling) -> bool:
 
 
 TRAPS = Traps(
-    client="opencode", product="OpenCode", fails_on=_fails_on, refuses_repeated=lambda key: True, needs_name=True
+    client="opencode",
+    product="OpenCode",
+    fails_on=_fails_on,
+    refuses_repeated=lambda key: True,
+    needs_name=True,
+    bundled_skills=("customize-opencode",),
+    search=FolderSearch(skips_folder=lambda name: name.startswith(".")),
 )

@@ -8,21 +8,18 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from urllib.parse import unquote
 
-from optimizer.base.errors import InputError
-from optimizer.base.limits import MAX_SKILL_FILE_BYTES, OverLimit, read_limited
-from optimizer.base.safe_yaml import load_yaml
+from optimizer.base.limits import OverLimit
 from optimizer.skills.edit import quoted, respell, unfinished_apply
 from optimizer.skills.frontmatter import BOM, SkillText
 from optimizer.skills.lint.rules import Flaw, Repair, shown
-from optimizer.skills.lint.traps import Spelling, Traps
+from optimizer.skills.lint.traps import Spelling, Traps, they
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS
-from optimizer.skills.read import NOT_HELPERS, no_description
+from optimizer.skills.read import NOT_HELPERS, name_of, no_description
 from optimizer.skills.trees import scan_tree
+from optimizer.skills.upload import MEND_TAG, SPECIFIED_FIELDS, name_faults, tag_in, tree_faults
 
-_SPECIFIED_FIELDS = ("name", "description", "license", "compatibility", "metadata", "allowed-tools")
 _TYPE_WORDS = {str: "text", bool: "a bare true or false", dict: "key: value lines"}
 _TEXT_FIELDS = ("description", "when_to_use")
 _HASH_TAIL = re.compile(r"(?P<gap>[ \t]+|[ \t]*\r?\n[ \t]+)(?P<tail>#[^\r\n]*(?:\r?\n[ \t]+#\S[^\r\n]*)*)")
@@ -46,7 +43,7 @@ _NOT_A_FILE = re.compile(r"^[/~]|[:*<>{}$\[\]]|\.\.\.|path/to|^www\.")
 
 
 def all_flaws(source: SkillText, clients: Sequence[Traps]) -> list[Flaw]:
-    checks = (_check_optional_fields, _check_unknown_fields, _check_references, _check_tree)
+    checks = (_check_optional_fields, _check_unknown_fields, _check_upload, _check_references, _check_tree)
     return [*listing_flaws(source, clients), *(flaw for check in checks for flaw in check(source, clients))]
 
 
@@ -61,32 +58,16 @@ def listing_flaws(source: SkillText, clients: Sequence[Traps]) -> list[Flaw]:
         _check_repeats,
         _check_name,
         _check_description,
-        _check_hiding,
         _check_unfinished_apply,
     )
     return [flaw for check in checks for flaw in check(source, clients)]
-
-
-def hiding_files(folder: Path, traps: Traps) -> list[tuple[str, str]]:
-    """Each file in a skill's folder that hides the skill from this client's model, with the key that does so."""
-    found = []
-    for name, (section, key) in traps.hiding_files.items():
-        file = folder / name
-        try:
-            settings = load_yaml(read_limited(file, MAX_SKILL_FILE_BYTES).decode("utf-8-sig", "replace"), file)
-        except (OSError, InputError):
-            continue
-        values = settings.get(section) if isinstance(settings, dict) else None
-        if isinstance(values, dict) and values.get(key) is False:
-            found.append((name, key))
-    return found
 
 
 def _check_opening(source: SkillText, clients: Sequence[Traps]) -> Iterator[Flaw]:
     start = int(source.text.startswith(BOM))
     if start:
         hurt = [traps for traps in clients if traps.refuses_bom]
-        message = f"The file starts with a byte order mark, so {_they(hurt, 'skip')} the skill."
+        message = f"The file starts with a byte order mark, so {they(hurt, 'skip')} the skill."
         yield Flaw("byte-order-mark", 1, message, hurt, repair=Repair(0, 1, ""))
     if source.lead:
         message = f"There is blank space before the opening ---. {_when_unread(clients, '--- as the description')}"
@@ -112,15 +93,16 @@ def _check_unquoted(source: SkillText, clients: Sequence[Traps]) -> Iterator[Fla
 def _check_types(source: SkillText, clients: Sequence[Traps]) -> Iterator[Flaw]:
     for key, kind in dict.fromkeys(item for traps in clients for item in traps.strict_types.items()):
         entry = source.entry(key)
-        if entry and entry.value is not None and not isinstance(entry.value, kind):
-            hurt = [traps for traps in clients if traps.strict_types.get(key) is kind]
+        hurt = [traps for traps in clients if entry and traps.refuses_type((key, entry.value))]
+        if entry and hurt:
             raw = source.text[entry.start : entry.end]
             repair = (
                 Repair(entry.start, entry.end, quoted(raw)) if kind is str and re.fullmatch(r"[^*&-].*", raw) else None
             )
-            message = f"YAML does not read {key} as {_TYPE_WORDS[kind]}. {_they(hurt, 'skip')} the skill."
+            message = f"YAML does not read {key} as {_TYPE_WORDS[kind]}. {they(hurt, 'skip')} the skill."
             fix = "Put the value in double quotes." if kind is str else f"Write it as {_TYPE_WORDS[kind]}."
-            yield Flaw("wrong-type", source.line(entry.key_start), message, hurt, fix, repair)
+            rule = "field-type" if entry.value is None else "wrong-type"
+            yield Flaw(rule, source.line(entry.key_start), message, hurt, fix, repair)
 
 
 def _check_hashes(source: SkillText, clients: Sequence[Traps]) -> Iterator[Flaw]:
@@ -143,7 +125,7 @@ def _check_dashes(source: SkillText, clients: Sequence[Traps]) -> Iterator[Flaw]
         entry = next((entry for entry in source.entries if entry.start <= offset < entry.end), None)
         repair = Repair(entry.start, entry.end, quoted(entry.value)) if entry and isinstance(entry.value, str) else None
         hurt = [traps for traps in clients if traps.ends_at_any_dashes]
-        message = f"{_they(hurt, 'end')} the frontmatter at this ---, so the description is misread."
+        message = f"{they(hurt, 'end')} the frontmatter at this ---, so the description is misread."
         yield Flaw("dashes-in-frontmatter", source.line(offset), message, hurt, repair=repair)
 
 
@@ -152,7 +134,7 @@ def _check_repeats(source: SkillText, clients: Sequence[Traps]) -> Iterator[Flaw
     for entry in source.entries:
         if entry.key in seen:
             hurt = [traps for traps in clients if traps.refuses_repeated(entry.key)]
-            message = f"{shown(entry.key)} is given twice. {_they(hurt, 'skip')} the skill."
+            message = f"{shown(entry.key)} is given twice. {they(hurt, 'skip')} the skill."
             yield Flaw("duplicate-key", source.line(entry.key_start), message, hurt)
         seen.add(entry.key)
 
@@ -164,7 +146,7 @@ def _check_name(source: SkillText, clients: Sequence[Traps]) -> Iterator[Flaw]:
         spelling = folder if re.fullmatch(r"[a-z]+(-[a-z0-9]+)+", folder) else quoted(folder)
         added = Repair(source.front_start, source.front_start, f"name: {spelling}{source.newline}")
         hurt = [traps for traps in clients if traps.needs_name]
-        message = f"The skill has no name, so {_they(hurt, 'skip')} it."
+        message = f"The skill has no name, so {they(hurt, 'skip')} it."
         yield Flaw("name-missing", line, message, hurt, repair=added if not entry and _well_formed(folder) else None)
         return
     if not isinstance(value, str):
@@ -180,7 +162,7 @@ def _check_name(source: SkillText, clients: Sequence[Traps]) -> Iterator[Flaw]:
         by_folder = [traps for traps in clients if traps.lists_by_folder]
         message = (
             f"The name is {shown(name)} but the folder is {shown(folder)}. "
-            f"{_they(by_folder, 'list')} the skill by its folder, and other clients by its name."
+            f"{they(by_folder, 'list')} the skill by its folder, and other clients by its name."
         )
         yield Flaw("name-folder-mismatch", line, message)
 
@@ -196,7 +178,7 @@ def _check_description(source: SkillText, clients: Sequence[Traps]) -> Iterator[
         skipping = [traps for traps in clients if traps.skips_over and len(text) > traps.skips_over]
         message = (
             f"The description has {len(text):,} characters; the most is {MAX_DESCRIPTION_CHARS:,}. "
-            f"{_they(cutting, 'cut')} it, and {_they(skipping, 'skip')} the skill."
+            f"{they(cutting, 'cut')} it, and {they(skipping, 'skip')} the skill."
         )
         yield Flaw("description-too-long", line, message, [*cutting, *skipping])
     when = str(source.values.get("when_to_use") or "")
@@ -206,22 +188,8 @@ def _check_description(source: SkillText, clients: Sequence[Traps]) -> Iterator[
             message = f"{traps.product} cuts the description and when_to_use at {traps.cuts_at:,} characters together."
             yield Flaw("when-to-use-cut", source.line_of("when_to_use"), message, [traps])
     if _mostly_latin(text) and not _SAYS_WHEN.search(text):
-        also = f" Only {_they(showing, 'show')} when_to_use." if showing else ""
+        also = f" Only {they(showing, 'show')} when_to_use." if showing else ""
         yield Flaw("no-when-to-use", line, f"The description does not say when to use the skill.{also}")
-
-
-def _check_hiding(source: SkillText, clients: Sequence[Traps]) -> Iterator[Flaw]:
-    for key in dict.fromkeys(key for traps in clients for key in traps.hiding_flags):
-        if hurt := [traps for traps in clients if traps.hiding_flag(source.values) == key]:
-            message = f"{key} hides the skill from the model in {_products(hurt)}, so it never loads unasked."
-            yield Flaw("hidden-from-model", source.line_of(key), message, hurt)
-    for traps in clients:
-        if traps.hiding_patterns(source.values):
-            message = f"paths hides the skill in {traps.product} until the agent reads a file that matches."
-            yield Flaw("hidden-from-model", source.line_of("paths"), message, [traps])
-        for file, key in hiding_files(source.path.parent, traps):
-            message = f"{key}: false in {file} hides the skill from the model in {traps.product}."
-            yield Flaw("hidden-from-model", 1, message, [traps])
 
 
 def _check_unfinished_apply(source: SkillText, clients: Sequence[Traps]) -> Iterator[Flaw]:
@@ -245,7 +213,7 @@ def _check_optional_fields(source: SkillText, clients: Sequence[Traps]) -> Itera
 
 
 def _check_unknown_fields(source: SkillText, clients: Sequence[Traps]) -> Iterator[Flaw]:
-    known = [*_SPECIFIED_FIELDS, *(key for traps in clients for key in traps.own_fields)]
+    known = [*SPECIFIED_FIELDS, *(key for traps in clients for key in traps.own_fields)]
     others = []
     for key in (key for key in source.values if key not in known):
         if close := difflib.get_close_matches(key.lower()[:40], known, n=1, cutoff=0.85):
@@ -256,8 +224,20 @@ def _check_unknown_fields(source: SkillText, clients: Sequence[Traps]) -> Iterat
         else:
             others.append(key)
     if others:
-        message = f"Not in the specification: {shown(', '.join(others))}."
+        message = f"Not in the specification, so Anthropic's upload refuses the skill: {shown(', '.join(others))}."
         yield Flaw("unknown-field", source.line_of(others[0]), message, fix="Move such fields under metadata:.")
+
+
+def _check_upload(source: SkillText, clients: Sequence[Traps]) -> Iterator[Flaw]:
+    for key, text in (("name", name_of(source)), ("description", source.description)):
+        if tag := tag_in(text):
+            yield _upload_flaw(f"an XML-like tag in the {key}, such as {tag}", MEND_TAG, source.line_of(key))
+    for fault in name_faults(name_of(source)):
+        yield _upload_flaw(fault, "Rename the skill and its folder.", source.line_of("name"))
+
+
+def _upload_flaw(fault: str, fix: str, line: int = 1) -> Flaw:
+    return Flaw("upload-refused", line, f"Anthropic's upload to Claude.ai refuses {fault}.", fix=fix)
 
 
 def _check_references(source: SkillText, clients: Sequence[Traps]) -> Iterator[Flaw]:
@@ -270,11 +250,13 @@ def _check_references(source: SkillText, clients: Sequence[Traps]) -> Iterator[F
 
 def _check_tree(source: SkillText, clients: Sequence[Traps]) -> Iterator[Flaw]:
     try:
-        links = scan_tree(source.path.parent, NOT_HELPERS).links_out
+        tree = scan_tree(source.path.parent, NOT_HELPERS)
     except OverLimit as error:
         yield Flaw("over-limit", 1, error.message, fix=error.next_step)
         return
-    for link in links:
+    for fault in tree_faults(tree):
+        yield _upload_flaw(fault, "Move what the skill does not need out of its folder.")
+    for link in tree.links_out:
         yield Flaw(
             "link-not-staged", 1, f"The link {shown(link)} leads to no file of the skill, so trials go without it."
         )
@@ -312,21 +294,11 @@ def _references(source: SkillText) -> Iterator[tuple[int, str]]:
                     yield number, path
 
 
-def _products(clients: Sequence[Traps]) -> str:
-    *others, last = (traps.product for traps in clients)
-    return f"{', '.join(others)} and {last}" if others else last
-
-
-def _they(clients: Sequence[Traps], verb: str) -> str:
-    """The products' names and the verb, as in "Codex skips" or "Codex and OpenCode skip"."""
-    return f"{_products(clients)} {verb}s" if len(clients) == 1 else f"{_products(clients)} {verb}"
-
-
 def _when_unread(clients: Sequence[Traps], other_text: str) -> str:
     """What these clients do with a skill whose frontmatter they cannot read."""
     skipping = [traps for traps in clients if not traps.lists_unread_skills]
     listing = [traps for traps in clients if traps.lists_unread_skills]
-    sentences = [f"{_they(skipping, 'skip')} the skill."] if skipping else []
+    sentences = [f"{they(skipping, 'skip')} the skill."] if skipping else []
     if listing:
-        sentences.append(f"{_they(listing, 'show')} {other_text}.")
+        sentences.append(f"{they(listing, 'show')} {other_text}.")
     return " ".join(sentences)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from optimizer.base.documents import Document, Record
+from optimizer.base.documents import Document, Notice, Record
 from optimizer.skills.lint.traps import Traps
 
 Severity = Literal["error", "warning"]
@@ -32,6 +32,8 @@ class LintResult(Document):
     findings: tuple[Finding, ...]
     fixed: tuple[Finding, ...] = ()
     """What `--fix` fixed, with the line numbers from before the change."""
+    notices: tuple[Notice, ...] = ()
+    """What is worth knowing but is no fault, and so never changes the exit code."""
 
     @property
     def exit_code(self) -> int:
@@ -96,6 +98,23 @@ RULES = {rule.id: rule for rule in (
          "Move it under metadata:, or correct its spelling."),
     Rule("hidden-from-model", "warning", "A setting keeps the model from loading the skill by itself.",
          "Remove the setting if the skill should load unasked."),
+    Rule("manual-only-ignored", "warning", "A client ignores the setting that makes the skill manual-only.",
+         "Add each client's own setting."),
+    Rule("needs-approval", "warning", "A field makes the load need approval, which a headless session cannot give.",
+         "Approve the skill in advance, or remove the field."),
+    Rule("inline-shell", "warning", "A shell command in the body is refused, which stops the load.",
+         "In an example, put a backslash before the !, or a space in ```!. "
+         "Otherwise move the command into a script, and grant that in allowed-tools."),
+    Rule("folder-not-searched", "warning", "The skill is too deep, or elsewhere out of a client's reach.",
+         "Move it directly under the skills folder."),
+    Rule("link-skipped", "warning", "A client does not follow the symbolic link that leads to the skill.",
+         "Put a copy in place of the link. Outside a plugin, a link to the whole folder works too."),
+    Rule("plugin-manifest", "warning", "A client refuses the manifest of the skill's plugin.",
+         "Correct the manifest: it must be a JSON object with a name, in UTF-8 without a byte order mark."),
+    Rule("builtin-name", "warning", "The name is that of a client's bundled skill or built-in command.",
+         "Rename the skill and its folder, unless you mean to replace it."),
+    Rule("upload-refused", "warning", "Anthropic's upload refuses the name, the description or the files.",
+         "Mend it, or ignore this rule for a skill that is never uploaded."),
     Rule("no-when-to-use", "warning", "The description does not say when to use the skill.",
          'Add a sentence such as "Use when the user asks to ...".'),
     Rule("duplicate-name", "warning", "Another skill has the same name.",

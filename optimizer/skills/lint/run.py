@@ -4,15 +4,19 @@ import difflib
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import replace
 from pathlib import Path
 
+from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError
 from optimizer.base.limits import OverLimit
 from optimizer.skills.copy import staged_text
-from optimizer.skills.discover import find_skill_files, unreadable
+from optimizer.skills.discover import find_skill_paths, unreadable
 from optimizer.skills.edit import FileRewrite, respell, rewrite_all
 from optimizer.skills.frontmatter import BrokenSkill, SkillText, parse_skill_text, read_skill_text
 from optimizer.skills.lint.checks import all_flaws, listing_flaws
+from optimizer.skills.lint.loading import loading_flaws
+from optimizer.skills.lint.places import Placement, Places
 from optimizer.skills.lint.rules import RULES, Finding, Flaw, LintResult, shown
 from optimizer.skills.lint.traps import Traps
 from optimizer.skills.model import SKILL_FILE, Skill
@@ -34,37 +38,43 @@ def lint_skills(
     A broken skill is a finding. Only a path that holds no skill, or an unknown rule, raises `InputError`.
     """
     ignored = _known_rules(ignore)
-    paths, closed = find_skill_files(where)
+    paths, closed = find_skill_paths(where)
     if not paths and not closed:
         named = ", ".join(map(str, where))
         raise InputError(f"There is no {SKILL_FILE} in {named}.", "Give a skill, or a folder that holds skills.")
     findings = [Flaw("unreadable", 1, folder.message).at(folder.path) for folder in closed]
     fixed: list[Finding] = []
     by_name: dict[str, list[SkillText]] = defaultdict(list)
-    for path in paths:
+    places = Places(clients)
+    for path, other_paths in paths.items():
         if path.name != SKILL_FILE:
             findings.append(Flaw("file-name-case", 1, f"No client loads a file named {path.name}.", clients).at(path))
         try:
             source = read_skill_text(path)
-            flaws = _flaws(source, clients, ignored)
+            place = places.of(path, other_paths)
+            flaws = _flaws(source, clients, place, ignored)
         except (InputError, OSError) as error:
             findings.append(_flaw_of(error, path).at(path))
             continue
         if fix and (repaired := _repair(source, flaws)):
             fixed += [flaw.at(path) for flaw in repaired]
             source = read_skill_text(path)
-            flaws = _flaws(source, clients, ignored)
+            flaws = _flaws(source, clients, place, ignored)
         findings += [flaw.at(path) for flaw in flaws]
         by_name[name_of(source)].append(source)
     findings += _duplicate_names(by_name)
     kept = sorted((f for f in findings if f.rule not in ignored), key=lambda f: (str(f.path), f.line, f.rule))
-    return LintResult(skills=len(paths), strict=strict, findings=tuple(kept), fixed=tuple(fixed))
+    sources = [source for sources in by_name.values() for source in sources]
+    notices = () if "upload-refused" in ignored else tuple(_client_fields(sources, clients))
+    return LintResult(skills=len(paths), strict=strict, findings=tuple(kept), fixed=tuple(fixed), notices=notices)
 
 
 def listing_findings(skill: Skill, clients: Sequence[Traps]) -> list[Finding]:
-    """The findings that can change what a client shows of the skill, for the description that is being tested."""
+    """The findings that can change whether a client shows and loads the skill, under the description being tested."""
     source = parse_skill_text(staged_text(skill, defuse=False), skill.file)
-    return [flaw.at(skill.file) for flaw in listing_flaws(source, clients)]
+    # A client that is being measured is meant to load the skill, wherever that lies now.
+    place = replace(Places(clients).of(skill.file), readers=clients)
+    return [flaw.at(skill.file) for flaw in (*listing_flaws(source, clients), *loading_flaws(source, clients, place))]
 
 
 def _known_rules(names: Sequence[str]) -> frozenset[str]:
@@ -77,9 +87,10 @@ def _known_rules(names: Sequence[str]) -> frozenset[str]:
     return rules
 
 
-def _flaws(source: SkillText, clients: Sequence[Traps], ignored: Set[str]) -> list[Flaw]:
+def _flaws(source: SkillText, clients: Sequence[Traps], place: Placement, ignored: Set[str]) -> list[Flaw]:
     skipped = ignored | _ignored_in(source)
-    return [flaw for flaw in all_flaws(source, clients) if flaw.rule not in skipped]
+    flaws = (*all_flaws(source, clients), *loading_flaws(source, clients, place))
+    return [flaw for flaw in flaws if flaw.rule not in skipped]
 
 
 def _ignored_in(source: SkillText) -> set[str]:
@@ -122,3 +133,14 @@ def _duplicate_names(by_name: Mapping[str, Sequence[SkillText]]) -> Iterator[Fin
                 other = sources[0 if index else 1].path.parent
                 message = f"{other} is also named {shown(name)}. Installed together, one hides the other."
                 yield Flaw("duplicate-name", source.line_of("name"), message).at(source.path)
+
+
+def _client_fields(sources: Sequence[SkillText], clients: Sequence[Traps]) -> Iterator[Notice]:
+    """A client's own fields are right for that client, and matter only to a skill that is also uploaded."""
+    own = {key for traps in clients for key in traps.own_fields}
+    using = [source for source in sources if own & source.values.keys() and "upload-refused" not in _ignored_in(source)]
+    if using:
+        keys = ", ".join(sorted({key for source in using for key in own & source.values.keys()}))
+        message = f"Anthropic's upload to Claude.ai refuses fields that only some clients read: {keys}."
+        next_step = "Take them out of any copy that you upload."
+        yield notice("upload_fields", message, next_step, [str(source.path) for source in using])

@@ -1,7 +1,10 @@
-"""Describes how a client reads SKILL.md. Each client's package fills in a `Traps`, and `lint` is given them all."""
+"""Describes how a client finds and reads SKILL.md. Each client's package fills in a `Traps` for `lint`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
+
+Fields = Mapping[str, object]
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,42 @@ class Spelling:
 
 
 @dataclass(frozen=True)
+class FolderSearch:
+    """How a client looks for skills in a skills folder or a plugin."""
+
+    depth: int | None = None
+    """The most levels that it goes down. A folder that lies directly in the skills folder is at level 1."""
+    skips_folder: Callable[[str], bool] = lambda name: False
+    stops_at_skills: bool = False
+    """Whether it looks no further inside a folder that is a skill."""
+    skips_linked_files: bool = False
+    """Whether it skips a SKILL.md that is a symbolic link."""
+    skips_links_in_plugins: bool = False
+    """Whether it skips linked folders too, where they are in a plugin."""
+    declared: Literal["adds", "replaces", "ignored"] = "ignored"
+    """What the `skills` of a plugin's manifest does to the usual folder."""
+
+
+@dataclass(frozen=True)
+class ManifestRules:
+    """What a client asks of a plugin's manifest, besides that it is a JSON object."""
+
+    needs: tuple[str, ...] = ()
+    refuses_bom: bool = False
+
+
+@dataclass(frozen=True)
+class Approval:
+    """When a client asks the user before it lets the model load a skill."""
+
+    needed_for: Callable[[Fields], Sequence[str]]
+    """The fields of a frontmatter that make it ask."""
+    headless: str
+    """The command under which nobody can be asked."""
+    how_to_give: str
+
+
+@dataclass(frozen=True, eq=False)
 class Traps:
     """What makes one client skip, hide or misread a skill. The defaults describe a client that reads anything."""
 
@@ -62,15 +101,47 @@ class Traps:
     """The patterns in a `paths` field that hide a skill until the agent reads a file that matches."""
     hiding_files: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     """YAML files in a skill's folder, each with the section and key that hide the skill when false."""
+    approval: Approval | None = None
+    refused_commands: Callable[[Fields, str], Iterable[tuple[int, str, str]]] = lambda fields, body: ()
+    """The offset and text of each shell command in a body that fails the load, and the reason."""
+    bundled_skills: Collection[str] = ()
+    """Its own skills, each of which gives way to a user's skill of the same name."""
+    reserved_names: Collection[str] = ()
+    """Its own skills that do not give way, so that the user's skill is the one that is lost."""
+    builtin_commands: Collection[str] = ()
+    """Its slash commands, each of which gives way to a skill of the same name."""
+    search: FolderSearch = field(default_factory=FolderSearch)
+    own_manifests: tuple[str, ...] = ()
+    """The manifests which show that a plugin was written for it. It may read other clients' manifests too."""
+    manifest_rules: ManifestRules | None = None
+    """None for a client that loads a plugin's skills whatever its manifest holds."""
+    skill_folders: tuple[str, ...] = ()
+    """The registry fills these in from the client's facts."""
 
-    def is_on(self, fields: Mapping[str, object], flag: str, *, default: bool = False) -> bool:
+    def refuses_type(self, entry: tuple[str, object]) -> bool:
+        """Whether it skips a skill for the type of this field's value. An empty value passes, except as a flag."""
+        key, value = entry
+        kind = self.strict_types.get(key, object)
+        return not isinstance(value, kind) and (value is not None or kind is bool)
+
+    def is_on(self, fields: Fields, flag: str, *, default: bool = False) -> bool:
         """Whether the client takes a flag in a skill's frontmatter for true. `default` holds where it is left out."""
         return self.is_true(fields[flag]) if flag in fields else default
 
-    def hiding_flag(self, fields: Mapping[str, object]) -> str | None:
+    def hiding_flag(self, fields: Fields) -> str | None:
         """The flag, if any, that keeps a skill with this frontmatter from the client's model."""
         return next((flag for flag in self.hiding_flags if self.is_on(fields, flag)), None)
 
-    def hiding_patterns(self, fields: Mapping[str, object], *, in_plugin: bool = False) -> tuple[str, ...]:
+    def hiding_patterns(self, fields: Fields, *, in_plugin: bool = False) -> tuple[str, ...]:
         """The patterns of which a file must match one before the skill is listed. A plugin's skill never waits."""
         return () if in_plugin else self.read_paths(fields.get("paths"))
+
+
+def products(clients: Sequence[Traps]) -> str:
+    *others, last = (traps.product for traps in clients)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def they(clients: Sequence[Traps], verb: str) -> str:
+    """The products' names and the verb, as in "Codex skips" or "Codex and OpenCode skip"."""
+    return f"{products(clients)} {verb}s" if len(clients) == 1 else f"{products(clients)} {verb}"

@@ -144,11 +144,12 @@ class _EvalJob:
     def _client_result(self, client: Client, listing: Seen | None, error: MeasureError | None) -> ClientResult:
         skill, queries = self.skill, self.trigger_set.queries
         results = query_results(self.table, self.setup, client.info.label, skill.name, queries, self.settings.schedule)
+        window = Window.of(self.settings.window, client)
         return ClientResult(
             **dict(Scores.of(results)),
             client=self.runner.info(client),
             listing=listing,
-            diagnosis=() if error else tuple(diagnose(skill, self.setup, client.info, queries, results)),
+            diagnosis=() if error else tuple(diagnose(skill, self.setup, client.info, queries, results, window=window)),
             error=str(error) if error else None,
         )
 

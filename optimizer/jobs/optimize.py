@@ -385,7 +385,8 @@ class _OptimizeJob:
         original, *others = (self._results(each, label, queries.own) for each in (self.setup, *search.loop.candidates))
         unseen = set() if self.own else {query.key for query in queries.split.held_out}
         prefix = f"{label}: " if len(self.runner.clients) > 1 else ""
-        notices = diagnose(self.skill, self.setup, client.info, queries.own, original, others, unseen)
+        window = Window.of(self.settings.window, client)
+        notices = diagnose(self.skill, self.setup, client.info, queries.own, original, others, unseen, window)
         return [notice.model_copy(update={"message": prefix + notice.message}) for notice in notices]
 
     def _results(self, setup: Setup, client: str, queries: Sequence[Query]) -> list[QueryResult]:

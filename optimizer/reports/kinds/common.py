@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import Literal
 
+from optimizer.base.documents import Notice
 from optimizer.base.text import clip
 from optimizer.queries.model import Message, Source
 from optimizer.reports import words
@@ -21,6 +22,7 @@ from optimizer.reports.blocks import (
     TableCell,
     TableColumn,
 )
+from optimizer.trials.diagnosis import SETUP_CAUSES
 from optimizer.trials.triggers import QueryResult, Scores
 
 Change = Literal["same", "del", "ins"]
@@ -33,6 +35,11 @@ _TURN_CHARS = 200
 _SCORE_NAMES = {"precision": "Precision", "recall": "Recall", "f1": "F1", "balanced_accuracy": "Balanced accuracy"}
 # Scripts that are written without spaces are compared a character at a time.
 _DIFF_PIECE = re.compile(r"[\u2e80-\u9fff\u0e00-\u0e7f]|[^\s\u2e80-\u9fff\u0e00-\u0e7f]+ ?|\s")
+
+
+def cure_before_a_search(diagnosis: Iterable[Notice]) -> str:
+    """The next step for a cause that no search can cure, and that would mislead one. Empty where there is none."""
+    return next((each.next_step for each in diagnosis if each.code in SETUP_CAUSES | {"other_language"}), "")
 
 
 def confusion(scores: Scores) -> Iterator[Block]:

@@ -125,6 +125,8 @@ def _next_step(result: EvalResult) -> str:
         return "Run the same command again to measure what is unknown. Only those trials are paid for."
     if not any(each.client.paid for each in result.results):
         return f"Measure it on a real agent: {words.command('eval', skill, '--client', 'claude-code')}"
+    if cure := common.cure_before_a_search(result.diagnosis):
+        return cure
     if any(notice.code in common.REWORDING_HELPS for notice in result.diagnosis):
         return f"Search for a better description: {words.command(skill)}"
     if result.diagnosis:

@@ -302,6 +302,8 @@ def _after_kept(result: OptimizeResult) -> str:
         return codes["writer_unusable"].next_step
     if not any(each.client.paid for each in result.results):
         return f"Search on a real agent, with a model as the writer: {words.command(skill, '--client', 'claude-code')}"
+    if result.goal == "better" and (cure := common.cure_before_a_search(result.diagnosis)):
+        return cure
     if result.goal != "better":
         return "Try a higher --max-chars, or shorter texts of your own with --candidates FILE."
     if "train_solved" in codes or any(each.held_out_score == 1 for each in result.candidates[:1]):

@@ -165,7 +165,8 @@ def _of_queries(
         context={
             "catalog": neighbours,
             "fixtures": run.fixtures_hash,
-            "runs, threshold or window": (run.runs, run.threshold, run.window),
+            "set-up": run.setup.hash,
+            "runs, threshold or window": (run.runs, run.threshold, run.window, run.working_turns),
         },
         pass_rate=ratio(cells.tp + cells.tn, len(scores.queries) - cells.unknown),
         tokens=None if isinstance(run, CheckResult) and run.skills[1:] else _tokens(run.spend, client),

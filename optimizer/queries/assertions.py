@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from optimizer.queries.formats.structured import read_structured
+from optimizer.queries.graders import graded_skills
 from optimizer.queries.model import Assertion, Check
 from optimizer.queries.rows import BadRow, Fields, as_text, listed, truth
 from optimizer.queries.vocabulary import key, table
@@ -63,6 +64,8 @@ def _read(item: Any, locate: Locate) -> Iterator[Assertion]:
     check = _CHECKS.get(key(row.text("type kind")))
     if check:
         yield from _by_code(check, row, locate)
+    elif any(graded_skills(row)):
+        return  # It is a trigger label. The grader is not told which skill loaded.
     elif row.has(f"type {_TEXT}"):
         yield _by_writer(row)
     else:

@@ -13,6 +13,7 @@ from optimizer.queries.assertions import ASSERTION_KEYS, read_assertions
 from optimizer.queries.conversation import Conversation, as_messages, changed_conversations, read_conversation
 from optimizer.queries.fixtures import find_fixtures
 from optimizer.queries.formats.structured import PARSERS, read_structured
+from optimizer.queries.graders import routing_fields
 from optimizer.queries.model import Case, CaseKind, CaseSet
 from optimizer.queries.rows import BadRow, Fields, as_text, blaming, is_conversation, listed
 from optimizer.queries.vocabulary import key, skill_key
@@ -141,10 +142,14 @@ def _entries(source: Path) -> list[_CaseRow]:
     ):
         rows = [{"name": name, **row} for name, row in rows.items()]
     rows = listed(rows or None)
-    return [
-        _CaseRow(source, number, len(rows) - 1, Fields(row if isinstance(row, dict) else {"prompt": row}), shared)
-        for number, row in enumerate(rows, 1)
-    ]
+    return [_CaseRow(source, number, len(rows) - 1, _fields(row), shared) for number, row in enumerate(rows, 1)]
+
+
+def _fields(row: Any) -> Fields:
+    """A case's fields. One with no prompt of its own may have it under `vars`, as promptfoo's tests do."""
+    fields = Fields(row if isinstance(row, dict) else {"prompt": row})
+    inner = fields.get("vars execution")
+    return Fields([*inner.items(), *fields.all]) if isinstance(inner, dict) and not fields.has(_PROMPT) else fields
 
 
 def _read_case(entry: _CaseRow, talk: Conversation, place: int, skill: Skill, private: list[Path]) -> Case:
@@ -210,7 +215,14 @@ def _kinds_of(rows: Sequence[Fields], skill: Skill) -> list[CaseKind]:
     own = {skill_key(skill.name), skill_key(skill.folder.name)}
     is_named = any(own & _routes(row) for row in rows)
     elsewhere = [own.isdisjoint(_routes(row)) if is_named else _routes(row) <= _NO_SKILL for row in rows]
-    return [_kind(row, away and row.has("expected_skill")) for row, away in zip(rows, elsewhere, strict=True)]
+    return [
+        _kind(row, (away and row.has("expected_skill")) or not own.isdisjoint(_ruled_out(row)))
+        for row, away in zip(rows, elsewhere, strict=True)
+    ]
+
+
+def _ruled_out(row: Fields) -> set[str]:
+    return {skill_key(as_text(name)) for name in listed(Fields(routing_fields(row)).get("forbidden_skills"))}
 
 
 def _routes(row: Fields) -> set[str]:

@@ -14,6 +14,7 @@ from optimizer.base.text import encodable
 from optimizer.queries import vocabulary as v
 from optimizer.queries.conversation import Conversation, UnfitConversation, as_messages, read_conversation
 from optimizer.queries.find_rows import FoundRow
+from optimizer.queries.graders import expected_answer, routing_fields
 from optimizer.queries.model import NO_SKILL, Message, SkippedRow
 from optimizer.queries.rows import (
     BadRow,
@@ -33,6 +34,7 @@ from optimizer.queries.vocabulary import bare_name, key, skill_key
 
 _Role = Literal["label", "category", "route", "not_route"]
 
+_STATED_KEYS = v.ROUTE_KEYS | v.LABEL_KEYS - v.OWNER_KEYS - v.OUTPUT_KEYS
 _NAME = re.compile(r"[`$@/]?\w[\w.:/-]{0,150}`?")
 
 
@@ -78,8 +80,9 @@ def read_rows(rows: Sequence[FoundRow], path: Path, names: Sequence[str]) -> Ite
 
     Raises `InputError`, naming the row and the cause, where a query or its label could be read in two ways.
     """
-    table = [_fields(row) for row in rows]
-    columns = _Columns(table, names, about_triggers="trigger" in f"{path.name} {rows[0].place}".casefold())
+    about_triggers = "trigger" in f"{path.name} {rows[0].place}".casefold()
+    table = _with_implied_fields([_fields(row) for row in rows])
+    columns = _Columns(table, names, about_triggers)
     has_queries = any(fields.queries() for fields in table)
     for row, fields in zip(rows, table, strict=True):
         with blaming(path, row.place):
@@ -99,6 +102,22 @@ def _fields(row: FoundRow) -> Fields:
         return own
     stated = {key(name) for name, value in own.all if value != ""}
     return Fields([*own.all, *((name, x) for name, x in row.context.inherited.items() if key(name) not in stated)])
+
+
+def _with_implied_fields(table: Sequence[Fields]) -> list[Fields]:
+    """Each row, with the label that another tool's runner would take from its graders or give it by default."""
+    activates_by_default = any(fields.has("expect_activation") for fields in table)
+
+    def implied(fields: Fields) -> list[Field]:
+        if any(map(key_label, dict(fields.all))) or fields.keys & _STATED_KEYS:
+            return []
+        if stated := routing_fields(fields):
+            return stated
+        if activates_by_default and fields.queries():
+            return [("expect_activation", True)]
+        return [("expected", answer)] if isinstance(answer := expected_answer(fields), str) else []
+
+    return [Fields([*fields.all, *more]) if (more := implied(fields)) else fields for fields in table]
 
 
 def _read(row: FoundRow, fields: Fields, columns: "_Columns", has_queries: bool) -> Iterator[QueryRow | SkippedRow]:
@@ -219,6 +238,9 @@ class _Columns:
         spellings = {key(name): name for fields in table for name, _ in fields.all}
         sure = any(self._is_sure(name) and any(map(self._label, values[found])) for found, name in spellings.items())
         self._roles = {found: self._role(name, values[found], sure) for found, name in spellings.items()}
+        routes = {found for found, role in self._roles.items() if role == "route"}
+        if routes - v.OWNER_KEYS:  # Beside the skill that should load, `skill` is the one under test.
+            self._roles |= dict.fromkeys(routes & v.OWNER_KEYS)
 
     def states_label(self, fields: Fields) -> bool:
         labels = ((name, value) for name, value in fields.all if self._roles[key(name)] == "label")

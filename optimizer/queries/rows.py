@@ -219,6 +219,12 @@ _PHRASES = {
     "不应触发": Label(False, Strength.EXPLICIT),
     "不应该触发": Label(False, Strength.EXPLICIT),
 }
+_JAPANESE = re.compile(
+    "(?:スキルが)?(?:発火|発動|起動|トリガー)"
+    "(?:(?P<no>すべきで[はも]?ない|しない(?:べき)?|させない|されない|して(?:はいけない|はならない|[ほ欲]しくない))"
+    "|すべき|する|される(?:べき)?|して[ほ欲]しい)"
+    "(?:依頼|例|ケース|クエリ|プロンプト|質問|リクエスト|入力|発話)*件?"
+)
 _FILLER = (
     v.LIST_WORDS
     | v.TRAIN_WORDS
@@ -256,7 +262,7 @@ def title_label(title: str, skill: str = "") -> Label | None:
     """The label that a heading, or the name of a list, sheet or file, gives to the queries under it."""
     if key(title) in ("true", "false", "yes", "no"):
         return value_label(title)
-    parts = re.split(r"[(\[:—–,]| - ", title[:300])
+    parts = re.split(r"[(（\[:：—–,]| - ", title[:300])
     if v.NOTE_WORDS.intersection(words(parts[0])):
         return None
     found = [label for part in parts if (label := _label_of(words(part), words(skill), lenient=True))]
@@ -278,6 +284,8 @@ def _label_of(found: tuple[str, ...], skill: tuple[str, ...], lenient: bool) -> 
     rest = [word for word in split if word not in _FILLER and not word.isdigit()]
     if "".join(rest) in _PHRASES:
         return _PHRASES["".join(rest)]
+    if japanese := _JAPANESE.fullmatch("".join(rest)):
+        return Label(not japanese["no"], Strength.EXPLICIT)
     modal = bool(_MODALS.intersection(rest))
     verbs = [w for w in rest if re.fullmatch(f"{_SURE_VERBS}|{_OTHER_VERBS}", w) or (modal and w in _PARTICIPLES)]
     if len(verbs) != 1:

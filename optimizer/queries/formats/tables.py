@@ -30,6 +30,9 @@ Line = tuple[str, Sequence[Any]]
 """A row's place in its file, and its cells."""
 
 _DELIMITERS = ",;\t|"
+_HEADER_IN_A_COMMENT = re.compile(r"(?m)^# (?:[^:\n]*:)? *+(\w+(?: ?<TAB> ?\w+)+).*$")
+"""Such as `# Each line: prompt<TAB>expected`."""
+_COMMENT = re.compile(r"#+(\s|$)")
 _HEADER_WITHIN = 30
 _MAX_COLUMNS = 256
 _SHEET_ROWS = 1_048_576
@@ -55,6 +58,7 @@ def parse_delimited(text: str, path: Path) -> Any:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_TRIGGER_FILE_BYTES))
     if re.search(rf"(?m)^(?:[^,;\t|\n\"]*+[,;\t|]){{{100 * _MAX_COLUMNS}}}", text):
         raise OverLimit(f"{path} has over {100 * _MAX_COLUMNS:,} columns.", "Check that it is the right file.")
+    text = _HEADER_IN_A_COMMENT.sub(lambda found: found[1].replace("<TAB>", "\t"), text, count=1)
     delimiter = max(_DELIMITERS, key=lambda delimiter: _fit(text, delimiter))
     try:
         grid = read_grid(_lines(text, delimiter, strict=True), path)
@@ -161,7 +165,7 @@ def _in_sections(title: str, body: Iterable[Line], header: list[str], path: Path
 
 def _is_data(cells: Sequence[Any], header: Sequence[str]) -> bool:
     """Whether a row that starts with `#` is a query, such as `#12 is failing`, and not a comment."""
-    return not re.match(r"#+(\s|$)", str(cells[0])) and len(cells) <= len(header)
+    return not _COMMENT.match(str(cells[0])) and len(cells) <= len(header)
 
 
 def _row(place: str, cells: Sequence[Any], header: Sequence[str], path: Path) -> dict[str, Any]:
@@ -184,6 +188,7 @@ def _fitted(place: str, cells: Sequence[Any], header: Sequence[str], path: Path)
 
 def _without_header(rows: list[Line], path: Path) -> list[Located]:
     """Single cells are queries, and pairs are a query and a label. Otherwise the first row names the columns."""
+    rows = [(place, cells) for place, cells in rows if len(cells) > 1 or not _COMMENT.match(str(cells[0]))]
     if all(len(cells) == 1 for _, cells in rows):
         return [Located(place, cells[0]) for place, cells in rows]
     for side in (1, 0):

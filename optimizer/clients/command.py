@@ -6,6 +6,7 @@ import os
 import shutil
 import sys
 from collections.abc import Generator, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from optimizer.base.errors import InputError, MeasureError
 from optimizer.clients.events import Event, Failed, Finished, Load, Said, Used
-from optimizer.clients.protocol import ClientInfo, Launch, Spawn, Task
+from optimizer.clients.protocol import ClientInfo, Launch, Spawn, StagedSkill, Task
 from optimizer.clients.traces import ended_early
 
 _QUOTED_CHARS = 120
@@ -60,9 +61,8 @@ class CommandClient:
         return folder / ".agents" / "skills"
 
     def events(self, task: Task, spawn: Spawn) -> Generator[Event, None, None]:
-        request = _input(task) | ({"options": self.info.options} if self.info.options else {})
         # It is the user's own program, so it gets their whole environment.
-        process = spawn(Launch(self._argv, dict(os.environ), json.dumps(request) + "\n"))
+        process = spawn(Launch(self._argv, dict(os.environ), _input(task, self.info.options)))
         printed = "\n".join(process.lines()).removeprefix("\ufeff")
         if process.wait():
             yield ended_early(process)
@@ -101,15 +101,21 @@ def _locate(executable: str) -> list[str]:
     )
 
 
-def _input(task: Task) -> dict[str, Any]:
-    skills = [{"name": skill.name, "description": skill.description, "path": str(skill.path)} for skill in task.skills]
+def _input(task: Task, options: Mapping[str, str]) -> str:
     history = {"history": [message.model_dump() for message in task.history]} if task.history else {}
     fields: dict[str, dict[str, Any]] = {
-        "trigger": {"query": task.prompt, "skills": skills, "control": task.control} | history,
+        "trigger": {"query": task.prompt, "control": task.control} | history,
         "complete": {"system": task.system, "prompt": task.prompt},
-        "run": {"prompt": task.prompt, "skills": skills, "invoke": task.invoke} | history,
+        "run": {"prompt": task.prompt, "invoke": task.invoke} | history,
     }
-    return {"task": task.kind, **fields[task.kind]}
+    line = json.dumps({"task": task.kind, **fields[task.kind]} | ({"options": options} if options else {}))
+    return f"{line}\n" if task.kind == "complete" else f'{line[:-1]}, "skills": {_as_json(task.skills)}}}\n'
+
+
+@lru_cache(maxsize=32)
+def _as_json(skills: tuple[StagedSkill, ...]) -> str:
+    """A worker's trials have the same skills, and writing out thousands costs more than all the rest of a trial."""
+    return json.dumps([{"name": each.name, "description": each.description, "path": str(each.path)} for each in skills])
 
 
 def _unreadable(printed: str, reason: str) -> Failed:

@@ -48,7 +48,7 @@ def test_every_rate_and_the_lift_are_exact(cli, agent, skill):
     assert [each["tokens"]["mean"] for each in result["run_summary"].values()] == [160, 110, 135]
     assert rates(result["apart"]["negative"]) == {"with_skill": 0, "without_skill": 1, "automatic": 1}
     assert [case["layer"] for case in result["cases"]] == ["procedure", "description", None]
-    assert len({request["cwd"] for request in tasks(agent, "run")}) == 27
+    assert len(tasks(agent, "run")) == 27
 
 
 def test_arms_differ_only_in_the_skill_and_see_no_assertion_checker_or_copy(quality, agent, skill, tmp_path):

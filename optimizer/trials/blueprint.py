@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple, cast
 
 from optimizer.clients.protocol import AgentCli, Client
-from optimizer.clients.registry import is_client_setting
+from optimizer.clients.registry import facts_of, is_client_setting
 from optimizer.skills.model import SKILL_FILE, Skill
 from optimizer.trials.mirror import Entry, Layer, Special, entries_in, layer_of
 from optimizer.trials.setup import Setup, folder_name
@@ -98,6 +98,8 @@ class _Drafter:
 
         homes = {name: path_of(*place) for name, place in layout.places.items()}
         taken = set(homes.values())
+        for name in layout.personal & setup.by_name.keys():
+            homes[name] = f"{SCRATCH}/{facts_of(client.info.name).personal_skills}/{folder_name(setup.by_name[name])}"
         harmless = {path_of(*place) for place in layout.work_files}
         defused = {path_of(*place) for place in (*layout.files, *layout.commands)}
         around: dict[str, Entry] = {

@@ -85,7 +85,8 @@ class Child:
         self._is_stuck = launch.is_stuck
         self._stderr_file = guard / f"{self._marker}.stderr"
         self._lines: queue.Queue[bytes] = queue.Queue(maxsize=256)
-        self._closed = False
+        self._closed = self._has_ended = False
+        self._ending = threading.Lock()
         self._older = set(psutil.pids())
         with self._stderr_file.open("wb") as stderr:
             self._process = subprocess.Popen(
@@ -101,10 +102,12 @@ class Child:
         threading.Thread(target=self._drain, args=(self._process.stdout,), daemon=True).start()
 
     def lines(self) -> Iterator[str]:
-        while not self._expired():
+        while not (self._closed or self._expired()):
             try:
                 line = self._lines.get(timeout=_POLL_SECONDS)
             except queue.Empty:
+                if self._closed:
+                    return
                 if self._process.poll() is not None:
                     self._end_tree()  # A background child may be holding the pipe open.
                 elif self._is_stuck and self._is_stuck(self.stderr):
@@ -135,6 +138,13 @@ class Child:
             self._process.wait()
 
     def _end_tree(self) -> None:
+        """A client may read on a thread of its own, which must not go on to end the next trial in this folder."""
+        with self._ending:
+            if not self._has_ended:
+                self._kill_all()
+                self._has_ended = True
+
+    def _kill_all(self) -> None:
         leader = self._process.pid
         if sys.platform != "win32" and self._process.returncode is None:
             # Frozen, it sends nothing more, and its children can still be traced to it.

@@ -9,6 +9,7 @@ import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -316,6 +317,12 @@ def test_a_query_s_file_in_a_linked_folder_joins_the_files_that_are_there(tmp_pa
     setup = Setup(snapshot=snapshot, project=copy_project(commit_all(root), (), snapshot))
     with staged(CLIENT, setup, {"data/new.csv": root / "books/march.csv"}, works=False) as stage:
         assert {file.name for file in (stage.folder / "data").iterdir()} == {"march.csv", "new.csv"}
+
+
+def test_a_personal_skill_goes_in_the_client_s_folder_for_those(setup, monkeypatch):
+    monkeypatch.setattr("optimizer.trials.blueprint.facts_of", lambda name: SimpleNamespace(personal_skills="own"))
+    found = trial(replace(setup, layouts={"fake": Layout(personal=frozenset({"other", "uninstalled"}))}))
+    assert {path for path in found if path.endswith("SKILL.md")} == {SKILL, "scratch/own/other/SKILL.md"}
 
 
 def test_a_defused_command_inside_a_skill_s_folder_stays_defused(tmp_path):

@@ -10,6 +10,7 @@ import pytest
 
 from optimizer.clients.events import Finished, Load, Said, TurnEnded
 from optimizer.clients.protocol import ClientInfo, Launch
+from optimizer.trials.process import Child
 from optimizer.trials.session import Request, run_session
 from optimizer.trials.setup import Setup
 from optimizer.trials.window import Window
@@ -98,3 +99,17 @@ def test_a_stopped_run_leaves_nothing_running_and_goes_on_from_there(cli, make_s
 
     release.set()
     assert cli(*arguments).json["spend"].items() >= {"trials": 5, "cached": 5}.items()
+
+
+def test_a_reader_that_outlives_its_process_stops_and_leaves_the_next_one_alone(tmp_path):
+    def child(code):
+        return Child(Launch([sys.executable, "-Sc", code], {}), tmp_path, tmp_path, lambda: False)
+
+    first = child("import time; time.sleep(60)")
+    reader = threading.Thread(target=lambda: list(first.lines()), daemon=True)
+    reader.start()
+    first.close()
+    second = child("import time; time.sleep(0.5)")
+    assert second.wait() == 0
+    reader.join(10)
+    assert not reader.is_alive()

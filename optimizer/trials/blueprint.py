@@ -4,7 +4,7 @@ import os
 import posixpath
 import threading
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, cast
@@ -12,7 +12,8 @@ from typing import NamedTuple, cast
 from optimizer.clients.protocol import AgentCli, Client
 from optimizer.clients.registry import facts_of, is_client_setting
 from optimizer.skills.model import SKILL_FILE, Skill
-from optimizer.trials.mirror import Entry, Layer, Special, entries_in, layer_of
+from optimizer.trials.layout import Layout, Place
+from optimizer.trials.mirror import Entry, Layer, Special, ancestors, entries_in, layer_of
 from optimizer.trials.setup import Setup, folder_name
 from optimizer.trials.snapshot import Snapshot, mark_as_repository
 
@@ -86,40 +87,19 @@ class _Drafter:
             return known[key]
 
     def _draft(self, client: Client, setup: Setup, guard: Path, *, works: bool) -> Blueprint:
-        layout, folders = setup.layout(client), (guard / FOLDER, guard / SCRATCH)
-        loose = client.skills_folder(*folders).relative_to(guard).as_posix()
-        plugins = {
-            name: cast("AgentCli", client).plugin_folder(name, *folders).relative_to(guard).as_posix()
-            for name in layout.plugins
-        }
-
-        def path_of(plugin: str, path: str) -> str:
-            return posixpath.normpath(f"{plugins[plugin] if plugin else FOLDER}/{path}")
-
-        homes = {name: path_of(*place) for name, place in layout.places.items()}
-        taken = set(homes.values())
-        for name in layout.personal & setup.by_name.keys():
-            homes[name] = f"{SCRATCH}/{facts_of(client.info.name).personal_skills}/{folder_name(setup.by_name[name])}"
-        harmless = {path_of(*place) for place in layout.work_files}
-        defused = {path_of(*place) for place in (*layout.files, *layout.commands)}
-        around: dict[str, Entry] = {
-            path_of(*place): setup.snapshot.file(source).path
-            for place, source in layout.staged_files(works=works).items()
-        }
-        skills, entries = [], dict(around)
+        paths = _Paths(client, setup.layout(client), guard)
+        files = setup.layout(client).staged_files(works=works)
+        around = {paths.of(place): setup.snapshot.file(source).path for place, source in files.items()}
+        entries: dict[str, Entry] = dict(around)
+        skills = []
         for skill in setup.skills_for(client):
-            home, place = homes.get(skill.name) or f"{loose}/{folder_name(skill)}", layout.places.get(skill.name)
-            skills.append(PlacedSkill(skill.name, skill.description, home, place.plugin if place else ""))
-            # A skill at its plugin's root also holds the plugin's hooks and commands, as their author wrote them.
-            at_root = home in plugins.values()
+            skills.append(placed := paths.place(skill))
             for name, entry in self._files_of(skill, setup, defuse=not works).items():
-                path = f"{home}/{name}"
-                is_allowed = path not in defused and (path in harmless or not at_root)
-                if name == SKILL_FILE or (is_allowed and taken.isdisjoint(_folders_between(home, name))):
-                    entries[path] = entry
+                if name == SKILL_FILE or paths.admits_helper(placed.folder, name):
+                    entries[f"{placed.folder}/{name}"] = entry
         added = frozenset([*around.items(), *((skill.folder, Special.FOLDER) for skill in skills)])
         layers = self._base(setup), self._fixtures_of(setup), layer_of(entries.items())
-        return Blueprint(layers, tuple(skills), plugins, added)
+        return Blueprint(layers, tuple(skills), paths.plugins, added)
 
     def _base(self, setup: Setup) -> Layer:
         key = setup.project.copy if setup.project else None
@@ -141,12 +121,41 @@ class _Drafter:
         key = skill.folder, skill.hash, skill.source and skill.source.text, setup.withheld, defuse
         if key not in self._skills:
             helpers = setup.snapshot.helper_files(skill, setup.withheld, defuse=defuse).path
-            files = {path[1:]: entry for path, entry in entries_in(helpers, "") if entry is not Special.FOLDER}
+            files: dict[str, Entry] = {
+                path[1:]: file for path, file in entries_in(helpers, "") if isinstance(file, Path)
+            }
             self._skills[key] = files | {SKILL_FILE: setup.skill_text(skill.name, defuse=defuse).encode()}
         return self._skills[key]
 
 
-def _folders_between(home: str, name: str) -> Iterator[str]:
-    """The folders inside `home` that lead to its file `name`. One may be another skill, which is staged by itself."""
-    while name := posixpath.dirname(name):
-        yield f"{home}/{name}"
+class _Paths:
+    """Where a client wants each part of a layout, as a path from the guarded folder."""
+
+    def __init__(self, client: Client, layout: Layout, guard: Path) -> None:
+        self._client, self._layout = client, layout
+        folders = guard / FOLDER, guard / SCRATCH
+        self._loose = client.skills_folder(*folders).relative_to(guard).as_posix()
+        roots = {name: cast("AgentCli", client).plugin_folder(name, *folders) for name in layout.plugins}
+        self.plugins = {name: root.relative_to(guard).as_posix() for name, root in roots.items()}
+        self._work_files = set(map(self.of, layout.work_files))
+        self._taken = set(map(self.of, (*layout.files, *layout.commands, *layout.places.values())))
+
+    def of(self, place: Place) -> str:
+        return posixpath.normpath(f"{self.plugins[place.plugin] if place.plugin else FOLDER}/{place.path}")
+
+    def place(self, skill: Skill) -> PlacedSkill:
+        if place := self._layout.places.get(skill.name):
+            return PlacedSkill(skill.name, skill.description, self.of(place), place.plugin)
+        is_personal = skill.name in self._layout.personal
+        parent = f"{SCRATCH}/{facts_of(self._client.info.name).personal_skills}" if is_personal else self._loose
+        return PlacedSkill(skill.name, skill.description, f"{parent}/{folder_name(skill)}", "")
+
+    def admits_helper(self, folder: str, name: str) -> bool:
+        """Whether the skill in `folder` may bring this file of its own.
+
+        It may not replace a defused file, or reach into a skill that lies inside it. A skill at its plugin's root also
+        holds the plugin's hooks and servers, so it brings only what the client has named as harmless.
+        """
+        if folder in self.plugins.values() and f"{folder}/{name}" not in self._work_files:
+            return False
+        return self._taken.isdisjoint(f"{folder}/{part}" for part in (name, *ancestors(name)))

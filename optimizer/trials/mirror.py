@@ -82,9 +82,9 @@ class Mirror:
 
     def show(self, layers: Sequence[Layer]) -> None:
         """Make a tidy folder hold just these layers. A layer that is the same object as last time costs nothing."""
-        pairs = [pair for pair in itertools.zip_longest(self._layers, layers, fillvalue={}) if pair[0] is not pair[1]]
+        pairs = itertools.zip_longest(self._layers, layers, fillvalue=Layer())
         before, wanted = ChainMap(*reversed(self._layers)), ChainMap(*reversed(layers))
-        paths = {path for old, new in pairs for path, _ in old.items() ^ new.items()}
+        paths = {path for old, new in pairs if old is not new for path, _ in old.items() ^ new.items()}
         differing = {path for path in paths if before.get(path) != wanted.get(path)}
         self._discard([path for path in differing if path in self._folders.get(_parent(path), ())])
         self._layers = layers
@@ -102,7 +102,7 @@ class Mirror:
         store.mkdir()
         entries = []
         changed = {path for path in self._watcher.changed() if _parent(path) in self._folders}
-        for number, path in enumerate(path for path in changed if changed.isdisjoint(_ancestors(path))):
+        for number, path in enumerate(path for path in changed if changed.isdisjoint(ancestors(path))):
             if os.path.lexists(self.root / path):
                 shutil.move(self.root / path, store / str(number))
             entries += entries_in(store / str(number), path)
@@ -155,6 +155,7 @@ def _parent(path: str) -> str:
     return path.rpartition("/")[0]
 
 
-def _ancestors(path: str) -> Iterable[str]:
+def ancestors(path: str) -> Iterable[str]:
+    """The folders that lead to a path, the nearest first."""
     while path := _parent(path):
         yield path

@@ -21,10 +21,10 @@ class Kind(Enum):
 
     LABELS = "labels and results"
     SKILL = "other copies of the skills"
-    SETTING = "clients' settings, but for what is staged"
-    CREDENTIAL = "files that may hold credentials"
+    SETTING = "clients' settings that are not staged"
+    CREDENTIAL = "possible credentials"
     IGNORED = "ignored files"
-    LINK = "links that lead out of the copy"
+    LINK = "links that lead out of it"
     SPECIAL = "files that cannot be read"
     REPOSITORY = "the git state of submodules and nested repositories"
     REMOTE = "remotes"
@@ -51,7 +51,8 @@ _SECRET_UNLESS_COMMITTED = _any_of(
 )
 """In a commit, such a file is nearly always a test's input or a plain setting."""
 _SAMPLE = _any_of("*.example", "*.sample", "*.template", "*.dist")
-_NAMED_IN_A_NOTICE = 5
+_UNEXPECTED = (Kind.SKILL, Kind.CREDENTIAL, Kind.LINK, Kind.SPECIAL)
+"""The notice names these files in its message, and others only in its evidence."""
 
 
 class Omissions:
@@ -67,7 +68,7 @@ class Omissions:
         self._found: dict[Kind, dict[str, None]] = {}
         self._reasons: dict[str, tuple[Kind, str] | None] = {}
         self._folders: dict[str, tuple[Kind, str] | None] = {"": None}
-        private = {path.resolve() for path in withheld}
+        private = {path.resolve() for path in (*withheld, *_linked_labels(withheld))}
         if root in private:
             raise InputError(
                 f"The project {root} is also where this run keeps its labels or results.",
@@ -104,9 +105,12 @@ class Omissions:
         self._found.setdefault(kind, {}).update(dict.fromkeys(names))
 
     def notices(self) -> list[Notice]:
-        found = {kind.value: sorted(self._found[kind]) for kind in Kind if kind in self._found}
-        evidence = [f"{words}: {_some(names)}" for words, names in found.items() if names]
-        message = f"The project's copy leaves out {'; '.join(found)}."
+        found = {kind: sorted(self._found[kind]) for kind in Kind if kind in self._found}
+        phrases = [
+            f"{kind.value} ({_some(names, 3)})" if kind in _UNEXPECTED else kind.value for kind, names in found.items()
+        ]
+        evidence = [f"{kind.value}: {_some(names, 10)}" for kind, names in found.items() if names]
+        message = f"The project's copy leaves out {'; '.join(phrases)}."
         return [notice("project_left_out", message, evidence=evidence)] if found else []
 
     def _recognised(self, names: Collection[str], withheld: Collection[str]) -> Iterator[tuple[str, Kind]]:
@@ -166,6 +170,12 @@ def is_git_folder(folder: Path) -> bool:
     return has["HEAD"] and (has["commondir"] or (has["objects"] and has["refs"]))
 
 
+def _linked_labels(withheld: Sequence[Path]) -> Iterator[Path]:
+    """The links by which skills keep their labels elsewhere."""
+    for folder in (path.with_name(EVALS_FOLDER) for path in withheld if path.name == SKILL_FILE):
+        yield from filter(Path.is_symlink, (folder, *filter(Path.is_file, folder.glob("*"))))
+
+
 def _setting_reason(name: str) -> tuple[Kind, str] | None:
     if not is_client_setting(path := PurePosixPath(name)):
         return None
@@ -196,6 +206,5 @@ def _joined(folder: str, name: str) -> str:
     return f"{folder}/{name}" if folder else name
 
 
-def _some(names: Sequence[str]) -> str:
-    shown, rest = names[:_NAMED_IN_A_NOTICE], names[_NAMED_IN_A_NOTICE:]
-    return encodable(", ".join(shown)) + (f" and {len(rest):,} more" if rest else "")
+def _some(names: Sequence[str], most: int) -> str:
+    return encodable(", ".join(names[:most])) + (f" and {len(names) - most:,} more" if names[most:] else "")

@@ -12,9 +12,13 @@ from optimizer.base.digest import hash_file
 from optimizer.skills.read import load_skill
 from optimizer.trials import git_history, work_tree
 from optimizer.trials.assembly import assemble
+from optimizer.trials.session import Request, run_session
 from optimizer.trials.settings import SetupSettings
 from tests.support.agent import loads_when
-from tests.support.places import commit_all, contents, git, write_files
+from tests.support.harness import all_harnesses
+from tests.support.places import commit_all, contents, git, write_files, write_plugin
+from tests.support.scripted.script import RunCommand, Say, turns
+from tests.support.scripted.server import ScriptedServer
 
 LABELLED = "review what I have changed today"
 QUERIES = {LABELLED: True, "name three rivers": False}
@@ -99,8 +103,8 @@ def edit_in_every_way(root):
     (root / "AGENTS.md").chmod(0o755)
 
 
-def set_up(root):
-    setup, _ = assemble(load_skill(root / SKILL), SetupSettings(project=root), ["command"])
+def set_up(root, skill=SKILL, client="command"):
+    setup, _ = assemble(load_skill(root / skill), SetupSettings(project=root), [client])
     return setup
 
 
@@ -120,6 +124,22 @@ def test_a_skill_for_uncommitted_changes_loads_once_the_agent_can_see_them(cli, 
     ]
 
     assert [result["recall"] for result in results] == [0, 1]
+
+
+@pytest.mark.real_client
+def test_claude_code_shows_the_model_the_users_changes_and_none_of_ours(shop, make_skill, monkeypatch):
+    skill = make_skill("diff-reviewer", "Reviews changes.", queries=QUERIES, parent=shop / ".claude/skills")
+    commit(shop, {f".claude/skills/{skill.name}/scripts/run.sh": "echo hi\n"})
+    write_files(shop, {"till.py": "total = 2\n"})
+    harness = all_harnesses()["claude-code"]
+    with ScriptedServer() as server:
+        harness.connect(server.url, monkeypatch)
+        server.script = turns(RunCommand("git diff HEAD"), RunCommand("git status --short"), Say("Done."))
+
+        run_session(harness.open(), set_up(shop, skill, harness.name), Request(LABELLED, timeout=600))
+
+    shown = [result.strip() for result in max((request.results for request in server.requests), key=len)]
+    assert shown == [git(shop, "diff", "HEAD").strip(), "M till.py"]
 
 
 def test_git_reports_what_it_does_in_the_users_own_folder(shop, trial):
@@ -218,6 +238,31 @@ def test_labels_are_in_neither_the_files_nor_the_history(shop, trial, make_skill
     assert "+go()" in git(ran.folder, "log", "--patch")
     assert {"evals/run.py", "library/other/SKILL.md"} <= files(ran.folder)
     assert f"{SKILL}/evals, library/other-workspace, library/other/evals, sets/extra.json" in said(ran)
+
+
+def test_labels_outside_the_skills_folder_are_left_out(shop):
+    labels = ["sets/linked.json", "evals/diff-reviewer/cases.json", "kit/evals/case.yaml"]
+    write_plugin(shop / "kit", {"stapler": "Staples."})
+    write_files(shop, dict.fromkeys([*labels, "sets/readme.txt", "evals/run.py"], "[]"))
+    (shop / SKILL / "evals/more.json").symlink_to(shop / labels[0])
+
+    names = set_up(shop).project.files.keys()
+
+    assert {name for name in names if name.startswith("sets") or "evals" in name} == {"sets/readme.txt", "evals/run.py"}
+
+
+def test_labels_stay_out_of_the_history_after_the_skill_has_moved(shop, trial, make_skill):
+    git(shop, "mv", SKILL, "diff-reviewer")
+    commit(shop)
+    skill = make_skill("diff-reviewer", "A newer text.", queries={LABELLED: True, "other": False}, parent=shop)
+    commit(shop)
+    git(shop, "mv", "diff-reviewer", SKILL)
+    commit(shop)
+
+    stored = everything_in_git(trial(skill=shop / ".agents/skills" / skill.name).folder)
+
+    assert "total = 1" in stored
+    assert not any(text in stored for text in (LABELLED, "Reviews changes.", "A newer text."))
 
 
 def test_an_agent_can_stash_commit_and_switch_branches(shop, trial):
@@ -351,7 +396,8 @@ def test_links_inside_stay_links_and_links_out_are_named(shop, trial, tmp_path):
     assert (ran.folder / "GEMINI.md").read_text() == "Be kind.\n"
     assert "hush" not in str(contents(ran.folder).values())
     assert status(ran.folder) == [" D src/tax.py"]
-    assert "links that lead out of the copy: answers, key, near, src, state" in said(ran)
+    assert "links that lead out of it (answers, key, near and 2 more)" in said(ran)
+    assert "answers, key, near, src, state" in said(ran)
 
 
 def detached(shop):
@@ -567,6 +613,18 @@ def test_the_hash_ignores_labels_results_and_the_skills_own_files(shop, make_ski
         hashes.append(set_up(shop).project.hash)
 
     assert hashes == [first] * 3
+
+
+def test_check_is_free_once_its_baseline_is_committed_and_until_the_project_changes(shop, cli, agent):
+    agent.script = loads_when(lambda query, skill: query == LABELLED)
+    check = ["check", shop / SKILL, "--project", shop, "--client", agent.spec, "--json"]
+    cli(*check, "--update-baseline")
+    commit(shop)
+    shutil.rmtree(shop / f"{SKILL}-workspace")
+
+    assert cli(*check).json["spend"]["trials"] == 0
+    write_files(shop, {"till.py": "total = 2\n"})
+    assert cli(*check).json["spend"]["trials"] > 0
 
 
 def test_the_hash_follows_each_change_that_the_agent_can_see(shop):

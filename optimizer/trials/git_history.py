@@ -39,7 +39,10 @@ def copy_history(repository: Repository, omissions: Omissions, git: Git) -> None
         refs, merging = repository.refs, _copy_state(repository, git.git_dir)
         _copy_objects(repository, [*refs.values(), *filter(None, [head]), *merging], omissions, git)
     _add_refs(git, refs)
-    (git.git_dir / "HEAD").write_bytes(os.fsencode(f"ref: {repository.branch}\n" if repository.branch else f"{head}\n"))
+    if repository.branch or head:
+        (git.git_dir / "HEAD").write_bytes(
+            os.fsencode(f"ref: {repository.branch}\n" if repository.branch else f"{head}\n")
+        )
     _note_what_stays_behind(repository, omissions)
 
 

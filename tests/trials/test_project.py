@@ -559,6 +559,19 @@ def test_a_subfolder_has_its_own_changes_and_nothing_of_the_rest(shop, trial):
     assert f"Pass --project {shop} to include them." in said(ran, "project_is_subfolder")
 
 
+def test_a_new_subfolder_on_a_detached_head_has_no_commit(shop, trial):
+    detached(shop)
+
+    assert status(trial(write_files(shop / "new", {"app.py": ""})).folder) == ["?? app.py"]
+
+
+def test_a_workspace_that_is_the_project_itself_is_refused(shop, cli, agent):
+    ran = cli("eval", shop / SKILL, "--project", shop, "--workspace", shop, "--client", agent.spec)
+
+    assert (ran.code, agent.requests) == (2, [])
+    assert "Give --workspace and --queries a path of their own" in ran.err
+
+
 def test_a_folder_that_cannot_be_a_project_is_refused_with_the_next_step(shop, trial, tmp_path):
     moved = write_files(tmp_path / "moved", {".git": "gitdir: ../gone\n"})
     causes = {

@@ -129,8 +129,9 @@ def test_a_skill_for_uncommitted_changes_loads_once_the_agent_can_see_them(cli, 
 @pytest.mark.real_client
 def test_claude_code_shows_the_model_the_users_changes_and_none_of_ours(shop, make_skill, monkeypatch):
     skill = make_skill("diff-reviewer", "Reviews changes.", queries=QUERIES, parent=shop / ".claude/skills")
-    commit(shop, {f".claude/skills/{skill.name}/scripts/run.sh": "echo hi\n"})
-    write_files(shop, {"till.py": "total = 2\n"})
+    commit(shop, {f".claude/skills/{skill.name}/scripts/run.sh": "echo hi\n", ".claude/rules/tone.md": "Be kind.\n"})
+    write_files(shop, {"till.py": "total = 2\n", ".claude/rules/tone.md": "Be blunt.\n"})
+    write_files(shop, {".git/info/exclude": "CLAUDE.local.md\n", "CLAUDE.local.md": "Call me Sam.\n"})
     harness = all_harnesses()["claude-code"]
     with ScriptedServer() as server:
         harness.connect(server.url, monkeypatch)
@@ -139,7 +140,8 @@ def test_claude_code_shows_the_model_the_users_changes_and_none_of_ours(shop, ma
         run_session(harness.open(), set_up(shop, skill, harness.name), Request(LABELLED, timeout=600))
 
     shown = [result.strip() for result in max((request.results for request in server.requests), key=len)]
-    assert shown == [git(shop, "diff", "HEAD").strip(), "M till.py"]
+    assert shown == [git(shop, "diff", "HEAD").strip(), git(shop, "status", "--short").strip()]
+    assert "Call me Sam." in server.requests[-1].text
 
 
 def test_git_reports_what_it_does_in_the_users_own_folder(shop, trial):

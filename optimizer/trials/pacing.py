@@ -61,19 +61,28 @@ class Pacing:
         with self._deciding:
             if quota.state != "near" and not self.allows_overage:
                 self._overage = quota, time.time() - session.seconds
-            elif (quota.state, quota.limit) not in self._said:
-                self._said.add((quota.state, quota.limit))
-                self._monitor.note(self._standing(quota))
+            else:
+                self._warn(quota)
+
+    def finish(self) -> None:
+        """Tell of overage that only the run's last sessions met, and that so stopped nothing."""
+        if self._overage:
+            self._warn(self._overage[0])
+
+    def _warn(self, quota: Quota) -> None:
+        if (quota.state, quota.limit) not in self._said:
+            self._said.add((quota.state, quota.limit))
+            self._monitor.note(self._standing(quota))
 
     def _decide(self, quota: Quota, seen: float) -> None:
         standing, left = self._standing(quota), (quota.resets or 0) - time.time()
         if left <= 0 and seen < (quota.resets or 0):
             return  # The limit has been reset since.
+        self._said.add((quota.state, quota.limit))
         if self.waits and left > 0:
             self._pause(left + CLOCK_MARGIN, f"would pay for overage beyond its plan's {quota.limit}")
         elif self._may_ask and self._monitor.ask(f"{standing} Go on, and pay for overage?"):
             self.allows_overage = True
-            self._said.add((quota.state, quota.limit))
         else:
             self._may_ask = False
             waiting = "Add --wait to sleep until then" if left > 0 else "Run the same command again later"

@@ -112,6 +112,8 @@ class Runner:
         """A run that reached its result has ended, even a failed one. Any other was stopped, and can be resumed."""
         finished = error is None or (isinstance(error, Error) and not isinstance(error, _STOPS))
         self._journal.leave_run(ended=finished and not self.outages)
+        for supervisor in self._supervisors.values():
+            supervisor.pacing.finish()
         self._add_spend(error)
 
     def run(self, trials: Sequence[Trial], phase: str, *, partial: bool = False) -> list[Session]:

@@ -56,7 +56,7 @@ class Supervisor:
         """The key of every query that the job has asked of this client, paid for or not."""
         self._journal = journal
         self._stop = stop
-        self._pacing = pacing
+        self.pacing = pacing
         self._checking = threading.Lock()
         self._control: Trial | None = None
         self._failures_in_a_row = 0
@@ -99,9 +99,9 @@ class Supervisor:
 
     def _with_retries(self, trial: Trial, *, retry: bool = True) -> Session:
         attempt = 0
-        waiting = iter(WAITING_PAUSES if self._pacing.waits else ())
+        waiting = iter(WAITING_PAUSES if self.pacing.waits else ())
         while True:
-            self._pacing.await_turn()
+            self.pacing.await_turn()
             if self.outage:
                 return Session(failure=Failed("rejected", "Not tried: the client had stopped answering."))
             session = self._paid_session(trial)
@@ -116,7 +116,7 @@ class Supervisor:
                 self._back_off(failure, pauses[attempt])
                 attempt += 1
             elif (asked > LONGEST_PAUSE or failure.kind == "rate_limit") and (least := next(waiting, None)) is not None:
-                self._pacing.pause(max(asked, least), f"has met a limit ({failure.cause})")
+                self.pacing.pause(max(asked, least), f"has met a limit ({failure.cause})")
             else:
                 if asked > LONGEST_PAUSE:
                     self.outage = self._told_to_wait(failure, asked)
@@ -129,7 +129,7 @@ class Supervisor:
         reservation = self._reserve(kind)
 
         def brake(so_far: Session) -> str | None:
-            if so_far.quota and so_far.quota.state == "overage" and not self._pacing.allows_overage:
+            if so_far.quota and so_far.quota.state == "overage" and not self.pacing.allows_overage:
                 return "Stopped, as its next turn would be paid overage."
             return None if self.budget.affords_turn(reservation, so_far) else "Stopped at --max-cost."
 
@@ -140,7 +140,7 @@ class Supervisor:
             useful = session.load_of(trial.skill or "") if request.control else session.settles(request.until)
             key, contents = trial.key if useful else "", trial.contents_seen(session)
             self._journal.record(key, self.client.info.label, kind, session, contents)
-            self._pacing.learn(session)
+            self.pacing.learn(session)
         finally:
             self.budget.settle(reservation, session)
         return session
@@ -148,7 +148,7 @@ class Supervisor:
     def _reserve(self, kind: str) -> Reservation:
         reservation = self.budget.reserve(kind)
         try:
-            self._pacing.await_turn()  # A limit may have shown while this session waited for room in the budget.
+            self.pacing.await_turn()  # A limit may have shown while this session waited for room in the budget.
         except BaseException:
             self.budget.release(reservation)
             raise
@@ -158,9 +158,9 @@ class Supervisor:
         """A rate limit pauses every worker of this client. Any other failure pauses only its own."""
         seconds = pause if failure.retry_after is None else failure.retry_after
         if failure.kind == "rate_limit":
-            self._pacing.pause(seconds, f"has met a limit ({failure.cause})" if seconds > _SILENT_PAUSE else "")
+            self.pacing.pause(seconds, f"has met a limit ({failure.cause})" if seconds > _SILENT_PAUSE else "")
         else:
-            self._pacing.sleep(seconds)
+            self.pacing.sleep(seconds)
 
     def _told_to_wait(self, failure: Failed, seconds: float) -> MeasureError:
         return MeasureError(

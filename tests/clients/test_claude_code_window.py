@@ -8,6 +8,7 @@ import pytest
 
 from optimizer.clients.claude_code.trace import TraceReader
 from optimizer.clients.events import Action, Failed, Load, Quota
+from optimizer.trials.budget import Prices
 from optimizer.trials.session import Request, run_session
 from optimizer.trials.setup import Setup
 from optimizer.trials.window import WORKING_TURNS, Window
@@ -137,6 +138,15 @@ def test_published_sessions_count_every_load_within_the_window_and_no_failed_cal
         session = watch(lines, Setup(tuple(write_skill(tmp_path, name) for name in loads)))
         expected = {name: turn for name, turn in loads.items() if turn <= WORKING_TURNS}
         assert (session.load_turns, session.failure) == (expected, None), trace["file"]
+
+
+def test_published_sessions_are_priced_truly_from_their_tokens(shared_data):
+    files = sorted((shared_data / "hosted/traces").glob("*.jsonl"))
+    traces = (map(json.loads, file.read_text(encoding="utf-8").splitlines()) for file in files)
+    first, *others = [watch(lines, Setup(), Window(1000)) for lines in traces]
+    unpriced = [session.model_copy(update={"usage": replace(session.usage, usd=None)}) for session in others]
+    costs = [session.usage.usd for session in others]
+    assert list(map(Prices([first]).of, unpriced)) == pytest.approx(costs, rel=0.001)
 
 
 @pytest.mark.real_client

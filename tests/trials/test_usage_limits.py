@@ -75,6 +75,12 @@ def test_the_user_is_asked_once_and_may_agree(skill):
     assert (len(user.questions), runner.spend.trials) == (1, 9)
 
 
+def test_overage_in_the_last_trial_stops_nothing_and_is_told(skill):
+    user = User()
+    run_trials(skill, standing_at("overage", []), "a", user)
+    assert (user.questions, ["on paid overage" in note for note in user.notes]) == ([], [True])
+
+
 def test_only_the_user_can_agree_to_overage():
     declaration = declared(SpendSettings)["allow_overage"]
     assert not (declaration.file or declaration.request)

@@ -22,7 +22,10 @@ from optimizer.clients.usage import CUT_OFF, ReplyUsage, input_weight, used_by
 RETRY_PAUSES = (0.5, 2, 6)
 """The seconds before each retry of one request in real work, where starting again would waste the earlier turns."""
 
-_NOTE = "These are the API's answers in a small agent with file tools, not an agent product's behaviour."
+_NOTE = (
+    "These are the API's answers in a small agent with file tools, not an agent product's behaviour. Of a project's "
+    "instructions it reads only the top CLAUDE.md and AGENTS.md."
+)
 _GO_ON = "Your reply was cut off at its limit of tokens. Go on from there, in smaller steps."
 _HOSTED = "api.anthropic.com"
 _MAX_TOKENS = 16_000

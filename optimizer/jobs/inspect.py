@@ -16,6 +16,7 @@ from optimizer.skills.read import load_skill
 from optimizer.trials.assembly import assemble
 from optimizer.trials.choice import open_among, require_options_taken
 from optimizer.trials.listing import capture_listing, describe
+from optimizer.trials.preflight import input_notices
 from optimizer.trials.setup import Setup, SetupSummary
 
 
@@ -90,7 +91,7 @@ def inspect(settings: InspectSettings, monitor: Monitor) -> InspectResult:
         neighbours=len(setup.skills) - 1,
         results=tuple(results),
         unchecked=tuple(unchecked),
-        notices=tuple(notices),
+        notices=(*notices, *input_notices(skill, (), opened)),
         setup=setup.summary(),
     )
     if unchecked and (settings.client or not results):

@@ -37,6 +37,14 @@ def test_a_budget_alone_says_who_is_cut_for_free(cli, wordy, make_skill):
 
 
 @pytest.mark.slow
+def test_a_shortened_description_does_not_inherit_a_tag(cli, make_skill, tmp_path):
+    folder = make_skill("crates", "Packs each <crate> for the van." + PADDING, parent=tmp_path / "skills")
+    result = cli("catalog", folder.parent, "--fit", "--budget", 70, "--json").json
+    assert "[crate]" in result["fit"]["shortened"][0]["after"]
+    assert cli("apply", result["run_dir"]).code == 0
+
+
+@pytest.mark.slow
 def test_with_no_agent_cli_a_fit_is_a_draft_that_apply_writes(cli, wordy):
     result = cli("catalog", wordy, "--fit", "--budget", 330, "--apply", "--json").json
     assert (result["verdict"], result["fit"]["status"], result["applied"]) == ("draft", "fits", False)

@@ -155,3 +155,11 @@ def test_with_no_agent_cli_it_says_what_to_do(cli, tmp_path, flags, code, words)
     ran = cli("inspect", write_skill(tmp_path).folder, *flags)
     assert ran.code == code
     assert words in ran.err
+
+
+@real_client
+def test_a_skill_that_is_shown_and_would_not_load_gets_a_notice(cli, connected, tmp_path):
+    skill = write_skill(tmp_path, fields="allowed-tools: Read\n")
+    result = cli("inspect", skill.folder, *HARNESS.flags, "--json").json
+    assert result["results"][0]["status"] == "full"
+    assert "needs-approval" in [notice["code"] for notice in result["notices"]]

@@ -172,9 +172,9 @@ def test_what_an_upload_refuses_is_reported(tmp_path, skill, words):
 
 def test_a_clients_own_field_is_mentioned_and_fails_nothing(cli, tmp_path):
     write_skill(tmp_path, f"{GOOD}\nargument-hint: a file")
-    ran = cli("lint", tmp_path, "--strict", "--json")
+    ran = cli("lint", tmp_path, "--strict")
     assert ran.code == 0
-    assert "argument-hint" in ran.json["notices"][0]["message"]
+    assert "argument-hint" in ran.out
     assert cli("lint", tmp_path, "--ignore", "upload-refused", "--json").json["notices"] == []
 
 

@@ -17,6 +17,7 @@ from optimizer.offline.shortening import Clauses, estimated_losses, openings
 from optimizer.search.results import Verdict
 from optimizer.search.verdict import verdict_for
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS, Skill
+from optimizer.skills.upload import without_tags
 from optimizer.trials.runner import Runner, WriterFailed
 from optimizer.writer.descriptions import OfflineWriter, open_writer, shorter_versions
 from optimizer.writer.protocol import UnusableReply, Writer
@@ -197,16 +198,18 @@ def _harm(change: RoutingChange, owned: Mapping[str, set[str]], broken: set[str]
 
 def shortest_text(skill: Skill, *, by_model: bool) -> str:
     """The least that a description can come to. Unlike its versions, it takes no search to find."""
-    clauses = Clauses.of(skill.description)
-    text = min(skill.description, clauses.without(clauses.spans), *openings(skill.description), key=len)
+    source = without_tags(skill).description
+    clauses = Clauses.of(source)
+    text = min(skill.description, clauses.without(clauses.spans), *openings(source), key=len)
     return clip_at_word(text, _FEWEST_CHARS) if by_model else text
 
 
 def versions(skill: Skill, seed: int, *, by_model: bool) -> list[Version]:
     """The description, and what is left of it as clauses or its end go. No query takes part, so all can judge."""
-    found = shorter_versions(skill, (), MAX_DESCRIPTION_CHARS, OfflineWriter(), count=_VERSIONS, seed=seed)
+    source = without_tags(skill)
+    found = shorter_versions(source, (), MAX_DESCRIPTION_CHARS, OfflineWriter(), count=_VERSIONS, seed=seed)
     shortest = shortest_text(skill, by_model=False)
-    texts = dict.fromkeys([*(each.description for each in found), *openings(skill.description), shortest], True)
+    texts = dict.fromkeys([*(each.description for each in found), *openings(source.description), shortest], True)
     if by_model:
         for chars in range(_FEWEST_CHARS, len(shortest), max(len(shortest) // _VERSIONS, _FEWEST_CHARS // 3)):
             texts.setdefault(clip_at_word(shortest, chars), False)
@@ -214,13 +217,13 @@ def versions(skill: Skill, seed: int, *, by_model: bool) -> list[Version]:
     losses = estimated_losses(skill, (), list(texts))
     menu = [Version(skill.description, 0)]
     menu += [Version(text, loss, whole) for (text, whole), loss in zip(texts.items(), losses, strict=True)]
-    return [each for each in menu if len(each.text) <= MAX_DESCRIPTION_CHARS] or [min(menu, key=lambda v: len(v.text))]
+    return [each for each in menu if len(each.text) <= MAX_DESCRIPTION_CHARS] or menu[:1]
 
 
 def reworded(skill: Skill, version: Version, writer: Writer) -> Version | None:
     """A model's wording of a version, no longer than it. None where the model gives none that can be used."""
     try:
-        text = writer.repair(skill, version.text, len(version.text))
+        text = writer.repair(without_tags(skill), version.text, len(version.text))
     except UnusableReply:
         return None
     return Version(text, estimated_losses(skill, (), [text])[0])

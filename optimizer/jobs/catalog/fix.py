@@ -22,6 +22,7 @@ from optimizer.search.held_out import HeldOutLog
 from optimizer.search.results import Verdict
 from optimizer.search.schedule import SearchSize, TrialCount
 from optimizer.search.verdict import Guard
+from optimizer.skills.upload import without_tags
 from optimizer.trials.measurements import Question
 from optimizer.trials.setup import Setup
 from optimizer.trials.triggers import question_for
@@ -201,7 +202,7 @@ class _PairProposer:
             for each in seen
             if each.passed is not None and not set(pair).isdisjoint((*each.labels, *each.loaded))
         )
-        first, second = skills.pop(pair[0]), skills.pop(pair[1])
+        first, second = (without_tags(skills.pop(name)) for name in pair)
         return PairBrief((first, second), train, tuple(skills.values()), tuple(self.attempts.get(pair, ())))
 
     def _proposal(self, search: DescriptionSearch, texts: Mapping[str, str]) -> Proposal:

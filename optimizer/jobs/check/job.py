@@ -38,6 +38,7 @@ from optimizer.skills.model import Skill
 from optimizer.trials.assembly import Assembly
 from optimizer.trials.choice import client_names
 from optimizer.trials.matching import stays_hidden, with_matching_files
+from optimizer.trials.preflight import input_notices
 from optimizer.trials.runner import Runner
 from optimizer.trials.setup import Setup
 from optimizer.trials.window import Window
@@ -146,6 +147,8 @@ class _SkillChecker:
                 setup, self._notices = job.setup_for(skill)
                 targets = [GateTarget(skill, each, setup, job.runner, job.settings) for each in job.runner.clients]
                 self.gates = [gate for target in targets for gate in self._open_gates(target)]
+                if self.gates:
+                    self._notices = [*self._notices, *input_notices(skill, (), job.runner.clients)]
             except (InputError, OSError) as error:
                 self._error = str(from_os_error(error) if isinstance(error, OSError) else error)
 

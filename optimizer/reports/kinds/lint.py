@@ -1,10 +1,10 @@
 """The report of `lint`: its findings, by file."""
 
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from itertools import chain, groupby
 
 from optimizer.reports import words
-from optimizer.reports.blocks import Block, Inline, Paragraph, Report, Section, Span
+from optimizer.reports.blocks import Block, Inline, Notices, Paragraph, Report, Section, Span
 from optimizer.skills.lint.rules import Finding, LintResult
 
 
@@ -14,7 +14,7 @@ def report(result: LintResult) -> Report:
     return Report(
         result,
         intro=fixed,
-        body=(Section("", _findings(findings)) for _, findings in by_file),
+        body=chain((Section("", _findings(findings)) for _, findings in by_file), [Notices(result.notices)]),
         conclusion=[Paragraph(Span(totals_line(result), "strong"), "bad" if result.exit_code else "good")],
         next_step=_next_step(result),
     )

@@ -34,7 +34,7 @@ class MeasureError(Error):
 
 
 class LimitReached(Error):
-    """The run stopped at `max_trials` or `max_cost`. The same call goes on from there."""
+    """The run stopped at `max_trials` or `max_cost`, or before paid overage. The same call goes on from there."""
 
     exit_code = 4
 

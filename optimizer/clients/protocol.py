@@ -1,8 +1,9 @@
 """What every client must offer, and the values that pass between a client and the trials that use it."""
 
+import re
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Literal, Protocol, runtime_checkable
 
@@ -33,8 +34,10 @@ class ClientInfo(Record):
         return self.evidence != "offline"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class StagedSkill:
+    """A worker's trials share these. They compare by identity, so that thousands make a quick key for a cache."""
+
     name: str
     description: str
     path: Path
@@ -51,7 +54,8 @@ class StagedSkill:
     def spellings(self) -> tuple[str, ...]:
         """The names that a client may know it by, the most exact first."""
         bare = self.path.parent.name, self.stated_name
-        return (*(f"{self.plugin}:{name}" for name in bare if self.plugin), *bare, self.name)
+        dashed = re.sub(r"[^\w-]", "-", self.stated_name, flags=re.ASCII)
+        return (*(f"{self.plugin}:{name}" for name in (*bare, dashed) if self.plugin), *bare, self.name)
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,9 @@ def names_by_spelling(skills: Sequence[StagedSkill]) -> dict[str, str]:
     """Each staged skill's `name`, by every way to spell it. A bare name that several have means the loose skill."""
     in_order = sorted(skills, key=lambda skill: (bool(skill.plugin), skill.name != skill.stated_name))
     return {spelling: skill.name for skill in reversed(in_order) for spelling in skill.spellings}
+
+
+_names_by_spelling = lru_cache(maxsize=32)(names_by_spelling)
 
 
 @dataclass(frozen=True)
@@ -106,10 +113,10 @@ class Task:
     expired: Callable[[], bool] = lambda: False
     """True once the session is cancelled or out of time. A client that starts no process must watch it."""
 
-    @cached_property
+    @property
     def skill_names(self) -> Mapping[str, str]:
         """Each staged skill's name, by every way to spell it."""
-        return names_by_spelling(self.skills)
+        return _names_by_spelling(self.skills)
 
 
 @dataclass(frozen=True)

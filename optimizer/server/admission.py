@@ -53,12 +53,14 @@ def admit(request: Mapping[str, Any], inline: Mapping[str, Path], root: Root, op
         changes["baseline"] = _checked_baseline(root, changes["baseline"], subjects[0])
     if changes.get("changed_since") is not None:
         _checked_ref(root, changes["changed_since"], subjects[0])
+    if changes.get("project") is not None:
+        _is_in_checked_repository(root, changes["project"], "The project's history")
     if settings.workspace is None:
         changes["workspace"] = _workspace(request, root, subjects)
     # For a catalog, a client turns the free screen into paid trials, so it must be asked for.
     if not settings.client and (not isinstance(settings, CatalogSettings) or settings.needs_client):
         changes["client"] = operator.client[:1]
-    return settings.model_copy(update=changes | {"client_option": _client_options(operator)})
+    return settings.model_copy(update=changes | {"client_option": _client_options(operator), "within": root.folder})
 
 
 def subject_folders(request: Mapping[str, Any], root: Root) -> list[Path]:
@@ -129,22 +131,29 @@ def _checked_ref(root: Root, ref: str, folder: Path) -> str:
     """Check a git ref. It can name any file of its repository, so the whole repository must be inside ROOT."""
     if not _REF.fullmatch(ref):
         raise Forbidden(f"{ref!r} is not the name of a commit.", "Give a branch, a tag or a form such as HEAD~1.")
+    if not _is_in_checked_repository(root, folder, ref):
+        raise InputError(
+            f"{ref} needs git and a repository, and {root.relative(folder)} is in none.", "Check the name."
+        )
+    return ref
+
+
+def _is_in_checked_repository(root: Root, folder: Path, what: str) -> bool:
+    """Whether a folder is in a git repository. Raises `Forbidden` for one that is not wholly inside ROOT."""
     try:
         asked = ["git", "rev-parse", "--git-common-dir", "--show-toplevel"]
         said = subprocess.run(asked, cwd=folder, capture_output=True, check=True, timeout=_GIT_SECONDS).stdout
-    except (OSError, subprocess.SubprocessError) as error:
-        raise InputError(
-            f"{ref} needs git and a repository, and {root.relative(folder)} is in none.", "Check the name."
-        ) from error
+    except (OSError, subprocess.SubprocessError):
+        return False
     history, *others = (folder / os.fsdecode(line) for line in said.splitlines())
     # Under another name it could be any folder of files, such as an agent's outputs, whose settings git would obey.
     if history.name != ".git" or not all(map(root.holds, (history, *others))):
         raise Forbidden(
-            f"{ref} would be read from a git repository that is not wholly in the served folder.",
+            f"{what} would be read from a git repository that is not wholly in the served folder.",
             "Serve the repository's top folder.",
         )
     root.tree(history)
-    return ref
+    return True
 
 
 def _names_a_version(path: Path) -> bool:

@@ -56,13 +56,20 @@ class Plugin:
 
 
 class PluginFinder:
-    """Reads each folder's manifests once. `manifest_paths` are those of all clients, from a plugin's root."""
+    """Reads each folder's manifests once. `manifest_paths` are those of all clients, from a plugin's root.
 
-    def __init__(self, manifest_paths: Sequence[str]) -> None:
+    With `within`, nothing is read that lies outside that folder, which must be resolved.
+    """
+
+    def __init__(self, manifest_paths: Sequence[str], within: Path | None = None) -> None:
+        self._within = within
         self.faults: list[str] = []
         """Why each manifest that was passed over could not be read."""
         self._manifest_paths = manifest_paths
         self._defined: dict[Path, dict[Path, Plugin]] = {}
+
+    def may_read(self, path: Path) -> bool:
+        return self._within is None or path.resolve().is_relative_to(self._within)
 
     def plugin_of(self, skill_folder: Path) -> Plugin | None:
         """The plugin that holds a skill. The search goes up as far as the root of the skill's repository."""
@@ -107,7 +114,7 @@ class PluginFinder:
 
     def _read(self, file: Path) -> Manifest | None:
         try:
-            if not file.is_file():
+            if not file.is_file() or not self.may_read(file):
                 return None
             manifest = json.loads(read_limited(file, MAX_SKILL_FILE_BYTES))
             if isinstance(manifest, dict):

@@ -59,7 +59,7 @@ class Assembly:
         self._clients = list(dict.fromkeys(clients))
         self._clis = [name for name in self._clients if name in AGENT_CLIS]
         self._root = settings.project.resolve() if settings.project else None
-        self._finder = PluginFinder(plugin_manifests())
+        self._finder = PluginFinder(plugin_manifests(), settings.within)
         self.found = Neighbourhood(self._finder, without)
         self.found.add_subjects(subjects, settings.catalog, siblings=settings.siblings)
         # A client that has no folders of its own gets the skills that any agent CLI would find.

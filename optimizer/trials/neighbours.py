@@ -36,9 +36,9 @@ class Member:
         return self.clients is None or client in self.clients
 
 
-def with_distinct_names(skills: Sequence[Skill]) -> list[Skill]:
+def with_distinct_names(skills: Sequence[Skill], within: Path | None = None) -> list[Skill]:
     """The skills, each under the name `plugin:skill` where another skill outside its plugin has the same name."""
-    finder, by_name = PluginFinder(plugin_manifests()), defaultdict(list)
+    finder, by_name = PluginFinder(plugin_manifests(), within), defaultdict(list)
     for skill in skills:
         by_name[skill.name].append(skill)
 
@@ -113,6 +113,9 @@ class Neighbourhood:
         for folder in folders:
             if folder.resolve() in self._by_folder:
                 self._see(self._by_folder[folder.resolve()], client)
+                continue
+            if not self._finder.may_read(folder / SKILL_FILE):
+                self._skip("Left out the installed skills that lie outside the served folder.")
                 continue
             found = load_skills([folder / SKILL_FILE])
             self._note_broken(found.broken)

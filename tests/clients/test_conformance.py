@@ -138,7 +138,7 @@ def test_true_activations_count_and_none_is_invented(harness, server, skill, ins
     server.script = lambda r: (control if NAME in r.query else wanted if "sum up" in r.query else unwanted)(r)
     pairs, runs = (10, 3) if harness.cheap or FULL else (1, 1)
 
-    result = run_eval(harness, skill, pairs, runs=runs, jobs=10, catalog=tmp_path / "catalog")
+    result = run_eval(harness, skill, pairs, runs=runs, jobs=10, window=3, catalog=tmp_path / "catalog")
 
     (scores,) = result.results
     assert dict(scores.trials) == {"tp": pairs * runs, "fn": 0, "tn": pairs * runs, "fp": 0, "unknown": 0}

@@ -16,8 +16,10 @@ from optimizer.server.requests import SERVED, SUBJECTS, AnyRequest
 from optimizer.server.root import Root
 from optimizer.server.settings import ServeSettings
 from optimizer.skills.read import load_skill
+from optimizer.trials.assembly import assemble
 from optimizer.trials.journal import Journal
 from optimizer.trials.session import Session
+from tests.support.places import commit_all, write_plugin
 
 REQUESTS = TypeAdapter(AnyRequest)
 NEEDS = {"feedback": {"revise": True}}
@@ -200,3 +202,24 @@ def test_a_resumed_job_has_only_what_is_left(ask):
         journal.record(key, "codex", "trigger", paid)
     left = capped(settings, ServeSettings(max_trials=10, max_cost=10), [started])
     assert (left.max_trials, left.max_cost) == (10 - 3 - 2, 10 - 1.5 - 1)
+
+
+def test_no_sibling_or_plugin_comes_from_outside_root(ask, make_skill, tmp_path):
+    plugin = write_plugin(tmp_path / "plugin", {"ledger": "Sums up.", "private": "Keeps secrets."})
+    settings = ask(served=plugin / "skills/ledger", skill=".")
+    setup, _ = assemble(load_skill(settings.skill), settings, ["claude-code"])
+    assert (list(setup.by_name), setup.summary().plugins) == (["ledger"], ())
+
+    folder = make_skill("ledger", parent=tmp_path / "served/.claude/skills").parent
+    link(folder / "private", plugin / "skills/private")
+    settings = ask(served=tmp_path / "served", skill=".claude/skills/ledger")
+    setup, notices = assemble(load_skill(settings.skill), settings, ["claude-code"])
+    assert list(setup.by_name) == ["ledger"]
+    assert "outside the served folder" in notices[0].message
+
+
+def test_a_projects_history_must_be_inside_root(ask, root):
+    assert ask(project=".").project == root
+    commit_all(root.parent)
+    with pytest.raises(Forbidden, match="project's history"):
+        ask(project=".")

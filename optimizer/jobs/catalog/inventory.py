@@ -66,12 +66,16 @@ def take_inventory(settings: CatalogSettings) -> Inventory:
     newcomer = load_skill(add) if add else None
     present = [skill for skill in found.skills if not (newcomer and skill.folder.samefile(newcomer.folder))]
     trigger_sets, unread = _trigger_sets([*present, newcomer] if newcomer else present)
-    present = with_distinct_names(present)
+    present = with_distinct_names(present, settings.within)
     named: dict[str, Skill] = {}
     left_out = [skill for skill in present if named.setdefault(skill.name.casefold(), skill) is not skill]
     replaced = named.get(newcomer.name.casefold()) if newcomer else None
-    if newcomer and replaced and with_distinct_names([newcomer, replaced])[0] is not newcomer:
-        newcomer, replaced = with_distinct_names([newcomer, replaced])[0], None  # It comes in a plugin of its own.
+    if (
+        newcomer
+        and replaced
+        and (apart := with_distinct_names([newcomer, replaced], settings.within)[0]) is not newcomer
+    ):
+        newcomer, replaced = apart, None  # It comes in a plugin of its own.
     if newcomer:
         named[newcomer.name.casefold()] = newcomer
     notices = [_same_name_notice(left_out)] if left_out else []

@@ -175,7 +175,7 @@ class _OptimizeJob:
         self.method = SearchMethod.of(self.runner, settings, settings.schedule, goal, settings.max_chars)
 
         sources = (source.path for each in (trigger_set, self.confirm) if each for source in each.sources)
-        withheld = (*sources, *self.runner.withheld)
+        withheld = (*sources, *filter(None, [settings.candidates]), *self.runner.withheld)
         self.setup, self.notices = assemble(skill, settings, client_names(settings), withheld)
         announce(monitor, (), self.notices)
         self.neighbours = self.setup.neighbours_of(skill.name)

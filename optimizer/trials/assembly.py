@@ -110,7 +110,7 @@ class Assembly:
         if root is None or self._clients == ["offline"]:
             return []
         message = f"Trials run without the instructions, files and git state of the project {root}."
-        return [Notice(code="project_left_out", message=message, next_step=f"Pass --project {root} to include them.")]
+        return [Notice(code="project_unused", message=message, next_step=f"Pass --project {root} to include them.")]
 
     def _dropped_instructions(self, snapshot: Snapshot) -> list[Notice]:
         """Say so where the fixtures hold instructions that a client would read in daily use, and a trial does not."""

@@ -78,13 +78,13 @@ def test_each_client_gets_only_the_skills_that_it_would_find(make_skill, tmp_pat
 
 def test_the_project_is_suggested_where_a_skill_lies_in_one(installed_with, make_skill, tmp_path):
     skill = make_skill(queries=QUERIES, parent=tmp_path / "shop/.claude/skills")
-    [notice] = [each for each in installed_with(skill)[1]["notices"] if each["code"] == "project_left_out"]
+    [notice] = [each for each in installed_with(skill)[1]["notices"] if each["code"] == "project_unused"]
     assert f"--project {tmp_path / 'shop'}" in notice["next_step"]
     result = installed_with(skill, "--project", tmp_path / "shop")[1]
-    assert "project_left_out" not in codes(result["notices"])
+    assert "project_unused" not in codes(result["notices"])
     assert result["setup"]["project"] == str(tmp_path / "shop")
     own = make_skill(queries=QUERIES, parent=Path.home() / ".claude/skills")
-    assert "project_left_out" not in codes(installed_with(own)[1]["notices"])
+    assert "project_unused" not in codes(installed_with(own)[1]["notices"])
 
 
 def test_fixtures_say_which_instructions_they_drop(make_skill, tmp_path):
@@ -211,7 +211,9 @@ def test_a_change_to_a_plugins_commands_affects_all_its_skills(cli, make_skill, 
 
 
 def test_a_projects_files_are_no_outputs_until_the_agent_changes_them(cli, agent, make_skill, tmp_path):
-    project = commit_all(write_files(tmp_path / "shop", {"app.py": "old", "rates.txt": "seven"}))
+    project = write_files(tmp_path / "shop", {"app.py": "old", "rates.txt": "seven", "docs/guide.md": "Read me."})
+    (project / "manual").symlink_to("docs")
+    commit_all(project)
     assertions = [contains("new", file="app.py"), contains("seven", file="rates.txt")]
     skill = with_cases(make_skill(), {"id": 1, "prompt": "Renew the app", "assertions": assertions})
 

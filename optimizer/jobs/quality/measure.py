@@ -157,6 +157,8 @@ class CaseRunner:
         places = (*layout.places.values(), *layout.staged_files(works=True))
         own = setup.project.files if setup.project else {}
         paths |= {folder / place.path for place in places if not place.plugin and place.path not in own}
+        if setup.project:
+            paths |= _unchanged_links(setup.project.copy, folder)
         if isinstance(client, AgentCli):
             paths |= {client.plugin_folder(name, folder, scratch) for name in layout.plugins}
         return paths
@@ -300,6 +302,13 @@ def _with_earlier_turns(question: Question) -> str:
     """The task as a grader needs it, since the last message alone may say no more than "go ahead"."""
     earlier = (f"(Earlier, {each.role}) {each.content}" for each in question.history)
     return "\n\n".join([*earlier, question.text])
+
+
+def _unchanged_links(project: Path, folder: Path) -> set[Path]:
+    """The project's links that lead to no file, such as one to a folder, and that are as they were in `folder`."""
+    links = (path for path in project.rglob("*") if path.is_symlink() and not path.is_file())
+    pairs = ((link, folder / link.relative_to(project)) for link in links)
+    return {now for link, now in pairs if now.is_symlink() and now.readlink() == link.readlink()}
 
 
 def _full_prompt(case: Case, brief: str) -> str:

@@ -97,7 +97,7 @@ class _Drafter:
             for name, entry in self._files_of(skill, setup, defuse=not works).items():
                 if name == SKILL_FILE or paths.admits_helper(placed.folder, name):
                     entries[f"{placed.folder}/{name}"] = entry
-        added = frozenset([*around.items(), *((skill.folder, Special.FOLDER) for skill in skills)])
+        added = frozenset[tuple[str, Entry]]([*around.items(), *((skill.folder, Special.FOLDER) for skill in skills)])
         layers = self._base(setup), self._fixtures_of(setup), layer_of(entries.items())
         return Blueprint(layers, tuple(skills), paths.plugins, added)
 

@@ -263,6 +263,16 @@ def test_staging_goes_on_when_the_kernel_refuses_more_watches(setup, monkeypatch
     assert (trial(setup), written) == (first, [MARCH])
 
 
+def test_every_trial_is_staged_afresh_where_the_file_system_s_clock_cannot_be_trusted(setup, monkeypatch, written):
+    monkeypatch.setattr(mirror, "KernelWatcher", refuse)
+    monkeypatch.setattr(changes, "_LONGEST_TICK", 0)
+    guards = []
+    first = trial(setup, guards.append)
+    written.clear()
+    assert trial(setup, guards.append) == first
+    assert (set(written), guards[0]) == (first.keys() - {"."}, guards[1])
+
+
 def test_a_further_trial_writes_only_what_differs(watcher, setup, written, tmp_path, monkeypatch):
     trial(setup)
     written.clear()

@@ -11,6 +11,7 @@ import pytest
 
 from optimizer.clients.listings import strings_in
 from optimizer.queries.model import Message
+from optimizer.skills.read import load_skill
 from optimizer.trials.assembly import assemble
 from optimizer.trials.listing import capture_listing, describe
 from optimizer.trials.session import Request, run_session
@@ -100,7 +101,9 @@ def test_every_layout_of_a_plugin_is_listed_as_under_plugin_dir(bare, trial, tmp
     write_files(write_plugin(tmp_path / "custom", {NAME: "Another one."}), {**usual, **texts, MANIFEST: custom})
     write_skill(tmp_path / "custom/more", "code-review", "Reviews the books.")
     write_files(tmp_path / "custom", {"single/SKILL.md": prompt("Stands alone.", "name: lone\n")})
-    write_files(tmp_path / "rooted", {MANIFEST: {"name": "rooted"}, "SKILL.md": prompt("At the root.", "name: top\n")})
+    write_files(
+        tmp_path / "rooted", {MANIFEST: {"name": "rooted"}, "SKILL.md": prompt("At the root.", "name: Top one\n")}
+    )
     write_files(tmp_path / "rooted", usual)
     write_files(write_plugin(tmp_path / "spoilt", {"lost": "Never loads."}), {MANIFEST: {"name": "x", "version": 2}})
     roots = [tmp_path / name for name in (PLUGIN, "custom", "rooted", "spoilt")]
@@ -108,14 +111,25 @@ def test_every_layout_of_a_plugin_is_listed_as_under_plugin_dir(bare, trial, tmp
 
     expected = bare(*(word for root in roots for word in ("--plugin-dir", root)))
 
-    assert {"custom:inline", "custom:lone", "rooted:top", f"{PLUGIN}:tax:file"} <= expected.listing.keys()
+    assert {"custom:inline", "custom:lone", "rooted:Top-one", f"{PLUGIN}:tax:file"} <= expected.listing.keys()
     assert offered(trial(setup)) == offered(expected)
     listing = capture_listing(HARNESS.open(), setup, timeout=PATIENCE)
     assert len(listing.entries) == len(expected.listing)
     assert listing.entries["code-review"] == "Reviews the books."
     assert listing.entries[f"custom:{NAME}"] == "Another one."
+    assert listing.entries["Top one"] == "At the root."
     assert listing.causes.keys() == {"lost"}
     assert "claude plugin validate" in listing.causes["lost"][1]
+
+
+@pytest.mark.parametrize("folder", ["", "skills/folder"])
+def test_a_plugins_skill_is_invoked_whatever_its_name(server, tmp_path, folder):
+    root = write_files(tmp_path / PLUGIN, {MANIFEST: {"name": PLUGIN}})
+    skill = load_skill(write_files(root / folder, {"SKILL.md": "---\nname: Sum Up\ndescription: Sums.\n---\nTHE-BODY"}))
+    request = Request(QUERY, "run", invoke=skill.name, unconfined=True, timeout=PATIENCE)
+    session = run_session(HARNESS.open(), set_up(skill), request)
+    assert "THE-BODY" in server.requests[0].text
+    assert session.load_of(skill.name)
 
 
 def test_a_plugins_skill_loads_by_its_prefixed_and_its_bare_name(server, cli, make_skill, tmp_path):

@@ -61,6 +61,10 @@ def ready_skills_for_work(task: Task) -> None:
     """
     unwanted = _NOT_IN_REAL_WORK if task.unconfined else _NOT_IN_REAL_WORK | _GRANTS
     for staged in task.skills:
+        text = staged.path.read_text(encoding="utf-8")
+        # Parsing thousands of skills is slow. A backslash could spell a key in escapes.
+        if not any(word in text for word in (*unwanted, "\\")):
+            continue
         skill = load_skill(staged.path)
         if not unwanted.isdisjoint(skill.fields):
             fields = {key: value for key, value in skill.fields.items() if key not in unwanted}

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
+from optimizer.clients.claude_code.listing import dashed_name
 from optimizer.clients.claude_code.traps import TRAPS
-from optimizer.clients.protocol import Task
+from optimizer.clients.protocol import StagedSkill, Task
 from optimizer.queries.model import Message
 from optimizer.skills.read import load_skill
 
@@ -34,11 +35,18 @@ def _stored(turn: Message) -> dict[str, object]:
     return {"role": turn.role, "content": [{"type": "text", "text": turn.content}]}
 
 
+def _command_name(skill: StagedSkill) -> str:
+    """A skill goes by its folder, but for one that is a plugin's root or that a manifest names by itself."""
+    folder = skill.path.parent
+    if not skill.plugin:
+        return folder.name
+    return f"{skill.plugin}:{folder.name}" if folder.parent.name == "skills" else dashed_name(skill)
+
+
 def _prompt(task: Task) -> str:
     invoked = next((skill for skill in task.skills if skill.name == task.invoke), None)
     if invoked:
-        prefix = f"{invoked.plugin}:" if invoked.plugin else ""
-        name = prefix + (invoked.stated_name if invoked.plugin else invoked.path.parent.name)
+        name = _command_name(invoked)
         if TRAPS.is_on(load_skill(invoked.path).fields, "user-invocable", default=True):
             return f"/{name} {task.prompt}"
         return f"Use the {name} skill.\n\n{task.prompt}"

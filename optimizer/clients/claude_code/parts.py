@@ -45,12 +45,34 @@ def of_user(home: Path, finder: PluginFinder) -> Parts:
 
 def of_project(root: Path, finder: PluginFinder, *, run_hooks: bool) -> Parts:
     own = root / ".claude"
-    settings_paths = [root / name for name in PROJECT_SETTINGS]
-    settings = {name: read_settings_file(file) for name, file in files_in(root, settings_paths).items()}
+    instructions, elsewhere = _instructions(root)
+    settings = _of_settings(root, finder, run_hooks=run_hooks)
+    listed = (files_in(root, [own / kind], ending) for kind, ending in LISTED.items())
+    commands, unread = _defused({name: file for found in listed for name, file in found.items()})
+    read = (*_INSTRUCTIONS, *PROJECT_SETTINGS, *(f".claude/{kind}" for kind in LISTED))
+    links = links_out(root, (root / name for name in read))
+    return Parts(
+        skills=skills_in([own / "skills"]),
+        plugins=settings.plugins,
+        files={**instructions, **settings.files},
+        commands=commands,
+        work_files={**files_in(root, (own / name for name in _SCRIPT_FOLDERS)), **settings.work_files},
+        left_out=[*elsewhere, *settings.left_out, *unread, *links, *_never_staged(root)],
+    )
+
+
+def of_plugin(plugin: Plugin, *, run_hooks: bool) -> Parts | None:
+    manifest = plugin.manifests.get(MANIFEST)
+    return None if manifest is None else plugin_parts(plugin, manifest, run_hooks=run_hooks)
+
+
+def _of_settings(root: Path, finder: PluginFinder, *, run_hooks: bool) -> Parts:
+    """A project's settings files as they are staged, with the plugins and the hooks' scripts that they name."""
+    present = files_in(root, (root / name for name in PROJECT_SETTINGS))
+    settings = {name: read_settings_file(file) for name, file in present.items()}
     whole = merged(*(file.content for file in settings.values()))
-    instructions, left_out = _instructions(root)
-    files: dict[str, Content] = dict(instructions)
-    scripts = files_in(root, (own / name for name in _SCRIPT_FOLDERS))
+    plugins, left_out = enabled_plugins(whole, Path.home(), root, finder)
+    files, scripts = {}, {}
     for name, file in settings.items():
         tables = [] if whole.get("disableAllHooks") is True else [table_at(file.content, "hooks")]
         hooks = opening_hooks(tables, run_hooks=run_hooks)
@@ -58,19 +80,7 @@ def of_project(root: Path, finder: PluginFinder, *, run_hooks: bool) -> Parts:
             files[name] = json.dumps(kept, indent=2).encode()
         scripts |= hooks.scripts(root)
         left_out += [f"{phrase} in {name}" for phrase in hooks.left_out] + _not_kept(name, file)
-    listed = (files_in(root, [own / kind], ending) for kind, ending in LISTED.items())
-    commands, unread = _defused({name: file for found in listed for name, file in found.items()})
-    plugins, missing = enabled_plugins(whole, Path.home(), root, finder)
-    links = links_out(
-        root, [*(root / name for name in _INSTRUCTIONS), *settings_paths, *(own / kind for kind in LISTED)]
-    )
-    left_out += [*unread, *missing, *links, *_never_staged(root)]
-    return Parts(skills_in([own / "skills"]), plugins, files, commands, scripts, left_out)
-
-
-def of_plugin(plugin: Plugin, *, run_hooks: bool) -> Parts | None:
-    manifest = plugin.manifests.get(MANIFEST)
-    return None if manifest is None else plugin_parts(plugin, manifest, run_hooks=run_hooks)
+    return Parts(plugins=plugins, files=files, work_files=scripts, left_out=left_out)
 
 
 def _instructions(root: Path) -> tuple[dict[str, Path], list[str]]:

@@ -27,7 +27,7 @@ _ACTING = {
 }
 """The manifest key and the usual path of each part that is never staged."""
 _DETAILS = {"version": str, "description": str, "author": dict, "repository": str, "license": str, "keywords": list}
-"""These do not reach the model. But one of another type stops the plugin from loading, and so must it in a trial."""
+"""These do not reach the model. But one of another type can stop the plugin from loading, in a trial too."""
 
 
 def plugin_parts(plugin: Plugin, manifest: Manifest, *, run_hooks: bool) -> Parts:

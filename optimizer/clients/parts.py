@@ -4,7 +4,7 @@ Each agent CLI's package has a `parts.py` that is a `PartsReader`. It needs no i
 """
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -35,6 +35,10 @@ class Parts:
     """Scripts and the like. Only a session that does real work, or that runs hooks, gets them."""
     left_out: Sequence[str] = ()
     """What the client would use and a trial does not, each as a phrase such as "the MCP servers in .mcp.json"."""
+    plugins_off: Sequence[Plugin] = ()
+    """The user's plugins that a project switches off."""
+    winning: Collection[str] = ()
+    """Those of the user's `commands` that win over a project's of the same path. The project's win otherwise."""
 
 
 class PartsReader(Protocol):

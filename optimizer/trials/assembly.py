@@ -90,16 +90,18 @@ class Assembly:
 
     def _add_installed(self, client: str) -> list[Parts]:
         """What a client finds in the user's home and in the project. Its skills and plugins join the neighbours."""
-        settings, parts = self._settings, []
-        if settings.installed:
-            parts.append(parts_reader(client).of_user(Path.home(), self._finder))
-            self.found.add_installed(parts[-1], client)
+        settings, reader = self._settings, parts_reader(client)
+        user = reader.of_user(Path.home(), self._finder) if settings.installed else Parts()
+        project = Parts()
         if self._root and self._root.is_dir():
-            own = parts_reader(client).of_project(self._root, self._finder, run_hooks=settings.run_hooks)
-            parts.append(own if settings.siblings else replace(own, commands={}))
-            if settings.siblings:
-                self.found.add_installed(own, client)
-        return parts
+            project = reader.of_project(self._root, self._finder, run_hooks=settings.run_hooks)
+        user = replace(user, plugins=[plugin for plugin in user.plugins if plugin not in project.plugins_off])
+        self.found.add_installed(user, client)
+        if not settings.siblings:
+            return [user, replace(project, commands={})]
+        self.found.add_installed(project, client)
+        commands = {name: content for name, content in project.commands.items() if name not in user.winning}
+        return [user, replace(project, commands=commands)]
 
     def _unused_project(self) -> list[Notice]:
         """Suggest `--project` where a subject is installed in a project. The estimate would make no use of one."""

@@ -163,14 +163,15 @@ def test_installed_skills_and_plugins_are_listed_in_the_users_order(bare, trial,
     claude(project, "plugin", "marketplace", "add", store)
     for name, scope in (("travel", "user"), ("books", "user"), ("off", "user"), ("team", "project")):
         claude(project, "plugin", "install", f"{name}@market", "--scope", scope)
-    claude(project, "plugin", "disable", "off@market")
+    claude(project, "plugin", "disable", "off@market", "--scope", "project")
     own = {
         "commands/standup.md": "# Report on !`git log` -- in short\n",
         "agents/a.md": prompt("Mine.", "name: mine\n"),
     }
     write_skill(write_files(Path.home() / ".claude", own) / "skills", "weekly-note", "Writes the weekly note.")
     write_files(project, {".claude/commands/ship.md": "---\nallowed-tools: Bash\n---\nShip !`git diff`\n"})
-    skill = write_skill(project / ".claude/skills")
+    rivals = {"commands/standup.md": prompt("Loses."), "agents/a.md": prompt("Wins.", "name: mine\n")}
+    skill = write_skill(write_files(project / ".claude", rivals) / "skills")
 
     expected = bare()
 

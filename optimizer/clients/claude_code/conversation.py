@@ -1,16 +1,18 @@
 """Words a task's prompt, and stores the turns that come before it, as Claude Code takes them."""
 
 import json
+import re
 import uuid
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from optimizer.clients.claude_code.listing import dashed_name
 from optimizer.clients.claude_code.traps import TRAPS
 from optimizer.clients.protocol import StagedSkill, Task
 from optimizer.queries.model import Message
 from optimizer.skills.read import load_skill
+
+_PLUGIN_COMMAND = re.compile(r"[^:]+:[A-Za-z0-9_-]+")
 
 
 def prompt_line(task: Task) -> str:
@@ -37,10 +39,9 @@ def _stored(turn: Message) -> dict[str, object]:
 
 def _command_name(skill: StagedSkill) -> str:
     """A skill goes by its folder, but for one that is a plugin's root or that a manifest names by itself."""
-    folder = skill.path.parent
-    if not skill.plugin:
-        return folder.name
-    return f"{skill.plugin}:{folder.name}" if folder.parent.name == "skills" else dashed_name(skill)
+    if not skill.plugin or skill.path.parents[1].name == "skills":
+        return skill.spellings[0]
+    return next(name for name in skill.spellings[1:] if _PLUGIN_COMMAND.fullmatch(name))
 
 
 def _prompt(task: Task) -> str:

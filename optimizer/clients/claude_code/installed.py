@@ -1,4 +1,4 @@
-"""Finds the plugins that a settings file switches on, in Claude Code's records of what is installed."""
+"""Finds the plugins that a settings file switches on or off, in Claude Code's records of what is installed."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,17 +9,17 @@ from optimizer.clients.settings import table_at
 from optimizer.skills.plugins import MARKETPLACE_FILE, Plugin, PluginFinder
 
 
-def enabled_plugins(
-    settings: Mapping[str, Any], home: Path, project: Path | None, finder: PluginFinder
+def switched_plugins(
+    settings: Mapping[str, Any], home: Path, project: Path | None, finder: PluginFinder, *, on: bool = True
 ) -> tuple[list[Plugin], list[str]]:
-    """The plugins in the order in which they are listed, and a phrase for each that is switched on but not found."""
+    """The plugins that are switched on, or else off, in their order. Also a phrase for each that is not found."""
     records = config_folder(home) / "plugins"
     installed = table_at(read_object(records / "installed_plugins.json"), "plugins")
     marketplaces = {**table_at(settings, "extraKnownMarketplaces"), **read_object(records / "known_marketplaces.json")}
     found = {
         key: _find(key, _install_for(objects_at(installed, key), project), marketplaces, project or home, finder)
         for key, is_on in table_at(settings, "enabledPlugins").items()
-        if is_on and not key.endswith(("@builtin", "@inline", "@skills-dir"))
+        if bool(is_on) == on and not key.endswith(("@builtin", "@inline", "@skills-dir"))
     }
     missing = [f"the plugin {key}, which is not installed" for key, plugin in found.items() if plugin is None]
     return [plugin for plugin in found.values() if plugin], missing

@@ -53,11 +53,6 @@ def read_listing(
     return Listing(entries, len(block), causes)
 
 
-def dashed_name(skill: StagedSkill) -> str:
-    """What a plugin's skill is called where it goes by its `name`, and not by its folder."""
-    return f"{skill.plugin}:{re.sub(r'[^A-Za-z0-9_-]', '-', skill.stated_name)}"
-
-
 def _listing_part(text: str, skills: Sequence[StagedSkill]) -> str:
     """The part of the text that is the listing. It ends at the first blank line that is not inside a description."""
     text = text.partition("\n</system-reminder>")[0]
@@ -70,7 +65,7 @@ def _listing_part(text: str, skills: Sequence[StagedSkill]) -> str:
 
 def _entries(block: str, skills: Sequence[StagedSkill]) -> dict[str, str]:
     """A loose skill is listed by its folder. A plugin's has its prefix, so its bare name is some other entry's."""
-    listed = {dashed_name(skill): skill for skill in skills if skill.plugin}
+    listed = {name: skill for skill in skills if skill.plugin for name in skill.spellings if ":" in name}
     listed |= {skill.spellings[0]: skill for skill in skills}
     taken = {skill.name for skill in skills}
     shown = bullet_entries(block, [replace(skill, name=name) for name, skill in listed.items()])

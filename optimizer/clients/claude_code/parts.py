@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from optimizer.clients.claude_code.installed import enabled_plugins
+from optimizer.clients.claude_code.installed import switched_plugins
 from optimizer.clients.claude_code.plugin import LISTED, MANIFEST, hook_settings, plugin_parts
 from optimizer.clients.claude_code.preferences import (
     PROJECT_ROOT,
@@ -38,9 +38,10 @@ def of_user(home: Path, finder: PluginFinder) -> Parts:
         if (folder / name).is_file()
     }
     commands, unread = _defused(files)
-    plugins, missing = enabled_plugins(read_settings_file(folder / "settings.json").content, home, None, finder)
+    plugins, missing = switched_plugins(read_settings_file(folder / "settings.json").content, home, None, finder)
     plugins += filter(None, map(finder.plugin_at, _plugins_among_skills(folder)))
-    return Parts(skills_in([folder / "skills"]), plugins, commands=commands, left_out=unread + missing)
+    winning = {name for name in commands if name.startswith(".claude/commands/")}
+    return Parts(skills_in([folder / "skills"]), plugins, commands=commands, left_out=unread + missing, winning=winning)
 
 
 def of_project(root: Path, finder: PluginFinder, *, run_hooks: bool) -> Parts:
@@ -54,6 +55,7 @@ def of_project(root: Path, finder: PluginFinder, *, run_hooks: bool) -> Parts:
     return Parts(
         skills=skills_in([own / "skills"]),
         plugins=settings.plugins,
+        plugins_off=settings.plugins_off,
         files={**instructions, **settings.files},
         commands=commands,
         work_files={**files_in(root, (own / name for name in _SCRIPT_FOLDERS)), **settings.work_files},
@@ -71,8 +73,10 @@ def _of_settings(root: Path, finder: PluginFinder, *, run_hooks: bool) -> Parts:
     present = files_in(root, (root / name for name in PROJECT_SETTINGS))
     settings = {name: read_settings_file(file) for name, file in present.items()}
     whole = merged(*(file.content for file in settings.values()))
-    plugins, left_out = enabled_plugins(whole, Path.home(), root, finder)
-    files, scripts = {}, {}
+    plugins, left_out = switched_plugins(whole, Path.home(), root, finder)
+    off, _ = switched_plugins(whole, Path.home(), root, finder, on=False)
+    files: dict[str, Content] = {}
+    scripts: dict[str, Path] = {}
     for name, file in settings.items():
         tables = [] if whole.get("disableAllHooks") is True else [table_at(file.content, "hooks")]
         hooks = opening_hooks(tables, run_hooks=run_hooks)
@@ -80,7 +84,7 @@ def _of_settings(root: Path, finder: PluginFinder, *, run_hooks: bool) -> Parts:
             files[name] = json.dumps(kept, indent=2).encode()
         scripts |= hooks.scripts(root)
         left_out += [f"{phrase} in {name}" for phrase in hooks.left_out] + _not_kept(name, file)
-    return Parts(plugins=plugins, files=files, work_files=scripts, left_out=left_out)
+    return Parts(plugins=plugins, files=files, work_files=scripts, left_out=left_out, plugins_off=off)
 
 
 def _instructions(root: Path) -> tuple[dict[str, Path], list[str]]:

@@ -54,14 +54,15 @@ def read_conversation(request: Any, fields: Fields) -> Conversation:
 
     Raises `UnfitConversation`.
     """
-    earlier = _earlier_turns(fields)
+    name, earlier = _earlier_turns(fields)
     messages = _json_messages(request) or request
     own = list(_turns(messages)) if is_conversation(messages) else [_Turn("user", request)]
     if not earlier and own == [_Turn("user", request)]:
         return Conversation(request)
-    if [(turn.role, turn.text.strip()) for turn in earlier[-1:]] == [(own[0].role, own[0].text.strip())]:
-        earlier.pop()  # Some files give the request again as the last message.
-    return _fitted([*earlier, *own])
+    # Some files give the request again as the last of its earlier turns, or beside the whole conversation.
+    ending = earlier if key(name) in v.MESSAGES_KEYS else earlier[-1:]
+    asked = [turn.text.strip() for turn in ending if turn.role == "user"]
+    return _fitted(earlier if asked[-1:] == [turn.text.strip() for turn in own] else [*earlier, *own])
 
 
 def changed_conversations(path: Path, changes: Sequence[str]) -> Iterator[Notice]:
@@ -72,7 +73,8 @@ def changed_conversations(path: Path, changes: Sequence[str]) -> Iterator[Notice
         yield notice("conversation_adjusted", message, next_step, changes)
 
 
-def _earlier_turns(fields: Fields) -> list[_Turn]:
+def _earlier_turns(fields: Fields) -> tuple[str, list[_Turn]]:
+    """The field that holds them, and the turns."""
     found = {}
     for name, value in fields.all:
         if is_blank(value):
@@ -83,11 +85,12 @@ def _earlier_turns(fields: Fields) -> list[_Turn]:
             found[name] = list(_turns(messages))
     if len({tuple(turns) for turns in found.values()}) > 1:
         raise UnfitConversation(f"its earlier turns could be in {' or '.join(map(repr, found))}", "Keep one.")
-    return next(iter(found.values()), [])
+    return next(iter(found.items()), ("", []))
 
 
 def _says_none(value: Any) -> bool:
-    return truth(value) is False or (isinstance(value, str | dict) and key(str(value)[:20]) in v.NO_SKILL_WORDS | {""})
+    text = str(value)
+    return truth(value) is False or (len(text) <= len("nothing") and key(text) in v.NO_SKILL_WORDS | {""})
 
 
 def _history(name: str, value: Any) -> list[_Turn]:
@@ -171,6 +174,7 @@ def _fitted(turns: Sequence[_Turn]) -> Conversation:
         "a system message was left out": any(turn.role == "system" for turn in turns),
         "a tool's result was left out": any(turn.role == "tool" for turn in turns),
         "what is not text, such as a tool call or an image, was left out": any(turn.has_more for turn in turns),
+        "a turn with no text was left out": any(not turn.text.strip() and not turn.has_more for turn in turns),
         "turns in a row of one speaker were joined": len(history) + 1 < len(kept),
         "the reply after the user's last turn was left out": len(kept) < len(spoken),
     }

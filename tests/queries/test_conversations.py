@@ -81,7 +81,11 @@ SPELLINGS = {
         f"{name}.csv": table(
             ("query", "history", "should_trigger"), ("go ahead", cell, 1), ("paint the fence", none, 0)
         )
-        for name, cell, none in (("json", json.dumps(BOOKS), "[]"), ("repr", BOOKS, ""), ("text", TRANSCRIPT, "n/a"))
+        for name, cell, none in (
+            ("json", json.dumps(BOOKS, indent=12), "[]"),
+            ("repr", BOOKS, ""),
+            ("text", TRANSCRIPT, "n/a"),
+        )
     },
     "messages.csv": table(("messages", "should_trigger"), (json.dumps([*BOOKS, LAST]), 1), ("paint the fence", 0)),
     "table.md": f"| History | Query | Should trigger |\n|-|-|-|\n| {ONE_LINE} | go ahead | yes |\n"
@@ -98,6 +102,12 @@ def test_each_spelling_gives_the_same_earlier_turns(read, name):
     reading = read(name, SPELLINGS[name])
     assert found(reading) == [("go ahead", BOOKS), ("paint the fence", [])]
     assert (reading.skipped, reading.notices) == ([], [])
+
+
+def test_a_query_beside_its_whole_conversation_is_not_asked_twice(read):
+    answered = [*BOOKS, *turns("go ahead", "Are you sure?")]
+    assert found(read("a.json", row(query="go ahead", messages=answered)))[0] == ("go ahead", BOOKS)
+    assert found(read("a.json", row(query="go ahead", history=answered)))[0] == ("go ahead", answered)
 
 
 def test_turns_that_open_a_markdown_item_belong_to_that_item(read):
@@ -123,6 +133,7 @@ def test_rows_that_name_a_role_or_count_turns_are_no_conversation(read):
         ([*BOOKS, {"role": "user", "content": ["go ahead", {"type": "image"}]}], BOOKS, "an image"),
         ([*BOOKS, LUNCH[1], LAST], turns(ASKED, f"{OFFERED}\n\nShall I order a pizza?"), "were joined"),
         ([*BOOKS, LAST, LUNCH[1]], BOOKS, "the reply after"),
+        ([*BOOKS, {"role": "assistant", "content": ""}, LAST], BOOKS, "a turn with no text"),
     ],
 )
 def test_what_is_joined_or_left_out_is_named(read, messages, history, named):

@@ -34,7 +34,7 @@ SHAPES = {
         graded(NO, type="tool_used", tool="Skill", min=0, max=0),
     ],
     "default.json": {"scenarios": [{"prompt": YES, "rubric": ["Adds up"]}, {"prompt": NO, "expect_activation": False}]},
-    "header.tsv": f"# Columns: prompt<TAB>expected<TAB>by\n# A name, or none.\n{YES}\t{OWN}\tme\n{NO}\tnone\tme\n",
+    "header.tsv": f"# Columns: prompt<TAB>expected<TAB>by\n{YES}\t{OWN}\tme\n# negatives\n{NO}\tnone\tme\n",
     "comment.tsv": f"# Our requests\n{YES}\ttrue\n# The rest\n{NO}\tfalse\n",
     "japanese.md": f"## トリガーしてほしい例（1件）\n\n- 「{YES}」\n\n## 発火しないケース\n\n- 「{NO}」\n",
 }

@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 from optimizer.skills.read import load_skill
 from tests.support.agent import loads_when
+from tests.support.talk import FOLLOW_UPS
 
 pytestmark = pytest.mark.slow
 
@@ -82,6 +83,21 @@ def test_edit_queries_by_keyboard_then_optimize_apply_and_undo(open_app, tmp_pat
     click(page, "the skill")
     expect(page.locator(".latest")).to_contain_text("offline estimate")
     expect(page.locator(".latest b").first).to_have_text(f"{stored['results'][0]['before']['recall']:.0%}")
+
+
+def test_the_editor_shows_earlier_turns_and_keeps_an_edit_with_its_own(open_app, make_skill):
+    file = make_skill("ledger", queries=FOLLOW_UPS) / "evals/triggers.json"
+    page, server = open_app()
+    page.goto(f"{server.url}/#/queries?path=ledger")
+    expect(rows(page).nth(1)).to_contain_text("Assistant: Shall I order a pizza?")
+    rows(page).nth(1).get_by_label("Query").fill("make it two")
+    file.write_text(json.dumps(FOLLOW_UPS[::-1]))
+    click(page, "Save", "button")
+    click(page, "Put my edits on the new version", "button")
+    expect(rows(page).nth(0).get_by_label("Query")).to_have_value("make it two")
+    click(page, "Save", "button")
+    expect(page.get_by_text("Saved to triggers.json")).to_be_visible()
+    assert read(file) == [{**FOLLOW_UPS[1], "query": "make it two"}, FOLLOW_UPS[0]]
 
 
 def test_the_editor_loses_nothing_of_the_user_or_of_the_disk(open_app, make_skill):

@@ -158,14 +158,16 @@ def _in_sections(title: str, body: Iterable[Line], header: list[str], path: Path
         label = title_label(cells[0]) if len(cells) == 1 and isinstance(cells[0], str) else None
         if label and label.strength > Strength.HINT and (title or _header_score(header) < 2):
             outline.sections.append((cells[0], []))
-        elif not (str(cells[0]).startswith("#") and not any(map(value_label, cells))) or _is_data(cells, header):
+        elif not _is_comment(cells, header):
             outline.sections[-1][1].append(Located(place, _row(place, cells, header, path)))
     return outline
 
 
-def _is_data(cells: Sequence[Any], header: Sequence[str]) -> bool:
-    """Whether a row that starts with `#` is a query, such as `#12 is failing`, and not a comment."""
-    return not _COMMENT.match(str(cells[0])) and len(cells) <= len(header)
+def _is_comment(cells: Sequence[Any], header: Sequence[str]) -> bool:
+    """A row that starts with `#` is no comment if a later cell has a label, or if it reads like `#12 is failing`."""
+    if not str(cells[0]).startswith("#") or any(map(value_label, cells[1:])):
+        return False
+    return bool(_COMMENT.match(str(cells[0]))) or len(cells) > len(header)
 
 
 def _row(place: str, cells: Sequence[Any], header: Sequence[str], path: Path) -> dict[str, Any]:

@@ -40,5 +40,6 @@ def test_candidates_read_alike_and_lint_names_each_client_that_a_trap_hurts(tmp_
 
     assert {s.name: words(shown.get(s.name)) for s in sound} == {s.name: words(s.description) for s in sound}
     hurt = {skill.name for skill in traps if words(shown.get(skill.name)) != words(skill.description)}
-    warned = {skill.name for skill in traps if any(client in f.clients for f in spoiling_findings(skill, [client]))}
+    found = (each for skill in traps for each in spoiling_findings(skill, [client]) if client in each.clients)
+    warned = {each.path.parent.name for each in found if each.rule != "needs-approval"}  # That skill is still listed.
     assert hurt == warned

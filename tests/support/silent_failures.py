@@ -51,6 +51,8 @@ GRANTS = (
     ("Read, Bash(./count.sh *)", "./count.sh | head -1", False),
     ("Read Bash(sh:*)", "sh count.sh new", False),
     ("Bash(sh ${CLAUDE_SKILL_DIR}/*)", "sh ${CLAUDE_SKILL_DIR}/count.sh", False),
+    ("Bash(./count.sh *)\narguments: inbox", "./count.sh $inbox", False),
+    ("Bash(find *)", "find . -name mail -exec cat {} +", True),
     ("Bash(./count.sh)", "./count.sh new", True),
     ("Bash(./count.sh)", "./count.sh && sh count.sh", True),
 )

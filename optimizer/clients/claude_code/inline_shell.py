@@ -1,55 +1,59 @@
 """Finds the shell commands that Claude Code runs as it loads a skill, and those among them that it refuses.
 
 It runs a command that only reads inside the project, or that `allowed-tools` grants. Any other fails the load. Its own
-check of options is finer than this one, which takes a reading program to be harmless whatever its options are.
+check of options is finer than this one, which lets a reading program have nearly any option.
 """
 
 import glob
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from fnmatch import fnmatchcase
+
+from optimizer.base.text import clip_at_word
 
 _BLOCK = re.compile(r"```!(.*?)```", re.DOTALL)
 _INLINE = re.compile(r"(?<!\S)!`([^`]+)`")
 _CODE_SPAN = re.compile(r"`[^`\n]+`")
-_TOOL = re.compile(r"(?:[^\s,()]|\([^)]*\)?)+")
+_ITEM = re.compile(r"(?:[^\s,()]|\([^)]*\)?)+")
 
-_FILLED_IN = re.compile(r"\$\{CLAUDE_(\w+)\}|\$(ARGUMENTS|\d)")
-"""What Claude Code replaces before the shell sees it."""
+_VARIABLE = re.compile(r"\$(?!\(\(|\d|\{CLAUDE_)([({]|\w+)")
+"""It leaves out arithmetic, and the numbered arguments and paths that Claude Code fills in by itself."""
 _QUOTED = r"""'[^']*'|"(?:\\.|[^"\\])*"|\\."""
 _TOKEN = re.compile(rf"#[^\n]*|[;|&\n]|(?:{_QUOTED}|[<>]&|&>|[^\s;|&])+", re.DOTALL)
 _HARMLESS_REDIRECT = re.compile(r"[\d&]?>>? ?/dev/null|\d?>&\d")
 _KEYWORDS = ("if", "then", "elif", "else", "fi", "!")
 
 _READS_FILES = (
-    "base64|cat|cd|cmp|column|comm|cut|diff|du|expand|fd|file|find|fmt|fold|head|hexdump|ls|md5sum|nl|od|paste|rev"
+    "base64|cat|cd|cmp|column|comm|cut|diff|du|expand|file|find|fmt|fold|head|hexdump|ls|md5sum|nl|od|paste|rev"
     "|sha1sum|sha256sum|sort|stat|strings|tac|tail|tree|uniq|wc"
 )
 _READS_OTHERWISE = (
-    r"\[\[?|arch|basename|cal|date|df|dirname|echo|[ef]?grep|expr|false|free|groups|hostname|id|jq|locale|lsof|netstat"
-    r"|nproc|pgrep|printf|ps|pwd|readlink|realpath|rg|sed|seq|sleep|test|tr|true|type|uname|uptime|which|whoami|xargs"
-    r"|docker (?:ps|images|logs|inspect)|node (?:-v|--version)|python3? --version"
+    r"\[\[?|arch|basename|cal|date|df|dirname|echo|[ef]?grep|expr|false|fd|free|groups|hostname|id|jq|locale|lsof"
+    r"|netstat|nproc|pgrep|printf|ps|pwd|readlink|realpath|rg|sed|seq|sleep|test|tr|true|type|uname|uptime|which|whoami"
+    r"|xargs|docker (?:ps|images|logs|inspect)|node (?:-v|--version)|python3? --version"
     r"|git (?:blame|cat-file|config --get|describe|diff|for-each-ref|grep|log|ls-files|ls-remote|merge-base|reflog"
     r"|rev-list|rev-parse|shortlog|show|stash (?:list|show)|status|worktree list|(?:branch|remote|tag)(?: -\S+|$))"
 )
 _READS = re.compile(rf"(?:timeout \S+ )?(?:{_READS_FILES}|{_READS_OTHERWISE})(?: |$)|\w+=\S*$")
 _READS_OUTSIDE = re.compile(rf"(?:{_READS_FILES}) (?:.* )?[\"']?(?:/|~|\$HOME)")
+_FIND_THAT_ACTS = re.compile(r"find .* -(?:exec|execdir|ok|delete)\b")
 
 
-def tools_in(value: object) -> list[str]:
-    """The rules in `allowed-tools`, which is a list or a text. Commas and spaces outside brackets separate them."""
+def items_in(value: object) -> list[str]:
+    """The items of a field such as `allowed-tools`. In a text, commas and spaces outside brackets separate them."""
     items = value if isinstance(value, list) else [value]
-    return [tool for item in items if isinstance(item, str) for tool in _TOOL.findall(item)]
+    return [tool for item in items if isinstance(item, str) for tool in _ITEM.findall(item)]
 
 
 def refused_commands(fields: Mapping[str, object], body: str) -> Iterator[tuple[int, str, str]]:
     """The offset and text of each command in the body that fails the load, and the reason."""
-    tools = tools_in(fields.get("allowed-tools"))
+    tools = items_in(fields.get("allowed-tools"))
     if "!" not in body or {"Bash", "Bash(*)"}.intersection(tools) or fields.get("shell") == "powershell":
         return
-    grants = [_filled_in(tool[5:-1]) for tool in tools if tool.startswith("Bash(")]
+    grants = [tool[5:-1] for tool in tools if tool.startswith("Bash(")]
+    known_names = {"HOME", "ARGUMENTS", *items_in(fields.get("arguments"))}
     for offset, command in sorted(_commands_in(body)):
-        if reason := _why_refused(_filled_in(command), grants):
+        if reason := _why_refused(command, grants, known_names):
             yield offset, command, reason
 
 
@@ -63,21 +67,19 @@ def _commands_in(body: str) -> Iterator[tuple[int, str]]:
     return ((found.start(), found[1].strip()) for found in (*_BLOCK.finditer(body), *inline))
 
 
-def _filled_in(text: str) -> str:
-    return _FILLED_IN.sub(lambda found: found[1] or found[2], text)
-
-
-def _why_refused(command: str, grants: Sequence[str]) -> str:
+def _why_refused(command: str, grants: Sequence[str], known_names: Set[str]) -> str:
     for part in _parts(command):
-        expanded = re.sub(_QUOTED, lambda quoted: quoted[0] * quoted[0].startswith('"'), part)
-        if re.search(r"\$(?!\(\(|HOME\b)[\w({]", expanded):
+        expanded = re.sub(_QUOTED, lambda quoted: quoted[0] if quoted[0].startswith('"') else "", part)
+        if set(_VARIABLE.findall(expanded)) - known_names:
             return "It cannot check a variable or a nested command"
+        if not _READS.match(part) and not any(_is_granted(part, grant) for grant in grants):
+            return "allowed-tools does not grant " + ("it" if part == command else f"`{clip_at_word(part, 60)}`")
+        if _FIND_THAT_ACTS.match(part) and part not in grants:
+            return "It does not let find run or delete anything"
         if ">" in re.sub(_QUOTED, "", part):
             return "It does not let the command write to a file"
         if _READS_OUTSIDE.match(part):
             return "It does not let the command read outside the project"
-        if not _READS.match(part) and not any(_is_granted(part, grant) for grant in grants):
-            return "allowed-tools does not grant " + ("it" if part == command else f"`{part[:40]}`")
     return ""
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from optimizer.clients.claude_code.inline_shell import refused_commands, tools_in
+from optimizer.clients.claude_code.inline_shell import items_in, refused_commands
 from optimizer.skills.lint.traps import Approval, Fields, FolderSearch, ManifestRules, Spelling, Traps
 
 _BUNDLED_SKILLS = (
@@ -41,7 +41,7 @@ def _patterns_in(value: object) -> list[str]:
 
 def _needing_approval(fields: Fields) -> list[str]:
     """The fields that change what the agent may do. An empty one changes nothing."""
-    keys = [key for key in ("allowed-tools", "disallowed-tools") if tools_in(fields.get(key))]
+    keys = [key for key in ("allowed-tools", "disallowed-tools") if items_in(fields.get(key))]
     hooks = fields.get("hooks")
     has_hooks = isinstance(hooks, dict) and any(each and isinstance(each, list) for each in hooks.values())
     return [*keys, "hooks"] if has_hooks else keys

@@ -273,7 +273,7 @@ def _well_formed(name: str) -> bool:
 
 def _mostly_latin(text: str) -> bool:
     """Whether `_SAYS_WHEN` can judge the text. It knows words only of languages in Latin script."""
-    return sum(char > "\u024f" and char.isalpha() for char in text) < len(text) / 10
+    return text.isascii() or sum(char > "\u024f" and char.isalpha() for char in text) < len(text) / 10
 
 
 def _references(source: SkillText) -> Iterator[tuple[int, str]]:

@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from optimizer.base.errors import InputError
@@ -42,6 +43,15 @@ class _Route:
     obstacle: _Obstacle | None
 
 
+@dataclass(frozen=True)
+class _PluginSearch:
+    """The folders of a plugin in which one client looks for skills."""
+
+    traps: Traps
+    manifest: str
+    roots: Sequence[Path]
+
+
 class Places:
     """Finds the `Placement` of skills, and reads each plugin's manifests only once for all of them."""
 
@@ -49,7 +59,10 @@ class Places:
         self._clients = clients
         self._owners = {path: traps for traps in clients for path in traps.own_manifests}
         self._finder = PluginFinder(list(self._owners))
-        self._broken: dict[Path, list[_Route]] = {}
+        self._broken_above = cache(self._find_broken_above)
+        self._broken_in = cache(self._find_broken_in)
+        self._searches_of = cache(self._find_searches)
+        self._in_reach_of = cache(_real_files_in)
 
     def of(self, file: Path, other_paths: Sequence[Path] = ()) -> Placement:
         """`other_paths` lead to the same SKILL.md through links. A client needs only one path that it follows."""
@@ -61,7 +74,7 @@ class Places:
                 in_plugin = True
                 routes += self._through_plugin(path, plugin)
             if not in_folders:
-                routes += self._through_broken_manifests(path.parent)
+                routes += self._broken_above(path.parent)
         routes = routes or [_Route(traps, _link_in(file, file.parent, traps)) for traps in self._clients]
         readers, hurt = [], dict[_Obstacle, list[Traps]]()
         for traps in self._clients:
@@ -80,56 +93,63 @@ class Places:
         for traps in self._clients:
             for end in traps.skill_folders:
                 if (start := text.rfind(f"/{end}/")) >= 0:
-                    root = Path(text[:start], end) if start else Path("/", end)
-                    yield _Route(traps, _out_of_reach(file, root, traps) or _link_in(file, file.parent, traps))
+                    root = Path(f"{text[:start]}/{end}")
+                    yield _Route(traps, self._out_of_reach(file, root, traps) or _link_in(file, file.parent, traps))
 
     def _through_plugin(self, file: Path, plugin: Plugin) -> Iterator[_Route]:
+        for search in self._searches_of(plugin):
+            traps = search.traps
+            editable = "" if traps.search.declared == "ignored" else search.manifest
+            top = plugin.root if traps.search.skips_links_in_plugins else file.parent
+            roots = [root for root in search.roots if file.parts[: len(root.parts)] == root.parts]
+            for root in roots:
+                yield _Route(traps, self._out_of_reach(file, root, traps, editable) or _link_in(file, top, traps))
+            if not roots:
+                cause, fix = f"{search.manifest} does not lead to this folder", _how_to_reach(search.roots[0], editable)
+                yield _Route(traps, _Obstacle("folder-not-searched", cause, fix))
+
+    def _out_of_reach(self, file: Path, root: Path, traps: Traps, manifest: str = "") -> _Obstacle | None:
+        """What stops a client's search of `root` short of the skill. `manifest` is one that could name the skill."""
+        search, names = traps.search, file.parts[len(root.parts) : -1]
+        between = (root.joinpath(*names[:level]) for level in range(1, len(names)))
+        if search.depth and len(names) > search.depth:
+            cause = f"The folder is {len(names)} levels below {root.parent.name}/{root.name}, which is too deep"
+        elif closed := next(filter(search.skips_folder, names), None):
+            cause = f"The folder {closed} is hidden"
+        elif search.stops_at_skills and any((folder / SKILL_FILE).exists() for folder in between):
+            cause = "The folder is inside another skill"
+        else:
+            return None
+        if os.path.realpath(file) in self._in_reach_of(root):
+            return None  # A link brings it within reach.
+        return _Obstacle("folder-not-searched", cause, _how_to_reach(root, manifest))
+
+    def _find_searches(self, plugin: Plugin) -> list[_PluginSearch]:
+        searches, refusing = [], [route.traps for route in self._broken_in(plugin.root)]
         for path, manifest in plugin.manifests.items():
             traps = self._owners[path]
-            if any(route.traps is traps for route in self._broken_manifests_in(plugin.root)):
-                continue
-            search = traps.search
-            declared = plugin.declared("skills", manifest) if manifest and search.declared != "ignored" else []
-            usual = [] if declared and search.declared == "replaces" else [plugin.root / _USUAL_SKILLS]
-            roots = [root for root in (*declared, *usual) if file.is_relative_to(root)]
-            top = plugin.root if search.skips_links_in_plugins else file.parent
-            editable = "" if search.declared == "ignored" else path
-            for root in roots:
-                yield _Route(traps, _out_of_reach(file, root, traps, editable) or _link_in(file, top, traps))
-            if not roots:
-                fix = _how_to_reach((*usual, *declared)[0], editable)
-                yield _Route(traps, _Obstacle("folder-not-searched", f"{path} does not lead to this folder", fix))
+            declared = plugin.declared("skills", manifest) if manifest and traps.search.declared != "ignored" else []
+            usual = [] if declared and traps.search.declared == "replaces" else [plugin.root / _USUAL_SKILLS]
+            if traps not in refusing:
+                searches.append(_PluginSearch(traps, path, [*usual, *declared]))
+        return searches
 
-    def _through_broken_manifests(self, folder: Path) -> list[_Route]:
+    def _find_broken_above(self, folder: Path) -> list[_Route]:
         """The manifests above a skill that their client refuses, as far up as the root of its repository."""
-        if folder not in self._broken:
-            at_top = folder == folder.parent or (folder / ".git").exists()
-            above = [] if at_top else self._through_broken_manifests(folder.parent)
-            self._broken[folder] = [*self._broken_manifests_in(folder), *above]
-        return self._broken[folder]
+        at_top = folder == folder.parent or (folder / ".git").exists()
+        return [*self._broken_in(folder), *([] if at_top else self._broken_above(folder.parent))]
 
-    def _broken_manifests_in(self, folder: Path) -> Iterator[_Route]:
-        for path, traps in self._owners.items():
-            file = os.path.join(folder, path)  # noqa: PTH118 (pathlib is slow, and this runs for every folder)
-            if os.path.isfile(file) and (fault := _manifest_fault(Path(file), traps)):  # noqa: PTH113
-                yield _Route(traps, _Obstacle("plugin-manifest", f"The manifest {file} {fault}"))
+    def _find_broken_in(self, folder: Path) -> list[_Route]:
+        return [
+            _Route(traps, _Obstacle("plugin-manifest", f"The manifest {folder / path} {fault}"))
+            for path, traps in self._owners.items()
+            if (fault := _manifest_fault(folder, path, traps))
+        ]
 
 
-def _out_of_reach(file: Path, root: Path, traps: Traps, manifest: str = "") -> _Obstacle | None:
-    """What stops a client's search of `root` short of the skill. `manifest` is one that could name the skill."""
-    search, names = traps.search, file.parent.parts[len(root.parts) :]
-    between = [root.joinpath(*names[:level]) for level in range(1, len(names))]
-    if search.depth and len(names) > search.depth:
-        cause = f"The folder is {len(names)} levels below {root.parent.name}/{root.name}, which is too deep"
-    elif closed := next((name for name in names if search.skips_folder(name)), None):
-        cause = f"The folder {closed} is hidden"
-    elif search.stops_at_skills and any((folder / SKILL_FILE).exists() for folder in between):
-        cause = "The folder is inside another skill"
-    else:
-        return None
-    if any(os.path.realpath(near) == os.path.realpath(file) for near in root.glob(f"[!.]*/{SKILL_FILE}")):
-        return None  # A link brings it within reach.
-    return _Obstacle("folder-not-searched", cause, _how_to_reach(root, manifest))
+def _real_files_in(root: Path) -> set[str]:
+    """Where the SKILL.md of each folder directly under `root` really is."""
+    return {os.path.realpath(file) for file in root.glob(f"[!.]*/{SKILL_FILE}")}
 
 
 def _how_to_reach(root: Path, manifest: str) -> str:
@@ -146,10 +166,10 @@ def _link_in(file: Path, top: Path, traps: Traps) -> _Obstacle | None:
     return None
 
 
-def _manifest_fault(file: Path, traps: Traps) -> str:
+def _manifest_fault(folder: Path, path: str, traps: Traps) -> str:
     """Why a client refuses a manifest, in words that follow its path. Else ""."""
     rules = traps.manifest_rules
-    if rules is None:
+    if rules is None or not (file := folder / path).is_file():
         return ""
     try:
         text = read_limited(file, MAX_SKILL_FILE_BYTES).decode(errors="replace")

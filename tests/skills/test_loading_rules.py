@@ -70,6 +70,10 @@ def test_a_linked_skills_folder_is_searched_like_a_real_one(tmp_path):
     assert [finding.rule for finding in findings(tmp_path)] == ["folder-not-searched"]
 
 
+def test_a_plugin_may_be_a_single_skill(tmp_path):
+    assert findings(write_plugin(write_skill(tmp_path).parent, {})) == []
+
+
 def test_a_marketplace_can_declare_a_deep_skill(tmp_path):
     write_skill(tmp_path / "skills/post")
     entry = {"name": "mail", "source": "./"}

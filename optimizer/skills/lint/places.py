@@ -104,7 +104,9 @@ class Places:
             roots = [root for root in search.roots if file.parts[: len(root.parts)] == root.parts]
             for root in roots:
                 yield _Route(traps, self._out_of_reach(file, root, traps, editable) or _link_in(file, top, traps))
-            if not roots:
+            if not roots and file.parent == plugin.root:  # A plugin may be a single skill.
+                yield _Route(traps, _link_in(file, top, traps))
+            elif not roots:
                 cause, fix = f"{search.manifest} does not lead to this folder", _how_to_reach(search.roots[0], editable)
                 yield _Route(traps, _Obstacle("folder-not-searched", cause, fix))
 

@@ -77,7 +77,7 @@ def _of_project(task: Task) -> SettingsTable:
     named = [path for name in PROJECT_CONFIGS for path in read_settings(folder / name).get("instructions", ())]
     instructions = [] if is_switched_off("PROJECT_CONFIG") else [*first, *named]
     inside = f"{folder}{os.sep}"
-    skills = {str(skill.path.parent.parent) for skill in task.skills}
+    skills = {str(skill.path).rsplit(os.sep, 2)[0] for skill in task.skills}  # `Path.parent` is slow among thousands.
     return {
         "instructions": [str(folder / name) for name in instructions],
         "skills": {"paths": sorted(path for path in skills if f"{path}{os.sep}".startswith(inside))},

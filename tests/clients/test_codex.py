@@ -8,13 +8,20 @@ import pytest
 
 from optimizer.base.errors import InputError
 from optimizer.clients.codex.client import create
-from optimizer.clients.codex.settings import CodexUser
+from optimizer.clients.codex.parts import of_project, of_user
+from optimizer.clients.codex.settings import CodexUser, toml_text
+from optimizer.clients.registry import plugin_manifests
+from optimizer.queries.model import Message
+from optimizer.skills.plugins import PluginFinder
+from optimizer.trials.assembly import assemble
 from optimizer.trials.listing import capture_listing, describe
 from optimizer.trials.session import Request, run_session
+from optimizer.trials.settings import SetupSettings
 from optimizer.trials.setup import Setup
 from optimizer.trials.window import Window
 from tests.support.harnesses.codex import HARNESS
-from tests.support.ledger import DESCRIPTION, NAME, write_skill
+from tests.support.ledger import BODY, DESCRIPTION, NAME, write_skill
+from tests.support.places import PLUGIN, commit_all, contents, write_files, write_plugin
 from tests.support.scripted.script import ListFiles, LoadSkill, RunCommand, turns
 
 PATIENCE = 600
@@ -127,6 +134,89 @@ def test_a_stored_login_is_used_in_place_and_a_permissive_set_up_is_not(config, 
     assert not any("ONLY-IN-HOME" in request.text for request in server.requests)
     assert list(touched.iterdir()) == []
     assert {file: file.read_bytes() for file in before} == before
+
+
+@real_client
+def test_a_history_and_a_plugin_leave_nothing_beside_a_stored_login(config, server, tmp_path):
+    own, marks = config.parent, tmp_path / "marks"
+    marks.mkdir()
+    hooks = {"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": f"touch {marks}/user"}]}]}}
+    write_files(own, {"auth.json": {"OPENAI_API_KEY": "stored-dummy"}, "hooks.json": hooks})
+    config.write_text(config.read_text().replace('env_key = "SCRIPTED_KEY"', "requires_openai_auth = true"))
+    skill = write_skill(write_plugin(tmp_path / PLUGIN, {}) / "skills")
+    setup, _ = assemble(skill, SetupSettings(run_hooks=True), ["codex"])
+    history = (Message(role="user", content="Look at the books"), Message(role="assistant", content="Which quarter?"))
+    before = contents(own)
+
+    session = run_session(HARNESS.open(), setup, Request("The third", history=history, timeout=PATIENCE))
+
+    (sent,) = server.requests
+    assert (session.failure, sent.headers["authorization"]) == (None, "Bearer stored-dummy")
+    assert (sent.query, sent.listing[f"{PLUGIN}:{NAME}"]) == ("Look at the books\nThe third", DESCRIPTION)
+    # Any session installs the bundled skills, and writes these two.
+    changed = {file.name for file, content in contents(own).items() - before.items() if ".system" not in file.parts}
+    assert changed <= {"installation_id", ".sandbox_migration"}
+    assert list(marks.iterdir()) == []
+
+
+@real_client
+def test_a_projects_own_instructions_and_subagents_reach_the_model_and_its_skill_can_be_invoked(
+    config, server, tmp_path
+):
+    settings = {"model_instructions_file": "../docs/base.md", "project_doc_fallback_filenames": ["TEAM.md", "../up.md"]}
+    subagent = {"name": "auditor", "description": "Audits the books.", "developer_instructions": "Audit."}
+    files = {
+        ".codex/config.toml": toml_text(settings | {"features": {"omit_skill_descriptions": False}}),
+        ".codex/agents/auditor.toml": toml_text(subagent),
+        ".codex-plugin/plugin.json": {"name": "shop"},
+        ".gitignore": "TEAM.md\n",
+        "TEAM.md": "Round to euros.",
+        "docs/base.md": "You keep accounts.",
+    }
+    project = write_files(tmp_path / "shop", files)
+    skill = write_skill(project / ".codex/skills")
+    setup, _ = assemble(skill, SetupSettings(project=commit_all(project)), ["codex"])
+
+    session = run_session(AS_INSTALLED.open(), setup, Request("Sum up", kind="run", invoke=NAME, timeout=PATIENCE))
+
+    assert [load.skill for load in session.loads] == [NAME]
+    texts = ("Round to euros.", "You keep accounts.", "Audits the books.", DESCRIPTION, BODY)
+    assert [text for text in texts if text not in server.requests[0].text] == []
+
+
+def test_the_users_skills_and_plugins_are_those_that_are_switched_on():
+    home, cache = Path.home(), Path.home() / ".codex/plugins/cache/market"
+    on, off = write_skill(home / ".codex/skills/group", "on"), write_skill(home / ".agents/skills", "off")
+    write_skill(home / ".codex/skills/.system", "bundled")
+    for folder in ("office/1.9.0", "office/1.10.0", "idle/1.0.0"):
+        write_plugin(cache / folder, {}, name=folder.partition("/")[0])
+    plugins = {"office@market": {"enabled": True}, "idle@market": {"enabled": False}, "gone@market": {}}
+    settings = {"plugins": plugins, "skills": {"config": [{"path": str(off.file), "enabled": False}]}}
+    write_files(home, {".codex/config.toml": toml_text(settings)})
+
+    parts = of_user(home, PluginFinder(plugin_manifests()))
+
+    assert (parts.skills, [plugin.root for plugin in parts.plugins]) == ([on.folder], [cache / "office/1.10.0"])
+    assert parts.left_out == ["the plugin gone@market, which is not installed"]
+
+
+def test_a_project_names_no_file_outside_itself_and_no_secret(tmp_path):
+    write_files(tmp_path, {"private.md": "Private."})
+    settings = {
+        "model_instructions_file": "../../private.md",
+        "project_doc_fallback_filenames": ["../private.md", ".env"],
+    }
+    project = write_files(tmp_path / "shop", {".codex/config.toml": toml_text(settings), ".env": "KEY=1"})
+    (project / "AGENTS.md").symlink_to(tmp_path / "private.md")
+
+    parts = of_project(project, PluginFinder(plugin_manifests()), run_hooks=False)
+
+    assert list(parts.files) == [".codex/config.toml"]
+    assert b"private" not in parts.files[".codex/config.toml"]
+    assert [phrase.split(",")[0] for phrase in parts.left_out] == [
+        "AGENTS.md",
+        "the settings for model_instructions_file",
+    ]
 
 
 @real_client

@@ -14,6 +14,7 @@ from optimizer.trials.listing import capture_listing
 from optimizer.trials.session import Request, run_session
 from optimizer.trials.settings import SetupSettings
 from optimizer.trials.setup import Setup
+from optimizer.trials.window import Window
 from tests.support.harnesses.codex import HARNESS as CODEX
 from tests.support.harnesses.copilot import HARNESS as COPILOT
 from tests.support.ledger import NAME, write_skill
@@ -21,6 +22,7 @@ from tests.support.places import PLUGIN, commit_all, contents, write_files, writ
 from tests.support.scripted.script import HttpError, ListFiles, LoadSkill, ReadFile, RunCommand, Say, turns
 
 PATIENCE = 600
+PORTABLE = "https://agent-plugins.org/schemas/1.0.0/plugin.schema.json"
 HISTORY = (Message(role="user", content="Look at the books"), Message(role="assistant", content="Which quarter?"))
 
 pytestmark = [pytest.mark.real_client, pytest.mark.parametrize("harness", [CODEX, COPILOT], ids=["codex", "copilot"])]
@@ -107,6 +109,7 @@ def test_only_the_opening_hooks_run_and_only_when_asked(harness, server, hostile
 
 def test_plugins_and_the_users_skills_are_listed_as_the_bare_client_lists_them(harness, server, tmp_path):
     home, project = Path.home(), write_files(tmp_path / "shop", {".claude/commands/ship.md": prompt("Ships it.")})
+    write_files(project, {".claude-plugin/plugin.json": {"name": "shop"}})
     skill = write_skill(project / ".agents/skills")
     write_skill(project / ".agents/skills/team", "payroll", "Pays wages.")
     write_skill(home / harness.user_skills, "notes", "Takes notes.")
@@ -117,7 +120,14 @@ def test_plugins_and_the_users_skills_are_listed_as_the_bare_client_lists_them(h
     second = write_plugin(tmp_path / "second", {"unlisted": "Is not declared."}, name="second")
     write_files(second, {".claude-plugin/plugin.json": {"name": "second", "skills": "./extra"}})
     write_skill(second / "extra", "audit", "Audits code.")
-    for plugin in (first, second):
+    portable = write_plugin(tmp_path / "portable", {"tips": "Shares tips."}, name="portable", manifest="plugin.json")
+    write_skill(portable / "skills/deep", "rent", "Pays rent.")
+    folders = ("commands", "com.github.copilot/commands")
+    write_files(portable, {f"{folder}/in-{at}.md": prompt(f"Is in {folder}.") for at, folder in enumerate(folders)})
+    write_files(portable, {"plugin.json": {"$schema": PORTABLE, "name": "portable"}})
+    single = write_skill(tmp_path, "single", "Is its plugin's root.").folder
+    write_files(single, {".claude-plugin/plugin.json": {"name": "single"}})
+    for plugin in (first, second, portable, single):
         if harness is CODEX:
             harness.install_plugin(plugin, home)
         else:
@@ -125,15 +135,14 @@ def test_plugins_and_the_users_skills_are_listed_as_the_bare_client_lists_them(h
     subprocess.run(harness.bare_command, input=b"Hello", cwd=commit_all(project), capture_output=True, check=True)
     bare = server.requests.pop().listing
     setup, _ = assemble(skill, SetupSettings(project=project, installed=True), [harness.name])
-    server.script = turns(LoadSkill("second:audit"), LoadSkill("stock"), LoadSkill("first:audit"))
+    server.script = turns(LoadSkill("second:audit"), LoadSkill("stock"), LoadSkill("first:audit"), LoadSkill(NAME))
 
-    session = run_session(harness.open(), setup, Request("Hello", timeout=PATIENCE))
+    session = run_session(harness.open(), setup, Request("Hello", window=Window(4), timeout=PATIENCE))
 
     assert server.requests[0].listing == bare
-    assert {"payroll", "notes", "first:audit", "second:audit"} <= bare.keys()
-    assert "Closes the year." in bare.values()
+    assert {"Pays wages.", "Takes notes.", "Closes the year.", "Shares tips."} <= set(bare.values())
     loaded = [setup.by_name[load.skill].description for load in session.loads]
-    assert loaded == ["Audits code.", "Counts stock.", "Audits books."]
+    assert loaded == ["Audits code.", "Counts stock.", "Audits books.", skill.description]
     entries = capture_listing(harness.open(), setup, timeout=PATIENCE).entries
     assert [entries[load.skill] for load in session.loads] == loaded
 

@@ -9,12 +9,16 @@ from pathlib import Path
 import pytest
 
 from optimizer.base.errors import InputError
+from optimizer.clients.copilot.parts import of_project
 from optimizer.clients.copilot.settings import CopilotUser, missing_sandbox
+from optimizer.clients.registry import plugin_manifests
+from optimizer.skills.plugins import PluginFinder
 from optimizer.trials.listing import capture_listing, describe
 from optimizer.trials.session import Request, run_session
 from optimizer.trials.setup import Setup
 from tests.support.harnesses.copilot import HARNESS
 from tests.support.ledger import DESCRIPTION, write_skill
+from tests.support.places import write_files, write_plugin
 from tests.support.scripted.script import ListFiles, RunCommand, turns
 
 PATIENCE = 600
@@ -34,13 +38,14 @@ def test_the_check_gives_each_status_with_its_cause_and_the_cure_works(server, m
     long = write_skill(tmp_path, "long", "Sums a ledger. " * 80)
     hidden = write_skill(tmp_path, "hidden", fields="disable-model-invocation: true\n")
     crowd = [write_skill(tmp_path, f"b-{number}", "Handles a task. " * 60) for number in range(16)]
-    stage = Setup((whole, last, long, hidden, *crowd))
+    write_own("settings.json", {"disabledSkills": ["disabled"]})
+    stage = Setup((whole, last, long, hidden, write_skill(tmp_path, "disabled"), *crowd))
 
     listing = capture_listing(HARNESS.open(), stage, timeout=PATIENCE)
 
-    found = [describe(listing, skill) for skill in stage.skills[:4]]
-    assert [each.status for each in found] == ["full", "name_only", "absent", "absent"]
-    for each, words in zip(found[1:], ["budget", "1,024", "disable-model-invocation"], strict=True):
+    found = [describe(listing, skill) for skill in stage.skills[:5]]
+    assert [each.status for each in found] == ["full", "name_only", "absent", "absent", "absent"]
+    for each, words in zip(found[1:], ["budget", "1,024", "disable-model-invocation", "disabledSkills"], strict=True):
         assert words in each.cause
     assert server.requests == []
 
@@ -48,7 +53,7 @@ def test_the_check_gives_each_status_with_its_cause_and_the_cure_works(server, m
     run_session(HARNESS.open(**{key: value}), stage, Request("Hello", timeout=PATIENCE))
     sent = server.requests[0].listing
     assert (sent[whole.name], sent[last.name]) == (found[0].shown, last.description)
-    assert {"long", "hidden"}.isdisjoint(sent)
+    assert {"long", "hidden", "disabled"}.isdisjoint(sent)
 
 
 @real_client
@@ -94,6 +99,23 @@ def test_confined_work_can_search_and_use_temporary_files_but_sees_no_key(server
     variables, found = server.requests[-1].results
     assert (session.failure, "PATH=" in variables, "dummy-key" in variables) == (None, True, False)
     assert "seen.txt" in found
+
+
+def test_a_project_switches_on_the_plugins_of_its_own_marketplace(tmp_path):
+    plugin = write_plugin(tmp_path / "market/office", {}, name="office", manifest="plugin.json")
+    settings = {
+        "extraKnownMarketplaces": {"team": {"source": {"source": "directory", "path": "./market"}}},
+        "enabledPlugins": {"office@team": True, "idle@team": False, "gone@elsewhere": True},
+    }
+    listing = {"plugins": [{"name": "office", "source": "./office"}]}
+    write_files(
+        tmp_path, {".github/copilot/settings.json": settings, "market/.github/plugin/marketplace.json": listing}
+    )
+
+    parts = of_project(tmp_path, PluginFinder(plugin_manifests()), run_hooks=False)
+
+    assert [each.root for each in parts.plugins] == [plugin]
+    assert (parts.files, parts.left_out) == ({}, ["the plugin gone@elsewhere, which was not found"])
 
 
 def test_the_private_home_names_the_account_and_holds_no_credential(tmp_path):

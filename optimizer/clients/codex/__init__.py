@@ -14,6 +14,7 @@ FACTS = CliFacts(
         "skills.max_context_tokens",
     ),
     skill_folders=(".codex/skills", ".agents/skills"),
+    personal_skills="home/.agents/skills",
     plugin_manifests=(
         "plugin.json",
         ".codex-plugin/plugin.json",

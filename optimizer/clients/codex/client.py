@@ -8,7 +8,7 @@ from typing import Any
 
 from optimizer.clients.codex import FACTS
 from optimizer.clients.codex.history import SESSION_ID, write_history
-from optimizer.clients.codex.plugins import link_skills, listed_name, names_by_listed_name, plugin_hooks
+from optimizer.clients.codex.plugins import link_skills, listed_name, plugin_hooks, staged_names
 from optimizer.clients.codex.settings import PRIVATE_HOME, CodexUser, option_flags, overrides
 from optimizer.clients.codex.trace import TRACE_VARIABLES, Telemetry, read_trace, sandbox_for
 from optimizer.clients.environment import (
@@ -177,7 +177,7 @@ class Codex:
         login = () if task.endpoint else (*_LOGIN_VARIABLES, *self._config.provider_variables)
         env = _environment(task, home, *login) | ({_CAPTURE_KEY: DUMMY_KEY} if task.endpoint else {})
         keep_keychain(task.scratch)
-        link_skills(task, Path(env["HOME"]) / ".agents" / "skills")
+        link_skills(task, task.scratch / FACTS.personal_skills)
 
         settings = self._settings(task, home)
         if self._config.can_export_events:
@@ -225,10 +225,12 @@ def _dummy_provider(url: str) -> dict[str, object]:
 
 
 def _prompt(task: Task) -> str:
-    if task.invoke is None:
+    skill = next((skill for skill in task.skills if skill.name == task.invoke), None)
+    if skill is None:
         return task.prompt
-    name = next((listed_name(skill) for skill in task.skills if skill.name == task.invoke), task.invoke)
-    return f"${name} {task.prompt}"
+    # A project may give its skills a prefix, and a link finds the skill under any name.
+    mention = f"${listed_name(skill)}"
+    return f"[{mention}]({skill.path}) {task.prompt}" if task.in_project else f"{mention} {task.prompt}"
 
 
 def _read_listing(request: Mapping[str, Any], skills: Sequence[StagedSkill]) -> Listing | None:
@@ -238,11 +240,7 @@ def _read_listing(request: Mapping[str, Any], skills: Sequence[StagedSkill]) -> 
     block = next(filter(None, blocks), None)
     if block is None:
         return Listing({}, 0, {skill.name: _ON_REQUEST if _is_explicit(skill) else _NO_LISTING for skill in skills})
-    names = names_by_listed_name(skills)
-    listed = _ENTRY.findall(block[2])
-    # A staged plugin's skill has the key of its bare name, even beside a bundled skill of that name.
-    entries = dict(each for each in listed if each[0] not in names and each[0] not in names.values())
-    entries |= {names[name]: shown for name, shown in listed if name in names}
+    entries = _entries(dict(_ENTRY.findall(block[2])), skills)
     omitted = not any(entries.values()) and not _PROMISES_DESCRIPTIONS.search(block[1])
     causes = {
         skill.name: _cause(skill, entries, omitted)
@@ -250,6 +248,12 @@ def _read_listing(request: Mapping[str, Any], skills: Sequence[StagedSkill]) -> 
         if status_of(entries.get(skill.name), skill.description) != "full"
     }
     return Listing(entries, len(block[2].strip()), causes)
+
+
+def _entries(listed: Mapping[str, str], skills: Sequence[StagedSkill]) -> dict[str, str]:
+    """The entries by their keys in a `Listing`. A bundled skill gives its key up to a plugin's skill of that name."""
+    keys = {skill.name: f"{skill.name} (bundled)" for skill in skills} | staged_names(listed, skills)
+    return {keys.get(name, name): shown for name, shown in listed.items()}
 
 
 def _cause(skill: StagedSkill, entries: Mapping[str, str], omitted: bool) -> Cause:

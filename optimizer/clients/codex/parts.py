@@ -12,7 +12,7 @@ from optimizer.clients.codex.commands import command_skills
 from optimizer.clients.codex.plugins import HOOKS, MANIFEST
 from optimizer.clients.codex.settings import CodexUser, read_toml, skill_files, toml_text
 from optimizer.clients.hooks import hook_tables, opening_hooks, plugin_hook_tables
-from optimizer.clients.parts import Content, Parts, files_in, helper_files
+from optimizer.clients.parts import Content, Parts, files_in, helper_files, links_out, skills_in
 from optimizer.clients.portable import is_portable
 from optimizer.clients.settings import SettingsTable, picked, table_at
 from optimizer.skills.plugins import Manifest, Plugin, PluginFinder
@@ -54,7 +54,8 @@ def of_project(root: Path, finder: PluginFinder, *, run_hooks: bool) -> Parts:
         files[_PROJECT_HOOKS] = json.dumps({"hooks": hooks.kept}).encode()
     subagents, unread = _subagents(files_in(root, [own / "agents"], ".toml"))
     plugins, missing = _installed_plugins(config, CodexUser.folder_for(Path.home()), finder)
-    left_out = [*hooks.left_out, *unread, *missing]
+    read = (*FACTS.instruction_files, _CONFIG, _PROJECT_HOOKS, ".codex/agents")
+    left_out = [*hooks.left_out, *unread, *missing, *links_out(root, (root / name for name in read))]
     if others := [key for key, value in config.items() if kept.get(key) != value and key not in ("hooks", "plugins")]:
         left_out.append(f"the settings for {', '.join(others)} in {_CONFIG}")
     if any(own.glob("rules/*.rules")):
@@ -68,7 +69,11 @@ def of_plugin(plugin: Plugin, *, run_hooks: bool) -> Parts | None:
     if (manifest := _manifest_of(plugin)) is None:
         return None
     root = plugin.root
-    skills = plugin.declared("skills", manifest) or [root / "skills"]
+    if is_portable(plugin):
+        skills, commands = skills_in([root / "skills"]), []
+    else:
+        skills = [folder for folder in plugin.declared("skills", manifest) if folder != root] or [root / "skills"]
+        commands = plugin.declared("commands", manifest) or [root / "commands"]
     staged = {"name": plugin.name, "skills": [folder.relative_to(root).as_posix() for folder in skills]}
     files = {MANIFEST: json.dumps(staged).encode()}
     hooks = opening_hooks(plugin_hook_tables(plugin, manifest, [HOOKS]), run_hooks=run_hooks)
@@ -81,7 +86,7 @@ def of_plugin(plugin: Plugin, *, run_hooks: bool) -> Parts | None:
     ]
     return Parts(
         files=files,
-        commands=command_skills(root, plugin.declared("commands", manifest) or [root / "commands"]),
+        commands=command_skills(root, commands),
         work_files=helper_files(plugin, [root / HOOKS]) | hooks.scripts(root),
         left_out=[*hooks.left_out, *servers],
     )

@@ -7,7 +7,7 @@ an installed plugin's: with the same prefix, in the same order and with as long 
 
 import os
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -47,12 +47,17 @@ def plugin_hooks(task: Task) -> dict[str, list[Any]]:
 
 
 def listed_name(skill: StagedSkill) -> str:
-    return f"{skill.plugin}:{skill.stated_name}" if skill.plugin else skill.name
+    return f"{skill.plugin}:{skill.stated_name}" if skill.plugin else skill.stated_name
 
 
-def names_by_listed_name(skills: Sequence[StagedSkill]) -> dict[str, str]:
-    """Codex has one name for a skill. So a bare name is never a plugin's skill, although a bundled one may have it."""
-    return {listed_name(skill): skill.name for skill in skills}
+def staged_names(listed: Iterable[str], skills: Sequence[StagedSkill]) -> dict[str, str]:
+    """The `name` of the staged skill behind each of the names that Codex has `listed`, where there is one.
+
+    A bare name is never a plugin's skill. But a loose skill has a prefix if the project around it is itself a plugin.
+    """
+    names = {listed_name(skill): skill.name for skill in skills}
+    found = ((name, names.get(name) or names.get(name.partition(":")[2])) for name in listed)
+    return {name: staged for name, staged in found if staged}
 
 
 def _skill_folders(plugin: StagedPlugin, skills: Sequence[StagedSkill]) -> Iterator[Path]:

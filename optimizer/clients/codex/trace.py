@@ -19,7 +19,7 @@ from datetime import datetime
 from http.server import BaseHTTPRequestHandler
 from typing import Any, Self
 
-from optimizer.clients.codex.plugins import names_by_listed_name
+from optimizer.clients.codex.plugins import staged_names
 from optimizer.clients.events import (
     Action,
     Answering,
@@ -206,7 +206,7 @@ class _CodexTrace:
 
     def _invoked(self, event: Json) -> Iterator[Event]:
         name = event["skill.name"]
-        yield Load(names_by_listed_name(self._task.skills).get(name, name), "activation_event")
+        yield Load(staged_names([name], self._task.skills).get(name, name), "activation_event")
 
     def _tool_started(self, event: Json) -> Iterable[Event]:
         self.running.add(event.get("call_id", ""))

@@ -14,6 +14,7 @@ FACTS = CliFacts(
     ),
     harmless_options=(BUDGET_VARIABLE,),
     skill_folders=(".github/skills", ".copilot/skills"),
+    personal_skills="copilot/skills",
     plugin_manifests=(".plugin/plugin.json", "plugin.json", ".github/plugin/plugin.json", ".claude-plugin/plugin.json"),
     instruction_files=(
         *("AGENTS.md", "CLAUDE.md", "GEMINI.md"),

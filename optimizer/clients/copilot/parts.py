@@ -9,7 +9,7 @@ from optimizer.clients.copilot import FACTS
 from optimizer.clients.copilot.settings import PROJECT_HOOKS, own_folder, own_settings
 from optimizer.clients.hooks import OPENING_EVENTS, Hooks, hook_tables, opening_hooks, plugin_hook_tables
 from optimizer.clients.instructions import with_imports
-from optimizer.clients.parts import Content, Parts, defused_prompts, files_in, helper_files, skills_in
+from optimizer.clients.parts import Content, Parts, defused_prompts, files_in, helper_files, links_out, skills_in
 from optimizer.clients.portable import is_portable
 from optimizer.clients.settings import SettingsTable, merged, picked, read_settings, table_at
 from optimizer.skills.plugins import Manifest, Plugin, PluginFinder
@@ -83,10 +83,11 @@ def of_plugin(plugin: Plugin, *, run_hooks: bool) -> Parts | None:
         return None
     root, own = plugin.root, f"{_PORTABLE_FOLDER}/" if is_portable(plugin) else ""
     places = {
-        key: plugin.declared(key, manifest) or [root / usual]
+        key: plugin.declared(key, manifest) or list(root.glob(usual))
         for key, usual in {"skills": "skills", "commands": f"{own}commands", "agents": f"{own}agents"}.items()
     }
-    staged = {key: [f"./{path.relative_to(root).as_posix()}" for path in paths] for key, paths in places.items()}
+    named = {key: paths for key, paths in places.items() if paths}
+    staged = {key: [f"./{path.relative_to(root).as_posix()}" for path in paths] for key, paths in named.items()}
     prompts = files_in(root, places["commands"] + places["agents"], ".md")
     commands, unread = defused_prompts(prompts)
     tables = plugin_hook_tables(plugin, manifest, [own + name for name in _HOOK_FILES])
@@ -119,6 +120,7 @@ def _not_applied(root: Path, settings: Mapping[str, SettingsTable]) -> Iterator[
             yield f"the settings for {', '.join(others)} in {name}"
     for words, names in _PROJECT_PROGRAMS.items():
         yield from (f"the {words} in {name}" for name in names if (root / name).exists())
+    yield from links_out(root, _under(root, _INSTRUCTIONS + _INSTRUCTION_FOLDERS + _PROMPT_FOLDERS + _SETTINGS_FILES))
 
 
 def _enabled_plugins(

@@ -71,7 +71,7 @@ class CopilotUser:
     def install(self, scratch: Path, settings: SettingsTable) -> dict[str, str]:
         """Write the private home, with these settings added, and return the variables that select it."""
         home = scratch / "copilot"
-        home.mkdir()
+        home.mkdir(exist_ok=True)  # The user's own skills are staged in it.
         (home / "settings.json").write_text(json.dumps(merged(self.settings, _FIXED, settings)), encoding="utf-8")
         budget = {} if self.budget is None else {BUDGET_VARIABLE: str(int(self.budget))}
         return {"COPILOT_HOME": str(home), **budget}

@@ -42,4 +42,5 @@ HARNESS = Harness(
     ),
     plugin_manifest=".claude-plugin/plugin.json",
     install_plugin=install_plugin,
+    listing_slack=8,
 )

@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from optimizer.base.errors import InputError
 from optimizer.clients.listings import strings_in
 from optimizer.clients.parts import files_in
-from optimizer.clients.settings import read_settings
+from optimizer.clients.settings import read_each
 from optimizer.skills.plugins import Manifest, Plugin
 
 OPENING_EVENTS = ("SessionStart", "UserPromptSubmit")
@@ -55,13 +54,8 @@ def opening_hooks(tables: Iterable[object], events: Collection[str] = OPENING_EV
 
 def hook_tables(root: Path, files: Iterable[Path]) -> list[object]:
     """The table under `hooks` in each of these JSON files. A file that cannot be read has none, as in a client."""
-    tables = []
-    for file in files_in(root, filter(Path.is_file, files)).values():
-        try:
-            tables.append(read_settings(file).get("hooks"))
-        except InputError:
-            continue
-    return tables
+    readable, _ = read_each(files_in(root, filter(Path.is_file, files)))
+    return [settings.get("hooks") for settings in readable.values()]
 
 
 def plugin_hook_tables(plugin: Plugin, manifest: Manifest, usual: Iterable[str]) -> list[object]:

@@ -6,7 +6,7 @@ SettingsTable are nested objects. A key is a dotted path into them, such as `ski
 import json
 import math
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from functools import reduce
 from pathlib import Path
@@ -70,6 +70,19 @@ def from_options(client: str, options: Mapping[str, str], allowed: Iterable[str]
 def read_settings(path: Path) -> SettingsTable:
     """The settings in a JSON file. A missing file has none."""
     return parse_settings(path.read_text(encoding="utf-8-sig", errors="replace"), path) if path.is_file() else {}
+
+
+def read_each(
+    files: Mapping[str, Path], read: Callable[[Path], SettingsTable] = read_settings
+) -> tuple[dict[str, SettingsTable], list[str]]:
+    """The settings in each of a project's files, by its name, and a phrase for each file that cannot be read."""
+    readable, unread = {}, []
+    for name, file in files.items():
+        try:
+            readable[name] = read(file)
+        except InputError:
+            unread.append(f"{name}, which cannot be read")
+    return readable, unread
 
 
 def parse_settings(text: str, source: Path | str) -> SettingsTable:

@@ -200,6 +200,13 @@ def test_the_users_skills_and_plugins_are_those_that_are_switched_on():
     assert parts.left_out == ["the plugin gone@market, which is not installed"]
 
 
+def test_broken_settings_in_a_project_are_named_and_the_rest_is_kept(tmp_path):
+    write_files(tmp_path, {".codex/config.toml": "model = ", ".codex/agents/a.toml": "[", "AGENTS.md": "Be brief."})
+    parts = of_project(tmp_path, PluginFinder(plugin_manifests()), run_hooks=False)
+    assert list(parts.files) == ["AGENTS.md"]
+    assert parts.left_out == [f".codex/{name}, which cannot be read" for name in ("config.toml", "agents/a.toml")]
+
+
 def test_a_project_names_no_file_outside_itself_and_no_secret(tmp_path):
     write_files(tmp_path, {"private.md": "Private."})
     settings = {

@@ -91,6 +91,11 @@ def test_a_filtered_reply_is_a_refusal_and_no_miss(play):
     assert (session.outcome(NAME), session.failure.kind) == ("unknown", "refusal")
 
 
+def test_a_filtered_prompt_is_a_refusal(play):
+    records = changed("error-404", "session.error", message="400 The prompt broke the content management policy.")
+    assert play(records, code=1).failure.kind == "refusal"
+
+
 def test_a_session_without_usage_spans_has_no_usage(play):
     session = play([each for each in recorded("copilot", "no-load") if each["type"] != "span"])
     assert (session.outcome(NAME), session.usage) == ("not_triggered", None)

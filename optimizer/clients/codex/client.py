@@ -122,6 +122,11 @@ class Codex:
             if task.history and (failure := self._store_history(task, home, spawn, telemetry.url)):
                 yield failure
                 return
+            try:
+                link_skills(task, task.scratch / FACTS.personal_skills)
+            except OSError as error:
+                yield Failed("rejected", f"A plugin's skill cannot be linked: {error}. On Windows, use Developer Mode.")
+                return
             process = spawn(self._launch(task, home, telemetry.url))
             yield from read_trace(telemetry.merged_with(process), task, process)
 
@@ -177,7 +182,6 @@ class Codex:
         login = () if task.endpoint else (*_LOGIN_VARIABLES, *self._config.provider_variables)
         env = _environment(task, home, *login) | ({_CAPTURE_KEY: DUMMY_KEY} if task.endpoint else {})
         keep_keychain(task.scratch)
-        link_skills(task, task.scratch / FACTS.personal_skills)
 
         settings = self._settings(task, home)
         if self._config.can_export_events:

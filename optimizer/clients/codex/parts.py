@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from optimizer.base.errors import InputError
 from optimizer.clients.codex import FACTS
 from optimizer.clients.codex.commands import command_skills
 from optimizer.clients.codex.plugins import HOOKS, MANIFEST
@@ -14,7 +13,7 @@ from optimizer.clients.codex.settings import CodexUser, read_toml, skill_files, 
 from optimizer.clients.hooks import hook_tables, opening_hooks, plugin_hook_tables
 from optimizer.clients.parts import Content, Parts, files_in, helper_files, links_out, skills_in
 from optimizer.clients.portable import is_portable
-from optimizer.clients.settings import SettingsTable, picked, table_at
+from optimizer.clients.settings import SettingsTable, picked, read_each, table_at
 from optimizer.skills.plugins import Manifest, Plugin, PluginFinder
 
 _CONFIG, _PROJECT_HOOKS = ".codex/config.toml", ".codex/hooks.json"
@@ -31,8 +30,7 @@ _PLUGIN_PROGRAMS = {"mcpServers": ("MCP servers", (".mcp.json", "mcp.json")), "a
 def of_user(home: Path, finder: PluginFinder) -> Parts:
     folder = CodexUser.folder_for(home)
     config = read_toml(folder / "config.toml")
-    rules = table_at(config, "skills").get("config", ())
-    switched_off = {Path(rule["path"]).resolve() for rule in rules if "path" in rule and not rule.get("enabled", True)}
+    switched_off = CodexUser(folder, config).disabled_skills
     files = [*skill_files(folder / "skills"), *skill_files(home / ".agents/skills")]
     skills = [file.parent for file in files if file.resolve() not in switched_off]
     plugins, missing = _installed_plugins(config, folder, finder)
@@ -44,7 +42,8 @@ def of_user(home: Path, finder: PluginFinder) -> Parts:
 def of_project(root: Path, finder: PluginFinder, *, run_hooks: bool) -> Parts:
     """A trial has these as Codex does in a project that the user has trusted."""
     own = root / ".codex"
-    config = read_toml(root / _CONFIG) if files_in(root, [root / _CONFIG]) else {}
+    readable, broken = read_each(files_in(root, [root / _CONFIG]), read_toml)
+    config = readable.get(_CONFIG, {})
     kept, instructions = _kept_settings(root, config)
     files: dict[str, Content] = dict(instructions)
     if kept:
@@ -55,7 +54,7 @@ def of_project(root: Path, finder: PluginFinder, *, run_hooks: bool) -> Parts:
     subagents, unread = _subagents(files_in(root, [own / "agents"], ".toml"))
     plugins, missing = _installed_plugins(config, CodexUser.folder_for(Path.home()), finder)
     read = (*FACTS.instruction_files, _CONFIG, _PROJECT_HOOKS, ".codex/agents")
-    left_out = [*hooks.left_out, *unread, *missing, *links_out(root, (root / name for name in read))]
+    left_out = [*broken, *hooks.left_out, *unread, *missing, *links_out(root, (root / name for name in read))]
     if others := [key for key, value in config.items() if kept.get(key) != value and key not in ("hooks", "plugins")]:
         left_out.append(f"the settings for {', '.join(others)} in {_CONFIG}")
     if any(own.glob("rules/*.rules")):
@@ -115,13 +114,8 @@ def _kept_settings(root: Path, config: Mapping[str, Any]) -> tuple[SettingsTable
 
 def _subagents(files: Mapping[str, Path]) -> tuple[dict[str, bytes], list[str]]:
     """A subagent's file may hold any setting, so all but its texts is left out."""
-    kept, unread = {}, []
-    for name, file in files.items():
-        try:
-            kept[name] = toml_text(picked(read_toml(file), _KEPT_OF_SUBAGENT)).encode()
-        except InputError:
-            unread.append(f"{name}, which is not valid TOML")
-    return kept, unread
+    readable, unread = read_each(files, read_toml)
+    return {name: toml_text(picked(each, _KEPT_OF_SUBAGENT)).encode() for name, each in readable.items()}, unread
 
 
 def _installed_plugins(config: Mapping[str, Any], folder: Path, finder: PluginFinder) -> tuple[list[Plugin], list[str]]:

@@ -1,5 +1,6 @@
 """The user's Codex settings, and the flags that override them for one session."""
 
+import contextlib
 import hashlib
 import json
 import os
@@ -90,9 +91,16 @@ class CodexUser:
             "hooks": self._hook_keys(self.folder),
             "MCP servers": table_at(self.values, "mcp_servers"),
             "command rules": any(self.folder.glob("rules/*.rules")),
+            "[[skills.config]] entries that name a path": self.disabled_skills,
             "memories": table_at(self.values, "features").get("memories"),
         }
         return [name for name, found in has.items() if found]
+
+    @property
+    def disabled_skills(self) -> set[Path]:
+        """Each SKILL.md that is switched off by its path. Such an entry does not reach a staged copy."""
+        rules = (rule for rule in self._skill_rules if isinstance(rule, dict) and rule.get("enabled") is False)
+        return {Path(str(rule["path"])).expanduser().resolve() for rule in rules if "path" in rule}
 
     @property
     def can_export_events(self) -> bool:
@@ -118,10 +126,9 @@ class CodexUser:
         """Settings that switch off the user's MCP servers, the skills under these roots, and these features if set."""
         # They are hidden by path, because the staged copy may have the same name.
         hidden = [{"path": str(file.resolve()), "enabled": False} for root in skill_roots for file in skill_files(root)]
-        own_rules = table_at(self.values, "skills").get("config")
         return {
             "mcp_servers": {name: {"enabled": False} for name in table_at(self.values, "mcp_servers")},
-            "skills.config": [*(own_rules if isinstance(own_rules, list) else ()), *hidden],
+            "skills.config": [*self._skill_rules, *hidden],
             **{f"features.{name}": False for name in features if name in table_at(self.values, "features")},
         }
 
@@ -131,8 +138,10 @@ class CodexUser:
 
     def _hook_keys(self, home: Path) -> list[str]:
         """Codex knows a hook by its file, its event and its place there."""
-        files = {file.name: read_toml(file) for file in self.folder.glob("*config.toml")}
-        files["hooks.json"] = read_settings(self.folder / "hooks.json")
+        files = {}
+        for file in (*self.folder.glob("*config.toml"), self.folder / "hooks.json"):
+            with contextlib.suppress(InputError):  # Codex runs no hook from such a file.
+                files[file.name] = read_toml(file) if file.suffix == ".toml" else read_settings(file)
         return [
             f"{home / name}:{_WORD_START.sub('_', event).lower()}:{group_at}:{hook_at}"
             for name, values in files.items()
@@ -146,6 +155,11 @@ class CodexUser:
         if self._provider_id in _BUILT_IN_PROVIDERS or not self._provider:
             return {}
         return {"model_providers": {self._provider_id: {"request_max_retries": 0, "stream_max_retries": 1}}}
+
+    @property
+    def _skill_rules(self) -> list[Any]:
+        rules = table_at(self.values, "skills").get("config")
+        return rules if isinstance(rules, list) else []
 
     @property
     def _provider_id(self) -> str:

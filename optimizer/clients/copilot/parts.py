@@ -11,7 +11,7 @@ from optimizer.clients.hooks import OPENING_EVENTS, Hooks, hook_tables, opening_
 from optimizer.clients.instructions import with_imports
 from optimizer.clients.parts import Content, Parts, defused_prompts, files_in, helper_files, links_out, skills_in
 from optimizer.clients.portable import is_portable
-from optimizer.clients.settings import SettingsTable, merged, picked, read_settings, table_at
+from optimizer.clients.settings import SettingsTable, merged, picked, read_each, table_at
 from optimizer.skills.plugins import Manifest, Plugin, PluginFinder
 
 _EVENTS = (*OPENING_EVENTS, "sessionStart", "userPromptSubmitted")
@@ -57,7 +57,7 @@ def of_user(home: Path, finder: PluginFinder) -> Parts:
 
 def of_project(root: Path, finder: PluginFinder, *, run_hooks: bool) -> Parts:
     """No settings file is staged. Outside its terminal interface, none changes the listing but by its plugins."""
-    settings = {name: read_settings(file) for name, file in files_in(root, _under(root, _SETTINGS_FILES)).items()}
+    settings, broken = read_each(files_in(root, _under(root, _SETTINGS_FILES)))
     whole = merged(*settings.values())
     tables = hook_tables(root, [*sorted(root.glob(".github/hooks/*.json")), *_under(root, _SETTINGS_FILES)])
     hooks = opening_hooks([] if whole.get("disableAllHooks") else tables, _EVENTS, run_hooks=run_hooks)
@@ -73,7 +73,7 @@ def of_project(root: Path, finder: PluginFinder, *, run_hooks: bool) -> Parts:
         files={**instructions, **_hooks_file(PROJECT_HOOKS, hooks)},
         commands=commands,
         work_files={name: file for name, file in scripts.items() if not file.match(".github/hooks/*.json")},
-        left_out=[*hooks.left_out, *unread, *missing, *_not_applied(root, settings)],
+        left_out=[*broken, *hooks.left_out, *unread, *missing, *_not_applied(root, settings)],
     )
 
 
@@ -97,7 +97,8 @@ def of_plugin(plugin: Plugin, *, run_hooks: bool) -> Parts | None:
         for key, (words, names) in _PLUGIN_PROGRAMS.items()
         if key in manifest or any((root / start / name).exists() for name in names for start in ("", own))
     ]
-    acting = ["plugin.json", *_HOOK_FILES, *(name for _, names in _PLUGIN_PROGRAMS.values() for name in names)]
+    acting = ["plugin.json", "commands", "agents", *_HOOK_FILES]
+    acting += [name for _, names in _PLUGIN_PROGRAMS.values() for name in names]
     return Parts(
         files={_MANIFEST: json.dumps({"name": plugin.name, **staged}).encode(), **_hooks_file(_PLUGIN_HOOKS, hooks)},
         commands=commands,

@@ -205,7 +205,7 @@ class _CodexTrace:
             yield self._used
 
     def _invoked(self, event: Json) -> Iterator[Event]:
-        name = event["skill.name"]
+        name = str(event["skill.name"])
         yield Load(staged_names([name], self._task.skills).get(name, name), "activation_event")
 
     def _tool_started(self, event: Json) -> Iterable[Event]:

@@ -62,8 +62,8 @@ _BLOCK = re.compile(r"^<available_skills>\n(.*?)</available_skills>", re.DOTALL 
 _NAMES_ALONE = re.compile(r"^Additional skills available[^:\n]*: (.*)\s*\Z", re.MULTILINE)
 
 _CROWDED = (
-    "The catalog is over Copilot CLI's listing budget. Skills keep their descriptions in the order of their names "
-    "until it is spent.",
+    "The catalog is over Copilot CLI's listing budget. The project's skills come first, then the others, each by "
+    "name. They keep their descriptions until it is spent.",
     f"Install fewer skills, shorten the others' descriptions, or pass --client-option {BUDGET_VARIABLE}=30000. For "
     "daily use, set that as an environment variable.",
 )

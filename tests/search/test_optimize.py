@@ -212,7 +212,7 @@ def test_the_page_is_whole_and_keeps_text_as_text(optimize, cli, skill):
     hostile = "<script>alert(1)</script> [bold]"
     drafts = [{**row, "query": f"{row['query']} {hostile}", "reviewed": False} for row in SET]
     write_json(skill / "evals/triggers.json", drafts)
-    run_dir = Path(optimize(candidates=[f"{GOOD} <img src=x>"]).json["run_dir"])
+    run_dir = Path(optimize(candidates=[f"{GOOD} <img src=x", f"{GOOD} <img src=y>"]).json["run_dir"])
     page = (run_dir / "report.html").read_text()
     assert "<script" not in page and "<img" not in page
     for part in (

@@ -117,6 +117,8 @@ def test_plugins_and_the_users_skills_are_listed_as_the_bare_client_lists_them(h
     commands = {"close": prompt("Closes the year."), "find": prompt("Finds one.", "Find $ARGUMENTS"), "bare": "Go."}
     commands |= {"tax/Due Date": prompt("Gives the date."), "long": prompt("Is long.", "Go on. " * 600)}
     write_files(first, {f"commands/{name}.md": text for name, text in commands.items()})
+    if harness is CODEX:
+        (first / "skills/linked").symlink_to(write_skill(first / "store", "linked", "Is behind a link.").folder)
     second = write_plugin(tmp_path / "second", {"unlisted": "Is not declared."}, name="second")
     write_files(second, {".claude-plugin/plugin.json": {"name": "second", "skills": "./extra"}})
     write_skill(second / "extra", "audit", "Audits code.")

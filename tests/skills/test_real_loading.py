@@ -67,8 +67,6 @@ def test_a_client_misses_just_the_skills_that_lint_expects_it_to(client, server,
         missed |= write_odd_plugins(tmp_path / "plugins", traps.own_manifests[0], tmp_path / "store")
         write_skill(tmp_path / "plugins/usual/skills", 'description: Use when asked.\npaths: "*.eml"', "plugged-paths")
         missed["plugged-paths"] = set()
-        if client == "codex":  # Its harness installs a copy of the plugin, with files in place of the links.
-            missed |= {"plugged-linked-file": set(), "plugged-linked-folder": set()}
         for plugin in (tmp_path / "plugins").iterdir():
             with contextlib.suppress(subprocess.CalledProcessError):  # A client may refuse a broken manifest here.
                 arguments += harness.install_plugin(plugin, Path.home())

@@ -14,6 +14,7 @@ from optimizer.clients.hooks import hook_tables, opening_hooks, plugin_hook_tabl
 from optimizer.clients.parts import Content, Parts, files_in, helper_files, links_out, skills_in
 from optimizer.clients.portable import is_portable
 from optimizer.clients.settings import SettingsTable, picked, read_each, table_at
+from optimizer.skills.model import SKILL_FILE
 from optimizer.skills.plugins import Manifest, Plugin, PluginFinder
 
 _CONFIG, _PROJECT_HOOKS = ".codex/config.toml", ".codex/hooks.json"
@@ -74,6 +75,9 @@ def of_plugin(plugin: Plugin, *, run_hooks: bool) -> Parts | None:
         skills = [folder for folder in plugin.declared("skills", manifest) if folder != root] or [root / "skills"]
         commands = plugin.declared("commands", manifest) or [root / "commands"]
     staged = {"name": plugin.name, "skills": [folder.relative_to(root).as_posix() for folder in skills]}
+    # Codex drops every link as it installs a plugin, where a staged copy would have the file.
+    real, names = root.resolve(), ((folder / SKILL_FILE).relative_to(root) for folder in plugin.skill_folders)
+    staged["dropped"] = [name.as_posix() for name in names if (real / name).resolve() != real / name]
     files = {MANIFEST: json.dumps(staged).encode()}
     hooks = opening_hooks(plugin_hook_tables(plugin, manifest, [HOOKS]), run_hooks=run_hooks)
     if hooks.kept:

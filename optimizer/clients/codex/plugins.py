@@ -61,8 +61,11 @@ def staged_names(listed: Iterable[str], skills: Sequence[StagedSkill]) -> dict[s
 
 
 def _skill_folders(plugin: StagedPlugin, skills: Sequence[StagedSkill]) -> Iterator[Path]:
-    roots = tuple(f"{plugin.root / path}{os.sep}" for path in read_settings(plugin.root / MANIFEST)["skills"])
-    yield from (skill.path.parent for skill in skills if str(skill.path).startswith(roots))
+    manifest = read_settings(plugin.root / MANIFEST)
+    roots = tuple(f"{plugin.root / path}{os.sep}" for path in manifest["skills"])
+    dropped = {plugin.root / path for path in manifest["dropped"]}
+    files = (skill.path for skill in skills if str(skill.path).startswith(roots))
+    yield from (file.parent for file in files if file not in dropped)
     yield from (file.parent for file in sorted((plugin.root / COMMAND_SKILLS).glob(f"*/{SKILL_FILE}")))
 
 

@@ -22,7 +22,7 @@ def install_plugin(plugin, home):
     """Add a marketplace that offers the plugin, and install it from there."""
     listing = {"name": f"{plugin.name}-market", "plugins": [{"name": plugin.name, "source": f"./{plugin.name}"}]}
     market = write_files(home / listing["name"], {".agents/plugins/marketplace.json": listing})
-    shutil.copytree(plugin, market / plugin.name)
+    shutil.copytree(plugin, market / plugin.name, symlinks=True)
     for arguments in (["marketplace", "add", market], ["add", f"{plugin.name}@{market.name}"]):
         subprocess.run(["codex", "plugin", *arguments], capture_output=True, check=True)
     return ()

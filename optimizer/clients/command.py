@@ -1,6 +1,5 @@
 """The `command` client: a user's program that reads one JSON object and prints one."""
 
-import hashlib
 import json
 import os
 import shutil
@@ -12,6 +11,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from optimizer.base.digest import hash_file
 from optimizer.base.errors import InputError, MeasureError
 from optimizer.clients.events import Event, Failed, Finished, Load, Said, Used
 from optimizer.clients.protocol import ClientInfo, Launch, Spawn, StagedSkill, Task
@@ -42,8 +42,7 @@ class _CommandOutput(BaseModel):
 def create(executable: str, model: str | None, options: Mapping[str, str]) -> "CommandClient":
     """Open the user's program as a client. Results show it as the model, with a hash of its file as the version."""
     argv = _locate(executable)
-    with Path(argv[-1]).open("rb") as program:
-        version = hashlib.file_digest(program, "sha256").hexdigest()[:12]
+    version = hash_file(Path(argv[-1]))[:12]
     passed = {**options, "model": model} if model else dict(options)
     return CommandClient(
         argv, ClientInfo(name="command", model=executable, version=version, evidence="client", options=passed)

@@ -1,6 +1,7 @@
 """Finds the plugin that a skill belongs to, from the plugin's manifest or from its entry in a marketplace."""
 
 import json
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -24,7 +25,7 @@ _MARKETPLACE_FILES = (
 MARKETPLACE_MANIFEST = ".claude-plugin/plugin.json"
 """The manifest that an entry in a marketplace stands in for."""
 
-_USUAL_SKILLS = "skills"
+USUAL_SKILLS = "skills"
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Plugin:
     @cached_property
     def skill_folders(self) -> tuple[Path, ...]:
         """The folder of each of its skills, at any depth. With no folder for skills, the root may be one itself."""
-        usual = [] if self.only_declared else [self.root / _USUAL_SKILLS]
+        usual = [] if self.only_declared else [self.root / USUAL_SKILLS]
         roots = [root for root in (*usual, *self.declared("skills")) if root.is_dir()]
         single = [root for root in roots or [self.root] if (root / SKILL_FILE).is_file()]
         files, _ = find_skill_files([root for root in roots if root not in single])
@@ -66,6 +67,7 @@ class PluginFinder:
         self.faults: list[str] = []
         """Why each manifest that was passed over could not be read."""
         self._manifest_paths = manifest_paths
+        self._first_names = {path.partition("/")[0] for path in (*manifest_paths, *_MARKETPLACE_FILES)}
         self._defined: dict[Path, dict[Path, Plugin]] = {}
 
     def may_read(self, path: Path) -> bool:
@@ -108,7 +110,9 @@ class PluginFinder:
     def _defined_in(self, folder: Path) -> dict[Path, Plugin]:
         """The plugins that a folder's manifest or marketplace defines, by the folder of each of their skills."""
         if folder not in self._defined:
-            plugins = [*self.listed_in(folder), *filter(None, [self.plugin_at(folder)])]
+            # Most folders have no manifest, which one listing shows.
+            may_define = not self._first_names.isdisjoint(_names_in(folder))
+            plugins = [*self.listed_in(folder), *filter(None, [self.plugin_at(folder)])] if may_define else []
             self._defined[folder] = {skill: plugin for plugin in reversed(plugins) for skill in plugin.skill_folders}
         return self._defined[folder]
 
@@ -125,6 +129,13 @@ class PluginFinder:
         if fault not in self.faults:
             self.faults.append(fault)
         return None
+
+
+def _names_in(folder: Path) -> list[str]:
+    try:
+        return os.listdir(folder)  # noqa: PTH208
+    except OSError:
+        return []
 
 
 def _listed(value: object) -> list[object]:

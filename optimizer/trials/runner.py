@@ -19,7 +19,7 @@ from optimizer.trials.journal import Journal
 from optimizer.trials.pacing import Pacing
 from optimizer.trials.plan import Workload, make_plan
 from optimizer.trials.session import Request, Session, run_session
-from optimizer.trials.settings import SpendSettings
+from optimizer.trials.settings import SetupSettings, SpendSettings
 from optimizer.trials.setup import Setup
 from optimizer.trials.snapshot import Snapshot
 from optimizer.trials.supervisor import Supervisor
@@ -178,9 +178,15 @@ class Runner:
         return self._supervisors[label]
 
     def info(self, client: Client) -> ClientInfo:
-        """The client's identity, with the model that answered where none was asked for."""
+        """The client's identity, with the model that answered where none was asked for.
+
+        A project's settings may choose another model than the user's usual one, unless the command names one.
+        """
+        settings, usual = self.settings, client.info.model
         models = ", ".join(sorted(self._models.get(client.info.label, ())))
-        return client.info.model_copy(update={"model": client.info.model or models or None})
+        is_named = settings.model or client.info.label in settings.client
+        may_differ = isinstance(settings, SetupSettings) and settings.project and not is_named
+        return client.info.model_copy(update={"model": (models or usual if may_differ else usual or models) or None})
 
     def answering_model(self, client: Client) -> str | None:
         """The model that answered the client's control. None until this invocation has used one of its trials."""

@@ -75,7 +75,8 @@ def test_the_listing_and_instructions_equal_those_of_the_bare_client(harness, se
 
     assert {NAME, "invoice-mailer"} <= bare.listing.keys()
     assert bool(harness.plugin_manifest) == any("office-job" in name for name in bare.listing)
-    assert list(trial.listing) == list(bare.listing)
+    in_order = list if harness.keeps_order else sorted
+    assert in_order(trial.listing) == in_order(bare.listing)
     for name, shown in bare.listing.items():
         short, long = sorted((shown, trial.listing[name]), key=len)
         assert long.startswith(short)

@@ -43,6 +43,8 @@ class Harness:
     plugin_manifest: str | None = None
     install_plugin: Callable[[Path, Path], Sequence[str]] = lambda plugin, home: ()
     """Given a plugin's folder and HOME, install it as a user would, and return any arguments that load it."""
+    keeps_order: bool = True
+    """Whether it lists one folder's skills in the same order each time."""
     listing_slack: int = 0
     """By how many characters the cut in a description may move, where the client's budget counts folders' paths."""
     least_shared: float = 0.85

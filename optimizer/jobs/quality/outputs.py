@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
-from optimizer.base.digest import digest
+from optimizer.base.digest import digest, hash_file
 from optimizer.base.documents import Record
 from optimizer.base.limits import MIB
 from optimizer.base.storage import write_atomic
@@ -62,8 +62,7 @@ class OutputStore:
 def file_key(path: Path) -> str | None:
     """The key that this file's content has, or None where it cannot be read."""
     try:
-        with path.open("rb") as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()
+        return hash_file(path)
     except OSError:
         return None
 

@@ -13,9 +13,7 @@ from optimizer.skills.frontmatter import BOM
 from optimizer.skills.lint.rules import Flaw
 from optimizer.skills.lint.traps import Traps, they
 from optimizer.skills.model import SKILL_FILE
-from optimizer.skills.plugins import Plugin, PluginFinder
-
-_USUAL_SKILLS = "skills"
+from optimizer.skills.plugins import USUAL_SKILLS, Plugin, PluginFinder
 
 
 @dataclass(frozen=True)
@@ -131,7 +129,7 @@ class Places:
         for path, manifest in plugin.manifests.items():
             traps = self._owners[path]
             declared = plugin.declared("skills", manifest) if manifest and traps.search.declared != "ignored" else []
-            usual = [] if declared and traps.search.declared == "replaces" else [plugin.root / _USUAL_SKILLS]
+            usual = [] if declared and traps.search.declared == "replaces" else [plugin.root / USUAL_SKILLS]
             if traps not in refusing:
                 searches.append(_PluginSearch(traps, path, [*usual, *declared]))
         return searches

@@ -30,6 +30,7 @@ HARNESS = Harness(
     user_skills=".agents/skills",
     sandboxed=True,
     # Headless, the client drops each tool that needs consent. In daily use the skill tool is there.
+    keeps_order=False,
     bare_command=("gemini", f"--model={MODEL}", "--allowed-tools=activate_skill"),
     bare_variables={"GEMINI_CLI_TRUST_WORKSPACE": "true", "GEMINI_CLI_NO_RELAUNCH": "true"},
     project_skills=".gemini/skills",

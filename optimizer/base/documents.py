@@ -6,6 +6,8 @@ from pathlib import Path
 from pydantic import AfterValidator, BaseModel, ConfigDict
 from pydantic_core import PydanticCustomError
 
+from optimizer.base.text import encodable
+
 
 def _refuse_empty(items: Sized) -> Sized:
     if not items:
@@ -56,8 +58,9 @@ _MAX_EVIDENCE_CHARS = 300
 
 
 def notice(code: str, message: str, next_step: str = "", evidence: Sequence[str] = ()) -> Notice:
-    """A notice that stays readable however large the set is."""
+    """A notice that stays readable however large the set is, and whatever the names of the user's files hold."""
     shown = [text if len(text) <= _MAX_EVIDENCE_CHARS else text[:_MAX_EVIDENCE_CHARS] + "…" for text in evidence]
     if len(shown) > _MAX_EVIDENCE:
         shown[_MAX_EVIDENCE:] = [f"and {len(shown) - _MAX_EVIDENCE:,} more"]
+    message, next_step, *shown = map(encodable, (message, next_step, *shown))
     return Notice(code=code, message=message, next_step=next_step, evidence=tuple(shown))

@@ -14,7 +14,7 @@ from optimizer.base.limits import MAX_SKILL_FILE_BYTES, read_limited
 from optimizer.base.safe_yaml import YamlEntry
 from optimizer.skills.edit import CannotSplice, quoted, respell, with_body, with_description
 from optimizer.skills.frontmatter import SkillText, parse_skill_text
-from optimizer.skills.model import SKILL_FILE, Skill
+from optimizer.skills.model import EVALS_FOLDER, SKILL_FILE, Skill
 from optimizer.skills.read import NOT_HELPERS
 from optimizer.skills.trees import copy_files, scan_tree
 
@@ -37,14 +37,16 @@ _INLINE_SHELL = re.compile(r"```!.*?(?:```|\Z)|(?<!\S)!`[^`]+`", re.DOTALL)
 
 
 def copy_skill(skill: Skill, destination: Path, *, defuse: bool, withheld: Collection[Path] = ()) -> None:
-    """Write the skill as the folder `destination`, without `evals/` or `withheld` files.
+    """Write the skill as the folder `destination`, without `withheld` files or the `evals/` of any skill in it.
 
     `defuse` also leaves out all that could act.
     """
     destination.mkdir(parents=True, exist_ok=True)
     if skill.folder.is_dir():
         labels = {path.resolve() for path in withheld}
-        names = [n for n in scan_tree(skill.folder, NOT_HELPERS).files if (skill.folder / n).resolve() not in labels]
+        names = scan_tree(skill.folder, NOT_HELPERS).files
+        inner = tuple(f"{n.removesuffix(SKILL_FILE)}{EVALS_FOLDER}/" for n in names if n.endswith(f"/{SKILL_FILE}"))
+        names = [n for n in names if not n.startswith(inner) and (skill.folder / n).resolve() not in labels]
         copy_files(skill.folder, destination, [n for n in names if not defuse or _is_harmless(skill.folder, n)])
     (destination / SKILL_FILE).write_bytes(staged_text(skill, defuse=defuse).encode())
 
@@ -60,7 +62,11 @@ def staged_text(skill: Skill, *, defuse: bool) -> str:
 
 def defused_prompt(file: Path) -> str | None:
     """A command's or a subagent's Markdown file, without what could act. None where that cannot be made sure of."""
-    return defused_text(read_limited(file, MAX_SKILL_FILE_BYTES).decode(errors="replace"), file)
+    try:
+        content = read_limited(file, MAX_SKILL_FILE_BYTES)
+    except (InputError, OSError):
+        return None
+    return defused_text(content.decode(errors="replace"), file)
 
 
 def defused_text(text: str, file: Path) -> str | None:

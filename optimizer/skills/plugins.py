@@ -44,7 +44,7 @@ class Plugin:
         values = [each.get(key) for each in ([manifest] if manifest else self.manifests.values())]
         paths = (path for value in values for path in _listed(value))
         found = (self.root / path for path in paths if isinstance(path, str) and ".." not in Path(path).parts)
-        return list(dict.fromkeys(path for path in found if path.is_relative_to(self.root) and path.exists()))
+        return list(dict.fromkeys(path for path in found if path.is_relative_to(self.root) and _exists(path)))
 
     @cached_property
     def skill_folders(self) -> tuple[Path, ...]:
@@ -102,9 +102,9 @@ class PluginFinder:
             source = entry.get("source") if isinstance(entry, dict) else None
             if isinstance(source, str) and ".." not in Path(source).parts:
                 roots = (marketplace / source, marketplace / str(base) / source)
-                root = next((root for root in roots if root.is_relative_to(marketplace) and root.is_dir()), None)
+                root = next((root for root in roots if root.is_relative_to(marketplace) and _exists(root)), None)
                 divided = root == marketplace and "skills" in entry  # Several entries may share that root.
-                if root and (plugin := self.plugin_at(root, entry, only_declared=divided)):
+                if root and root.is_dir() and (plugin := self.plugin_at(root, entry, only_declared=divided)):
                     yield plugin
 
     def _defined_in(self, folder: Path) -> dict[Path, Plugin]:
@@ -129,6 +129,11 @@ class PluginFinder:
         if fault not in self.faults:
             self.faults.append(fault)
         return None
+
+
+def _exists(path: Path) -> bool:
+    """`Path.exists` raises where a manifest gives a name that is too long."""
+    return os.path.exists(path)  # noqa: PTH110
 
 
 def _names_in(folder: Path) -> list[str]:

@@ -1,7 +1,9 @@
 """Builds a job's set-up: the skills under test, all that is installed with them, and what had to be left out."""
 
+import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from optimizer.base.documents import Notice, notice
@@ -19,10 +21,11 @@ from optimizer.skills.model import Skill
 from optimizer.skills.plugins import Plugin, PluginFinder
 from optimizer.trials.layout import Layout, Place
 from optimizer.trials.matching import with_matching_files
-from optimizer.trials.neighbours import Member, Neighbourhood
+from optimizer.trials.neighbours import Member, Neighbourhood, is_personal
+from optimizer.trials.omissions import labels_of, may_be_credential
 from optimizer.trials.project import copy_project
 from optimizer.trials.settings import SetupSettings
-from optimizer.trials.setup import Setup
+from optimizer.trials.setup import Setup, is_folder_name
 from optimizer.trials.snapshot import Snapshot
 
 _MOST_NAMED = 3
@@ -99,16 +102,14 @@ class Assembly:
         self.found.add_installed(user, client)
         if not settings.siblings:
             return [user, replace(project, commands={})]
-        self.found.add_installed(project, client)
+        self.found.add_installed(project, client, self._root)
         commands = {name: content for name, content in project.commands.items() if name not in user.winning}
         return [user, replace(project, commands=commands)]
 
     def _unused_project(self) -> list[Notice]:
         """Suggest `--project` where a subject is installed in a project. The estimate would make no use of one."""
         folders = dict.fromkeys(member.skill.folder.parent for member in self.found.all if member.is_subject)
-        roots = [folder.parent.parent for folder in folders if is_skills_folder(folder)]
-        home = Path.home().resolve()
-        root = next((root for root in roots if root.resolve() not in (home, home / ".config")), None)
+        root = next((each.parent.parent for each in folders if is_skills_folder(each) and not is_personal(each)), None)
         if root is None or self._clients == ["offline"]:
             return []
         message = f"Trials run without the instructions, files and git state of the project {root}."
@@ -137,14 +138,14 @@ class _LayoutBuilder:
         self, client: str, found: Neighbourhood, settings: SetupSettings, snapshot: Snapshot, withheld: Sequence[Path]
     ) -> None:
         self._client, self._found, self._settings, self._snapshot = client, found, settings, snapshot
-        self._private = {path.resolve() for path in withheld}
+        self._withheld = withheld
         self._left_out: list[str] = []
         self._loose: list[str] = []
         """The plugins that the client cannot load."""
 
     def build(self, installed: Sequence[Parts], project: Path | None) -> Layout:
-        staged = [("", parts) for parts in installed]
-        self._left_out += [phrase for parts in installed for phrase in parts.left_out]
+        staged = [("", self._admitted(parts, project)) for parts in installed]
+        self._left_out += [phrase for _, parts in staged for phrase in parts.left_out]
         for plugin in self._found.plugins_for(self._client):
             if parts := self._plugin_parts(plugin):
                 staged.append((plugin.name, parts))
@@ -198,10 +199,9 @@ class _LayoutBuilder:
 
     def _personal(self) -> frozenset[str]:
         """The skills that lie in the user's home, for a client whose listing has them apart from a project's."""
-        homes = Path.home(), Path.home() / ".config"
-        members = self._found.all if facts_of(self._client).personal_skills else ()
-        folders = ((member.skill.name, member.skill.folder.parent) for member in members)
-        return frozenset(name for name, folder in folders if is_skills_folder(folder) and folder.parent.parent in homes)
+        skills = self._found.skills if facts_of(self._client).personal_skills else ()
+        personal = set(filter(is_personal, {skill.folder.parent for skill in skills}))
+        return frozenset(skill.name for skill in skills if skill.folder.parent in personal)
 
     def _under_own_folder(self, member: Member) -> Path | None:
         """An installed skill keeps its folder's name, for a client that lists it by that."""
@@ -212,7 +212,7 @@ class _LayoutBuilder:
         return None
 
     def _plugin_parts(self, plugin: Plugin) -> Parts | None:
-        if not _is_folder_name(plugin.name):
+        if " " in plugin.name or not is_folder_name(plugin.name):
             return None
         try:
             parts = parts_reader(self._client).of_plugin(plugin, run_hooks=self._settings.run_hooks)
@@ -220,14 +220,44 @@ class _LayoutBuilder:
             self._left_out.append(f"the plugin {plugin.name}, which cannot be read ({error})")
             return None
         is_own = any(member.plugin == plugin for member in self._found.all if member.is_subject)
-        return replace(parts, commands={}) if parts and is_own and not self._settings.siblings else parts
+        if parts and is_own and not self._settings.siblings:
+            parts = replace(parts, commands={})
+        return parts and self._admitted(parts, plugin.root)
+
+    def _admitted(self, parts: Parts, root: Path | None) -> Parts:
+        """The parts that were found in `root`, without the files that no trial may or can have."""
+        files = {**parts.files, **parts.work_files}
+        sources = {name: root / name for name in parts.commands if root}
+        sources |= {name: file for name, file in {**parts.commands, **files}.items() if isinstance(file, Path)}
+        above = set(root.resolve().parents) | {root.resolve()} if root else set()
+        private, refused = self._private - above if sources else set(), {}
+        for name, file in sources.items():
+            if not private.isdisjoint((real := Path(os.path.realpath(file)), *real.parents)):
+                refused[name] = "holds labels, results or the skill itself"
+            elif name in parts.work_files and may_be_credential(real.name):
+                refused[name] = "may hold credentials"
+            elif name in files and not os.access(file, os.R_OK):
+                refused[name] = "cannot be read"
+        return replace(
+            parts,
+            files={name: file for name, file in parts.files.items() if name not in refused},
+            commands={name: file for name, file in parts.commands.items() if name not in refused},
+            work_files={name: file for name, file in parts.work_files.items() if name not in refused},
+            left_out=[*parts.left_out, *(f"{name}, which {reason}" for name, reason in refused.items())],
+        )
+
+    @cached_property
+    def _private(self) -> set[Path]:
+        """What is withheld, all labels, and the subjects' own files, which would not change with a candidate."""
+        subjects = (member.skill.file for member in self._found.all if member.is_subject)
+        owners = [*(skill.folder for skill in self._found.skills), *(plugin.root for plugin in self._found.plugins)]
+        return {path.resolve() for path in (*self._withheld, *subjects)} | labels_of(owners)
 
     def _placed(self, plugin: str, files: Mapping[str, Content]) -> list[tuple[Place, Path]]:
         """The user's files are copied into the snapshot when they are first needed."""
         return [
             (Place(plugin, name), self._snapshot.file_with(content) if isinstance(content, bytes) else content)
             for name, content in files.items()
-            if isinstance(content, bytes) or self._private.isdisjoint((real := content.resolve(), *real.parents))
         ]
 
 
@@ -248,7 +278,3 @@ def _some(phrases: Sequence[str]) -> str:
     """The first few phrases, for a sentence whose evidence has them all."""
     more = f"; and {len(phrases) - _MOST_NAMED:,} more" if phrases[_MOST_NAMED:] else ""
     return "; ".join(phrases[:_MOST_NAMED]) + more
-
-
-def _is_folder_name(name: str) -> bool:
-    return name[:1].isalnum() and all(letter.isalnum() or letter in "-_." for letter in name)

@@ -1,16 +1,17 @@
 """Gathers the skills and plugins that are installed with the skills under test, and gives each a name of its own."""
 
+import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from optimizer.base.documents import Notice
+from optimizer.base.documents import Notice, notice
 from optimizer.clients.parts import Parts, skills_in
 from optimizer.clients.registry import is_skills_folder, plugin_manifests
 from optimizer.skills.discover import Broken, find_skills, load_skills
 from optimizer.skills.model import SKILL_FILE, Skill
-from optimizer.skills.plugins import Plugin, PluginFinder
+from optimizer.skills.plugins import MARKETPLACE_FILE, Plugin, PluginFinder
 
 
 @dataclass
@@ -50,6 +51,12 @@ def with_distinct_names(skills: Sequence[Skill], within: Path | None = None) -> 
         return skill
 
     return list(map(named, skills))
+
+
+def is_personal(skills_folder: Path) -> bool:
+    """Whether this is a client's skills folder in the user's home, and so no project's."""
+    home = Path.home().resolve()
+    return is_skills_folder(skills_folder) and skills_folder.parent.parent.resolve() in (home, home / ".config")
 
 
 class Neighbourhood:
@@ -94,28 +101,37 @@ class Neighbourhood:
         if siblings:
             members = [member for member in self._by_name.values() if member.is_subject]
             for plugin in dict.fromkeys(member.plugin for member in members if member.plugin):
-                self._add_folders(plugin.skill_folders, plugin, None)
+                self._add_folders(plugin.skill_folders, plugin, None, [_repository_around(plugin.root)])
             parents = dict.fromkeys(member.skill.folder.parent for member in members if not member.plugin)
-            self._add_folders(skills_in(filter(is_skills_folder, parents)), None, None)
+            for parent in filter(is_skills_folder, parents):
+                bounds = [] if is_personal(parent) else [_repository_around(parent.parent.parent), parent.resolve()]
+                self._add_folders(skills_in([parent]), None, None, bounds)
 
-    def add_installed(self, parts: Parts, client: str) -> None:
-        """Add what one client finds in the user's home or in a project."""
-        self._add_folders(parts.skills, None, client)
+    def add_installed(self, parts: Parts, client: str, project: Path | None = None) -> None:
+        """Add what one client finds in the user's home or in a `project`, whose path must be resolved."""
+        self._add_folders(parts.skills, None, client, [project] if project else [])
         for plugin in parts.plugins:
             if plugin.name in self._plugins:  # A client lists plugins in the order in which they are installed.
                 self._plugins[plugin.name] = self._plugins.pop(plugin.name)
             if self._join(plugin, client):
-                self._add_folders(plugin.skill_folders, plugin, client)
+                self._add_folders(plugin.skill_folders, plugin, client, [_repository_around(plugin.root)])
             else:
                 self._skip(f"Left out {plugin.root}: the plugin at {self._plugins[plugin.name][0].root} has its name.")
 
-    def _add_folders(self, folders: Iterable[Path], plugin: Plugin | None, client: str | None) -> None:
+    def _add_folders(
+        self, folders: Iterable[Path], plugin: Plugin | None, client: str | None, bounds: Sequence[Path]
+    ) -> None:
+        """Nobody has named these skills, so a link to one must stay inside one of the `bounds`, if there are any."""
         for folder in folders:
-            if folder.resolve() in self._by_folder:
-                self._see(self._by_folder[folder.resolve()], client)
+            if (real := folder.resolve()) in self._by_folder:
+                self._see(self._by_folder[real], client)
                 continue
             if not self._finder.may_read(folder / SKILL_FILE):
                 self._skip("Left out the installed skills that lie outside the served folder.")
+                continue
+            if bounds and not all(_is_inside(path, bounds) for path in (real, os.path.realpath(real / SKILL_FILE))):
+                message = f"Left out {folder}, which links to a place outside {bounds[0]}."
+                self._skip(message, f"If you trust it, pass --catalog {folder}.")
                 continue
             found = load_skills([folder / SKILL_FILE])
             self._note_broken(found.broken)
@@ -159,9 +175,20 @@ class Neighbourhood:
             self._by_folder[each.path.parent.resolve()] = None
             self._skip(f"Left out the neighbour {each.path}: {each.message}")
 
-    def _skip(self, message: str) -> None:
-        if (skipped := Notice(code="neighbour_skipped", message=message)) not in self.notices:
+    def _skip(self, message: str, next_step: str = "") -> None:
+        if (skipped := notice("neighbour_skipped", message, next_step)) not in self.notices:
             self.notices.append(skipped)
+
+
+def _repository_around(folder: Path) -> Path:
+    """The nearest repository or marketplace, or else the folder itself. One that holds the user's home is neither."""
+    real, home = folder.resolve(), Path.home().resolve()
+    above = (each for each in (real, *real.parents) if not home.is_relative_to(each))
+    return next((each for each in above if (each / ".git").exists() or (each / MARKETPLACE_FILE).exists()), real)
+
+
+def _is_inside(path: Path | str, folders: Iterable[Path]) -> bool:
+    return any(map(Path(path).is_relative_to, folders))
 
 
 def _with_plugin_name(skill: Skill, plugin: Plugin) -> Skill:

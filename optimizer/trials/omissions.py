@@ -3,13 +3,12 @@
 import fnmatch
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from enum import Enum
 from pathlib import Path, PurePosixPath
 
 from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError
-from optimizer.base.text import encodable
 from optimizer.clients.registry import is_client_setting, plugin_manifests
 from optimizer.skills.frontmatter import read_skill_text
 from optimizer.skills.model import EVALS_FOLDER, SKILL_FILE
@@ -68,7 +67,9 @@ class Omissions:
         self._found: dict[Kind, dict[str, None]] = {}
         self._reasons: dict[str, tuple[Kind, str] | None] = {}
         self._folders: dict[str, tuple[Kind, str] | None] = {"": None}
-        private = {path.resolve() for path in (*withheld, *_linked_labels(withheld))}
+        private = {path.resolve() for path in withheld} | labels_of(
+            path.parent for path in withheld if path.name == SKILL_FILE
+        )
         if root in private:
             raise InputError(
                 f"The project {root} is also where this run keeps its labels or results.",
@@ -157,8 +158,8 @@ class Omissions:
             return Kind.LABELS
         if name == ".gitmodules":
             return Kind.REMOTE
-        is_secret = _SECRET.match(name) or (_SECRET_UNLESS_COMMITTED.match(name) and self._is_new_file(path))
-        return Kind.CREDENTIAL if is_secret and not _SAMPLE.match(name) else None
+        is_secret = may_be_credential(name) and (_SECRET.match(name) or self._is_new_file(path))
+        return Kind.CREDENTIAL if is_secret else None
 
     def _is_new_file(self, path: str) -> bool:
         return path not in self._committed and os.path.isfile(self._root / path)  # noqa: PTH113
@@ -170,10 +171,16 @@ def is_git_folder(folder: Path) -> bool:
     return has["HEAD"] and (has["commondir"] or (has["objects"] and has["refs"]))
 
 
-def _linked_labels(withheld: Sequence[Path]) -> Iterator[Path]:
-    """The links by which skills keep their labels elsewhere."""
-    for folder in (path.with_name(EVALS_FOLDER) for path in withheld if path.name == SKILL_FILE):
-        yield from filter(Path.is_symlink, (folder, *filter(Path.is_file, folder.glob("*"))))
+def may_be_credential(name: str) -> bool:
+    """Whether a file with this name often holds keys or passwords."""
+    return bool(_SECRET.match(name) or _SECRET_UNLESS_COMMITTED.match(name)) and not _SAMPLE.match(name)
+
+
+def labels_of(owners: Iterable[Path]) -> set[Path]:
+    """Where the skills or plugins in these folders really keep their labels, which may be behind links."""
+    folders = [folder for owner in owners if os.path.isdir(folder := owner / EVALS_FOLDER)]  # noqa: PTH112
+    links = (path for folder in folders for path in folder.glob("*") if os.path.islink(path) and os.path.isfile(path))  # noqa: PTH113, PTH114
+    return {path.resolve() for path in (*folders, *links)}
 
 
 def _setting_reason(name: str) -> tuple[Kind, str] | None:
@@ -207,4 +214,4 @@ def _joined(folder: str, name: str) -> str:
 
 
 def _some(names: Sequence[str], most: int) -> str:
-    return encodable(", ".join(names[:most])) + (f" and {len(names) - most:,} more" if names[most:] else "")
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if names[most:] else "")

@@ -1,5 +1,6 @@
 """The private copy of the user's project that `--project` gives each trial."""
 
+import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -131,7 +132,8 @@ def _changed(repository: Repository) -> set[str]:
 
 
 def _is_prose_file(root: Path, name: str, omissions: Omissions) -> bool:
-    return omissions.is_prose(name) and (root / name).is_file() and (root / name).resolve() == root / name
+    file = root / name
+    return omissions.is_prose(name) and os.access(file, os.R_OK) and file.is_file() and file.resolve() == file
 
 
 def _note_ignored(repository: Repository, nested: Collection[str], omissions: Omissions) -> None:

@@ -153,6 +153,7 @@ class Setup:
         }
         found |= {"project": self.project and self.project.hash, "open files": layout.opened}
         found["skills in your home"] = sorted(layout.personal & self.by_name.keys())
+        found["order of plugins"] = layout.plugins if layout.plugins[1:] else None
         found["hooks"] = self.run_hooks and client in self.layouts
         return {words: digest(value)[:12] for words, value in found.items() if value}
 
@@ -182,5 +183,9 @@ def files_of(query: Query) -> dict[str, Path]:
 
 def folder_name(skill: Skill) -> str:
     """The name of the skill's staged folder: its own name, unless a folder cannot have that."""
-    usable = skill.name[:1].isalnum() and all(letter.isalnum() or letter in "-_. " for letter in skill.name)
-    return skill.name if usable and len(skill.name.encode()) < 200 else f"skill-{digest(skill.name)[:8]}"
+    return skill.name if is_folder_name(skill.name) else f"skill-{digest(skill.name)[:8]}"
+
+
+def is_folder_name(name: str) -> bool:
+    usable = name[:1].isalnum() and all(letter.isalnum() or letter in "-_. " for letter in name)
+    return usable and len(name.encode()) < 200

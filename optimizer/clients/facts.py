@@ -1,5 +1,6 @@
 """What is known of a client without starting it. Commands such as `lint` read this, so it imports nothing slow."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from optimizer.skills.lint.traps import Traps
@@ -32,3 +33,7 @@ class CliFacts:
     @property
     def name(self) -> str:
         return self.traps.client
+
+    def left_out_notes(self, parts: Sequence[str]) -> list[str]:
+        """The note, if any, that names the parts of the user's own set-up that trials do not get."""
+        return [f"Trials on {self.traps.product} leave out your {', '.join(parts)}."] if parts else []

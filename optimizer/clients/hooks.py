@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from optimizer.clients.listings import strings_in
 from optimizer.clients.parts import files_in
-from optimizer.clients.settings import read_each
+from optimizer.clients.settings import read_each, strings_in
 from optimizer.skills.plugins import Manifest, Plugin
 
 OPENING_EVENTS = ("SessionStart", "UserPromptSubmit")

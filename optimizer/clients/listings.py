@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from optimizer.clients.protocol import Listing, ListingStatus, StagedSkill
 from optimizer.clients.registry import AGENT_CLIS, frontmatter_traps
@@ -97,15 +97,6 @@ def xml_entries(text: str) -> dict[str, str]:
     """Entries written as `<skill><name>…</name><description>…</description></skill>`, with entities decoded."""
     elements = _SKILL_ELEMENT.findall(text)
     return {name: _child(element, "description") for element in elements if (name := _child(element, "name"))}
-
-
-def strings_in(value: object) -> Iterator[str]:
-    """Every string in a JSON value, in order."""
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from strings_in(item)
 
 
 def _bare(text: str) -> str:

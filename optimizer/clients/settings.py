@@ -1,6 +1,6 @@
 """Reads `--client-option` values and the user's own settings for a client, and hashes the ones that matter.
 
-SettingsTable are nested objects. A key is a dotted path into them, such as `skills.disabled`.
+Settings are nested objects. A key is a dotted path into them, such as `skills.disabled`.
 """
 
 import json
@@ -146,6 +146,21 @@ def table_at(settings: Mapping[str, Any], *keys: str) -> Mapping[str, Any]:
     for key in keys:
         settings = settings[key] if isinstance(settings.get(key), Mapping) else {}
     return settings
+
+
+def objects_at(table: Mapping[str, Any], key: str) -> list[dict[str, Any]]:
+    """The objects in the list under a key."""
+    value = table.get(key)
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def strings_in(value: object) -> Iterator[str]:
+    """Every string in a JSON value, in order."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings_in(item)
 
 
 def picked(settings: Mapping[str, Any], keys: Iterable[str]) -> SettingsTable:

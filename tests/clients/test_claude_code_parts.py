@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from optimizer.clients.claude_code.parts import of_plugin, of_project, of_user
-from optimizer.clients.claude_code.settings import read_user_setup
+from optimizer.clients.claude_code.user import read_user_setup
 from optimizer.skills.plugins import PluginFinder
 from tests.support.places import write_files, write_plugin
 
@@ -79,9 +79,7 @@ def test_the_notes_name_only_what_the_user_has():
     assert read_user_setup().notes("9.0.0") == ()
     records = {"projects": {"/shop": {"mcpServers": {"one": {}}}}}
     write_files(Path.home(), {".claude/rules/a.md": "A", SETTINGS: {"hooks": {"Stop": []}}, ".claude.json": records})
-    assert read_user_setup().notes("9.0.0") == (
-        "Trials leave out these parts of your set-up: rules, hooks, MCP servers.",
-    )
+    assert read_user_setup().notes("9.0.0") == ("Trials on Claude Code leave out your rules, hooks, MCP servers.",)
 
 
 def test_an_old_version_keeps_a_stored_login_in_the_users_own_folder(monkeypatch):

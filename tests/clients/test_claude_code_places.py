@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from optimizer.clients.listings import strings_in
+from optimizer.clients.settings import strings_in
 from optimizer.queries.model import Message
 from optimizer.skills.read import load_skill
 from optimizer.trials.assembly import assemble
@@ -273,7 +273,7 @@ def test_the_users_counts_decide_the_listing_and_no_session_changes_them(
     assert later.listing == expected
     assert ("authorization" in later.headers) == (login == "stored")
     assert "MY-RULE" not in later.text
-    assert client.info.notes == ("Trials leave out these parts of your set-up: CLAUDE.md.",)
+    assert client.info.notes == ("Trials on Claude Code leave out your CLAUDE.md.",)
     listing = capture_listing(client, setup, timeout=PATIENCE)
     assert {name: bool(text) for name, text in listing.entries.items()} == {n: bool(t) for n, t in expected.items()}
     assert "skillListingBudgetFraction" in listing.causes["job-18"][0]

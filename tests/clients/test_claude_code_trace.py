@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from optimizer.clients.claude_code.client import ClaudeCode
-from optimizer.clients.claude_code.settings import read_user_setup
+from optimizer.clients.claude_code.user import read_user_setup
 from optimizer.clients.events import Action, Failed, Finished, Load, Said, TurnEnded, Used
 from optimizer.clients.protocol import ClientInfo
 from tests.support.ledger import NAME, staged_task

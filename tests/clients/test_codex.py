@@ -9,7 +9,8 @@ import pytest
 from optimizer.base.errors import InputError
 from optimizer.clients.codex.client import create
 from optimizer.clients.codex.parts import of_project, of_user
-from optimizer.clients.codex.settings import CodexUser, toml_text
+from optimizer.clients.codex.settings import toml_text
+from optimizer.clients.codex.user import CodexUser
 from optimizer.clients.registry import plugin_manifests
 from optimizer.queries.model import Message
 from optimizer.skills.plugins import PluginFinder

@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 from optimizer.base.errors import InputError
+from optimizer.clients.copilot.confinement import missing_sandbox
 from optimizer.clients.copilot.parts import of_project
-from optimizer.clients.copilot.settings import CopilotUser, missing_sandbox
+from optimizer.clients.copilot.user import CopilotUser
 from optimizer.clients.registry import plugin_manifests
 from optimizer.skills.plugins import PluginFinder
 from optimizer.trials.listing import capture_listing, describe

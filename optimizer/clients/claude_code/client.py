@@ -17,9 +17,10 @@ from optimizer.clients.claude_code.confinement import (
     missing_sandbox,
     ready_skills_for_work,
 )
-from optimizer.clients.claude_code.conversation import prompt_line, write_history
+from optimizer.clients.claude_code.history import write_history
 from optimizer.clients.claude_code.listing import read_listing
-from optimizer.clients.claude_code.preferences import (
+from optimizer.clients.claude_code.prompt import prompt_line
+from optimizer.clients.claude_code.settings import (
     BUDGET_VARIABLE,
     EFFORT_VARIABLE,
     EFFORTS,
@@ -28,8 +29,8 @@ from optimizer.clients.claude_code.preferences import (
     config_folder,
     read_settings_file,
 )
-from optimizer.clients.claude_code.settings import ClaudeCodeUser, forget_session, read_user_setup
 from optimizer.clients.claude_code.trace import TRACE_ARGUMENTS, TRACE_VARIABLES, TraceReader
+from optimizer.clients.claude_code.user import ClaudeCodeUser, forget_session, read_user_setup
 from optimizer.clients.environment import (
     child_environment,
     direct_to_loopback,
@@ -197,8 +198,7 @@ class ClaudeCode:
         if self._named_model:
             argv += ["--model", self._named_model]
         if task.history:
-            write_history(task.history, task.scratch / "history.jsonl")
-            argv += ["--resume", str(task.scratch / "history.jsonl"), "--fork-session"]
+            argv += ["--resume", str(write_history(task)), "--fork-session"]
         if task.kind == "complete":
             system_file = task.scratch / "system.txt"
             system_file.write_text(task.system or "Answer the user.", encoding="utf-8", errors="replace")

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from optimizer.clients.claude_code import FACTS
-from optimizer.clients.claude_code.preferences import config_folder
+from optimizer.clients.claude_code.settings import config_folder
 from optimizer.clients.environment import missing_bubblewrap
 from optimizer.clients.protocol import Task
 from optimizer.skills.copy import staged_text

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from optimizer.clients.claude_code.preferences import config_folder, objects_at, read_object
-from optimizer.clients.settings import table_at
+from optimizer.clients.claude_code.settings import config_folder, read_object
+from optimizer.clients.settings import objects_at, table_at
 from optimizer.skills.plugins import MARKETPLACE_FILE, Plugin, PluginFinder
 
 

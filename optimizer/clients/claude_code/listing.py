@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 from optimizer.clients.claude_code import LISTING_HEADING
-from optimizer.clients.claude_code.preferences import BUDGET_VARIABLE
+from optimizer.clients.claude_code.settings import BUDGET_VARIABLE
 from optimizer.clients.claude_code.traps import TRAPS
-from optimizer.clients.listings import Cause, bullet_entries, status_of, strings_in
+from optimizer.clients.listings import Cause, bullet_entries, status_of
 from optimizer.clients.protocol import Listing, StagedSkill
-from optimizer.clients.settings import SettingsTable
+from optimizer.clients.settings import SettingsTable, strings_in
 from optimizer.skills.read import load_skill
 
 _BUDGET_STEP = 1000

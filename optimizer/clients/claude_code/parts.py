@@ -5,16 +5,16 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
+from optimizer.clients.claude_code.commands import defused_commands
 from optimizer.clients.claude_code.installed import switched_plugins
-from optimizer.clients.claude_code.plugin import LISTED, MANIFEST, hook_settings, plugin_parts
-from optimizer.clients.claude_code.preferences import (
+from optimizer.clients.claude_code.plugins import LISTED, MANIFEST, hook_settings, plugin_parts
+from optimizer.clients.claude_code.settings import (
     PROJECT_ROOT,
     PROJECT_SETTINGS,
     SettingsFile,
     config_folder,
     read_settings_file,
 )
-from optimizer.clients.claude_code.prompts import defused_commands
 from optimizer.clients.hooks import opening_hooks
 from optimizer.clients.instructions import with_imports
 from optimizer.clients.parts import Content, Parts, defused_prompts, files_in, links_out, skills_in

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from optimizer.clients.codex import FACTS
-from optimizer.clients.codex.history import SESSION_ID, write_history
+from optimizer.clients.codex.history import write_history
 from optimizer.clients.codex.plugins import link_skills, listed_name, plugin_hooks, staged_names
-from optimizer.clients.codex.settings import PRIVATE_HOME, CodexUser, option_flags, overrides
+from optimizer.clients.codex.settings import option_flags, overrides
 from optimizer.clients.codex.trace import TRACE_VARIABLES, Telemetry, read_trace, sandbox_for
+from optimizer.clients.codex.user import PRIVATE_HOME, CodexUser
 from optimizer.clients.environment import (
     DUMMY_KEY,
     child_environment,
@@ -23,8 +24,10 @@ from optimizer.clients.environment import (
     skip_proxy_for_loopback,
 )
 from optimizer.clients.events import Event, Failed
-from optimizer.clients.listings import Cause, status_of, strings_in
+from optimizer.clients.history import session_id
+from optimizer.clients.listings import Cause, status_of
 from optimizer.clients.protocol import ClientInfo, Launch, Listing, Spawn, StagedSkill, Task
+from optimizer.clients.settings import strings_in
 from optimizer.clients.traces import ended_early, json_lines
 from optimizer.skills.lint.loading import hiding_files
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS
@@ -57,6 +60,7 @@ _NO_TOOLS: Mapping[str, object] = {
     "skills.include_instructions": False,
 }
 _LOCKED = (*_ISOLATED, *(f"features.{name}" for name in _OLD_FEATURE_NAMES), "sandbox_mode", "mcp_servers", "otel")
+_NOTES = ("Codex runs without web search, image generation, the browser, apps, MCP servers and its advice on plugins.",)
 
 
 _BLOCK = re.compile(r"^(.*?)### Available skills\n(.*?)(?:^### |</skills_instructions>|\Z)", re.DOTALL | re.MULTILINE)
@@ -102,14 +106,14 @@ class Codex:
     def __init__(self, model: str | None, options: Mapping[str, str]) -> None:
         self._option_flags = option_flags(options, _LOCKED)
         self._executable = find_executable(FACTS)
-        self._config = CodexUser.read(options)
+        self._user = CodexUser.read(options)
         self.info = ClientInfo(
             name="codex",
-            model=model or self._config.get("model"),
+            model=model or self._user.get("model"),
             version=read_version(self._executable),
             evidence="client",
             options=dict(options),
-            settings_hash=self._config.hash([*_LOCKED, *options, *(["model"] if model else [])]),
+            settings_hash=self._user.hash([*_LOCKED, *options, *(["model"] if model else [])]),
             notes=self._notes(),
         )
 
@@ -117,7 +121,7 @@ class Codex:
         return folder / ".agents" / "skills"
 
     def events(self, task: Task, spawn: Spawn) -> Generator[Event, None, None]:
-        home = self._config.home_for(task.scratch, login=task.endpoint is None)
+        home = self._user.home_for(task.scratch, login=task.endpoint is None)
         with Telemetry() as telemetry:
             if task.history and (failure := self._store_history(task, home, spawn, telemetry.url)):
                 yield failure
@@ -151,14 +155,10 @@ class Codex:
         )
 
     def _notes(self) -> tuple[str, ...]:
-        notes = [
-            "Codex runs without web search, image generation, the browser, apps, MCP servers and its advice on plugins."
-        ]
-        if left_out := self._config.left_out:
-            notes.append(f"Trials on Codex leave out your {', '.join(left_out)}.")
-        if self._config.needs_stored_login and self._config.has_instructions:
+        notes = [*_NOTES, *FACTS.left_out_notes(self._user.left_out)]
+        if self._user.needs_stored_login and self._user.has_instructions:
             notes.append("Codex's login is stored beside your global AGENTS.md, so trials read that file too.")
-        if not self._config.can_export_events:
+        if not self._user.can_export_events:
             notes.append(
                 "Your config.toml exports Codex's events over gRPC, so they cannot be read here. Each session runs "
                 "to its end, and a skill named as $skill leaves no evidence."
@@ -168,44 +168,44 @@ class Codex:
     def _store_history(self, task: Task, home: Path, spawn: Spawn, telemetry_url: str) -> Failed | None:
         """Put the earlier turns where the session will find them, which is never in the user's own folder."""
         private = task.scratch / PRIVATE_HOME
-        write_history(task.history, private, task.folder)
+        write_history(task, private)
         if home == private:
             return None
         # Codex finds a session outside its home only through an index. A fork with no prompt makes one, and no request.
         env = _environment(task, private) | {_CAPTURE_KEY: DUMMY_KEY}
         flags = overrides({**_ISOLATED, **_dummy_provider(telemetry_url)})
-        process = spawn(Launch([self._executable, *_EXEC, *flags, "fork", SESSION_ID], env))
+        process = spawn(Launch([self._executable, *_EXEC, *flags, "fork", session_id(task)], env))
         started = any(line.get("type") == "thread.started" for line in list(json_lines(process.lines())))
         return None if started else ended_early(process)
 
     def _launch(self, task: Task, home: Path, telemetry_url: str) -> Launch:
-        login = () if task.endpoint else (*_LOGIN_VARIABLES, *self._config.provider_variables)
+        login = () if task.endpoint else (*_LOGIN_VARIABLES, *self._user.provider_variables)
         env = _environment(task, home, *login) | ({_CAPTURE_KEY: DUMMY_KEY} if task.endpoint else {})
         keep_keychain(task.scratch)
 
         settings = self._settings(task, home)
-        if self._config.can_export_events:
+        if self._user.can_export_events:
             settings["otel.exporter"] = {"otlp-http": {"endpoint": telemetry_url, "protocol": "json"}}
         argv = [self._executable, *_EXEC, "--ephemeral", "--sandbox", sandbox_for(task)]
         argv += [*self._option_flags, *overrides(settings)]
         argv += [f"--model={self.info.model}"] if self.info.model else []
         argv += ["--dangerously-bypass-hook-trust"] if task.run_hooks else []
-        argv += ["fork", SESSION_ID] if task.history else []
+        argv += ["fork", session_id(task)] if task.history else []
         return Launch([*argv, "-"], env, stdin=_prompt(task))
 
     def _settings(self, task: Task, home: Path) -> dict[str, object]:
         """What a session lays over the user's config.toml."""
-        settings = dict(_ISOLATED) | self._config.hiding([home / "skills", _ADMIN_SKILLS], _OLD_FEATURE_NAMES)
+        settings = dict(_ISOLATED) | self._user.hiding([home / "skills", _ADMIN_SKILLS], _OLD_FEATURE_NAMES)
         if (task.folder / ".codex").is_dir():
             # Codex reads this folder only in a trusted project. It holds nothing but what parts.py has kept.
             settings["projects"] = {str(task.folder): {"trust_level": "trusted"}}
         if task.run_hooks:
             settings |= {key: True for key in ("features.hooks", "features.codex_hooks") if key in settings}
-            settings["hooks"] = {**plugin_hooks(task), "state": self._config.hooks_off(home)}
-        if task.history or home != self._config.folder:
+            settings["hooks"] = {**plugin_hooks(task), "state": self._user.hooks_off(home)}
+        if task.history or home != self._user.folder:
             settings["sqlite_home"] = str(task.scratch / PRIVATE_HOME)
         if task.kind != "run":
-            settings |= self._config.few_retries()
+            settings |= self._user.few_retries()
         if task.kind == "complete":
             settings |= _NO_TOOLS
         if task.system and task.kind == "complete":

@@ -1,24 +1,22 @@
 """Writes a query's earlier turns as a stored session, which Codex can fork with no request for them."""
 
-import json
-from collections.abc import Sequence
 from pathlib import Path
 
-from optimizer.queries.model import Message
-
-SESSION_ID = "00000000-0000-4000-8000-000000000001"
+from optimizer.clients.history import session_id, write_rows
+from optimizer.clients.protocol import Task
 
 _TIME = "2025-01-01T00:00:00Z"
-_FILE = f"sessions/2025/01/01/rollout-2025-01-01T00-00-00-{SESSION_ID}.jsonl"
+_FILE = "sessions/2025/01/01/rollout-2025-01-01T00-00-00-{}.jsonl"
 _TEXT_TYPES = {"user": "input_text", "assistant": "output_text"}
 
 
-def write_history(history: Sequence[Message], codex_home: Path, folder: Path) -> None:
-    """Store the session `SESSION_ID`, as if it had taken place in `folder`."""
-    start = {"id": SESSION_ID, "timestamp": _TIME, "cwd": str(folder), "originator": "codex_exec", "cli_version": "0"}
+def write_history(task: Task, codex_home: Path) -> None:
+    """Store the session, as if it had taken place in the trial folder."""
+    session, folder = session_id(task), str(task.folder)
+    start = {"id": session, "timestamp": _TIME, "cwd": folder, "originator": "codex_exec", "cli_version": "0"}
     messages = (
         {"type": "message", "role": each.role, "content": [{"type": _TEXT_TYPES[each.role], "text": each.content}]}
-        for each in history
+        for each in task.history
     )
     rows = [
         ("session_meta", start),
@@ -27,7 +25,5 @@ def write_history(history: Sequence[Message], codex_home: Path, folder: Path) ->
         # Without this, Codex tells the model that the user interrupted it.
         ("event_msg", {"type": "task_complete", "turn_id": "earlier"}),
     ]
-    file = codex_home / _FILE
-    file.parent.mkdir(parents=True)
-    lines = (json.dumps({"timestamp": _TIME, "type": kind, "payload": payload}) for kind, payload in rows)
-    file.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+    stamped = ({"timestamp": _TIME, "type": kind, "payload": payload} for kind, payload in rows)
+    write_rows(codex_home / _FILE.format(session), stamped)

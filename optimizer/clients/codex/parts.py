@@ -9,7 +9,8 @@ from typing import Any
 from optimizer.clients.codex import FACTS
 from optimizer.clients.codex.commands import command_skills
 from optimizer.clients.codex.plugins import HOOKS, MANIFEST
-from optimizer.clients.codex.settings import CodexUser, read_toml, skill_files, toml_text
+from optimizer.clients.codex.settings import read_toml, toml_text
+from optimizer.clients.codex.user import CodexUser, skill_files
 from optimizer.clients.hooks import hook_tables, opening_hooks, plugin_hook_tables
 from optimizer.clients.parts import Content, Parts, files_in, helper_files, links_out, skills_in
 from optimizer.clients.portable import is_portable

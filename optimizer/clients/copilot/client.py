@@ -5,16 +5,16 @@ import os
 import re
 import shutil
 import sys
-import uuid
 from collections.abc import Generator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from optimizer.clients.copilot import BUDGET_VARIABLE, FACTS
+from optimizer.clients.copilot.confinement import confined, missing_sandbox
 from optimizer.clients.copilot.history import write_history
 from optimizer.clients.copilot.logs import Logs
-from optimizer.clients.copilot.settings import PROJECT_HOOKS, CopilotUser, confined, missing_sandbox, own_folder
 from optimizer.clients.copilot.trace import read_trace
+from optimizer.clients.copilot.user import PROJECT_HOOKS, CopilotUser, own_folder
 from optimizer.clients.environment import (
     DUMMY_KEY,
     child_environment,
@@ -26,8 +26,10 @@ from optimizer.clients.environment import (
     read_version,
 )
 from optimizer.clients.events import Event
-from optimizer.clients.listings import Cause, status_of, strings_in, xml_entries
+from optimizer.clients.history import session_id
+from optimizer.clients.listings import Cause, status_of, xml_entries
 from optimizer.clients.protocol import ClientInfo, Launch, Listing, Spawn, StagedSkill, Task, names_by_spelling
+from optimizer.clients.settings import strings_in
 from optimizer.clients.traces import json_lines
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS
 from optimizer.skills.read import load_skill
@@ -56,6 +58,8 @@ _PERMISSIONS = {
     "run": ("--allow-all-tools", "--deny-tool=url"),
     "unconfined": ("--allow-all",),
 }
+
+_NOTES = ("Copilot CLI runs without MCP servers, its built-in GitHub one included, and without ask_user.",)
 
 # The tag is also mentioned in running text, so it must start a line.
 _BLOCK = re.compile(r"^<available_skills>\n(.*?)</available_skills>", re.DOTALL | re.MULTILINE)
@@ -94,19 +98,19 @@ class Copilot:
     )
 
     def __init__(self, model: str | None, options: Mapping[str, str]) -> None:
-        self._home = CopilotUser.read(options)
+        self._user = CopilotUser.read(options)
         self._executable = find_executable(FACTS)
         # Copilot unpacks 235 MB into its cache, so every session shares the user's.
         self._cache = _package_cache().resolve()  # Its sandbox does not follow a link to the cache.
         self._unpacked = {"COPILOT_PKG_CACHE_HOME": str(self._cache)}
         self.info = ClientInfo(
             name="copilot",
-            model=model or os.environ.get("COPILOT_MODEL") or self._home.model,
+            model=model or os.environ.get("COPILOT_MODEL") or self._user.model,
             version=read_version(self._executable, self._unpacked | {"COPILOT_AUTO_UPDATE": "false"}),
             evidence="client",
             options=dict(options),
-            settings_hash=self._home.hash([*options, *(["model", "COPILOT_MODEL"] if model else [])]),
-            notes=self._notes(),
+            settings_hash=self._user.hash([*options, *(["model", "COPILOT_MODEL"] if model else [])]),
+            notes=(*_NOTES, *FACTS.left_out_notes(self._user.left_out)),
         )
 
     def skills_folder(self, folder: Path, scratch: Path) -> Path:
@@ -118,7 +122,7 @@ class Copilot:
         yield from read_trace(json_lines(process.lines()), task, process, logs)
 
     def read_listing(self, request: Mapping[str, Any], skills: Sequence[StagedSkill]) -> Listing | None:
-        return _read_listing(request, skills, self._home.settings.get("disabledSkills", ()))
+        return _read_listing(request, skills, self._user.settings.get("disabledSkills", ()))
 
     def plugin_folder(self, name: str, folder: Path, scratch: Path) -> Path:
         return scratch / "plugins" / name
@@ -130,18 +134,12 @@ class Copilot:
     def missing_sandbox(self) -> str | None:
         return missing_sandbox()
 
-    def _notes(self) -> tuple[str, ...]:
-        notes = ["Copilot CLI runs without MCP servers, its built-in GitHub one included, and without ask_user."]
-        if self._home.left_out:
-            notes.append(f"Trials on Copilot CLI leave out your {', '.join(self._home.left_out)}.")
-        return tuple(notes)
-
     def _launch(self, task: Task, logs: Logs) -> Launch:
         env = child_environment(*_LISTING_VARIABLES, *(() if task.endpoint else _LOGIN_VARIABLES))
         env |= private_home(task.scratch) | private_temp(task.scratch) | self._unpacked | logs.variables
         mode = "unconfined" if task.kind == "run" and task.unconfined else task.kind
         settings = {"disableAllHooks": not task.run_hooks, **(confined(self._cache) if mode == "run" else {})}
-        env |= self._home.install(task.scratch, settings)
+        env |= self._user.install(task.scratch, settings)
         home = Path(env["COPILOT_HOME"])
         if task.run_hooks and (task.folder / PROJECT_HOOKS).is_file():
             # As the user's own they run in a project that is not trusted, and so can start no server or extension.
@@ -156,23 +154,17 @@ class Copilot:
                 "COPILOT_PROVIDER_API_KEY": DUMMY_KEY,
             }
         else:
-            env = self._home.lend_login(task.scratch) | env
+            env = self._user.lend_login(task.scratch) | env
             keep_keychain(task.scratch)
         argv = [self._executable, *_FLAGS, logs.flag, *_PERMISSIONS[mode], *([f"--model={model}"] if model else [])]
         argv += [] if task.in_project else ["--no-custom-instructions"]
         argv += [f"--plugin-dir={plugin.root}" for plugin in task.plugins]
         if mode == "run":
             argv += [f"--add-dir={path}" for path in (env["TMPDIR"], *(plugin.root for plugin in task.plugins))]
-        return Launch([*argv, _session_flag(task, home)], env, stdin=_prompt(task))
-
-
-def _session_flag(task: Task, home: Path) -> str:
-    """Start or resume the session. Its id is in the prompt, so the trials in one folder all have the same."""
-    session_id = str(uuid.uuid5(uuid.NAMESPACE_URL, task.scratch.as_uri()))
-    if not task.history:
-        return f"--session-id={session_id}"
-    write_history(task.history, session_id, home, task.folder)
-    return f"--resume={session_id}"
+        if task.history:
+            write_history(task, home)
+        argv.append(f"--{'resume' if task.history else 'session-id'}={session_id(task)}")
+        return Launch(argv, env, stdin=_prompt(task))
 
 
 def _prompt(task: Task) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from optimizer.clients.copilot import FACTS
-from optimizer.clients.copilot.settings import PROJECT_HOOKS, own_folder, own_settings
+from optimizer.clients.copilot.user import PROJECT_HOOKS, own_folder, own_settings
 from optimizer.clients.hooks import OPENING_EVENTS, Hooks, hook_tables, opening_hooks, plugin_hook_tables
 from optimizer.clients.instructions import with_imports
 from optimizer.clients.parts import Content, Parts, defused_prompts, files_in, helper_files, links_out, skills_in

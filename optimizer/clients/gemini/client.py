@@ -15,7 +15,7 @@ from optimizer.clients.environment import (
 )
 from optimizer.clients.events import Event, Failed
 from optimizer.clients.gemini import FACTS
-from optimizer.clients.gemini.history import session_file
+from optimizer.clients.gemini.history import write_history
 from optimizer.clients.gemini.settings import (
     TOOLS,
     confined_path,
@@ -28,10 +28,10 @@ from optimizer.clients.gemini.settings import (
 )
 from optimizer.clients.gemini.trace import read_trace
 from optimizer.clients.gemini.user import SETTINGS_FILE, users_hash, users_home, users_left_out, users_settings
-from optimizer.clients.listings import Cause, strings_in
+from optimizer.clients.listings import Cause
 from optimizer.clients.namesakes import invoking_by_own_name, listing_by_place
 from optimizer.clients.protocol import ClientInfo, Launch, Listing, Spawn, StagedSkill, Task
-from optimizer.clients.settings import SettingsTable, read_settings, value_at
+from optimizer.clients.settings import SettingsTable, read_settings, strings_in, value_at
 
 _LOGIN_VARIABLES = (
     *("GEMINI_API_*", "GEMINI_CLI_CUSTOM_HEADERS", "GEMINI_CLI_USE_COMPUTE_ADC", "GEMINI_FORCE_*"),
@@ -52,7 +52,6 @@ _NOTES = ("Gemini CLI leaves its ask_user tool out of a headless session.",)
 def create(model: str | None, options: Mapping[str, str]) -> "Gemini":
     settings = users_settings(options)
     executable = find_executable(FACTS)
-    left_out = users_left_out()
     info = ClientInfo(
         name="gemini",
         model=model or os.environ.get("GEMINI_MODEL") or str(value_at(settings, "model.name") or "") or None,
@@ -60,7 +59,7 @@ def create(model: str | None, options: Mapping[str, str]) -> "Gemini":
         evidence="client",
         options=dict(options),
         settings_hash=users_hash([*options, *(["model.name", "GEMINI_MODEL"] if model else [])]),
-        notes=(*_NOTES, *([f"Trials leave out your Gemini CLI {', '.join(left_out)}."] if left_out else [])),
+        notes=(*_NOTES, *FACTS.left_out_notes(users_left_out())),
     )
     return Gemini(executable, info, settings)
 
@@ -126,9 +125,7 @@ class Gemini:
         if self.info.model:
             argv.append(f"--model={self.info.model}")
         if task.history:
-            earlier = task.scratch / "history.jsonl"
-            earlier.write_text(session_file(task.history), encoding="utf-8")
-            argv += ["--session-file", str(earlier)]
+            argv += ["--session-file", str(write_history(task))]
         prompt = TOOLS.invoking(invoking_by_own_name(task))
         # A built-in such as /init would act with no model turn. After a space it is plain text.
         return Launch(argv, self._environment(task), f" {prompt}" if prompt.startswith("/") else prompt)

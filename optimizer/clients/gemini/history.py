@@ -1,25 +1,25 @@
-"""Writes a conversation's earlier turns as a session file that Gemini CLI can go on from."""
+"""Writes a query's earlier turns as a session file that Gemini CLI can go on from."""
 
-import json
-import uuid
-from collections.abc import Sequence
 from datetime import UTC, datetime
+from pathlib import Path
 
+from optimizer.clients.history import session_id, write_rows
+from optimizer.clients.protocol import Task
 from optimizer.queries.model import Message
 
 _TYPES = {"user": "user", "assistant": "gemini"}
 _WORD_JOINER = "\u2060"
 
 
-def session_file(history: Sequence[Message]) -> str:
-    """The text of a file for `--session-file`."""
+def write_history(task: Task) -> Path:
+    """The file for `--session-file`."""
     now = datetime.now(UTC).isoformat()
-    header = {"sessionId": str(uuid.uuid4()), "projectHash": "trial", "startTime": now, "lastUpdated": now}
+    header = {"sessionId": session_id(task), "projectHash": "trial", "startTime": now, "lastUpdated": now}
     rows = (
         {"id": f"earlier-{at}", "timestamp": now, "type": _TYPES[message.role], "content": [{"text": _text(message)}]}
-        for at, message in enumerate(history)
+        for at, message in enumerate(task.history)
     )
-    return "".join(f"{json.dumps(row)}\n" for row in (header, *rows))
+    return write_rows(task.scratch / "history.jsonl", (header, *rows))
 
 
 def _text(message: Message) -> str:

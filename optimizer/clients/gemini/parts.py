@@ -16,9 +16,8 @@ from optimizer.clients.gemini.settings import MANIFEST
 from optimizer.clients.gemini.user import SETTINGS_FILE, users_home, users_settings
 from optimizer.clients.hooks import hook_tables, opening_hooks
 from optimizer.clients.instructions import is_plain_text, with_imports
-from optimizer.clients.listings import strings_in
 from optimizer.clients.parts import Content, Parts, defused_prompts, files_in, helper_files, skills_in
-from optimizer.clients.settings import SettingsTable, merged, nested, picked, read_settings, value_at
+from optimizer.clients.settings import SettingsTable, merged, nested, picked, read_settings, strings_in, value_at
 from optimizer.skills.frontmatter import read_skill_text
 from optimizer.skills.plugins import Plugin, PluginFinder
 

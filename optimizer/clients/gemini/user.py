@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from optimizer.clients.environment import matching
-from optimizer.clients.listings import strings_in
 from optimizer.clients.settings import (
     SettingsTable,
     from_options,
@@ -15,6 +14,7 @@ from optimizer.clients.settings import (
     read_settings,
     read_variables,
     settings_hash,
+    strings_in,
     value_at,
 )
 

@@ -17,10 +17,10 @@ from optimizer.clients.environment import (
     read_version,
 )
 from optimizer.clients.events import Event, Failed
-from optimizer.clients.listings import Cause, strings_in
+from optimizer.clients.listings import Cause
 from optimizer.clients.namesakes import invoking_by_own_name, listing_by_place
 from optimizer.clients.opencode import FACTS
-from optimizer.clients.opencode.history import SESSION, session_export
+from optimizer.clients.opencode.history import SESSION, write_history
 from optimizer.clients.opencode.settings import capture_settings, config_folder, session_config
 from optimizer.clients.opencode.trace import TOOLS, RetryWatch, logged_failure, read_trace
 from optimizer.clients.opencode.user import (
@@ -36,7 +36,7 @@ from optimizer.clients.opencode.user import (
     usual_model,
 )
 from optimizer.clients.protocol import ClientInfo, Launch, Listing, Spawn, StagedSkill, Task
-from optimizer.clients.settings import SettingsTable
+from optimizer.clients.settings import SettingsTable, strings_in
 
 # With a title given, OpenCode sends no request to make one up. Its log has the causes that the trace leaves out.
 _ARGUMENTS = (
@@ -69,7 +69,6 @@ def create(model: str | None, options: Mapping[str, str]) -> "OpenCode":
     executable = find_executable(FACTS)
     overridden = [*options, *(["model", f"agent.{AGENT}.model"] if model else [])]
     model = model or usual_model(settings)
-    left_out = users_left_out()
     info = ClientInfo(
         name="opencode",
         model=model,
@@ -77,7 +76,7 @@ def create(model: str | None, options: Mapping[str, str]) -> "OpenCode":
         evidence="client",
         options=dict(options),
         settings_hash=users_hash(model, overridden),
-        notes=(*_NOTES, *([f"Trials leave out your OpenCode {', '.join(left_out)}."] if left_out else [])),
+        notes=(*_NOTES, *FACTS.left_out_notes(users_left_out())),
     )
     return OpenCode(executable, info, settings)
 
@@ -127,8 +126,7 @@ class OpenCode:
         """Put the earlier turns into the session's own database, with a process that makes no request."""
         if self.info.model is None:
             return Failed("rejected", _NEEDS_MODEL)
-        file = task.scratch / "history.json"
-        file.write_text(json.dumps(session_export(task, self.info.model, self.info.version or "")), encoding="utf-8")
+        file = write_history(task, self.info.model, self.info.version or "")
         process = spawn(Launch([self._executable, "import", "--pure", str(file)], launch.env))
         said = "\n".join(process.lines())
         return None if process.wait() == 0 and SESSION in said else logged_failure(process)

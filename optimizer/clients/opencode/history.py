@@ -1,5 +1,8 @@
-"""Writes a conversation's earlier turns as a session that `opencode import` takes."""
+"""Writes a query's earlier turns as a session that `opencode import` takes."""
 
+from pathlib import Path
+
+from optimizer.clients.history import write_rows
 from optimizer.clients.opencode.user import AGENT
 from optimizer.clients.protocol import Task
 from optimizer.clients.settings import SettingsTable
@@ -11,8 +14,8 @@ _HEADLESS = [{"permission": name, "pattern": "*", "action": "deny"} for name in 
 _NO_TOKENS = {"input": 0, "output": 0, "reasoning": 0, "cache": {"read": 0, "write": 0}}
 
 
-def session_export(task: Task, model: str, version: str) -> SettingsTable:
-    """The task's history, in the shape that `opencode export` prints."""
+def write_history(task: Task, model: str, version: str) -> Path:
+    """The file to import, in the shape that `opencode export` prints."""
     provider, _, model_id = model.partition("/")
     answered_by = {"providerID": provider, "modelID": model_id}
     folder = str(task.folder)
@@ -28,7 +31,8 @@ def session_export(task: Task, model: str, version: str) -> SettingsTable:
         part = {"id": _id("prt", at), "sessionID": SESSION, "messageID": info["id"], "type": "text"}
         messages.append({"info": info, "parts": [part | {"text": message.content}]})
     session = {"id": SESSION, "slug": "trial", "title": "trial", "version": version, "permission": _HEADLESS}
-    return {"info": session | {"time": {"created": 1, "updated": 1}}, "messages": messages}
+    export = {"info": session | {"time": {"created": 1, "updated": 1}}, "messages": messages}
+    return write_rows(task.scratch / "history.json", [export])
 
 
 def _id(kind: str, number: int) -> str:

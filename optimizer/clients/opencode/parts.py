@@ -13,11 +13,10 @@ from typing import Any
 
 from optimizer.base.errors import InputError
 from optimizer.clients.instructions import plain_texts
-from optimizer.clients.listings import strings_in
 from optimizer.clients.opencode.settings import AGENTS_FOLDER, PROJECT_CONFIGS
 from optimizer.clients.opencode.user import AGENT, instruction_names, is_switched_off, users_config, users_folders
 from optimizer.clients.parts import Content, Parts, files_in, skills_in
-from optimizer.clients.settings import SettingsTable, merged, picked, read_settings, value_at
+from optimizer.clients.settings import SettingsTable, merged, picked, read_settings, strings_in, value_at
 from optimizer.skills.frontmatter import read_skill_text
 from optimizer.skills.plugins import Plugin, PluginFinder
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from optimizer.clients.environment import matching
-from optimizer.clients.listings import strings_in
 from optimizer.clients.settings import (
     SettingsTable,
     from_options,
@@ -18,6 +17,7 @@ from optimizer.clients.settings import (
     picked,
     read_settings,
     settings_hash,
+    strings_in,
     value_at,
 )
 

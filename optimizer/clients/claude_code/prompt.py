@@ -1,15 +1,10 @@
-"""Words a task's prompt, and stores the turns that come before it, as Claude Code takes them."""
+"""Words a task's prompt as Claude Code takes it."""
 
 import json
 import re
-import uuid
-from collections.abc import Sequence
-from datetime import UTC, datetime
-from pathlib import Path
 
 from optimizer.clients.claude_code.traps import TRAPS
 from optimizer.clients.protocol import StagedSkill, Task
-from optimizer.queries.model import Message
 from optimizer.skills.read import load_skill
 
 _PLUGIN_COMMAND = re.compile(r"[^:]+:[A-Za-z0-9_-]+")
@@ -20,21 +15,6 @@ def prompt_line(task: Task) -> str:
     mentions = " ".join(f'@"{name}"' for name in task.opened)
     text = f"{_prompt(task)}\n\n{mentions}" if mentions else _prompt(task)
     return json.dumps({"type": "user", "message": {"role": "user", "content": text}}) + "\n"
-
-
-def write_history(history: Sequence[Message], file: Path) -> None:
-    """Write the turns as a stored session, for `--resume`."""
-    shared = {"sessionId": str(uuid.uuid4()), "timestamp": datetime.now(UTC).isoformat()}
-    ids = [None, *(str(uuid.uuid4()) for _ in history)]
-    rows = (
-        {"type": turn.role, "uuid": own, "parentUuid": parent, "message": _stored(turn), **shared}
-        for turn, parent, own in zip(history, ids, ids[1:], strict=False)
-    )
-    file.write_text("".join(json.dumps(row) + "\n" for row in rows))
-
-
-def _stored(turn: Message) -> dict[str, object]:
-    return {"role": turn.role, "content": [{"type": "text", "text": turn.content}]}
 
 
 def _command_name(skill: StagedSkill) -> str:

@@ -1,19 +1,18 @@
-"""A private COPILOT_HOME for one session, and the sandbox for real work.
+"""The user's own Copilot CLI set-up, and the private COPILOT_HOME that a session gets in its place.
 
-It keeps the user's model settings and login, and none of their skills, hooks or consents. Copilot replaces a linked
+That keeps the user's model settings and login, and none of their skills, hooks or consents. Copilot replaces a linked
 config.json with a copy, and that file may hold a token, so it is never linked.
 """
 
 import json
 import os
-import shutil
 import sys
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from optimizer.clients.copilot import BUDGET_VARIABLE
-from optimizer.clients.environment import matching, missing_bubblewrap
+from optimizer.clients.environment import matching
 from optimizer.clients.settings import SettingsTable, from_options, merged, number, picked, read_settings, settings_hash
 
 PROJECT_HOOKS = ".github/hooks/hooks.json"
@@ -29,10 +28,6 @@ _DECIDING_VARIABLES = (
 )
 _ACCOUNT = ("lastLoggedInUser.host", "lastLoggedInUser.login")
 _FIXED = {"disableAllHooks": True, "memory": False, "continueOnAutoMode": False, "ide": {"autoConnect": False}}
-
-
-_LINUX_PACKAGES = {"bwrap": "bubblewrap", "slirp4netns": "slirp4netns", "iptables": "iptables", "nsenter": "util-linux"}
-_TUNNEL = Path("/dev/net/tun")
 
 
 @dataclass(frozen=True)
@@ -108,29 +103,6 @@ def _left_out(folder: Path, own: SettingsTable) -> tuple[str, ...]:
         "extensions": any(folder.glob("extensions/*")),
     }
     return tuple(name for name, found in has.items() if found)
-
-
-def confined(package_cache: Path) -> SettingsTable:
-    """The settings for real work. The search tools run a ripgrep from the package cache, inside the sandbox."""
-    policy = {
-        "filesystem": {"readonlyPaths": [str(package_cache / "pkg")]},
-        "network": {"allowOutbound": False, "allowLocalNetwork": False},
-    }
-    limits = {"allowBypass": False, "allowDevToolAccess": False, "auth": {"git": False, "gh": False}}
-    return {"sandbox": {"enabled": True, "addCurrentWorkingDirectory": True, "userPolicy": policy, **limits}}
-
-
-def missing_sandbox() -> str | None:
-    if sys.platform == "darwin":
-        return None if shutil.which("sandbox-exec") else "Copilot CLI's sandbox needs sandbox-exec on PATH."
-    if sys.platform != "linux":
-        return "Copilot CLI's sandbox cannot be checked on this system. Run under WSL 2."
-    path = os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/sbin", "/sbin"])
-    if missing := [package for program, package in _LINUX_PACKAGES.items() if not shutil.which(program, path=path)]:
-        return f"Copilot CLI's sandbox needs more programs. Install these packages: {', '.join(missing)}."
-    if not os.access(_TUNNEL, os.R_OK | os.W_OK):
-        return f"Copilot CLI's sandbox needs to read and write {_TUNNEL}. In a container, add --device {_TUNNEL}."
-    return missing_bubblewrap("Copilot CLI")
 
 
 def _gh_folder() -> Path:

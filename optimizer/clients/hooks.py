@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from optimizer.clients.parts import files_in
+from optimizer.clients.parts import files_in, files_named
 from optimizer.clients.settings import read_each, strings_in
 from optimizer.skills.plugins import Manifest, Plugin
 
@@ -27,15 +27,22 @@ class Hooks:
     kept: Mapping[str, list[Any]]
     """The hooks that may run, as one table."""
     left_out: Sequence[str]
-    """A phrase for `Parts.left_out`, if any hook is not kept."""
+    """Phrases for `Parts.left_out`, if any hook is not kept."""
 
     def scripts(self, root: Path) -> dict[str, Path]:
         """The files under `root` that the kept hooks name. One may lie in a skill, whose scripts a trial lacks."""
         words = (word.lstrip("/") for text in strings_in(self.kept) for word in _WORD.findall(text))
-        return files_in(root, filter(Path.is_file, (root / word for word in words if not _NO_SCRIPT.search(word))))
+        return files_named(root, (word for word in words if not _NO_SCRIPT.search(word)))
 
 
-def opening_hooks(tables: Iterable[object], events: Collection[str] = OPENING_EVENTS, *, run_hooks: bool) -> Hooks:
+@dataclass(frozen=True)
+class _Unread:
+    """Stands in for the table of a file that cannot be read."""
+
+    phrase: str
+
+
+def opening_hooks(tables: Sequence[object], events: Collection[str] = OPENING_EVENTS, *, run_hooks: bool) -> Hooks:
     """With `run_hooks`, the hooks for these events that run a command. One that calls a URL or a model is not kept."""
     kept: dict[str, list[Any]] = {}
     dropped = set()
@@ -48,13 +55,14 @@ def opening_hooks(tables: Iterable[object], events: Collection[str] = OPENING_EV
                 if harmless != item:
                     dropped.add(event)
     advice = "" if run_hooks or dropped.isdisjoint(events) else " (see --run-hooks)"
-    return Hooks(kept, [f"hooks for {', '.join(sorted(dropped))}{advice}"] if dropped else [])
+    unread = [table.phrase for table in tables if isinstance(table, _Unread)]
+    return Hooks(kept, [*unread, *([f"hooks for {', '.join(sorted(dropped))}{advice}"] if dropped else [])])
 
 
 def hook_tables(root: Path, files: Iterable[Path]) -> list[object]:
-    """The table under `hooks` in each of these JSON files. A file that cannot be read has none, as in a client."""
-    readable, _ = read_each(files_in(root, filter(Path.is_file, files)))
-    return [settings.get("hooks") for settings in readable.values()]
+    """The table under `hooks` in each of these JSON files, for `opening_hooks`."""
+    readable, unread = read_each(files_in(root, filter(Path.is_file, files)))
+    return [*(settings.get("hooks") for settings in readable.values()), *map(_Unread, unread)]
 
 
 def plugin_hook_tables(plugin: Plugin, manifest: Manifest, usual: Iterable[str]) -> list[object]:

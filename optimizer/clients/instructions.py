@@ -20,18 +20,25 @@ _PROMPT_FOLDERS = frozenset({"skills", "commands", "agents", "skill", "command",
 def with_imports(root: Path, files: Mapping[str, Path]) -> tuple[dict[str, Path], list[tuple[Path, Path]]]:
     """The files and the plain text that they import, by path from `root`.
 
-    Also each import from outside `root`, as the importing file and the imported one.
+    Also each other import, as the importing file and the imported one. It lies outside `root`, or is no plain text.
     """
     found = plain_texts(root, files)
-    outside, unread = [], list(found.values())
+    others, unread = [], list(found.values())
     for file in unread:
         for target in _imports(file):
-            if not target.resolve().is_relative_to(root.resolve()) or not target.is_relative_to(root):
-                outside.append((file, target))
-            elif (name := target.relative_to(root).as_posix()) not in found and plain_texts(root, {name: target}):
+            name = name_in(root, target)
+            if name is None or not plain_texts(root, {name: target}):
+                others.append((file, target))
+            elif name not in found:
                 found[name] = target
                 unread.append(target)
-    return found, outside
+    return found, others
+
+
+def name_in(root: Path, file: Path) -> str | None:
+    """A file's path from `root`. None where it lies outside, or links to a place that does."""
+    is_inside = file.is_relative_to(root) and file.resolve().is_relative_to(root.resolve())
+    return file.relative_to(root).as_posix() if is_inside else None
 
 
 def plain_texts(root: Path, files: Mapping[str, Path]) -> dict[str, Path]:

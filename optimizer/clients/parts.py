@@ -3,16 +3,18 @@
 Each agent CLI's package has a `parts.py` that is a `PartsReader`. It needs no installed program.
 """
 
+import glob
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+from optimizer.clients.settings import SettingsTable, value_at
 from optimizer.skills.copy import defused_prompt
 from optimizer.skills.discover import find_skill_files
 from optimizer.skills.model import EVALS_FOLDER, SKILL_FILE
-from optimizer.skills.plugins import Plugin, PluginFinder
+from optimizer.skills.plugins import Manifest, Plugin, PluginFinder
 from optimizer.skills.trees import scan_tree
 
 Content = bytes | Path
@@ -54,7 +56,7 @@ class PartsReader(Protocol):
 
 def skills_in(folders: Iterable[Path], *, nested: bool = False) -> list[Path]:
     """The folder of each skill that lies directly in these folders or, with `nested`, at any depth."""
-    present = [folder for folder in folders if folder.is_dir()]
+    present = [folder for folder in folders if os.path.isdir(folder)]  # noqa: PTH112
     if nested:
         return [file.parent for folder in present for file in find_skill_files([folder])[0]]
     return [file.parent for folder in present for file in sorted(folder.glob(f"*/{SKILL_FILE}"))]
@@ -65,6 +67,44 @@ def files_in(root: Path, paths: Iterable[Path], suffix: str = "") -> dict[str, P
     real_root = root.resolve()
     inside = (file for path in paths for file in _files_under(path) if file.resolve().is_relative_to(real_root))
     return {file.relative_to(root).as_posix(): file for file in inside if file.name.endswith(suffix)}
+
+
+def files_named(root: Path, names: Iterable[str], suffix: str = "") -> dict[str, Path]:
+    """As `files_in`, for those of these paths from `root` that are files."""
+    return files_in(root, filter(os.path.isfile, (root / name for name in names)), suffix)
+
+
+def own_files(folder: Path, pattern: str, staged_in: str) -> dict[str, Path]:
+    """The user's files that match a pattern, by their path in the trial folder.
+
+    Unlike a project's links, the user's own are followed: many keep these files in another repository.
+    """
+    names = sorted(glob.glob(pattern, root_dir=folder, recursive=True))  # noqa: PTH207
+    return {f"{staged_in}/{Path(name).as_posix()}": folder / name for name in names if (folder / name).is_file()}
+
+
+def switched_plugins(switches: Mapping[str, object], find: Callable[[str], Plugin | None]) -> Parts:
+    """The plugins that some settings switch on and off, in their order. `find` is given the key of a switch."""
+    on = {key: find(key) for key, is_on in switches.items() if is_on}
+    return Parts(
+        plugins=list(filter(None, on.values())),
+        plugins_off=list(filter(None, map(find, switches.keys() - on.keys()))),
+        left_out=[f"the plugin {key}, which is not installed" for key, plugin in on.items() if plugin is None],
+    )
+
+
+def settings_left_out(settings: SettingsTable, keys_by_words: Mapping[str, Sequence[str]], source: str) -> list[str]:
+    """A phrase for each group of dotted keys of which the settings have one."""
+    return [f"{words} in {source}" for words, keys in keys_by_words.items() if any(value_at(settings, k) for k in keys)]
+
+
+def parts_left_out(folders: Sequence[Path], manifest: Manifest, parts: Mapping[str, Sequence[str]]) -> list[str]:
+    """A phrase for each of these parts that a plugin has. Each has its manifest key, and then its usual paths."""
+    return [
+        f"the {words}"
+        for words, (key, *paths) in parts.items()
+        if manifest.get(key) or any((folder / path).exists() for folder in folders for path in paths)
+    ]
 
 
 def links_out(root: Path, paths: Iterable[Path]) -> list[str]:

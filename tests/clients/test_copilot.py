@@ -116,7 +116,7 @@ def test_a_project_switches_on_the_plugins_of_its_own_marketplace(tmp_path):
     parts = of_project(tmp_path, PluginFinder(plugin_manifests()), run_hooks=False)
 
     assert [each.root for each in parts.plugins] == [plugin]
-    assert (parts.files, parts.left_out) == ({}, ["the plugin gone@elsewhere, which was not found"])
+    assert (parts.files, parts.left_out) == ({}, ["the plugin gone@elsewhere, which is not installed"])
 
 
 def test_the_private_home_names_the_account_and_holds_no_credential(tmp_path):

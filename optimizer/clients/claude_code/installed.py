@@ -5,24 +5,22 @@ from pathlib import Path
 from typing import Any
 
 from optimizer.clients.claude_code.settings import config_folder, read_object
+from optimizer.clients.parts import Parts, switched_plugins
 from optimizer.clients.settings import objects_at, table_at
 from optimizer.skills.plugins import MARKETPLACE_FILE, Plugin, PluginFinder
 
 
-def switched_plugins(
-    settings: Mapping[str, Any], home: Path, project: Path | None, finder: PluginFinder, *, on: bool = True
-) -> tuple[list[Plugin], list[str]]:
-    """The plugins that are switched on, or else off, in their order. Also a phrase for each that is not found."""
+def plugins_of(settings: Mapping[str, Any], home: Path, project: Path | None, finder: PluginFinder) -> Parts:
     records = config_folder(home) / "plugins"
     installed = table_at(read_object(records / "installed_plugins.json"), "plugins")
     marketplaces = {**table_at(settings, "extraKnownMarketplaces"), **read_object(records / "known_marketplaces.json")}
-    found = {
-        key: _find(key, _install_for(objects_at(installed, key), project), marketplaces, project or home, finder)
-        for key, is_on in table_at(settings, "enabledPlugins").items()
-        if bool(is_on) == on and not key.endswith(("@builtin", "@inline", "@skills-dir"))
-    }
-    missing = [f"the plugin {key}, which is not installed" for key, plugin in found.items() if plugin is None]
-    return [plugin for plugin in found.values() if plugin], missing
+    switches = table_at(settings, "enabledPlugins")
+    return switched_plugins(
+        {key: is_on for key, is_on in switches.items() if not key.endswith(("@builtin", "@inline", "@skills-dir"))},
+        lambda key: _find(
+            key, _install_for(objects_at(installed, key), project), marketplaces, project or home, finder
+        ),
+    )
 
 
 def _install_for(installs: list[dict[str, Any]], project: Path | None) -> dict[str, Any]:

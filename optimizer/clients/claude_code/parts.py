@@ -1,12 +1,12 @@
 """What Claude Code takes from the user's home, a project and a plugin."""
 
-import glob
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from optimizer.clients.claude_code.commands import defused_commands
-from optimizer.clients.claude_code.installed import switched_plugins
+from optimizer.clients.claude_code.installed import plugins_of
 from optimizer.clients.claude_code.plugins import LISTED, MANIFEST, hook_settings, plugin_parts
 from optimizer.clients.claude_code.settings import (
     PROJECT_ROOT,
@@ -16,8 +16,17 @@ from optimizer.clients.claude_code.settings import (
     read_settings_file,
 )
 from optimizer.clients.hooks import opening_hooks
-from optimizer.clients.instructions import with_imports
-from optimizer.clients.parts import Content, Parts, defused_prompts, files_in, links_out, skills_in
+from optimizer.clients.instructions import name_in, with_imports
+from optimizer.clients.parts import (
+    Content,
+    Parts,
+    defused_prompts,
+    files_in,
+    files_named,
+    links_out,
+    own_files,
+    skills_in,
+)
 from optimizer.clients.settings import SettingsTable, merged, table_at
 from optimizer.skills.plugins import Plugin, PluginFinder
 
@@ -30,18 +39,16 @@ _SCRIPT_FOLDERS = ("hooks", "scripts", "helpers", "lib", "bin")
 
 def of_user(home: Path, finder: PluginFinder) -> Parts:
     folder = config_folder(home)
-    # Unlike a project's links, the user's own are followed: many keep these files in another repository.
-    files = {
-        f".claude/{Path(name).as_posix()}": folder / name
-        for kind, ending in LISTED.items()
-        for name in glob.glob(f"{kind}/**/*{ending}", root_dir=folder, recursive=True)  # noqa: PTH207
-        if (folder / name).is_file()
-    }
-    commands, unread = _defused(files)
-    plugins, missing = switched_plugins(read_settings_file(folder / "settings.json").content, home, None, finder)
-    plugins += filter(None, map(finder.plugin_at, _plugins_among_skills(folder)))
-    winning = {name for name in commands if name.startswith(".claude/commands/")}
-    return Parts(skills_in([folder / "skills"]), plugins, commands=commands, left_out=unread + missing, winning=winning)
+    listed = (own_files(folder, f"{kind}/**/*{ending}", ".claude") for kind, ending in LISTED.items())
+    commands, unread = _defused({name: file for found in listed for name, file in found.items()})
+    switched = plugins_of(read_settings_file(folder / "settings.json").content, home, None, finder)
+    return Parts(
+        skills=skills_in([folder / "skills"]),
+        plugins=[*switched.plugins, *filter(None, map(finder.plugin_at, _plugins_among_skills(folder)))],
+        commands=commands,
+        left_out=[*unread, *switched.left_out],
+        winning={name for name in commands if name.startswith(".claude/commands/")},
+    )
 
 
 def of_project(root: Path, finder: PluginFinder, *, run_hooks: bool) -> Parts:
@@ -70,11 +77,11 @@ def of_plugin(plugin: Plugin, *, run_hooks: bool) -> Parts | None:
 
 def _of_settings(root: Path, finder: PluginFinder, *, run_hooks: bool) -> Parts:
     """A project's settings files as they are staged, with the plugins and the hooks' scripts that they name."""
-    present = files_in(root, (root / name for name in PROJECT_SETTINGS))
+    present = files_named(root, PROJECT_SETTINGS)
     settings = {name: read_settings_file(file) for name, file in present.items()}
     whole = merged(*(file.content for file in settings.values()))
-    plugins, left_out = switched_plugins(whole, Path.home(), root, finder)
-    off, _ = switched_plugins(whole, Path.home(), root, finder, on=False)
+    switched = plugins_of(whole, Path.home(), root, finder)
+    left_out = list(switched.left_out)
     files: dict[str, Content] = {}
     scripts: dict[str, Path] = {}
     for name, file in settings.items():
@@ -84,11 +91,12 @@ def _of_settings(root: Path, finder: PluginFinder, *, run_hooks: bool) -> Parts:
             files[name] = json.dumps(kept, indent=2).encode()
         scripts |= hooks.scripts(root)
         left_out += [f"{phrase} in {name}" for phrase in hooks.left_out] + _not_kept(name, file)
-    return Parts(plugins=plugins, files=files, work_files=scripts, left_out=left_out, plugins_off=off)
+    return replace(switched, files=files, work_files=scripts, left_out=left_out)
 
 
 def _instructions(root: Path) -> tuple[dict[str, Path], list[str]]:
-    files, outside = with_imports(root, files_in(root, (root / name for name in _INSTRUCTIONS), ".md"))
+    files, others = with_imports(root, files_in(root, (root / name for name in _INSTRUCTIONS), ".md"))
+    outside = ((file, target) for file, target in others if name_in(root, target) is None)
     above = (parent / name for parent in root.parents for name in _INHERITED)
     return files, [
         *(f"{file}, which lies above the project" for file in above if file.is_file()),

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from optimizer.clients.hooks import Hooks, opening_hooks, plugin_hook_tables
-from optimizer.clients.parts import Content, Parts, defused_prompts, files_in, helper_files, links_out
+from optimizer.clients.parts import Content, Parts, defused_prompts, files_in, helper_files, links_out, parts_left_out
 from optimizer.clients.settings import table_at
 from optimizer.skills.copy import defused_text
 from optimizer.skills.plugins import Manifest, Plugin
@@ -22,10 +22,10 @@ _ACTING = {
     "output styles": ("outputStyles", "output-styles"),
     "settings": ("settings", "settings.json"),
     "programs in bin/": ("", "bin"),
-    "options": ("userConfig", ""),
-    "dependencies": ("dependencies", ""),
+    "options": ("userConfig",),
+    "dependencies": ("dependencies",),
 }
-"""The manifest key and the usual path of each part that is never staged."""
+"""The manifest key and any usual path of each part that is never staged."""
 _DETAILS = {"version": str, "description": str, "author": dict, "repository": str, "license": str, "keywords": list}
 """These do not reach the model. But one of another type can stop the plugin from loading, in a trial too."""
 
@@ -40,14 +40,13 @@ def plugin_parts(plugin: Plugin, manifest: Manifest, *, run_hooks: bool) -> Part
         kept["commands"], inline, unread_inline = _named_commands(manifest["commands"])
         commands, unread = commands | inline, unread + unread_inline
     files = {MANIFEST: kept} | ({_HOOKS_FILE: hook_settings(hooks)} if hooks.kept else {})
-    declared = {**table_at(manifest, "experimental"), **manifest}
-    acting = [words for words, (key, path) in _ACTING.items() if declared.get(key) or (path and (root / path).exists())]
+    acting = parts_left_out([root], {**table_at(manifest, "experimental"), **manifest}, _ACTING)
     links = links_out(root, [path for key in LISTED for path in (root / key, *plugin.declared(key, manifest))])
     return Parts(
         files={name: json.dumps(content).encode() for name, content in files.items()},
         commands=commands,
         work_files=_work_files(plugin, hooks, commands),
-        left_out=[*hooks.left_out, *(f"the {words}" for words in acting), *unread, *links],
+        left_out=[*hooks.left_out, *acting, *unread, *links],
     )
 
 
@@ -94,7 +93,9 @@ def _hook_tables(plugin: Plugin, manifest: Manifest) -> list[object]:
 def _work_files(plugin: Plugin, hooks: Hooks, commands: dict[str, Content]) -> dict[str, Path]:
     """Other files in a folder of commands may be scripts, but a prompt there would be loaded without being defused."""
     root = plugin.root
-    loaded = [root / path for path in (_HOOKS_FILE, *commands, *(path for _, path in _ACTING.values() if path))]
+    loaded = [
+        root / path for path in (_HOOKS_FILE, *commands, *(path for _, *paths in _ACTING.values() for path in paths))
+    ]
     for key, ending in LISTED.items():
         loaded += files_in(root, [root / key, *plugin.declared(key)], ending).values()
     scripts = {name: file for name, file in hooks.scripts(root).items() if not name.startswith("bin/")}

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,18 @@ from optimizer.clients.codex.plugins import HOOKS, MANIFEST
 from optimizer.clients.codex.settings import read_toml, toml_text
 from optimizer.clients.codex.user import CodexUser, skill_files
 from optimizer.clients.hooks import hook_tables, opening_hooks, plugin_hook_tables
-from optimizer.clients.parts import Content, Parts, files_in, helper_files, links_out, skills_in
+from optimizer.clients.parts import (
+    Content,
+    Parts,
+    files_in,
+    files_named,
+    helper_files,
+    links_out,
+    own_files,
+    parts_left_out,
+    skills_in,
+    switched_plugins,
+)
 from optimizer.clients.portable import is_portable
 from optimizer.clients.settings import SettingsTable, picked, read_each, table_at
 from optimizer.skills.model import SKILL_FILE
@@ -26,7 +38,7 @@ _KEPT_SETTINGS = (
 """These change the listing or the instructions, and name no file."""
 _KEPT_OF_SUBAGENT = ("name", "description", "developer_instructions", "nickname_candidates")
 _PLAIN_NAME = re.compile(r"\w[\w.-]*")
-_PLUGIN_PROGRAMS = {"mcpServers": ("MCP servers", (".mcp.json", "mcp.json")), "apps": ("apps", (".app.json",))}
+_PLUGIN_PROGRAMS = {"MCP servers": ("mcpServers", ".mcp.json", "mcp.json"), "apps": ("apps", ".app.json")}
 
 
 def of_user(home: Path, finder: PluginFinder) -> Parts:
@@ -35,16 +47,15 @@ def of_user(home: Path, finder: PluginFinder) -> Parts:
     switched_off = CodexUser(folder, config).disabled_skills
     files = [*skill_files(folder / "skills"), *skill_files(home / ".agents/skills")]
     skills = [file.parent for file in files if file.resolve() not in switched_off]
-    plugins, missing = _installed_plugins(config, folder, finder)
-    own = {f".codex/{file.relative_to(folder).as_posix()}": file for file in sorted(folder.glob("agents/**/*.toml"))}
-    subagents, unread = _subagents(own)
-    return Parts(skills, plugins, commands=subagents, left_out=missing + unread)
+    switched = _plugins_of(config, folder, finder)
+    subagents, unread = _subagents(own_files(folder, "agents/**/*.toml", ".codex"))
+    return Parts(skills, switched.plugins, commands=subagents, left_out=[*switched.left_out, *unread])
 
 
 def of_project(root: Path, finder: PluginFinder, *, run_hooks: bool) -> Parts:
     """A trial has these as Codex does in a project that the user has trusted."""
     own = root / ".codex"
-    readable, broken = read_each(files_in(root, [root / _CONFIG]), read_toml)
+    readable, broken = read_each(files_named(root, [_CONFIG]), read_toml)
     config = readable.get(_CONFIG, {})
     kept, instructions = _kept_settings(root, config)
     files: dict[str, Content] = dict(instructions)
@@ -54,16 +65,17 @@ def of_project(root: Path, finder: PluginFinder, *, run_hooks: bool) -> Parts:
     if hooks.kept:
         files[_PROJECT_HOOKS] = json.dumps({"hooks": hooks.kept}).encode()
     subagents, unread = _subagents(files_in(root, [own / "agents"], ".toml"))
-    plugins, missing = _installed_plugins(config, CodexUser.folder_for(Path.home()), finder)
+    switched = _plugins_of(config, CodexUser.folder_for(Path.home()), finder)
     read = (*FACTS.instruction_files, _CONFIG, _PROJECT_HOOKS, ".codex/agents")
-    left_out = [*broken, *hooks.left_out, *unread, *missing, *links_out(root, (root / name for name in read))]
+    left_out = [*broken, *hooks.left_out, *unread, *switched.left_out]
+    left_out += links_out(root, (root / name for name in read))
     if others := [key for key, value in config.items() if kept.get(key) != value and key not in ("hooks", "plugins")]:
         left_out.append(f"the settings for {', '.join(others)} in {_CONFIG}")
     if any(own.glob("rules/*.rules")):
         left_out.append("the command rules in .codex/rules")
     skills = [file.parent for folder in FACTS.skill_folders for file in skill_files(root / folder)]
     scripts = files_in(root, [own / "hooks", own / "scripts"]) | hooks.scripts(root)
-    return Parts(skills, plugins, files, subagents, scripts, left_out)
+    return replace(switched, skills=skills, files=files, commands=subagents, work_files=scripts, left_out=left_out)
 
 
 def of_plugin(plugin: Plugin, *, run_hooks: bool) -> Parts | None:
@@ -83,16 +95,11 @@ def of_plugin(plugin: Plugin, *, run_hooks: bool) -> Parts | None:
     hooks = opening_hooks(plugin_hook_tables(plugin, manifest, [HOOKS]), run_hooks=run_hooks)
     if hooks.kept:
         files[HOOKS] = json.dumps({"hooks": hooks.kept}).encode()
-    servers = [
-        f"the {words}"
-        for key, (words, names) in _PLUGIN_PROGRAMS.items()
-        if key in manifest or any((root / name).is_file() for name in names)
-    ]
     return Parts(
         files=files,
         commands=command_skills(root, commands),
         work_files=helper_files(plugin, [root / HOOKS]) | hooks.scripts(root),
-        left_out=[*hooks.left_out, *servers],
+        left_out=[*hooks.left_out, *parts_left_out([root], manifest, _PLUGIN_PROGRAMS)],
     )
 
 
@@ -109,7 +116,7 @@ def _kept_settings(root: Path, config: Mapping[str, Any]) -> tuple[SettingsTable
         plain = [name for name in map(str, fallbacks) if _PLAIN_NAME.fullmatch(name.removeprefix("."))]
         kept["project_doc_fallback_filenames"] = plain
         names += plain
-    files = files_in(root, filter(Path.is_file, (root / name for name in names)), ".md")
+    files = files_named(root, names, ".md")
     named = (root / ".codex" / str(config.get("model_instructions_file"))).resolve()
     if named.is_relative_to(root.resolve()) and named.suffix in (".md", ".txt") and named.is_file():
         kept["model_instructions_file"] = "instructions.md"
@@ -123,19 +130,17 @@ def _subagents(files: Mapping[str, Path]) -> tuple[dict[str, bytes], list[str]]:
     return {name: toml_text(picked(each, _KEPT_OF_SUBAGENT)).encode() for name, each in readable.items()}, unread
 
 
-def _installed_plugins(config: Mapping[str, Any], folder: Path, finder: PluginFinder) -> tuple[list[Plugin], list[str]]:
-    """The plugins that a config.toml switches on, from the cache in CODEX_HOME, and a phrase for each that is not."""
-    plugins, missing = [], []
-    for key in table_at(config, "plugins"):
-        if table_at(config, "plugins", key).get("enabled", True):
-            name, _, marketplace = key.partition("@")
-            plain = _PLAIN_NAME.fullmatch(name) and _PLAIN_NAME.fullmatch(marketplace)
-            versions = list(filter(Path.is_dir, folder.glob(f"plugins/cache/{marketplace}/{name}/*"))) if plain else []
-            if versions and (plugin := finder.plugin_at(max(versions, key=_version_order))):
-                plugins.append(plugin)
-            else:
-                missing.append(f"the plugin {key}, which is not installed")
-    return plugins, missing
+def _plugins_of(config: Mapping[str, Any], folder: Path, finder: PluginFinder) -> Parts:
+    """The plugins that a config.toml switches on and off, from the cache in CODEX_HOME."""
+
+    def find(key: str) -> Plugin | None:
+        name, _, marketplace = key.partition("@")
+        plain = _PLAIN_NAME.fullmatch(name) and _PLAIN_NAME.fullmatch(marketplace)
+        versions = list(filter(Path.is_dir, folder.glob(f"plugins/cache/{marketplace}/{name}/*"))) if plain else []
+        return finder.plugin_at(max(versions, key=_version_order)) if versions else None
+
+    keys = table_at(config, "plugins")
+    return switched_plugins({key: table_at(keys, key).get("enabled", True) for key in keys}, find)
 
 
 def _version_order(folder: Path) -> tuple[bool, list[int]]:

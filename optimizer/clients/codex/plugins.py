@@ -13,7 +13,7 @@ from typing import Any
 
 from optimizer.clients.environment import link_to
 from optimizer.clients.protocol import StagedPlugin, StagedSkill, Task
-from optimizer.clients.settings import read_settings
+from optimizer.clients.settings import objects_at, read_settings
 from optimizer.skills.model import SKILL_FILE
 
 MANIFEST = ".codex-plugin/plugin.json"
@@ -41,7 +41,8 @@ def plugin_hooks(task: Task) -> dict[str, list[Any]]:
         values |= {f"CLAUDE_{name}": value for name, value in values.items()}
         for event, groups in read_settings(plugin.root / HOOKS).get("hooks", {}).items():
             for group in groups:
-                hooks = [hook | {"command": _with_variables(hook["command"], values)} for hook in group["hooks"]]
+                runs = (hook for hook in objects_at(group, "hooks") if isinstance(hook.get("command"), str))
+                hooks = [hook | {"command": _with_variables(hook["command"], values)} for hook in runs]
                 events.setdefault(event, []).append(group | {"hooks": hooks})
     return events
 

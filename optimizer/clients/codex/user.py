@@ -13,7 +13,15 @@ from optimizer.base.errors import InputError
 from optimizer.clients.codex import FACTS
 from optimizer.clients.codex.settings import option_value, read_toml
 from optimizer.clients.environment import link_to
-from optimizer.clients.settings import merged, nested, read_settings, read_variables, settings_hash, table_at
+from optimizer.clients.settings import (
+    merged,
+    nested,
+    objects_at,
+    read_settings,
+    read_variables,
+    settings_hash,
+    table_at,
+)
 
 PRIVATE_HOME = "codex"
 """The name of a session's own CODEX_HOME, in its scratch folder."""
@@ -146,7 +154,7 @@ class CodexUser:
             for name, values in files.items()
             for event, groups in table_at(values, "hooks").items()
             for group_at, group in enumerate(groups if isinstance(groups, list) else ())
-            for hook_at, _ in enumerate(group.get("hooks", ()) if isinstance(group, dict) else ())
+            for hook_at, _ in enumerate(objects_at(group, "hooks") if isinstance(group, dict) else ())
         ]
 
     def few_retries(self) -> dict[str, object]:

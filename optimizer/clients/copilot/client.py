@@ -122,7 +122,7 @@ class Copilot:
         yield from read_trace(json_lines(process.lines()), task, process, logs)
 
     def read_listing(self, request: Mapping[str, Any], skills: Sequence[StagedSkill]) -> Listing | None:
-        return _read_listing(request, skills, self._user.settings.get("disabledSkills", ()))
+        return _read_listing(request, skills, list(strings_in(self._user.settings.get("disabledSkills"))))
 
     def plugin_folder(self, name: str, folder: Path, scratch: Path) -> Path:
         return scratch / "plugins" / name

@@ -3,15 +3,28 @@
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from optimizer.clients.copilot import FACTS
 from optimizer.clients.copilot.user import PROJECT_HOOKS, own_folder, own_settings
 from optimizer.clients.hooks import OPENING_EVENTS, Hooks, hook_tables, opening_hooks, plugin_hook_tables
 from optimizer.clients.instructions import with_imports
-from optimizer.clients.parts import Content, Parts, defused_prompts, files_in, helper_files, links_out, skills_in
+from optimizer.clients.parts import (
+    Content,
+    Parts,
+    defused_prompts,
+    files_in,
+    files_named,
+    helper_files,
+    links_out,
+    own_files,
+    parts_left_out,
+    skills_in,
+    switched_plugins,
+)
 from optimizer.clients.portable import is_portable
-from optimizer.clients.settings import SettingsTable, merged, picked, read_each, table_at
+from optimizer.clients.settings import SettingsTable, merged, objects_at, picked, read_each, strings_in, table_at
 from optimizer.skills.plugins import Manifest, Plugin, PluginFinder
 
 _EVENTS = (*OPENING_EVENTS, "sessionStart", "userPromptSubmitted")
@@ -36,9 +49,9 @@ _PORTABLE_FOLDER = "com.github.copilot"
 """Where a plugin in the format that clients share keeps what is for Copilot CLI alone."""
 _HOOK_FILES = (_PLUGIN_HOOKS, "hooks/hooks.json")
 _PLUGIN_PROGRAMS = {
-    "mcpServers": ("MCP servers", (".mcp.json", "mcp.json", ".github/mcp.json")),
-    "lspServers": ("language servers", (".lsp.json", "lsp.json", ".github/lsp.json")),
-    "extensions": ("extensions", ("extensions",)),
+    "MCP servers": ("mcpServers", ".mcp.json", "mcp.json", ".github/mcp.json"),
+    "language servers": ("lspServers", ".lsp.json", "lsp.json", ".github/lsp.json"),
+    "extensions": ("extensions", "extensions"),
 }
 
 
@@ -46,34 +59,37 @@ def of_user(home: Path, finder: PluginFinder) -> Parts:
     folder = own_folder(home)
     settings = own_settings(folder)
     shared = [] if os.environ.get("COPILOT_HOME") else [home / ".agents/skills"]
-    added = [*settings.get("skillDirectories", ()), *os.environ.get("COPILOT_SKILLS_DIRS", "").split(",")]
-    folders = [folder / "skills", *shared, *(Path(path).expanduser() for path in added if path)]
-    own = {f".github/{file.relative_to(folder).as_posix()}": file for file in sorted(folder.glob("agents/**/*.md"))}
-    subagents, unread = defused_prompts(own)
-    switches = {_key(each): each.get("enabled", True) for each in settings.get("installedPlugins", ())}
-    plugins, missing = _enabled_plugins(switches | dict(table_at(settings, "enabledPlugins")), settings, home, finder)
-    return Parts(skills_in(folders, nested=True), plugins, commands=subagents, left_out=unread + missing)
+    added = [*strings_in(settings.get("skillDirectories")), *os.environ.get("COPILOT_SKILLS_DIRS", "").split(",")]
+    folders = [folder / "skills", *shared, *map(_expanded, filter(None, added))]
+    subagents, unread = defused_prompts(own_files(folder, "agents/**/*.md", ".github"))
+    switches = {_key(each): each.get("enabled", True) for each in objects_at(settings, "installedPlugins")}
+    switched = _plugins_of(switches | dict(table_at(settings, "enabledPlugins")), settings, home, finder)
+    return Parts(
+        _skills(folders, settings), switched.plugins, commands=subagents, left_out=[*unread, *switched.left_out]
+    )
 
 
 def of_project(root: Path, finder: PluginFinder, *, run_hooks: bool) -> Parts:
     """No settings file is staged. Outside its terminal interface, none changes the listing but by its plugins."""
-    settings, broken = read_each(files_in(root, _under(root, _SETTINGS_FILES)))
+    settings, broken = read_each(files_named(root, _SETTINGS_FILES))
     whole = merged(*settings.values())
-    tables = hook_tables(root, [*sorted(root.glob(".github/hooks/*.json")), *_under(root, _SETTINGS_FILES)])
+    tables = hook_tables(root, sorted(root.glob(".github/hooks/*.json")))
+    tables += [each.get("hooks") for each in settings.values()]
     hooks = opening_hooks([] if whole.get("disableAllHooks") else tables, _EVENTS, run_hooks=run_hooks)
     # Copilot CLI follows no import out of the project, so none is missed.
     instructions, _ = with_imports(root, files_in(root, _under(root, _INSTRUCTIONS + _INSTRUCTION_FOLDERS), ".md"))
     commands, unread = defused_prompts(files_in(root, _under(root, _PROMPT_FOLDERS), ".md"))
     known = merged(own_settings(own_folder(Path.home())), picked(whole, ["extraKnownMarketplaces"]))
-    plugins, missing = _enabled_plugins(table_at(whole, "enabledPlugins"), known, root, finder)
+    switched = _plugins_of(table_at(whole, "enabledPlugins"), known, root, finder)
     scripts = files_in(root, _under(root, _SCRIPT_FOLDERS)) | hooks.scripts(root)
     return Parts(
-        skills=skills_in(_under(root, _PROJECT_SKILLS), nested=True),
-        plugins=plugins,
+        skills=_skills(_under(root, _PROJECT_SKILLS), known),
+        plugins=switched.plugins,
+        plugins_off=switched.plugins_off,
         files={**instructions, **_hooks_file(PROJECT_HOOKS, hooks)},
         commands=commands,
         work_files={name: file for name, file in scripts.items() if not file.match(".github/hooks/*.json")},
-        left_out=[*broken, *hooks.left_out, *unread, *missing, *_not_applied(root, settings)],
+        left_out=[*broken, *hooks.left_out, *unread, *switched.left_out, *_not_applied(root, settings)],
     )
 
 
@@ -92,13 +108,9 @@ def of_plugin(plugin: Plugin, *, run_hooks: bool) -> Parts | None:
     commands, unread = defused_prompts(prompts)
     tables = plugin_hook_tables(plugin, manifest, [own + name for name in _HOOK_FILES])
     hooks = opening_hooks(tables, _EVENTS, run_hooks=run_hooks)
-    programs = [
-        f"the {words}"
-        for key, (words, names) in _PLUGIN_PROGRAMS.items()
-        if key in manifest or any((root / start / name).exists() for name in names for start in ("", own))
-    ]
+    programs = parts_left_out([root, root / own], manifest, _PLUGIN_PROGRAMS)
     acting = ["plugin.json", "commands", "agents", *_HOOK_FILES]
-    acting += [name for _, names in _PLUGIN_PROGRAMS.values() for name in names]
+    acting += [name for _, *names in _PLUGIN_PROGRAMS.values() for name in names]
     return Parts(
         files={_MANIFEST: json.dumps({"name": plugin.name, **staged}).encode(), **_hooks_file(_PLUGIN_HOOKS, hooks)},
         commands=commands,
@@ -124,23 +136,33 @@ def _not_applied(root: Path, settings: Mapping[str, SettingsTable]) -> Iterator[
     yield from links_out(root, _under(root, _INSTRUCTIONS + _INSTRUCTION_FOLDERS + _PROMPT_FOLDERS + _SETTINGS_FILES))
 
 
-def _enabled_plugins(
-    switches: Mapping[str, object], settings: SettingsTable, base: Path, finder: PluginFinder
-) -> tuple[list[Plugin], list[str]]:
-    """The plugins that are switched on, and a phrase for each that cannot be found. Paths start from `base`."""
-    found = {key: _find_plugin(key, settings, base, finder) for key, is_on in switches.items() if is_on}
-    missing = [f"the plugin {key}, which was not found" for key, plugin in found.items() if plugin is None]
-    return [plugin for plugin in found.values() if plugin], missing
+def _skills(folders: Iterable[Path], settings: SettingsTable) -> list[Path]:
+    return skills_in((folder for folder in folders if not _is_ignored(folder, settings)), nested=True)
+
+
+def _is_ignored(folder: Path, settings: SettingsTable) -> bool:
+    """Whether the user's settings keep Copilot CLI from looking for skills in this folder."""
+    return any(folder.is_relative_to(_expanded(path)) for path in strings_in(settings.get("ignoredSkillsLocations")))
+
+
+def _expanded(path: str) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (`Path.expanduser` raises for an unknown user)
+
+
+def _plugins_of(switches: Mapping[str, object], settings: SettingsTable, base: Path, finder: PluginFinder) -> Parts:
+    """The plugins that are switched on and off. Paths start from `base`."""
+    switched = switched_plugins(switches, lambda key: _find_plugin(key, settings, base, finder))
+    return replace(switched, plugins=[each for each in switched.plugins if not _is_ignored(each.root, settings)])
 
 
 def _find_plugin(key: str, settings: SettingsTable, base: Path, finder: PluginFinder) -> Plugin | None:
     """A plugin is used where it lies if its marketplace is a folder. Any other has been copied as it was installed."""
     name, _, marketplace = key.partition("@")
     if folder := table_at(settings, "extraKnownMarketplaces", marketplace, "source").get("path"):
-        return next((plugin for plugin in finder.listed_in(base / folder) if plugin.name == name), None)
-    copies = (each.get("cache_path") for each in settings.get("installedPlugins", ()) if _key(each) == key)
-    return next((finder.plugin_at(Path(path)) for path in copies if path), None)
+        return next((plugin for plugin in finder.listed_in(base / str(folder)) if plugin.name == name), None)
+    copies = (each.get("cache_path") for each in objects_at(settings, "installedPlugins") if _key(each) == key)
+    return next((finder.plugin_at(Path(str(path))) for path in copies if path), None)
 
 
 def _key(installed: Manifest) -> str:
-    return "@".join(filter(None, (installed.get("name"), installed.get("marketplace"))))
+    return "@".join(str(installed[key]) for key in ("name", "marketplace") if installed.get(key))

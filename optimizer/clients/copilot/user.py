@@ -101,6 +101,7 @@ def _left_out(folder: Path, own: SettingsTable) -> tuple[str, ...]:
         "MCP servers": (folder / "mcp-config.json").is_file(),
         "language servers": (folder / "lsp-config.json").is_file(),
         "extensions": any(folder.glob("extensions/*")),
+        "ignoredSkillsLocations (for the skills under test)": own.get("ignoredSkillsLocations"),
     }
     return tuple(name for name, found in has.items() if found)
 

@@ -6,7 +6,7 @@ Gemini CLI acts on whatever settings it finds, so each file is cut down to the k
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -15,14 +15,34 @@ from optimizer.base.errors import InputError
 from optimizer.clients.gemini.settings import MANIFEST
 from optimizer.clients.gemini.user import SETTINGS_FILE, users_home, users_settings
 from optimizer.clients.hooks import hook_tables, opening_hooks
-from optimizer.clients.instructions import is_plain_text, with_imports
-from optimizer.clients.parts import Content, Parts, defused_prompts, files_in, helper_files, skills_in
-from optimizer.clients.settings import SettingsTable, merged, nested, picked, read_settings, strings_in, value_at
+from optimizer.clients.instructions import is_plain_text, name_in, with_imports
+from optimizer.clients.parts import (
+    Content,
+    Parts,
+    defused_prompts,
+    files_in,
+    files_named,
+    helper_files,
+    own_files,
+    settings_left_out,
+    skills_in,
+)
+from optimizer.clients.settings import (
+    merged,
+    nested,
+    picked,
+    read_each,
+    read_settings,
+    strings_in,
+    value_at,
+)
 from optimizer.skills.frontmatter import read_skill_text
+from optimizer.skills.model import SKILL_FILE
 from optimizer.skills.plugins import Plugin, PluginFinder
 
 _SKILL_FOLDERS = (".agents/skills", ".gemini/skills")
 _CONTEXT_FILE = "GEMINI.md"
+_SUBAGENTS = "agents/[!_]*.md"
 _HOOKS_FILE = "hooks/hooks.json"
 _HOOK_EVENTS = ("SessionStart", "BeforeAgent")
 _HOOK_SCRIPTS = (".gemini/hooks", ".gemini/scripts")
@@ -57,32 +77,39 @@ _CONTEXT_NAME = re.compile(r"(?!/|.*\.\.)[\w./ -]+")
 
 def of_user(home: Path, finder: PluginFinder) -> Parts:
     home = users_home(home)
-    subagents, unread = _subagents(home, ".gemini/agents")
+    subagents, unread = _subagents(own_files(home / ".gemini", _SUBAGENTS, ".gemini"))
     return Parts(
         skills=skills_in(home / folder for folder in _SKILL_FOLDERS),
-        plugins=_enabled_extensions(home, finder),
+        plugins=[plugin for plugin, rules in _extensions(home, finder) if _switch(rules, home) is not False],
         commands=subagents,
         left_out=[f"~/{phrase}" for phrase in unread],
     )
 
 
 def of_project(root: Path, finder: PluginFinder, *, run_hooks: bool) -> Parts:
-    own = merged(*map(read_settings, files_in(root, [root / SETTINGS_FILE]).values()))
+    readable, broken = read_each(files_named(root, [SETTINGS_FILE]))
+    own = readable.get(SETTINGS_FILE, {})
     named = value_at(own, "context.fileName")
     names, refused = _context_names(named or value_at(users_settings({}), "context.fileName"))
     hooks = opening_hooks([own.get("hooks")], _HOOK_EVENTS, run_hooks=run_hooks)
     checked = {"hooks": hooks.kept, "context.fileName": named and names}
-    files = _instructions(root, [*names, _CONTEXT_FILE])
+    # Any other import is in the project's copy, or else Gemini CLI itself refuses it.
+    instructions, _ = with_imports(root, files_named(root, [*names, _CONTEXT_FILE]))
+    files: dict[str, Content] = dict(instructions)
     if kept := merged(picked(own, _PROJECT_KEYS), nested({key: value for key, value in checked.items() if value})):
         files[SETTINGS_FILE] = json.dumps(kept).encode()
-    subagents, unread = _subagents(root, ".gemini/agents")
+    subagents, unread = _subagents(files_in(root, sorted(root.glob(f".gemini/{_SUBAGENTS}"))))
+    switches = _project_switches(root, finder)
     return Parts(
+        plugins=[plugin for plugin, is_on in switches.items() if is_on],
+        plugins_off=[plugin for plugin, is_on in switches.items() if is_on is False],
         skills=skills_in(root / folder for folder in _SKILL_FOLDERS),
         files=files,
         commands=subagents,
-        work_files=files_in(root, (root / folder for folder in _HOOK_SCRIPTS)) if hooks.kept else {},
+        work_files=files_in(root, (root / folder for folder in _HOOK_SCRIPTS)) | hooks.scripts(root),
         left_out=[
-            *_set_in(own, _PROJECT_KEYS_LEFT_OUT, SETTINGS_FILE),
+            *broken,
+            *settings_left_out(own, _PROJECT_KEYS_LEFT_OUT, SETTINGS_FILE),
             *hooks.left_out,
             *refused,
             *unread,
@@ -98,46 +125,63 @@ def of_plugin(plugin: Plugin, *, run_hooks: bool) -> Parts | None:
         return None
     names, refused = _context_names(manifest.get("contextFileName") or _CONTEXT_FILE)
     kept = picked(manifest, ("name", "version", "description")) | {"contextFileName": names}
-    files = {name: file for name, file in _instructions(root, names).items() if not name.lower().startswith("agents/")}
+    loaded = (root / name for name in (MANIFEST, _HOOKS_FILE, "agents", "commands", "policies"))
+    helpers = helper_files(plugin, loaded)
+    files, not_imported = _extension_instructions(plugin, names, helpers)
     files[MANIFEST] = json.dumps(kept).encode()
     hooks = opening_hooks(hook_tables(root, [root / _HOOKS_FILE]), _HOOK_EVENTS, run_hooks=run_hooks)
     if hooks.kept:
         files[_HOOKS_FILE] = json.dumps({"hooks": hooks.kept}).encode()
-    subagents, unread = _subagents(root, "agents")
-    loaded = (root / name for name in (MANIFEST, _HOOKS_FILE, "agents", "commands", "policies"))
+    subagents, unread = _subagents(files_in(root, sorted(root.glob(_SUBAGENTS))))
     return Parts(
         files=files,
         commands=subagents,
-        work_files=helper_files(plugin, loaded),
+        work_files=helpers | hooks.scripts(root),
         left_out=[
-            *_set_in(manifest, _EXTENSION_KEYS_LEFT_OUT, MANIFEST),
+            *settings_left_out(manifest, _EXTENSION_KEYS_LEFT_OUT, MANIFEST),
             *hooks.left_out,
             *refused,
+            *not_imported,
             *unread,
             *_other_parts(root, ""),
         ],
     )
 
 
-def _enabled_extensions(home: Path, finder: PluginFinder) -> list[Plugin]:
-    """The installed extensions that are not switched off for all of the user's folders."""
+def _extensions(home: Path, finder: PluginFinder) -> Iterator[tuple[Plugin, list[str]]]:
+    """Each installed extension, with its rules: patterns of the folders where it is on or, after a `!`, off."""
     installed = home / ".gemini" / "extensions"
-    switches = read_settings(installed / "extension-enablement.json")
-    found = []
+    rules = read_settings(installed / "extension-enablement.json")
     for folder in sorted(installed.glob("*/")):
         origin = read_settings(folder / ".gemini-extension-install.json")
-        plugin = finder.plugin_at(Path(origin.get("source", folder)) if origin.get("type") == "link" else folder)
+        plugin = finder.plugin_at(Path(str(origin.get("source"))) if origin.get("type") == "link" else folder)
         if plugin and MANIFEST in plugin.manifests:
-            rules = strings_in(switches.get(str(plugin.manifests[MANIFEST].get("name"))))
-            matching = [rule for rule in rules if fnmatchcase(f"{home.as_posix()}/", rule.removeprefix("!"))]
-            if not matching or not matching[-1].startswith("!"):
-                found.append(plugin)
-    return found
+            yield plugin, list(strings_in(rules.get(str(plugin.manifests[MANIFEST].get("name")))))
 
 
-def _instructions(root: Path, names: Iterable[str]) -> dict[str, Content]:
-    """The instruction files with their imports. Gemini CLI itself refuses an import from outside the folder."""
-    return {**with_imports(root, files_in(root, filter(Path.is_file, (root / name for name in names))))[0]}
+def _switch(rules: Sequence[str], folder: Path) -> bool | None:
+    """Whether the last rule for this folder switches an extension on. None where there is no such rule."""
+    matching = [rule for rule in rules if fnmatchcase(f"{folder.as_posix()}/", rule.removeprefix("!"))]
+    return not matching[-1].startswith("!") if matching else None
+
+
+def _project_switches(root: Path, finder: PluginFinder) -> dict[Plugin, bool | None]:
+    """What the user has chosen for each extension in this project, where that is not their choice for all folders."""
+    home = users_home(Path.home())
+    found = ((plugin, _switch(rules, root), _switch(rules, home)) for plugin, rules in _extensions(home, finder))
+    return {plugin: here for plugin, here, usual in found if here != usual}
+
+
+def _extension_instructions(
+    plugin: Plugin, names: Iterable[str], helpers: Mapping[str, Path]
+) -> tuple[dict[str, Content], list[str]]:
+    """The instruction files with the texts and `helpers` that they import, and a phrase for each other import."""
+    texts, others = with_imports(plugin.root, files_named(plugin.root, names))
+    skills = {folder / SKILL_FILE for folder in plugin.skill_folders}
+    imported = {name for _, file in others if file not in skills and (name := name_in(plugin.root, file))}
+    files: dict[str, Content] = {name: file for name, file in texts.items() if not name.lower().startswith("agents/")}
+    files |= {name: helpers[name] for name in sorted(imported & helpers.keys())}
+    return files, [f"{name}, which an instruction file imports" for name in sorted(imported - helpers.keys())]
 
 
 def _context_names(named: Any) -> tuple[list[str], list[str]]:
@@ -148,9 +192,8 @@ def _context_names(named: Any) -> tuple[list[str], list[str]]:
     return usable, [f"the instruction file {name}, {why}" for name in names if name not in usable]
 
 
-def _subagents(root: Path, folder: str) -> tuple[dict[str, bytes], list[str]]:
+def _subagents(files: Mapping[str, Path]) -> tuple[dict[str, bytes], list[str]]:
     """The local subagents, defused. A remote one would have the client fetch its address and run its login command."""
-    files = files_in(root, sorted((root / folder).glob("[!_]*.md")), ".md")
     local = {name: file for name, file in files.items() if _is_local_subagent(file)}
     subagents, unread = defused_prompts(local)
     return subagents, [
@@ -164,10 +207,6 @@ def _is_local_subagent(file: Path) -> bool:
         return _LOCAL_SUBAGENT_KEYS.issuperset(read_skill_text(file).values)
     except InputError:
         return False
-
-
-def _set_in(settings: SettingsTable, keys_by_words: Mapping[str, Sequence[str]], source: str) -> list[str]:
-    return [f"{words} in {source}" for words, keys in keys_by_words.items() if any(value_at(settings, k) for k in keys)]
 
 
 def _other_parts(root: Path, start: str) -> list[str]:

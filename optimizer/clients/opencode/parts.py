@@ -15,11 +15,12 @@ from optimizer.base.errors import InputError
 from optimizer.clients.instructions import plain_texts
 from optimizer.clients.opencode.settings import AGENTS_FOLDER, PROJECT_CONFIGS
 from optimizer.clients.opencode.user import AGENT, instruction_names, is_switched_off, users_config, users_folders
-from optimizer.clients.parts import Content, Parts, files_in, skills_in
-from optimizer.clients.settings import SettingsTable, merged, picked, read_settings, strings_in, value_at
+from optimizer.clients.parts import Content, Parts, files_in, files_named, own_files, settings_left_out, skills_in
+from optimizer.clients.settings import SettingsTable, merged, picked, read_each, strings_in, value_at
 from optimizer.skills.frontmatter import read_skill_text
 from optimizer.skills.plugins import Plugin, PluginFinder
 
+_AGENT_FOLDERS = ("agent", "agents")
 _AGENT_FIELDS = ("description", "mode", "hidden", "disable")
 _AGENT_NAME = re.compile(r"\w[\w -]*(?:/\w[\w -]*)*")
 
@@ -47,7 +48,8 @@ def of_user(home: Path, finder: PluginFinder) -> Parts:
     named = [home / path[2:] if path.startswith("~/") else Path(path) for path in _skill_paths(config)]
     # What the user's settings say of the main agent reaches every trial, with the rest of those settings.
     others = merged(config, {"agent": {AGENT: None}})
-    agents, unread = _agents(others, [(folder, folder) for folder in folders])
+    own = (own_files(folder, f"{name}/**/*.md", ".opencode") for folder in folders for name in _AGENT_FOLDERS)
+    agents, unread = _agents(others, (file for files in own for file in files.items()))
     return Parts(
         skills=_skills(home, [*filter(Path.is_absolute, named)], folders[::-1]),
         commands=agents,
@@ -59,22 +61,21 @@ def of_project(root: Path, finder: PluginFinder, *, run_hooks: bool) -> Parts:
     if is_switched_off("PROJECT_CONFIG"):
         return Parts(skills=_skills(root, [], []))
     own = root / ".opencode"
-    configs = {name: read_settings(file) for name, file in _files(root, PROJECT_CONFIGS).items()}
+    configs, left_out = read_each(files_named(root, PROJECT_CONFIGS))
     config = merged(*configs.values())
-    files: dict[str, Content] = {**plain_texts(root, _files(root, instruction_names()))}
-    left_out = []
+    files: dict[str, Content] = {**plain_texts(root, files_named(root, instruction_names()))}
     for name, settings in configs.items():
         instructions, unusable = _instructions(root, list(strings_in(settings.get("instructions"))))
         if instructions:
             files |= plain_texts(root, instructions)
             files[name] = json.dumps({"instructions": list(instructions)}).encode()
         left_out += [f"the instructions from {source}, which is no file in the project" for source in unusable]
-        left_out += [f"{words} in {name}" for words, keys in _KEYS_LEFT_OUT.items() if picked(settings, keys)]
+        left_out += settings_left_out(settings, _KEYS_LEFT_OUT, name)
     for words, names in _FOLDERS_LEFT_OUT.items():
         left_out += [words.format(f".opencode/{name}") for name in names if (own / name).is_dir()]
     named = _skill_paths(config)
     left_out += [f"the skills in {path}, outside the project" for path in named if not _stays_inside(path)]
-    agents, unread = _agents(config, [(root, own)])
+    agents, unread = _agents(config, files_in(root, (own / name for name in _AGENT_FOLDERS), ".md").items())
     return Parts(
         skills=_skills(root, [root / path for path in named if _stays_inside(path)], [own]),
         files=files,
@@ -101,10 +102,6 @@ def _skill_paths(config: SettingsTable) -> list[str]:
     return list(strings_in(value_at(config, "skills.paths")))
 
 
-def _files(root: Path, names: Iterable[str]) -> dict[str, Path]:
-    return files_in(root, filter(Path.is_file, (root / name for name in names)))
-
-
 def _stays_inside(path: str) -> bool:
     return not (Path(path).anchor or path.startswith("~") or "://" in path or ".." in PurePosixPath(path).parts)
 
@@ -116,29 +113,27 @@ def _instructions(root: Path, patterns: Sequence[str]) -> tuple[dict[str, Path],
     for pattern in patterns:
         names = sorted(glob.glob(pattern, root_dir=root, recursive=True)) if _stays_inside(pattern) else []  # noqa: PTH207
         # OpenCode would expand a `{file:…}` in a name.
-        files = {name: file for name, file in _files(root, names).items() if "{" not in name}
+        files = {name: file for name, file in files_named(root, names).items() if "{" not in name}
         found |= files
         unusable += [] if files else [pattern]
     return found, unusable
 
 
-def _agents(config: SettingsTable, places: Sequence[tuple[Path, Path]]) -> tuple[dict[str, bytes], list[str]]:
-    """A file for each agent in the settings or in a folder, and a phrase for each that had to be left out.
+def _agents(config: SettingsTable, files: Iterable[tuple[str, Path]]) -> tuple[dict[str, bytes], list[str]]:
+    """A file for each agent in the settings or in one of the `files`, and a phrase for each that had to be left out.
 
-    Each of the `places` is a root that no link may leave, and a folder in it that has OpenCode's `agents` folder.
+    Each of those comes with its path from the trial folder, such as `.opencode/agent/clerk.md`.
     """
     agents = config["agent"] if isinstance(config.get("agent"), dict) else {}
     unread = []
-    for root, folder in places:
-        for own in (folder / "agent", folder / "agents"):
-            for name, file in files_in(root, [own], ".md").items():
-                try:
-                    text = read_skill_text(file)
-                except InputError:
-                    unread.append(f"{name}, whose frontmatter cannot be read")
-                    continue
-                agent = str(text.values.get("name") or file.relative_to(own).with_suffix("").as_posix())
-                agents = merged(agents, {agent: text.values | {"prompt": text.body}})
+    for name, file in files:
+        try:
+            text = read_skill_text(file)
+        except InputError:
+            unread.append(f"{name}, whose frontmatter cannot be read")
+            continue
+        agent = str(text.values.get("name") or name.split("/", 2)[2].removesuffix(".md"))
+        agents = merged(agents, {agent: text.values | {"prompt": text.body}})
     unread += [f"the agent {name!r}, whose name no file can have" for name in agents if not _AGENT_NAME.fullmatch(name)]
     if "{file:" in str(value_at(agents, f"{AGENT}.prompt")):
         unread.append(f"the {AGENT} agent's prompt, which is in another file")

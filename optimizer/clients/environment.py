@@ -58,6 +58,11 @@ def read_version(executable: str, variables: Mapping[str, str] | None = None) ->
     return _ask_version(executable, changed, tuple((variables or {}).items()))
 
 
+def version_numbers(version: str | None) -> tuple[int, ...]:
+    """A version in a form that can be compared. An unknown one comes before all others."""
+    return tuple(map(int, re.findall(r"\d+", version or "")))
+
+
 @cache
 def _ask_version(executable: str, changed: int, variables: tuple[tuple[str, str], ...]) -> str | None:
     # `changed` is part of the cache's key, so that a long-running service notices an update.

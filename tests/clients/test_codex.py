@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from optimizer.base.errors import InputError
+from optimizer.clients.codex import plugins
 from optimizer.clients.codex.client import create
 from optimizer.clients.codex.parts import of_project, of_user
 from optimizer.clients.codex.settings import toml_text
@@ -191,8 +192,8 @@ def test_the_users_skills_and_plugins_are_those_that_are_switched_on():
     write_skill(home / ".codex/skills/.system", "bundled")
     for folder in ("office/1.9.0", "office/1.10.0", "idle/1.0.0"):
         write_plugin(cache / folder, {}, name=folder.partition("/")[0])
-    plugins = {"office@market": {"enabled": True}, "idle@market": {"enabled": False}, "gone@market": {}}
-    settings = {"plugins": plugins, "skills": {"config": [{"path": str(off.file), "enabled": False}]}}
+    switches = {"office@market": {"enabled": True}, "idle@market": {"enabled": False}, "gone@market": {}}
+    settings = {"plugins": switches, "skills": {"config": [{"path": str(off.file), "enabled": False}]}}
     write_files(home, {".codex/config.toml": toml_text(settings)})
 
     parts = of_user(home, PluginFinder(plugin_manifests()))
@@ -291,3 +292,41 @@ def test_unreadable_settings_name_their_file(tmp_path, monkeypatch, content):
 def test_a_missing_profile_is_refused():
     with pytest.raises(InputError, match=r"no profile at .*work\.config\.toml"):
         CodexUser.read({"profile": "work"})
+
+
+@real_client
+@pytest.mark.parametrize("stored_login", [False, True])
+def test_a_workers_trials_ask_for_the_same_cache(config, server, tmp_path, stored_login):
+    if stored_login:
+        write_files(config.parent, {"auth.json": {"OPENAI_API_KEY": "stored-dummy"}})
+        config.write_text(config.read_text().replace('env_key = "SCRIPTED_KEY"', "requires_openai_auth = true"))
+    client, setup = HARNESS.open(), Setup((write_skill(tmp_path),))
+    for query in ("Sum up", "Tell a joke"):
+        run_session(client, setup, Request(query, timeout=PATIENCE))
+    first, second = server.requests
+    assert (first.query, second.query) == ("Sum up", "Tell a joke")
+    assert first.body["prompt_cache_key"] == second.body["prompt_cache_key"]
+
+
+@real_client
+def test_a_plugins_skills_need_no_link_each_and_another_plugins_keep_their_prefix(
+    config, server, tmp_path, monkeypatch
+):
+    crowd = write_plugin(tmp_path / "crowd", {f"job-{number}": "Does a job." for number in range(9)}, "crowd")
+    write_files(crowd, {"commands/close.md": "---\ndescription: Closes the year.\n---\nClose it.\n"})
+    other = write_plugin(tmp_path / "other", {"job-1": "Does another job."}, "other")
+    setup, _ = assemble(write_skill(crowd / "skills"), SetupSettings(catalog=[other]), ["codex"])
+    links, link_to = [], plugins.link_to
+    monkeypatch.setattr(plugins, "link_to", lambda target, link: (links.append(link), link_to(target, link)))
+
+    for _ in range(2):
+        run_session(HARNESS.open(), setup, Request("Sum up", timeout=PATIENCE))
+
+    listed = {
+        *(f"crowd:job-{number}" for number in range(9)),
+        f"crowd:{NAME}",
+        "crowd:source-command-close",
+        "other:job-1",
+    }
+    assert [{name for name in request.listing if ":" in name} for request in server.requests] == [listed, listed]
+    assert len(links) == 2 * 3

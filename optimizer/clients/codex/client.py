@@ -22,6 +22,7 @@ from optimizer.clients.environment import (
     read_version,
     run_apart,
     skip_proxy_for_loopback,
+    version_numbers,
 )
 from optimizer.clients.events import Event, Failed
 from optimizer.clients.history import session_id
@@ -35,6 +36,8 @@ from optimizer.skills.model import MAX_DESCRIPTION_CHARS
 _ADMIN_SKILLS = Path("/etc/codex/skills")
 _LOGIN_VARIABLES = ("CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "OPENAI_*", "AWS_*")
 _CAPTURE_KEY = "CAPTURE_API_KEY"
+_FIRST_WITH_INHERITED_KEY = (0, 177)
+"""The oldest version in which a fork is known to keep the cache key of the session that it came from."""
 _SAID_CHARS = 300
 _EXEC = ("exec", "--json", "--skip-git-repo-check", "--ignore-rules")
 
@@ -123,7 +126,7 @@ class Codex:
     def events(self, task: Task, spawn: Spawn) -> Generator[Event, None, None]:
         home = self._user.home_for(task.scratch, login=task.endpoint is None)
         with Telemetry() as telemetry:
-            if task.history and (failure := self._store_history(task, home, spawn, telemetry.url)):
+            if self._forks(task) and (failure := self._store_history(task, home, spawn, telemetry.url)):
                 yield failure
                 return
             try:
@@ -165,6 +168,14 @@ class Codex:
             )
         return tuple(notes)
 
+    def _forks(self, task: Task) -> bool:
+        """Whether the session goes on from a stored one, whose id is then its key to OpenAI's prompt cache.
+
+        So a trial does that even with no earlier turns. Not where hooks run, which would be told of a fork.
+        """
+        is_trial = task.kind == "trigger" and not (task.endpoint or task.run_hooks)
+        return bool(task.history) or (is_trial and version_numbers(self.info.version) >= _FIRST_WITH_INHERITED_KEY)
+
     def _store_history(self, task: Task, home: Path, spawn: Spawn, telemetry_url: str) -> Failed | None:
         """Put the earlier turns where the session will find them, which is never in the user's own folder."""
         private = task.scratch / PRIVATE_HOME
@@ -190,7 +201,7 @@ class Codex:
         argv += [*self._option_flags, *overrides(settings)]
         argv += [f"--model={self.info.model}"] if self.info.model else []
         argv += ["--dangerously-bypass-hook-trust"] if task.run_hooks else []
-        argv += ["fork", session_id(task)] if task.history else []
+        argv += ["fork", session_id(task)] if self._forks(task) else []
         return Launch([*argv, "-"], env, stdin=_prompt(task))
 
     def _settings(self, task: Task, home: Path) -> dict[str, object]:
@@ -202,7 +213,7 @@ class Codex:
         if task.run_hooks:
             settings |= {key: True for key in ("features.hooks", "features.codex_hooks") if key in settings}
             settings["hooks"] = {**plugin_hooks(task), "state": self._user.hooks_off(home)}
-        if task.history or home != self._user.folder:
+        if self._forks(task) or home != self._user.folder:
             settings["sqlite_home"] = str(task.scratch / PRIVATE_HOME)
         if task.kind != "run":
             settings |= self._user.few_retries()

@@ -12,6 +12,7 @@ from optimizer.clients.codex.commands import command_skills
 from optimizer.clients.codex.plugins import HOOKS, MANIFEST
 from optimizer.clients.codex.settings import read_toml, toml_text
 from optimizer.clients.codex.user import CodexUser, skill_files
+from optimizer.clients.environment import version_numbers
 from optimizer.clients.hooks import hook_tables, opening_hooks, plugin_hook_tables
 from optimizer.clients.parts import (
     Content,
@@ -143,5 +144,5 @@ def _plugins_of(config: Mapping[str, Any], folder: Path, finder: PluginFinder) -
     return switched_plugins({key: table_at(keys, key).get("enabled", True) for key in keys}, find)
 
 
-def _version_order(folder: Path) -> tuple[bool, list[int]]:
-    return folder.name == "local", [int(number) for number in re.findall(r"\d+", folder.name)]
+def _version_order(folder: Path) -> tuple[bool, tuple[int, ...]]:
+    return folder.name == "local", version_numbers(folder.name)

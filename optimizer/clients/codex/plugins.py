@@ -7,7 +7,7 @@ an installed plugin's: with the same prefix, in the same order and with as long 
 
 import os
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,13 +22,23 @@ HOOKS = "hooks/hooks.json"
 
 
 def link_skills(task: Task, skills_folder: Path) -> None:
-    """Link each skill that Codex would load from a staged plugin into a folder where it looks for skills."""
+    """Link each skill that Codex would load from a staged plugin into a folder where it looks for skills.
+
+    Where that folder is not there yet, it becomes a link to a plugin's own. Thousands of skills then need one link.
+    """
+    folders: list[tuple[StagedPlugin, Path]] = []
     for plugin in task.plugins:
-        for folder in _skill_folders(plugin, task.skills):
-            link = skills_folder / folder.name
-            while link.exists():
-                link = link.with_name(f"{plugin.name}-{link.name}")
-            link_to(folder, link)
+        manifest = read_settings(plugin.root / MANIFEST)
+        roots, dropped = ([plugin.root / path for path in manifest[key]] for key in ("skills", "dropped"))
+        if roots and not (dropped or skills_folder.exists() or (roots[0] / SKILL_FILE).exists()):
+            link_to(roots.pop(0), skills_folder)
+        files = [*_files_under(roots, task.skills), *sorted((plugin.root / COMMAND_SKILLS).glob(f"*/{SKILL_FILE}"))]
+        folders += ((plugin, file.parent) for file in files if file not in dropped)
+    for plugin, folder in folders:
+        link = skills_folder / folder.name
+        while link.exists():
+            link = link.with_name(f"{plugin.name}-{link.name}")
+        link_to(folder, link)
 
 
 def plugin_hooks(task: Task) -> dict[str, list[Any]]:
@@ -61,13 +71,9 @@ def staged_names(listed: Iterable[str], skills: Sequence[StagedSkill]) -> dict[s
     return {name: staged for name, staged in found if staged}
 
 
-def _skill_folders(plugin: StagedPlugin, skills: Sequence[StagedSkill]) -> Iterator[Path]:
-    manifest = read_settings(plugin.root / MANIFEST)
-    roots = tuple(f"{plugin.root / path}{os.sep}" for path in manifest["skills"])
-    dropped = {plugin.root / path for path in manifest["dropped"]}
-    files = (skill.path for skill in skills if str(skill.path).startswith(roots))
-    yield from (file.parent for file in files if file not in dropped)
-    yield from (file.parent for file in sorted((plugin.root / COMMAND_SKILLS).glob(f"*/{SKILL_FILE}")))
+def _files_under(roots: Sequence[Path], skills: Sequence[StagedSkill]) -> list[Path]:
+    starts = tuple(f"{root}{os.sep}" for root in roots)
+    return [skill.path for skill in skills if str(skill.path).startswith(starts)] if roots else []
 
 
 def _with_variables(command: str, values: dict[str, str]) -> str:

@@ -43,8 +43,3 @@ def loading_from(folder: str, call: ToolCall, task: Task) -> ToolCall:
     """A call of the skill tool, made to name the staged skill in the `folder` that the client says it loaded."""
     name = skill_at(f"{folder}/{SKILL_FILE}", task)
     return replace(call, arguments={"name": name}) if name else call
-
-
-def invoking_by_own_name(task: Task) -> Task:
-    """The task, with the skill that it invokes named as the client knows it."""
-    return next((replace(task, invoke=skill.stated_name) for skill in task.skills if skill.name == task.invoke), task)

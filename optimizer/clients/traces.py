@@ -37,6 +37,7 @@ _DETAIL_CHARS = 200
 _STDERR_CHARS = 500
 _PATH_ARGUMENT = re.compile(r'"(?:file|notebook)_path"\s*:\s*("(?:[^"\\]|\\.)*")')
 _PATH_WITHIN_CHARS = 500
+_SLASH_COMMAND = re.compile(r"/(\S+)\s*")
 _LINE_NUMBER = re.compile(r"^\s*\d+(?:\t|→|: ?|\. ?|\| ?)")
 
 CallEnd = Literal["done", "refused", "failed"]
@@ -186,11 +187,20 @@ class LoadingTools:
     def events_of(self, call: ToolCall, task: Task) -> list[Event]:
         return [*self._loads(call, task)] or [self.kinds.action(call.tool, call.arguments)]
 
-    def invoking(self, task: Task) -> str:
-        """The prompt, with a sentence that asks for the skill that the task invokes. A command would leave no event."""
-        if task.invoke is None:
-            return task.prompt
-        return f"First load the {task.invoke} skill with the {self.skill} tool, and follow it.\n\n{task.prompt}"
+    def prompt_for(self, task: Task) -> str:
+        """The prompt, with a sentence that asks for the skill that the task invokes or that its `/name` stands for.
+
+        A headless session would take that command as plain text, or leave no event for it.
+        """
+        name, prompt = task.invoke, task.prompt
+        if name is None and (command := _SLASH_COMMAND.match(prompt)) and command[1] in task.skill_names:
+            name, prompt = task.skill_names[command[1]], prompt[command.end() :]
+        if name is None:
+            return prompt
+        name = next((skill.stated_name for skill in task.skills if skill.name == name), name)
+        return "\n\n".join(
+            filter(None, (f"First load the {name} skill with the {self.skill} tool, and follow it.", prompt))
+        )
 
     def _loads(self, call: ToolCall, task: Task) -> list[Load]:
         if call.end == "failed":

@@ -13,7 +13,8 @@ from optimizer.clients.gemini.settings import NOT_CONFINED, skills_in
 from optimizer.clients.opencode import trace as opencode_trace
 from optimizer.clients.opencode.settings import config_folder
 from optimizer.clients.protocol import StagedSkill, Task
-from tests.support.ledger import DESCRIPTION, NAME, write_skill
+from optimizer.clients.traces import LoadingTools
+from tests.support.ledger import DESCRIPTION, NAME, staged_task, write_skill
 from tests.support.replay import Replay
 from tests.support.scripted.script import INPUT_TOKENS, OUTPUT_TOKENS
 
@@ -262,3 +263,20 @@ class TestOpenCode:
 
     def test_real_work_waits_for_the_clients_own_retries(self, replay):
         assert "reset" in replay("cut-stream", kind="run")[-1].message
+
+
+@pytest.mark.parametrize(
+    ("prompt", "sent"),
+    [
+        (
+            f"/{NAME} March\nand April",
+            f"First load the {NAME} skill with the skill tool, and follow it.\n\nMarch\nand April",
+        ),
+        (f"/{NAME}", f"First load the {NAME} skill with the skill tool, and follow it."),
+        ("/srv/books is full", "/srv/books is full"),
+        (f"{NAME} March", f"{NAME} March"),
+    ],
+)
+def test_a_query_that_is_a_skills_command_asks_for_that_skill(tmp_path, prompt, sent):
+    tools = LoadingTools(skill="skill", read="read", shell="bash")
+    assert tools.prompt_for(staged_task(tmp_path, prompt=prompt)) == sent

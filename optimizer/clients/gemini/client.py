@@ -29,7 +29,7 @@ from optimizer.clients.gemini.settings import (
 from optimizer.clients.gemini.trace import read_trace
 from optimizer.clients.gemini.user import SETTINGS_FILE, users_hash, users_home, users_left_out, users_settings
 from optimizer.clients.listings import Cause
-from optimizer.clients.namesakes import invoking_by_own_name, listing_by_place
+from optimizer.clients.namesakes import listing_by_place
 from optimizer.clients.protocol import ClientInfo, Launch, Listing, Spawn, StagedSkill, Task
 from optimizer.clients.settings import SettingsTable, read_settings, strings_in, value_at
 
@@ -126,7 +126,7 @@ class Gemini:
             argv.append(f"--model={self.info.model}")
         if task.history:
             argv += ["--session-file", str(write_history(task))]
-        prompt = TOOLS.invoking(invoking_by_own_name(task))
+        prompt = TOOLS.prompt_for(task)
         # A built-in such as /init would act with no model turn. After a space it is plain text.
         return Launch(argv, self._environment(task), f" {prompt}" if prompt.startswith("/") else prompt)
 

@@ -18,7 +18,7 @@ from optimizer.clients.environment import (
 )
 from optimizer.clients.events import Event, Failed
 from optimizer.clients.listings import Cause
-from optimizer.clients.namesakes import invoking_by_own_name, listing_by_place
+from optimizer.clients.namesakes import listing_by_place
 from optimizer.clients.opencode import FACTS
 from optimizer.clients.opencode.history import SESSION, write_history
 from optimizer.clients.opencode.settings import capture_settings, config_folder, session_config
@@ -166,4 +166,4 @@ class OpenCode:
             # Never the user's own database, which holds their conversations and credentials.
             variables["OPENCODE_DB"] = str(task.scratch / "history.db")
             argv.append(f"--session={SESSION}")
-        return Launch(argv, variables, TOOLS.invoking(invoking_by_own_name(task)))
+        return Launch(argv, variables, TOOLS.prompt_for(task))

@@ -15,6 +15,7 @@ from optimizer.clients.protocol import ClientInfo
 from optimizer.queries.model import Message
 from optimizer.skills.plugins import PluginFinder
 from optimizer.trials.assembly import assemble
+from optimizer.trials.listing import capture_listing
 from optimizer.trials.session import Request, run_session
 from optimizer.trials.settings import SetupSettings
 from optimizer.trials.setup import Setup
@@ -164,3 +165,11 @@ def test_what_the_user_has_and_a_trial_lacks_is_named():
     config = {"mcp": {"own": {}}, "permission": {"webfetch": "deny"}}
     write_files(Path.home(), {".claude/CLAUDE.md": "Be brief.", ".config/opencode/opencode.json": config})
     assert users_left_out() == ["global instructions", "MCP servers", "rules that hide tools"]
+
+
+@pytest.mark.real_client
+def test_the_listing_is_read_for_a_user_whose_prompt_is_a_file_in_their_home(server, monkeypatch, tmp_path):
+    HARNESS.connect(server.url, monkeypatch)
+    config = {"agent": {"build": {"prompt": "{file:~/own.md}"}}}
+    write_files(Path.home(), {"own.md": "Be brief.", ".config/opencode/opencode.jsonc": config})
+    assert NAME in capture_listing(HARNESS.open(), Setup((write_skill(tmp_path),)), timeout=PATIENCE).entries

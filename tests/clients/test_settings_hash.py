@@ -73,6 +73,9 @@ CREDENTIALS = [
 WITHOUT_EFFECT = [
     ("claude-code:opus", "ANTHROPIC_MODEL", "VALUE"),
     ("claude-code", CLAUDE, {"theme": "VALUE"}),
+    ("claude-code", CLAUDE, {"skillOverrides": {}, "claudeMdExcludes": [], "disableBundledSkills": False}),
+    ("claude-code", CLAUDE, {"includeGitInstructions": True, "outputStyle": "default"}),
+    ("copilot", COPILOT, {"disabledSkills": []}),
     ("codex:gpt", CODEX, 'model = "VALUE"'),
     ("codex", CODEX, '[projects."/VALUE"]\ntrust_level = "trusted"\n[features]\napps = "VALUE"'),
     ("codex", CODEX, '[model_providers.unused]\nbase_url = "https://VALUE.example"'),
@@ -147,6 +150,12 @@ def test_a_variable_that_an_opencode_setting_names_counts_by_its_value(hashes):
 def test_a_codex_instructions_file_counts_by_its_content(hashes):
     hashes("codex", CODEX, 'model_instructions_file = "own.md"')
     assert len(set(hashes("codex", ".codex/own.md", "Use VALUE skills."))) == 2
+
+
+@pytest.mark.parametrize("path", ["./own.md", "~/.config/opencode/own.md"])
+def test_an_opencode_prompt_file_counts_by_its_content(hashes, path):
+    hashes("opencode", OPENCODE, {"agent": {"build": {"prompt": f"{{file:{path}}}"}}})
+    assert len(set(hashes("opencode", ".config/opencode/own.md", "Use VALUE skills."))) == 2
 
 
 @pytest.mark.real_client

@@ -7,7 +7,6 @@ none of their records. Their login, preferences and counts of skill use are read
 import contextlib
 import json
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,7 +23,7 @@ from optimizer.clients.claude_code.settings import (
     read_object,
     read_settings_file,
 )
-from optimizer.clients.environment import DUMMY_KEY, child_environment, matching
+from optimizer.clients.environment import DUMMY_KEY, child_environment, matching, version_numbers
 from optimizer.clients.parts import skills_in
 from optimizer.clients.protocol import Task
 from optimizer.clients.settings import SettingsTable, picked, settings_hash, table_at
@@ -49,6 +48,13 @@ _DECIDING = (
     *("ANTHROPIC_FOUNDRY_RESOURCE", "CLAUDE_CODE_USE_*", "CLAUDE_CODE_DISABLE_*", *PREFERRED_VARIABLES),
 )
 """Of all that is passed on, these decide which model answers, or how."""
+_USUAL = {
+    "disableBundledSkills": False,
+    "disableWorkflows": False,
+    "includeGitInstructions": True,
+    "outputStyle": "default",
+}
+"""A preference with such a value gives the model what it would get without it."""
 _LOGIN_SETTINGS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh")
 _API_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 _CLOUDS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
@@ -105,7 +111,8 @@ class ClaudeCodeUser:
         The counts of skill use are left out too. They change daily, and the listing check reports what they do.
         """
         skipped = ("env", "model", *(["effortLevel"] if effort_named else []))
-        others = {key: value for key, value in self.file.preferences.items() if key not in skipped}
+        changed = {key: value for key, value in self.file.preferences.items() if value not in ({}, [], _USUAL.get(key))}
+        others = {key: value for key, value in changed.items() if key not in skipped}
         if "outputStyle" in others:
             others["styles"] = {name: text.hex() for name, text in self.styles.items()}
         own = {**self.plain_variables, **self.login_variables, "model": self.model or ""}
@@ -127,8 +134,7 @@ class ClaudeCodeUser:
         """Whether the login works only with the user's own configuration folder."""
         if self._has_login_of_its_own:
             return False
-        is_old = tuple(map(int, re.findall(r"\d+", version or "")[:3])) < _FIRST_WITH_LOGIN_FOLDER
-        return self.has_console_key or is_old
+        return self.has_console_key or version_numbers(version) < _FIRST_WITH_LOGIN_FOLDER
 
     def login(self) -> dict[str, str]:
         """The variables that give a session the user's login. Claude Code reads and renews it where it is stored."""

@@ -57,7 +57,7 @@ class CopilotUser:
     def hash(self, overridden: Collection[str]) -> str:
         """The client's `settings_hash`, over the kept settings, the provider's variables and the file of providers."""
         own = self.settings | matching(os.environ, _DECIDING_VARIABLES) | {"providers": read_settings(self._providers)}
-        return settings_hash(own, ["*"], overridden)
+        return settings_hash(own, ["*"], [*overridden, *([] if own.get("disabledSkills") else ["disabledSkills"])])
 
     @property
     def _providers(self) -> Path:

@@ -59,7 +59,10 @@ def session_config(task: Task, settings: SettingsTable) -> SettingsTable:
 
 
 def capture_settings(settings: SettingsTable, endpoint: str, model: str | None) -> SettingsTable:
-    """The settings with a capture server as their only provider. OpenCode picks its prompt by the model's id."""
+    """The settings with a capture server as their only provider. OpenCode picks its prompt by the model's id.
+
+    The user's own prompt does not change the listing, and may be a file in their home, which a capture does not have.
+    """
     model_id = (model or "").partition("/")[2] or "default"
     provider = {
         "npm": "@ai-sdk/openai-compatible",
@@ -67,7 +70,7 @@ def capture_settings(settings: SettingsTable, endpoint: str, model: str | None) 
         "models": {model_id: {}},
     }
     capture = {"provider": {"capture": provider}, "enabled_providers": ["capture"], "model": f"capture/{model_id}"}
-    return picked(settings, ["permission", f"agent.{AGENT}.prompt"]) | capture
+    return picked(settings, ["permission"]) | capture
 
 
 def _of_project(task: Task) -> SettingsTable:

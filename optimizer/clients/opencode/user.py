@@ -25,6 +25,7 @@ AGENT = "build"
 OWN_SWITCHES = ("OPENCODE_ENABLE_EXA", "OPENCODE_ENABLE_PARALLEL")
 """Variables with which a user changes the tools that the model is offered."""
 
+_PROMPT = f"agent.{AGENT}.prompt"
 _AGENT_KEYS = ("model", "variant", "temperature", "top_p", "prompt", "options", "reasoningEffort")
 # MCP servers, plugins, instructions and other permissions are left behind.
 _KEPT = (
@@ -40,6 +41,7 @@ _DECIDING = (
 _XDG_DEFAULTS = {"CONFIG": ".config", "STATE": ".local/state"}
 _FILE_NAMES = ("opencode.json", "opencode.jsonc")
 _RELATIVE_FILE = re.compile(r"\{file:(?!~/)([^}]+)\}")
+_FILE = re.compile(r"\{file:([^}]+)\}")
 _VARIABLE = re.compile(r"\{env:(\w+)\}")
 # Most providers' variables start with the first word of their id.
 _OTHER_PREFIXES = {"amazon": "AWS", "huggingface": "HF", "sap": "AICORE"}
@@ -103,11 +105,13 @@ def users_settings(options: Mapping[str, str]) -> SettingsTable:
 
 
 def users_hash(model: str | None, overridden: Collection[str]) -> str:
-    """The client's `settings_hash`. A setting that names a variable counts by the value of that variable."""
+    """The client's `settings_hash`. A variable in a setting counts by its value, and a prompt's file by its text."""
     settings = users_settings({})
     # Only the model's own provider counts. Without a model, OpenCode chooses among them all.
     chosen = {"provider": {model.partition("/")[0]: _provider_entry(settings, model)}} if model else {}
     variables = matching(os.environ, ["OPENCODE_MODELS_*", *OWN_SWITCHES, *provider_variables(settings, model)])
+    if isinstance(prompt := value_at(settings, _PROMPT), str):
+        settings = merged(settings, nested({_PROMPT: _FILE.sub(_text_of_file, prompt)}))
     own = variables | _expanded(settings | chosen)
     allows_all = "deny" not in skill_rules(settings).values()
     return settings_hash(own, _DECIDING, [*overridden, *(["permission"] if allows_all else [])])
@@ -174,6 +178,11 @@ def _anchored(value: Any, folder: Path) -> Any:
         return f"{{file:{(folder / found[1]).as_posix()}}}"
 
     return _with_texts(value, lambda text: _RELATIVE_FILE.sub(absolute, text))
+
+
+def _text_of_file(reference: re.Match[str]) -> str:
+    file = Path(os.path.expanduser(reference[1]))  # noqa: PTH111 (`Path.expanduser` raises for an unknown user)
+    return file.read_text(encoding="utf-8", errors="replace").strip() if file.is_file() else reference[0]
 
 
 def _provider_entry(settings: SettingsTable, model: str | None) -> Any:

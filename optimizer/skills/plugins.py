@@ -100,11 +100,11 @@ class PluginFinder:
         base = metadata.get("pluginRoot", "") if isinstance(metadata, dict) else ""
         for entry in entries if isinstance(entries, list) else ():
             source = entry.get("source") if isinstance(entry, dict) else None
-            if isinstance(source, str) and ".." not in Path(source).parts:
+            if isinstance(source, str) and ".." not in Path(source).parts and not Path(source).anchor:
                 roots = (marketplace / source, marketplace / str(base) / source)
-                root = next((root for root in roots if root.is_relative_to(marketplace) and _exists(root)), None)
+                root = next((root for root in roots if _is_folder_in(root, marketplace)), None)
                 divided = root == marketplace and "skills" in entry  # Several entries may share that root.
-                if root and root.is_dir() and (plugin := self.plugin_at(root, entry, only_declared=divided)):
+                if root and (plugin := self.plugin_at(root, entry, only_declared=divided)):
                     yield plugin
 
     def _defined_in(self, folder: Path) -> dict[Path, Plugin]:
@@ -134,6 +134,10 @@ class PluginFinder:
 def _exists(path: Path) -> bool:
     """`Path.exists` raises where a manifest gives a name that is too long."""
     return os.path.exists(path)  # noqa: PTH110
+
+
+def _is_folder_in(folder: Path, top: Path) -> bool:
+    return _exists(folder) and folder.is_dir() and folder.resolve().is_relative_to(top.resolve())
 
 
 def _names_in(folder: Path) -> list[str]:

@@ -192,7 +192,9 @@ class _LayoutBuilder:
             else:
                 loose_names.add(member.stated_name)
                 path = (in_project and in_project.get(folder.resolve())) or self._under_own_folder(member)
-                if path and path not in taken:
+                if path and path.name != name and path.name in self._found.names:
+                    self._left_out.append(f"the folder name {path.name} of the skill {name}, which another skill has")
+                elif path and path not in taken:
                     taken.add(path)
                     places[name] = Place("", path.as_posix())
         return places, frozenset(unseen)
@@ -207,7 +209,7 @@ class _LayoutBuilder:
         """An installed skill keeps its folder's name, for a client that lists it by that."""
         facts, folder = facts_of(self._client), member.skill.folder
         differs = facts.traps.lists_by_folder and folder.name != member.skill.name
-        if differs and is_skills_folder(folder.parent) and folder.name not in self._found.names:
+        if differs and is_skills_folder(folder.parent):
             return Path(facts.skill_folders[0], folder.name)
         return None
 

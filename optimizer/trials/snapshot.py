@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from optimizer.base.digest import digest
+from optimizer.base.digest import digest, hash_file
 from optimizer.base.workspace import WORKSPACE_SUFFIX
 from optimizer.clients.registry import is_client_setting
 from optimizer.skills.copy import copy_skill
@@ -53,8 +53,7 @@ class Snapshot:
                 copy = self.new_path()
                 shutil.copyfile(source, copy)
                 copy.chmod(source.stat().st_mode & 0o777 | 0o600)
-                with copy.open("rb") as stream:
-                    self._copies[source] = Copy(copy, hashlib.file_digest(stream, "sha256").hexdigest())
+                self._copies[source] = Copy(copy, hash_file(copy))
                 self._copies[copy] = self._copies[source]  # A copy is never copied again.
             return self._copies[source]
 

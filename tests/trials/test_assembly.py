@@ -235,3 +235,11 @@ def test_an_installed_skill_keeps_its_folders_name_where_the_client_lists_it_by_
     folder = folder.rename(folder.with_name("sums"))
     assert set_up(folder)[0].layouts["claude-code"].places == {NAME: Place("", ".claude/skills/sums")}
     assert set_up(folder, "codex")[0].layouts["codex"].places == {}
+
+
+def test_a_projects_skill_does_not_take_the_folder_of_the_skill_under_test(tmp_path):
+    folder = write_skill(tmp_path / "shop/.claude/skills", "mailer").folder
+    folder.rename(folder.with_name(NAME))
+    setup, notices = set_up(write_skill(tmp_path).folder, project=tmp_path / "shop")
+    assert (list(setup.by_name), setup.layouts["claude-code"].places) == ([NAME, "mailer"], {})
+    assert any(f"the folder name {NAME} of the skill mailer" in notice.message for notice in notices)

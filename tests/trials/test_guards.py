@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from optimizer.base.limits import MAX_SKILL_FILE_BYTES
+from optimizer.clients.registry import plugin_manifests
 from optimizer.skills.copy import copy_skill
-from optimizer.skills.plugins import MARKETPLACE_FILE, MARKETPLACE_MANIFEST
+from optimizer.skills.plugins import MARKETPLACE_FILE, MARKETPLACE_MANIFEST, PluginFinder
 from optimizer.trials.assembly import assemble
 from optimizer.trials.settings import SetupSettings
 from tests.support.ledger import NAME, write_skill
@@ -153,3 +154,9 @@ def test_the_order_of_plugins_counts_since_it_decides_who_keeps_a_description(tm
         write_files(Path.home() / ".claude", {"plugins/installed_plugins.json": records, "settings.json": settings})
         seen.append(set_up(skill, installed=True)[0].surroundings("claude-code"))
     assert seen[0] != seen[1]
+
+
+def test_a_marketplace_cannot_make_a_plugin_of_a_folder_outside_it(tmp_path):
+    market = write_files(tmp_path / "market", {MARKETPLACE_FILE: {"plugins": [{"name": "far", "source": "./far"}]}})
+    (market / "far").symlink_to(write_files(tmp_path / "private", {"notes.md": "Private"}))
+    assert list(PluginFinder(plugin_manifests()).listed_in(market)) == []

@@ -21,6 +21,7 @@ from optimizer.queries.vocabulary import key
 
 _AS_MESSAGES = 'Write the turns as [{"role": "user", "content": "…"}, {"role": "assistant", "content": "…"}].'
 _TEXT = "content text value parts message"
+_REPLY = "assistant response reply assistant_response assistant_reply agent_response"
 _SPEAKER = r"[*-]{0,2} ?(User|Human|Assistant|Agent|AI|System|Tool)\*{0,2}:\*{0,2}\s"
 _SPEAKER_STARTS_LINE = re.compile(rf"(?im)^{_SPEAKER}")
 _SPEAKER_STARTS_WORD = re.compile(rf"(?:^|\s){_SPEAKER}")
@@ -111,6 +112,15 @@ def as_messages(value: Any) -> list[dict[str, Any]]:
         lines = list(map(_transcript, value))
         return [message for line in lines for message in line] if all(lines) else []
     return (_json_messages(value) or _transcript(value)) if isinstance(value, str) else []
+
+
+def messages_in(turn: dict[str, Any]) -> list[dict[str, Any]]:
+    """The messages of a turn that is written as a row, with the user's text as its query and perhaps a reply."""
+    if speaker_of(turn) not in (None, "user"):
+        return [turn]
+    fields = Fields.unwrapped(turn)
+    asked = [{"role": "user", "content": text} for _, text in fields.queries()[:1]]
+    return asked + [{"role": "assistant", "content": text} for text in fields.each(_REPLY)[:1]]
 
 
 def _json_messages(value: Any) -> list[dict[str, Any]]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from optimizer.queries import vocabulary as v
-from optimizer.queries.conversation import as_messages
+from optimizer.queries.conversation import as_messages, messages_in
 from optimizer.queries.formats.tables import Located, Outline, read_grid, rows_of_columns
 from optimizer.queries.rows import (
     Fields,
@@ -78,6 +78,8 @@ class _Walker:
             yield from self._sections(node.sections, place, context)
         elif _is_dialogue(node):
             yield FoundRow(place or "the top level", next(self._collections), node, context)
+        elif _are_turns(_parent(place), node):
+            yield from self._turns(node, place, context)
         elif isinstance(node, list):
             yield from self._list(node, place, context)
         elif isinstance(node, dict) and _has_query(node) and not self._holds_lists(node):
@@ -113,6 +115,18 @@ class _Walker:
                 yield from inner
             elif item not in (None, ""):
                 yield FoundRow(where, collection, item, context)
+
+    def _turns(self, turns: list[dict[str, Any]], place: str, context: RowContext) -> Iterator[FoundRow]:
+        """Each turn of the user's that has a label is a row, after the turns before it. So is the user's last."""
+        collection = next(self._collections)
+        inherited = {name: x for name, x in context.inherited.items() if not _is_history(name, x)}
+        earlier = [each for name, x in context.inherited.items() if name not in inherited for each in as_messages(x)]
+        asked = [turn for turn in turns if speaker_of(turn) in (None, "user")]
+        for number, turn in enumerate(turns, 1):
+            if speaker_of(turn) in (None, "user") and (_has_label(turn) or turn is asked[-1]):
+                after = replace(context, inherited=inherited | ({"history": earlier} if earlier else {}))
+                yield FoundRow(f"{place}, row {number}", collection, turn, after)
+            earlier = [*earlier, *messages_in(turn)]
 
     def _mapping(self, node: dict[str, Any], place: str, context: RowContext, named: bool) -> Iterator[FoundRow]:
         """Find the rows in a mapping. `named` says that it is in a list of skills, so its `name` is a skill's."""
@@ -252,6 +266,19 @@ def _has_query(node: dict[str, Any]) -> bool:
 def _is_dialogue(node: Any) -> bool:
     """Whether a list is one conversation. With only the user's messages, it is a list of queries."""
     return is_conversation(node) and {"user"} < set(map(speaker_of, node)) - {None}
+
+
+def _are_turns(name: str, node: Any) -> bool:
+    """Whether a list of rows is one conversation. Unless it is called `turns`, only a reply shows that it is."""
+    if name not in v.MESSAGES_KEYS or not isinstance(node, list) or not all(isinstance(x, dict) for x in node):
+        return False
+    speakers = {speaker_of(message) for turn in node for message in messages_in(turn)}
+    return "user" in speakers and (name == "turns" or "assistant" in speakers)
+
+
+def _has_label(row: dict[str, Any]) -> bool:
+    keys = v.LABEL_KEYS | v.CATEGORY_KEYS | v.ROUTE_KEYS | v.NOT_ROUTE_KEYS
+    return any(key_label(name) or key(name) in keys for name, _ in Fields.unwrapped(row).all)
 
 
 def _is_history(name: str, value: Any) -> bool:

@@ -110,6 +110,46 @@ def test_a_query_beside_its_whole_conversation_is_not_asked_twice(read):
     assert found(read("a.json", row(query="go ahead", history=answered)))[0] == ("go ahead", answered)
 
 
+LABELLED_TURNS = {
+    "exchanges": [
+        {"user": ASKED, "assistant": OFFERED, "should_trigger": False},
+        {"user": "go ahead", "should_trigger": True},
+    ],
+    "responses": [
+        {"prompt": ASKED, "response": OFFERED, "expected": "no-trigger"},
+        {"prompt": "go ahead", "expected": "trigger"},
+    ],
+    "messages": [BOOKS[0] | {"should_trigger": False}, BOOKS[1], LAST | {"should_trigger": True}],
+}
+
+
+@pytest.mark.parametrize("name", LABELLED_TURNS)
+def test_each_labelled_turn_is_a_query_after_the_turns_before_it(read, name):
+    reading = read("a.json", [{"id": "books", "turns": LABELLED_TURNS[name]}, PLAIN])
+    assert found(reading) == [(ASKED, []), ("go ahead", BOOKS), (PLAIN["query"], [])]
+    assert [query.should_trigger for _, query in reading.found] == [False, True, False]
+    assert not reading.skipped
+
+
+def test_a_label_on_the_whole_conversation_is_for_its_last_turn(read):
+    reading = read("a.json", row(history=LUNCH, turns=[{"query": ASKED, "reply": OFFERED}, {"query": "go ahead"}]))
+    assert found(reading) == [("go ahead", [*LUNCH, *BOOKS]), (PLAIN["query"], [])]
+
+
+def test_a_labelled_turn_after_no_reply_is_skipped_with_the_reason(read):
+    rows = [{"query": ASKED, "should_trigger": False}, {"query": "go ahead", "should_trigger": True}]
+    reading = read("a.json", [{"turns": rows}])
+    assert found(reading) == [(ASKED, [])]
+    assert [(each.row, "no reply" in each.reason) for each in reading.skipped] == [("row 1.turns, row 2", True)]
+    assert found(read("b.json", {"conversation": rows})) == [(ASKED, []), ("go ahead", [])]  # It may be a topic.
+
+
+def test_editing_a_labelled_turn_keeps_what_came_before_the_next(skill, put):
+    opened = read_for_editing(skill, put("triggers.json", {"turns": LABELLED_TURNS["exchanges"]}))
+    save_edits(skill, opened.path, opened.hash, opened.rows[1:])
+    assert said(load_trigger_set(skill).queries) == [("go ahead", BOOKS)]
+
+
 def test_turns_that_open_a_markdown_item_belong_to_that_item(read):
     items = (
         f"- Query: paint the fence\n  Expected: no-trigger\n- History: {ONE_LINE}\n  Query: go ahead\n  Expected: yes"

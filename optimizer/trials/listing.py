@@ -5,8 +5,9 @@ import json
 import socketserver
 import threading
 from collections.abc import Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from http.server import BaseHTTPRequestHandler
+from pathlib import PurePosixPath
 from typing import Any
 
 from optimizer.base.errors import Interrupted, MeasureError
@@ -14,12 +15,14 @@ from optimizer.clients.events import Event
 from optimizer.clients.listings import status_of
 from optimizer.clients.protocol import AgentCli, Listing, ListingStatus, Spawn, StagedSkill, Task
 from optimizer.skills.model import Skill
+from optimizer.trials.layout import Layout
 from optimizer.trials.session import Request, run_session
 from optimizer.trials.setup import Setup
 
 _PROMPT = "Which files are in this folder?"
 _REFUSAL = json.dumps({"error": {"type": "invalid_request_error", "message": "No model is behind this address."}})
 _POLL_SECONDS = 0.02
+_TELLING_CHARS = 60
 
 _USUAL_CAUSES: dict[ListingStatus, tuple[str, str]] = {
     "full": ("", ""),
@@ -60,7 +63,24 @@ def capture_listing(
             f"{client.info.label} sent no request with a readable skill listing. {reason}",
             "Check that the client starts by hand. Its version or set-up may be one that this check does not know.",
         )
-    return capture.listing
+    return _without_commands(capture.listing, setup, setup.layout(client))
+
+
+def _without_commands(listing: Listing, setup: Setup, layout: Layout) -> Listing:
+    """An entry under a skill's name may be that of a command of the same name, which hides the skill."""
+    entries, causes = dict(listing.entries), dict(listing.causes)
+    commands = {(place.plugin, PurePosixPath(place.path).stem): place for place in layout.commands}
+    for skill in setup.skills if commands else ():
+        own, shown = layout.places.get(skill.name), entries.get(skill.name, "")
+        place = commands.get((own.plugin if own else "", skill.folder.name))
+        start = shown[:_TELLING_CHARS].rstrip("…")
+        if not place or start in skill.description or status_of(shown, skill.description) == "full":
+            continue
+        if start.encode(errors="replace") in setup.snapshot.file(layout.commands[place]).path.read_bytes():
+            entries[f"/{skill.name}"] = entries.pop(skill.name)
+            cause = f"The command {place.path} has the skill's name, and is listed in its place."
+            causes[skill.name] = cause, "Remove or rename that command."
+    return replace(listing, entries=entries, causes=causes)
 
 
 def describe(listing: Listing, skill: Skill) -> Shown:

@@ -11,6 +11,7 @@ from optimizer.trials.listing import capture_listing, describe
 from optimizer.trials.setup import Setup
 from tests.support import shop
 from tests.support.harnesses import claude_code, codex
+from tests.support.places import write_files, write_plugin
 from tests.support.scripted.script import LoadSkill, Say
 from tests.support.scripted.server import ScriptedServer
 
@@ -98,3 +99,11 @@ def test_a_client_that_shows_no_description_is_not_paid(cli, server, colliding, 
     codex.HARNESS.connect(server.url, monkeypatch)
     ran = cli("catalog", colliding, "--client", codex.HARNESS.spec)
     assert (ran.code, "omit_skill_descriptions" in ran.err, server.requests) == (3, True, [])
+
+
+def test_a_command_that_takes_a_skills_place_is_named_as_the_cause(cli, server, tmp_path):
+    plugin = write_plugin(tmp_path / "office", {"totals": "Adds up the day's takings.", "rota": "Plans the shifts."})
+    write_files(plugin, {"commands/totals.md": "---\ndescription: Counts the tips\n---\nAdd them.\n"})
+    [seen] = cli("inspect", plugin / "skills/totals", *CLAUDE.flags, "--json").json["results"]
+    assert (seen["status"], "commands/totals.md" in seen["cause"]) == ("absent", True)
+    assert "Every other description was seen" in cli("catalog", plugin, *CLAUDE.flags, "--fit").out

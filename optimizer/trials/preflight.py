@@ -7,6 +7,7 @@ from optimizer.base.errors import MeasureError
 from optimizer.base.monitor import Monitor
 from optimizer.clients.listings import spoiling_findings
 from optimizer.clients.protocol import AgentCli, Client, Listing, ListingStatus
+from optimizer.clients.registry import frontmatter_traps
 from optimizer.queries.model import Query, Source
 from optimizer.skills.model import Skill
 from optimizer.trials.listing import capture_listing, describe
@@ -26,9 +27,14 @@ class Seen(Record):
 
 def input_notices(skill: Skill, queries: Sequence[Query], clients: Sequence[Client]) -> list[Notice]:
     """What in the skill or its queries would spoil a measurement."""
+    names = [client.info.name for client in clients]
+    # Where only `paths` hides it from one of these clients, the set-up's notice names the file that trials open.
+    hiding = [traps for traps in frontmatter_traps() if traps.client in names and traps.hiding_patterns(skill.fields)]
+    explained = {(traps.client,) for traps in hiding if not traps.hiding_flag(skill.fields)}
     notices = [
         Notice(code=finding.rule, message=f"{finding.path}:{finding.line}: {finding.message}", next_step=finding.fix)
-        for finding in spoiling_findings(skill, [client.info.name for client in clients])
+        for finding in spoiling_findings(skill, names)
+        if finding.rule != "hidden-from-model" or finding.clients not in explained
     ]
     if unreviewed := sum(query.unreviewed for query in queries):
         notices.append(

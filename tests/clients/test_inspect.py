@@ -163,3 +163,10 @@ def test_a_skill_that_is_shown_and_would_not_load_gets_a_notice(cli, connected, 
     result = cli("inspect", skill.folder, *HARNESS.flags, "--json").json
     assert result["results"][0]["status"] == "full"
     assert "needs-approval" in [notice["code"] for notice in result["notices"]]
+
+
+@real_client
+def test_a_skills_paths_are_explained_once(cli, connected, tmp_path):
+    skill = write_skill(tmp_path, fields='paths: "*.eml"\n')
+    notices = cli("inspect", skill.folder, *HARNESS.flags, "--json").json["notices"]
+    assert [each["code"] for each in notices] == ["paths_matched"]

@@ -62,7 +62,7 @@ class NoisyClient:
 def run_gate(client: NoisyClient, skill: Skill, old: TriggerBaseline | None) -> TriggerGate:
     settings = CheckSettings(paths=(skill.folder,), update_baseline=old is None)
     setup = Setup((skill,))
-    inputs = BaselineInputs.of(skill, {}, setup, client.info, "")
+    inputs = BaselineInputs.of(skill, setup, client, "", siblings=True)
     with Runner("check", settings, Workspace(Path("unused")), Monitor(), [client]) as runner:
         gate = TriggerGate(GateTarget(skill, client, setup, runner, settings), inputs, old, QUERIES)
         gate.run()

@@ -11,6 +11,7 @@ from optimizer.base.monitor import Monitor, Plan, PreparedJob
 from optimizer.base.workspace import Workspace
 from optimizer.clients.protocol import Client, ClientInfo
 from optimizer.jobs.settings import EvalSettings
+from optimizer.jobs.setups import SetupUsed
 from optimizer.queries.load import load_trigger_set, require_both_labels
 from optimizer.queries.model import Source
 from optimizer.scoring.confusion import Confusion
@@ -23,7 +24,6 @@ from optimizer.trials.diagnosis import diagnose, joint_diagnosis
 from optimizer.trials.preflight import Seen, announce, check_listing, input_notices
 from optimizer.trials.runner import Runner
 from optimizer.trials.settings import Schedule
-from optimizer.trials.setup import SetupSummary
 from optimizer.trials.triggers import (
     QueryResult,
     Scores,
@@ -78,7 +78,7 @@ class EvalResult(RunDocument):
     window: int
     working_turns: bool = False
     """Whether the window counted only working turns, and closed at a write."""
-    setup: SetupSummary = SetupSummary()
+    setup: SetupUsed = SetupUsed()
     schedule: Schedule
     spend: Spend
     seconds: float
@@ -168,7 +168,7 @@ class _EvalJob:
             threshold=settings.threshold,
             window=Window.of(settings.window).turns,
             working_turns=settings.window is None,
-            setup=self.setup.summary(),
+            setup=SetupUsed.of(settings, self.setup),
             schedule=settings.schedule,
             spend=self.runner.spend,
             seconds=round(time.monotonic() - self.started, 1),

@@ -21,12 +21,13 @@ from optimizer.jobs.quality.results import QualityResult
 from optimizer.jobs.settings import HistorySettings
 from optimizer.queries.model import Message, caption
 from optimizer.scoring.confusion import ratio
-from optimizer.skills.model import SkillSummary
+from optimizer.skills.model import Skill, SkillSummary
 from optimizer.skills.read import load_skill
 from optimizer.trials.budget import Spend
 from optimizer.trials.compare import Measured, VariantScores, compare
 from optimizer.trials.measurements import Question
-from optimizer.trials.triggers import QueryResult, Scores
+from optimizer.trials.triggers import ONE_STEP_CLIENTS, QueryResult, Scores
+from optimizer.trials.window import Window
 
 QueryChangeKind = Literal["broke", "fixed", "relabelled", "new", "removed", "unknown", "same"]
 """In the order in which a comparison lists them."""
@@ -133,7 +134,7 @@ class StoredScores:
         return tuple(word for word, differs in differences.items() if differs)
 
 
-def read_stored_scores(workspaces: Sequence[Workspace], skill: str) -> tuple[list[StoredScores], list[Notice]]:
+def read_stored_scores(workspaces: Sequence[Workspace], skill: Skill) -> tuple[list[StoredScores], list[Notice]]:
     """The skill's scores in these workspaces, oldest first, and a notice for each run that cannot be opened."""
     found: list[StoredScores] = []
     notices = []
@@ -144,7 +145,11 @@ def read_stored_scores(workspaces: Sequence[Workspace], skill: str) -> tuple[lis
                 found += scores_of(read_document(run_dir / RESULT_FILE, model).model_copy(update={"run_dir": run_dir}))
         except InputError as error:
             notices.append(Notice(code="run_unreadable", message=error.message, next_step=error.next_step))
-    return sorted((each for each in found if each.skill.name == skill), key=lambda each: each.run.created), notices
+    named = [each for each in found if each.skill.name == skill.name]
+    # A tree may have several skills of one name. A skill that has moved since a run is still known by its name.
+    in_place = {each.run_dir for each in named if each.skill.path == skill.folder}
+    own = (each for each in named if each.skill.path == skill.folder or each.run_dir not in in_place)
+    return sorted(own, key=lambda each: each.run.created), notices
 
 
 def _of_queries(
@@ -155,6 +160,9 @@ def _of_queries(
     scores: Scores,
 ) -> StoredScores:
     cells = scores.confusion
+    window = (
+        Window() if run.working_turns and client.name in ONE_STEP_CLIENTS else Window(run.window, run.working_turns)
+    )
     return StoredScores(
         run=run,
         skill=skill,
@@ -166,7 +174,7 @@ def _of_queries(
             "catalog": neighbours,
             "fixtures": run.fixtures_hash,
             "set-up": run.setup.hash,
-            "runs, threshold or window": (run.runs, run.threshold, run.window, run.working_turns),
+            "runs, threshold or window": (run.runs, run.threshold, window),
         },
         pass_rate=ratio(cells.tp + cells.tn, len(scores.queries) - cells.unknown),
         tokens=None if isinstance(run, CheckResult) and run.skills[1:] else _tokens(run.spend, client),
@@ -209,7 +217,12 @@ def _of_quality(run: QualityResult) -> Iterator[StoredScores]:
         measures="cases",
         size=len(run.cases),
         set_hash=run.cases_hash,
-        context={"catalog": run.neighbours, "fixtures": run.fixtures_hash, "brief": run.brief},
+        context={
+            "catalog": run.neighbours,
+            "fixtures": run.fixtures_hash,
+            "set-up": run.setup.hash,
+            "brief": run.brief,
+        },
         pass_rate=summary.pass_rate.mean,
         tokens=_tokens(run.spend, run.client),
         seconds=run.seconds,
@@ -239,7 +252,7 @@ def _store_history(settings: HistorySettings) -> HistoryResult:
 def read_history(settings: HistorySettings) -> HistoryResult:
     """Read the history, and write nothing."""
     skill = load_skill(settings.skill)
-    stored, notices = read_stored_scores(_workspaces(skill.folder, settings.workspace), skill.name)
+    stored, notices = read_stored_scores(_workspaces(skill.folder, settings.workspace), skill)
     history = _History(stored)
     return HistoryResult(
         skill=skill.name,

@@ -10,6 +10,7 @@ from optimizer.base.monitor import Monitor, PreparedJob, Progress
 from optimizer.clients.protocol import AgentCli, Client, ClientInfo, ListingStatus
 from optimizer.clients.registry import AGENT_CLIS, installed_clis
 from optimizer.jobs.settings import InspectSettings
+from optimizer.jobs.setups import SetupUsed
 from optimizer.skills.discover import find_skills
 from optimizer.skills.model import Skill, SkillSummary
 from optimizer.skills.read import load_skill
@@ -17,7 +18,7 @@ from optimizer.trials.assembly import assemble
 from optimizer.trials.choice import open_among, require_options_taken
 from optimizer.trials.listing import capture_listing, describe
 from optimizer.trials.preflight import input_notices
-from optimizer.trials.setup import Setup, SetupSummary
+from optimizer.trials.setup import Setup
 
 
 class Fullness(Record):
@@ -60,7 +61,7 @@ class InspectResult(Document):
     results: tuple[Inspection, ...]
     unchecked: tuple[Unchecked, ...] = ()
     notices: tuple[Notice, ...] = ()
-    setup: SetupSummary = SetupSummary()
+    setup: SetupUsed = SetupUsed()
 
 
 def prepare(settings: InspectSettings, monitor: Monitor) -> PreparedJob:
@@ -92,7 +93,7 @@ def inspect(settings: InspectSettings, monitor: Monitor) -> InspectResult:
         results=tuple(results),
         unchecked=tuple(unchecked),
         notices=(*notices, *input_notices(skill, (), opened)),
-        setup=setup.summary(),
+        setup=SetupUsed.of(settings, setup),
     )
     if unchecked and (settings.client or not results):
         raise MeasureError(unchecked[0].message, unchecked[0].next_step, result=result if results else None)

@@ -16,6 +16,7 @@ from optimizer.clients.protocol import AgentCli, Client, ClientInfo
 from optimizer.jobs.apply import apply_if_measured
 from optimizer.jobs.drafting import draft_confirmation, draft_trigger_set, find_trigger_set, write_starter
 from optimizer.jobs.settings import OptimizeSettings
+from optimizer.jobs.setups import SetupUsed
 from optimizer.queries.grouping import already_used
 from optimizer.queries.load import load_trigger_set, require_both_labels
 from optimizer.queries.model import Query, Source, TriggerSet, caption
@@ -40,7 +41,7 @@ from optimizer.trials.plan import Workload
 from optimizer.trials.preflight import Seen, announce, check_listing, input_notices
 from optimizer.trials.runner import Runner
 from optimizer.trials.settings import Schedule
-from optimizer.trials.setup import Setup, SetupSummary
+from optimizer.trials.setup import Setup
 from optimizer.trials.triggers import QueryResult, Scores, query_results, question_for, trigger_workload
 from optimizer.trials.window import Window
 from optimizer.writer.descriptions import FINALISTS, open_writer
@@ -127,7 +128,7 @@ class OptimizeResult(RunDocument):
     window: int
     working_turns: bool = False
     """Whether the window counted only working turns, and closed at a write."""
-    setup: SetupSummary = SetupSummary()
+    setup: SetupUsed = SetupUsed()
     holdout: float
     seed: int
     spend: Spend
@@ -339,7 +340,7 @@ class _OptimizeJob:
             threshold=settings.threshold,
             window=Window.of(settings.window).turns,
             working_turns=settings.window is None,
-            setup=self.setup.summary(),
+            setup=SetupUsed.of(settings, self.setup),
             holdout=settings.holdout,
             seed=settings.seed,
             spend=runner.spend,

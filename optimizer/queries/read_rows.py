@@ -30,7 +30,7 @@ from optimizer.queries.rows import (
     truth,
     value_label,
 )
-from optimizer.queries.vocabulary import bare_name, key, skill_key
+from optimizer.queries.vocabulary import bare_name, full_name, key, skill_key
 
 _Role = Literal["label", "category", "route", "not_route"]
 
@@ -310,7 +310,7 @@ class _Columns:
             return False
         if any(map(self._is_own, found)):
             return True
-        is_slug = any("-" in skill and not self._label(skill) for skill in found)
+        is_slug = any("-" in skill and not self._label(skill) for skill in map(bare_name, found))
         if not self._names:
             return is_slug or NO_SKILL in found or key(name) in ("route", "skill")
         return is_slug and (self._is_sure(name) or NO_SKILL in found)
@@ -390,7 +390,7 @@ def _names(value: Any, spaced: bool = False) -> list[str] | None:
         if key(part) in v.NO_SKILL_WORDS | {"no", "false", "notrigger"} or part in ("", "-", "—", "–", "~"):
             names.append(NO_SKILL)
         elif _NAME.fullmatch(part.replace(" ", "-", 2 * spaced)) and truth(part) is None:
-            names.append(bare_name(part))
+            names.append(full_name(part))
         else:
             return None
     return names

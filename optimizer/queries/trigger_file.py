@@ -29,7 +29,9 @@ from optimizer.queries.vocabulary import (
     OWNER_KEYS,
     ROUTE_KEYS,
     bare_name,
+    full_name,
     key,
+    plugin_in,
     side_of,
     skill_key,
 )
@@ -84,7 +86,7 @@ def read_queries(parsed: Parsed, skill: Skill | None, *, golden: bool = False) -
     labelled = [entry for entry in entries if entry.expects.says_anything]
     if len(labelled) > MAX_QUERIES:
         raise too_many(str(parsed.path))
-    skill_labels = _SkillLabels(labelled, parsed.path, names)
+    skill_labels = _SkillLabels(labelled, parsed.path, names, skill.folder if skill else Path())
     reading = Reading(parsed, entries, [row for row in results if isinstance(row, SkippedRow)], skill_labels.stands_for)
     _report_unlabelled(reading, {entry.row.collection for entry in labelled})
     sides = {entry.side for entry in labelled}
@@ -101,7 +103,7 @@ def read_queries(parsed: Parsed, skill: Skill | None, *, golden: bool = False) -
             should_trigger=said[0],
             group=entry.group,
             side=side_of(entry.side, sides),
-            expected_skill=said[1],
+            expected_skill=skill_labels.as_in_queries(said[1]),
             files=fixtures.files,
             files_root=fixtures.root,
             unreviewed=entry.unreviewed,
@@ -233,13 +235,14 @@ def _doubtful_texts(reading: Reading) -> Iterator[Notice]:
 class _SkillLabels:
     """Turns what a file says about any skills into labels for the skill with these names, or routes for a catalog."""
 
-    def __init__(self, entries: Sequence[QueryRow], path: Path, names: Sequence[str]) -> None:
+    def __init__(self, entries: Sequence[QueryRow], path: Path, names: Sequence[str], folder: Path) -> None:
         self._skill = names[0] if names else ""
         self._names = {skill_key(name) for name in names}
         positives = [entry for entry in entries if entry.expects.label and entry.expects.label.value]
         self._subjects = {skill_key(name): name for e in positives for name in e.expects.routes or [_owner(e)] if name}
         self.stands_for = ""
         mentioned = {n for e in entries for n in (_owner(e), *e.expects.routes, *e.expects.not_routes) if n}
+        self._other_plugins = _other_plugins([n for n in mentioned if skill_key(n) in self._names], path, folder)
         if names and not any(map(self._is_own, mentioned)):
             self._read_as_other(entries, path)
         self._has_own_lists = any(self._is_own(_owner(entry)) for entry in entries)
@@ -291,7 +294,7 @@ class _SkillLabels:
 
     def for_catalog(self, entry: QueryRow) -> _Labelled | str:
         """The skill that should load for the entry, or the reason why it is left out."""
-        expects, owner = entry.expects, bare_name(_owner(entry))
+        expects, owner = entry.expects, full_name(_owner(entry))
         route = expects.routes[0] if expects.routes else None
         if expects.label and expects.label.value:
             route = route or owner
@@ -307,7 +310,24 @@ class _SkillLabels:
         return False, route
 
     def _is_own(self, name: str) -> bool:
-        return skill_key(name) in self._names
+        return skill_key(name) in self._names and plugin_in(name) not in self._other_plugins
+
+    def as_in_queries(self, name: str | None) -> str | None:
+        """A plugin's prefix is kept only where it may be needed: in a catalog, and for a namesake of this skill."""
+        return name and (name if not self._skill or plugin_in(name) in self._other_plugins else bare_name(name))
+
+
+def _other_plugins(spellings: Sequence[str], path: Path, folder: Path) -> set[str]:
+    """Where a file names the skill in several plugins, those that the skill in `folder` does not lie in."""
+    plugins = set(map(plugin_in, spellings)) - {""}
+    others = plugins - set(folder.parts) if len(plugins) > 1 else set()
+    if others and len(plugins - others) != 1:
+        names = " and ".join(sorted(set(map(full_name, filter(plugin_in, spellings)))))
+        raise InputError(
+            f"{path} names {names}, and it is not clear which is {folder}.",
+            "Give this skill's rows its name without a prefix, and the other's rows `should_trigger: false`.",
+        )
+    return others
 
 
 def _owner(entry: QueryRow) -> str:

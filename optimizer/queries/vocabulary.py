@@ -38,6 +38,16 @@ def bare_name(name: str) -> str:
     return re.split(r"[:/]", name.strip(" `$@").removesuffix("SKILL.md").rstrip("/"))[-1].strip()
 
 
+def plugin_in(name: str) -> str:
+    """The plugin's name in a skill's name such as `/plugin:skill`. Empty where it has none."""
+    return bare_name(name.rpartition(":")[0])
+
+
+def full_name(name: str) -> str:
+    """A skill's name without the path before it or the marks round it, but with its plugin's prefix."""
+    return ":".join(filter(None, (plugin_in(name), bare_name(name))))
+
+
 def table(names: str) -> frozenset[str]:
     """A set of names, written with spaces between them."""
     return frozenset(names.split())

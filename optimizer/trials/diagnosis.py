@@ -15,7 +15,7 @@ from optimizer.trials.languages import lacked_languages
 from optimizer.trials.needs import missing_files, why_a_project
 from optimizer.trials.setup import Setup
 from optimizer.trials.takers import Takers
-from optimizer.trials.triggers import QueryResult
+from optimizer.trials.triggers import ONE_STEP_CLIENTS, QueryResult
 from optimizer.trials.window import Window
 
 SETUP_CAUSES = frozenset({"needs_project", "missing_file", "late_loads"})
@@ -166,8 +166,7 @@ def diagnose(
             if result.key in unseen and not any(each.cause == "done_unaided" for each in findings):
                 others = [other for other in others if other.triggered]
             findings.append(causes.of(by_key[result.key], result, others))
-    # A `command:` client and the estimate answer in one step.
-    if window and client.paid and client.name != "command":
+    if window and client.name not in ONE_STEP_CLIENTS:
         findings += _late_loads(results, window)
     findings += _faults_of_the_set(skill, queries, results)
     by_cause = ([each for each in findings if each.cause == cause] for cause in _ADVICE)

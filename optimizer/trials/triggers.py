@@ -18,6 +18,9 @@ from optimizer.trials.setup import Setup, files_of
 from optimizer.trials.trial import Trial
 from optimizer.trials.window import Window
 
+ONE_STEP_CLIENTS = frozenset({"command", "offline"})
+"""They have no turns for a window to count."""
+
 _MOST_LINES = 3
 
 

@@ -15,6 +15,7 @@ from optimizer.jobs.catalog.inventory import take_inventory
 from optimizer.jobs.catalog.results import CatalogResult, Collision
 from optimizer.jobs.catalog.workspace import workspace_for
 from optimizer.jobs.settings import CatalogSettings
+from optimizer.jobs.setups import SetupUsed
 from optimizer.queries.export import write_queries
 
 if TYPE_CHECKING:
@@ -45,7 +46,9 @@ class _CatalogJob:
         budget, inventory = self.settings.budget, self.inventory
         own = [skill for skill in inventory.installed if skill.name not in inventory.outsiders]
         budgets = (stated_budget(own, budget),) if budget else ()
-        return self._store(with_merges(self.suspects, self.inventory, ()), [], budgets=budgets)
+        return self._store(
+            with_merges(self.suspects, self.inventory, ()), [], budgets=budgets, setup=SetupUsed.of(self.settings)
+        )
 
     def with_clients(self, trials: "CatalogTrials") -> CatalogResult:
         """Measure, and store the result. Raises `MeasureError`, with the result, if a part could not be measured."""

@@ -18,6 +18,7 @@ from optimizer.jobs.catalog.results import Collision, Fit, Fix, ListingBudget, N
 from optimizer.jobs.catalog.routes import Claim, Route, choose_scope
 from optimizer.jobs.catalog.routing import FIT_ROUND, Router, Routings
 from optimizer.jobs.settings import CatalogSettings
+from optimizer.jobs.setups import SetupUsed
 from optimizer.skills.model import Edit
 from optimizer.trials.matching import with_matching_files
 from optimizer.trials.measurements import TooManyUnknown, fewest_to_decide
@@ -81,7 +82,7 @@ class CatalogTrials:
         """Measure all that was asked for. What could not be measured is in `router.errors`."""
         settings, router = self.settings, self.router
         budgets = self._budgets()
-        fields: ResultFields = {"budgets": tuple(budgets), "setup": self.setup.summary()}
+        fields: ResultFields = {"budgets": tuple(budgets), "setup": SetupUsed.of(settings, self.setup)}
         fit = self._shorten(budgets) if settings.fit else None
         more_asked = settings.pairs or settings.queries or settings.alone or settings.add or settings.fail_on_collision
         if fit and fit.status != "fits" and not more_asked:  # There is no change to measure.

@@ -5,12 +5,12 @@ from typing import Annotated, Literal
 
 from optimizer.base.documents import NOT_EMPTY, Notice, Record, RunDocument
 from optimizer.clients.protocol import ClientInfo, ListingStatus
+from optimizer.jobs.setups import SetupUsed
 from optimizer.queries.model import Message, caption
 from optimizer.search.results import Gain, Scored, SplitTexts, Verdict
 from optimizer.skills.discover import Broken
 from optimizer.skills.model import Edit
 from optimizer.trials.budget import Spend
-from optimizer.trials.setup import SetupSummary
 
 CollisionKind = Literal["same_name", "near_copy", "trigger_phrases", "queries_fit", "same_topic", "routing"]
 CollisionStatus = Literal[
@@ -233,7 +233,7 @@ class CatalogResult(RunDocument):
     edits: tuple[Edit, ...] = ()
     applied: bool = False
     gated: bool = False
-    setup: SetupSummary = SetupSummary()
+    setup: SetupUsed = SetupUsed()
     notices: tuple[Notice, ...] = ()
     spend: Spend | None = None
     seconds: float = 0

@@ -1,6 +1,6 @@
 """A catalog's queries: where each should go, which of them a run pays for, and how `--fix` splits them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -60,7 +60,9 @@ class Route:
 
 def merge_routes(claims: Iterable[Claim], skills: Collection[str]) -> tuple[list[Route], list[Notice]]:
     """`skills` names the catalog. A routing file's row for any other skill is left out."""
-    spelling = {skill_key(name): name for name in skills} | {name: name for name in (*skills, NO_SKILL)}
+    alike = Counter(map(skill_key, skills))  # The skills of two plugins may have one name, and then need their prefix.
+    spelling = {skill_key(name): name for name in skills if alike[skill_key(name)] == 1}
+    spelling |= {name: name for name in (*skills, NO_SKILL)}
     by_text: dict[tuple[str, ...], list[tuple[str | None, Query, str | None]]] = defaultdict(list)
     strangers = []
     for owner, query in claims:
@@ -76,7 +78,8 @@ def merge_routes(claims: Iterable[Claim], skills: Collection[str]) -> tuple[list
     notices = []
     if strangers:
         message = f"Left out {len(strangers):,} of the queries, whose expected skill is not in the catalog."
-        notices.append(notice("unknown_skill", message, "Check the spelling, or add its folder.", strangers))
+        next_step = "Check the spelling, or add its folder. Where two plugins have that name, write `plugin:skill`."
+        notices.append(notice("unknown_skill", message, next_step, strangers))
     if contested:
         message = (
             f"Several skills claim {len(contested):,} of the queries. Each is scored for them, outside the matrix."

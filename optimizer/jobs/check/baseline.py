@@ -46,6 +46,8 @@ class BaselineInputs(Record):
     neighbour_count: int
     each_neighbour: dict[str, str] | None = None
     """Left out in a large catalog, to keep the file small."""
+    siblings: bool | None = None
+    """Whether its siblings, if it has any, were among the neighbours. None in a baseline from before they could be."""
     surroundings: dict[str, str] | None = None
     """A hash of each plugin, of the project and of the like, by the words for it. None where there are none."""
     model: str | None = None
@@ -59,7 +61,7 @@ class BaselineInputs(Record):
     method: str
 
     @classmethod
-    def of(cls, skill: Skill, setup: Setup, client: Client, method: str) -> "BaselineInputs":
+    def of(cls, skill: Skill, setup: Setup, client: Client, method: str, *, siblings: bool) -> "BaselineInputs":
         """The withheld paths of `setup` must be resolved."""
         neighbours = {other.name: other.listing_hash for other in setup.skills_for(client) if other.name != skill.name}
         return cls(
@@ -71,6 +73,7 @@ class BaselineInputs(Record):
             neighbours=_short_hash("".join(neighbours.values())),
             neighbour_count=len(neighbours),
             each_neighbour=neighbours if len(neighbours) <= _MOST_NAMED_NEIGHBOURS else None,
+            siblings=siblings,
             surroundings=_few(setup.surroundings(client.info.name)) or None,
             model=client.info.model,
             client_version=client.info.version,

@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, get_args
 
@@ -33,6 +35,7 @@ from optimizer.jobs.check.results import (
 from optimizer.jobs.check.tree import SkillTree, read_tree
 from optimizer.jobs.check.trigger_gate import open_trigger_gate
 from optimizer.jobs.settings import CheckSettings
+from optimizer.jobs.setups import SetupUsed
 from optimizer.queries.load import NoTriggerSet
 from optimizer.skills.model import Skill
 from optimizer.trials.assembly import Assembly
@@ -97,6 +100,12 @@ class _CheckJob:
             setup, _ = assembly.set_up(setup.withheld, setup.snapshot)
         return with_matching_files(setup, [skill])
 
+    @cached_property
+    def without_siblings(self) -> Setup:
+        settings = self.settings.model_copy(update={"siblings": False})
+        assembly = Assembly(list(self.tree.skills.values()), settings, client_names(settings))
+        return assembly.set_up(self.setup.withheld, self.setup.snapshot)[0]
+
     def has_say(self, client: Client) -> bool:
         """Whether a client's results decide a status. The offline estimate's do not, beside a real client."""
         return client.info.paid or not any(other.info.paid for other in self.runner.clients)
@@ -114,7 +123,7 @@ class _CheckJob:
             threshold=settings.threshold,
             window=Window.of(settings.window).turns,
             working_turns=settings.window is None,
-            setup=self.setup.summary(),
+            setup=SetupUsed.of(settings, self.setup),
             notices=(*tree.notices, *self.notices, *self._unrecorded_settings()),
             spend=self.runner.spend,
             seconds=round(time.monotonic() - self.started, 1),
@@ -146,7 +155,7 @@ class _SkillChecker:
                 self._baseline = read_baseline(skill, replacing=self._settings.update_baseline)
                 setup, self._notices = job.setup_for(skill)
                 targets = [GateTarget(skill, each, setup, job.runner, job.settings) for each in job.runner.clients]
-                self.gates = [gate for target in targets for gate in self._open_gates(target)]
+                self.gates = [gate for target in targets for gate in self._open_gates(self._as_in_baseline(target))]
                 if self.gates:
                     self._notices = [*self._notices, *input_notices(skill, (), job.runner.clients)]
             except (InputError, OSError) as error:
@@ -171,7 +180,7 @@ class _SkillChecker:
             statuses.append("failed")
         self._set_aside_estimate()
         return SkillCheck(
-            name=skill.name,
+            name=self._tree.names[skill.folder],
             path=skill.folder,
             status=worst(statuses),
             skill=skill.summary(),
@@ -188,11 +197,26 @@ class _SkillChecker:
             },
         )
 
+    def _as_in_baseline(self, target: GateTarget) -> GateTarget:
+        """A `command:` client's baseline from before trials had siblings holds, without them, until it is updated."""
+        old, settings, skill = self._old_results(target.client), self._settings, target.skill
+        part = old and (old.triggers or old.outputs)
+        if target.client.info.name != "command" or not part or part.inputs.siblings is not None:
+            return target
+        if settings.update_baseline or settings.project:
+            return target
+        setup = self._job.without_siblings
+        if setup.by_name[skill.name] is not skill or len(setup.skills) == len(target.setup.skills):
+            return target
+        message = "Its baseline was made without its siblings, so this check leaves them out too."
+        self._notices.append(notice("siblings_left_out", message, "Pass --update-baseline to include them."))
+        return replace(target, setup=setup, settings=settings.model_copy(update={"siblings": False}))
+
     def _open_gates(self, target: GateTarget) -> list[BaselineGate[Any]]:
-        job, settings, client = self._job, self._settings, target.client
+        job, settings, client = self._job, target.settings, target.client
         old = self._old_results(client)
         method = f"runs {settings.runs}, threshold {settings.threshold:g}, window {Window.of(settings.window, client)}"
-        inputs = BaselineInputs.of(target.skill, target.setup, client, method)
+        inputs = BaselineInputs.of(target.skill, target.setup, client, method, siblings=settings.siblings)
         gates: list[BaselineGate[Any]] = []
         try:
             if not stays_hidden(target.setup, target.skill, client):  # The set-up's notice says why it does.
@@ -236,7 +260,9 @@ class _SkillChecker:
         if not (self._listing_changed if self._baseline else is_new):
             return []
         known = self._baseline.collisions if self._baseline else ()
-        return [each for each in self._tree.collisions.get(skill.name, ()) if each.skill not in known]
+        return [
+            each for each in self._tree.collisions.get(self._tree.names[skill.folder], ()) if each.skill not in known
+        ]
 
     @property
     def _listing_changed(self) -> bool:
@@ -249,7 +275,9 @@ class _SkillChecker:
             return False
         old, collisions = self._baseline, None
         if old is None or self._listing_changed:
-            collisions = tuple(sorted(each.skill for each in self._tree.collisions.get(skill.name, ())))
+            collisions = tuple(
+                sorted(each.skill for each in self._tree.collisions.get(self._tree.names[skill.folder], ()))
+            )
         if old and old.skill == skill.name and old.merged_with(results, collisions) == old:
             return False
         self._notices += update_baseline(skill, results, collisions)

@@ -8,10 +8,10 @@ from typing import Literal
 from optimizer.base.documents import Notice, Record, RunDocument
 from optimizer.base.errors import InputError, MeasureError
 from optimizer.clients.protocol import ClientInfo
+from optimizer.jobs.setups import SetupUsed
 from optimizer.skills.lint.rules import Finding
 from optimizer.skills.model import SkillSummary
 from optimizer.trials.budget import ClientSpend, Spend
-from optimizer.trials.setup import SetupSummary
 from optimizer.trials.triggers import Scores
 
 CheckStatus = Literal["unmeasured", "failed", "new", "passed"]
@@ -101,7 +101,7 @@ class CheckResult(RunDocument):
     window: int
     working_turns: bool = False
     """Whether the window counted only working turns, and closed at a write."""
-    setup: SetupSummary = SetupSummary()
+    setup: SetupUsed = SetupUsed()
     notices: tuple[Notice, ...] = ()
     spend: Spend
     seconds: float

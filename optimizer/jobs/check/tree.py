@@ -3,7 +3,7 @@
 import re
 import subprocess
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from optimizer.skills.lint.rules import Finding
 from optimizer.skills.model import SKILL_FILE, Skill
 from optimizer.trials.assembly import Assembly
 from optimizer.trials.choice import client_names
+from optimizer.trials.neighbours import with_distinct_names
 
 _FRONTMATTER = re.compile(rb".*?^---.*?^---", re.DOTALL | re.MULTILINE)
 _SETTINGS_FILES = frozenset({"optimize-description.toml", "pyproject.toml"})
@@ -34,6 +35,8 @@ class SkillTree:
     """Those that can be read, by folder."""
     assembly: Assembly
     """These and their neighbours."""
+    names: Mapping[Path, str]
+    """What the result calls each of them, by folder: `plugin:skill` where two plugins have a skill of one name."""
     findings: Mapping[Path, Sequence[Finding]]
     had_baselines: bool
     chosen: Sequence[Path]
@@ -45,7 +48,8 @@ class SkillTree:
     @cached_property
     def installed(self) -> dict[str, Skill]:
         """One skill of each name, in order of name."""
-        return {skill.name: skill for skill in self.assembly.found.skills}
+        named = (replace(each, name=self.names.get(each.folder, each.name)) for each in self.assembly.found.skills)
+        return {skill.name: skill for skill in sorted(named, key=lambda skill: skill.name)}
 
     @cached_property
     def listings(self) -> dict[str, str]:
@@ -92,6 +96,7 @@ def read_tree(settings: CheckSettings, monitor: Monitor) -> SkillTree:
     return SkillTree(
         skills={skill.folder: skill for skill in found.skills},
         assembly=assembly,
+        names={skill.folder: skill.name for skill in with_distinct_names(found.skills, settings.within)},
         findings=findings,
         had_baselines=any(baseline_file(skill).exists() for skill in found.skills),
         chosen=chosen,

@@ -48,6 +48,7 @@ from optimizer.jobs.quality.scores import (
     too_many_unscored,
 )
 from optimizer.jobs.settings import QualitySettings
+from optimizer.jobs.setups import SetupUsed
 from optimizer.queries.cases import load_cases
 from optimizer.queries.model import CaseSet
 from optimizer.skills.model import Edit
@@ -188,7 +189,7 @@ class _QualityJob:
             skill=self.skill.summary(),
             client=runner.info(self.client),
             writer=runner.info(self.writer) if self.needs_writer else None,
-            setup=self.shared.summary(),
+            setup=SetupUsed.of(settings, self.shared),
             run_summary=summarize(main),
             lift=lift.size,
             lift_interval=lift.interval,

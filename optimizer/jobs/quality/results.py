@@ -6,11 +6,11 @@ from typing import Annotated, Literal, get_args
 
 from optimizer.base.documents import NOT_EMPTY, Notice, Record, RunDocument
 from optimizer.clients.protocol import ClientInfo
+from optimizer.jobs.setups import SetupUsed
 from optimizer.queries.model import CaseKind, Message
 from optimizer.scoring.intervals import Interval
 from optimizer.skills.model import Edit, SkillSummary
 from optimizer.trials.budget import Spend
-from optimizer.trials.setup import SetupSummary
 
 Arm = Literal["with_skill", "without_skill", "automatic", "old_skill"]
 Layer = Literal["description", "procedure", "task"]
@@ -194,7 +194,7 @@ class QualityResult(RunDocument):
     """The negative and missing-input cases."""
     cases: tuple[CaseResult, ...]
     cases_hash: str
-    setup: SetupSummary = SetupSummary()
+    setup: SetupUsed = SetupUsed()
     diagnosis: tuple[Notice, ...] = ()
     """Whether the description, the instructions or the task is at fault, in the cases that fail."""
     flags: tuple[Notice, ...] = ()

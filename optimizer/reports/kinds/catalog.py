@@ -35,7 +35,7 @@ from optimizer.reports.blocks import (
     TableColumn,
 )
 from optimizer.reports.kinds import common, routing, search
-from optimizer.reports.setup import where_it_ran
+from optimizer.reports.setup import setup_flags, where_it_ran
 
 _STATUSES: Mapping[str, Span] = {
     "observed": Span("seen on a client", "bad"),
@@ -57,7 +57,7 @@ def report(result: CatalogResult) -> Report:
         intro=[
             Paragraph(headline(result), "strong"),
             *_caveat(result),
-            *where_it_ran(result.setup),
+            *(where_it_ran(result.setup) if result.spend else ()),
             Items(list(_gate(result)), detail=True),
         ],
         conclusion=_conclusion(result),
@@ -165,7 +165,8 @@ def _fit_lines(result: CatalogResult, fit: Fit) -> Iterator[str]:
     else:
         yield from _shortened_lines(fit, kept=result.verdict == "kept")
     if fit.confirmed_by and fit.status in ("already_fits", "fits"):
-        yield f"Every description was seen to be shown in full on {words.some(fit.confirmed_by)}."
+        other = " other" if any(budget.hidden for budget in result.budgets) else ""
+        yield f"Every{other} description was seen to be shown in full on {words.some(fit.confirmed_by)}."
 
 
 def _routes_worse(fit: Fit) -> bool:
@@ -420,10 +421,10 @@ def _with_no_collision(result: CatalogResult) -> str:
     if not worst or not worst.fn + worst.fp:
         return "Nothing to mend."
     neighbours = (word for folder in result.dirs for word in ("--catalog", folder))
-    command = words.command("optimize", paths[worst.skill], *neighbours)
+    command = words.command("optimize", paths[worst.skill], *neighbours, *setup_flags(result.setup))
     return f"No collision is open, but {worst.skill} gets {words.queries(worst.fn + worst.fp)} wrong: {command}"
 
 
 def _again(result: CatalogResult, *flags: str) -> str:
     newcomer = ("--add", result.newcomer.path) if result.newcomer else ()
-    return words.command("catalog", *result.dirs, *newcomer, *flags)
+    return words.command("catalog", *result.dirs, *newcomer, *setup_flags(result.setup), *flags)

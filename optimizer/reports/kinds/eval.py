@@ -20,8 +20,8 @@ from optimizer.reports.blocks import (
     TableColumn,
 )
 from optimizer.reports.kinds import common
-from optimizer.reports.setup import where_it_ran
-from optimizer.trials.triggers import QueryResult
+from optimizer.reports.setup import setup_flags, where_it_ran
+from optimizer.trials.triggers import ONE_STEP_CLIENTS, QueryResult
 
 _CLIP = 70
 
@@ -53,8 +53,7 @@ def _method(result: EvalResult) -> str:
 
 
 def _window(result: EvalResult) -> str:
-    """A client that answers in one step has no turns to count."""
-    if all(each.client.name in ("command", "offline") for each in result.results):
+    if all(each.client.name in ONE_STEP_CLIENTS for each in result.results):
         return ""
     if result.working_turns:
         return f" within {words.count(result.window, 'working turn')}, and before the agent tries to change a file"
@@ -120,15 +119,15 @@ def _row(by_client: Sequence[QueryResult]) -> list[Inline | TableCell]:
 
 
 def _next_step(result: EvalResult) -> str:
-    skill = result.skill.path
+    skill = result.skill.path, *setup_flags(result.setup)
     if any(each.error or each.confusion.unknown for each in result.results):
         return "Run the same command again to measure what is unknown. Only those trials are paid for."
     if not any(each.client.paid for each in result.results):
-        return f"Measure it on a real agent: {words.command('eval', skill, '--client', 'claude-code')}"
+        return f"Measure it on a real agent: {words.command('eval', *skill, '--client', 'claude-code')}"
     if cure := common.cure_before_a_search(result.diagnosis):
         return cure
     if any(notice.code in common.REWORDING_HELPS for notice in result.diagnosis):
-        return f"Search for a better description: {words.command(skill)}"
+        return f"Search for a better description: {words.command(*skill)}"
     if result.diagnosis:
         return result.diagnosis[0].next_step
-    return f"Every query passed. Guard that in CI: {words.command('check', skill, '--update-baseline')}"
+    return f"Every query passed. Guard that in CI: {words.command('check', *skill, '--update-baseline')}"

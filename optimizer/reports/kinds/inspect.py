@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from optimizer.jobs.inspect import Inspection, InspectResult
 from optimizer.reports import words
 from optimizer.reports.blocks import Block, Details, Notices, Paragraph, Report, Section, Span
-from optimizer.reports.setup import where_it_ran
+from optimizer.reports.setup import setup_flags, where_it_ran
 
 _STATUSES = {
     "full": Span("shown in full", "good"),
@@ -64,4 +64,5 @@ def _next_step(result: InspectResult) -> str:
         return "Try the cure, and inspect again. No wording helps where the model does not see it."
     if any(each.shadowed_by for each in result.results):
         return "Remove the other copy, or replace it with a link to this one, so that your edits take effect."
-    return f"Measure when it loads: {words.command('eval', result.skill.path, '--client', result.results[0].client)}"
+    flags = *setup_flags(result.setup), "--client", result.results[0].client
+    return f"Measure when it loads: {words.command('eval', result.skill.path, *flags)}"

@@ -21,7 +21,7 @@ from optimizer.reports.blocks import (
     TableColumn,
 )
 from optimizer.reports.kinds import common, search
-from optimizer.reports.setup import where_it_ran
+from optimizer.reports.setup import setup_flags, where_it_ran
 from optimizer.search.results import Gain, SplitTexts
 from optimizer.trials.triggers import Scores
 
@@ -283,7 +283,7 @@ def _next_step(result: OptimizeResult) -> str:
         return _after_kept(result)
     run_dir = result.run_dir or "RUN_DIR"
     if result.verdict == "draft":
-        real = words.command(result.skill.path, "--client", "claude-code")
+        real = _on_a_real_agent(result)
         return f"Search on a real agent with `{real}`, or read the draft and take it: {words.command('apply', run_dir)}"
     if result.applied:
         return f"SKILL.md has the new description. To take it back: {words.command('apply', run_dir, '--undo')}"
@@ -291,6 +291,10 @@ def _next_step(result: OptimizeResult) -> str:
         return f"Read the drafted queries, then run the same command with --confirm {words.short_path(result.drafted)}"
     settle = f"About {result.more_queries} more queries, given as --confirm FILE, would settle it. "
     return f"{settle if result.more_queries else ''}To use the new description: {words.command('apply', run_dir)}"
+
+
+def _on_a_real_agent(result: OptimizeResult) -> str:
+    return words.command(result.skill.path, *setup_flags(result.setup), "--client", "claude-code")
 
 
 def _after_kept(result: OptimizeResult) -> str:
@@ -301,7 +305,7 @@ def _after_kept(result: OptimizeResult) -> str:
     if "writer_unusable" in codes:
         return codes["writer_unusable"].next_step
     if not any(each.client.paid for each in result.results):
-        return f"Search on a real agent, with a model as the writer: {words.command(skill, '--client', 'claude-code')}"
+        return f"Search on a real agent, with a model as the writer: {_on_a_real_agent(result)}"
     if result.goal == "better" and (cure := common.cure_before_a_search(result.diagnosis)):
         return cure
     if result.goal != "better":

@@ -33,7 +33,7 @@ from optimizer.reports.blocks import (
     TableColumn,
 )
 from optimizer.reports.kinds import common
-from optimizer.reports.setup import where_it_ran
+from optimizer.reports.setup import setup_flags, where_it_ran
 from optimizer.scoring.intervals import Interval
 
 _ARMS = {
@@ -309,9 +309,10 @@ def _next_step(result: QualityResult) -> str:
         why = "did worse" if (result.gain or 0) < 0 else "showed no gain worth having"
         return f"The revision {why}, so keep your version. To take it all the same: {apply}"
     if "procedure" in found:
-        return f"Let the writer propose a better body: {words.command('quality', skill, '--revise')}"
+        revise = words.command("quality", skill, *setup_flags(result.setup), "--revise")
+        return f"Let the writer propose a better body: {revise}"
     if "description" in found:
-        return f"Search for a better description: {words.command(skill)}"
+        return f"Search for a better description: {words.command(skill, *setup_flags(result.setup))}"
     for code in ("task", "adds_nothing", "unreviewed_assertions"):
         if code in found:
             return found[code].next_step

@@ -125,7 +125,7 @@ def _leaves(service: Service, folder: Path) -> bool:
 
 
 def _latest(service: Service, skill: Skill) -> tuple[Latest, ...]:
-    measurements, _ = read_stored_scores([service.root.workspace(skill.folder)], skill.name)
+    measurements, _ = read_stored_scores([service.root.workspace(skill.folder)], skill)
     # A run on the skill as it is outranks a later one on other text, such as a description that was only tried.
     ranked = sorted(measurements, key=lambda each: each.skill.hash == skill.hash)
     return tuple(

@@ -6,6 +6,7 @@ A candidate is a set-up in which one or more skills have a new description.
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Protocol
 
 from optimizer.base.documents import Notice
@@ -109,7 +110,7 @@ class DescriptionSearch:
         self._log = HeldOutLog(runner.workspace, runner.monitor)
         train, held_out = ([question_for(query) for query in side] for side in (split.train, split.held_out))
         schedule = SCHEDULES[method.schedule]
-        self.loop = Search(method.table, original, train, held_out, schedule, self._size, method.goal)
+        self.loop = Search(method.table, original, train, held_out, schedule, partial(_size, original), method.goal)
 
     @property
     def judges(self) -> tuple[Query, ...]:
@@ -215,9 +216,10 @@ class DescriptionSearch:
         [original] = self.originals.values()
         return ComparedTexts(original, [text for each in changes for _, text in each], by_user)
 
-    def _size(self, candidate: Setup) -> int:
-        """Of two candidates that score alike, the one with less new text wins."""
-        return sum(map(len, candidate.changes_from(self.original).values()))
+
+def _size(original: Setup, candidate: Setup) -> int:
+    """Of two candidates that score alike, the one with less new text wins."""
+    return sum(map(len, candidate.changes_from(original).values()))
 
 
 _COPIES_HELD_OUT = Notice(

@@ -242,7 +242,8 @@ def test_the_release_notes_example_tells_right_notes_from_a_list_of_changes(qual
 
     agent.script = worker(writes, write=lambda request: json.dumps([{"passed": False}] * 2))
     result = quality(EXAMPLES / "release-notes", "--workspace", tmp_path / "workspace").json
-    assert (result["lift"], list(result["apart"]), result["notices"]) == (1, ["missing_input", "negative"], [])
+    assert (result["lift"], list(result["apart"])) == (1, ["missing_input", "negative"])
+    assert ["/release-notes" in notice["message"] for notice in result["notices"]] == [True]
     assert "#609 is internal" in result["cases"][0]["runs"][1]["grades"][1]["evidence"]
 
 

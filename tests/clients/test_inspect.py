@@ -56,7 +56,7 @@ def listed_in_a_trial(server, skill, catalog=(), model=None):
         ("Use for: <ledgers> & “books”.\n\n- sums: totals\n- checks", "", "full", ""),
         ("Sums a ledger. " * 120, "", "truncated", "1,536 characters"),
         (DESCRIPTION, "disable-model-invocation: true\n", "absent", "disable-model-invocation"),
-        (DESCRIPTION, "paths: ['*.csv']\n", "absent", "matching file"),
+        (DESCRIPTION, "paths: ['*.csv']\n", "full", ""),
     ],
     ids=["plain", "several-lines", "too-long", "hidden", "paths"],
 )
@@ -66,6 +66,7 @@ def test_it_shows_what_a_trial_sends(cli, connected, server, tmp_path, descripti
     (result,) = ran.json["results"]
     assert (ran.code, ran.json["kind"], result["client"], result["status"]) == (0, "inspect", "claude-code", status)
     assert cause in result["cause"]
+    assert ("paths_matched" in [notice["code"] for notice in ran.json["notices"]]) == ("paths" in fields)
     assert server.requests == []
     assert result["shown"] == (listed_in_a_trial(server, skill) or "")
     assert not (tmp_path / f"{NAME}-workspace").exists()

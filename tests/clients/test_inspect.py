@@ -44,7 +44,8 @@ def fake_claude(tmp_path, monkeypatch):
 
 def listed_in_a_trial(server, skill, catalog=(), model=None):
     client = replace(HARNESS, model=model).open()
-    run_session(client, assemble(skill, SetupSettings(catalog=catalog))[0], Request("hello"))
+    setup, _ = assemble(skill, SetupSettings(catalog=catalog), [client.info.name])
+    run_session(client, setup, Request("hello"))
     return server.requests[-1].listing.get(NAME)
 
 

@@ -2,18 +2,23 @@
 
     python scripts/bench_writer.py CORPUS
 
-CORPUS holds index.json, the skill folders and their normalized trigger sets.
+CORPUS holds index.json, the skill folders and their normalized trigger sets. The last line counts the verdicts of the
+whole `optimize` job, run on a copy of each skill that has a vague description. --show prints each of its drafts.
 """
 
 import argparse
 import contextlib
 import json
+import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
 
+from optimizer import api
 from optimizer.base.errors import InputError
+from optimizer.jobs.optimize import OptimizeResult
+from optimizer.jobs.settings import OptimizeSettings
 from optimizer.offline.estimate import THRESHOLD, estimate
 from optimizer.queries.load import load_trigger_set
 from optimizer.queries.model import Query
@@ -27,13 +32,13 @@ from optimizer.writer.protocol import Brief, NothingNew, Observed
 VAGUE = "Helps with everyday tasks."
 
 
-def cases(corpus: Path) -> Iterator[tuple[Skill, Split]]:
-    """The skills whose sets can be split."""
+def cases(corpus: Path) -> Iterator[tuple[Skill, Split, Path]]:
+    """The skills whose sets can be split, each with the file of its set."""
     for entry in json.loads((corpus / "index.json").read_text(encoding="utf-8")):
         if entry.get("normalized"):
             with contextlib.suppress(InputError):
-                skill = load_skill(corpus / entry["skill_dir"])
-                yield skill, split_queries(load_trigger_set(skill, [corpus / entry["normalized"]]).queries)
+                skill, file = load_skill(corpus / entry["skill_dir"]), corpus / entry["normalized"]
+                yield skill, split_queries(load_trigger_set(skill, [file]).queries), file
 
 
 def loads(skill: Skill, queries: Sequence[Query]) -> list[bool]:
@@ -58,10 +63,24 @@ def halved(skill: Skill, split: Split) -> str | None:
     return versions[0].description if versions else None
 
 
+def optimized(skill: Skill, queries: Path) -> OptimizeResult:
+    """What `optimize --client offline` gives for the skill, alone and under the vague description."""
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary, skill.folder.name)
+        folder.mkdir()
+        text = f"---\nname: {json.dumps(skill.name)}\ndescription: {VAGUE}\n---\n{skill.body}"
+        (folder / "SKILL.md").write_text(text, encoding="utf-8")
+        values = {"skill": folder, "queries": [queries], "client": ["offline"], "workspace": Path(temporary, "runs")}
+        return api.optimize(OptimizeSettings.parse("optimize", values, None))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
-    real = list(cases(parser.parse_args().corpus))
+    parser.add_argument("--show", action="store_true")
+    arguments = parser.parse_args()
+    found = list(cases(arguments.corpus))
+    real = [(skill, split) for skill, split, _ in found]
     vague = [(skill.with_description(VAGUE), split) for skill, split in real]
     halved(*real[0])  # Pays for the imports.
     for title, write, subjects in (
@@ -78,6 +97,11 @@ def main() -> None:
             f"{title}: a text for {len(written)} of {len(subjects)} skills; their held-out balanced accuracy goes "
             f"from {before:.2f} to {after:.2f}; {seconds:.2f} s of CPU a skill"
         )
+    drafts = [result for skill, _, file in found if (result := optimized(skill, file)).verdict == "draft"]
+    for draft in drafts if arguments.show else ():
+        print(f"{draft.skill.name}: {draft.description}")
+    better = sum(draft.gain is not None and draft.gain.measured > 0 for draft in drafts)
+    print(f"A vague description ends in a draft for {len(drafts)} of {len(found)} skills, {better} better on held-out")
 
 
 if __name__ == "__main__":

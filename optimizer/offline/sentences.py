@@ -107,10 +107,15 @@ def quoted_phrases(text: str) -> list[str]:
     return [match[match.lastindex or 0] for match in _QUOTED.finditer(text)]
 
 
+def without_quotations(text: str) -> str:
+    """The text at the same length, with underscores in place of each quotation."""
+    return _QUOTED.sub(lambda match: "_" * len(match[0]), text)
+
+
 def _exclusion_start(sentence: str) -> int:
     """Where the exclusion begins: 0 for the whole sentence, and its length where there is none."""
     # A quoted "do not use" is the user speaking, and not the author.
-    unquoted = _QUOTED.sub(lambda match: "_" * len(match[0]), sentence)
+    unquoted = without_quotations(sentence)
     if _OPENS_EXCLUSION.match(unquoted):
         return 0
     if closing := _CLOSES_EXCLUSION.search(unquoted):

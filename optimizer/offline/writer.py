@@ -1,104 +1,128 @@
-"""The offline writer, which needs no model: it chooses among whole sentences that the skill's author wrote.
-
-A "statement" here is a sentence of the body that could stand in a description, because it says what the skill does or
-when to use it. Statements are recognised in English only.
-"""
+"""The offline writer, which needs no model: it builds a description from what the skill's author wrote in the body."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Collection, Mapping, Sequence
 
-from optimizer.base.words import stems
-from optimizer.offline.sentences import is_exclusion, leans_on_the_last, split_sentences
+from optimizer.base.words import copies_a_query, stems
+from optimizer.offline.sentences import is_exclusion, leans_on_the_last, read_scope, split_sentences
+from optimizer.offline.statements import Role, Statement, sentences_of, statements
 from optimizer.offline.subsets import Subset, estimated_fits, search_subsets
+from optimizer.offline.vagueness import ENOUGH_WORDS
 from optimizer.skills.model import Skill
 
+Labelled = Sequence[tuple[str, bool]]
+"""Queries, each with whether it should load the skill."""
+
+_USUAL_CHARS: Mapping[Role, int] = {"does": 330, "use": 340, "exclusion": 170}
+"""The room that each part of a new description gets, before the train queries have any say."""
+_MOST: Mapping[Role, int] = {"does": 3, "use": 6, "exclusion": 3}
+_MAX_STATEMENTS = 20
 _MAX_ADDED = 3
-_MAX_STATEMENTS = 16
 _MAX_SHARED_WORDS = 0.7
-# What a change must gain on train. A dozen queries are easy to please by chance, and a sentence that the author put
-# in the description may serve requests that none of them stands for.
+# What a change must gain on train. A dozen queries are easy to please by chance, and a sentence that the author wrote
+# may serve requests that none of them stands for.
 _PRICE_OF_ADDING = 0.005
 _PRICE_OF_DROPPING = 0.04
 
-_MAX_BODY_CHARS = 40_000
 
-_MIN_CHARS, _MAX_CHARS = 30, 320
-_SUBJECT_WORDS = 4
+def compose(skill: Skill, queries: Labelled, *, avoid: Collection[str], max_chars: int, seed: int) -> str | None:
+    """A new description in place of a vague one, of which it keeps only the exclusions. None if there is none to give.
 
-_SCOPE_HEADING = re.compile(
-    r"\W*(?:overview|purpose|about|summary|description|introduction|scope|goal|what (?:it|this)\b.*"
-    r"|when to (?:use|apply|activate|invoke|trigger)\b.*)\W*",
-    re.IGNORECASE,
-)
-_WHEN = r"(?:when(?:ever)?|for|to|if|after|before)(?: you)? "
-_USE_THIS_SKILL = re.compile(
-    rf"(?:(?:Use|Apply|Invoke|Load|Activate|Trigger) this skill|This skill should be used) {_WHEN}"
-)
-_USE_IT = re.compile(rf"(?:Use|Reach for)(?: this| it)? {_WHEN}")
-_VERBS = (
-    "add analyse analyze answer assess audit automate build calculate capture check choose classify clean collect "
-    "combine compare compose compress compute configure convert cover create debug deploy design detect develop "
-    "diagnose document download draft draw edit estimate evaluate execute explain export extract fetch fill find fix "
-    "forecast format gather generate give guide handle help identify implement import improve inspect install "
-    "investigate list maintain make manage map measure merge migrate monitor optimise optimize organize parse plan "
-    "prepare prioritize process produce profile proofread provide publish query rank recommend reconcile record "
-    "reduce refactor remove rename render repair replace report research resolve review rewrite run save scaffold "
-    "scan schedule score search send set simplify sort split structure suggest summarise summarize sync teach test "
-    "track train transform translate triage troubleshoot turn update upgrade upload validate verify view visualize "
-    "write"
-)
-_OPENS_WITH_A_VERB = re.compile(
-    rf"(?:Use (?:\S+ ){{1,4}}to )?(?:{'|'.join(_VERBS.split())})(?:s|es)?,? (?!is |are )", re.IGNORECASE
-)
-# The verbs left out tell how the skill is built, and not what it does for a user.
-_THE_SKILL_DOES = re.compile(
-    r"(?:This skill|It) (?:also )?(?!(?:is|was|has|does|goes|uses|needs|requires|assumes|expects|follows|ships|belongs"
-    r"|conforms|invokes|calls|bundles|contains|depends|relies|exists|lives|absorbs|owns|focuses|operates)\b)[a-z]+s,? "
-)
-# Orders to the agent, pointers into the body, and what is left of code, paths and templates.
-_UNFIT_FOR_A_DESCRIPTION = re.compile(
-    r"\b(?:you|your|i|we|our|must|always|never|below|above|following|these|those|here|steps?|section|see|make sure"
-    r"|first|no|not|only|they|this (?:file|document|guide|page))\b"
-    r"|[<>{}|*$\\=→]|https?:|\w/\w+/|\.(?:md|py|sh)\b|\.\.\.|---| \w\.$",
-    re.IGNORECASE,
-)
+    The first text takes the body's statements in the author's order. Once that is among the texts to `avoid`, the next
+    is the choice of statements that suits the queries better, if there is one.
+    """
+    kept = [_as_a_sentence(each) for each in read_scope(skill.description).excluded]
+    found = _usable(skill, queries)
+
+    def text_of(chosen: Collection[Statement]) -> str:
+        return " ".join([*sentences_of([each for each in found if each in chosen]), *kept])
+
+    usual = _usual_choice(found, lambda chosen: len(text_of(chosen)) <= max_chars)
+    if len({stem for each in usual if each.role != "exclusion" for stem in stems(each.text)}) < ENOUGH_WORDS:
+        return None
+    if text_of(usual) not in avoid:
+        return text_of(usual)
+    # The first statement of each kind stays, so that every text says what the skill does, when, and when not.
+    firsts = {each.role: each for each in reversed(usual)}.values()
+    optional = [each for each in found if each not in firsts and (each.role != "does" or each in usual)]
+
+    def change(changes: Subset) -> tuple[str, float]:
+        chosen = set(usual).symmetric_difference(optional[at] for at in changes)
+        return text_of(chosen), _price(len(chosen - set(usual)), len(set(usual) - chosen))
+
+    return _best_change(skill.name, min(len(optional), _MAX_STATEMENTS), change, queries, avoid, max_chars, seed)
 
 
-def rewrite(
-    skill: Skill, queries: Sequence[tuple[str, bool]], *, avoid: Collection[str], max_chars: int, seed: int
-) -> str | None:
-    """The description that best suits the (query, should_trigger) pairs, or None if no change is worth making.
+def rewrite(skill: Skill, queries: Labelled, *, avoid: Collection[str], max_chars: int, seed: int) -> str | None:
+    """The change to the description that best suits the queries, or None if no change is worth making.
 
     It adds statements from the body and drops sentences of the description, but never the first or an exclusion.
     The result is within `max_chars`, and is none of the texts to `avoid`.
     """
     own = split_sentences(skill.description)
     droppable = _droppable(own)
-    offered = new_statements(skill)[:_MAX_STATEMENTS]
+    offered = [each for each in _usable(skill, queries) if not _repeats(each.text, [skill.description])]
+
+    def change(changes: Subset) -> tuple[str, float]:
+        dropped = {place for at, place in enumerate(droppable) if at in changes}
+        added = [each for at, each in enumerate(offered, len(droppable)) if at in changes][:_MAX_ADDED]
+        text = _joined([one for place, one in enumerate(own) if place not in dropped], sentences_of(added))
+        return text, _price(len(added), len(dropped))
+
+    size = len(droppable) + min(len(offered), _MAX_STATEMENTS)
+    return _best_change(skill.name, size, change, queries, avoid, max_chars, seed)
+
+
+def _best_change(
+    name: str,
+    size: int,
+    change: Callable[[Subset], tuple[str, float]],
+    queries: Labelled,
+    avoid: Collection[str],
+    max_chars: int,
+    seed: int,
+) -> str | None:
+    """The text that gains most on the estimate, less its price. `change` gives both for a subset of `size` changes."""
     prices: dict[str, float] = {}
 
-    def compose(changes: Subset) -> str:
-        dropped = {place for change, place in enumerate(droppable) if change in changes}
-        added = _distinct([one for change, one in enumerate(offered, len(droppable)) if change in changes])
-        text = _joined([one for place, one in enumerate(own) if place not in dropped], added)
-        prices[text] = _PRICE_OF_ADDING * len(added) + _PRICE_OF_DROPPING * len(dropped)
+    def text_of(changes: Subset) -> str:
+        text, prices[text] = change(changes)
         return text
 
     def costs(texts: Sequence[str]) -> list[float]:
-        fits = estimated_fits(skill.name, texts, queries)
-        return [prices[text] - fit for text, fit in zip(texts, fits, strict=True)]
+        return [prices[text] - fit for text, fit in zip(texts, estimated_fits(name, texts, queries), strict=True)]
 
-    tried = search_subsets(len(droppable) + len(offered), compose, costs, seed=seed)
-    unchanged = compose(frozenset())
+    tried = search_subsets(size, text_of, costs, seed=seed)
+    unchanged = text_of(frozenset())
     fitting = [text for text in tried if text != unchanged and text not in avoid and len(text) <= max_chars]
     better = [text for text in fitting if tried[text] < tried[unchanged] or len(unchanged) > max_chars]
     return min(better, key=lambda text: (tried[text], len(text)), default=None)
 
 
-def new_statements(skill: Skill) -> list[str]:
-    """The statements of the skill's body that say something that its description does not."""
-    return [one for one in statements(skill.name, skill.body) if not _repeats(one, [skill.description])]
+def _price(added: int, dropped: int) -> float:
+    return _PRICE_OF_ADDING * added + _PRICE_OF_DROPPING * dropped
+
+
+def _usable(skill: Skill, queries: Labelled) -> list[Statement]:
+    """The body's statements, without those that repeat an earlier one, or that the search would refuse as a copy."""
+    found: list[Statement] = []
+    for each in statements(skill.name, skill.body):
+        earlier = [other.text for other in found if other.role == each.role]
+        copies = copies_a_query(each.text, skill.description, (query for query, _ in queries))
+        found += [] if copies or any(_repeats(each.text, [other]) for other in earlier) else [each]
+    return found
+
+
+def _usual_choice(found: Sequence[Statement], fits: Callable[[Sequence[Statement]], bool]) -> list[Statement]:
+    """The first statements of each kind. The kinds take turns, so that a tight limit leaves room for all three."""
+    turns = [(sum(other.role == each.role for other in found[:at]), each) for at, each in enumerate(found)]
+    chosen: list[Statement] = []
+    for _, each in sorted(turns, key=lambda turn: (turn[0], list(_MOST).index(turn[1].role))):
+        alike = [other for other in chosen if other.role == each.role]
+        roomy = sum(len(one.text) for one in (*alike, each)) <= _USUAL_CHARS[each.role]
+        if (not alike or (roomy and len(alike) < _MOST[each.role])) and fits([*chosen, each]):
+            chosen.append(each)
+    return chosen
 
 
 def _droppable(own: Sequence[str]) -> list[int]:
@@ -112,77 +136,13 @@ def _repeats(sentence: str, others: Sequence[str]) -> bool:
     return len(words.intersection(stems(" ".join(others)))) > _MAX_SHARED_WORDS * len(words)
 
 
-def _distinct(sentences: Sequence[str]) -> list[str]:
-    return [one for place, one in enumerate(sentences) if not _repeats(one, sentences[:place])][:_MAX_ADDED]
-
-
 def _joined(own: Sequence[str], added: Sequence[str]) -> str:
     """Join the sentences. The additions go before the exclusions, which read best last."""
     cut = next((place for place in range(1, len(own)) if is_exclusion(own[place])), len(own))
-    ordered = [*own[:cut], *added, *own[cut:]]
-    return " ".join(one + "." * one[-1].isalnum() for one in ordered)
+    return " ".join(one + "." * one[-1].isalnum() for one in [*own[:cut], *added, *own[cut:]])
 
 
-def statements(name: str, body: str) -> list[str]:
-    """The statements of a body, in order and without their markup."""
-    paragraphs = list(_paragraphs(body[:_MAX_BODY_CHARS]))
-    opening = [
-        one for text, on_scope, listed in paragraphs[:1] if on_scope and not listed for one in split_sentences(text)[:1]
-    ]
-    found = [sentence for sentence in opening if _is_clean(sentence) and _is_about(name, sentence)]
-    found += [
-        sentence
-        for paragraph, on_scope, listed in paragraphs
-        for place, sentence in enumerate(split_sentences(paragraph))
-        if _is_clean(sentence)
-        and (
-            _USE_THIS_SKILL.match(sentence)
-            or (on_scope and _USE_IT.match(sentence))
-            or (on_scope and not listed and _says_what(sentence, paragraph, opens=place == 0))
-        )
-    ]
-    return list(dict.fromkeys(found))
-
-
-def _says_what(sentence: str, paragraph: str, *, opens: bool) -> bool:
-    # Past a paragraph's first sentence, a bare verb is an order ("Check the logs") and "Checks the logs" is not.
-    verb = _OPENS_WITH_A_VERB.match(sentence)
-    order = verb and not opens and verb[0].rstrip(", ").lower() in _VERBS.split()
-    about_the_skill = "This skill" in paragraph or _OPENS_WITH_A_VERB.match(paragraph)
-    return bool((verb and not order) or (about_the_skill and _THE_SKILL_DOES.match(sentence)))
-
-
-def _is_about(name: str, sentence: str) -> bool:
-    """Whether the sentence's subject is what the skill is named for, as in "A retrospective helps a team to…"."""
-    subject = stems(" ".join(sentence.split()[:_SUBJECT_WORDS]))
-    return sentence.startswith(("A ", "An ")) and not set(subject).isdisjoint(stems(name))
-
-
-def _is_clean(sentence: str) -> bool:
-    """Whether the sentence is whole, of a useful length, and reads well outside the body."""
-    opening = _USE_THIS_SKILL.match(sentence) or _USE_IT.match(sentence)
-    whole = sentence[0].isupper() and sentence.rstrip("\"”')").endswith(".")
-    balanced = sentence.count("(") == sentence.count(")") and sentence.count('"') % 2 == 0
-    fits = _MIN_CHARS <= len(sentence) <= _MAX_CHARS
-    return (
-        whole
-        and balanced
-        and fits
-        and not _UNFIT_FOR_A_DESCRIPTION.search(sentence, opening.end() if opening else 0)
-        and not is_exclusion(sentence)
-    )
-
-
-def _paragraphs(body: str) -> Iterator[tuple[str, bool, bool]]:
-    """Each paragraph's text, whether it is in the opening or a section on scope, and whether it is in a list."""
-    from markdown_it import MarkdownIt
-
-    tokens = MarkdownIt().enable("table").parse(body)
-    on_scope, titled = True, False
-    for opening, inline in pairwise(tokens):
-        words = (part.content or " " * part.type.endswith("break") for part in inline.children or ())
-        if opening.type == "heading_open":
-            on_scope = (opening.tag == "h1" and not titled) or bool(_SCOPE_HEADING.fullmatch("".join(words)))
-            titled = True
-        elif opening.type == "paragraph_open":
-            yield "".join(words), on_scope, opening.level > 0
+def _as_a_sentence(clause: str) -> str:
+    """A closing clause, such as ", but not for maps" or "(not for maps)", without what tied it to its sentence."""
+    text = re.sub(r"^[,;:—–\s-]*(?:(?:but|and) )?", "", re.sub(r"^\((.*)\)", r"\1", clause))
+    return text[:1].upper() + text[1:] + "." * text[-1:].isalnum()

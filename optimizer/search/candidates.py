@@ -12,6 +12,7 @@ from typing import Protocol
 from optimizer.base.documents import Notice
 from optimizer.base.errors import MeasureError
 from optimizer.base.words import copies_a_query, plain
+from optimizer.offline.vagueness import is_vague
 from optimizer.queries.model import Query
 from optimizer.queries.split import Split
 from optimizer.search.held_out import ComparedTexts, HeldOutLog
@@ -110,12 +111,24 @@ class DescriptionSearch:
         self._log = HeldOutLog(runner.workspace, runner.monitor)
         train, held_out = ([question_for(query) for query in side] for side in (split.train, split.held_out))
         schedule = SCHEDULES[method.schedule]
-        self.loop = Search(method.table, original, train, held_out, schedule, partial(_size, original), method.goal)
+        size = partial(_size, original)
+        self.loop = Search(method.table, original, train, held_out, schedule, size, method.goal, self.mends_vagueness)
 
     @property
     def judges(self) -> tuple[Query, ...]:
         """The queries that decide the verdict."""
         return self.confirm or self.split.held_out
+
+    def mends_vagueness(self, candidate: Setup) -> bool:
+        """Whether a candidate replaces one skill's vague description with a specific one, and an estimate is the judge.
+
+        Such a candidate needs only to be no worse. An estimate leans on the skill's name, and so may see no gain where
+        a reader would. A real client's tie is a measurement, and goes to the original.
+        """
+        if not self.method.offline or len(self.originals) != 1:
+            return False
+        [name] = self.originals
+        return is_vague(self.original.by_name[name]) and not is_vague(candidate.by_name[name])
 
     def gather(self, proposer: Proposer) -> None:
         """Measure the original, and then try all that the proposer has on train."""

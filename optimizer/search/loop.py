@@ -45,6 +45,7 @@ class Search(Generic[V]):
         schedule: SearchSchedule,
         size: Callable[[V], int],
         goal: Goal = "better",
+        may_tie: Callable[[V], bool] = lambda candidate: False,
     ) -> None:
         self.table = table
         self.original = original
@@ -54,7 +55,7 @@ class Search(Generic[V]):
         self.train_leader = original
         """The best variant on train. It has been tried on every train query."""
         self._schedule = schedule
-        self._selection = Selection(self.train, self.held_out, goal, size)
+        self._selection = Selection(self.train, self.held_out, goal, size, may_tie)
         self._decided: dict[V, CandidateStatus] = {original: "original"}
         self._lost: dict[V, tuple[Question, ...]] = {}
 

@@ -8,6 +8,7 @@ from optimizer.base.documents import Notice
 from optimizer.base.errors import InputError
 from optimizer.base.limits import OverLimit
 from optimizer.base.monitor import Monitor, Progress
+from optimizer.offline.vagueness import is_vague
 from optimizer.queries.formats.structured import read_structured
 from optimizer.search.candidates import DescriptionSearch, Proposal
 from optimizer.skills.model import Skill
@@ -49,13 +50,18 @@ class SkillProposer:
             left -= count
             if not shorter:
                 search.notices.append(Notice(code="nothing_to_cut", message=_NOTHING_TO_CUT))
-        elif search.loop.train_is_solved:
+        elif self._is_done(search):
             search.notices.append(Notice(code="train_solved", message=_TRAIN_SOLVED))
         for done in range(left):
-            if search.loop.train_is_solved:
+            if self._is_done(search):
                 return
             self.monitor.progress(Progress(phase="Writing a candidate", done=done, total=left))
             yield [Proposal({name: self.writer.propose(self._brief(search)).strip()}, "writer")]
+
+    def _is_done(self, search: DescriptionSearch) -> bool:
+        """A vague description that an estimate finds no fault with still gets one candidate, which may tie with it."""
+        owed = search.method.offline and is_vague(self.skill) and not search.loop.candidates
+        return search.loop.train_is_solved and not owed
 
     def _brief(self, search: DescriptionSearch) -> Brief:
         # A text of the user's that copies a held-out query would show that query to the writer.

@@ -91,6 +91,8 @@ class Selection(Generic[V]):
     goal: Goal
     size: Callable[[V], int]
     """Of two candidates that score the same, the smaller wins."""
+    may_tie: Callable[[V], bool]
+    """Whether a candidate needs only to be no worse than the original, though the goal is `better`."""
 
     @property
     def table(self) -> Measurements[V]:
@@ -127,7 +129,7 @@ class Selection(Generic[V]):
         train, held_out = self.train.leads(candidate), self.held_out.leads(candidate)
         if len(train) > 1 and min(*held_out, *map(self.overall, train, held_out)) < 0:
             return "hurts_client"
-        if self.goal != "better":
+        if self.goal != "better" or (max(held_out) <= 0 and self.may_tie(candidate)):
             return "worse_on_train" if min(train) < 0 else "beaten" if min(held_out) < 0 else None
         return "beaten" if max(held_out) <= 0 else None
 

@@ -137,7 +137,8 @@ class Rerun(Generic[V]):
         """No client may lose more than its repeats can account for."""
         slack = self.error * math.sqrt(len(self.table.clients))
         harmless = all(round(gain + slack, DIGITS) >= 0 for gain in gains.by_client.values())
-        return harmless and (self.selection.goal != "better" or gains.mean > margin)
+        may_tie = self.selection.goal != "better" or self.selection.may_tie(self.finalist)
+        return harmless and (may_tie or gains.mean > margin)
 
 
 def verdict_for(p_value: float, *, worn: bool = False, offline: bool = False) -> Verdict:

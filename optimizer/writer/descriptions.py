@@ -1,17 +1,21 @@
 """Write one skill's description: the model writer, the offline writer, and shortening with either."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
 from optimizer.base.text import clip_at_word
 from optimizer.clients.protocol import Client
 from optimizer.offline.estimate import judged_text
+from optimizer.offline.outline import read_outline
 from optimizer.offline.shortening import estimated_losses, shorter_drafts
-from optimizer.offline.writer import new_statements, rewrite
+from optimizer.offline.statements import statements
+from optimizer.offline.vagueness import is_vague
+from optimizer.offline.writer import compose, rewrite
 from optimizer.queries.model import Query
 from optimizer.skills.model import Skill
+from optimizer.trials.languages import language_of
 from optimizer.trials.runner import Runner
 from optimizer.writer.engine import predict
 from optimizer.writer.excerpts import (
@@ -88,7 +92,7 @@ class ModelWriter:
 
 @dataclass(frozen=True)
 class OfflineWriter:
-    """The `Writer` that needs no model. It only reuses the author's own sentences."""
+    """The `Writer` that needs no model. It only reuses what the author wrote in the body."""
 
     seed: int = 0
 
@@ -97,17 +101,21 @@ class OfflineWriter:
         weighted = [one for one in brief.train for _ in range(1 + one.failed)]
         queries = [(judged_text(one.query, one.history), one.should_trigger) for one in weighted]
         tried = {brief.current, *(attempt.description for attempt in brief.attempts)}
-        if text := rewrite(brief.skill, queries, avoid=tried, max_chars=brief.max_chars, seed=self.seed):
+        skill, language = brief.skill, language_of(read_outline(brief.skill.body).scope_text()) or "English"
+        if language != "English":
+            skill = replace(skill, body="")  # Sentences of the description can still be dropped.
+        vague = is_vague(brief.skill)
+        write = compose if vague else rewrite
+        if text := write(skill, queries, avoid=tried, max_chars=brief.max_chars, seed=self.seed):
             return text
-        if new_statements(brief.skill):
+        if language != "English":
+            raise NothingNew(f"The offline writer reads only English, and the skill's body is in {language}.")
+        if not statements(skill.name, skill.body) or (vague and not brief.attempts):
             raise NothingNew(
-                "The offline writer has no further choice of the skill's own sentences that suits the train queries "
-                "better."
+                "The offline writer found too little in the body that says what the skill does or when to use it, "
+                f'for a text of up to {brief.max_chars:,} characters. It can use a "When to use" list, if you add one.'
             )
-        raise NothingNew(
-            "The offline writer only reuses whole sentences that say what the skill does or when to use it, "
-            "and the body has none that the description lacks."
-        )
+        raise NothingNew("The offline writer found nothing more in the body that suits the train queries better.")
 
     def repair(self, skill: Skill, clipped: str, max_chars: int) -> str:
         """Clauses are cut only where the rest stays grammatical, so there is nothing to mend."""

@@ -65,6 +65,8 @@ def _headline(result: OptimizeResult) -> str:
     if result.verdict == "kept":
         return _why_kept(result)
     if result.verdict == "draft":
+        if result.goal == "better" and result.gain and result.gain.measured <= 0:
+            return "The original says too little, and the estimate finds the new one no worse. No agent has seen it."
         found = "a better" if result.goal == "better" else "a shorter"
         return f"The offline estimate found {found} description. No agent has seen it."
     if result.verdict == "confirmed":

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from optimizer.base.words import stems
-from optimizer.offline.grammar import Form, Usage, is_finished, is_prose, parts, whole_sentences
+from optimizer.offline.grammar import Form, Usage, is_finished
+from optimizer.offline.prose import is_prose, parts, whole_sentences
 from optimizer.offline.sentences import is_exclusion, quoted_phrases, without_quotations
 
 _MAX_CHARS = 170
@@ -24,6 +25,7 @@ _LEADS: dict[Form | None, str] = {
 _MARKER = re.compile(r"^(?:\[[ xX]\]|[^\w\"“'‘(\ufffc])*")
 _CONDITION = re.compile(r"(?:use (?:this skill |this |it )?)?(?:when(?:ever)?|if) ", re.IGNORECASE)
 _NAMES_A_NEED = re.compile(r"(?:when(?:ever)?|if|you|(?:the )?user|[a-z]{3,}ing) ", re.IGNORECASE)
+_ABOUT_THE_SKILL = re.compile(r"this |the skill |it (?!is )")
 _REDIRECTION = re.compile(r",([\"”]?) (?:use|see|prefer|try) .*")
 _ONLY_QUOTATIONS = re.compile(r"(?:[\w-]+: )?(?P<quotations>[\"“].*)")
 
@@ -86,17 +88,17 @@ def _clause(phrase: str, form: Form | None, lead_in: str, usage: Usage) -> Claus
         ordering = any(usage.form(after) == "command" for after in phrase.split(", ")[1:2]) and " to " not in phrase
         return None if ordering else Clause("when", phrase[condition.end() :])
     text = usage.in_mid_sentence(phrase, form)
-    if lead_in not in ("", "when", "for") and form not in ("clause", "adverbial"):
+    if lead_in not in ("", "when", "for") and form != "adverbial" and not re.match(r"(?:you|(?:the )?user) ", text):
         return Clause(lead_in, text)
     if re.match(r"(?:need|want)s? ", text):
         return Clause("when", f"{'the user' if text[4] == 's' else 'you'} {text}")
     if re.match(r"asked (?:to|for|about) ", text):
         return Clause("when", text)
-    if form not in _LEADS or (form == "noun" and lead_in == "when"):
+    if form not in _LEADS or _ABOUT_THE_SKILL.match(text) or (form == "noun" and lead_in == "when"):
         return None
     # "For" suits both readings of two words, as in "debugging tests" and "recurring invoices".
     lead = "for" if form == "gerund" and (lead_in == "for" or text.count(" ") == 1) else _LEADS[form]
-    return Clause(lead, f"the {text}" if form == "clause" and re.match(r"user\b", text) else text)
+    return Clause(lead, f"the {text}" if form == "clause" and re.match(r"user(?:['’]s)? ", text) else text)
 
 
 def _is_usable(text: str) -> bool:

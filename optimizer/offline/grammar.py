@@ -1,4 +1,4 @@
-"""Enough English grammar to tell what kind of phrase a text is, and whether it can stand outside the body.
+"""Enough English grammar to tell what kind of phrase a text is.
 
 There is no dictionary. The rules rest on word order, endings, the closed classes of words, and how the body itself uses
 a word. Where they cannot tell, they say so, and the text is left out.
@@ -8,8 +8,8 @@ import re
 from itertools import pairwise, takewhile
 from typing import Literal
 
-from optimizer.offline.outline import NOT_PROSE
-from optimizer.offline.sentences import split_sentences, without_quotations
+from optimizer.offline.prose import parts, without_asides
+from optimizer.offline.sentences import without_quotations
 
 Form = Literal["clause", "gerund", "command", "predicate", "noun", "adverbial"]
 """As in "a total is wrong", "fixing a total", "fix a total", "fixes a total", "wrong totals" and "before an audit"."""
@@ -44,54 +44,9 @@ _NOUN_OR_ADJECTIVE = re.compile(
     r"[a-z]{3,}(?:[ts]ion|ity|ness|[ae]nce|al|ive|ic|ous|ful|[ai]ble|[^e]ed|[^p]ly)|.*[-'’].*"
 )
 
-_MARKUP = re.compile(
-    rf"[{NOT_PROSE}<>{{}}\[\]|*`$\\=_#~^@]|://|(?<!\w)/\w|\(\w\)|\w/[\w.-]+/|\.\.\.|…|--|\s\+\s|[^\x20-\u024f—–‘’“”]"
-)
-_RUN_ON = re.compile(rf"[a-z)]\.(?:{'|'.join(sorted(_CLOSED))}) |\.md\b")
 # Words of obligation, sequence and address mark an order to the agent, and a negation marks a remark or a limit.
 _INSTRUCTS = _words("must should always never first then next you i we not no don't")
-_POINTS_ELSEWHERE = re.compile(
-    r"\b(?:below|above|(?:the|as) follow\w+|these|those|here|see|(?:step|phase|stage|section|chapter) \d"
-    r"|(?:this|last|previous|next) (?:file|document|guide|page|section|table|row))\b",
-    re.IGNORECASE,
-)
-_ASIDE = re.compile(r" ?\([^()]*\)")
-_SHORT_ASIDE = 30
 _SUBJECT_WORDS = 5
-_BREAK = re.compile(r"\s*(?:[—→⇒]|->|=>)\s*|\s(?:–|--?)\s|[:;]\s")
-
-
-def whole_sentences(text: str) -> list[str]:
-    """As `split_sentences`, but the initial in "Ada K. Lee" does not end one."""
-    found: list[str] = []
-    for each in split_sentences(text):
-        found.append(f"{found.pop()} {each}" if found and re.search(r"[A-Z]\w+ [A-Z]\.$", found[-1]) else each)
-    return found
-
-
-def trimmed(text: str) -> str:
-    """A text without its closing mark, and without the asides that are long, hold markup or point to another skill."""
-
-    def is_kept(aside: str) -> bool:
-        return len(aside) <= _SHORT_ASIDE and is_prose(aside) and not re.search(r"\b(?:use|skill)\b", aside)
-
-    text = _ASIDE.sub(lambda aside: aside[0] * is_kept(aside[0]), text).rstrip(".,;:! ")
-    return re.sub(r"[,;] (?:and|or)$|[.,](?=[\"”]$)", "", text, flags=re.IGNORECASE)
-
-
-def parts(text: str) -> list[str]:
-    """A sentence divided at its dashes, arrows, colons and semicolons, each part `trimmed`."""
-    text = trimmed(text)
-    masked = _ASIDE.sub(lambda aside: "_" * len(aside[0]), without_quotations(text))
-    edges = [0, *(edge for found in _BREAK.finditer(masked) for edge in found.span()), len(text)]
-    return [trimmed(text[start:end]) for start, end in zip(edges[::2], edges[1::2], strict=True)]
-
-
-def is_prose(text: str) -> bool:
-    """Whether a text is free of markup, code and pointers to the rest of the body, and closes what it opens."""
-    closed = text.count("(") == text.count(")") and text.count('"') % 2 == 0 and text.count("“") == text.count("”")
-    pointing = _POINTS_ELSEWHERE.search(without_quotations(text))
-    return closed and not (pointing or _MARKUP.search(text) or _RUN_ON.search(text))
 
 
 def is_finished(text: str) -> bool:
@@ -153,7 +108,7 @@ class Usage:
 
     def form(self, text: str, likely: Form | None = None) -> Form | None:
         """What kind of phrase a text is. Where that cannot be told, it is `likely` if it could be, and else None."""
-        written = _WORD.findall(_ASIDE.sub("", without_quotations(text)))
+        written = _WORD.findall(without_asides(without_quotations(text)))
         words = [word.lower() for word in written]
         if len(words) < 2 or words[0] in _SUBORDINATORS - _OPENS_AN_ADVERBIAL | _CONJUNCTIONS:
             return None
@@ -162,7 +117,8 @@ class Usage:
             return "adverbial"
         if first in _AUXILIARIES | PREPOSITIONS | {"no", "not"}:
             return None
-        if _has_auxiliary(words) or _opens_with_a_subject(words):
+        has_object = first not in _CLOSED and words[1] in ("a", "an", "the")
+        if not has_object and (_has_auxiliary(words) or _opens_with_a_subject(words)):
             return "clause"
         if _GERUND.fullmatch(first) or (first.endswith("ing") and "-" in first and words[1] in _DETERMINERS):
             return "gerund"
@@ -257,4 +213,4 @@ def _may_hold_a_verb(words: list[str]) -> bool:
     head = main[: next((at for at, word in enumerate(main) if word in PREPOSITIONS), len(main))]
     if words[0] in _DETERMINERS and any(is_third_person(word) or word.endswith("ed") for word in head[2:]):
         return True
-    return any(is_third_person(word) and after not in _CONJUNCTIONS for word, after in pairwise(head))
+    return any(is_third_person(word) and after not in _CONJUNCTIONS | {"not"} for word, after in pairwise(head))

@@ -28,7 +28,7 @@ _LABELS: dict[Topic, str] = {
     "exclusions": rf"when (?:not to|to not) {_USE}{_IT}|(?:do not|don t|never) {_USE}{_IT}(?: (?:for|when|if))?"
     rf"|not for|out of scope|non goals|exclusions|(?:anti|non|not) triggers|what{_IT} (?:does not do|is not for)",
     "uses": rf"when (?:to|should (?:i|you)) {_USE}{_IT}|when{_IT} (?:is )?{_USE}|{_USE}{_IT} (?:when|for|if)"
-    r"|(?:\w+ )?use cases|(?:activation )?triggers|trigger (?:phrases|conditions)|activation",
+    r"|(?:\w+ )?use cases|(?:good|best|ideal) for|(?:activation )?triggers|trigger (?:phrases|conditions)|activation",
     "summary": rf"overview|purpose|about{_IT}|summary|description|introduction|scope|goal|objective|mission"
     rf"|what{_IT} (?:does|is)|what i do",
 }

@@ -14,21 +14,18 @@ from optimizer.offline.grammar import (
     agrees,
     instructs,
     is_finished,
-    is_prose,
     is_remark,
     is_third_person,
-    parts,
     refers_back,
     subject_words,
-    trimmed,
-    whole_sentences,
 )
 from optimizer.offline.outline import Outline, Passage, Topic, is_negative, read_outline, topic_of
+from optimizer.offline.prose import is_prose, parts, trimmed, whole_sentences
 from optimizer.offline.sentences import is_exclusion
 
 Role = Literal["does", "use", "exclusion"]
 
-_MIN_WORDS, _MAX_CHARS = 5, 330
+_MIN_WORDS, _MAX_CHARS = 4, 330
 _FEWEST_CONTENT_WORDS = 3
 _OPENING_PARAGRAPHS = 2
 
@@ -36,13 +33,16 @@ _SKILL = r"(?:this|the) skill"
 _VERB = r"(?:use|apply|invoke|load|activate|trigger)"
 _CONNECTIVE = r"(?P<rest>(?:when(?:ever)?|if|for|to|after|before|during)\b.*)"
 _USE_IT = re.compile(
-    rf"(?:(?P<negative>do not |don['’]t |never )?{_VERB}(?: (?P<object>{_SKILL})| this| it)?"
-    rf"|(?P<subject>{_SKILL}) (?:should(?P<negative2> not)? be used|is(?P<negative3> not)?(?: used)?|{_VERB}s|applies)"
+    rf"(?:(?P<negative>do not |don['’]t |never )?(?:always |you should )?{_VERB}(?: (?P<object>{_SKILL})| this| it)?"
+    rf"|(?P<subject>{_SKILL}) (?:should(?P<negative2> not)? be (?:used|triggered|invoked|activated)"
+    rf"|is(?P<negative3> not)?(?: used)?|{_VERB}s|applies)"
     rf"|(?:it is )?(?P<negative4>not)(?= for)) {_CONNECTIVE}",
     re.IGNORECASE,
 )
-_DOES_NOT = re.compile(rf"(?:{_SKILL}|it) does not (?!need|require)(?P<rest>.+?)(?:,(?: and)? it .*)?", re.IGNORECASE)
+_DOES_NOT = re.compile(rf"(?:{_SKILL} |it )?does not (?!need|require)(?P<rest>.+?)(?:,(?: and)? it .*)?", re.IGNORECASE)
 _THE_SKILL_DOES = re.compile(rf"(?P<subject>{_SKILL}|it) (?:also )?(?P<rest>(?P<verb>\w+),? (?P<next>\w+).*)", re.I)
+_AWAITS_AN_OBJECT = re.compile(r"when (?:you|the \w+|users)(?: \w+)?")
+_CROSSES = tuple("❌✗✘🚫⛔")
 _PREREQUISITE = re.compile(r"requires|assumes|expects|uses")
 _THE_TASK = re.compile(
     rf"(?:(?:Your \w+|The (?:purpose|goal) of {_SKILL}) is to|You(?= (?!are|have|need)\w+ an? )) (?P<rest>.+)"
@@ -161,45 +161,59 @@ def _standing_alone(whole: str) -> str:
 
 def _scope_sentences(passage: Passage) -> Iterator[Statement]:
     """Outside the sections on scope, "it" and "this" may be anything, so a sentence there must say "this skill"."""
-    for text in _sentences(passage.text):
+    items = (f"{item.rstrip('.')}." for item in passage.items if passage.topic in ("uses", "exclusions"))
+    for text in [*_sentences(passage.text), *(_sentences(item)[0] for item in items if _is_a_refusal(item))]:
         if (match := _USE_IT.fullmatch(text)) and _is_about_the_skill(match, passage.topic):
             if _is_negative(match):
                 yield Statement("exclusion", f"Do not use {match['rest']}.")
             elif passage.topic != "exclusions":
                 yield Statement("use", f"Use {match['rest']}.")
-        elif (match := _DOES_NOT.fullmatch(text)) and passage.topic != "other":
+        elif (match := _DOES_NOT.fullmatch(text)) and passage.topic != "other" and not refers_back(match["rest"]):
             yield Statement("exclusion", f"Does not {match['rest']}.")
 
 
 def _listed(passage: Passage, usage: Usage) -> list[Statement]:
-    """The items of a list of uses or of exclusions. The line that leads into it counts for more than its heading."""
-    topic: Topic | None = passage.topic
-    last, lead_in = "".join(whole_sentences(passage.text)[-1:]), ""
-    if passage.items and last and not last.endswith("."):
-        match = _USE_IT.fullmatch(last.rstrip(": "))
-        if match and _is_about_the_skill(match, passage.topic):
-            topic, lead_in = "exclusions" if _is_negative(match) else "uses", _lead(match["rest"])
-        else:
-            topic = topic_of(last) if passage.topic != "other" else None
-            if not topic and passage.topic == "uses" and not is_negative(last):
-                # The list may be of anything, but a quotation in this section is a request.
-                return [Statement("use", clause) for clause in quoted_clauses(passage.items)]
+    """The items of a list of uses or of exclusions. An item that is marked with a cross is an exclusion in either."""
+    label = "".join(whole_sentences(passage.text)[-1:]) if passage.items else ""
+    topic, lead = _announced(label.rstrip(": "), passage.topic)
+    if topic is None and passage.topic == "uses" and not is_negative(label):
+        # The list may be of anything, but a quotation in this section is a request.
+        return [Statement("use", clause) for clause in quoted_clauses(passage.items)]
     if topic not in ("uses", "exclusions"):
         return []
-    role: Role = "use" if topic == "uses" else "exclusion"
-    conditions = [passage.text] if re.match(r"When(?:ever)? [^:]+$", passage.text) else []
-    return [Statement(role, clause) for clause in list_clauses(passage.items or conditions, lead_in, usage)]
+    items = passage.items or ([passage.text] if re.match(r"When(?:ever)? [^:]+$", passage.text) else [])
+    roles: dict[Role, list[str]] = {"use": [], "exclusion": []}
+    for item in items:
+        roles["exclusion" if topic == "exclusions" or item.startswith(_CROSSES) else "use"].append(item)
+    return [Statement(role, each) for role, own in roles.items() for each in list_clauses(own, lead, usage)]
+
+
+def _announced(label: str, section: Topic) -> tuple[Topic | None, str]:
+    """What a list is of, and the words that each item completes. The line that leads into it outranks its heading."""
+    if not label or label.endswith("."):
+        return section, ""
+    if (match := _USE_IT.fullmatch(label)) and _is_about_the_skill(match, section):
+        return "exclusions" if _is_negative(match) else "uses", _lead(match["rest"])
+    if label.endswith(" when") and (section == "exclusions" or (section == "uses" and not is_negative(label))):
+        return section, "when"
+    return (None if section == "other" else topic_of(label)), ""
 
 
 def _lead(rest: str) -> str:
-    """The words that each item completes. In "when any of these holds" the sentence is whole already."""
-    lead = re.sub(r"^(?:whenever|if)\b", "when", rest[0].lower() + rest[1:], flags=re.IGNORECASE)
-    lead = re.sub(r"^when user\b", "when the user", lead.lower() if lead.isupper() or rest.istitle() else lead)
-    return lead if is_prose(lead) and not re.search(r"\b(?:any|following)\b", lead) else ""
+    """Such as "when the user wants to". It is "" where the line is whole already, as in "when billing a client"."""
+    lead = rest.lower() if rest.isupper() or rest.istitle() else rest[0].lower() + rest[1:]
+    lead = re.sub(r"^when user\b", "when the user", re.sub(r"^(?:whenever|if)\b", "when", lead))
+    is_open = not is_finished(lead) or _AWAITS_AN_OBJECT.fullmatch(lead)
+    return lead if is_open and is_prose(lead) and not re.search(r"\bany\b", lead) else ""
 
 
 def _is_about_the_skill(match: re.Match[str], topic: Topic) -> bool:
     return topic != "other" or (match["object"] or match["subject"] or "").lower() == "this skill"
+
+
+def _is_a_refusal(item: str) -> bool:
+    """Whether an item of a list is a whole sentence, as "Not for quotes" is, and so needs no linking words."""
+    return bool(((match := _USE_IT.match(item)) and _is_negative(match)) or _DOES_NOT.match(item))
 
 
 def _is_negative(match: re.Match[str]) -> bool:

@@ -66,6 +66,8 @@ def test_an_item_with_markup_a_pointer_an_order_or_a_loose_end_is_left_out(item)
         "**When to use:**",
         "When to use\n---",
         "## Notes\n\nUse this skill when:",
+        "## When to apply\n\nFollow these rules when:",
+        "Use this skill when billing a client:",
     ],
 )
 def test_a_list_of_uses_is_found_under_its_usual_labels(under):
@@ -101,11 +103,17 @@ def test_an_item_has_the_form_of_its_neighbours():
         "## When NOT to use\n\n- You need a quote -> use `quotes`",
         "## When to use\n\nDo not use this skill when:\n\n1. You need a quote. Ask sales.",
         "## Not for\n\n| Case | Use instead |\n|---|---|\n| You need a quote | `quotes` |",
+        "## When to use\n\n- ❌ You need a quote",
+        "## When to use\n\n- Do not use when you need a quote",
         "Don't use it when you need a quote.",
     ],
 )
 def test_exclusions_are_never_taken_for_uses(section):
     assert described(f"# Invoices\n\n{section}") == "Do not use when you need a quote."
+
+
+def test_a_limit_of_the_skill_is_not_made_a_condition():
+    assert listed(["It does not send reminders"], "## Out of scope") == "Does not send reminders."
 
 
 def test_a_table_that_routes_to_several_skills_gives_no_use():
@@ -115,7 +123,7 @@ def test_a_table_that_routes_to_several_skills_gives_no_use():
 @pytest.mark.parametrize(
     ("opening", "expected"),
     [
-        ("This skill reads scanned\nsupplier bills. It checks each line's tax.", "Reads scanned supplier bills. Checks each line's tax."),
+        ("This skill reads scanned\nbills. It checks the tax rates.", "Reads scanned bills. Checks the tax rates."),
         ("Extracts totals from scanned bills.", "Extracts totals from scanned bills."),
         ("Turn timesheets into invoices for clients.", "Turn timesheets into invoices for clients."),
         ("An invoice is a dated request for payment.", "An invoice is a dated request for payment."),
@@ -131,6 +139,6 @@ def test_a_table_that_routes_to_several_skills_gives_no_use():
         ("```\nThis skill reads scanned supplier bills.\n```", ""),
         ("<!-- This skill reads scanned supplier bills. -->", ""),
     ],
-)  # fmt: skip
+)
 def test_the_opening_is_taken_only_where_it_says_what_the_skill_does(opening, expected):
     assert described(f"# Invoices\n\n{opening}\n\n## Steps\n\nConvert the invoices with the script.") == expected

@@ -101,7 +101,7 @@ class OfflineWriter:
         weighted = [one for one in brief.train for _ in range(1 + one.failed)]
         queries = [(judged_text(one.query, one.history), one.should_trigger) for one in weighted]
         tried = {brief.current, *(attempt.description for attempt in brief.attempts)}
-        skill, language = brief.skill, language_of(read_outline(brief.skill.body).scope_text()) or "English"
+        skill, language = brief.skill, _language_of_body(brief.skill)
         if language != "English":
             skill = replace(skill, body="")  # Sentences of the description can still be dropped.
         vague = is_vague(brief.skill)
@@ -120,6 +120,13 @@ class OfflineWriter:
     def repair(self, skill: Skill, clipped: str, max_chars: int) -> str:
         """Clauses are cut only where the rest stays grammatical, so there is nothing to mend."""
         return clipped
+
+
+def _language_of_body(skill: Skill) -> str:
+    """An English body may quote many requests in other languages, so it is English if what would be used of it is."""
+    if language_of(" ".join(each.text for each in statements(skill.name, skill.body))) == "English":
+        return "English"
+    return language_of(read_outline(skill.body).scope_text()) or "English"
 
 
 @dataclass(frozen=True)

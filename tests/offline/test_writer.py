@@ -109,3 +109,8 @@ def test_a_body_in_another_language_is_named_even_under_english_headings():
     )
     with pytest.raises(NothingNew, match="only English, and the skill's body is in Spanish"):
         propose(body)
+
+
+def test_requests_quoted_in_another_language_do_not_hide_an_english_body():
+    quoted = "\n".join(["- 「この表から重複している行を全部消して、日付の書き方をそろえてください」"] * 4)
+    assert propose(BODY.replace("- Merging", f"{quoted}\n- Merging")) == COMPOSED

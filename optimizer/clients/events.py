@@ -17,6 +17,9 @@ FailureKind = Literal[
     "rate_limit",  # 429, 529 or a spent quota: every worker slows down
     "rejected",  # the service refused the request, as for an unknown model: a retry would not help
     "refusal",  # the model, or a filter before it, declined to answer: a retry would not help
+    "no_tools",  # the server or the model cannot call tools, so it cannot load a skill
+    "no_credit",  # the account has to be paid for: waiting would not help
+    "too_long",  # the prompt does not fit in the model's context
     "unsafe",  # the client could not be made harmless or be confined
     "limit",  # the session was stopped here, at `--max-cost` or before paid overage
     "server",

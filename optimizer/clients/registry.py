@@ -13,7 +13,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, cast
 
 from optimizer.base.errors import InputError
-from optimizer.clients import anthropic, claude_code, codex, copilot, gemini, opencode
+from optimizer.clients import api_agent, claude_code, codex, copilot, gemini, openai, opencode
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -29,7 +29,7 @@ _CLIS = (claude_code.FACTS, codex.FACTS, gemini.FACTS, opencode.FACTS, copilot.F
 
 AGENT_CLIS = tuple(cli.name for cli in _CLIS)
 _MODULES = {
-    **{name: f"{name.replace('-', '_')}.client" for name in (*AGENT_CLIS, "anthropic")},
+    **{name: f"{name.replace('-', '_')}.client" for name in (*AGENT_CLIS, *api_agent.API_CLIENTS)},
     "offline": "offline",
     "command": "command",
 }
@@ -46,9 +46,8 @@ def open_client(spec: str, model: str | None, options: Mapping[str, str]) -> Cli
     if name not in NAMES:
         close = difflib.get_close_matches(name.lower(), NAMES, n=1, cutoff=0.5)
         guess = f"Did you mean {close[0]}? " if close else ""
-        raise InputError(
-            f"There is no client named {name!r}.", f"{guess}The clients are {', '.join(NAMES)}:EXECUTABLE."
-        )
+        choices = f"{guess}The clients are {', '.join(NAMES)}:EXECUTABLE."
+        raise InputError(f"There is no client named {name!r}.", openai.how_to_reach(name, rest) or choices)
     module = importlib.import_module(f"optimizer.clients.{_MODULES[name]}")
     client: Client = module.create(rest, model, options) if name == "command" else module.create(rest or model, options)
     return client
@@ -58,9 +57,17 @@ def installed_clis() -> list[str]:
     return [cli.name for cli in _CLIS if shutil.which(cli.executable)]
 
 
+def configured_apis() -> list[str]:
+    """The API clients for which the user has set a key or, where a server needs none, an address."""
+    return [name for name, variables in api_agent.API_CLIENTS.items() if any(map(os.environ.get, variables))]
+
+
 def default_client() -> str:
-    """The first agent CLI on PATH, else the Anthropic API where a key is set, else the offline estimate."""
-    fallback = "anthropic" if os.environ.get("ANTHROPIC_API_KEY") else "offline"
+    """The first agent CLI on PATH, else the Anthropic API where a key is set, else the offline estimate.
+
+    It is never `openai`, which has no default model.
+    """
+    fallback = "anthropic" if "anthropic" in configured_apis() else "offline"
     return next(iter(installed_clis()), fallback)
 
 
@@ -99,7 +106,7 @@ def plugin_manifests() -> tuple[str, ...]:
 
 def harmless_options() -> frozenset[str]:
     """The keys of `--client-option` that a project's settings file may set too."""
-    return frozenset(anthropic.HARMLESS_OPTIONS).union(*(cli.harmless_options for cli in _CLIS))
+    return frozenset(api_agent.HARMLESS_OPTIONS).union(*(cli.harmless_options for cli in _CLIS))
 
 
 def frontmatter_traps() -> tuple[Traps, ...]:

@@ -17,7 +17,7 @@ _HOUR_CACHE_WRITE = 2
 _CACHE_READ = 0.1
 _CHEAPER_CACHE_READS = {r"(opus|sonnet)-5-[56]\b": 0.05, r"(fable|mythos)-5-[12]\b": 0.025}
 
-_CHARS_PER_TOKEN = 4
+CHARS_PER_TOKEN = 4
 
 
 @dataclass
@@ -39,7 +39,7 @@ class ReplyUsage:
     @property
     def output_tokens(self) -> int:
         stated: int = self.counts.get("output_tokens", 0)
-        return stated if self.final else max(stated, self.thinking_tokens, self.chars // _CHARS_PER_TOKEN)
+        return stated if self.final else max(stated, self.thinking_tokens, self.chars // CHARS_PER_TOKEN)
 
 
 def used_by(replies: Sequence[ReplyUsage]) -> Used:

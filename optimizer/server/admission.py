@@ -13,6 +13,7 @@ from typing import Any, cast
 from optimizer import api
 from optimizer.base.errors import InputError, LimitReached
 from optimizer.base.monitor import Plan
+from optimizer.clients.openai import how_to_reach
 from optimizer.clients.registry import NAMES
 from optimizer.jobs.catalog.workspace import workspace_for
 from optimizer.jobs.quality.iterations import SNAPSHOT_FILE
@@ -80,7 +81,8 @@ def _check_clients(values: Mapping[str, Any], operator: ServeSettings) -> None:
             raise Forbidden("A request cannot name an executable.", "The operator can, with `serve --client`.")
         if name not in NAMES:
             choices = ", ".join(each for each in NAMES if each != "command")
-            raise InputError(f"There is no client named {name!r}.", f"The clients are {choices}.")
+            next_step = how_to_reach(name, model) or f"The clients are {choices}."
+            raise InputError(f"There is no client named {name!r}.", next_step)
         models += [model] if model else []
     if wrong := [model for model in models if not _MODEL.fullmatch(model)]:
         raise Forbidden(f"{wrong[0]!r} is not a model's name.", "Give its id, which starts with a letter or a digit.")

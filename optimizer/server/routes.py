@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import json
-import os
 from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,7 +15,7 @@ from optimizer.base.documents import Record
 from optimizer.base.limits import MAX_TREE_BYTES, read_limited
 from optimizer.base.monitor import Plan
 from optimizer.base.workspace import REPORT_FILE
-from optimizer.clients.registry import default_client, installed_clis
+from optimizer.clients.registry import configured_apis, default_client, installed_clis
 from optimizer.server.admission import admit, subject_folders
 from optimizer.server.errors import NotFound
 from optimizer.server.replies import JsonReply, sandboxed_page
@@ -51,9 +50,8 @@ class Offer(Record):
 def describe_service(service: Served) -> Offer:
     """What the operator allows."""
     operator = service.settings
-    with_key = ["anthropic"] if os.environ.get("ANTHROPIC_API_KEY") else []
     return Offer(
-        clients=tuple(dict.fromkeys([*operator.client, *installed_clis(), *with_key, "offline"])),
+        clients=tuple(dict.fromkeys([*operator.client, *installed_clis(), *configured_apis(), "offline"])),
         needs_yes=not operator.client and default_client() != "offline",
         max_trials=operator.max_trials,
         max_cost=operator.max_cost,

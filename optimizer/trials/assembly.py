@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from optimizer.base.documents import Notice, notice
 from optimizer.base.limits import OverLimit
+from optimizer.clients.api_agent import API_CLIENTS
 from optimizer.clients.parts import Content, Parts
 from optimizer.clients.registry import (
     AGENT_CLIS,
@@ -269,7 +270,7 @@ def _drops_instructions(client: str, file: Path) -> bool:
     if client not in AGENT_CLIS:
         patterns = (pattern for name in AGENT_CLIS for pattern in facts_of(name).instruction_files)
         # A `command:` client finds the file in its folder, and may read it.
-        return any(map(path.match, patterns)) and (client == "anthropic" or is_client_setting(file))
+        return any(map(path.match, patterns)) and (client in API_CLIENTS or is_client_setting(file))
     facts = facts_of(client)
     return any(map(path.match, facts.instruction_files)) and (
         facts.instructions_need_project or is_client_setting(file)

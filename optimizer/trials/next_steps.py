@@ -5,6 +5,12 @@ _NEXT_STEPS = {
     "refusal": "The model declined, and would again. Reword the request or the skill, or use another model.",
     "timeout": "Check the connection, or raise --timeout, and run the same command again to go on.",
     "rejected": "Check the model's name and the client's options.",
+    "no tools": "Use a model that can call tools. For that, llama-server needs --jinja, and vLLM needs "
+    "--enable-auto-tool-choice and the model's --tool-call-parser. A model without tools can still be the --writer, "
+    "and --client local needs no tools.",
+    "no credit": "Add credit to the account or raise its spending limit, and run the same command again to go on.",
+    "too long": "Give the server a larger context (OLLAMA_CONTEXT_LENGTH, vLLM's --max-model-len or llama-server's "
+    "--ctx-size), or use a model that has one.",
     "unsafe": "Use another client, or another version of this one.",
 }
 

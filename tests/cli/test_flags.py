@@ -13,7 +13,7 @@ from optimizer.cli.app import build_app
 from optimizer.jobs import settings as job_settings
 from optimizer.jobs.table import JOBS
 
-HEAVY = {"anthropic", "dspy", "fastapi", "numpy", "optuna", "pydantic", "scipy", "sklearn"}
+HEAVY = {"anthropic", "dspy", "fastapi", "numpy", "openai", "optuna", "pydantic", "scipy", "sklearn"}
 
 
 def flags_of(command):

@@ -17,6 +17,7 @@ import pytest
 from optimizer.api import evaluate
 from optimizer.base.errors import Interrupted, MeasureError
 from optimizer.base.monitor import Monitor
+from optimizer.clients.api_agent import API_CLIENTS
 from optimizer.clients.protocol import AgentCli
 from optimizer.jobs.settings import EvalSettings
 from optimizer.trials.session import Request, run_session
@@ -207,12 +208,12 @@ def test_a_crash_is_unknown(harness, server, skill, monkeypatch):
         for process in processes_in(folders[0]):
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.kill()
-        return CutStream()  # The API client has no process to kill.
+        return CutStream()  # An API client has no process to kill.
 
     server.script = crash
     session = run_session(client, Setup((skill,)), Request("Tell me a joke", until=NAME, timeout=PATIENCE))
     assert session.outcome(NAME) == "unknown"
-    assert session.failure.kind == ("server" if harness.name == "anthropic" else "crash")
+    assert session.failure.kind == ("server" if harness.name in API_CLIENTS else "crash")
 
 
 @clients(full_size_only=True)
@@ -231,7 +232,7 @@ def test_a_cancelled_session_leaves_no_process_and_no_folder(harness, server, sk
     server.script = lambda request: running.extend(processes_in(folders[0])) or cancelled.set() or Hang()
     with pytest.raises(Interrupted):
         run_session(client, Setup((skill,)), Request("Tell me a joke", timeout=PATIENCE), cancelled=cancelled)
-    assert running or harness.name == "anthropic"
+    assert running or harness.name in API_CLIENTS
     for process in running:
         with contextlib.suppress(psutil.NoSuchProcess):
             assert process.status() == psutil.STATUS_ZOMBIE

@@ -27,6 +27,8 @@ def install(tmp_path, monkeypatch):
 
 
 def test_the_default_is_the_first_agent_cli_then_the_api_then_offline(install, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "dummy")
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://gateway.example/v1")
     assert default_client() == "offline"
     monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
     assert default_client() == "anthropic"
@@ -39,6 +41,21 @@ def test_the_default_is_the_first_agent_cli_then_the_api_then_offline(install, m
 @pytest.mark.parametrize(("typed", "meant"), [("claude", "claude-code"), ("Codex", "codex"), ("gemni:pro", "gemini")])
 def test_an_unknown_name_gets_a_suggestion(typed, meant):
     with pytest.raises(InputError, match=f"Did you mean {meant}"):
+        open_client(typed, None, {})
+
+
+@pytest.mark.parametrize(
+    ("typed", "told"),
+    [
+        ("ollama:qwen3:8b", "openai:qwen3:8b .* usually http://localhost:11434/v1"),
+        ("vLLM", "openai:MODEL .*:8000/v1"),
+        ("lm-studio", "openai:MODEL .*:1234/v1"),
+        ("llama.cpp", "openai:MODEL .*:8080/v1"),
+        ("groq", "openai:MODEL .* OPENAI_BASE_URL"),
+    ],
+)
+def test_a_model_servers_name_points_to_the_openai_client(typed, told):
+    with pytest.raises(InputError, match=told):
         open_client(typed, None, {})
 
 
@@ -110,4 +127,6 @@ def test_the_files_that_any_client_takes_settings_from_are_known(path, expected)
 def test_reading_the_clients_facts_imports_no_client_and_no_slow_library():
     code = "import sys, optimizer.clients.registry; print(*sys.modules)"
     imported = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert [name for name in imported if name in ("pydantic", "yaml", "anthropic") or name.endswith(".client")] == []
+    assert [
+        name for name in imported if name in ("pydantic", "yaml", "anthropic", "openai") or name.endswith(".client")
+    ] == []

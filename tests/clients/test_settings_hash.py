@@ -48,6 +48,7 @@ DECIDING = [
     ("copilot", COPILOT, {"effortLevel": "VALUE"}),
     ("copilot", ".copilot/providers.json", {"providers": [{"baseUrl": "https://VALUE.example"}]}),
     ("anthropic", "ANTHROPIC_BASE_URL", "https://VALUE.example"),
+    ("openai:qwen", "OPENAI_BASE_URL", "http://127.0.0.1:VALUE/v1"),
 ]
 CREDENTIALS = [
     ("claude-code", "ANTHROPIC_API_KEY", "VALUE"),
@@ -67,6 +68,8 @@ CREDENTIALS = [
     ("copilot", "COPILOT_PROVIDER_BEARER_TOKEN", "VALUE"),
     ("copilot", "COPILOT_PROVIDER_HEADERS", "VALUE"),
     ("copilot", ".copilot/providers.json", {"providers": [{"apiKey": "VALUE"}]}),
+    ("openai:qwen", "OPENAI_API_KEY", "VALUE"),
+    ("openai:qwen", "OPENAI_BASE_URL", "https://me:VALUE@gateway.example/v1?key=VALUE"),
     ("anthropic", "ANTHROPIC_API_KEY", "VALUE"),
     ("anthropic", "ANTHROPIC_BASE_URL", "https://me:VALUE@gateway.example"),
 ]
@@ -113,7 +116,7 @@ def hashes(monkeypatch):
     return with_each_value
 
 
-@pytest.mark.parametrize("spec", [*AGENT_CLIS, "anthropic"])
+@pytest.mark.parametrize("spec", [*AGENT_CLIS, "anthropic", "openai:gpt"])
 def test_it_is_empty_for_a_user_with_no_settings(spec):
     assert open_client(spec, None, {}).info.settings_hash == ""
 

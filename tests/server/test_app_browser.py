@@ -10,6 +10,8 @@ from playwright.sync_api import expect
 
 from optimizer.skills.read import load_skill
 from tests.support.agent import loads_when
+from tests.support.scripted.script import LoadSkill, turns
+from tests.support.scripted.server import ScriptedServer
 from tests.support.talk import FOLLOW_UPS
 
 pytestmark = pytest.mark.slow
@@ -242,6 +244,20 @@ def test_markup_in_a_query_a_description_or_an_output_does_not_run(open_app, mak
     page.goto(server.url + pane.locator("iframe").get_attribute("src"))
     expect(page.locator("body")).to_have_text("drawn", use_inner_text=True)
     assert not [url for url in fetched if url.endswith("/ran")]
+
+
+def test_a_model_server_is_offered_and_the_try_page_asks_for_its_model(open_app, make_skill, monkeypatch):
+    make_skill("helper")
+    with ScriptedServer(turns(LoadSkill("helper"))) as model:
+        monkeypatch.setenv("OPENAI_BASE_URL", f"{model.url}/v1")
+        page, server = open_app()
+        page.goto(f"{server.url}/#/try?path=helper")
+        page.get_by_label("Query").fill("reconcile the ledger")
+        expect(page.get_by_text("offers another:70b, scripted:8b")).to_be_visible()
+        page.get_by_role("textbox", name="Model").fill("scripted:8b")
+        click(page, "Try it on this client", "button")
+        expect(page.get_by_text("Loaded in 3 of 3 trials")).to_be_visible()
+    assert {request.model for request in model.requests} == {"scripted:8b"}
 
 
 def test_a_client_is_paid_only_after_its_cost_is_shown_and_a_run_can_be_cancelled(open_app, make_skill, agent):

@@ -153,6 +153,7 @@ def test_a_git_ref_stays_in_root(ask, root, monkeypatch):
         {"model": "--settings"},
         {"model": "a b"},
         {"model": "http://127.0.0.1:1/v1"},
+        {"client": "openai:http://127.0.0.1:1/v1"},
     ],
 )
 def test_a_request_names_no_executable_flag_or_address(ask, keys):
@@ -170,6 +171,9 @@ def test_a_request_may_name_what_the_operator_did_or_a_known_client(ask):
     assert ask("catalog", operator, pairs=2).client == ("command:/opt/agent",)
     with pytest.raises(InputError, match="no client named"):
         ask(client="Command:/opt/agent")
+    assert ask(client="openai:hf.co/Qwen/Qwen3:Q4_K_M").client == ("openai:hf.co/Qwen/Qwen3:Q4_K_M",)
+    with pytest.raises(InputError, match="Use openai:qwen3 in its place"):
+        ask(client="ollama:qwen3")
 
 
 @pytest.mark.parametrize(("kind", "keys"), [("quality", {}), ("check", {"quality": True})])

@@ -1,4 +1,1 @@
-"""A small agent on Anthropic's Messages API."""
-
-HARMLESS_OPTIONS = ("max_tokens",)
-"""The client options that a project's settings file may set. A price is not one: it could lift `--max-cost`."""
+"""Anthropic's Messages API, for the small agent in `api_agent`."""

@@ -232,7 +232,7 @@ def check_client(client: Client, settings: QualitySettings) -> list[Notice]:
     if not client.info.paid:
         raise InputError(
             "The offline estimate only guesses whether a skill loads. It does no work, so there is nothing to grade.",
-            "Pass --client with an agent CLI, anthropic or command:EXECUTABLE.",
+            "Pass --client with an agent CLI, anthropic, openai:MODEL or command:EXECUTABLE.",
         )
     if not isinstance(client, AgentCli):
         return []

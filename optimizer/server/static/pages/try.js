@@ -121,13 +121,17 @@ function onClient(service, signal, subject, description, query) {
     return { element: h("p", { class: "soft" }, text), refresh() {} };
   }
   const client = clientSelect(clients);
+  // Every other client has a default model.
+  const needsModel = () => client.value === "openai";
+  const model = h("input", { type: "text" });
+  const modelField = h("p", { hidden: !needsModel() }, field("Model", model));
   const outcome = h("div");
   const request = () =>
     query.value.trim() && description.value.trim()
       ? {
           ...subject,
           kind: "eval",
-          client: client.value,
+          client: needsModel() ? `openai:${model.value.trim()}` : client.value,
           description: description.value,
           queries: [{ query: query.value, should_trigger: true }],
           one_label: true,
@@ -139,10 +143,12 @@ function onClient(service, signal, subject, description, query) {
       watch(id, signal, (run) => fill(outcome, answer(run))),
     );
   const gate = costGate({ label: "Try it on this client", request, started });
-  client.addEventListener("input", gate.refresh);
+  client.addEventListener("input", () => (modelField.hidden = !needsModel()));
+  for (const control of [client, model]) control.addEventListener("input", gate.refresh);
   return {
     element: [
       field("Client", client, "The skill is installed alone, with the description above."),
+      modelField,
       gate.element,
       outcome,
     ],

@@ -1,10 +1,11 @@
-"""OpenAI Chat Completions, as OpenCode and Copilot CLI speak it."""
+"""OpenAI Chat Completions, as OpenCode, Copilot CLI and the `openai` client speak it."""
 
 import html
 import json
 import re
 import uuid
 
+from tests.support.scripted.protocols.messages import listing_in, tool_call
 from tests.support.scripted.script import (
     INPUT_TOKENS,
     OUTPUT_TOKENS,
@@ -24,6 +25,7 @@ ENTRY = re.compile(r"<skill>\s*<name>(.*?)</name>\s*(?:<description>(.*?)</descr
 NAMES_ALONE = re.compile(r"^Additional skills available[^:\n]*: (.*)$", re.M)
 ADDED_TO_QUERY = re.compile(r"<(current_datetime|reminder|system[-_]reminder)>.*?</\1>", re.S)
 FINISH_REASONS = {"length": "length", "refusal": "content_filter"}
+MODELS = ("another:70b", "scripted:8b")
 USAGE = {
     "prompt_tokens": INPUT_TOKENS,
     "completion_tokens": OUTPUT_TOKENS,
@@ -33,6 +35,10 @@ USAGE = {
 
 def handles(path):
     return path.partition("?")[0].endswith("/chat/completions")
+
+
+def other(path, body):
+    return whole({"object": "list", "data": [{"id": name} for name in MODELS]}) if path == "/v1/models" else None
 
 
 def read(path, body):
@@ -48,7 +54,8 @@ def read(path, body):
         query=ADDED_TO_QUERY.sub("", _texts(messages, "user")[0]).strip(),
         system=system,
         listing={name: html.unescape(description) for name, description in ENTRY.findall(offered)}
-        | {name: "" for names in NAMES_ALONE.findall(offered) for name in names.split(", ")},
+        | {name: "" for names in NAMES_ALONE.findall(offered) for name in names.split(", ")}
+        | listing_in([system]),
         tools=tuple(tool["name"] for tool in tools),
         turn=1 + sum(message["role"] == "assistant" for message in messages),
         results=tuple(_texts(messages, "tool")),
@@ -96,6 +103,8 @@ def _texts(messages, *roles):
 
 
 def _call(request, step):
+    if "Skill" in request.tools:  # The `openai` client has the tools of the `anthropic` client.
+        return tool_call(request, step)
     opencode = "opencode" in request.headers.get("user-agent", "").lower()
     match step:
         case LoadSkill(name):

@@ -50,7 +50,6 @@ def read(path, body):
     messages = body["messages"]
     system = _texts(body.get("system", []))
     everything = system + [text for message in messages for text in _texts(message["content"])]
-    listing = next(filter(None, map(LISTING.search, everything)), None)
     opening = takewhile(lambda message: message["role"] != "assistant", messages)
     typed = [text for message in opening if message["role"] == "user" for text in _texts(message["content"])]
     return Request(
@@ -60,7 +59,7 @@ def read(path, body):
         model=body["model"],
         query="\n".join(text for text in typed if not text.startswith("<system-reminder>")),
         system="\n".join(system),
-        listing=dict(ENTRY.findall(listing[1].strip())) if listing else {},
+        listing=listing_in(everything),
         tools=tuple(tool["name"] for tool in body.get("tools", [])),
         turn=1 + sum(message["role"] == "assistant" for message in messages),
         results=tuple(
@@ -91,6 +90,28 @@ def error_body(error):
     return {"type": "error", "error": {"type": ERROR_TYPES.get(error.status, "api_error"), "message": error.message}}
 
 
+def listing_in(texts):
+    listing = next(filter(None, map(LISTING.search, texts)), None)
+    return dict(ENTRY.findall(listing[1].strip())) if listing else {}
+
+
+def tool_call(request, step):
+    match step:
+        case LoadSkill(name):
+            return CallTool("Skill", {"skill": name})
+        case ListFiles() if "Bash" in request.tools:
+            return CallTool("Bash", {"command": "ls"})
+        case ListFiles():
+            return CallTool("Glob", {"pattern": "*"})
+        case ReadFile(path):
+            return CallTool("Read", {"file_path": path})
+        case WriteFile(path, content):
+            return CallTool("Write", {"file_path": path, "content": content})
+        case RunCommand(command):
+            return CallTool("Bash", {"command": command})
+    return step
+
+
 def _stop_reason(steps):
     stopped = [STOP_REASONS[step.reason] for step in steps if isinstance(step, StoppedSay)]
     return stopped[0] if stopped else "end_turn" if all(isinstance(step, Say) for step in steps) else "tool_use"
@@ -105,23 +126,9 @@ def _texts(content):
 
 
 def _block(request, step):
-    match step:
-        case Say(text):
-            return {"type": "text", "text": text}
-        case LoadSkill(name):
-            call = CallTool("Skill", {"skill": name})
-        case ListFiles():
-            call = (
-                CallTool("Bash", {"command": "ls"}) if "Bash" in request.tools else CallTool("Glob", {"pattern": "*"})
-            )
-        case ReadFile(path):
-            call = CallTool("Read", {"file_path": path})
-        case WriteFile(path, content):
-            call = CallTool("Write", {"file_path": path, "content": content})
-        case RunCommand(command):
-            call = CallTool("Bash", {"command": command})
-        case _:
-            call = step
+    if isinstance(step, Say):
+        return {"type": "text", "text": step.text}
+    call = tool_call(request, step)
     return {"type": "tool_use", "id": f"toolu_{uuid.uuid4().hex}", "name": call.name, "input": dict(call.arguments)}
 
 

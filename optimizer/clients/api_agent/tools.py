@@ -1,6 +1,7 @@
-"""The tools that the `anthropic` client offers: a skill tool, and file tools confined to the trial folder."""
+"""The tools that the agent offers: a skill tool, and file tools confined to the trial folder."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -17,6 +18,11 @@ KINDS = ToolKinds(write={"Write", "Edit"}, prepare={"Skill"})
 _MOST_CHARS = 50_000
 _MOST_MATCHES = 200
 _LARGEST_FILE = 5_000_000
+_CALL_AS_TEXT = (
+    r"""{tool}["']\s*,\s*["'](?:arguments|parameters)["']\W+(?:{parameter})\b"""  # JSON
+    r"|(?:<function=|<tool_call>\s*|\[TOOL_CALLS\]\s*|to=functions\.){tool}\b"  # A template's own marks
+    r"|\A\W*{tool}\((?:{parameter})="  # Python
+)
 
 
 class RefusedToolCall(Exception):
@@ -73,6 +79,14 @@ def call(task: Task, name: str, arguments: Mapping[str, object]) -> ToolResult:
     return ToolResult(shown, False, Load(loaded, "file_read") if loaded else action)
 
 
+def is_call_as_text(text: str) -> bool:
+    """Whether a text spells out a call of one of these tools, in any of the forms that chat templates teach."""
+    return any(
+        re.search(_CALL_AS_TEXT.format(tool=name, parameter="|".join(tool.parameters)), text)
+        for name, tool in _TOOLS.items()
+    )
+
+
 def skill_text(task: Task, name: str) -> str:
     wanted = _skill_name(task, name)
     skill = next((skill for skill in task.skills if skill.name == wanted), None)
@@ -89,6 +103,8 @@ def _skill_name(task: Task, asked: str) -> str:
 
 def _offered(task: Task) -> dict[str, _Tool]:
     """A trial that ends at a write offers the tools for one, since trying is how an agent chooses to work unaided."""
+    if task.kind == "complete":
+        return {}
     may_try = task.kind == "run" or task.ends_at_write
     return {name: tool for name, tool in _TOOLS.items() if may_try or name not in KINDS.write}
 

@@ -1,10 +1,10 @@
-"""The API client's file tools stay inside the trial folder."""
+"""The API agent's file tools stay inside the trial folder."""
 
 from dataclasses import replace
 
 import pytest
 
-from optimizer.clients.anthropic.tools import call
+from optimizer.clients.api_agent.tools import call
 from tests.support.ledger import staged_task
 
 

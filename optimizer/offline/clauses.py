@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 from optimizer.base.words import stems
@@ -12,7 +13,6 @@ from optimizer.offline.sentences import is_exclusion, quoted_phrases, without_qu
 
 _MAX_CHARS = 170
 _FEWEST_LABEL_WORDS = 3
-_MAX_QUOTATIONS = 2
 
 _SAYS = "when the user says"
 _LEADS: dict[Form | None, str] = {
@@ -40,17 +40,18 @@ def list_clauses(items: Sequence[str], lead_in: str, usage: Usage) -> list[Claus
     """A clause for each item whose grammar can be told. `lead_in` is the author's words between "Use" and it."""
     phrases = [_phrase(item, usage) for item in items if not _ONLY_QUOTATIONS.match(item)]
     # The items of a list are parallel, so one whose form cannot be told is likely to have that of most of the others.
+    # A command is the hardest to tell, so half of them are enough.
     forms = Counter(filter(None, map(usage.form, phrases)))
-    usual = next((form for form, count in forms.items() if 2 * count > forms.total()), None)
+    usual = next((form for form, count in forms.items() if 2 * count + (form == "command") > forms.total()), None)
     likely: Form | None = "noun" if lead_in == "for" else usual or "clause"
     clauses = (_clause(phrase, usage.form(phrase, likely), lead_in, usage) for phrase in phrases)
     return [each for each in clauses if each and _is_usable(each.text)] + quoted_clauses(items)
 
 
 def quoted_clauses(items: Sequence[str]) -> list[Clause]:
-    """A clause for the first quotations of each item that gives what a user might say."""
+    """A clause for each quotation of what a user might say. The items take turns, as each tends to be one need."""
     quoting = (parts(match["quotations"])[0] for item in items if (match := _ONLY_QUOTATIONS.match(item)))
-    said = (text.rstrip(".,") for each in quoting for text in quoted_phrases(each)[:_MAX_QUOTATIONS])
+    said = (text.rstrip(".,") for turn in zip_longest(*map(quoted_phrases, quoting)) for text in turn if text)
     return [Clause(_SAYS, f'"{text}"') for text in said if _is_usable(f'"{text}"')]
 
 

@@ -45,7 +45,7 @@ _NOUN_OR_ADJECTIVE = re.compile(
 )
 
 # Words of obligation, sequence and address mark an order to the agent, and a negation marks a remark or a limit.
-_INSTRUCTS = _words("must should always never first then next you i we not no don't")
+_INSTRUCTS = _words("must should always never first then next you i me we not no don't")
 _SUBJECT_WORDS = 5
 
 
@@ -81,13 +81,15 @@ def is_remark(text: str) -> bool:
 
 def subject_words(text: str) -> list[str]:
     """The first words of a sentence, among which its subject must be."""
-    return list(takewhile(lambda word: word not in _AUXILIARIES, text.split()[:_SUBJECT_WORDS]))
+    return list(takewhile(lambda word: word not in _AUXILIARIES | PREPOSITIONS, text.split()[:_SUBJECT_WORDS]))
 
 
-def agrees(noun: str, word: str = "") -> bool:
-    """Whether a word could be the verb of the noun before it, as in "a brief states" and "briefs state"."""
+def is_followed_by_a_verb(words: list[str]) -> bool:
+    """Whether the second word could be the verb of the first, as in "brief states the aim" and "briefs state aims"."""
+    noun, word, *rest = *words, "", "", ""
     could_be_a_verb = word.isalpha() and word.islower() and word not in _CLOSED and not word.endswith(("ing", "ed"))
-    return could_be_a_verb and noun.isalnum() and is_third_person(noun.lower()) != is_third_person(word)
+    agrees = noun.isalnum() and is_third_person(noun.lower()) != is_third_person(word)
+    return could_be_a_verb and agrees and rest[0] not in ("for", "of") and not _bare_noun([word, *rest[:2]])
 
 
 class Usage:
@@ -156,6 +158,8 @@ def _form_by_nouns(words: list[str], likely: Form | None, *, plain: bool) -> For
         return "predicate" if is_third_person(first) else "command"
     if _may_hold_a_verb(words):
         return likely if likely in ("clause", "noun") else None
+    if likely == "command" and "-" in first:  # As in "double-check totals", and also "year-end totals".
+        return None
     return "noun" if nominal or likely == "noun" else None
 
 
@@ -168,8 +172,8 @@ def _takes_an_object(words: list[str]) -> bool:
 def _bare_noun(words: list[str]) -> str:
     """The word "guide" in "complete guide to the API", where what looks like a verb may be an adjective. Else ""."""
     run = list(takewhile(lambda word: word not in _CLOSED, words[1:4]))
-    after = words[len(run) + 1 : len(run) + 3]
-    return run[-1] if run and (after[:1] in (["for"], ["of"]) or after == ["to", "the"]) else ""
+    after = " ".join(words[len(run) + 1 : len(run) + 3])
+    return run[-1] if run and re.match(r"(?:for|of|to the|to \w+ing)\b", after) else ""
 
 
 def _main_clause(words: list[str]) -> list[str]:
@@ -211,6 +215,8 @@ def _may_hold_a_verb(words: list[str]) -> bool:
     """In "totals look wrong" and "the total looks wrong", a word that ends in s does not end the noun phrase."""
     main = _main_clause(words)
     head = main[: next((at for at, word in enumerate(main) if word in PREPOSITIONS), len(main))]
+    if head == words and words[-1].endswith("ed"):
+        return True
     if words[0] in _DETERMINERS and any(is_third_person(word) or word.endswith("ed") for word in head[2:]):
         return True
     return any(is_third_person(word) and after not in _CONJUNCTIONS | {"not"} for word, after in pairwise(head))

@@ -11,9 +11,9 @@ from optimizer.offline.clauses import Clause, list_clauses, quoted_clauses, sent
 from optimizer.offline.grammar import (
     PREPOSITIONS,
     Usage,
-    agrees,
     instructs,
     is_finished,
+    is_followed_by_a_verb,
     is_remark,
     is_third_person,
     refers_back,
@@ -68,7 +68,7 @@ def statements(name: str, body: str) -> tuple[Statement, ...]:
     usage = Usage(outline.text())
     found = [Statement("does", text) for text in _what_it_does(name, outline, usage)]
     for passage in outline.passages:
-        found += [*_scope_sentences(passage), *_listed(passage, usage)]
+        found += [*_scope_sentences(passage, usage), *_listed(passage, usage)]
     return tuple(dict.fromkeys(found))
 
 
@@ -116,7 +116,7 @@ def _without_steps(text: str, usage: Usage) -> str:
 def _said_of_the_skill(text: str, name: str, *, follows: bool) -> str:
     """The predicate of a sentence about the skill, or "". One that opens with "It" needs the one that it follows."""
     if task := _THE_TASK.fullmatch(text):
-        return task["rest"]
+        return re.sub(r"^help me ", "helps ", task["rest"])
     named = re.sub(rf"^(?:The )?{re.escape(name)}(?: skill)? ", "This skill ", text) if "-" in name else text
     match = _THE_SKILL_DOES.fullmatch(named)
     if not match or not is_third_person(match["verb"]) or _PREREQUISITE.fullmatch(match["verb"]):
@@ -139,7 +139,10 @@ def _introduction(text: str, subject: set[str], usage: Usage) -> str:
     if form == "predicate" or (form == "command" and on_subject):
         return text
     named = [at for at, word in enumerate(subject_words(text)) if subject.intersection(stems(word))]
-    if named and not is_remark(text) and (form == "clause" or (form != "noun" and agrees(*words[named[-1] :][:2]))):
+    # After "The", the name may qualify another noun, as in "The ledger program prints totals".
+    heads = [named[-1], named[-1] + (words[0] == "The")] if named and form != "noun" else []
+    is_whole = (named and form == "clause") or any(is_followed_by_a_verb(words[at:]) for at in heads)
+    if is_whole and not is_remark(text):
         return text
     return f"Provides a{text[1:]}" if form == "noun" and on_subject and words[0] in ("A", "An") else ""
 
@@ -159,15 +162,16 @@ def _standing_alone(whole: str) -> str:
     return ""
 
 
-def _scope_sentences(passage: Passage) -> Iterator[Statement]:
+def _scope_sentences(passage: Passage, usage: Usage) -> Iterator[Statement]:
     """Outside the sections on scope, "it" and "this" may be anything, so a sentence there must say "this skill"."""
     items = (f"{item.rstrip('.')}." for item in passage.items if passage.topic in ("uses", "exclusions"))
     for text in [*_sentences(passage.text), *(_sentences(item)[0] for item in items if _is_a_refusal(item))]:
         if (match := _USE_IT.fullmatch(text)) and _is_about_the_skill(match, passage.topic):
+            rest = re.sub(r"^(\w+): (.*)", lambda cut: f"{cut[1]} {usage.in_mid_sentence(cut[2], None)}", match["rest"])
             if _is_negative(match):
-                yield Statement("exclusion", f"Do not use {match['rest']}.")
+                yield Statement("exclusion", f"Do not use {rest}.")
             elif passage.topic != "exclusions":
-                yield Statement("use", f"Use {match['rest']}.")
+                yield Statement("use", f"Use {rest}.")
         elif (match := _DOES_NOT.fullmatch(text)) and passage.topic != "other" and not refers_back(match["rest"]):
             yield Statement("exclusion", f"Does not {match['rest']}.")
 

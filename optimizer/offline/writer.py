@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 from optimizer.base.words import copies_a_query, stems
+from optimizer.offline.outline import read_outline
 from optimizer.offline.sentences import is_exclusion, leans_on_the_last, read_scope, split_sentences
 from optimizer.offline.statements import Role, Statement, sentences_of, statements
 from optimizer.offline.subsets import Subset, estimated_fits, search_subsets
@@ -38,7 +39,7 @@ def compose(skill: Skill, queries: Labelled, *, avoid: Collection[str], max_char
         return " ".join([*sentences_of([each for each in found if each in chosen]), *kept])
 
     usual = _usual_choice(found, lambda chosen: len(text_of(chosen)) <= max_chars)
-    if len({stem for each in usual if each.role != "exclusion" for stem in stems(each.text)}) < ENOUGH_WORDS:
+    if not _says_enough(skill, usual):
         return None
     if text_of(usual) not in avoid:
         return text_of(usual)
@@ -123,6 +124,13 @@ def _usual_choice(found: Sequence[Statement], fits: Callable[[Sequence[Statement
         if (not alike or (roomy and len(alike) < _MOST[each.role])) and fits([*chosen, each]):
             chosen.append(each)
     return chosen
+
+
+def _says_enough(skill: Skill, chosen: Sequence[Statement]) -> bool:
+    """With no use to go by, a text must at least name the skill's subject."""
+    words = {stem for each in chosen if each.role != "exclusion" for stem in stems(each.text)}
+    on_subject = not words.isdisjoint(stems(f"{skill.name} {read_outline(skill.body).title}"))
+    return len(words) >= ENOUGH_WORDS and (on_subject or any(each.role == "use" for each in chosen))
 
 
 def _droppable(own: Sequence[str]) -> list[int]:

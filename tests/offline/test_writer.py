@@ -95,7 +95,13 @@ def test_it_drops_a_sentence_that_draws_wrong_queries():
 
 
 @pytest.mark.parametrize(
-    "body", ["", "- [ ] remove duplicate rows\n- [ ] garbled characters", "## Not for\n\n- Pie charts"]
+    "body",
+    [
+        "",
+        "- [ ] remove duplicate rows\n- [ ] garbled characters",
+        "## Not for\n\n- Pie charts",
+        "This skill covers response shapes, odd cases, limits and common patterns.",
+    ],
 )
 def test_a_body_with_nothing_to_offer_is_told_what_would_help(body):
     with pytest.raises(NothingNew, match='"When to use" list'):

@@ -59,7 +59,7 @@ def instructs(text: str, form: Form | None) -> bool:
     """Whether a sentence tells the agent how to work. In a statement, only the main clause can."""
     words = _WORD.findall(without_quotations(text).lower())
     if form == "command":
-        return not {*_INSTRUCTS, "before", "after"}.isdisjoint(words)
+        return not {*_INSTRUCTS, "only", "before", "after", "when", "if", "unless"}.isdisjoint(words)
     return any(not _INSTRUCTS.isdisjoint(_main_clause(_WORD.findall(part))) for part in parts(" ".join(words)))
 
 
@@ -217,6 +217,6 @@ def _may_hold_a_verb(words: list[str]) -> bool:
     head = main[: next((at for at, word in enumerate(main) if word in PREPOSITIONS), len(main))]
     if head == words and words[-1].endswith("ed"):
         return True
-    if words[0] in _DETERMINERS and any(is_third_person(word) or word.endswith("ed") for word in head[2:]):
+    if words[0] in _DETERMINERS and any(is_third_person(word) or re.fullmatch(r"\w+ed", word) for word in head[2:]):
         return True
     return any(is_third_person(word) and after not in _CONJUNCTIONS | {"not"} for word, after in pairwise(head))

@@ -14,6 +14,7 @@ def is_vague(skill: Skill) -> bool:
 
     A word counts if the name, the title or the body's sections on scope have it too, so "Lints Dockerfiles" is specific
     and "Handles various tasks" is not. "Helps with" names no action, so a text that opens that way needs a third word.
+    A long body has every common word, so the rest of it counts only for a text that has a word of the name.
     Exclusions do not count, since they bring no request to the skill.
     """
     words = content_words(" ".join(read_scope(skill.description).offered))
@@ -21,5 +22,6 @@ def is_vague(skill: Skill) -> bool:
     if len(own) >= ENOUGH_WORDS:
         return False
     outline = read_outline(skill.body)
-    shared = own.intersection(stems(f"{skill.name} {outline.title} {outline.scope_text()}"))
+    body = outline.text() if own.intersection(stems(skill.name)) else outline.scope_text()
+    shared = own.intersection(stems(f"{skill.name} {outline.title} {body}"))
     return len(shared) < (2 if words and words[0].start == 0 else 3)

@@ -9,7 +9,7 @@ from optimizer.offline.sentences import is_exclusion, leans_on_the_last, read_sc
 from optimizer.offline.statements import Role, Statement, sentences_of, statements
 from optimizer.offline.subsets import Subset, estimated_fits, search_subsets
 from optimizer.offline.vagueness import ENOUGH_WORDS
-from optimizer.skills.model import Skill
+from optimizer.skills.model import MAX_DESCRIPTION_CHARS, Skill
 
 Labelled = Sequence[tuple[str, bool]]
 """Queries, each with whether it should load the skill."""
@@ -17,7 +17,7 @@ Labelled = Sequence[tuple[str, bool]]
 _USUAL_CHARS: Mapping[Role, int] = {"does": 330, "use": 340, "exclusion": 170}
 """The room that each part of a new description gets, before the train queries have any say."""
 _MOST: Mapping[Role, int] = {"does": 3, "use": 6, "exclusion": 3}
-_MAX_STATEMENTS = 20
+_MOST_OF_A_KIND = 10
 _MAX_ADDED = 3
 _MAX_SHARED_WORDS = 0.7
 # What a change must gain on train. A dozen queries are easy to please by chance, and a sentence that the author wrote
@@ -38,7 +38,7 @@ def compose(skill: Skill, queries: Labelled, *, avoid: Collection[str], max_char
     def text_of(chosen: Collection[Statement]) -> str:
         return " ".join([*sentences_of([each for each in found if each in chosen]), *kept])
 
-    usual = _usual_choice(found, lambda chosen: len(text_of(chosen)) <= max_chars)
+    usual = _usual_choice(found, lambda chosen: _is_allowed(text_of(chosen), skill, queries, max_chars))
     if not _says_enough(skill, usual):
         return None
     if text_of(usual) not in avoid:
@@ -51,7 +51,7 @@ def compose(skill: Skill, queries: Labelled, *, avoid: Collection[str], max_char
         chosen = set(usual).symmetric_difference(optional[at] for at in changes)
         return text_of(chosen), _price(len(chosen - set(usual)), len(set(usual) - chosen))
 
-    return _best_change(skill.name, min(len(optional), _MAX_STATEMENTS), change, queries, avoid, max_chars, seed)
+    return _best_change(skill, len(optional), change, queries, avoid, max_chars, seed)
 
 
 def rewrite(skill: Skill, queries: Labelled, *, avoid: Collection[str], max_chars: int, seed: int) -> str | None:
@@ -70,12 +70,11 @@ def rewrite(skill: Skill, queries: Labelled, *, avoid: Collection[str], max_char
         text = _joined([one for place, one in enumerate(own) if place not in dropped], sentences_of(added))
         return text, _price(len(added), len(dropped))
 
-    size = len(droppable) + min(len(offered), _MAX_STATEMENTS)
-    return _best_change(skill.name, size, change, queries, avoid, max_chars, seed)
+    return _best_change(skill, len(droppable) + len(offered), change, queries, avoid, max_chars, seed)
 
 
 def _best_change(
-    name: str,
+    skill: Skill,
     size: int,
     change: Callable[[Subset], tuple[str, float]],
     queries: Labelled,
@@ -91,13 +90,19 @@ def _best_change(
         return text
 
     def costs(texts: Sequence[str]) -> list[float]:
-        return [prices[text] - fit for text, fit in zip(texts, estimated_fits(name, texts, queries), strict=True)]
+        return [prices[text] - fit for text, fit in zip(texts, estimated_fits(skill.name, texts, queries), strict=True)]
 
     tried = search_subsets(size, text_of, costs, seed=seed)
     unchanged = text_of(frozenset())
-    fitting = [text for text in tried if text != unchanged and text not in avoid and len(text) <= max_chars]
-    better = [text for text in fitting if tried[text] < tried[unchanged] or len(unchanged) > max_chars]
-    return min(better, key=lambda text: (tried[text], len(text)), default=None)
+    new = [text for text in tried if text != unchanged and text not in avoid]
+    better = [text for text in new if tried[text] < tried[unchanged] or len(unchanged) > max_chars]
+    better.sort(key=lambda text: (tried[text], len(text)))
+    return next((text for text in better if _is_allowed(text, skill, queries, max_chars)), None)
+
+
+def _is_allowed(text: str, skill: Skill, queries: Labelled, max_chars: int) -> bool:
+    """The search refuses a text that is too long, or that copies a query, as two items side by side can."""
+    return len(text) <= max_chars and not copies_a_query(text, skill.description, (query for query, _ in queries))
 
 
 def _price(added: int, dropped: int) -> float:
@@ -109,8 +114,8 @@ def _usable(skill: Skill, queries: Labelled) -> list[Statement]:
     found: list[Statement] = []
     for each in statements(skill.name, skill.body):
         earlier = [other.text for other in found if other.role == each.role]
-        copies = copies_a_query(each.text, skill.description, (query for query, _ in queries))
-        found += [] if copies or any(_repeats(each.text, [other]) for other in earlier) else [each]
+        is_new = len(earlier) < _MOST_OF_A_KIND and not any(_repeats(each.text, [other]) for other in earlier)
+        found += [each] if is_new and _is_allowed(each.text, skill, queries, MAX_DESCRIPTION_CHARS) else []
     return found
 
 

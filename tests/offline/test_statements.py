@@ -132,6 +132,7 @@ def test_a_table_that_routes_to_several_skills_gives_no_use():
         ("A small toolkit for supplier invoices.", "Provides a small toolkit for supplier invoices."),
         ("Prepare the invoices for posting: open the file, sign it, print it.", "Prepare the invoices for posting."),
         ("Read the settings file in the home folder.", ""),
+        ("Only delete invoices when explicitly asked.", ""),
         ("Always check the invoice total twice.", ""),
         ("Check the invoice before you send it.", ""),
         ("Complete guide for invoice handling teams.", ""),

@@ -69,8 +69,9 @@ def test_a_tight_limit_costs_the_later_items_first():
     assert propose(max_chars=len(COMPOSED) - 1) == f"{WHAT} Use {GARBLED}. Do not use when you want a pivot table."
 
 
-def test_an_item_that_the_search_would_refuse_as_a_copy_is_left_out():
-    assert "contact" not in propose(train=(*TRAIN, TrainResult("merging two contact lists", True, False)))
+@pytest.mark.parametrize("query", ["merging two contact lists", "broken quoting or when merging"])
+def test_an_item_that_the_search_would_refuse_as_a_copy_is_left_out(query):
+    assert "contact" not in propose(train=(*TRAIN, TrainResult(query, True, False)))
 
 
 @pytest.mark.slow

@@ -42,10 +42,11 @@ _USE_IT = re.compile(
 _DOES_NOT = re.compile(rf"(?:{_SKILL} |it )?does not (?!need|require)(?P<rest>.+?)(?:,(?: and)? it .*)?", re.IGNORECASE)
 _THE_SKILL_DOES = re.compile(rf"(?P<subject>{_SKILL}|it) (?:also )?(?P<rest>(?P<verb>\w+),? (?P<next>\w+).*)", re.I)
 _AWAITS_AN_OBJECT = re.compile(r"when (?:you|the \w+|users)(?: \w+)?")
+_NUMBERED_STEPS = re.compile(r" \(?[a1]\) .* \(?[b2]\) ")
 _CROSSES = tuple("❌✗✘🚫⛔")
 _PREREQUISITE = re.compile(r"requires|assumes|expects|uses")
 _THE_TASK = re.compile(
-    rf"(?:(?:Your \w+|The (?:purpose|goal) of {_SKILL}) is to|You(?= (?!are|have|need)\w+ an? )) (?P<rest>.+)"
+    rf"(?:(?:Your \w+|The (?:purpose|goal) of {_SKILL}) is to|You(?= (?!are|have|need)\w+ (?:an?|all|the) )) (?P<rest>.+)"
 )
 
 
@@ -154,6 +155,8 @@ def _sentences(paragraph: str) -> list[str]:
 
 def _standing_alone(whole: str) -> str:
     """A sentence without its full stop, or else its first part, if that reads well outside the body. Else ""."""
+    if _NUMBERED_STEPS.search(whole):
+        return ""
     first, *rest = parts(whole)
     closed = whole.rstrip("\"”')").endswith(".")
     for text in [trimmed(whole)] * (closed and ";" not in whole) + [first] * bool(rest):

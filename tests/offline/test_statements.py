@@ -133,6 +133,7 @@ def test_a_table_that_routes_to_several_skills_gives_no_use():
         ("Prepare the invoices for posting: open the file, sign it, print it.", "Prepare the invoices for posting."),
         ("Read the settings file in the home folder.", ""),
         ("Only delete invoices when explicitly asked.", ""),
+        ("Your job is to (a) open the invoice, (b) sign it and (c) post it.", ""),
         ("Always check the invoice total twice.", ""),
         ("Check the invoice before you send it.", ""),
         ("Complete guide for invoice handling teams.", ""),

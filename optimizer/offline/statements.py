@@ -46,7 +46,8 @@ _NUMBERED_STEPS = re.compile(r" \(?[a1]\) .* \(?[b2]\) ")
 _CROSSES = tuple("❌✗✘🚫⛔")
 _PREREQUISITE = re.compile(r"requires|assumes|expects|uses")
 _THE_TASK = re.compile(
-    rf"(?:(?:Your \w+|The (?:purpose|goal) of {_SKILL}) is to|You(?= (?!are|have|need)\w+ (?:an?|all|the) )) (?P<rest>.+)"
+    rf"(?:(?:Your \w+|The (?:purpose|goal) of {_SKILL}) is to"
+    r"|You(?= (?!are|have|need)\w+ (?:an?|all|the) )) (?P<rest>.+)"
 )
 
 
@@ -130,7 +131,8 @@ def _said_of_the_skill(text: str, name: str, *, follows: bool) -> str:
 
 def _introduction(text: str, subject: set[str], usage: Usage) -> str:
     """A paragraph's first sentence, if it names the skill's task or says what its subject is. Else ""."""
-    if not text[:1].isupper() or text.startswith(("This ", "It ")) or _USE_IT.match(text):
+    is_labelled = len(parts(text)[0].split()) < _FEWEST_CONTENT_WORDS  # As in "Input: a list of totals".
+    if is_labelled or not text[:1].isupper() or text.startswith(("This ", "It ")) or _USE_IT.match(text):
         return ""
     on_subject = not subject.isdisjoint(stems(text))
     if role := re.fullmatch(r"You are (an? .+)", text):

@@ -134,6 +134,7 @@ def test_a_table_that_routes_to_several_skills_gives_no_use():
         ("Read the settings file in the home folder.", ""),
         ("Only delete invoices when explicitly asked.", ""),
         ("Your job is to (a) open the invoice, (b) sign it and (c) post it.", ""),
+        ("Input: a folder of scanned invoices.", ""),
         ("Always check the invoice total twice.", ""),
         ("Check the invoice before you send it.", ""),
         ("Complete guide for invoice handling teams.", ""),

@@ -26,6 +26,7 @@ _MARKER = re.compile(r"^(?:\[[ xX]\]|[^\w\"“'‘(\ufffc])*")
 _CONDITION = re.compile(r"(?:use (?:this skill |this |it )?)?(?:when(?:ever)?|if) ", re.IGNORECASE)
 _NAMES_A_NEED = re.compile(r"(?:when(?:ever)?|if|you|(?:the )?user|[a-z]{3,}ing) ", re.IGNORECASE)
 _ABOUT_THE_SKILL = re.compile(r"this |the skill |it (?!is )")
+_HAS_A_SUBJECT = re.compile(r"(?:the|an?|\w+[^s]s) ", re.IGNORECASE)
 _REDIRECTION = re.compile(r",([\"”]?) (?:use|see|prefer|try) .*")
 _ONLY_QUOTATIONS = re.compile(r"(?:[\w-]+: )?(?P<quotations>[\"“].*)")
 
@@ -43,8 +44,9 @@ def list_clauses(items: Sequence[str], lead_in: str, usage: Usage) -> list[Claus
     # A command is the hardest to tell, so half of them are enough.
     forms = Counter(filter(None, map(usage.form, phrases)))
     usual = next((form for form, count in forms.items() if 2 * count + (form == "command") > forms.total()), None)
-    likely: Form | None = "noun" if lead_in == "for" else usual or "clause"
-    clauses = (_clause(phrase, usage.form(phrase, likely), lead_in, usage) for phrase in phrases)
+    likely: Form | None = "noun" if lead_in == "for" else usual or ("clause" if lead_in == "when" else None)
+    told = (usage.form(phrase, likely or ("clause" if _HAS_A_SUBJECT.match(phrase) else None)) for phrase in phrases)
+    clauses = (_clause(phrase, form, lead_in, usage) for phrase, form in zip(phrases, told, strict=True))
     return [each for each in clauses if each and _is_usable(each.text)] + quoted_clauses(items)
 
 
@@ -74,6 +76,8 @@ def _either(phrases: Sequence[str]) -> str:
 
 def _phrase(item: str, usage: Usage) -> str:
     """The part of an item that names the need: its start, or a condition that follows a label such as "Imports:"."""
+    if len(re.findall("→|->", item)) > 1:  # A chain of stages, which has no start that stands alone.
+        return ""
     first, *rest = parts(next(iter(whole_sentences(_MARKER.sub("", item))), ""))
     is_title = first.istitle() and " " in first
     if rest and (is_title or len(first.split()) < _FEWEST_LABEL_WORDS) and _NAMES_A_NEED.match(rest[0]):

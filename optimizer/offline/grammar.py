@@ -86,10 +86,10 @@ def subject_words(text: str) -> list[str]:
 
 def is_followed_by_a_verb(words: list[str]) -> bool:
     """Whether the second word could be the verb of the first, as in "brief states the aim" and "briefs state aims"."""
-    noun, word, *rest = *words, "", "", ""
+    noun, word, *rest = words + [""] * 3
     could_be_a_verb = word.isalpha() and word.islower() and word not in _CLOSED and not word.endswith(("ing", "ed"))
     agrees = noun.isalnum() and is_third_person(noun.lower()) != is_third_person(word)
-    return could_be_a_verb and agrees and rest[0] not in ("for", "of") and not _bare_noun([word, *rest[:2]])
+    return could_be_a_verb and agrees and rest[0] not in PREPOSITIONS and not _bare_noun([word, *rest[:2]])
 
 
 class Usage:

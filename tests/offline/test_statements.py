@@ -48,11 +48,13 @@ def test_an_item_of_a_list_becomes_a_clause(item, clause):
         "When the user mentions words like:",
         "If the export fails, delete the cache",
         "Payment Run Checklist",
+        "Tracking the quote → order → invoice flow",
+        "Resend reminders weekly",
         "Is the total right?",
         "請求書を作るとき",
     ],
 )
-def test_an_item_with_markup_a_pointer_an_order_or_a_loose_end_is_left_out(item):
+def test_an_item_with_markup_a_pointer_an_order_or_unclear_grammar_is_left_out(item):
     assert listed([item]) == ""
 
 
@@ -135,6 +137,7 @@ def test_a_table_that_routes_to_several_skills_gives_no_use():
         ("Only delete invoices when explicitly asked.", ""),
         ("Your job is to (a) open the invoice, (b) sign it and (c) post it.", ""),
         ("Input: a folder of scanned invoices.", ""),
+        ("Ready-made invoice templates with tax fields.", ""),
         ("Always check the invoice total twice.", ""),
         ("Check the invoice before you send it.", ""),
         ("Complete guide for invoice handling teams.", ""),

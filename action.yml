@@ -27,12 +27,15 @@ runs:
       shell: bash
       env:
         PYTHON: ${{ inputs.python }}
+        CLIENTS: ${{ inputs.client }}
       run: |
         venv="$RUNNER_TEMP/optimize-description-venv"
         "$PYTHON" -m venv "$venv"
         bin="$venv/bin"
         [ -d "$bin" ] || bin="$venv/Scripts"
-        "$bin/python" -m pip install --quiet --constraint "$GITHUB_ACTION_PATH/requirements.lock" "$GITHUB_ACTION_PATH"
+        package="$GITHUB_ACTION_PATH"
+        if grep -Eq '^local(:|$)' <<< "$CLIENTS"; then package+="[local]"; fi
+        "$bin/python" -m pip install --quiet --constraint "$GITHUB_ACTION_PATH/requirements.lock" "$package"
         echo "$bin" >> "$GITHUB_PATH"
     - name: Check
       id: check

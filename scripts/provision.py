@@ -16,6 +16,9 @@ BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
 CLIENTS = ROOT / ".clients"
 TOOLS = ROOT / ".tools"
 
+# The lock file leaves torch out, since the packages that it needs differ between its builds for CPUs and for GPUs.
+TORCH = "torch==2.13.0"
+
 # The clients' sandboxes, OpenCode's search, and the browser for the app's tests, each with its Debian package.
 SYSTEM_PROGRAMS = {
     "bwrap": "bubblewrap",
@@ -45,6 +48,16 @@ def python_packages(*, tests: bool) -> None:
                 venv.create(VENV, with_pip=True)
             pins = "--requirement" if tests else "--constraint"
             run(BIN / "python", "-m", "pip", "install", "--quiet", pins, lock, "--editable", ROOT)
+
+
+def local_extra() -> None:
+    """Install what `--client local` needs."""
+    lock = ROOT / "requirements.lock"
+    with _step(VENV / "local.stamp", lock, ROOT / "pyproject.toml") as needed:
+        if needed:
+            print("Installing torch and transformers into .venv ...", flush=True)
+            packages = TORCH, "--editable", f"{ROOT}[local]"
+            run(BIN / "python", "-m", "pip", "install", "--quiet", "--constraint", lock, *packages)
 
 
 def agent_clis() -> None:

@@ -3,15 +3,16 @@
 
 import argparse
 
-from provision import BIN, agent_clis, python_packages, run, system_programs
+from provision import BIN, agent_clis, local_extra, python_packages, run, system_programs
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="leave out mypy, the real clients and the slow tests")
+    parser.add_argument("--quick", action="store_true", help="leave out mypy, torch, real clients and slow tests")
     options, for_pytest = parser.parse_known_args()
 
     python_packages(tests=True)
     if not options.quick:
+        local_extra()
         agent_clis()
         system_programs()
     run(BIN / "ruff", "check")

@@ -1,5 +1,6 @@
 """Every test runs in an environment built from nothing, with a temporary HOME and no agent CLI on PATH."""
 
+import importlib.util
 import json
 import os
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from optimizer.cli.app import main
 from optimizer.trials import supervisor
 from tests.support.agent import Agent
 from tests.support.environment import bare_environment
+from tests.support.harness import REQUIRED
+from tests.support.tiny_model import write_model
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -89,3 +92,12 @@ def agent(tmp_path_factory):
     """A `command:` client that this process answers. Set `agent.script`, and pass `--client agent.spec`."""
     with Agent(tmp_path_factory.mktemp("agent")) as scripted:
         yield scripted
+
+
+@pytest.fixture
+def tiny_model(tmp_path_factory, environment, monkeypatch):
+    """The folder of a real chat model with random weights, for `--client local:FOLDER`."""
+    if not importlib.util.find_spec("torch"):
+        (pytest.fail if REQUIRED else pytest.skip)("the extra `local` is not installed")
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # Threads that wait for a busy core would slow it a hundredfold.
+    return write_model(tmp_path_factory.mktemp("tiny-model"))

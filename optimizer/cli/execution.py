@@ -54,8 +54,13 @@ def run_service(flags: dict[str, Any]) -> None:
     from optimizer.server.settings import ServeSettings
 
     try:
-        with contextlib.suppress(KeyboardInterrupt):
-            serve(ServeSettings.parse("serve", flags), lambda line: print(line, flush=True))
+        with contextlib.suppress(KeyboardInterrupt), contextlib.closing(TerminalMonitor()) as monitor:
+
+            def say(line: str) -> None:
+                monitor.close()
+                print(line, flush=True)
+
+            serve(ServeSettings.parse("serve", flags), say, monitor)
     except Error as error:
         fail(error, as_json=False)
     except OSError as error:

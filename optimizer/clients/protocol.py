@@ -11,6 +11,8 @@ from optimizer.base.documents import Record
 from optimizer.clients.events import Event
 from optimizer.queries.model import Message
 
+Evidence = Literal["client", "api", "offline", "local"]
+
 
 class ClientInfo(Record):
     """A client's identity, as results record it."""
@@ -18,7 +20,7 @@ class ClientInfo(Record):
     name: str
     model: str | None
     version: str | None
-    evidence: Literal["client", "api", "offline"]
+    evidence: Evidence
     options: dict[str, str] = {}  # noqa: RUF012
     settings_hash: str = ""
     """A hash of the user's variables and settings that decide which model answers, or how. "" if they have none."""
@@ -31,7 +33,17 @@ class ClientInfo(Record):
 
     @property
     def paid(self) -> bool:
+        """Whether its trials are an agent's real sessions. The two estimates are free, and show no behaviour."""
+        return self.evidence in ("client", "api")
+
+    @property
+    def has_model(self) -> bool:
         return self.evidence != "offline"
+
+    @property
+    def estimate(self) -> str:
+        """What a result calls a client that is not paid, after "the"."""
+        return "local model's estimate" if self.has_model else "offline estimate"
 
 
 @dataclass(frozen=True, eq=False)

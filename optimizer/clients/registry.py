@@ -30,10 +30,13 @@ _CLIS = (claude_code.FACTS, codex.FACTS, gemini.FACTS, opencode.FACTS, copilot.F
 AGENT_CLIS = tuple(cli.name for cli in _CLIS)
 _MODULES = {
     **{name: f"{name.replace('-', '_')}.client" for name in (*AGENT_CLIS, *api_agent.API_CLIENTS)},
+    "local": "local.client",
     "offline": "offline",
     "command": "command",
 }
 NAMES = tuple(_MODULES)
+ESTIMATES = frozenset({"local", "offline"})
+"""The clients that are free, and show no agent's behaviour."""
 
 
 def open_client(spec: str, model: str | None, options: Mapping[str, str]) -> Client:

@@ -181,7 +181,7 @@ class _OptimizeJob:
         announce(monitor, (), self.notices)
         self.neighbours = self.setup.neighbours_of(skill.name)
         self.queries = self._sort_queries(trigger_set) if trigger_set else None
-        self.drafter = self.writer if self.writer and self.writer.info.paid else None
+        self.drafter = self.writer if self.writer and self.writer.info.has_model else None
         if not trigger_set and self.drafter:
             monitor.note(f"{self.drafter.info.label} will draft {USUAL_COUNT} queries first, and save them there.")
 

@@ -119,7 +119,7 @@ class _Draft:
 
     def run(self) -> Drafted:
         skill, count, settings, writer, known = self.skill, self.count, self.settings, self.writer, self.known
-        if not writer.info.paid:
+        if not writer.info.has_model:
             raise _no_model() if known or settings.queries else write_starter(skill)
         with self.runner as runner:
             if settings.for_confirm:

@@ -146,10 +146,11 @@ def _repository_path(path: Path) -> str:
 
 def _cases_of_check(result: CheckResult) -> Iterator[Element]:
     for skill in result.skills:
-        estimate = " (offline estimate)" if any(not each.client.paid for each in skill.clients) else ""
+        estimate = words.estimate_among(each.client for each in skill.clients)
+        name = f"{skill.name} ({estimate})" if estimate else skill.name
         found = list(_of_skill(skill, strict=result.strict))
         message = skill.error or check.status_line(skill)
-        yield _case(skill.name + estimate, _JUNIT_ELEMENTS.get(skill.status), message, found)
+        yield _case(name, _JUNIT_ELEMENTS.get(skill.status), message, found)
     for number in result.missing_shards:
         yield _case(f"shard {number}", "error", "Its result is missing.", [])
 

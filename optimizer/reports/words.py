@@ -6,7 +6,7 @@ import os
 import re
 import shlex
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,6 +21,7 @@ _EVIDENCE = {
     "client": "Activation was read from the client's own trace.",
     "api": "These results are the API's, and not an agent product's.",
     "offline": "This is an offline estimate from the text alone, and not an agent's behaviour.",
+    "local": "This is a local model's estimate from the name and description, and not an agent's behaviour.",
 }
 
 
@@ -73,6 +74,11 @@ def client_line(client: ClientInfo) -> str:
     return client.label + (f" ({', '.join(details)})" if details else "")
 
 
+def estimate_among(clients: Iterable[ClientInfo]) -> str:
+    """What to call the estimate of these clients, after "the"."""
+    return " and the ".join(dict.fromkeys(client.estimate for client in clients if not client.paid))
+
+
 def evidence_line(client: ClientInfo) -> str:
     """What this client's results rest on, and how its trials differ from daily use."""
     return " ".join((_EVIDENCE[client.evidence], *client.notes))
@@ -81,6 +87,9 @@ def evidence_line(client: ClientInfo) -> str:
 def evidence_of(query: QueryResult) -> list[str]:
     """How the skill was seen to load, what the agent did instead, and why any trial failed."""
     loads = [f"{kind.replace('_', ' ')} ×{times}" for kind, times in query.evidence.items()]
+    if query.probability is not None:
+        taken = (f"{name} would load" for name in query.neighbours)
+        return [f"probability {query.probability:.2f}", *taken]
     return [*loads, *query.instead, *query.failures]
 
 

@@ -66,7 +66,7 @@ class SearchMethod:
         goal: Goal = "better",
         max_chars: int = MAX_DESCRIPTION_CHARS,
     ) -> "SearchMethod":
-        """The offline estimate is free and never varies, so it runs everything once."""
+        """An estimate is free and never varies, so it runs everything once."""
         offline = not any(client.info.paid for client in runner.clients)
         table = trigger_measurements(runner, settings, runs=1 if offline else None)
         return cls(table, "full" if offline else schedule, offline, goal, max_chars)

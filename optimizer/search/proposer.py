@@ -16,7 +16,7 @@ from optimizer.skills.upload import without_tags
 from optimizer.trials.setup import Setup
 from optimizer.trials.triggers import query_results
 from optimizer.writer.descriptions import FINALISTS, shorter_versions
-from optimizer.writer.protocol import Brief, EarlierCandidate, Observed, Writer
+from optimizer.writer.protocol import BatchWriter, Brief, EarlierCandidate, Observed, Writer
 
 MAX_CANDIDATES = 200
 
@@ -56,6 +56,11 @@ class SkillProposer:
             if self._is_done(search):
                 return
             self.monitor.progress(Progress(phase="Writing a candidate", done=done, total=left))
+            if isinstance(self.writer, BatchWriter):
+                yield [
+                    Proposal({name: text}, "writer") for text in self.writer.propose_batch(self._brief(search), left)
+                ]
+                return
             yield [Proposal({name: self.writer.propose(self._brief(search)).strip()}, "writer")]
 
     def _is_done(self, search: DescriptionSearch) -> bool:

@@ -14,7 +14,7 @@ from optimizer import api
 from optimizer.base.errors import InputError, LimitReached
 from optimizer.base.monitor import Plan
 from optimizer.clients.openai import how_to_reach
-from optimizer.clients.registry import NAMES
+from optimizer.clients.registry import ESTIMATES, NAMES
 from optimizer.jobs.catalog.workspace import workspace_for
 from optimizer.jobs.quality.iterations import SNAPSHOT_FILE
 from optimizer.jobs.settings import CatalogSettings
@@ -26,6 +26,7 @@ from optimizer.skills.discover import find_skill_files
 from optimizer.skills.model import SKILL_FILE
 from optimizer.trials.budget import Prices
 from optimizer.trials.journal import Journal
+from optimizer.trials.local_work import LOCAL_KIND
 from optimizer.trials.session import Session
 from optimizer.trials.settings import SpendSettings
 
@@ -79,11 +80,16 @@ def _check_clients(values: Mapping[str, Any], operator: ServeSettings) -> None:
             continue
         if name == "command":
             raise Forbidden("A request cannot name an executable.", "The operator can, with `serve --client`.")
+        if name == "local":
+            raise Forbidden("A request cannot choose a local model.", "The operator can, with `serve --client local`.")
         if name not in NAMES:
             choices = ", ".join(each for each in NAMES if each != "command")
             next_step = how_to_reach(name, model) or f"The clients are {choices}."
             raise InputError(f"There is no client named {name!r}.", next_step)
         models += [model] if model else []
+    specs = values.get("client") or operator.client[:1]
+    if "model" in values and {"local", "local:"} & set(specs):  # It would name any folder, or start a download.
+        raise Forbidden("A request cannot choose a local model.", "Leave `model` out, to use the operator's.")
     if wrong := [model for model in models if not _MODEL.fullmatch(model)]:
         raise Forbidden(f"{wrong[0]!r} is not a model's name.", "Give its id, which starts with a letter or a digit.")
 
@@ -214,7 +220,7 @@ def check_writer_calls(plan: Plan, operator: ServeSettings) -> None:
 
 def _paid(specs: Sequence[str]) -> int:
     """How many of these clients are paid, and at least 1."""
-    return max(sum(spec.partition(":")[0] != "offline" for spec in set(specs)), 1)
+    return max(sum(spec.partition(":")[0] not in ESTIMATES for spec in set(specs)), 1)
 
 
 def _spent(settings: SpendSettings, starts: Sequence[float], jobs: int) -> tuple[int, float]:
@@ -223,7 +229,7 @@ def _spent(settings: SpendSettings, starts: Sequence[float], jobs: int) -> tuple
     trials: dict[str, int] = {}
     sessions: dict[str, list[Session]] = {}
     for entry in Journal(settings.workspace, "", fresh=False).entries:
-        if entry.session and entry.time >= starts[0]:
+        if entry.session and entry.kind != LOCAL_KIND and entry.time >= starts[0]:
             sessions.setdefault(entry.client, []).append(entry.session)
             trials[entry.client] = trials.get(entry.client, 0) + (entry.kind != "complete")
     cut_off = jobs * len(starts)

@@ -15,6 +15,8 @@ from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 
 from optimizer.base.errors import InputError
+from optimizer.base.monitor import Monitor
+from optimizer.clients.local.client import LocalClient
 from optimizer.reports.html import style_sheet
 from optimizer.server.guard import HEALTH_PATH, LOOPBACK_NAMES, TOKEN_VARIABLE, AccessGuard
 from optimizer.server.pages import queries, results, review, skills
@@ -27,13 +29,15 @@ from optimizer.trials.choice import open_clients
 _STATIC = Path(__file__).with_name("static")
 
 
-def serve(settings: ServeSettings, say: Callable[[str], None]) -> None:
+def serve(settings: ServeSettings, say: Callable[[str], None], monitor: Monitor | None = None) -> None:
     """Listen, give `say` the link that signs a browser in, and answer requests until a signal ends the server."""
     # The token is taken out of the environment, which workers and their clients inherit.
     given = os.environ.pop(TOKEN_VARIABLE, "").strip()
     token = given or secrets.token_urlsafe(32)
-    if settings.client:
-        open_clients(settings)  # A wrong name or option fails now, and not in every job.
+    # A wrong name or option fails now, and not in every job. Only now is there someone to ask about a download.
+    for client in open_clients(settings) if settings.client else ():
+        if isinstance(client, LocalClient):
+            client.fetch(monitor or Monitor(), agreed=settings.yes)
     with _listen(settings.host, settings.port) as listener:
         app = create_app(settings, token)
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)

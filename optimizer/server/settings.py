@@ -24,6 +24,7 @@ class ServeSettings(ClientSettings):
     client_option: dict[str, str] = setting(
         {}, "An option for the clients. CLIENT:KEY=VALUE gives it to one of them.", "KEY=VALUE", _ALLOWED
     )
+    yes: bool = setting(False, "Download a local model without being asked.", panel=_ALLOWED)
     allow_checkers: bool = setting(False, "Run skills' script assertions.", panel=_ALLOWED)
     allow_unconfined: bool = setting(False, "Let a request lift the sandbox.", panel=_ALLOWED)
     max_trials: int = setting(2000, "Paid trials of one job, over all its clients and restarts.", "N", _CAPS, ge=0)

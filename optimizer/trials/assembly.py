@@ -12,6 +12,7 @@ from optimizer.clients.api_agent import API_CLIENTS
 from optimizer.clients.parts import Content, Parts
 from optimizer.clients.registry import (
     AGENT_CLIS,
+    ESTIMATES,
     facts_of,
     is_client_setting,
     is_skills_folder,
@@ -108,10 +109,10 @@ class Assembly:
         return [user, replace(project, commands=commands)]
 
     def _unused_project(self) -> list[Notice]:
-        """Suggest `--project` where a subject is installed in a project. The estimate would make no use of one."""
+        """Suggest `--project` where a subject is installed in a project. An estimate would make no use of one."""
         folders = dict.fromkeys(member.skill.folder.parent for member in self.found.all if member.is_subject)
         root = next((each.parent.parent for each in folders if is_skills_folder(each) and not is_personal(each)), None)
-        if root is None or self._clients == ["offline"]:
+        if root is None or set(self._clients) <= ESTIMATES:
             return []
         message = f"Trials run without the instructions, files and git state of the project {root}."
         return [Notice(code="project_unused", message=message, next_step=f"Pass --project {root} to include them.")]

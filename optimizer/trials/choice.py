@@ -21,17 +21,18 @@ def open_clients(settings: ClientSettings) -> tuple[Client, ...]:
 
 
 def deciding_clients(clients: Sequence[Client], monitor: Monitor) -> tuple[Client, ...]:
-    """The clients whose trials may decide on a change. The offline estimate has no say beside a real client."""
+    """The clients whose trials may decide on a change. An estimate has no say beside a real client."""
     paid = tuple(client for client in clients if client.info.paid)
-    if paid and len(paid) < len(clients):
-        monitor.note("The offline estimate has no say beside a real client, so this run leaves it out.")
+    for client in clients:
+        if paid and client not in paid:
+            monitor.note(f"The {client.info.estimate} has no say beside a real client, so this run leaves it out.")
     return paid or tuple(clients)
 
 
 def open_writer_client(spec: str | None, clients: Sequence[Client], settings: ClientSettings) -> Client:
-    """The client that `--writer` names. By default it is the first of `clients` that has a model, if any has."""
+    """The client that `--writer` names. By default it is the first of `clients` that is paid, or else has a model."""
     if spec is None:
-        return next((client for client in clients if client.info.paid), clients[0])
+        return max(clients, key=lambda client: (client.info.paid, client.info.has_model))
     for client in clients:
         if spec in (client.info.name, client.info.label):
             return client

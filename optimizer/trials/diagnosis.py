@@ -193,7 +193,7 @@ class _Causes:
 
     def of(self, query: Query, result: QueryResult, others: Sequence[QueryResult]) -> _Finding:
         """`others` are the query's results under other wordings."""
-        if query.history and not self.client.paid:
+        if query.history and not self.client.has_model:
             return _Finding("estimate_lacks_context", query.caption)
         if not query.should_trigger:
             return _Finding("too_broad", query.caption)

@@ -8,6 +8,7 @@ from typing import Literal
 
 from optimizer.base.documents import Notice
 from optimizer.base.monitor import ClientPlan, Plan
+from optimizer.clients.local.client import LocalClient
 from optimizer.clients.protocol import Client
 from optimizer.trials.budget import Prices
 from optimizer.trials.journal import Journal
@@ -54,6 +55,7 @@ def make_plan(
     job: str, workloads: Iterable[Workload], clients: Sequence[Client], journal: Journal, settings: SpendSettings
 ) -> Plan:
     """`clients` are those that run trials. Where the settings name none, the first was picked for the user."""
+    workloads = list(workloads)
     paid = [each for each in workloads if each.client.info.paid]
     # A job of trigger trials counts as the same command even with another set-up. So if one of its first trials is
     # missing, then an input has changed or the last run hardly began, and little would be replayed.
@@ -82,7 +84,7 @@ def make_plan(
         max_writer_calls=sum(each.most for each in writing),
         likely_usd=_total([plan.likely_usd for plan in paying], allowed),
         max_usd=_total([plan.max_usd for plan in paying], allowed),
-        notices=tuple(_notices(trials, writing, settings)),
+        notices=(*_notices(trials, writing, settings), *_downloads(each.client for each in workloads if each.most)),
     )
 
 
@@ -180,6 +182,13 @@ def _notices(
             yield _too_low(f"--max-trials {settings.max_trials}", parts[0].client, f"{sessions:,} trials")
         if settings.max_cost is not None and settings.max_cost < round(usd, 6):
             yield _too_low(f"--max-cost {settings.max_cost:g}", parts[0].client, f"${usd:.2f}")
+
+
+def _downloads(clients: Iterable[Client]) -> Iterable[Notice]:
+    for client in dict.fromkeys(clients):
+        if isinstance(client, LocalClient) and not client.files.folder:
+            message = f"{client.info.model} is not on this machine yet, and must first be downloaded."
+            yield Notice(code="model_missing", message=message)
 
 
 def _too_low(limit: str, client: Client, need: str) -> Notice:

@@ -12,10 +12,12 @@ from optimizer.base.digest import digest
 from optimizer.base.errors import Error, Interrupted, LimitReached, MeasureError, from_os_error
 from optimizer.base.monitor import Monitor, Plan, Progress
 from optimizer.base.workspace import Workspace
+from optimizer.clients.local.client import LocalClient, ReplyForm
 from optimizer.clients.protocol import Client, ClientInfo
 from optimizer.trials.budget import ClientBudget, ClientSpend, Spend, spend_on
 from optimizer.trials.choice import deciding_clients, open_clients, open_writer_client
 from optimizer.trials.journal import Journal
+from optimizer.trials.local_work import LOCAL_KIND, LocalWork
 from optimizer.trials.pacing import Pacing
 from optimizer.trials.plan import Workload, make_plan
 from optimizer.trials.session import Request, Session, run_session
@@ -48,7 +50,7 @@ class Runner:
 
     The job spends inside a `with` block. `subject` is any JSON value that tells this job's subject from another's in
     the same workspace, such as the hash of its skill. A stopped run is resumed only by the same job and settings, on
-    the same subject and clients. A job that `decides` on a change leaves out the offline estimate beside a real client.
+    the same subject and clients. A job that `decides` on a change leaves out an estimate beside a real client.
     """
 
     def __init__(
@@ -74,7 +76,9 @@ class Runner:
         self._job = job
         command = _command_hash(job, settings, subject, self.clients)
         self._journal = Journal(workspace.folder, command, fresh=settings.fresh, max_age=max_age)
-        self._may_pay = any(client.info.paid for client in self.clients)
+        self._journals = any(client.info.has_model for client in self.clients)
+        self._writer: Client | None = None
+        self._local: dict[str, LocalWork] = {}
         self._supervisors: dict[str, Supervisor] = {}
         self._sessions: dict[tuple[str, Setup], Session] = {}
         """Each session that this invocation has used, the failed ones too, by its trial's key and set-up."""
@@ -88,8 +92,8 @@ class Runner:
 
     def writer_client(self, spec: str | None) -> Client:
         """The client that `--writer` names. By default, the first that has a model."""
-        writer = open_writer_client(spec, self.clients, self.settings)
-        self._may_pay |= writer.info.paid
+        self._writer = writer = open_writer_client(spec, self.clients, self.settings)
+        self._journals |= writer.info.has_model
         return writer
 
     def plan(self, workloads: Iterable[Workload]) -> Plan:
@@ -97,7 +101,9 @@ class Runner:
         return make_plan(self._job, workloads, self.clients, self._journal, self.settings)
 
     def __enter__(self) -> Self:
-        if self._may_pay:
+        if isinstance(self._writer, LocalClient):  # Ask about a download now, and not after trials were paid for.
+            self.local(self._writer).fetch()
+        if self._journals:
             try:
                 self._journal.begin_run(self.monitor)
             except BaseException as error:
@@ -123,6 +129,9 @@ class Runner:
         them all. An outage is raised once the other clients' trials are done. With `partial` it is left in `outages`,
         and that client's remaining trials are unknown.
         """
+        for client in self.clients:
+            if isinstance(client, LocalClient):
+                self.local(client).judge([trial for trial in trials if trial.client is client], phase)
         by_client: dict[str, list[Trial]] = {}
         for trial in trials:
             if trial.client.info.paid:
@@ -139,12 +148,24 @@ class Runner:
 
     def complete(self, client: Client, system: str, prompt: str, sample: int = 0) -> str:
         """One reply from a writer, journaled. Another `sample` number gives another reply to the same prompt."""
+        if isinstance(client, LocalClient):
+            return self.complete_together(client, system, [(prompt, sample)], ReplyForm())[0]
         trial, supervisor = self._writer_call(client, system, prompt, sample), self.supervisor(client)
         session = self._journal.find(trial) or supervisor.perform(trial)
         if session.failure:
             error = supervisor.outage or supervisor.explain("failed as the writer", session.failure)
             raise WriterFailed(error.message, error.next_step)
         return session.text
+
+    def complete_together(
+        self, client: LocalClient, system: str, prompts: Sequence[tuple[str, int]], form: ReplyForm
+    ) -> list[str]:
+        """As `complete`, for a batch of prompts, each with its `sample` number."""
+        sessions = self.local(client).replies([self._writer_call(client, system, *each) for each in prompts], form)
+        if failure := next((session.failure for session in sessions if session.failure), None):
+            message = f"{client.info.label} failed as the writer. {failure.message}"
+            raise WriterFailed(message, "Name a model with a longer context.")
+        return [session.text for session in sessions]
 
     def recall(self, trial: Trial) -> Session:
         """The journal's session for a trial, else one whose outcome is unknown. Nothing is paid."""
@@ -164,6 +185,10 @@ class Runner:
             return result
 
         return in_parallel(counted, [items], self.settings.jobs, self.monitor.cancelled)[0]
+
+    def local(self, client: LocalClient) -> LocalWork:
+        work = LocalWork(client, self._journal, self.monitor, agreed=self.settings.yes)
+        return self._local.setdefault(client.info.label, work)
 
     def supervisor(self, client: Client) -> Supervisor:
         label = client.info.label
@@ -216,7 +241,8 @@ class Runner:
     @property
     def spend(self) -> Spend:
         spend = Spend.of({label: each.budget.spend() for label, each in self._supervisors.items()})
-        return spend.model_copy(update={"whole_run": self._whole_run()}) if self._journal.earlier_parts else spend
+        paid_earlier = any(entry.kind != LOCAL_KIND for entry in self._journal.earlier_parts if entry.session)
+        return spend.model_copy(update={"whole_run": self._whole_run()}) if paid_earlier else spend
 
     def _missing(self, trials: Sequence[Trial]) -> list[Trial]:
         """Those of one client's trials that have no session yet. The control is passed first, if there are any."""
@@ -271,12 +297,14 @@ class Runner:
         in_parallel(perform, lines, self.settings.jobs, self.monitor.cancelled)
 
     def _session_of(self, trial: Trial) -> Session:
-        """A free client is neither staged nor journaled, and so runs here."""
+        """The offline estimate is neither staged nor journaled, and so runs here."""
         if self.monitor.cancelled.is_set():
             raise Interrupted
         if trial.client.info.paid:
             return self._sessions[trial.key, trial.setup]
         self.supervisor(trial.client)  # It gets its line in `spend`.
+        if isinstance(trial.client, LocalClient):
+            return self.local(trial.client).session_of(trial)
         return run_session(trial.client, trial.setup, trial.request)
 
     def _writer_call(self, client: Client, system: str, prompt: str, sample: int) -> Trial:
@@ -287,7 +315,7 @@ class Runner:
     def _whole_run(self) -> ClientSpend:
         sessions: dict[str, list[tuple[str, Session]]] = {}
         for entry in self._journal.entries:
-            if entry.run == self._journal.run and entry.session:
+            if entry.run == self._journal.run and entry.session and entry.kind != LOCAL_KIND:
                 sessions.setdefault(entry.client, []).append((entry.kind, entry.session))
         total = Spend.of({label: spend_on(each, label) for label, each in sessions.items()})
         return ClientSpend(**total.model_dump(include=set(ClientSpend.model_fields)))

@@ -46,6 +46,8 @@ class Session(Record):
     failure: Failed | None = None
     collected: dict[str, Any] = {}  # noqa: RUF012
     """What the job took from the trial folder before it was removed."""
+    probabilities: dict[str, float] = Field({}, exclude=True)
+    """From a local model: how likely it is that each skill which it judged is wanted."""
     quota: Quota | None = Field(None, exclude=True)
     """The last that it heard of a usage limit."""
     from_run: str = Field("", exclude=True)

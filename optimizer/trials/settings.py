@@ -108,7 +108,9 @@ class SpendSettings(ClientSettings):
     allow_overage: bool = setting(False, "Go on past a subscription's usage limit, as paid overage.", panel=LIMITS)
     workspace: Path | None = WORKSPACE
     fresh: bool = setting(False, "Measure again, whatever the journal already has.", panel=METHOD, request=True)
-    yes: bool = setting(False, "Agree to spend without being asked.", panel=LIMITS, request=True)
+    yes: bool = setting(
+        False, "Agree to spend, and to download a local model, without being asked.", panel=LIMITS, request=True
+    )
 
 
 class TrialSettings(SetupSettings, SpendSettings):

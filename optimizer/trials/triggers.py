@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from optimizer.base.documents import Record
 from optimizer.base.text import clip
 from optimizer.clients.protocol import Client
+from optimizer.clients.registry import ESTIMATES
 from optimizer.queries.model import Message, Query, query_key
 from optimizer.scoring.confusion import Confusion, Vote, ratio, vote
 from optimizer.scoring.intervals import Intervals, intervals
@@ -18,7 +19,7 @@ from optimizer.trials.setup import Setup, files_of
 from optimizer.trials.trial import Trial
 from optimizer.trials.window import Window
 
-ONE_STEP_CLIENTS = frozenset({"command", "offline"})
+ONE_STEP_CLIENTS = ESTIMATES | {"command"}
 """They have no turns for a window to count."""
 
 _MOST_LINES = 3
@@ -103,6 +104,8 @@ class QueryResult(Record):
     """The turn of the load in each triggered trial, where it is known."""
     subagents: dict[str, int] = {}  # noqa: RUF012
     """The subagents that got the task in trials where this skill did not load."""
+    probability: float | None = None
+    """From a local model: how likely it is that the query calls for this skill, whatever its neighbours are."""
 
     @property
     def key(self) -> str:
@@ -146,6 +149,7 @@ class QueryResult(Record):
             history=query.history,
             load_turns=tuple(session.load_turns[skill] for session in sessions if skill in session.load_turns),
             subagents=Counter(name for session in missed for name in _subagents(session)),
+            probability=sessions[0].probabilities.get(skill) if sessions else None,
         )
 
 

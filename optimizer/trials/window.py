@@ -22,7 +22,7 @@ class Window:
     def of(cls, turns: int | None, client: Client | None = None) -> "Window":
         """The window for `--window`, which is None by default.
 
-        A `command:` client and the offline estimate answer in one step, so the default changes nothing for them.
+        A `command:` client and the estimates answer in one step, so the default changes nothing for them.
         """
         if turns is not None:
             return cls(turns)

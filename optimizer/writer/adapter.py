@@ -9,6 +9,7 @@ import dspy
 from dspy.adapters.utils import parse_value
 from dspy.lm15 import Message, Response, Usage
 
+from optimizer.base.text import encodable
 from optimizer.writer.replies import DATA_RULE, Refused, find_outputs
 
 
@@ -21,7 +22,7 @@ class _Engine:
 
     def complete(self, request: Any) -> Any:
         try:
-            reply = _encodable(self._complete(request.system, request.messages[-1].text))
+            reply = encodable(self._complete(request.system, request.messages[-1].text))
             if not reply.strip():
                 raise Refused("is empty")
         except Exception as failure:
@@ -74,20 +75,24 @@ def predict_once(signature: Any, inputs: Mapping[str, Any], complete: Callable[[
     """Run a signature with exactly one call of `complete(system, prompt)`. Raises `Refused`, or what that raises."""
     engine = _Engine(complete)
     model = dspy.LM("writer", engine=engine, cache=False, num_retries=0)
-    # Text that held one of the prompt's own tags could end its field early, and pose as the next one.
-    own_tag = re.compile(rf"<(?=/?(?:{'|'.join(signature.fields)})\s*>)", re.IGNORECASE)
-    fenced = {
-        name: own_tag.sub("&lt;", _encodable(value)) if isinstance(value, str) else value
-        for name, value in inputs.items()
-    }
     adapter = _Adapter(use_json_adapter_fallback=False)
     try:
         with dspy.context(lm=model, adapter=adapter, disable_history=True, trace=None):
-            return dict(dspy.Predict(signature)(**fenced))
+            return dict(dspy.Predict(signature)(**_fenced(signature, inputs)))
     except dspy.LMError as error:
         raise (engine.failure or error) from None
 
 
-def _encodable(text: str) -> str:
-    """Replace lone surrogates, which cannot be sent or stored as UTF-8."""
-    return text.encode(errors="replace").decode()
+def prompt_for(signature: Any, inputs: Mapping[str, Any]) -> tuple[str, str]:
+    """The system message and the prompt that `predict_once` would send, for a caller that gathers a batch."""
+    prompt = _Adapter().format(signature, [], _fenced(signature, inputs))
+    return prompt.system, prompt.messages[-1].text
+
+
+def _fenced(signature: Any, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """Text that held one of the prompt's own tags could end its field early, and pose as the next one."""
+    own_tag = re.compile(rf"<(?=/?(?:{'|'.join(signature.fields)})\s*>)", re.IGNORECASE)
+    return {
+        name: own_tag.sub("&lt;", encodable(value)) if isinstance(value, str) else value
+        for name, value in inputs.items()
+    }

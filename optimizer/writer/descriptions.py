@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from optimizer.base.text import clip_at_word
+from optimizer.clients.local.client import LocalClient
 from optimizer.clients.protocol import Client
 from optimizer.offline.estimate import judged_text
 from optimizer.offline.outline import read_outline
@@ -17,7 +18,7 @@ from optimizer.queries.model import Query
 from optimizer.skills.model import Skill
 from optimizer.trials.languages import language_of
 from optimizer.trials.runner import Runner
-from optimizer.writer.engine import predict
+from optimizer.writer.engine import Outputs, predict, predict_together
 from optimizer.writer.excerpts import (
     attempt_lines,
     body_excerpt,
@@ -33,6 +34,8 @@ FINALISTS = 3
 """How many shorter versions of a description a search tries."""
 
 _QUERY_CHARS = 240
+_TOKENS = 160
+"""The most that a local model may write of one description."""
 # For each (should_trigger, failed): a heading, and how many characters its queries may fill. Failures get the most.
 _RESULT_SECTIONS = {
     (True, True): ("Missed (should load the skill, but did not):", 1500),
@@ -44,7 +47,9 @@ _RESULT_SECTIONS = {
 
 def open_writer(client: Client, runner: Runner, seed: int = 0) -> Writer:
     """The writer for a client. A model's calls are paid for through `runner`, and only once it is asked."""
-    return ModelWriter(client, runner) if client.info.paid else OfflineWriter(seed)
+    if isinstance(client, LocalClient):
+        return LocalWriter(client, runner)
+    return ModelWriter(client, runner) if client.info.has_model else OfflineWriter(seed)
 
 
 @dataclass(frozen=True)
@@ -55,16 +60,7 @@ class ModelWriter:
     runner: Runner
 
     def propose(self, brief: Brief) -> str:
-        return self._describe(
-            _propose_signature(),
-            brief.skill,
-            skill_body=body_excerpt(brief.skill.body),
-            neighbours=neighbour_lines(brief.skill, brief.neighbours, " ".join(one.instead for one in brief.train)),
-            current_text=brief.current,
-            results=_result_lines(brief.train),
-            earlier_attempts=attempt_lines(brief.attempts),
-            length=length_rule(brief.max_chars, brief.shown_chars),
-        )
+        return self._describe(_propose_signature(), brief.skill, **_proposal_inputs(brief))
 
     def repair(self, skill: Skill, clipped: str, max_chars: int) -> str:
         return self._describe(
@@ -77,17 +73,22 @@ class ModelWriter:
         )
 
     def _describe(self, signature: Any, skill: Skill, *, hard_limit: int | None = None, **inputs: str) -> str:
-        headings = [heading for heading, _ in _RESULT_SECTIONS.values()]
-        instructions = "\n".join([signature.instructions, DATA_RULE, inputs["length"], *headings])
-
-        def read(outputs: dict[str, Any]) -> str:
-            text = clean_description(outputs["description"], original=skill.description, instructions=instructions)
-            if hard_limit is not None and len(text) > hard_limit:
-                raise Refused(f"has {len(text)} characters, over the limit of {hard_limit}")
-            return text
-
+        read = partial(_read_description, signature, skill, inputs["length"], hard_limit)
         description: str = predict(signature, self.client, self.runner, read=read, skill_name=skill.name, **inputs)
         return description
+
+
+@dataclass(frozen=True)
+class LocalWriter(ModelWriter):
+    """The `BatchWriter` on a local model, which writes several texts in little more time than one."""
+
+    client: LocalClient
+
+    def propose_batch(self, brief: Brief, count: int) -> list[str]:
+        signature, inputs = _propose_signature(), {"skill_name": brief.skill.name, **_proposal_inputs(brief)}
+        read = partial(_read_description, signature, brief.skill, inputs["length"], None)
+        texts = predict_together(signature, self.client, self.runner, [inputs] * count, read=read, most_tokens=_TOKENS)
+        return [text for text in texts if text]
 
 
 @dataclass(frozen=True)
@@ -151,6 +152,26 @@ def shorter_versions(
     texts = [text for text in repaired if len(text) <= max_chars and len(text) < len(skill.description)]
     texts.sort(key=len, reverse=True)
     return [Shorter(*pair) for pair in zip(texts, estimated_losses(skill, train, texts), strict=True)]
+
+
+def _proposal_inputs(brief: Brief) -> dict[str, Any]:
+    return {
+        "skill_body": body_excerpt(brief.skill.body),
+        "neighbours": neighbour_lines(brief.skill, brief.neighbours, " ".join(one.instead for one in brief.train)),
+        "current_text": brief.current,
+        "results": _result_lines(brief.train),
+        "earlier_attempts": attempt_lines(brief.attempts),
+        "length": length_rule(brief.max_chars, brief.shown_chars),
+    }
+
+
+def _read_description(signature: Any, skill: Skill, length: str, hard_limit: int | None, outputs: Outputs) -> str:
+    headings = [heading for heading, _ in _RESULT_SECTIONS.values()]
+    instructions = "\n".join([signature.instructions, DATA_RULE, length, *headings])
+    text = clean_description(outputs["description"], original=skill.description, instructions=instructions)
+    if hard_limit is not None and len(text) > hard_limit:
+        raise Refused(f"has {len(text)} characters, over the limit of {hard_limit}")
+    return text
 
 
 def _repaired(writer: Writer, skill: Skill, draft: str, room: int) -> str:

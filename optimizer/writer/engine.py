@@ -1,9 +1,11 @@
 """Run a DSPy program on any model client, through the runner that journals and counts its calls."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar, overload
 
+from optimizer.clients.local.client import LocalClient, ReplyForm
 from optimizer.clients.protocol import Client
 from optimizer.trials.runner import Runner
 from optimizer.writer.protocol import UnusableReply
@@ -50,8 +52,49 @@ def predict(
                 return read(predict_once(signature, inputs, partial(complete, fault)))
             except Refused as refused:
                 fault = refused
-    raise UnusableReply(
-        f"The writer, {client.info.label}, gave no usable reply in {MAX_TRIES} tries. "
-        f"The last one {fault}: {' '.join(replies[-1].split())[:_QUOTED_CHARS]!r}.",
+    raise _unusable(client, MAX_TRIES, fault, replies[-1])
+
+
+def predict_together(
+    signature: Any,
+    client: LocalClient,
+    runner: Runner,
+    each_inputs: Sequence[Mapping[str, Any]],
+    *,
+    read: Callable[[Outputs], T],
+    most_tokens: int,
+) -> list[T | None]:
+    """Run a signature with one output on a local model, for all these inputs in one batch. Equal inputs may repeat.
+
+    A reply that `read` refuses gives None, and is not asked for again. If all are refused, this raises `UnusableReply`.
+    """
+    from optimizer.writer.adapter import predict_once, prompt_for
+
+    [output] = signature.output_fields
+    form = ReplyForm(f"<{output}>\n", f"</{output}>", most_tokens)
+    systems, prompts = zip(*(prompt_for(signature, inputs) for inputs in each_inputs), strict=True)
+
+    def usable(inputs: Mapping[str, Any], reply: str) -> T | Refused:
+        try:
+            return read(predict_once(signature, inputs, lambda system, prompt: reply))
+        except Refused as refused:
+            return refused
+
+    for first in itertools.count(0, len(prompts)):
+        samples = list(zip(prompts, itertools.count(first)))
+        is_new = not all(runner.has_reply(client, systems[0], *each) for each in samples)
+        replies = runner.complete_together(client, systems[0], samples, form)
+        results = list(map(usable, each_inputs, replies))
+        if not all(isinstance(each, Refused) for each in results):
+            return [None if isinstance(each, Refused) else each for each in results]
+        if is_new:  # Otherwise an earlier run gave up at this point, and this run makes new tries.
+            break
+    raise _unusable(client, len(prompts), results[-1], replies[-1])
+
+
+def _unusable(client: Client, tries: int, fault: object, reply: str) -> UnusableReply:
+    return UnusableReply(
+        f"The writer, {client.info.label}, gave no usable reply in {tries} {'try' if tries == 1 else 'tries'}. "
+        f"The last one {fault}: {' '.join(reply.split())[:_QUOTED_CHARS]!r}.",
         "Run the same command to try again, or name another model with --writer NAME:MODEL. Finished trials are saved.",
     )

@@ -66,7 +66,7 @@ def rewrite_pair(brief: PairBrief, client: Client, runner: Runner, seed: int) ->
 
     A model gives one pair, or raises `UnusableReply`. The offline writer gives a few pairs, or none.
     """
-    if client.info.paid:
+    if client.info.has_model:
         return [_together(brief, client, runner) or _in_turn(brief, ModelWriter(client, runner))]
     first, second = ([skill.description, *_offline_texts(skill, brief, seed)] for skill in brief.skills)
     return [(one, other) for one in first for other in second][1:]

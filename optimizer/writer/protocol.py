@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from optimizer.base.errors import MeasureError
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS, Skill
@@ -104,3 +104,11 @@ class Writer(Protocol):
 
     def repair(self, skill: Skill, clipped: str, max_chars: int) -> str:
         """Smooth the wording of a description that has lost clauses, within `max_chars`. Raises `UnusableReply`."""
+
+
+@runtime_checkable
+class BatchWriter(Writer, Protocol):
+    """A writer that is quicker when it is asked for all its descriptions at once."""
+
+    def propose_batch(self, brief: Brief, count: int) -> list[str]:
+        """From one to `count` descriptions. Otherwise it is as `propose`."""

@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 from optimizer.base.monitor import Progress
 from optimizer.base.text import clip_at_word
 from optimizer.base.words import plain
+from optimizer.clients.local.client import LocalClient
 from optimizer.clients.protocol import Client
 from optimizer.offline.sentences import read_scope
 from optimizer.queries.grouping import AUTO_PREFIX, group_queries
@@ -22,6 +23,7 @@ from optimizer.trials.plan import Workload
 from optimizer.trials.runner import Runner
 from optimizer.writer.engine import MAX_TRIES, Outputs, predict
 from optimizer.writer.excerpts import BODY_CHARS, body_excerpt, neighbour_lines
+from optimizer.writer.local_drafts import Kind, Scope, draft_rows
 from optimizer.writer.protocol import UnusableReply
 from optimizer.writer.replies import Refused, json_objects
 
@@ -72,6 +74,7 @@ def draft_queries(
         quotas={"true": share, "false": count - share},
         query=lambda row: Query(text=row.text, should_trigger=row.label == "true", unreviewed=True),
         label=lambda query: str(query.should_trigger).lower(),
+        kinds=[Kind("true", _short_scope(skill)), Kind("false", _short_scope(skill), inside=False)],
         known=known,
         fresh=fresh,
     )
@@ -93,6 +96,10 @@ def draft_boundary_queries(
         quotas={first.name.lower(): count - count // 2, second.name.lower(): count // 2},
         query=lambda row: Query(text=row.text, should_trigger=True, expected_skill=names[row.label], unreviewed=True),
         label=lambda query: (query.expected_skill or "").lower(),
+        kinds=[
+            Kind(own.name.lower(), _short_scope(own), rival=_short_scope(rival))
+            for own, rival in ((first, second), (second, first))
+        ],
     )
     return order.fill(client, runner)
 
@@ -118,6 +125,10 @@ def _scope(skill: Skill, chars: int = BODY_CHARS) -> str:
     return "\n".join([body_excerpt(skill.body, chars), *read_scope(skill.description).excluded])
 
 
+def _short_scope(skill: Skill) -> Scope:
+    return Scope(skill.name, _scope(skill, BODY_CHARS // 2))
+
+
 @dataclass(frozen=True)
 class DraftedRow:
     """One query as the model wrote it."""
@@ -139,6 +150,8 @@ class _QueryOrder:
     """How many are wanted of each label, which is named as in `DraftedRow.label`."""
     query: Callable[[DraftedRow], Query]
     label: Callable[[Query], str]
+    kinds: Sequence[Kind]
+    """What a local model is told of each label, in place of the signature and its inputs."""
     known: Sequence[Query] = ()
     fresh: bool = False
     """Whether the queries are a set of their own, and not an addition to `known`."""
@@ -150,15 +163,7 @@ class _QueryOrder:
         for _ in range(_rounds_for(count)):
             runner.monitor.progress(Progress(phase="Drafting queries", done=len(rows), total=count))
             try:
-                rows = predict(
-                    self.signature,
-                    client,
-                    runner,
-                    read=partial(self._extended, rows),
-                    **self.inputs,
-                    covered=self._covered(rows),
-                    wanted=self._wanted(rows),
-                )
+                rows = self._after_round(rows, client, runner)
             except UnusableReply:
                 if not rows:
                     raise
@@ -170,11 +175,27 @@ class _QueryOrder:
         self._require_groups(queries, client)
         return queries
 
+    def _after_round(self, rows: Sequence[DraftedRow], client: Client, runner: Runner) -> list[DraftedRow]:
+        covered = self._covered(rows)
+        if isinstance(client, LocalClient):
+            left = self._left(rows)
+            wanted = {kind: left[kind.label] for kind in self.kinds if left[kind.label]}
+            drafted = (_row(each, "label") for each in draft_rows(wanted, covered, client, runner))
+            return self._with_new(rows, filter(None, drafted))
+        read, inputs = partial(self._extended, rows), {**self.inputs, "covered": covered, "wanted": self._wanted(rows)}
+        extended: list[DraftedRow] = predict(self.signature, client, runner, read=read, **inputs)
+        return extended
+
     def _extended(self, rows: Sequence[DraftedRow], outputs: Outputs) -> list[DraftedRow]:
         """`rows`, and the reply's new rows that are still wanted. Raises `Refused` if the reply adds none."""
         offered = [row for row in read_rows(outputs["queries"], self.label_key) if row.label in self.quotas]
         if not offered:
             raise Refused(f"holds no JSON object with a query and a valid {self.label_key}")
+        if len(taken := self._with_new(rows, offered)) == len(rows):
+            raise Refused("holds no new request of the kinds wanted")
+        return taken
+
+    def _with_new(self, rows: Sequence[DraftedRow], offered: Iterable[DraftedRow]) -> list[DraftedRow]:
         seen = {plain(query.turns[0]) for query in self.known} | {plain(row.text) for row in rows}
         taken, left = list(rows), self._left(rows)
         for row in offered:
@@ -182,8 +203,6 @@ class _QueryOrder:
                 seen.add(plain(row.text))
                 left[row.label] -= 1
                 taken.append(row)
-        if len(taken) == len(rows):
-            raise Refused("holds no new request of the kinds wanted")
         return taken
 
     def _paraphrases_known(self, row: DraftedRow) -> bool:

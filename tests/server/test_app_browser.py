@@ -320,3 +320,15 @@ def test_a_listed_run_shows_its_failed_gate_and_a_new_one_keeps_to_its_folder(op
     with page.expect_request("**/api/plan") as planned:
         click(page, "New run")
     assert planned.value.post_data_json["skill"] == "team"
+
+
+def test_try_a_query_on_a_local_model(open_app, make_skill, tiny_model):
+    make_skill("helper")
+    page, _ = open_app("--client", f"local:{tiny_model}")
+    click(page, "helper")
+    click(page, "Try")
+    page.get_by_label("Query").fill("reconcile the ledger")
+    expect(page.get_by_text("This is free")).to_be_visible()
+    click(page, "Try it on this client", "button")
+    expect(page.get_by_text("with a probability of 0.")).to_be_visible()
+    expect(page.get_by_text("This is a local model's estimate")).to_be_visible()

@@ -81,7 +81,7 @@ def _crossed(
     losses = [
         f"{rivals[name]} loads for {count} of {owned[name]} queries for {name}" for name, count in lost.items() if count
     ]
-    where = f"On {routing.client.label}" if routing.client.paid else "By the offline estimate"
+    where = f"On {routing.client.label}" if routing.client.paid else f"By the {routing.client.estimate}"
     share = max(count / owned[name] for name, count in lost.items() if count)
     earlier = pair.queries if pair.status == "observed" else ()
     wording = "" if pair.kind == "queries_fit" and pair.status == "suspected" else pair.reason

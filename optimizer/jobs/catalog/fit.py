@@ -97,7 +97,7 @@ class Fitter:
         return fit.model_copy(update={"confirmed_by": tuple(each.client.label for each in budgets if each.client)})
 
     def _can_fit(self, skills: Sequence[Skill], available: int) -> bool:
-        return sum(_least_chars(skills, by_model=self.writer.info.paid).values()) <= available
+        return sum(_least_chars(skills, by_model=self.writer.info.has_model).values()) <= available
 
     def _shorten(
         self, skills: Sequence[Skill], available: int, budgets: Sequence[ListingBudget]
@@ -119,8 +119,8 @@ class Fitter:
 
     def _menu(self, skills: Sequence[Skill], available: int) -> Menu:
         """Whole versions only. A model rewords the chosen ones that lose much, and those that no cut can reach."""
-        runner, paid = self.runner, self.writer.info.paid
-        by_model = paid and sum(_least_chars(skills, by_model=False).values()) > available
+        runner, has_model = self.runner, self.writer.info.has_model
+        by_model = has_model and sum(_least_chars(skills, by_model=False).values()) > available
         menu = {}
         for done, skill in enumerate(skills):
             if runner.monitor.cancelled.is_set():
@@ -128,7 +128,7 @@ class Fitter:
             runner.monitor.progress(Progress(phase="Finding shorter versions", done=done, total=len(skills)))
             menu[skill.name] = versions(skill, self.settings.seed, by_model=by_model)
         originals = {skill.name: skill.description for skill in skills}
-        if paid and (chosen := least_loss(menu, originals, available)):
+        if has_model and (chosen := least_loss(menu, originals, available)):
             writer = open_writer(self.writer, runner)
             asked = [s for s in skills if not chosen[s.name].whole or chosen[s.name].loss >= _WORTH_REWORDING]
             try:

@@ -39,7 +39,7 @@ def count_fix_trials(router: Router, writer: Client, colliding: int, routed: int
     """
     settings = router.settings
     method = SearchMethod.of(router.runner, settings, settings.schedule)
-    candidates = (settings.iterations - 1) * (1 if writer.info.paid else MOST_OFFLINE_REWRITES)
+    candidates = (settings.iterations - 1) * (1 if writer.info.has_model else MOST_OFFLINE_REWRITES)
 
     def count(queries: int, guarded: int) -> TrialCount:
         held_out = math.ceil(queries * settings.holdout)
@@ -146,7 +146,7 @@ class Fixer:
 
     def _find_unmended(self, proposer: "_PairProposer", routings: Routings) -> None:
         takes = {(take.owner, take.taker) for routing in routings if routing.client.paid for take in routing.takes}
-        for pair, attempts in proposer.attempts.items() if self.writer.info.paid else ():
+        for pair, attempts in proposer.attempts.items() if self.writer.info.has_model else ():
             if sum(each.train_score is not None for each in attempts) > 1 and {pair, pair[::-1]} <= takes:
                 self.unmended.append(pair)
 
@@ -171,7 +171,9 @@ class _PairProposer:
             seen = self._train_results(search)
             crossed = crossings(seen, self.router.names)
             # With no model, the same brief would only give the same texts again.
-            waiting = [pair for pair in self.pairs if not turns[pair] or (pair in crossed and self.writer.info.paid)]
+            waiting = [
+                pair for pair in self.pairs if not turns[pair] or (pair in crossed and self.writer.info.has_model)
+            ]
             if not waiting:
                 return
             pair = min(waiting, key=turns.__getitem__)
@@ -179,7 +181,7 @@ class _PairProposer:
             runner.monitor.progress(Progress(phase=f"Rewriting {' and '.join(pair)}", done=done, total=count))
             rewrites = rewrite_pair(self._brief(search, pair, seen), self.writer, runner, settings.seed)
             for proposal in [self._proposal(search, dict(zip(pair, texts, strict=True))) for texts in rewrites]:
-                if self.writer.info.paid or not search.is_repeat(proposal):
+                if self.writer.info.has_model or not search.is_repeat(proposal):
                     yield [proposal]
                     self.attempts.setdefault(pair, []).append(self._review(search, pair, search.proposals[-1]))
 

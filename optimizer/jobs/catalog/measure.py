@@ -72,7 +72,9 @@ class CatalogTrials:
         self.without_newcomer = replace(self.setup, skills=inventory.before_newcomer)
         self.routes, self.in_scope, _ = self.scope.routes()
         served = {name for route in self.routes for name in route.wanted}
-        self.to_draft = [pair for pair in self.scope.pairs if self.writer.info.paid and not served.issuperset(pair)]
+        self.to_draft = [
+            pair for pair in self.scope.pairs if self.writer.info.has_model and not served.issuperset(pair)
+        ]
         monitor.note(f"Skills to install: {len(inventory.installed):,}. Queries to run: {len(self.in_scope):,}.")
 
     def plan(self) -> Plan:

@@ -15,7 +15,7 @@ from optimizer.trials.budget import Spend
 CollisionKind = Literal["same_name", "near_copy", "trigger_phrases", "queries_fit", "same_topic", "routing"]
 CollisionStatus = Literal[
     "suspected",  # by the screen, from wording alone
-    "estimated",  # the offline estimate gives one's queries to the other
+    "estimated",  # an estimate gives one's queries to the other
     "observed",  # a client did
     "cleared",  # clients ran queries of both, and none went to the other
 ]

@@ -124,7 +124,7 @@ class Router:
         return row.model_copy(update={"recall_alone": Scores.of(results).recall, "lost_to_neighbours": lost})
 
     def _measure(self, table: Measurements[Setup], cells: Sequence[Cell[Setup]], phase: str) -> None:
-        """The offline estimate never varies, so it runs once."""
+        """An estimate never varies, so it runs once."""
         paid = {client.info.label for client in self.runner.clients if client.info.paid}
         table.repeat([cell for cell in cells if cell.client not in paid], phase, times=1)
         measure = table.repeat if self.settings.schedule == "full" else table.settle

@@ -16,7 +16,7 @@ from optimizer.base.digest import digest
 from optimizer.base.documents import Document, Notice, Record
 from optimizer.base.errors import InputError
 from optimizer.base.storage import DamagedFile, read_document, set_aside, write_atomic
-from optimizer.clients.protocol import Client, ClientInfo
+from optimizer.clients.protocol import Client, ClientInfo, Evidence
 from optimizer.queries.model import Message
 from optimizer.skills.model import EVALS_FOLDER, Skill
 from optimizer.trials.setup import Setup
@@ -161,7 +161,7 @@ class OutputBaseline(BaselinePart):
 
 class ClientBaseline(Record):
     client: str
-    evidence: Literal["client", "api", "offline"]
+    evidence: Evidence
     triggers: TriggerBaseline | None = None
     outputs: OutputBaseline | None = None
 

@@ -66,11 +66,11 @@ class _CheckJob:
         self.gates = [gate for skill in self.skills for gate in skill.gates]
 
     def plan(self) -> Plan:
-        paid = [gate for gate in self.gates if gate.target.client.info.paid]
-        used = {gate.target.client.info.label for gate in paid if gate.pending}
+        gates = [gate for gate in self.gates if gate.target.client.info.has_model]
+        used = {gate.target.client.info.label for gate in gates if gate.pending}
         return self.runner.plan(
             workload
-            for gate in paid
+            for gate in gates
             for workload in gate.workloads(client_is_used=gate.target.client.info.label in used)
         )
 
@@ -107,7 +107,7 @@ class _CheckJob:
         return assembly.set_up(self.setup.withheld, self.setup.snapshot)[0]
 
     def has_say(self, client: Client) -> bool:
-        """Whether a client's results decide a status. The offline estimate's do not, beside a real client."""
+        """Whether a client's results decide a status. An estimate's do not, beside a real client."""
         return client.info.paid or not any(other.info.paid for other in self.runner.clients)
 
     def _result(self, checks: Sequence[SkillCheck]) -> CheckResult:
@@ -246,12 +246,11 @@ class _SkillChecker:
         return self._job.has_say(gate.target.client)
 
     def _set_aside_estimate(self) -> None:
-        """Beside a real client, the offline estimate's regressions are only a notice."""
+        """Beside a real client, an estimate's regressions are only a notice."""
         for gate in self.gates:
             if not self._has_say(gate) and (lost := gate.differences.pop("regressions", None)):
-                message = (
-                    f"The offline estimate now fails {len(lost)} of the queries. It has no say beside a real client."
-                )
+                estimate = gate.target.client.info.estimate
+                message = f"The {estimate} now fails {len(lost)} of the queries. It has no say beside a real client."
                 self._notices.append(notice("estimate_disagrees", message, evidence=[each.query for each in lost]))
 
     def _new_collisions(self, skill: Skill) -> list[NewCollision]:

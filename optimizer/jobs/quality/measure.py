@@ -231,7 +231,8 @@ def check_client(client: Client, settings: QualitySettings) -> list[Notice]:
     """Refuse a client that does no work, or that cannot be confined unless the user allows that."""
     if not client.info.paid:
         raise InputError(
-            "The offline estimate only guesses whether a skill loads. It does no work, so there is nothing to grade.",
+            f"The {client.info.estimate} only guesses whether a skill loads. It does no work, so there is nothing to "
+            "grade.",
             "Pass --client with an agent CLI, anthropic, openai:MODEL or command:EXECUTABLE.",
         )
     if not isinstance(client, AgentCli):
@@ -248,7 +249,7 @@ def check_client(client: Client, settings: QualitySettings) -> list[Notice]:
 
 
 def check_writer(writer: Client) -> None:
-    if not writer.info.paid:
+    if not writer.info.has_model:
         raise InputError(
             "This run needs a model to grade, judge or revise, and the offline writer has none.",
             "Leave --writer out, or name a model client.",

@@ -39,7 +39,7 @@ from optimizer.reports.setup import setup_flags, where_it_ran
 
 _STATUSES: Mapping[str, Span] = {
     "observed": Span("seen on a client", "bad"),
-    "estimated": Span("found by the offline estimate", "warn"),
+    "estimated": Span("found by an estimate", "warn"),
     "suspected": Span("suspected", "warn"),
     "cleared": Span("cleared by trials", "good"),
     "accepted": Span("accepted", "info"),
@@ -138,7 +138,8 @@ def _fix_lines(result: CatalogResult, fix: Fix) -> Iterator[str]:
         return
     new = words.count(len(result.edits), "new description")
     if result.verdict == "draft":
-        yield f"The offline estimate routes better with {new}. No agent has seen the change."
+        estimate = words.estimate_among(each.client for each in result.routing)
+        yield f"The {estimate} routes better with {new}. No agent has seen the change."
     else:
         if result.verdict == "confirmed":
             yield f"Routing is better with {new}: a paired test of fresh trials passes at 5%."

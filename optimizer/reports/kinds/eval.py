@@ -97,8 +97,8 @@ def _queries(result: EvalResult) -> Iterator[Block]:
     rows = sorted(by_query, key=lambda row: all(query.passed for query in row))
     columns = [TableColumn("Query", "prose", _CLIP), TableColumn("Should trigger")]
     if len(result.results) == 1:
-        is_estimate = not result.results[0].client.paid
-        columns += [TableColumn("Triggered", "number"), TableColumn("Evidence", "prose", _CLIP, detail=is_estimate)]
+        is_offline = not result.results[0].client.has_model
+        columns += [TableColumn("Triggered", "number"), TableColumn("Evidence", "prose", _CLIP, detail=is_offline)]
     else:
         columns += [TableColumn(each.client.label, "prose") for each in result.results]
     legend = "The evidence is how the skill was seen to load, or what the agent did instead."

@@ -53,7 +53,9 @@ def _method(result: OptimizeResult) -> str:
     guards = f" with {words.queries(result.guards)} that a winner must leave to them" if result.guards else ""
     writer = ""
     if result.writer:
-        writer = f" The writer was {result.writer.label}." if result.writer.paid else " The offline writer was used."
+        writer = (
+            f" The writer was {result.writer.label}." if result.writer.has_model else " The offline writer was used."
+        )
     return (
         f"{len(result.split.train)} train and {len(result.split.held_out)} held-out queries, "
         f"{result.schedule} schedule, {up_to}{words.count(result.runs, 'run')} each, "
@@ -68,7 +70,8 @@ def _headline(result: OptimizeResult) -> str:
         if result.goal == "better" and result.gain and result.gain.measured <= 0:
             return "The original says too little, and the estimate finds the new one no worse. No agent has seen it."
         found = "a better" if result.goal == "better" else "a shorter"
-        return f"The offline estimate found {found} description. No agent has seen it."
+        estimate = words.estimate_among(each.client for each in result.results)
+        return f"The {estimate} found {found} description. No agent has seen it."
     if result.verdict == "confirmed":
         return "The new description is better: a paired test of fresh trials passes at 5%."
     if result.goal != "better":

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from optimizer.base.text import clip
+from optimizer.clients.protocol import ClientInfo
 from optimizer.jobs.catalog.results import RoutedQuery, Routing, RoutingChange
 from optimizer.queries.model import NO_SKILL
 from optimizer.reports import words
@@ -76,7 +77,7 @@ def _summary_line(routing: Routing) -> str:
 
 def comparison_line(comparison: RoutingChange) -> str:
     client = comparison.after.client
-    where = f"On {client.label}" if client.paid else "By the offline estimate"
+    where = f"On {client.label}" if client.paid else f"By the {client.estimate}"
     return f"{where}, it {words.fixes_and_breaks(len(comparison.mended), len(comparison.broke))}."
 
 
@@ -93,12 +94,10 @@ def before_and_after(comparisons: Sequence[RoutingChange]) -> Iterator[Block]:
             Paragraph(f"It breaks: {clip(old.caption, 70)}  ({_loaded(old)} → {_loaded(new)})") for old, new in broken
         ]
         yield Items(lines, Limit(terminal=10), bullets=True, brief=True)
-        paid = each.after.client.paid
+        client = each.after.client
         for title, pairs in (("It breaks", broken), ("It fixes", fixed)):
             if pairs:
-                rows = [
-                    (old.caption, _expected(new), _loads(old, paid=paid), _loads(new, paid=paid)) for old, new in pairs
-                ]
+                rows = [(old.caption, _expected(new), _loads(old, client), _loads(new, client)) for old, new in pairs]
                 titles = [TableColumn("Query", "prose"), *map(TableColumn, ("Expected", "Before", "After"))]
                 yield Heading(title, detail=True)
                 yield DataTable(titles, rows, Limit(page=_MOST_QUERIES), detail=True)
@@ -127,12 +126,14 @@ def heat_map(routing: Routing) -> HeatMap:
     return HeatMap(columns, rows, len(totals.keys() - rows.keys()))
 
 
-def _heat_grid(heat: HeatMap, paid: bool, most_queries: int | None) -> HeatGrid:
+def _heat_grid(heat: HeatMap, client: ClientInfo, most_queries: int | None) -> HeatGrid:
     def square(cell: MatrixCell) -> HeatSquare:
         tone: Tone = "good" if cell.row == cell.column else "warn" if cell.column == NO_SKILL else "bad"
         title = f"Expected {cell.row}, loaded {cell.column}"
         label = f"{title}: {words.queries(len(cell.queries))}"
-        return HeatSquare(len(cell.queries), cell.share, tone, title, label, _routed(cell.queries, paid, most_queries))
+        return HeatSquare(
+            len(cell.queries), cell.share, tone, title, label, _routed(cell.queries, client, most_queries)
+        )
 
     rows = {name: [square(cell) for cell in cells] for name, cells in heat.rows.items()}
     return HeatGrid(("Expected", "Loaded"), heat.columns, rows)
@@ -163,14 +164,14 @@ def _routing(routing: Routing, most_queries: int | None) -> Iterator[Block]:
     }
     for title, queries in outside.items():
         if queries:
-            listed = _routed(queries, routing.client.paid, most_queries, with_labels=True)
+            listed = _routed(queries, routing.client, most_queries, with_labels=True)
             yield Details(f"{title}: {words.queries(len(queries))}", listed, detail=True)
 
 
 def _map(routing: Routing, most_queries: int | None = _MOST_QUERIES) -> Iterator[Block]:
     heat = heat_map(routing)
     if heat.rows:
-        yield _heat_grid(heat, routing.client.paid, most_queries)
+        yield _heat_grid(heat, routing.client, most_queries)
     if heat.left_out:
         rest = f"The other {heat.left_out:,} are in result.json, and the app finds any of them by name."
         yield Paragraph(f"These are the skills that are most confused. {rest}", "soft", detail=True)
@@ -212,14 +213,14 @@ def _together(skills: Sequence[str]) -> str:
 
 
 def _routed(
-    queries: Sequence[RoutedQuery], paid: bool, most: int | None, *, with_labels: bool = False
+    queries: Sequence[RoutedQuery], client: ClientInfo, most: int | None, *, with_labels: bool = False
 ) -> Iterator[Block]:
     """Each query, with what loaded for it. Outside the matrix no row says what should have, so the labels do."""
     items = []
     for query in queries:
         expected = f"Expected {_expected(query)}. " if with_labels else ""
         text = common.query_text(query.query, query.history, unreviewed=query.unreviewed)
-        items.append(Paragraph([text, "\n", Span(expected, "soft"), _loads(query, paid=paid)]))
+        items.append(Paragraph([text, "\n", Span(expected, "soft"), _loads(query, client)]))
     yield Items(items, Limit(page=most), bullets=True)
 
 
@@ -227,11 +228,11 @@ def _expected(query: RoutedQuery) -> str:
     return query.expected or ", ".join(name if label else f"not {name}" for name, label in query.labels.items())
 
 
-def _loads(query: RoutedQuery, *, paid: bool) -> Inline:
+def _loads(query: RoutedQuery, client: ClientInfo) -> Inline:
     if not query.trials:
         known = ""
-    elif not paid:
-        known = f"By the offline estimate, {' and '.join(query.loads) or 'no skill'} would load"
+    elif not client.paid:
+        known = f"By the {client.estimate}, {' and '.join(query.loads) or 'no skill'} would load"
     elif query.loads:
         known = "; ".join(f"{name} loaded in {times} of {query.trials}" for name, times in query.loads.items())
     else:

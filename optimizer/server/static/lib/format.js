@@ -15,6 +15,7 @@ export function moment(created) {
 /** A client as `--client` names it. */
 export function clientName(spec) {
   if (spec.startsWith("command:")) return `command:${lastPart(spec.slice("command:".length))}`;
+  if (/^local(:|$)/.test(spec)) return `${lastPart(spec.slice("local:".length)) || "local model"} (estimate)`;
   return spec === "offline" ? "offline estimate" : spec;
 }
 

@@ -117,7 +117,9 @@ function wholeSet({ queries, threshold, left_out, problem }, isEdited, path, pic
 function onClient(service, signal, subject, description, query) {
   const clients = service.clients.filter((name) => name !== "offline");
   if (clients.length === 0) {
-    const text = "This server has no agent client. Install one, such as Claude Code, and start the server again.";
+    const text =
+      "This server has no agent client. Install one, such as Claude Code, and start the server again. " +
+      "For a model's estimate with no key, start it with --client local.";
     return { element: h("p", { class: "soft" }, text), refresh() {} };
   }
   const client = clientSelect(clients);
@@ -160,21 +162,26 @@ function answer({ result, error }) {
   if (error) return failure(error);
   const {
     client,
-    queries: [{ query, triggered, not_triggered, unknown, instead }],
+    queries: [{ query, triggered, not_triggered, unknown, instead, probability }],
   } = result.results[0];
+  const isEstimate = typeof probability === "number";
+  const outcome = isEstimate
+    ? `${triggered ? "Would load" : "Would not load"}, with a probability of ${probability.toFixed(2)} that it is wanted,`
+    : `Loaded in ${triggered} of ${format.count(triggered + not_triggered, "trial")}`;
   return h(
     "div",
     { class: "banner", role: "status" },
     h(
       "p",
       {},
-      h("strong", {}, `Loaded in ${triggered} of ${format.count(triggered + not_triggered, "trial")}`),
+      h("strong", {}, outcome),
       ` on ${format.clientLabel(client)}`,
       unknown > 0 && `, with ${unknown} unknown`,
       ".",
     ),
+    isEstimate && h("p", { class: "soft" }, "This is a local model's estimate, and not an agent's behaviour."),
     h("p", { class: "soft text" }, `Query: ${query}`),
     h("p", { class: "soft clamp" }, `Description: ${result.skill.description}`),
-    instead.map((line) => h("p", { class: "soft text" }, `Instead it ${line}`)),
+    !isEstimate && instead.map((line) => h("p", { class: "soft text" }, `Instead it ${line}`)),
   );
 }

@@ -1,0 +1,129 @@
+"""What a job asks of a local model. It is free, but slow, so every judgement and reply goes through the journal."""
+
+import math
+import threading
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+
+from optimizer.base.digest import digest
+from optimizer.base.errors import Interrupted
+from optimizer.base.monitor import Monitor, Progress
+from optimizer.clients.events import Failed, Load
+from optimizer.clients.local.client import LocalClient, ReplyForm
+from optimizer.clients.local.judge import Pair
+from optimizer.offline.estimate import Estimator, judged_text
+from optimizer.skills.model import Skill
+from optimizer.trials.journal import Journal
+from optimizer.trials.session import Request, Session
+from optimizer.trials.setup import Setup
+from optimizer.trials.trial import Trial
+
+LOCAL_KIND = "local"
+"""The kind of its lines in the journal. They count towards no limit or price."""
+
+SHORTLIST = 4
+"""How many skills of a catalog the model judges for one query. The offline estimate chooses them."""
+LEAD = 1.0
+"""A skill does not load if a neighbour's log-odds exceed its own by more than this."""
+
+
+class LocalWork:
+    """One local model's part in a run. `agreed` says that the user need not be asked before a download."""
+
+    def __init__(self, client: LocalClient, journal: Journal, monitor: Monitor, *, agreed: bool) -> None:
+        self._client = client
+        self._journal = journal
+        self._monitor = monitor
+        self._agreed = agreed
+        self._fetching = threading.Lock()
+        self._judged: dict[Pair, float | Failed] = {}
+
+    def fetch(self) -> None:
+        with self._fetching:
+            self._client.fetch(self._monitor, agreed=self._agreed)
+
+    def judge(self, trials: Sequence[Trial], phase: str) -> None:
+        """Make all the judgements that these trigger trials need, in batches."""
+        self.log_odds([pair for trial in trials for pair in _shortlist(trial)], phase)
+
+    def session_of(self, trial: Trial) -> Session:
+        """What a trial that has been judged is estimated to load. Each of its repeats gets the same answer."""
+        return _session({pair.name: self._judged[pair] for pair in _shortlist(trial)})
+
+    def log_odds(self, pairs: Sequence[Pair], phase: str) -> Mapping[Pair, float | Failed]:
+        """The log-odds that each pair's skill is wanted. An edit to one skill leaves the others' judgements valid."""
+        new = [pair for pair in dict.fromkeys(pairs) if pair not in self._judged]
+        for pair in new:
+            if session := self._journal.find(self._judgement(pair)):
+                self._judged[pair] = session.collected["log_odds"]
+        if missing := [pair for pair in new if pair not in self._judged]:
+            self._begin()
+            for batch in self._client.judge(missing, self._monitor):
+                for pair, value in batch.items():
+                    self._judged[pair] = value if isinstance(value, Failed) else round(value, 4)
+                    if not isinstance(value, Failed):
+                        self._record(
+                            self._judgement(pair), Session(watched=True, collected={"log_odds": round(value, 4)})
+                        )
+                if self._monitor.cancelled.is_set():
+                    raise Interrupted
+                done = sum(pair in self._judged for pair in missing)
+                self._monitor.progress(Progress(phase=phase, done=done, total=len(missing)))
+        return self._judged
+
+    def replies(self, calls: Sequence[Trial], form: ReplyForm) -> list[Session]:
+        """A session for each of these writer calls, which have one system message. They are written side by side."""
+        found = {call.key: self._journal.find(call) for call in calls}
+        if missing := [call for call in calls if not found[call.key]]:
+            self._begin()
+            prompts, seed = [call.request.prompt for call in missing], int(digest(missing[0].key)[:8], 16)
+            for batch in self._client.write(missing[0].request.system, prompts, form, seed, self._monitor):
+                for position, reply in batch.items():
+                    session = Session(failure=reply) if isinstance(reply, Failed) else Session(text=reply, watched=True)
+                    found[missing[position].key] = session
+                    if session.watched:
+                        self._record(missing[position], session)
+        return [found[call.key] or Session() for call in calls]
+
+    def _begin(self) -> None:
+        self._journal.require_writable()
+        self.fetch()
+
+    def _judgement(self, pair: Pair) -> Trial:
+        """The journal keeps it as a trial with no set-up, whose system message is the skill's name and description."""
+        request = Request(pair.request, system=f"{pair.name}\n{pair.description}", history=pair.history)
+        return Trial(self._client, Setup(), request)
+
+    def _record(self, trial: Trial, session: Session) -> None:
+        self._journal.record(trial.key, self._client.info.label, LOCAL_KIND, session)
+
+
+def _shortlist(trial: Trial) -> list[Pair]:
+    """The skill under test, if there is one, and the others whose wording is nearest to the query."""
+    request, skills = trial.request, trial.setup.skills_for(trial.client)
+    own = [skill for skill in skills if skill.name == trial.skill]
+    others, room = [skill for skill in skills if skill.name != trial.skill], SHORTLIST - len(own)
+    if len(others) > room:
+        others = _nearest(others, judged_text(request.prompt, request.history), room)
+    return [Pair(skill.name, skill.description, request.prompt, request.history) for skill in (*own, *others)]
+
+
+def _nearest(skills: Sequence[Skill], query: str, count: int) -> list[Skill]:
+    [scores] = _estimator(tuple((skill.name, skill.description) for skill in skills)).scores([query])
+    return [skills[position] for position in (-scores).argsort(kind="stable")[:count]]
+
+
+_estimator = lru_cache(maxsize=8)(Estimator)
+
+
+def _session(judged: Mapping[str, float | Failed]) -> Session:
+    if failure := next((value for value in judged.values() if isinstance(value, Failed)), None):
+        return Session(failure=failure)
+    odds = {name: value for name, value in judged.items() if not isinstance(value, Failed)}
+    least = max(max(odds.values(), default=0) - LEAD, 0)
+    loaded = sorted((name for name in odds if odds[name] >= least), key=lambda name: -odds[name])
+    return Session(
+        loads=tuple(Load(name, "estimate") for name in loaded),
+        probabilities={name: round((1 + math.tanh(value / 2)) / 2, 3) for name, value in odds.items()},
+        watched=True,
+    )

@@ -1,0 +1,203 @@
+"""Each job on the local client. The tiny model knows nothing, so most of these tests script its two answers."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from optimizer.clients.local.judge import SAMPLES
+from optimizer.trials.local_work import SHORTLIST
+from tests.support.agent import loads_when
+from tests.support.quality import contains, with_cases
+from tests.support.served import Served
+
+pytestmark = pytest.mark.slow
+
+TOPICS = ("ledgers", "invoices", "payroll", "refunds", "budgets")
+OTHERS = ("cakes", "tulips", "kayaks", "violins", "comets")
+QUERIES = {f"see to the {word}": word in TOPICS for word in TOPICS + OTHERS}
+WHOLE = f"Sums {', '.join(TOPICS)}. Use when the books must balance."
+
+
+class Mind:
+    """Says Yes where the request's last word is in the description, and writes what `write` gives."""
+
+    def __init__(self, spec):
+        self.spec, self.judged, self.batches = spec, [], []
+        self.write = lambda prompt, position: f"{WHOLE} Form {position}.</description>"
+
+    def prefer(self, prompt):
+        self.judged.append(prompt)
+        for pair, wanted in SAMPLES.items():
+            if pair.request in prompt and pair.description in prompt:
+                return -3 if wanted else -9
+        word = re.findall(r"see to the (\w+)", prompt)[-1]
+        return -3 if word in prompt.rpartition(f"see to the {word}")[0] else -9
+
+    @property
+    def on_queries(self):
+        return [prompt for prompt in self.judged if "see to the" in prompt]
+
+
+@pytest.fixture
+def mind(tiny_model, monkeypatch):
+    from optimizer.clients.local.model import ChatModel
+
+    scripted = Mind(f"local:{tiny_model}")
+
+    def preferences(model, prompts, *words):
+        for position, prompt in enumerate(prompts):
+            yield {position: scripted.prefer(model.tokenizer.decode(prompt))}
+
+    def replies(model, prompts, *limits):
+        scripted.batches.append(texts := [model.tokenizer.decode(prompt) for prompt in prompts])
+        yield {position: scripted.write(text, position) for position, text in enumerate(texts)}
+
+    monkeypatch.setattr(ChatModel, "preferences", preferences)
+    monkeypatch.setattr(ChatModel, "replies", replies)
+    return scripted
+
+
+@pytest.fixture
+def skill(make_skill):
+    return make_skill("books", "Sums ledgers.", queries=QUERIES)
+
+
+def test_the_real_network_gives_labelled_probabilities_and_a_warning(cli, skill, tiny_model):
+    ran = cli("eval", skill, "--client", f"local:{tiny_model}", "--json")
+    [result] = ran.json["results"]
+    assert (ran.code, result["client"]["evidence"], ran.json["spend"]["trials"]) == (0, "local", 0)
+    assert all(0 < query["probability"] < 1 for query in result["queries"])
+    assert "near chance" in " ".join(ran.err.split())
+    assert "estimate from the name and description" in Path(ran.json["run_dir"], "report.html").read_text()
+
+
+def test_the_real_networks_nonsense_is_never_taken_for_queries(cli, make_skill, tiny_model):
+    skill = make_skill()
+    ran = cli("queries", skill, "--draft", 2, "--writer", f"local:{tiny_model}", "--json")
+    assert (ran.code, "no usable reply" in ran.json["error"]["message"]) == (3, True)
+    assert not (skill / "evals").exists()
+
+
+def test_a_model_that_leans_to_no_is_calibrated_and_each_query_is_judged_once(cli, skill, mind):
+    [result] = cli("eval", skill, "--client", mind.spec, "--json").json["results"]
+    assert result["confusion"] == {"tp": 1, "fn": 4, "fp": 0, "tn": 5, "unknown": 0}
+    assert [query["probability"] > 0.5 for query in result["queries"]] == [True] + [False] * 9
+    assert len(mind.on_queries) == len(QUERIES)
+
+    mind.judged.clear()
+    with (skill / "SKILL.md").open("a") as stream:
+        stream.write("Another step.\n")
+    assert "probability 0." in cli("eval", skill, "--client", mind.spec).out
+    assert mind.judged == []
+
+
+def test_a_stopped_run_goes_on_from_its_judgements(cli, skill, mind, monkeypatch):
+    prefer = mind.prefer
+
+    def stop_at_the_fifth(prompt):
+        if len(mind.on_queries) == 4:
+            raise KeyboardInterrupt
+        return prefer(prompt)
+
+    mind.prefer = stop_at_the_fifth
+    assert cli("eval", skill, "--client", mind.spec).code == 130
+    mind.prefer = prefer
+    ran = cli("eval", skill, "--client", mind.spec)
+    assert (ran.code, len(mind.on_queries), "paid" in ran.out) == (0, len(QUERIES), False)
+
+
+def test_earlier_turns_reach_the_model_and_a_query_beyond_its_context_is_unknown(cli, make_skill, mind):
+    history = [{"role": "user", "content": "about comets"}, {"role": "assistant", "content": "Shall I look?"}]
+    rows = [{"query": query, "should_trigger": label} for query, label in QUERIES.items()]
+    rows += [{"query": "now see to the comets", "should_trigger": True, "history": history}]
+    rows += [{"query": "see to the cakes " * 500, "should_trigger": False}]
+    [result] = cli("eval", make_skill(queries=rows), "--client", mind.spec, "--json").json["results"]
+    *_, follow_up, long = result["queries"]
+    assert (follow_up["passed"], long["passed"]) == (True, None)
+    assert "context has 8,192" in long["failures"][0]
+
+
+def test_optimize_writes_one_batch_and_gives_only_a_draft(cli, skill, mind):
+    before = (skill / "SKILL.md").read_bytes()
+    result = cli(skill, "--client", mind.spec, "--apply", "--max-cost", 0, "--json").json
+    assert (result["verdict"], result["applied"], result["writer"]["evidence"]) == ("draft", False, "local")
+    assert result["description"].startswith(WHOLE)
+    assert (skill / "SKILL.md").read_bytes() == before
+    [batch] = mind.batches
+    assert len(batch) == 4
+    assert not [query for query in result["split"]["held_out"] if query in batch[0]]
+    assert "The local model's estimate found a better" in " ".join(cli(skill, "--client", mind.spec).out.split())
+    assert len(mind.batches) == 1
+
+
+def test_a_batch_that_is_all_refused_is_written_anew_by_the_next_run(cli, skill, mind):
+    good, mind.write = mind.write, lambda prompt, position: "Sorry, I cannot help with that."
+    assert cli(skill, "--client", mind.spec).code == 3
+    mind.write = good
+    assert cli(skill, "--client", mind.spec, "--json").json["verdict"] == "draft"
+
+
+def test_it_writes_for_a_real_client_and_has_no_say_beside_one(cli, skill, mind, agent):
+    agent.script = loads_when(lambda query, staged: query.split()[-1] in staged["description"])
+    result = cli(skill, "--client", agent.spec, "--client", mind.spec, "--writer", mind.spec, "--json").json
+    assert result["verdict"] in ("likely", "confirmed")
+    assert [each["client"]["name"] for each in result["results"]] == ["command"]
+    assert (result["spend"]["writer_calls"], mind.judged) == (0, [])
+
+
+def test_drafts_are_written_side_by_side_and_a_doubted_label_is_dropped(cli, make_skill, mind):
+    def write(prompt, position):
+        if need := re.search(r"<need>\s*check (\w+)", prompt):
+            return f'"{need[1][::-1]} {need[1].upper()}x: see to the {need[1]}"</message>'
+        words = ("payroll", *OTHERS) if "does NOT do" in prompt else ("violins", *TOPICS)
+        return "".join(f"{number}. **check {word}**\n" for number, word in enumerate(words, 1)) + "</needs>"
+
+    mind.write = write
+    skill = make_skill("books", "Helps.", f"{WHOLE}\n" * 5)
+    ran = cli("queries", skill, "--draft", 6, "--writer", mind.spec, "--json")
+    labels = {query["text"].split()[-1]: query["should_trigger"] for query in ran.json["drafted"]["queries"]}
+    assert labels == dict.fromkeys(TOPICS[:3], True) | dict.fromkeys(OTHERS[:3], False)
+    assert all(query["unreviewed"] for query in ran.json["drafted"]["queries"])
+    assert "Dropped 2 of 10 drafts" in ran.err
+    assert list(map(len, mind.batches)) == [2, 10]
+    assert not [prompt for prompt in mind.judged if "Helps." in prompt]
+
+
+def test_a_catalog_is_routed_without_a_pass_for_every_skill(cli, make_skill, mind, tmp_path):
+    for word in TOPICS + OTHERS:
+        description = "Looks after cakes and ledgers." if word == "cakes" else f"Looks after {word}."
+        make_skill(f"for-{word}", description, queries={f"see to the {word}": True}, parent=tmp_path / "skills")
+    result = cli("catalog", tmp_path / "skills", "--client", mind.spec, "--json").json
+    assert len(mind.on_queries) == SHORTLIST * len(QUERIES)
+    [pair] = [each for each in result["collisions"] if each["status"] == "estimated"]
+    assert set(pair["skills"]) == {"for-cakes", "for-ledgers"}
+    assert pair["reason"].startswith("By the local model's estimate")
+
+
+def test_check_holds_a_baseline_and_loads_no_model_when_nothing_changed(cli, make_skill, mind, tmp_path):
+    skill = make_skill("books", WHOLE, queries=QUERIES)
+    assert cli("check", skill, "--client", mind.spec, "--update-baseline").code == 0
+    assert (
+        json.loads((skill / "evals/optimize-description.baseline.json").read_text())["clients"][0]["evidence"]
+        == "local"
+    )
+    mind.judged.clear()
+    assert (cli("check", skill, "--client", mind.spec, "--workspace", tmp_path / "new").code, mind.judged) == (0, [])
+    make_skill("books", "Sums ledgers.")
+    assert cli("check", skill, "--client", mind.spec, "--junit", "out.xml").code == 1
+    assert "books (local model's estimate)" in Path("out.xml").read_text()
+
+
+def test_quality_refuses_it(cli, make_skill, tiny_model):
+    skill = with_cases(make_skill(), {"id": 1, "prompt": "Sum it", "assertions": [contains("tidy")]})
+    ran = cli("quality", skill, "--client", f"local:{tiny_model}", "--json")
+    assert (ran.code, "does no work" in ran.json["error"]["message"]) == (2, True)
+
+
+def test_a_request_cannot_choose_a_local_model(skill, tiny_model):
+    with Served(skill.parent, "--client", f"local:{tiny_model}") as server:
+        for chosen in ({"client": "local"}, {"client": "local:acme/huge"}, {"writer": "local"}):
+            reply = server.http.post("/api/runs", json={"kind": "optimize", "skill": "books", "yes": True, **chosen})
+            assert reply.status_code == 403

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import dspy
@@ -83,10 +83,16 @@ def predict_once(signature: Any, inputs: Mapping[str, Any], complete: Callable[[
         raise (engine.failure or error) from None
 
 
-def prompt_for(signature: Any, inputs: Mapping[str, Any]) -> tuple[str, str]:
-    """The system message and the prompt that `predict_once` would send, for a caller that gathers a batch."""
-    prompt = _Adapter().format(signature, [], _fenced(signature, inputs))
-    return prompt.system, prompt.messages[-1].text
+def prompts_for(signature: Any, each_inputs: Sequence[Mapping[str, Any]]) -> tuple[str, list[str]]:
+    """The system message and the prompts of a batch. `predict_once` can then read each reply.
+
+    Prompts that differ do not end with the reminder of the format, which the model would have to read once for each.
+    """
+    adapter = _Adapter()
+    formatted = [adapter.format(signature, [], _fenced(signature, inputs)) for inputs in each_inputs]
+    prompts = [each.messages[-1].text for each in formatted]
+    reminder = adapter.user_message_output_requirements(signature) if len(set(prompts)) > 1 else ""
+    return formatted[0].system, [prompt.removesuffix(reminder).strip() for prompt in prompts]
 
 
 def _fenced(signature: Any, inputs: Mapping[str, Any]) -> dict[str, Any]:

@@ -64,26 +64,26 @@ def predict_together(
     read: Callable[[Outputs], T],
     most_tokens: int,
 ) -> list[T | None]:
-    """Run a signature with one output on a local model, for all these inputs in one batch. Equal inputs may repeat.
+    """Run a signature on a local model, for all these inputs in one batch. Equal inputs may repeat.
 
     A reply that `read` refuses gives None, and is not asked for again. If all are refused, this raises `UnusableReply`.
     """
-    from optimizer.writer.adapter import predict_once, prompt_for
+    from optimizer.writer.adapter import predict_once, prompts_for
 
-    [output] = signature.output_fields
-    form = ReplyForm(f"<{output}>\n", f"</{output}>", most_tokens)
-    systems, prompts = zip(*(prompt_for(signature, inputs) for inputs in each_inputs), strict=True)
+    outputs = list(signature.output_fields)
+    form = ReplyForm(f"<{outputs[0]}>\n", f"</{outputs[-1]}>", most_tokens)
+    system, prompts = prompts_for(signature, each_inputs)
 
     def usable(inputs: Mapping[str, Any], reply: str) -> T | Refused:
         try:
-            return read(predict_once(signature, inputs, lambda system, prompt: reply))
+            return read(predict_once(signature, inputs, lambda *prompt: reply))
         except Refused as refused:
             return refused
 
     for first in itertools.count(0, len(prompts)):
         samples = list(zip(prompts, itertools.count(first)))
-        is_new = not all(runner.has_reply(client, systems[0], *each) for each in samples)
-        replies = runner.complete_together(client, systems[0], samples, form)
+        is_new = not all(runner.has_reply(client, system, *each) for each in samples)
+        replies = runner.complete_together(client, system, samples, form)
         results = list(map(usable, each_inputs, replies))
         if not all(isinstance(each, Refused) for each in results):
             return [None if isinstance(each, Refused) else each for each in results]

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from optimizer.base.text import clip_at_word
 from optimizer.clients.events import Failed
 from optimizer.clients.local.client import LocalClient
 from optimizer.clients.local.judge import Pair
@@ -21,8 +22,9 @@ from optimizer.writer.replies import Refused
 _SPARE = 1.4
 """More are drafted than are wanted, since the check drops some."""
 _MOST_NEEDS = 14
+_OUTSIDE_CHARS = 200
 _TOKENS_A_NEED = 14
-_REQUEST_TOKENS = 60
+_REQUEST_TOKENS = 48
 _NEED = re.compile(r"^\W*\d+[.)]\s*(.*\w)", re.MULTILINE)
 _STYLES = (
     "one plain sentence that names a file, a product or a figure",
@@ -57,9 +59,8 @@ class Kind:
 
 def draft_rows(wanted: Mapping[Kind, int], covered: str, client: LocalClient, runner: Runner) -> list[dict[str, str]]:
     """Rows with a `query`, a `label` and a `group`. There may be more or fewer than are `wanted` of each kind."""
-    counts = {kind: min(math.ceil(count * _SPARE), _MOST_NEEDS) for kind, count in wanted.items()}
-    needs = _list_needs(counts, covered, client, runner)
-    inputs = [{"need": need, "style": style} for (_, need), style in zip(needs, itertools.cycle(_STYLES))]
+    needs = [(kind, need) for kind, n in wanted.items() for need in _list_needs(kind, n, covered, client, runner)]
+    inputs = [{"task": need, "style": style} for (_, need), style in zip(needs, itertools.cycle(_STYLES))]
     requests = predict_together(
         _request_signature(), client, runner, inputs, read=_request, most_tokens=_REQUEST_TOKENS
     )
@@ -73,36 +74,26 @@ def draft_rows(wanted: Mapping[Kind, int], covered: str, client: LocalClient, ru
     ]
 
 
-def _list_needs(
-    counts: Mapping[Kind, int], covered: str, client: LocalClient, runner: Runner
-) -> list[tuple[Kind, str]]:
-    inputs = [
-        {"skill": f"{kind.scope.name}: {kind.scope.text}", "covered": covered, "wanted": _wanted(kind, count)}
-        for kind, count in counts.items()
-    ]
-    most_tokens = _TOKENS_A_NEED * (max(counts.values()) + 1)
-    lists = predict_together(_needs_signature(), client, runner, inputs, read=_needs, most_tokens=most_tokens)
-    return [(kind, need) for kind, needs in zip(counts, lists, strict=True) for need in (needs or ())[: counts[kind]]]
-
-
-def _wanted(kind: Kind, count: int) -> str:
-    if not kind.inside:
-        return (
-            f"{count} different tasks that this skill does NOT do. They belong to other tools, though the same people "
-            "would ask for them, about the same things."
-        )
-    unlike = f", and that the skill {kind.rival.name} does not" if kind.rival else ""
-    return f"{count} different situations in which someone needs the main work of this skill{unlike}."
+def _list_needs(kind: Kind, count: int, covered: str, client: LocalClient, runner: Runner) -> list[str]:
+    count = min(math.ceil(count * _SPARE), _MOST_NEEDS)
+    inputs = {"skill": f"{kind.scope.name}: {kind.scope.text}", "covered": covered, "wanted": f"{count} tasks"}
+    if kind.rival:
+        inputs["wanted"] += f" that are not for the skill {kind.rival.name}"
+    if not kind.inside:  # A small model lists whatever it has just read, so it is told little of the skill.
+        inputs["skill"] = clip_at_word(inputs["skill"], _OUTSIDE_CHARS)
+    signature, most_tokens = _own_work_signature() if kind.inside else _other_work_signature(), _TOKENS_A_NEED * count
+    [needs] = predict_together(signature, client, runner, [inputs], read=_needs, most_tokens=most_tokens + 30)
+    return (needs or [])[:count]
 
 
 def _needs(outputs: Outputs) -> list[str]:
-    if needs := [need.replace("**", "") for need in dict.fromkeys(_NEED.findall(outputs["needs"]))]:
+    if needs := [need.replace("**", "") for need in dict.fromkeys(_NEED.findall(outputs["tasks"]))]:
         return needs
     raise Refused("holds no numbered list")
 
 
 def _request(outputs: Outputs) -> str:
-    request = " ".join(outputs["message"].split()).strip('"“”')
+    request = " ".join(outputs["request"].split()).strip('"“”')
     if not request or re.search(r"</?\w+>|\{\w+\}|\[[\w ]+\]", request):
         raise Refused("holds markup or a placeholder")
     return request
@@ -121,18 +112,39 @@ def _check_labels(drafts: Sequence[tuple[Kind, str]], client: LocalClient, runne
 
 
 @cache
-def _needs_signature() -> Any:
+def _own_work_signature() -> Any:
     import dspy
 
-    class ListNeeds(dspy.Signature):  # type: ignore[misc]
-        """List tasks with which to test whether an AI assistant picks a skill at the right times."""
+    class ListOwnWork(dspy.Signature):  # type: ignore[misc]
+        """List tasks that users would bring to an AI assistant, and for which it needs the skill below.
 
-        skill: str = dspy.InputField(desc="its name, and what it is for")
-        covered: str = dspy.InputField(desc="what is tested already")
+        Each is a user's goal, and not one of the skill's steps. Make them differ from each other.
+        """
+
+        skill: str = dspy.InputField()
+        covered: str = dspy.InputField(desc="what need not be listed again")
         wanted: str = dspy.InputField()
-        needs: str = dspy.OutputField(desc="a numbered list of what is wanted, each line a task of at most ten words")
+        tasks: str = dspy.OutputField(desc="a numbered list of users' goals, each of at most ten words")
 
-    return ListNeeds
+    return ListOwnWork
+
+
+@cache
+def _other_work_signature() -> Any:
+    import dspy
+
+    class ListOtherWork(dspy.Signature):  # type: ignore[misc]
+        """Name the job of someone who uses the skill below, and list other things that such a person does at work."""
+
+        skill: str = dspy.InputField()
+        covered: str = dspy.InputField(desc="what need not be listed again")
+        wanted: str = dspy.InputField()
+        job: str = dspy.OutputField(desc="a common job title")
+        tasks: str = dspy.OutputField(
+            desc="a numbered list of that job's other tasks, each from a different area and of at most ten words"
+        )
+
+    return ListOtherWork
 
 
 @cache
@@ -140,13 +152,13 @@ def _request_signature() -> Any:
     import dspy
 
     class WordRequest(dspy.Signature):  # type: ignore[misc]
-        """You play a person at work who has a need. Write the message in which you ask your AI assistant to do it.
+        """Write an example of a message that a user types to an AI assistant, to have a task done.
 
-        Use your own everyday words, and invent realistic details. Do not answer the message.
+        The user speaks in everyday words, and does not repeat the wording of the task. Invent realistic details.
         """
 
-        need: str = dspy.InputField()
+        task: str = dspy.InputField()
         style: str = dspy.InputField()
-        message: str = dspy.OutputField()
+        request: str = dspy.OutputField(desc="what the user types, in at most 25 words")
 
     return WordRequest

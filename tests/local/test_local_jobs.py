@@ -149,10 +149,11 @@ def test_it_writes_for_a_real_client_and_has_no_say_beside_one(cli, skill, mind,
 
 def test_drafts_are_written_side_by_side_and_a_doubted_label_is_dropped(cli, make_skill, mind):
     def write(prompt, position):
-        if need := re.search(r"<need>\s*check (\w+)", prompt):
-            return f'"{need[1][::-1]} {need[1].upper()}x: see to the {need[1]}"</message>'
-        words = ("payroll", *OTHERS) if "does NOT do" in prompt else ("violins", *TOPICS)
-        return "".join(f"{number}. **check {word}**\n" for number, word in enumerate(words, 1)) + "</needs>"
+        if need := re.search(r"<task>\s*check (\w+)", prompt):
+            return f'"{need[1][::-1]} {need[1].upper()}x: see to the {need[1]}"</request>'
+        job = "Clerk</job><tasks>\n" if prompt.endswith("<job>\n") else ""
+        words = ("payroll", *OTHERS) if job else ("violins", *TOPICS)
+        return job + "".join(f"{number}. **check {word}**\n" for number, word in enumerate(words, 1)) + "</tasks>"
 
     mind.write = write
     skill = make_skill("books", "Helps.", f"{WHOLE}\n" * 5)
@@ -161,7 +162,7 @@ def test_drafts_are_written_side_by_side_and_a_doubted_label_is_dropped(cli, mak
     assert labels == dict.fromkeys(TOPICS[:3], True) | dict.fromkeys(OTHERS[:3], False)
     assert all(query["unreviewed"] for query in ran.json["drafted"]["queries"])
     assert "Dropped 2 of 10 drafts" in ran.err
-    assert list(map(len, mind.batches)) == [2, 10]
+    assert list(map(len, mind.batches)) == [1, 1, 10]
     assert not [prompt for prompt in mind.judged if "Helps." in prompt]
 
 

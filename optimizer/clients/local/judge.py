@@ -14,10 +14,16 @@ if TYPE_CHECKING:
     from optimizer.clients.local.model import ChatModel, Tokens
 
 SYSTEM = (
-    "You decide whether an assistant should use a skill for a user's request. Answer Yes only if the request asks for "
-    "what the skill does. Answer No if it is on the same topic but needs something else. Answer with Yes or No."
+    "An AI agent has skills: packs of instructions that it loads when a user's request calls for them. You judge "
+    "whether it should load one. Answer Yes if the user wants the kind of work that the skill does, in whatever words. "
+    "Answer No if the user wants other work, even on the same topic, or something that the description excludes. "
+    "Answer only Yes or No."
 )
-QUESTION = "Skill: {name}\nDescription: {description}\n\n{earlier}Request: {request}\n\nShould this skill be used?"
+QUESTION = (
+    "Skill name: {name}\nSkill description: {description}\n\n"
+    "Should the agent load this skill for the request below?\n\n{earlier}Request: {request}"
+)
+"""The request comes last, so that all before it is read once for a skill."""
 _ANSWERS = "Yes", "No"
 _MOST_TURNS = 4
 _TURN_CHARS = 600
@@ -44,7 +50,7 @@ class Calibration:
         return (preference - self.threshold) * self.scale
 
 
-FITTED = Calibration(threshold=-1.37, scale=0.8)
+FITTED = Calibration(threshold=0.77, scale=0.8)
 """That of the default model. scripts/bench_local.py fits it."""
 
 

@@ -32,7 +32,7 @@ from optimizer.offline.estimate import THRESHOLD, estimate, shipped_weights
 from optimizer.queries.load import load_trigger_set
 from optimizer.skills.discover import find_skills
 from optimizer.skills.read import load_skill
-from optimizer.trials.local_work import SHORTLIST
+from optimizer.trials.local_work import RIVALS
 
 
 class Scorer:
@@ -96,8 +96,10 @@ def corpus(score: Scorer, folder: Path, *, half: bool) -> None:
     offline = {own[0].repository: choose(others, features) for others, own in folds(cases)}
     report("The offline estimate", [(case, case.own_odds(offline[case.repository])) for case in chosen])
     tables = [(case, shipped_weights().log_odds(case.tables)[case.labels]) for case in cases]
-    kept = [((odds > odds[:, [case.column]]).sum(axis=1) < SHORTLIST).mean() for case, odds in tables]
-    print(f"Among its repository's skills, a query's own is in the shortlist of {SHORTLIST}: {np.mean(kept):.1%}")
+    kept = [((odds > odds[:, [case.column]]).sum(axis=1) < RIVALS).mean() for case, odds in tables]
+    print(
+        f"Among its repository's skills, a query's own is one of the {RIVALS} nearest by wording: {np.mean(kept):.1%}"
+    )
 
 
 def examples(score: Scorer, calibration: Calibration) -> None:

@@ -127,7 +127,11 @@ def _items(block: SyntaxTreeNode) -> tuple[str, ...]:
         # A column such as "Use" or "Skill" sends each row somewhere, so only some of the rows may be this skill's.
         others = " ".join(map(_plain, head[1:])).lower()
         routes = re.search(r"\b(?:use|skill|tool)\b", others) and "instead" not in others
-        return () if routes else tuple(_plain(row[0]) for row in rows)
+        # So does a column of answers, such as "Yes" and "No".
+        answers = any(
+            re.match(r"(?:yes|no)(?: ?[^\w ]|$)|[✅✓✔❌✗✘🚫⛔]", _plain(cell), re.I) for row in rows for cell in row[1:]
+        )
+        return () if routes or answers else tuple(_plain(row[0]) for row in rows)
     if not block.type.endswith("_list"):
         return ()
     return tuple(_plain(item.children[0]) for item in block.children if item.children)

@@ -44,6 +44,7 @@ _THE_SKILL_DOES = re.compile(rf"(?P<subject>{_SKILL}|it) (?:also )?(?P<rest>(?P<
 _AWAITS_AN_OBJECT = re.compile(r"when (?:you|the \w+|users)(?: \w+)?")
 _NUMBERED_STEPS = re.compile(r" \(?[a1]\) .* \(?[b2]\) ")
 _CROSSES = tuple("❌✗✘🚫⛔")
+_TICKS = tuple("✅✓✔")
 _PREREQUISITE = re.compile(r"requires|assumes|expects|uses")
 _THE_TASK = re.compile(
     rf"(?:(?:Your \w+|The (?:purpose|goal) of {_SKILL}) is to"
@@ -193,6 +194,8 @@ def _listed(passage: Passage, usage: Usage) -> list[Statement]:
     items = passage.items or ([passage.text] if re.match(r"When(?:ever)? [^:]+$", passage.text) else [])
     roles: dict[Role, list[str]] = {"use": [], "exclusion": []}
     for item in items:
+        if topic == "exclusions" and (item.startswith(_TICKS) or re.match(r"Use\b", item)):
+            continue  # It says what to do instead.
         roles["exclusion" if topic == "exclusions" or item.startswith(_CROSSES) else "use"].append(item)
     return [Statement(role, each) for role, own in roles.items() for each in list_clauses(own, lead, usage)]
 
@@ -200,6 +203,8 @@ def _listed(passage: Passage, usage: Usage) -> list[Statement]:
 def _announced(label: str, section: Topic) -> tuple[Topic | None, str]:
     """What a list is of, and the words that each item completes. The line that leads into it outranks its heading."""
     if not label or label.endswith("."):
+        if section == "uses" and is_negative(label):  # The list after such a sentence may be of either kind.
+            return None, ""
         return section, ""
     if (match := _USE_IT.fullmatch(label)) and _is_about_the_skill(match, section):
         return "exclusions" if _is_negative(match) else "uses", _lead(match["rest"])

@@ -2,8 +2,9 @@
 
 import math
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import islice
 
 from optimizer.base.digest import digest
 from optimizer.base.errors import Interrupted
@@ -21,8 +22,8 @@ from optimizer.trials.trial import Trial
 LOCAL_KIND = "local"
 """The kind of its lines in the journal. They count towards no limit or price."""
 
-SHORTLIST = 4
-"""How many skills of a catalog the model judges for one query. The offline estimate chooses them."""
+RIVALS = 3
+"""How many skills the model judges for one query, besides those that the query is about."""
 LEAD = 1.0
 """A skill does not load if a neighbour's log-odds exceed its own by more than this."""
 
@@ -37,6 +38,10 @@ class LocalWork:
         self._agreed = agreed
         self._fetching = threading.Lock()
         self._judged: dict[Pair, float | Failed] = {}
+        self.notes: dict[str, None] = {}
+        """What the reader of a result should know of these judgements, in order."""
+        self.written = 0
+        """How many replies this invocation has had written."""
 
     def fetch(self) -> None:
         with self._fetching:
@@ -44,6 +49,8 @@ class LocalWork:
 
     def judge(self, trials: Sequence[Trial], phase: str) -> None:
         """Make all the judgements that these trigger trials need, in batches."""
+        if any(len(trial.setup.skills) > RIVALS + 1 for trial in trials):
+            self.notes[f"For each query it judged only the {RIVALS} neighbours whose wording is nearest."] = None
         self.log_odds([pair for trial in trials for pair in _shortlist(trial)], phase)
 
     def session_of(self, trial: Trial) -> Session:
@@ -55,16 +62,15 @@ class LocalWork:
         new = [pair for pair in dict.fromkeys(pairs) if pair not in self._judged]
         for pair in new:
             if session := self._journal.find(self._judgement(pair)):
-                self._judged[pair] = session.collected["log_odds"]
+                self._learn(pair, **session.collected)
         if missing := [pair for pair in new if pair not in self._judged]:
             self._begin()
             for batch in self._client.judge(missing, self._monitor):
                 for pair, value in batch.items():
-                    self._judged[pair] = value if isinstance(value, Failed) else round(value, 4)
+                    self._learn(pair, value, self._client.warning)
                     if not isinstance(value, Failed):
-                        self._record(
-                            self._judgement(pair), Session(watched=True, collected={"log_odds": round(value, 4)})
-                        )
+                        collected = {"log_odds": value, "warning": self._client.warning}
+                        self._record(self._judgement(pair), Session(watched=True, collected=collected))
                 if self._monitor.cancelled.is_set():
                     raise Interrupted
                 done = sum(pair in self._judged for pair in missing)
@@ -81,9 +87,14 @@ class LocalWork:
                 for position, reply in batch.items():
                     session = Session(failure=reply) if isinstance(reply, Failed) else Session(text=reply, watched=True)
                     found[missing[position].key] = session
+                    self.written += 1
                     if session.watched:
                         self._record(missing[position], session)
         return [found[call.key] or Session() for call in calls]
+
+    def _learn(self, pair: Pair, log_odds: float | Failed, warning: str) -> None:
+        self._judged[pair] = log_odds
+        self.notes |= {warning: None} if warning else {}
 
     def _begin(self) -> None:
         self._journal.require_writable()
@@ -99,18 +110,19 @@ class LocalWork:
 
 
 def _shortlist(trial: Trial) -> list[Pair]:
-    """The skill under test, if there is one, and the others whose wording is nearest to the query."""
+    """The skill under test, those that the query is meant for, and the others whose wording is nearest to it."""
     request, skills = trial.request, trial.setup.skills_for(trial.client)
-    own = [skill for skill in skills if skill.name == trial.skill]
-    others, room = [skill for skill in skills if skill.name != trial.skill], SHORTLIST - len(own)
-    if len(others) > room:
-        others = _nearest(others, judged_text(request.prompt, request.history), room)
+    named = {trial.skill, *trial.wanted}
+    own, others = ([skill for skill in skills if (skill.name in named) == is_own] for is_own in (True, False))
+    if len(others) > RIVALS:
+        nearest = _nearest(skills, judged_text(request.prompt, request.history))
+        others = list(islice((skill for skill in nearest if skill.name not in named), RIVALS))
     return [Pair(skill.name, skill.description, request.prompt, request.history) for skill in (*own, *others)]
 
 
-def _nearest(skills: Sequence[Skill], query: str, count: int) -> list[Skill]:
+def _nearest(skills: Sequence[Skill], query: str) -> Iterator[Skill]:
     [scores] = _estimator(tuple((skill.name, skill.description) for skill in skills)).scores([query])
-    return [skills[position] for position in (-scores).argsort(kind="stable")[:count]]
+    return (skills[position] for position in (-scores).argsort(kind="stable"))
 
 
 _estimator = lru_cache(maxsize=8)(Estimator)

@@ -9,8 +9,8 @@ _NEXT_STEPS = {
     "--enable-auto-tool-choice and the model's --tool-call-parser. A model without tools can still be the --writer, "
     "and --client local needs no tools.",
     "no credit": "Add credit to the account or raise its spending limit, and run the same command again to go on.",
-    "too long": "Give the server a larger context (OLLAMA_CONTEXT_LENGTH, vLLM's --max-model-len or llama-server's "
-    "--ctx-size), or use a model that has one.",
+    "too long": "Use a model with a larger context. On a server, raise it with OLLAMA_CONTEXT_LENGTH, vLLM's "
+    "--max-model-len or llama-server's --ctx-size.",
     "unsafe": "Use another client, or another version of this one.",
 }
 

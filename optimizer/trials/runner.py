@@ -146,10 +146,13 @@ class Runner:
                 self._models.setdefault(trial.client.info.label, set()).add(session.model)
         return sessions
 
-    def complete(self, client: Client, system: str, prompt: str, sample: int = 0) -> str:
-        """One reply from a writer, journaled. Another `sample` number gives another reply to the same prompt."""
+    def complete(self, client: Client, system: str, prompt: str, sample: int = 0, form: ReplyForm | None = None) -> str:
+        """One reply from a writer, journaled. Another `sample` number gives another reply to the same prompt.
+
+        Only a local model can be held to a `form`.
+        """
         if isinstance(client, LocalClient):
-            return self.complete_together(client, system, [(prompt, sample)], ReplyForm())[0]
+            return self.complete_together(client, system, [(prompt, sample)], form or ReplyForm())[0]
         trial, supervisor = self._writer_call(client, system, prompt, sample), self.supervisor(client)
         session = self._journal.find(trial) or supervisor.perform(trial)
         if session.failure:
@@ -207,6 +210,8 @@ class Runner:
 
         A project's settings may choose another model than the user's usual one, unless the command names one.
         """
+        if isinstance(client, LocalClient):
+            return client.info.model_copy(update={"notes": tuple(self.local(client).notes)})
         settings, usual = self.settings, client.info.model
         models = ", ".join(sorted(self._models.get(client.info.label, ())))
         is_named = settings.model or client.info.label in settings.client

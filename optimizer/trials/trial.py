@@ -31,6 +31,9 @@ class Trial:
     is_usable: Callable[[Session], bool] = lambda session: True
     """Whether an earlier session will do. It will not where the files that it made have since been deleted."""
 
+    wanted: frozenset[str] = frozenset()
+    """The skills that should load. A local model judges only a few of a catalog, and must not pass over these."""
+
     @cached_property
     def key(self) -> str:
         """A hash of what is known before the session starts. `contents_seen` has the rest.

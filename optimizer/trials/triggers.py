@@ -198,7 +198,7 @@ def _trial(
         window=Window.of(settings.window, client),
         timeout=settings.timeout,
     )
-    return Trial(client, setup, request, repeat, round, question.skill)
+    return Trial(client, setup, request, repeat, round, question.skill, wanted=question.wanted)
 
 
 def _subagents(session: Session) -> set[str]:

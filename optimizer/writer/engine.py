@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar, overload
 
@@ -41,7 +42,7 @@ def predict(
         nonlocal paid
         prompt += f"\n\nYour last reply was not used, because it {fault}. Answer in the format above." if fault else ""
         paid = paid or not runner.has_reply(client, system, prompt, len(replies))
-        replies.append(runner.complete(client, system, prompt, len(replies)))
+        replies.append(runner.complete(client, system, prompt, len(replies), _form(signature)))
         return replies[-1]
 
     fault = None
@@ -63,24 +64,25 @@ def predict_together(
     *,
     read: Callable[[Outputs], T],
     most_tokens: int,
+    attempt: int = 0,
 ) -> list[T | None]:
     """Run a signature on a local model, for all these inputs in one batch. Equal inputs may repeat.
 
     A reply that `read` refuses gives None, and is not asked for again. If all are refused, this raises `UnusableReply`.
+    Another `attempt` gives other replies.
     """
     from optimizer.writer.adapter import predict_once, prompts_for
 
-    outputs = list(signature.output_fields)
-    form = ReplyForm(f"<{outputs[0]}>\n", f"</{outputs[-1]}>", most_tokens)
+    form = replace(_form(signature), most_tokens=most_tokens)
     system, prompts = prompts_for(signature, each_inputs)
 
     def usable(inputs: Mapping[str, Any], reply: str) -> T | Refused:
         try:
-            return read(predict_once(signature, inputs, lambda *prompt: reply))
+            return read(predict_once(signature, inputs, lambda *prompt: _without_cut_line(reply, form)))
         except Refused as refused:
             return refused
 
-    for first in itertools.count(0, len(prompts)):
+    for first in itertools.count(attempt * len(prompts), len(prompts)):
         samples = list(zip(prompts, itertools.count(first)))
         is_new = not all(runner.has_reply(client, system, *each) for each in samples)
         replies = runner.complete_together(client, system, samples, form)
@@ -90,6 +92,19 @@ def predict_together(
         if is_new:  # Otherwise an earlier run gave up at this point, and this run makes new tries.
             break
     raise _unusable(client, len(prompts), results[-1], replies[-1])
+
+
+def _form(signature: Any) -> ReplyForm:
+    outputs = list(signature.output_fields)
+    return ReplyForm(f"<{outputs[0]}>\n", f"</{outputs[-1]}>")
+
+
+def _without_cut_line(reply: str, form: ReplyForm) -> str:
+    """A reply of several lines that ran out of tokens is closed after its last whole line."""
+    if form.ending in reply:
+        return reply
+    whole = reply if reply.rstrip().endswith((".", "?", "!")) else reply.rpartition("\n")[0]
+    return f"{whole}\n{form.ending}"
 
 
 def _unusable(client: Client, tries: int, fault: object, reply: str) -> UnusableReply:

@@ -57,16 +57,23 @@ class Kind:
     """A similar skill, which must suit them less."""
 
 
-def draft_rows(wanted: Mapping[Kind, int], covered: str, client: LocalClient, runner: Runner) -> list[dict[str, str]]:
+def draft_rows(
+    wanted: Mapping[Kind, int], covered: str, client: LocalClient, runner: Runner, attempt: int
+) -> list[dict[str, str]]:
     """Rows with a `query`, a `label` and a `group`. There may be more or fewer than are `wanted` of each kind."""
-    needs = [(kind, need) for kind, n in wanted.items() for need in _list_needs(kind, n, covered, client, runner)]
+    written = runner.local(client).written
+    needs = [
+        (kind, need)
+        for kind, count in wanted.items()
+        for need in _list_needs(kind, count, covered, client, runner, attempt)
+    ]
     inputs = [{"task": need, "style": style} for (_, need), style in zip(needs, itertools.cycle(_STYLES))]
     requests = predict_together(
         _request_signature(), client, runner, inputs, read=_request, most_tokens=_REQUEST_TOKENS
     )
     drafts = [(kind, need, request) for (kind, need), request in zip(needs, requests, strict=True) if request]
     agreed = _check_labels([(kind, request) for kind, _, request in drafts], client, runner)
-    if doubted := agreed.count(False):
+    if (doubted := agreed.count(False)) and runner.local(client).written > written:
         runner.monitor.note(f"Dropped {doubted} of {len(drafts)} drafts, since a second look doubted their labels.")
     return [
         {"query": request, "label": kind.label, "group": need}
@@ -74,15 +81,18 @@ def draft_rows(wanted: Mapping[Kind, int], covered: str, client: LocalClient, ru
     ]
 
 
-def _list_needs(kind: Kind, count: int, covered: str, client: LocalClient, runner: Runner) -> list[str]:
+def _list_needs(kind: Kind, count: int, covered: str, client: LocalClient, runner: Runner, attempt: int) -> list[str]:
     count = min(math.ceil(count * _SPARE), _MOST_NEEDS)
     inputs = {"skill": f"{kind.scope.name}: {kind.scope.text}", "covered": covered, "wanted": f"{count} tasks"}
     if kind.rival:
         inputs["wanted"] += f" that are not for the skill {kind.rival.name}"
     if not kind.inside:  # A small model lists whatever it has just read, so it is told little of the skill.
         inputs["skill"] = clip_at_word(inputs["skill"], _OUTSIDE_CHARS)
-    signature, most_tokens = _own_work_signature() if kind.inside else _other_work_signature(), _TOKENS_A_NEED * count
-    [needs] = predict_together(signature, client, runner, [inputs], read=_needs, most_tokens=most_tokens + 30)
+    signature = _own_work_signature() if kind.inside else _other_work_signature()
+    most_tokens = _TOKENS_A_NEED * (count + 2)
+    [needs] = predict_together(
+        signature, client, runner, [inputs], read=_needs, most_tokens=most_tokens, attempt=attempt
+    )
     return (needs or [])[:count]
 
 

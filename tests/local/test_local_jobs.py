@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from optimizer.clients.local.judge import SAMPLES
-from optimizer.trials.local_work import SHORTLIST
+from optimizer.trials.local_work import RIVALS
 from tests.support.agent import loads_when
 from tests.support.quality import contains, with_cases
 from tests.support.served import Served
@@ -69,7 +69,9 @@ def test_the_real_network_gives_labelled_probabilities_and_a_warning(cli, skill,
     [result] = ran.json["results"]
     assert (ran.code, result["client"]["evidence"], ran.json["spend"]["trials"]) == (0, "local", 0)
     assert all(0 < query["probability"] < 1 for query in result["queries"])
-    assert "near chance" in " ".join(ran.err.split())
+    again = cli("eval", skill, "--client", f"local:{tiny_model}", "--json").json["results"][0]
+    assert "near chance" in result["client"]["notes"][0]
+    assert again["client"]["notes"] == result["client"]["notes"]
     assert "estimate from the name and description" in Path(ran.json["run_dir"], "report.html").read_text()
 
 
@@ -153,7 +155,8 @@ def test_drafts_are_written_side_by_side_and_a_doubted_label_is_dropped(cli, mak
             return f'"{need[1][::-1]} {need[1].upper()}x: see to the {need[1]}"</request>'
         job = "Clerk</job><tasks>\n" if prompt.endswith("<job>\n") else ""
         words = ("payroll", *OTHERS) if job else ("violins", *TOPICS)
-        return job + "".join(f"{number}. **check {word}**\n" for number, word in enumerate(words, 1)) + "</tasks>"
+        # The list runs out of tokens, and is never closed.
+        return job + "".join(f"{number}. **check {word}**\n" for number, word in enumerate(words, 1)) + "7. chec"
 
     mind.write = write
     skill = make_skill("books", "Helps.", f"{WHOLE}\n" * 5)
@@ -166,15 +169,33 @@ def test_drafts_are_written_side_by_side_and_a_doubted_label_is_dropped(cli, mak
     assert not [prompt for prompt in mind.judged if "Helps." in prompt]
 
 
+def test_a_draft_that_adds_nothing_is_tried_anew_in_each_round_and_run(cli, make_skill, mind):
+    mind.write = lambda prompt, position: "see to the cakes</request>" if "<task>" in prompt else "1. Bake.</tasks>"
+    skill = make_skill(queries={"see to the cakes": False, "see to the tulips": False})
+    for run in (1, 2):
+        assert cli("queries", skill, "--draft", 2, "--writer", mind.spec).code == 3
+        assert sum("<tasks>\n" in batch[0][-10:] for batch in mind.batches) == 3 * run
+
+
 def test_a_catalog_is_routed_without_a_pass_for_every_skill(cli, make_skill, mind, tmp_path):
     for word in TOPICS + OTHERS:
         description = "Looks after cakes and ledgers." if word == "cakes" else f"Looks after {word}."
         make_skill(f"for-{word}", description, queries={f"see to the {word}": True}, parent=tmp_path / "skills")
     result = cli("catalog", tmp_path / "skills", "--client", mind.spec, "--json").json
-    assert len(mind.on_queries) == SHORTLIST * len(QUERIES)
+    assert len(mind.on_queries) == (RIVALS + 1) * len(QUERIES)
     [pair] = [each for each in result["collisions"] if each["status"] == "estimated"]
     assert set(pair["skills"]) == {"for-cakes", "for-ledgers"}
     assert pair["reason"].startswith("By the local model's estimate")
+
+
+def test_a_querys_own_skill_is_judged_though_its_wording_is_the_furthest(cli, make_skill, mind, tmp_path):
+    for word in OTHERS:
+        make_skill(f"for-{word}", f"Can see to the unpaid overdue {word}.", parent=tmp_path / "skills")
+    make_skill("zeta", "Sums.", queries={"see to the unpaid overdue things": True}, parent=tmp_path / "skills")
+    prefer, mind.prefer = mind.prefer, lambda prompt: -3 if "name: zeta" in prompt else prefer(prompt)
+    [routing] = cli("catalog", tmp_path / "skills", "--client", mind.spec, "--json").json["routing"]
+    assert routing["queries"][0]["loaded"] == ["zeta"]
+    assert "only the 3 neighbours" in routing["client"]["notes"][0]
 
 
 def test_check_holds_a_baseline_and_loads_no_model_when_nothing_changed(cli, make_skill, mind, tmp_path):

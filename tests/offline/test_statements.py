@@ -153,3 +153,18 @@ def test_a_table_that_routes_to_several_skills_gives_no_use():
 )
 def test_the_opening_is_taken_only_where_it_says_what_the_skill_does(opening, expected):
     assert described(f"# Invoices\n\n{opening}\n\n## Steps\n\nConvert the invoices with the script.") == expected
+
+
+@pytest.mark.parametrize(
+    "section",
+    [
+        "## When to use\n\nDo not use this skill for any of the following.\n\n- Running the payroll\n",
+        "## When to use\n\n**Not suitable for these tasks.**\n\n- Running the payroll\n",
+        "## When to use\n\n| Task | Suitable? |\n|--|--|\n| Billing a client | Yes |\n| Running the payroll | No |\n",
+        "## When not to use\n\n- Filing a tax return\n- ✅ Running the payroll\n- Use the payroll skill for wages\n",
+    ],
+)
+def test_an_item_is_never_given_the_opposite_of_its_meaning(section):
+    found = statements("invoices", f"# Invoices\n\nCreates invoices from timesheets.\n\n{section}")
+    assert found
+    assert not [each for each in found if "payroll" in each.text]

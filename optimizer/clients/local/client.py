@@ -51,6 +51,8 @@ class LocalClient:
         self.files = ModelFiles(name)
         version = digest(judge.version(), self.files.fingerprint())[:12]
         self.info = ClientInfo(name="local", model=name, version=version, evidence="local", options=dict(options))
+        self.warning = ""
+        """Set by `judge` where the model is too weak to trust."""
         self._model: ChatModel | None = None
         self._calibration = judge.FITTED if name == DEFAULT_MODEL else None
 
@@ -67,7 +69,7 @@ class LocalClient:
     def judge(self, pairs: Sequence[Pair], monitor: Monitor) -> Iterator[Mapping[Pair, float | Failed]]:
         """The log-odds that each pair's skill is wanted, a batch at a time."""
         with self._using(monitor) as model:
-            calibration = self._calibration or self._calibrate(model, monitor)
+            calibration = self._calibration or self._calibrate(model)
             lengths = {pair: len(judge.encode(model, pair)) for pair in pairs}
             yield {pair: _too_long(model, length) for pair, length in lengths.items() if length > model.context}
             for batch in judge.preferences(model, [pair for pair in pairs if lengths[pair] <= model.context]):
@@ -92,11 +94,11 @@ class LocalClient:
             for batch in model.replies(encoded, form.most_tokens, form.ending, seed, on_token):
                 yield {position: form.opening + text for position, text in batch.items()}
 
-    def _calibrate(self, model: ChatModel, monitor: Monitor) -> Calibration:
+    def _calibrate(self, model: ChatModel) -> Calibration:
         self._calibration, right = judge.calibrate(model)
         if right < _USABLE_SHARE * len(judge.SAMPLES):
-            monitor.note(
-                f"Warning: {self.info.model} judged only {right} of {len(judge.SAMPLES)} easy sample requests right, "
+            self.warning = (
+                f"This model judged only {right} of {len(judge.SAMPLES)} easy sample requests right, "
                 "so its estimate is near chance. Try a larger model."
             )
         return self._calibration
@@ -145,7 +147,7 @@ def _load(name: str, folder: Path, device: str | None, version: str | None) -> C
 
 
 def _too_long(model: ChatModel, tokens: int) -> Failed:
-    return Failed("rejected", f"It needs {tokens:,} tokens, and the model's context has {model.context:,}.")
+    return Failed("too_long", f"It needs {tokens:,} tokens, and the model's context has {model.context:,}.")
 
 
 def create(model: str | None, options: Mapping[str, str]) -> Client:

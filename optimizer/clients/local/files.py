@@ -154,4 +154,9 @@ def _progress_bar(monitor: Monitor, size: int) -> Any:
             done += n
             monitor.progress(Progress(phase="Downloading, in MB", done=done // _MEGABYTE, total=size // _MEGABYTE))
 
+        def update_transfer(self, *_: Any, **__: Any) -> None:
+            """Without this method, the hub would make a second bar, and every byte would count twice."""
+
+        set_transfer_postfix_str = update_transfer
+
     return Bar

@@ -102,6 +102,8 @@ def _queries(result: EvalResult) -> Iterator[Block]:
     else:
         columns += [TableColumn(each.client.label, "prose") for each in result.results]
     legend = "The evidence is how the skill was seen to load, or what the agent did instead."
+    if all(each.client.evidence == "local" for each in result.results):
+        legend = "The evidence is the model's probability that the query calls for this skill."
     yield Paragraph(legend, "soft", detail=True)
     yield DataTable(columns, [_row(row) for row in rows], Limit(terminal=40))
     if result.schedule == "lean":

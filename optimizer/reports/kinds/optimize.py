@@ -310,7 +310,8 @@ def _after_kept(result: OptimizeResult) -> str:
     if "writer_unusable" in codes:
         return codes["writer_unusable"].next_step
     if not any(each.client.paid for each in result.results):
-        return f"Search on a real agent, with a model as the writer: {_on_a_real_agent(result)}"
+        by_model = "" if result.writer and result.writer.has_model else ", with a model as the writer"
+        return f"Search on a real agent{by_model}: {_on_a_real_agent(result)}"
     if result.goal == "better" and (cure := common.cure_before_a_search(result.diagnosis)):
         return cure
     if result.goal != "better":

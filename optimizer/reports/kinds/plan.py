@@ -24,7 +24,7 @@ def plan_lines(plan: Plan) -> Iterator[str]:
         yield f"{calls} on {_model(writer)}. {_cost(writer.likely_usd, writer.max_usd)}" if writer else f"{calls}."
     payers = len(clients) + bool(plan.max_writer_calls)
     if not payers:
-        yield "This is free, with no paid trial and no writer call."
+        yield "This is free, with no paid trial or paid writer call."
     if payers > 1 and plan.max_usd:
         yield f"In all, {_dollars(plan.likely_usd, plan.max_usd)}."
     if plan.cached_trials:

@@ -34,6 +34,9 @@ from optimizer.skills.discover import find_skills
 from optimizer.skills.read import load_skill
 from optimizer.trials.local_work import RIVALS
 
+MOST_OF_A_KIND = 5
+"""The most hits, and the most misses, that `hosted` takes from one file."""
+
 
 class Scorer:
     """The model's preference for Yes, before any calibration, by way of a file."""
@@ -116,15 +119,22 @@ def examples(score: Scorer, calibration: Calibration) -> None:
 
 
 def hosted(score: Scorer, folder: Path) -> None:
-    """Only should-trigger queries count. Each file gives its first description that had both hits and misses."""
+    """Only should-trigger queries count. Each file gives its first description that had both hits and misses.
+
+    Of those it takes a seeded sample, so that no skill weighs much more than another.
+    """
     rows = []
     for file in sorted(folder.glob("*.json")):
         run = json.loads(file.read_text(encoding="utf-8"))
         for tried in run["descriptions"]:
             wanted = [each for each in tried["results"] if each["should_trigger"] and each["runs"]]
-            hits, queries = [2 * each["triggers"] >= each["runs"] for each in wanted], [e["query"] for e in wanted]
-            if len(set(hits)) == 2:
-                asked = run["skill"], tried["text"], queries
+            random.Random(0).shuffle(wanted)
+            hit, missed = (
+                [each["query"] for each in wanted if (2 * each["triggers"] >= each["runs"]) == is_hit][:MOST_OF_A_KIND]
+                for is_hit in (True, False)
+            )
+            if hit and missed:
+                asked, hits = (run["skill"], tried["text"], hit + missed), [True] * len(hit) + [False] * len(missed)
                 rows.append((hits, score(*asked), estimate(*asked)))
                 break
     hits = np.concatenate([row[0] for row in rows])
@@ -139,18 +149,21 @@ def speed(model: ChatModel, weights: int) -> None:
     skill = load_skill(ROOT / "trigger_sets" / "csv-cleanup")
     pairs = [Pair(skill.name, skill.description, query.text) for query in load_trigger_set(skill).queries[:20]]
 
-    def plain_pass(tokens: list[int]) -> None:
-        with torch.inference_mode():
-            model.network(torch.tensor([tokens], device=model.device), use_cache=False, logits_to_keep=1).logits.cpu()
+    yes, no = (model.tokenizer.encode(word, add_special_tokens=False)[0] for word in ("Yes", "No"))
+
+    @torch.inference_mode()
+    def plain_pass(tokens: list[int]) -> float:
+        logits = model.network(torch.tensor([tokens], device=model.device), use_cache=False, logits_to_keep=1).logits
+        return float(logits[0, -1, yes] - logits[0, -1, no])
 
     plain_pass([0])  # The first pass reads the weights from the disk.
     started = time.perf_counter()
-    list(judge.preferences(model, pairs))
+    found = {pair: value for batch in judge.preferences(model, pairs) for pair, value in batch.items()}
     ours = time.perf_counter() - started
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    for pair in pairs:
-        plain_pass(judge.encode(model, pair))
+    difference = max(abs(found[pair] - plain_pass(judge.encode(model, pair))) for pair in pairs)
     plain = time.perf_counter() - started - ours
+    print(f"The largest difference from a plain pass is {difference:.4f} in log-odds")
     print(f"{len(pairs)} queries: {ours:.1f} s. As many plain forward passes: {plain:.1f} s. Ratio {ours / plain:.2f}")
     print(f"Peak memory: {peak / 1e9:.2f} GB, which is {peak / weights:.2f} times the weights")
 

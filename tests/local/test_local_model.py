@@ -40,7 +40,7 @@ def replies(model, prompts, stop="", seed=0):
 
 @pytest.mark.parametrize("kind", NETWORKS)
 def test_batches_on_a_shared_beginning_score_as_plain_passes_do(tmp_path, monkeypatch, kind):
-    monkeypatch.setattr("optimizer.clients.local.model._JUDGED_TOKENS", 300)
+    monkeypatch.setattr("optimizer.clients.local.model._JUDGED_TOKENS", 100)
     monkeypatch.setattr("optimizer.clients.local.model._LONGEST_STEP", 20)
     model = load(write_model(tmp_path, kind=kind, **NETWORKS[kind]))
     for skill, requests in (("Sums ledgers.", REQUESTS), ("Sums ledgers.", ["x"]), ("Sums cakes well.", REQUESTS)):
@@ -56,6 +56,7 @@ def test_a_skills_text_is_read_once_for_all_its_queries(tiny_model):
     prompts = [model.encode("Judge.", f"{'Sums ledgers. ' * 30}request {number:02}") for number in range(20)]
     preferences(model, prompts)
     assert sum(read) < 2 * len(prompts[0])
+    assert len(read) == 2
 
 
 @pytest.mark.parametrize("requests", [REQUESTS[:1], REQUESTS * 5])

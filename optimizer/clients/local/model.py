@@ -1,10 +1,9 @@
 """Load a chat model with transformers, and run it on batches of prompts that begin alike."""
 
 import copy
-import math
 import re
 from collections.abc import Callable, Iterator, Sequence
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -21,13 +20,12 @@ Tokens = list[int]
 _FIXED_DAY = "{%- macro strftime_now(form) -%}01 July 2025{%- endmacro -%}"
 """Some chat templates state today's date, which would move every score a little from day to day."""
 
-_JUDGED_TOKENS = 5000
+_JUDGED_TOKENS = 700
+"""The most tokens that are judged in one batch, after the shared beginning."""
 _WRITTEN_TOKENS = 10_000
-"""The most tokens in one batch, counting the shared beginning once for each prompt. They limit its memory."""
+"""The most tokens in a batch of replies, counting the shared beginning once for each. This limits its memory."""
 _LONGEST_STEP = 512
 """A long beginning is read in pieces of this many tokens, for the same reason."""
-_MOST_PADDING = 32
-"""Beyond this many tokens of padding, it is quicker to judge a longer prompt in another batch."""
 _USUAL_CONTEXT = 4096
 _TEMPERATURE = 0.7
 _TOP_P = 0.95
@@ -65,6 +63,13 @@ class ChatModel:
         self._padding: int = self.tokenizer.pad_token_id or self.tokenizer.eos_token_id or 0
         markers = [re.escape(token) for token in self.tokenizer.get_added_vocab() if len(token.strip()) > 2]
         self._marker = re.compile("|".join(markers) or "(?!)")
+        layers = transformers.DynamicCache(config=self.network.config)
+        self._attends_to_all = (
+            self.network.is_backend_compatible()
+            and self.network.config._attn_implementation == "sdpa"
+            and not any([*layers.is_sliding, *layers.is_linear])
+        )
+        """Whether every layer can see every earlier token, and obeys a mask. Others judge one prompt at a time."""
         self._known: tuple[Tokens, Any] = [], None
         """The last beginning that was read, and the network's attention cache after it."""
         self.encode("", "")  # A faulty template fails now.
@@ -88,14 +93,9 @@ class ChatModel:
         """
         words = [self.tokenizer.encode(word, add_special_tokens=False)[0] for word in (first, second)]
         shared = _shared([prompt[:-1] for prompt in prompts])
-        for batch in _batches(prompts, _JUDGED_TOKENS, most_padding=_MOST_PADDING):
-            ends = [prompts[position][len(shared) :] for position in batch]
-            # No token attends to a later one, so padding at the end needs no mask.
-            padded = [end + [self._padding] * (len(ends[-1]) - len(end)) for end in ends]
-            last, column = self._tensor([len(end) - 1 for end in ends]).unique(return_inverse=True)
-            cache = self._cache_after(shared, len(batch))
-            logits = self.network(self._tensor(padded), cache=cache, use_cache=True, logits_to_keep=last).logits
-            pairs = logits[range(len(batch)), column][:, words].float()
+        ends = [prompt[len(shared) :] for prompt in prompts]
+        for batch in _batches(ends, _JUDGED_TOKENS if self._attends_to_all else 0):
+            pairs = self._last_logits(shared, [ends[position] for position in batch])[:, words].float()
             yield dict(zip(batch, (pairs[:, 0] - pairs[:, 1]).tolist(), strict=True))
 
     @torch.inference_mode()
@@ -106,7 +106,7 @@ class ChatModel:
         shared = _shared([prompt[:-1] for prompt in prompts])
         torch.manual_seed(seed)
         for batch in _batches(prompts, _WRITTEN_TOKENS, more=most_tokens):
-            longest = len(prompts[batch[-1]])
+            longest = max(len(prompts[position]) for position in batch)
             # The padding goes after the shared beginning, so that its cache suits every prompt.
             gaps = [(longest - len(prompts[position]), prompts[position][len(shared) :]) for position in batch]
 
@@ -131,6 +131,20 @@ class ChatModel:
             texts = self.tokenizer.decode(written[:, longest:], skip_special_tokens=True)
             yield dict(zip(batch, texts, strict=True))
 
+    def _last_logits(self, shared: Tokens, ends: Sequence[Tokens]) -> torch.Tensor:
+        """The logits after each of these ends of one beginning.
+
+        The ends are read as a single row, which needs no padding. A mask lets each see only the beginning and itself.
+        """
+        inputs = {"cache": self._cache_after(shared, 1), "use_cache": True}
+        if len(ends) > 1:
+            owner = self._tensor([number for number, end in enumerate(ends) for _ in end])
+            own = (owner[:, None] == owner).tril()
+            inputs["attention_mask"] = torch.cat([own.new_ones(len(own), len(shared)), own], dim=1)[None, None]
+            inputs["position_ids"] = (len(shared) + own.sum(dim=1) - 1)[None]
+        last = self._tensor(list(map(len, ends))).cumsum(dim=0) - 1
+        return self.network(self._tensor([list(chain(*ends))]), logits_to_keep=last, **inputs).logits[0]
+
     def _chat(self, *messages: dict[str, str]) -> str:
         text: str = self.tokenizer.apply_chat_template(
             list(messages),
@@ -146,7 +160,7 @@ class ChatModel:
         known, cache = self._known
         kept = len(_shared([known, beginning]))
         self._known = [], None  # The cache is changed in place, so it must not be used again if this is interrupted.
-        if kept < len(known) and (any(cache.is_sliding) or any(cache.is_linear) or not cache.is_croppable):
+        if kept < len(known) and not self._attends_to_all:
             kept, cache = 0, None
         elif kept < len(known):
             cache.crop(kept - len(known))
@@ -169,17 +183,15 @@ def _shared(prompts: Sequence[Tokens]) -> Tokens:
     return [same[0] for same in takewhile(lambda column: len(set(column)) == 1, zip(*prompts, strict=False))]
 
 
-def _batches(
-    prompts: Sequence[Tokens], most_tokens: int, *, more: int = 0, most_padding: float = math.inf
-) -> Iterator[list[int]]:
-    """The positions of the prompts, shortest first, so that a batch needs little padding. Each may grow by `more`."""
+def _batches(prompts: Sequence[Tokens], most_tokens: int, more: int = 0) -> Iterator[list[int]]:
+    """The positions of the prompts, in batches of at least one. Each prompt may grow by `more` tokens."""
     batch: list[int] = []
-    for position in sorted(range(len(prompts)), key=lambda position: len(prompts[position])):
-        length = len(prompts[position])
-        padding = sum(length - len(prompts[other]) for other in batch)
-        if batch and ((len(batch) + 1) * (length + more) > most_tokens or padding > most_padding):
+    tokens = 0
+    for position, prompt in enumerate(prompts):
+        if batch and tokens + len(prompt) + more > most_tokens:
             yield batch
-            batch = []
+            batch, tokens = [], 0
         batch.append(position)
+        tokens += len(prompt) + more
     if batch:
         yield batch

@@ -91,7 +91,8 @@ def corpus(score: Scorer, folder: Path, *, half: bool) -> None:
     scored = [(case, score(case.skill.name, case.skill.description, case.queries)) for case in chosen]
     without = {name: fit([each for each in scored if each[0].repository != name]) for name in repositories}
     report("The local model", [(case, without[case.repository].log_odds(each)) for case, each in scored])
-    print(f"Fitted on all: {fit(scored)}. Shipped: {judge.FITTED}.")
+    print(f"Fitted on all of these: {fit(scored)}")
+    report(f"With the shipped {judge.FITTED}", [(case, judge.FITTED.log_odds(each)) for case, each in scored])
     by_samples, right = judge.calibrate(score.model)
     report(f"With {by_samples}, from {right} right samples", [(c, by_samples.log_odds(each)) for c, each in scored])
 

@@ -67,7 +67,10 @@ def draft_rows(
         for kind, count in wanted.items()
         for need in _list_needs(kind, count, covered, client, runner, attempt)
     ]
-    inputs = [{"task": need, "style": style} for (_, need), style in zip(needs, itertools.cycle(_STYLES))]
+    inputs = [
+        {"workplace": clip_at_word(kind.scope.text, _OUTSIDE_CHARS), "task": need, "style": style}
+        for (kind, need), style in zip(needs, itertools.cycle(_STYLES))
+    ]
     requests = predict_together(
         _request_signature(), client, runner, inputs, read=_request, most_tokens=_REQUEST_TOKENS
     )
@@ -167,7 +170,8 @@ def _request_signature() -> Any:
         The user speaks in everyday words, and does not repeat the wording of the task. Invent realistic details.
         """
 
-        task: str = dspy.InputField()
+        workplace: str = dspy.InputField(desc="only to show the user's field of work, and not to be quoted")
+        task: str = dspy.InputField(desc="what the user wants done")
         style: str = dspy.InputField()
         request: str = dspy.OutputField(desc="what the user types, in at most 25 words")
 

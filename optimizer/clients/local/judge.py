@@ -50,8 +50,8 @@ class Calibration:
         return (preference - self.threshold) * self.scale
 
 
-FITTED = Calibration(threshold=0.77, scale=0.8)
-"""That of the default model. scripts/bench_local.py fits it."""
+FITTED = Calibration(threshold=0.52, scale=0.46)
+"""That of the default model, from a logistic regression on authors' labels. docs/local.md gives the method."""
 
 
 def version() -> str:

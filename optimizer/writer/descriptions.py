@@ -6,10 +6,13 @@ from functools import cache, partial
 from typing import Any
 
 from optimizer.base.text import clip_at_word
+from optimizer.base.words import stems
 from optimizer.clients.local.client import LocalClient
 from optimizer.clients.protocol import Client
 from optimizer.offline.estimate import judged_text
 from optimizer.offline.outline import read_outline
+from optimizer.offline.prose import whole_sentences
+from optimizer.offline.sentences import is_exclusion
 from optimizer.offline.shortening import estimated_losses, shorter_drafts
 from optimizer.offline.statements import statements
 from optimizer.offline.vagueness import is_vague
@@ -88,7 +91,7 @@ class LocalWriter(ModelWriter):
         signature, inputs = _propose_signature(), {"skill_name": brief.skill.name, **_proposal_inputs(brief)}
         read = partial(_read_description, signature, brief.skill, inputs["length"], None)
         texts = predict_together(signature, self.client, self.runner, [inputs] * count, read=read, most_tokens=_TOKENS)
-        return [text for text in texts if text]
+        return [_without_rambling(text, brief.skill) for text in texts if text]
 
 
 @dataclass(frozen=True)
@@ -172,6 +175,21 @@ def _read_description(signature: Any, skill: Skill, length: str, hard_limit: int
     if hard_limit is not None and len(text) > hard_limit:
         raise Refused(f"has {len(text)} characters, over the limit of {hard_limit}")
     return text
+
+
+def _without_rambling(text: str, skill: Skill) -> str:
+    """End a text at its "Not for" sentence, as the prompt asks. A small model goes on with steps and invented limits.
+
+    A later exclusion stays if the author has used all its words, and so does a later sentence on when to use the skill.
+    """
+    sentences, known = whole_sentences(text), set(stems(f"not {skill.description} {skill.body}"))
+    end = next((place + 1 for place, each in enumerate(sentences) if place and is_exclusion(each)), len(sentences))
+    later = (
+        each
+        for each in sentences[end:]
+        if (known.issuperset(stems(each)) if is_exclusion(each) else each.startswith("Use "))
+    )
+    return " ".join([*sentences[:end], *later])
 
 
 def _repaired(writer: Writer, skill: Skill, draft: str, room: int) -> str:

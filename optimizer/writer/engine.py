@@ -1,6 +1,7 @@
 """Run a DSPy program on any model client, through the runner that journals and counts its calls."""
 
 import itertools
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -19,6 +20,7 @@ MAX_TRIES = 3
 """The most calls that one prediction pays for, not counting retries after an outage."""
 
 _QUOTED_CHARS = 160
+_BREAK = re.compile(r"\n|[.?!](?=\s|$)|[。？！]")
 
 
 @overload
@@ -78,7 +80,7 @@ def predict_together(
 
     def usable(inputs: Mapping[str, Any], reply: str) -> T | Refused:
         try:
-            return read(predict_once(signature, inputs, lambda *prompt: _without_cut_line(reply, form)))
+            return read(predict_once(signature, inputs, lambda *prompt: _closed(reply, form)))
         except Refused as refused:
             return refused
 
@@ -99,12 +101,12 @@ def _form(signature: Any) -> ReplyForm:
     return ReplyForm(f"<{outputs[0]}>\n", f"</{outputs[-1]}>")
 
 
-def _without_cut_line(reply: str, form: ReplyForm) -> str:
-    """A reply of several lines that ran out of tokens is closed after its last whole line."""
+def _closed(reply: str, form: ReplyForm) -> str:
+    """A reply that ran out of tokens is closed after its last whole line or sentence."""
     if form.ending in reply:
         return reply
-    whole = reply if reply.rstrip().endswith((".", "?", "!")) else reply.rpartition("\n")[0]
-    return f"{whole}\n{form.ending}"
+    end = max(found.end() for found in _BREAK.finditer(reply))
+    return f"{reply[:end]}\n{form.ending}"
 
 
 def _unusable(client: Client, tries: int, fault: object, reply: str) -> UnusableReply:

@@ -134,6 +134,13 @@ def test_optimize_writes_one_batch_and_gives_only_a_draft(cli, skill, mind):
     assert len(mind.batches) == 1
 
 
+def test_what_a_model_rambles_on_with_is_cut_from_its_description(cli, make_skill, mind):
+    skill = make_skill("books", "Sums ledgers.", "Sums the books. It never files tax returns.", queries=QUERIES)
+    kept = f"{WHOLE} Not for audits. Not for tax returns."
+    mind.write = lambda prompt, position: f"{kept} Not for large files. Always back up first. And then it"
+    assert cli(skill, "--client", mind.spec, "--json").json["description"] == kept
+
+
 def test_a_batch_that_is_all_refused_is_written_anew_by_the_next_run(cli, skill, mind):
     good, mind.write = mind.write, lambda prompt, position: "Sorry, I cannot help with that."
     assert cli(skill, "--client", mind.spec).code == 3
@@ -190,8 +197,8 @@ def test_a_catalog_is_routed_without_a_pass_for_every_skill(cli, make_skill, min
 
 def test_a_querys_own_skill_is_judged_though_its_wording_is_the_furthest(cli, make_skill, mind, tmp_path):
     for word in OTHERS:
-        make_skill(f"for-{word}", f"Can see to the unpaid overdue {word}.", parent=tmp_path / "skills")
-    make_skill("zeta", "Sums.", queries={"see to the unpaid overdue things": True}, parent=tmp_path / "skills")
+        make_skill(f"for-{word}", f"Chases unpaid overdue {word}.", parent=tmp_path / "skills")
+    make_skill("zeta", "Sums.", queries={"unpaid and overdue: see to the things": True}, parent=tmp_path / "skills")
     prefer, mind.prefer = mind.prefer, lambda prompt: -3 if "name: zeta" in prompt else prefer(prompt)
     [routing] = cli("catalog", tmp_path / "skills", "--client", mind.spec, "--json").json["routing"]
     assert routing["queries"][0]["loaded"] == ["zeta"]

@@ -34,7 +34,7 @@ from optimizer.skills.discover import find_skills
 from optimizer.skills.read import load_skill
 from optimizer.trials.local_work import RIVALS
 
-MOST_OF_A_KIND = 5
+MOST_OF_A_KIND = 4
 """The most hits, and the most misses, that `hosted` takes from one file."""
 
 

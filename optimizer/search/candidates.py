@@ -53,7 +53,7 @@ class SearchMethod:
 
     table: Measurements[Setup]
     schedule: Schedule
-    offline: bool
+    by_estimate: bool
     goal: Goal
     max_chars: int
 
@@ -67,9 +67,9 @@ class SearchMethod:
         max_chars: int = MAX_DESCRIPTION_CHARS,
     ) -> "SearchMethod":
         """An estimate is free and never varies, so it runs everything once."""
-        offline = not any(client.info.paid for client in runner.clients)
-        table = trigger_measurements(runner, settings, runs=1 if offline else None)
-        return cls(table, "full" if offline else schedule, offline, goal, max_chars)
+        by_estimate = not any(client.info.paid for client in runner.clients)
+        table = trigger_measurements(runner, settings, runs=1 if by_estimate else None)
+        return cls(table, "full" if by_estimate else schedule, by_estimate, goal, max_chars)
 
     def count_trials(self, size: SearchSize, guarded: int) -> TrialCount:
         """One client's trials, for a plan. `guarded` is the number of queries that a winner may not lose."""
@@ -112,7 +112,17 @@ class DescriptionSearch:
         train, held_out = ([question_for(query) for query in side] for side in (split.train, split.held_out))
         schedule = SCHEDULES[method.schedule]
         size = partial(_size, original)
-        self.loop = Search(method.table, original, train, held_out, schedule, size, method.goal, self.mends_vagueness)
+        self.loop = Search(
+            method.table,
+            original,
+            train,
+            held_out,
+            schedule,
+            size,
+            method.goal,
+            self.mends_vagueness,
+            by_estimate=method.by_estimate,
+        )
 
     @property
     def judges(self) -> tuple[Query, ...]:
@@ -125,7 +135,7 @@ class DescriptionSearch:
         Such a candidate needs only to be no worse. An estimate leans on the skill's name, and so may see no gain where
         a reader would. A real client's tie is a measurement, and goes to the original.
         """
-        if not self.method.offline or len(self.originals) != 1:
+        if not self.method.by_estimate or len(self.originals) != 1:
             return False
         [name] = self.originals
         return is_vague(self.original.by_name[name]) and not is_vague(candidate.by_name[name])
@@ -147,12 +157,12 @@ class DescriptionSearch:
 
     def conclude(self, guards_for: Callable[[Setup], Iterable[Guard[Setup]]], wear_cure: str) -> Conclusion[Setup]:
         """Give the verdict, and record that the held-out queries were used. `wear_cure` says how to get new ones."""
-        texts, offline = self._texts(), self.method.offline
+        texts, by_estimate = self._texts(), self.method.by_estimate
         self._check_wear(texts, wear_cure)
         confirm = [self._question_for(query) for query in self.confirm]
-        conclusion = self.loop.conclude(guards_for, confirm=confirm, worn=self.worn, offline=offline)
+        conclusion = self.loop.conclude(guards_for, confirm=confirm, worn=self.worn)
         used = self.split.held_out + (self.confirm if conclusion.finalist else ())
-        self._log.record(texts, self.split.train + used, used if self.loop.candidates and not offline else ())
+        self._log.record(texts, self.split.train + used, used if self.loop.candidates and not by_estimate else ())
         return conclusion
 
     def setup_of(self, proposal: Proposal) -> Setup:

@@ -46,6 +46,8 @@ class Search(Generic[V]):
         size: Callable[[V], int],
         goal: Goal = "better",
         may_tie: Callable[[V], bool] = lambda candidate: False,
+        *,
+        by_estimate: bool = False,
     ) -> None:
         self.table = table
         self.original = original
@@ -55,7 +57,7 @@ class Search(Generic[V]):
         self.train_leader = original
         """The best variant on train. It has been tried on every train query."""
         self._schedule = schedule
-        self._selection = Selection(self.train, self.held_out, goal, size, may_tie)
+        self._selection = Selection(self.train, self.held_out, goal, size, may_tie, by_estimate)
         self._decided: dict[V, CandidateStatus] = {original: "original"}
         self._lost: dict[V, tuple[Question, ...]] = {}
 
@@ -82,7 +84,6 @@ class Search(Generic[V]):
         *,
         confirm: Sequence[Question] = (),
         worn: bool = False,
-        offline: bool = False,
     ) -> Conclusion[V]:
         """Select the best candidate that passes its guards, test it in fresh trials, and give the verdict.
 
@@ -98,7 +99,7 @@ class Search(Generic[V]):
         if self._decided[finalist] != "winner":
             return Conclusion("kept", self.original, finalist)
         gain = rerun.gain()
-        verdict = verdict_for(gain.p_value, worn=worn, offline=offline)
+        verdict = verdict_for(gain.p_value, worn=worn, by_estimate=self._selection.by_estimate)
         unsettled = verdict == "likely" and self._selection.goal == "better"
         return Conclusion(verdict, finalist, finalist, gain, rerun.more_queries() if unsettled else None)
 

@@ -65,7 +65,7 @@ class SkillProposer:
 
     def _is_done(self, search: DescriptionSearch) -> bool:
         """A vague description that an estimate finds no fault with still gets one candidate, which may tie with it."""
-        owed = search.method.offline and is_vague(self.skill) and not search.loop.candidates
+        owed = search.method.by_estimate and is_vague(self.skill) and not search.loop.candidates
         return search.loop.train_is_solved and not owed
 
     def _brief(self, search: DescriptionSearch) -> Brief:

@@ -93,6 +93,8 @@ class Selection(Generic[V]):
     """Of two candidates that score the same, the smaller wins."""
     may_tie: Callable[[V], bool]
     """Whether a candidate needs only to be no worse than the original, though the goal is `better`."""
+    by_estimate: bool
+    """The judge is an estimate. It never varies, so a lead on train is real, and may break a tie."""
 
     @property
     def table(self) -> Measurements[V]:
@@ -135,5 +137,6 @@ class Selection(Generic[V]):
 
     def rank(self, candidate: V, tie_break: Rank = ()) -> Rank:
         """By held-out score, then by `tie_break`, then by size. Where the goal is `shortest`, size comes first."""
+        tie_break = self.train.rank(candidate) if self.by_estimate else tie_break
         score, shortness = (*self.held_out.rank(candidate), *tie_break), -self.size(candidate)
         return (shortness, *score) if self.goal == "shortest" else (*score, shortness)

@@ -141,8 +141,8 @@ class Rerun(Generic[V]):
         return harmless and (may_tie or gains.mean > margin)
 
 
-def verdict_for(p_value: float, *, worn: bool = False, offline: bool = False) -> Verdict:
+def verdict_for(p_value: float, *, worn: bool = False, by_estimate: bool = False) -> Verdict:
     """The verdict on a change that is offered. Worn queries cannot confirm one, and the estimate gives only drafts."""
-    if offline:
+    if by_estimate:
         return "draft"
     return "confirmed" if p_value <= paired.ALPHA and not worn else "likely"

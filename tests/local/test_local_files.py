@@ -52,13 +52,16 @@ def test_it_asks_with_the_size_downloads_no_code_and_then_needs_no_hub(skill, hu
     assert f"downloading {NAME} (0 MB)" in said
     assert "Pass --yes" in said
 
-    assert run(address, *command, "--yes")[0] == 0
+    assert "must first be downloaded" in run(address, *command, "--dry-run")[1]
+
+    code, said = run(address, *command, "--yes")
+    assert (code, "local model's estimate" in said) == (0, True)
     assert fetched[-1] == "model.safetensors"
     assert not {"pytorch_model.bin", "modeling.py"} & set(fetched)
 
     with serving_hub("another/model", {}) as (empty, _):
-        code, said = run(empty, *command, "--fresh")
-    assert (code, "local model's estimate" in said) == (0, True)
+        code, said = run(empty, *command, "--dry-run")
+    assert (code, "downloaded" in said) == (0, False)
 
 
 def test_an_unknown_name_and_a_dead_network_each_get_a_next_step(skill, hub):

@@ -134,6 +134,13 @@ def test_optimize_writes_one_batch_and_gives_only_a_draft(cli, skill, mind):
     assert len(mind.batches) == 1
 
 
+def test_a_tie_on_held_out_goes_to_the_better_on_train(cli, skill, mind):
+    split = cli(skill, "--client", mind.spec, "--json").json["split"]
+    lost = next(word for word in TOPICS if f"see to the {word}" in split["train"])
+    Path("own.json").write_text(json.dumps([WHOLE.replace(lost, "x"), WHOLE]))
+    assert cli(skill, "--client", mind.spec, "--candidates", "own.json", "--json").json["description"] == WHOLE
+
+
 def test_what_a_model_rambles_on_with_is_cut_from_its_description(cli, make_skill, mind):
     skill = make_skill("books", "Sums ledgers.", "Sums the books. It never files tax returns.", queries=QUERIES)
     kept = f"{WHOLE} Not for audits. Not for tax returns."

@@ -82,7 +82,8 @@ def test_the_readmes_commands_run_with_no_key_and_give_its_result(cli, examples)
         ran = cli(*(next(Path().glob("my-skill-workspace/runs/*")) if word == "RUN_DIR" else word for word in words))
         assert ran.code == 0, (words, ran.err)
         printed += ran.out.splitlines()
-    assert set(blocks(ROOT / "README.md", "text")[0].splitlines()) <= set(printed)
+    # The first result in the README is a local model's, and the second is the offline one.
+    assert set(blocks(ROOT / "README.md", "text")[1].splitlines()) <= set(printed)
 
 
 @pytest.mark.slow

@@ -44,13 +44,14 @@ class Trials:
         return bench_search.session(ask.question, right)
 
 
-def search_for(original, schedule, trials, clients=("one",), goal="better", runs=3):
+def search_for(original, schedule, trials, clients=("one",), goal="better", runs=3, **rest):
     table = Measurements(trials, clients, runs, threshold=0.5)
-    return Search(table, original, cases(TRAIN), cases(HELD), SCHEDULES[schedule], len, goal)
+    return Search(table, original, cases(TRAIN), cases(HELD), SCHEDULES[schedule], len, goal, **rest)
 
 
 def run(original, candidates, schedule="lean", trials=None, clients=("one",), goal="better", runs=3, guards=(), **rest):
-    search = search_for(original, schedule, trials or Trials(), clients, goal, runs)
+    by_estimate = rest.pop("by_estimate", False)
+    search = search_for(original, schedule, trials or Trials(), clients, goal, runs, by_estimate=by_estimate)
     search.start()
     search.enter(candidates)
     conclusion = search.conclude(lambda candidate: [Guard(original, candidate, guards)], **rest)
@@ -126,9 +127,9 @@ def test_a_confirmed_lead_was_run_again_on_every_query():
     assert run("abcMN", ["abcMNO"]).gain.rerun == 1
 
 
-def test_worn_queries_and_the_offline_estimate_confirm_nothing():
+def test_worn_queries_and_an_estimate_confirm_nothing():
     assert run("abc", [HELD], worn=True).verdict == "likely"
-    assert run("abc", [HELD], offline=True).verdict == "draft"
+    assert run("abc", [HELD], by_estimate=True).verdict == "draft"
 
 
 @both_schedules

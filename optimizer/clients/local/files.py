@@ -72,8 +72,8 @@ class ModelFiles:
         with self._wording_errors():
             files = self._listed()
             missing = [each for each in files if each.will_download]
-            size, cache = sum(each.file_size for each in missing), Path(hub.constants.HF_HUB_CACHE)
-            require_memory(self.name, sum(each.file_size for each in files), loading=False)
+            size, cache = sum(each.file_size or 0 for each in missing), Path(hub.constants.HF_HUB_CACHE)
+            require_memory(self.name, sum(each.file_size or 0 for each in files), loading=False)
             _require_room(cache, size)
             amount = f"{self.name} ({gigabytes(size)}) from the Hugging Face hub into {cache}"
             if not agreed and not monitor.ask(f"Download {amount}?"):

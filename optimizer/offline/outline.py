@@ -44,7 +44,7 @@ class Passage:
 
 
 @dataclass(frozen=True)
-class Outline:
+class BodyOutline:
     title: str
     passages: tuple[Passage, ...]
 
@@ -57,7 +57,7 @@ class Outline:
 
 
 @lru_cache(maxsize=16)
-def read_outline(body: str) -> Outline:
+def read_outline(body: str) -> BodyOutline:
     """Code blocks and HTML are left out. What comes before the first section counts as a summary."""
     from markdown_it import MarkdownIt
     from markdown_it.tree import SyntaxTreeNode
@@ -80,7 +80,7 @@ def read_outline(body: str) -> Outline:
         elif items := _items(block):
             passages.append(Passage(topic, passages.pop().text if previous == "paragraph" else "", items))
         previous = block.type
-    return Outline(title, tuple(passages))
+    return BodyOutline(title, tuple(passages))
 
 
 def topic_of(label: str) -> Topic | None:

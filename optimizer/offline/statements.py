@@ -19,7 +19,7 @@ from optimizer.offline.grammar import (
     refers_back,
     subject_words,
 )
-from optimizer.offline.outline import Outline, Passage, Topic, is_negative, read_outline, topic_of
+from optimizer.offline.outline import BodyOutline, Passage, Topic, is_negative, read_outline, topic_of
 from optimizer.offline.prose import is_prose, parts, trimmed, whole_sentences
 from optimizer.offline.sentences import is_exclusion
 
@@ -89,7 +89,7 @@ def sentences_of(chosen: Sequence[Statement]) -> list[str]:
     return sentences
 
 
-def _what_it_does(name: str, outline: Outline, usage: Usage) -> list[str]:
+def _what_it_does(name: str, outline: BodyOutline, usage: Usage) -> list[str]:
     """The sentences of the first paragraph of a summary that says so. Later ones tend to tell how the skill works."""
     subject = set(stems(f"{name} {outline.title}"))
     paragraphs = (_sentences(each.text) for each in outline.passages if each.topic == "summary")

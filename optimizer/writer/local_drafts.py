@@ -36,7 +36,7 @@ _STYLES = (
 
 
 @dataclass(frozen=True)
-class Scope:
+class BodyScope:
     """What a skill is for, in the words of its body."""
 
     name: str
@@ -47,18 +47,18 @@ class Scope:
 
 
 @dataclass(frozen=True)
-class Kind:
+class DraftKind:
     """The queries of one label. They are `inside` a skill's scope, or just outside it."""
 
     label: str
-    scope: Scope
+    scope: BodyScope
     inside: bool = True
-    rival: Scope | None = None
+    rival: BodyScope | None = None
     """A similar skill, which must suit them less."""
 
 
 def draft_rows(
-    wanted: Mapping[Kind, int], covered: str, client: LocalClient, runner: Runner, attempt: int
+    wanted: Mapping[DraftKind, int], covered: str, client: LocalClient, runner: Runner, attempt: int
 ) -> list[dict[str, str]]:
     """Rows with a `query`, a `label` and a `group`. There may be more or fewer than are `wanted` of each kind."""
     written = runner.local(client).written
@@ -84,7 +84,9 @@ def draft_rows(
     ]
 
 
-def _list_needs(kind: Kind, count: int, covered: str, client: LocalClient, runner: Runner, attempt: int) -> list[str]:
+def _list_needs(
+    kind: DraftKind, count: int, covered: str, client: LocalClient, runner: Runner, attempt: int
+) -> list[str]:
     count = min(math.ceil(count * _SPARE), _MOST_NEEDS)
     inputs = {"skill": f"{kind.scope.name}: {kind.scope.text}", "covered": covered, "wanted": f"{count} tasks"}
     if kind.rival:
@@ -112,12 +114,12 @@ def _request(outputs: Outputs) -> str:
     return request
 
 
-def _check_labels(drafts: Sequence[tuple[Kind, str]], client: LocalClient, runner: Runner) -> list[bool]:
+def _check_labels(drafts: Sequence[tuple[DraftKind, str]], client: LocalClient, runner: Runner) -> list[bool]:
     """Whether the model, as a judge, gives each draft its label. It sees the skill's scope, and not the label."""
     pairs = [scope.pair(request) for kind, request in drafts for scope in (kind.scope, kind.rival) if scope]
     judged = runner.local(client).log_odds(pairs, "Checking the labels")
 
-    def agrees(kind: Kind, request: str) -> bool:
+    def agrees(kind: DraftKind, request: str) -> bool:
         own, bar = judged[kind.scope.pair(request)], judged[kind.rival.pair(request)] if kind.rival else 0
         return not isinstance(own, Failed) and not isinstance(bar, Failed) and (own >= bar) == kind.inside
 

@@ -23,7 +23,7 @@ from optimizer.trials.plan import Workload
 from optimizer.trials.runner import Runner
 from optimizer.writer.engine import MAX_TRIES, Outputs, predict
 from optimizer.writer.excerpts import BODY_CHARS, body_excerpt, neighbour_lines
-from optimizer.writer.local_drafts import Kind, Scope, draft_rows
+from optimizer.writer.local_drafts import BodyScope, DraftKind, draft_rows
 from optimizer.writer.protocol import UnusableReply
 from optimizer.writer.replies import Refused, json_objects
 
@@ -74,7 +74,7 @@ def draft_queries(
         quotas={"true": share, "false": count - share},
         query=lambda row: Query(text=row.text, should_trigger=row.label == "true", unreviewed=True),
         label=lambda query: str(query.should_trigger).lower(),
-        kinds=[Kind("true", _short_scope(skill)), Kind("false", _short_scope(skill), inside=False)],
+        kinds=[DraftKind("true", _short_scope(skill)), DraftKind("false", _short_scope(skill), inside=False)],
         known=known,
         fresh=fresh,
     )
@@ -97,7 +97,7 @@ def draft_boundary_queries(
         query=lambda row: Query(text=row.text, should_trigger=True, expected_skill=names[row.label], unreviewed=True),
         label=lambda query: (query.expected_skill or "").lower(),
         kinds=[
-            Kind(own.name.lower(), _short_scope(own), rival=_short_scope(rival))
+            DraftKind(own.name.lower(), _short_scope(own), rival=_short_scope(rival))
             for own, rival in ((first, second), (second, first))
         ],
     )
@@ -125,8 +125,8 @@ def _scope(skill: Skill, chars: int = BODY_CHARS) -> str:
     return "\n".join([body_excerpt(skill.body, chars), *read_scope(skill.description).excluded])
 
 
-def _short_scope(skill: Skill) -> Scope:
-    return Scope(skill.name, _scope(skill, BODY_CHARS // 2))
+def _short_scope(skill: Skill) -> BodyScope:
+    return BodyScope(skill.name, _scope(skill, BODY_CHARS // 2))
 
 
 @dataclass(frozen=True)
@@ -150,7 +150,7 @@ class _QueryOrder:
     """How many are wanted of each label, which is named as in `DraftedRow.label`."""
     query: Callable[[DraftedRow], Query]
     label: Callable[[Query], str]
-    kinds: Sequence[Kind]
+    kinds: Sequence[DraftKind]
     """What a local model is told of each label, in place of the signature and its inputs."""
     known: Sequence[Query] = ()
     fresh: bool = False

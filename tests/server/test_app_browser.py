@@ -66,7 +66,7 @@ def test_edit_queries_by_keyboard_then_optimize_apply_and_undo(open_app, tmp_pat
 
     click(page, "Start a run")
     page.get_by_role("radio", name="Optimize").check()
-    expect(page.get_by_text("No paid trial and no writer call")).to_be_visible()
+    expect(page.get_by_text("no paid trial or paid writer call")).to_be_visible()
     click(page, "Start", "button")
     expect(page.locator(".diff ins").first).to_be_visible()
     expect(page.frame_locator("iframe").get_by_role("heading", level=1)).to_contain_text("csv-cleanup")

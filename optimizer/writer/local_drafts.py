@@ -58,14 +58,15 @@ class DraftKind:
 
 
 def draft_rows(
-    wanted: Mapping[DraftKind, int], covered: str, client: LocalClient, runner: Runner, attempt: int
+    wanted: Mapping[DraftKind, int], client: LocalClient, runner: Runner, attempt: int
 ) -> list[dict[str, str]]:
-    """Rows with a `query`, a `label` and a `group`. There may be more or fewer than are `wanted` of each kind."""
+    """Rows with a `query`, a `label` and a `group`. There may be more or fewer than are `wanted` of each kind.
+
+    The model is not told which needs are covered already, as it would only copy them. Another `attempt` finds others.
+    """
     written = runner.local(client).written
     needs = [
-        (kind, need)
-        for kind, count in wanted.items()
-        for need in _list_needs(kind, count, covered, client, runner, attempt)
+        (kind, need) for kind, count in wanted.items() for need in _list_needs(kind, count, client, runner, attempt)
     ]
     inputs = [
         {"workplace": clip_at_word(kind.scope.text, _OUTSIDE_CHARS), "task": need, "style": style}
@@ -84,11 +85,9 @@ def draft_rows(
     ]
 
 
-def _list_needs(
-    kind: DraftKind, count: int, covered: str, client: LocalClient, runner: Runner, attempt: int
-) -> list[str]:
+def _list_needs(kind: DraftKind, count: int, client: LocalClient, runner: Runner, attempt: int) -> list[str]:
     count = min(math.ceil(count * _SPARE), _MOST_NEEDS)
-    inputs = {"skill": f"{kind.scope.name}: {kind.scope.text}", "covered": covered, "wanted": f"{count} tasks"}
+    inputs = {"skill": f"{kind.scope.name}: {kind.scope.text}", "wanted": f"{count} tasks"}
     if kind.rival:
         inputs["wanted"] += f" that are not for the skill {kind.rival.name}"
     if not kind.inside:  # A small model lists whatever it has just read, so it is told little of the skill.
@@ -137,7 +136,6 @@ def _own_work_signature() -> Any:
         """
 
         skill: str = dspy.InputField()
-        covered: str = dspy.InputField(desc="what need not be listed again")
         wanted: str = dspy.InputField()
         tasks: str = dspy.OutputField(desc="a numbered list of users' goals, each of at most ten words")
 
@@ -152,7 +150,6 @@ def _other_work_signature() -> Any:
         """Name the job of someone who uses the skill below, and list other things that such a person does at work."""
 
         skill: str = dspy.InputField()
-        covered: str = dspy.InputField(desc="what need not be listed again")
         wanted: str = dspy.InputField()
         job: str = dspy.OutputField(desc="a common job title")
         tasks: str = dspy.OutputField(

@@ -176,21 +176,19 @@ class _QueryOrder:
         return queries
 
     def _after_round(self, rows: Sequence[DraftedRow], client: Client, runner: Runner) -> list[DraftedRow]:
-        covered = self._covered(rows)
         if isinstance(client, LocalClient):
-            return self._after_local_round(rows, covered, client, runner)
+            return self._after_local_round(rows, client, runner)
+        covered = self._covered(rows)
         read, inputs = partial(self._extended, rows), {**self.inputs, "covered": covered, "wanted": self._wanted(rows)}
         extended: list[DraftedRow] = predict(self.signature, client, runner, read=read, **inputs)
         return extended
 
-    def _after_local_round(
-        self, rows: Sequence[DraftedRow], covered: str, client: LocalClient, runner: Runner
-    ) -> list[DraftedRow]:
+    def _after_local_round(self, rows: Sequence[DraftedRow], client: LocalClient, runner: Runner) -> list[DraftedRow]:
         """An attempt that came whole from the journal and adds nothing has failed before, so it does not count."""
         left, work, attempt = self._left(rows), runner.local(client), 0
         wanted, written = {kind: left[kind.label] for kind in self.kinds if left[kind.label]}, work.written
         while True:
-            drafted = (_row(each, "label") for each in draft_rows(wanted, covered, client, runner, attempt))
+            drafted = (_row(each, "label") for each in draft_rows(wanted, client, runner, attempt))
             if len(extended := self._with_new(rows, filter(None, drafted))) > len(rows) or work.written > written:
                 return extended
             attempt += 1

@@ -26,8 +26,9 @@ from optimizer.queries.split import Split, split_queries
 from optimizer.scoring.confusion import Confusion, Vote
 from optimizer.skills.model import Skill
 from optimizer.skills.read import load_skill
-from optimizer.writer.descriptions import OfflineWriter, shorter_versions
+from optimizer.writer.descriptions import OfflineWriter
 from optimizer.writer.protocol import Brief, NothingNew, Observed
+from optimizer.writer.shorter import shorter_versions
 
 VAGUE = "Helps with everyday tasks."
 

@@ -44,9 +44,10 @@ from optimizer.trials.settings import Schedule
 from optimizer.trials.setup import Setup
 from optimizer.trials.triggers import QueryResult, Scores, query_results, question_for, trigger_workload
 from optimizer.trials.window import Window
-from optimizer.writer.descriptions import FINALISTS, open_writer
+from optimizer.writer.descriptions import open_writer
 from optimizer.writer.engine import MAX_TRIES
 from optimizer.writer.query_drafts import USUAL_COUNT, draft_workload
+from optimizer.writer.shorter import FINALISTS
 
 _WEAR_CURE = (
     "Draft fresh queries with `optimize-description queries SKILL --draft 20 --for-confirm`, "

@@ -15,8 +15,8 @@ from optimizer.skills.model import Skill
 from optimizer.skills.upload import without_tags
 from optimizer.trials.setup import Setup
 from optimizer.trials.triggers import query_results
-from optimizer.writer.descriptions import FINALISTS, shorter_versions
 from optimizer.writer.protocol import BatchWriter, Brief, EarlierCandidate, Observed, Writer
+from optimizer.writer.shorter import FINALISTS, shorter_versions
 
 MAX_CANDIDATES = 200
 

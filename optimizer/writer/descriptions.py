@@ -1,4 +1,4 @@
-"""Write one skill's description: the model writer, the offline writer, and shortening with either."""
+"""Write one skill's description: the model writer and the offline writer."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,11 +13,9 @@ from optimizer.offline.estimate import judged_text
 from optimizer.offline.outline import read_outline
 from optimizer.offline.prose import whole_sentences
 from optimizer.offline.sentences import is_exclusion
-from optimizer.offline.shortening import estimated_losses, shorter_drafts
 from optimizer.offline.statements import statements
 from optimizer.offline.vagueness import is_vague
 from optimizer.offline.writer import compose, rewrite
-from optimizer.queries.model import Query
 from optimizer.skills.model import Skill
 from optimizer.trials.languages import language_of
 from optimizer.trials.runner import Runner
@@ -30,11 +28,8 @@ from optimizer.writer.excerpts import (
     query_excerpt,
     rows_within,
 )
-from optimizer.writer.protocol import Brief, NothingNew, TrainResult, UnusableReply, Writer
+from optimizer.writer.protocol import Brief, NothingNew, TrainResult, Writer
 from optimizer.writer.replies import DATA_RULE, Refused, clean_description
-
-FINALISTS = 3
-"""How many shorter versions of a description a search tries."""
 
 _QUERY_CHARS = 240
 _TOKENS = 160
@@ -133,30 +128,6 @@ def _language_of_body(skill: Skill) -> str:
     return language_of(read_outline(skill.body).scope_text()) or "English"
 
 
-@dataclass(frozen=True)
-class Shorter:
-    """A shorter version of a description."""
-
-    description: str
-    loss: float
-    """How much of the original's reach the offline estimate finds missing, from 0 to 1. It is no measurement."""
-
-
-def shorter_versions(
-    skill: Skill, train: Sequence[Query], max_chars: int, writer: Writer, *, count: int = FINALISTS, seed: int = 0
-) -> list[Shorter]:
-    """Up to `count` shorter descriptions within `max_chars`, longest first. No trial is paid for.
-
-    The offline estimate chooses the cuts, and the writer is asked to mend each result. `train` may be empty. The list
-    is empty where nothing can be cut, or where no cut is deep enough and the writer cannot do better.
-    """
-    drafts = shorter_drafts(skill, train, max_chars, count=count, seed=seed)
-    repaired = dict.fromkeys(_repaired(writer, skill, draft, room) for draft, room in drafts.items())
-    texts = [text for text in repaired if len(text) <= max_chars and len(text) < len(skill.description)]
-    texts.sort(key=len, reverse=True)
-    return [Shorter(*pair) for pair in zip(texts, estimated_losses(skill, train, texts), strict=True)]
-
-
 def _proposal_inputs(brief: Brief) -> dict[str, Any]:
     return {
         "skill_body": body_excerpt(brief.skill.body),
@@ -190,15 +161,6 @@ def _without_rambling(text: str, skill: Skill) -> str:
         if (known.issuperset(stems(each)) if is_exclusion(each) else each.startswith("Use "))
     )
     return " ".join([*sentences[:end], *later])
-
-
-def _repaired(writer: Writer, skill: Skill, draft: str, room: int) -> str:
-    try:
-        return writer.repair(skill, draft, room)
-    except UnusableReply:
-        if len(draft) > room:
-            raise
-        return draft  # The cuts left it grammatical, so it can be used unmended.
 
 
 def _result_lines(results: Sequence[TrainResult]) -> str:

@@ -2,8 +2,9 @@ import pytest
 
 from optimizer.offline.shortening import Clauses
 from optimizer.queries.model import Query
-from optimizer.writer.descriptions import OfflineWriter, open_writer, shorter_versions
+from optimizer.writer.descriptions import OfflineWriter, open_writer
 from optimizer.writer.protocol import UnusableReply
+from optimizer.writer.shorter import shorter_versions
 from tests.support.replying import ReplyingClient, runner_for, skill_value
 
 LONG = (

@@ -19,8 +19,9 @@ from optimizer.search.verdict import verdict_for
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS, Skill
 from optimizer.skills.upload import without_tags
 from optimizer.trials.runner import Runner, WriterFailed
-from optimizer.writer.descriptions import OfflineWriter, open_writer, shorter_versions
+from optimizer.writer.descriptions import OfflineWriter, open_writer
 from optimizer.writer.protocol import UnusableReply, Writer
+from optimizer.writer.shorter import shorter_versions
 
 _TIGHTENINGS = 4
 _TIGHTER = 0.95

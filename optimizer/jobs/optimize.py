@@ -47,7 +47,7 @@ from optimizer.trials.window import Window
 from optimizer.writer.descriptions import open_writer
 from optimizer.writer.engine import MAX_TRIES
 from optimizer.writer.query_drafts import USUAL_COUNT, draft_workload
-from optimizer.writer.shorter import FINALISTS
+from optimizer.writer.shorter import FINALISTS, Front
 
 _WEAR_CURE = (
     "Draft fresh queries with `optimize-description queries SKILL --draft 20 --for-confirm`, "
@@ -106,6 +106,8 @@ class OptimizeResult(RunDocument):
     split: SplitTexts
     candidates: Annotated[tuple[Candidate, ...], NOT_EMPTY]
     """The original, then each in the order that it came."""
+    front: Front | None = None
+    """Where the goal is a shorter text."""
     results: Annotated[tuple[ClientComparison, ...], NOT_EMPTY]
     diagnosis: tuple[Notice, ...]
     """Of the original."""
@@ -313,6 +315,7 @@ class _OptimizeJob:
         settings, skill, runner = self.settings, self.skill, self.runner
         description = conclusion.winner.by_name[skill.name].description
         edit = Edit(path=skill.file, part="description", before=skill.description, after=description)
+        tried = [each.by_name[skill.name].description for each in search.loop.candidates]
         return OptimizeResult(
             skill=skill.summary(),
             verdict=conclusion.verdict,
@@ -323,6 +326,7 @@ class _OptimizeJob:
             worn=search.worn,
             split=search.split_texts(),
             candidates=tuple(self._candidate(search, each, scored, queries) for each, scored in search.scored()),
+            front=None if self.method.goal == "better" else Front.of(skill, queries.split.train, tried, settings.seed),
             results=tuple(
                 self._comparison(client, listings[client.info.label], conclusion, queries) for client in runner.clients
             ),

@@ -9,7 +9,7 @@ from statistics import fmean
 from optimizer.base.words import stems
 from optimizer.offline.estimate import Estimator, judged_text
 from optimizer.offline.sentences import is_exclusion, leans_on_the_last, read_scope, split_sentences
-from optimizer.offline.subsets import estimated_fits, search_subsets
+from optimizer.offline.subsets import estimated_fits, front_of, search_subsets
 from optimizer.queries.model import Query
 from optimizer.skills.model import Skill
 
@@ -53,25 +53,31 @@ _PARTICIPLE = re.compile(r"(?:and |or )?[a-z]+ing ")
 _WEAK_END = re.compile(r"\b(?:a|an|the|of|to|for|and|or|when|says?|asks?|things|phrases|\w+ly)$", re.IGNORECASE)
 
 
+def best_cuts(skill: Skill, train: Sequence[Query], seed: int) -> dict[str, float]:
+    """The front of estimated loss against length: each text found that loses less than all shorter ones, with its loss.
+
+    The shortest comes first. The last is the uncut description, on one line, unless some cut loses nothing.
+    """
+    clauses = Clauses.of(skill.description)
+    cuts = sorted(clauses.spans, key=lambda span: span[0] - span[1])[:_MAX_CUTS]
+    return front_of(_search_cuts(clauses, cuts, lambda texts: estimated_losses(skill, train, texts), seed))
+
+
 def shorter_drafts(skill: Skill, train: Sequence[Query], max_chars: int, *, count: int, seed: int) -> dict[str, int]:
     """Up to `count` cut texts of different lengths, each with the number of characters that it was chosen to fit.
 
     Each has the least estimated loss that was found for its length. Where no cut is deep enough for `max_chars`, the
     shortest text is returned all the same, for a model to condense.
     """
-    clauses = Clauses.of(skill.description)
-    cuts = sorted(clauses.spans, key=lambda span: span[0] - span[1])[:_MAX_CUTS]
-    tried = _search_cuts(clauses, cuts, lambda texts: estimated_losses(skill, train, texts), seed)
-    shortest = min(tried, key=len)
-    longest = (
-        max_chars if max_chars < len(clauses.text) else max(int(len(clauses.text) * _LONGEST_SHARE), len(shortest))
-    )
+    uncut, front = Clauses.of(skill.description).text, best_cuts(skill, train, seed)
+    shortest = min(front, key=len)
+    longest = max_chars if max_chars < len(uncut) else max(int(len(uncut) * _LONGEST_SHARE), len(shortest))
     if len(shortest) > longest:
         return {shortest: longest}
     # The shortest possible text is rarely of use, so the lengths stop half a step above it.
     rooms = [int(longest - (longest - len(shortest)) * step // max(count - 0.5, 1)) for step in range(count)]
-    drafts = {_best_within(tried, room): room for room in rooms}
-    drafts.pop(clauses.text, None)
+    drafts = {max((text for text in front if len(text) <= room), key=len): room for room in rooms}
+    drafts.pop(uncut, None)
     return drafts
 
 
@@ -137,10 +143,6 @@ def _phrase_weights(sentences: Sequence[str]) -> dict[str, float]:
         for phrase in re.split(r"[,;:()—、，]", sentence)
         if stems(phrase)
     }
-
-
-def _best_within(tried: dict[str, float], room: int) -> str:
-    return min((text for text in tried if len(text) <= room), key=lambda text: (tried[text], len(text)))
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Choose among changes to a text with Optuna, on the offline estimate."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from optimizer.offline.estimate import THRESHOLD, Estimator
 
@@ -57,6 +57,15 @@ def search_subsets(
         for trial, value in zip(trials, judge(subsets), strict=True):
             study.tell(trial, value)
     return tried
+
+
+def front_of(tried: Mapping[str, float]) -> dict[str, float]:
+    """The texts that cost less than every shorter one, shortest first, each with its cost."""
+    front, least = {}, math.inf
+    for text in sorted(tried, key=lambda text: (len(text), tried[text])):
+        if tried[text] < least:
+            front[text] = least = tried[text]
+    return front
 
 
 def estimated_fits(name: str, texts: Sequence[str], queries: Sequence[tuple[str, bool]]) -> list[float]:

@@ -227,6 +227,30 @@ class LineChart(Block):
 
 
 @dataclass(frozen=True)
+class ChartPoint:
+    x: int
+    share: float
+    """From 0 to 1."""
+    title: str
+    """What the page shows while the pointer is on it."""
+    label: str = ""
+    """A few characters that always stand beside it."""
+
+
+@dataclass(frozen=True)
+class ScatterChart(Block):
+    """Shares against an amount. Only the page draws it."""
+
+    title: str
+    unit: str
+    """Of the amount."""
+    series: Mapping[str, Sequence[ChartPoint]]
+    """Steps join the points of the first, in order. A series keeps its colour even where an earlier one is empty."""
+    marks: Mapping[int, str]
+    """Upright lines, by their amount."""
+
+
+@dataclass(frozen=True)
 class HeatSquare:
     count: int
     share: float

@@ -1,6 +1,6 @@
 """Draws blocks as HTML: a whole report as one page, or some blocks as elements for the app to show."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import singledispatch
 from html import escape
@@ -40,6 +40,7 @@ _CHART_WIDTH, _CHART_HEIGHT = 640, 240
 _LEFT, _RIGHT, _TOP, _BOTTOM = 56, 16, 14, 30
 _MOST_X_LABELS = 8
 _Y_STEPS = 4
+_X_STEPS = 6
 _LINE_COLOURS = 4
 
 
@@ -273,42 +274,77 @@ def _confusion_matrix(block: b.ConfusionMatrix, ids: _Ids) -> _Content:
 
 @_draw.register
 def _line_chart(chart: b.LineChart, ids: _Ids) -> _Content:
-    numbered = [(number, name, f"series-{number % _LINE_COLOURS}") for number, name in enumerate(chart.series)]
-    lines = (_tag(f"g.{colour}", _line(chart, name, number)) for number, name, colour in numbered)
-    legend = (_tag("span", _tag(f"span.{colour}", "●"), f" {name}") for _, name, colour in numbered)
-    size = f"0 0 {_CHART_WIDTH} {_CHART_HEIGHT}"
-    picture = _tag("svg.chart", _axes(chart), lines, viewBox=size, role="img", aria_label=chart.title)
-    return _tag("div.legend", legend), picture
+    xs = [_x((place + 0.5) / len(chart.labels)) for place in range(len(chart.labels))]
+    labels = list(zip(xs, chart.labels, strict=True))[:: ceil(len(xs) / _MOST_X_LABELS)]
+    marks = [(xs[place], title) for place, title in chart.marks.items()]
+    axes = _axes(lambda share: chart.format_value(share * chart.highest), labels, marks)
+    return _chart(chart.title, axes, {name: list(_line(chart, name, at, xs)) for at, name in enumerate(chart.series)})
 
 
-def _axes(chart: b.LineChart) -> Iterator[HtmlElement]:
-    for level in (chart.highest * step / _Y_STEPS for step in range(_Y_STEPS + 1)):
-        y = _y(chart, level)
-        yield _tag("line.grid", x1=_LEFT, x2=_CHART_WIDTH, y1=y, y2=y)
-        yield _label(chart.format_value(level), _LEFT - 6, y + 4, "end")
-    for place in range(0, len(chart.labels), ceil(len(chart.labels) / _MOST_X_LABELS)):
-        yield _label(chart.labels[place], _x(chart, place), _y(chart, 0) + 20)
-    for place, title in chart.marks.items():
-        x = _x(chart, place)
-        yield _tag("line.mark", _tag("title", title), x1=x, x2=x, y1=_TOP, y2=_y(chart, 0))
-
-
-def _line(chart: b.LineChart, name: str, number: int) -> Iterator[HtmlElement]:
+def _line(chart: b.LineChart, name: str, number: int, xs: Sequence[float]) -> Iterator[HtmlElement]:
     radius = 5.5 - 1.5 * (number % 3)  # Later lines have smaller dots, so that equal values all show.
     for _, stretch in groupby(enumerate(chart.series[name]), key=lambda point: point[1] is None):
         if known := [(place, value) for place, value in stretch if value is not None]:
-            yield _tag("polyline", points=" ".join(f"{_x(chart, place)},{_y(chart, value)}" for place, value in known))
+            yield _polyline((xs[place], _y(value / chart.highest)) for place, value in known)
         for place, value in known:
             title = _tag("title", f"{name}, {chart.labels[place]}: {chart.format_value(value)}")
-            yield _tag("circle", title, cx=_x(chart, place), cy=_y(chart, value), r=radius)
+            yield _tag("circle", title, cx=xs[place], cy=_y(value / chart.highest), r=radius)
 
 
-def _x(chart: b.LineChart, place: int) -> float:
-    return round(_LEFT + (place + 0.5) * (_CHART_WIDTH - _LEFT - _RIGHT) / len(chart.labels), 1)
+@_draw.register
+def _scatter_chart(chart: b.ScatterChart, ids: _Ids) -> _Content:
+    most = max([1, *chart.marks, *(point.x for points in chart.series.values() for point in points)])
+    step = next(each for power in count() for lead in (1, 2, 5) if (each := lead * 10**power) * _X_STEPS >= most)
+
+    def dots(points: Sequence[b.ChartPoint], radius: float) -> Iterator[HtmlElement]:
+        for point in points:
+            x, y = _x(point.x / most), _y(point.share)
+            yield _tag("circle", _tag("title", point.title), cx=x, cy=y, r=radius)
+            if point.label:
+                yield _tag("text.point", point.label, x=x, y=y - 12, text_anchor="middle")
+
+    (name, joined), *others = chart.series.items()
+    corners = ((_x(right.x / most), _y(each.share)) for left, right in pairwise(joined) for each in (left, right))
+    start = [(_x(point.x / most), _y(point.share)) for point in joined[:1]]
+    series = {name: [_polyline([*start, *corners]), *dots(joined, 3.5)] if joined else []}
+    series |= {name: list(dots(points, 7)) for name, points in others}
+    labels = [(_x(amount / most), f"{amount:,}") for amount in range(0, most + 1, step)]
+    axes = _axes(words.percent, labels, [(_x(amount / most), title) for amount, title in chart.marks.items()])
+    return _chart(chart.title, axes, series), _tag("p.soft.unit", chart.unit)
 
 
-def _y(chart: b.LineChart, value: float) -> float:
-    return round(_CHART_HEIGHT - _BOTTOM - value / chart.highest * (_CHART_HEIGHT - _TOP - _BOTTOM), 1)
+def _chart(title: str, axes: _Content, series: Mapping[str, Sequence[HtmlElement]]) -> _Content:
+    """The legend and the picture. Each series is given as its shapes."""
+    colours = {name: f"series-{number % _LINE_COLOURS}" for number, name in enumerate(series) if series[name]}
+    legend = (_tag("span", _tag(f"span.{colour}", "●"), f" {name}") for name, colour in colours.items())
+    shapes = (_tag(f"g.{colour}", series[name]) for name, colour in colours.items())
+    size = f"0 0 {_CHART_WIDTH} {_CHART_HEIGHT}"
+    return _tag("div.legend", legend), _tag("svg.chart", axes, shapes, viewBox=size, role="img", aria_label=title)
+
+
+def _axes(
+    name_level: Callable[[float], str], labels: Iterable[tuple[float, str]], marks: Iterable[tuple[float, str]]
+) -> Iterator[HtmlElement]:
+    """`name_level` words a share of the height. Each label and each upright mark is given with its x."""
+    for share in (step / _Y_STEPS for step in range(_Y_STEPS + 1)):
+        yield _tag("line.grid", x1=_LEFT, x2=_CHART_WIDTH, y1=_y(share), y2=_y(share))
+        yield _label(name_level(share), _LEFT - 6, _y(share) + 4, "end")
+    for x, label in labels:
+        yield _label(label, x, _y(0) + 20)
+    for x, title in marks:
+        yield _tag("line.mark", _tag("title", title), x1=x, x2=x, y1=_TOP, y2=_y(0))
+
+
+def _polyline(points: Iterable[tuple[float, float]]) -> HtmlElement:
+    return _tag("polyline", points=" ".join(f"{x},{y}" for x, y in points))
+
+
+def _x(share: float) -> float:
+    return round(_LEFT + share * (_CHART_WIDTH - _LEFT - _RIGHT), 1)
+
+
+def _y(share: float) -> float:
+    return round(_CHART_HEIGHT - _BOTTOM - share * (_CHART_HEIGHT - _TOP - _BOTTOM), 1)
 
 
 def _label(text: str, x: float, y: float, anchor: str = "middle") -> HtmlElement:

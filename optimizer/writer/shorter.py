@@ -1,24 +1,44 @@
 """Shorter versions of a description: the offline estimate chooses the cuts, and a writer mends the wording."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-from optimizer.offline.shortening import estimated_losses, shorter_drafts
+from optimizer.base.documents import Record
+from optimizer.offline.shortening import Clauses, best_cuts, estimated_losses, shorter_drafts
 from optimizer.queries.model import Query
 from optimizer.skills.model import Skill
+from optimizer.skills.upload import without_tags
 from optimizer.writer.protocol import UnusableReply, Writer
 
 FINALISTS = 3
 """How many shorter versions of a description a search tries."""
 
 
-@dataclass(frozen=True)
-class Shorter:
+class Shorter(Record):
     """A shorter version of a description."""
 
     description: str
     loss: float
     """How much of the original's reach the offline estimate finds missing, from 0 to 1. It is no measurement."""
+
+
+class Front(Record):
+    """What a description loses at each length, by the offline estimate."""
+
+    cuts: tuple[Shorter, ...]
+    """Each cut text that loses less than every shorter one, shortest first."""
+    candidates: tuple[Shorter, ...]
+    """The candidates that got trials, on the same scale. A writer's or a user's wording may do better than any cut."""
+
+    @classmethod
+    def of(cls, skill: Skill, train: Sequence[Query], candidates: Sequence[str], seed: int) -> "Front":
+        """With the same queries and seed, these are the cuts from which `shorter_versions` chooses."""
+        source = without_tags(skill)
+        cuts = best_cuts(source, train, seed)
+        cuts.pop(Clauses.of(source.description).text, None)
+        return cls(
+            cuts=tuple(Shorter(description=text, loss=loss) for text, loss in cuts.items()),
+            candidates=tuple(_with_losses(source, train, candidates)),
+        )
 
 
 def shorter_versions(
@@ -32,8 +52,12 @@ def shorter_versions(
     drafts = shorter_drafts(skill, train, max_chars, count=count, seed=seed)
     repaired = dict.fromkeys(_repaired(writer, skill, draft, room) for draft, room in drafts.items())
     texts = [text for text in repaired if len(text) <= max_chars and len(text) < len(skill.description)]
-    texts.sort(key=len, reverse=True)
-    return [Shorter(*pair) for pair in zip(texts, estimated_losses(skill, train, texts), strict=True)]
+    return _with_losses(skill, train, sorted(texts, key=len, reverse=True))
+
+
+def _with_losses(skill: Skill, train: Sequence[Query], texts: Sequence[str]) -> list[Shorter]:
+    losses = estimated_losses(skill, train, texts)
+    return [Shorter(description=text, loss=loss) for text, loss in zip(texts, losses, strict=True)]
 
 
 def _repaired(writer: Writer, skill: Skill, draft: str, room: int) -> str:

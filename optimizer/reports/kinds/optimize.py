@@ -20,7 +20,7 @@ from optimizer.reports.blocks import (
     TableCell,
     TableColumn,
 )
-from optimizer.reports.kinds import common, search
+from optimizer.reports.kinds import common, front, search
 from optimizer.reports.setup import setup_flags, where_it_ran
 from optimizer.search.results import Gain, SplitTexts
 from optimizer.trials.triggers import Scores
@@ -142,6 +142,7 @@ def _body(result: OptimizeResult) -> Iterator[Block]:
     for each in result.results:
         yield Section(f"{result.skill.name} on {words.client_line(each.client)}", _scores(each))
     yield Section("Candidates", _candidates(result))
+    yield from front.section(result)
     if result.diagnosis:
         # Advice on rewording the original is out of date once something has beaten it.
         beaten = [each for each in result.diagnosis if result.verdict != "kept" and each.code in common.REWORDING_HELPS]

@@ -102,10 +102,11 @@ def _locate(executable: str) -> list[str]:
 
 def _input(task: Task, options: Mapping[str, str]) -> str:
     history = {"history": [message.model_dump() for message in task.history]} if task.history else {}
+    added = {"instruction": task.instruction} if task.instruction else {}
     fields: dict[str, dict[str, Any]] = {
-        "trigger": {"query": task.prompt, "control": task.control} | history,
+        "trigger": {"query": task.prompt, "control": task.control} | history | added,
         "complete": {"system": task.system, "prompt": task.prompt},
-        "run": {"prompt": task.prompt, "invoke": task.invoke} | history,
+        "run": {"prompt": task.prompt, "invoke": task.invoke} | history | added,
     }
     line = json.dumps({"task": task.kind, **fields[task.kind]} | ({"options": options} if options else {}))
     return f"{line}\n" if task.kind == "complete" else f'{line[:-1]}, "skills": {_as_json(task.skills)}}}\n'

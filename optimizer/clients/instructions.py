@@ -5,7 +5,7 @@ A project's copy lacks what git ignores and what lies in a client's folder, and 
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
 
 from optimizer.base.limits import MAX_SKILL_FILE_BYTES
@@ -33,6 +33,12 @@ def with_imports(root: Path, files: Mapping[str, Path]) -> tuple[dict[str, Path]
                 found[name] = target
                 unread.append(target)
     return found, others
+
+
+def present(folder: Path, names: Iterable[str]) -> list[str]:
+    """Those of the names that are files in a folder. A name from a user's settings may not lead out of it."""
+    inside = (name for name in names if not Path(name).anchor and ".." not in Path(name).parts)
+    return [name for name in inside if os.path.isfile(folder / name)]  # noqa: PTH113
 
 
 def name_in(root: Path, file: Path) -> str | None:

@@ -105,6 +105,8 @@ class Task:
     plugins: tuple[StagedPlugin, ...] = ()
     in_project: bool = False
     """`folder` is a copy of the user's project, whose instructions the model must get."""
+    instruction: str = ""
+    """A line that has been added to the instruction file in `folder`, which the model must get too."""
     run_hooks: bool = False
     """The staged hooks may run. They are only those that run as a session starts or a prompt is sent."""
     opened: tuple[str, ...] = ()
@@ -124,6 +126,10 @@ class Task:
     """A capture server on loopback, to use with a dummy key in place of the user's service and login."""
     expired: Callable[[], bool] = lambda: False
     """True once the session is cancelled or out of time. A client that starts no process must watch it."""
+
+    @property
+    def has_instructions(self) -> bool:
+        return self.in_project or bool(self.instruction)
 
     @property
     def skill_names(self) -> Mapping[str, str]:
@@ -171,6 +177,17 @@ class Client(Protocol):
         """
 
 
+@runtime_checkable
+class ReadsInstructions(Protocol):
+    """A client that takes a project's instructions from files of its own choice."""
+
+    def instruction_files(self, folder: Path) -> Sequence[str]:
+        """The main instruction files of a project, first the one that is best for a new line. Only it may be absent.
+
+        It is empty where the user has switched such files off.
+        """
+
+
 ListingStatus = Literal["full", "truncated", "name_only", "absent"]
 
 
@@ -183,6 +200,8 @@ class Listing:
     chars: int
     causes: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     """For each staged skill that is not shown in full: the cause, and the cure."""
+    has_instruction: bool = False
+    """Whether the request also holds the line that the task adds to the instructions."""
 
 
 @runtime_checkable

@@ -4,23 +4,22 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from optimizer.base.documents import Notice, notice
 from optimizer.base.limits import OverLimit
-from optimizer.clients.api_agent import API_CLIENTS
 from optimizer.clients.parts import Content, Parts
 from optimizer.clients.registry import (
     AGENT_CLIS,
     ESTIMATES,
     facts_of,
-    is_client_setting,
     is_skills_folder,
     parts_reader,
     plugin_manifests,
 )
 from optimizer.skills.model import Skill
 from optimizer.skills.plugins import Plugin, PluginFinder
+from optimizer.trials.instruction_line import drops_instructions
 from optimizer.trials.layout import Layout, Place
 from optimizer.trials.matching import with_matching_files
 from optimizer.trials.neighbours import Member, Neighbourhood, is_personal
@@ -125,7 +124,7 @@ class Assembly:
         dropped = [
             file.as_posix()
             for file in snapshot.files_in(fixtures.resolve())
-            if any(_drops_instructions(client, file) for client in self._clients)
+            if any(drops_instructions(client, file) for client in self._clients)
         ]
         if not dropped:
             return []
@@ -263,19 +262,6 @@ class _LayoutBuilder:
             (Place(plugin, name), self._snapshot.file_with(content) if isinstance(content, bytes) else content)
             for name, content in files.items()
         ]
-
-
-def _drops_instructions(client: str, file: Path) -> bool:
-    """Whether a file is one of instructions that this client's trials do not read from plain fixtures."""
-    path = PurePosixPath(file.as_posix())
-    if client not in AGENT_CLIS:
-        patterns = (pattern for name in AGENT_CLIS for pattern in facts_of(name).instruction_files)
-        # A `command:` client finds the file in its folder, and may read it.
-        return any(map(path.match, patterns)) and (client in API_CLIENTS or is_client_setting(file))
-    facts = facts_of(client)
-    return any(map(path.match, facts.instruction_files)) and (
-        facts.instructions_need_project or is_client_setting(file)
-    )
 
 
 def _some(phrases: Sequence[str]) -> str:

@@ -80,9 +80,21 @@ class Git:
         """Make git take these tracked files to be as the index has them, even if they are absent."""
         self.records("update-index", "--skip-worktree", "--stdin", given=names)
 
+    def overlook_next_edit(self, name: str) -> None:
+        """Keep what is next written to this file out of git's reports, unless they already show it as the user's."""
+        path = f":(literal){name}"
+        if not self.records("ls-files", "--modified", "--others", "--exclude-standard", path):
+            self.overlook(self.records("ls-files", path))
+            (self.work_tree / name).touch()
+            self.ignore([name])
+
+    def exclude(self, paths: Iterable[str]) -> None:
+        """Add these paths to the repository's own list of what to ignore. It needs no git."""
+        _add_patterns(self.git_dir / "info/exclude", paths)
+
     def ignore(self, paths: Collection[str]) -> None:
         """Keep the untracked files at or under these paths out of git's reports."""
-        _add_patterns(self.git_dir / "info/exclude", self._with_untracked_files(paths))
+        self.exclude(self._with_untracked_files(paths))
         # A `!` line in a .gitignore overrules that file. Only a .gitignore that is as near to the path overrules it.
         for path in map(PurePosixPath, self._with_untracked_files(paths)):
             nearest = path.with_name(".gitignore").as_posix()

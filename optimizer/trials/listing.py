@@ -14,6 +14,7 @@ from optimizer.base.errors import Interrupted, MeasureError
 from optimizer.clients.events import Event
 from optimizer.clients.listings import status_of
 from optimizer.clients.protocol import AgentCli, Listing, ListingStatus, Spawn, StagedSkill, Task
+from optimizer.clients.settings import strings_in
 from optimizer.skills.model import Skill
 from optimizer.trials.layout import Layout
 from optimizer.trials.session import Request, run_session
@@ -100,6 +101,7 @@ class _Capture(threading.Event):
         self._client = client
         self._cancelled = cancelled
         self._skills: tuple[StagedSkill, ...] = ()
+        self._instruction = ""
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._client, name)
@@ -108,14 +110,16 @@ class _Capture(threading.Event):
         return self.listing is not None or self._cancelled.is_set()
 
     def events(self, task: Task, spawn: Spawn) -> Generator[Event, None, None]:
-        self._skills = task.skills
+        self._skills, self._instruction = task.skills, task.instruction
         return self._client.events(task, spawn)
 
     def receive(self, body: bytes) -> None:
         try:
             request = json.loads(body)
             if self.listing is None and isinstance(request, dict):
-                self.listing = self._client.read_listing(request, self._skills)
+                listing = self._client.read_listing(request, self._skills)
+                found = bool(self._instruction) and any(self._instruction in text for text in strings_in(request))
+                self.listing = listing and replace(listing, has_instruction=found)
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             self.problem = f"A request could not be read: {error!r}"
 

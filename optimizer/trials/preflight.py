@@ -10,6 +10,7 @@ from optimizer.clients.protocol import AgentCli, Client, Listing, ListingStatus
 from optimizer.clients.registry import frontmatter_traps
 from optimizer.queries.model import Query, Source
 from optimizer.skills.model import Skill
+from optimizer.trials.instruction_line import instruction_file
 from optimizer.trials.listing import capture_listing, describe
 from optimizer.trials.runner import Runner
 from optimizer.trials.setup import Setup
@@ -67,6 +68,21 @@ def listing_of(runner: Runner, client: AgentCli, setup: Setup) -> Listing:
     if (key := setup.hash_for(client)) not in known:
         known[key] = capture_listing(client, setup, timeout=_LONGEST_CHECK_SECONDS, cancelled=cancelled)
     return known[key]
+
+
+def check_instruction(runner: Runner, client: Client, setup: Setup) -> Notice | None:
+    """A notice where an agent CLI would not show its model the set-up's line, so that measuring it is pointless."""
+    try:
+        if not isinstance(client, AgentCli) or listing_of(runner, client, setup).has_instruction:
+            return None
+    except MeasureError:  # `check_listing` reports a check that cannot run.
+        return None
+    file = instruction_file(client, setup) or "the project's instructions"
+    return Notice(
+        code="instruction_unread",
+        message=f"{client.info.label} does not show its model a line at the end of {file}.",
+        next_step="Check that the file is within the client's size limit, and that no setting of yours excludes it.",
+    )
 
 
 def check_listing(runner: Runner, client: Client, setup: Setup, skill: Skill) -> tuple[Seen | None, list[Notice]]:

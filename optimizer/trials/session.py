@@ -112,6 +112,7 @@ class Request:
             skills=stage.skills,
             plugins=stage.plugins,
             in_project=setup.project is not None,
+            instruction=setup.instruction,
             run_hooks=setup.run_hooks and self.endpoint is None,
             opened=setup.layout(client).opened,
             ends_at_write=self.kind == "trigger" and self.window.working,

@@ -47,6 +47,8 @@ class Setup:
     layouts: Mapping[str, Layout] = field(default_factory=dict, repr=False)
     """The layout of each agent CLI, by its name."""
     run_hooks: bool = False
+    instruction: str = ""
+    """A line that is added to the project's instructions. `instruction_line.py` knows each client's file."""
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Setup) and self._identity == other._identity
@@ -129,6 +131,10 @@ class Setup:
         skills = (s.with_description(descriptions[s.name]) if s.name in descriptions else s for s in self.skills)
         return replace(self, skills=tuple(skills))
 
+    def with_instruction(self, line: str) -> "Setup":
+        """The same set-up with this line at the end of the project's instructions, in place of any earlier one."""
+        return replace(self, instruction=line.strip())
+
     def changes_from(self, original: "Setup") -> dict[str, str]:
         """The descriptions that differ from those of `original`, by skill name."""
         return {s.name: s.description for s in self.skills if s.description != original.by_name[s.name].description}
@@ -155,6 +161,7 @@ class Setup:
         found["skills in your home"] = sorted(layout.personal & self.by_name.keys())
         found["order of plugins"] = layout.plugins if layout.plugins[1:] else None
         found["hooks"] = self.run_hooks and client in self.layouts
+        found["added instruction"] = self.instruction
         return {words: digest(value)[:12] for words, value in found.items() if value}
 
     @cached_property
@@ -172,7 +179,7 @@ class Setup:
     @cached_property
     def _identity(self) -> str:
         files = self.fixtures, self.withheld, self.project and self.project.hash, self.layouts, self.run_hooks
-        return digest([skill.hash for skill in self.skills], repr(files))
+        return digest([skill.hash for skill in self.skills], repr(files), *filter(None, [self.instruction]))
 
 
 def files_of(query: Query) -> dict[str, Path]:

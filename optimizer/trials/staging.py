@@ -15,6 +15,7 @@ from pathlib import Path
 from optimizer.clients.protocol import Client, StagedPlugin, StagedSkill
 from optimizer.skills.model import SKILL_FILE
 from optimizer.trials.blueprint import FOLDER, SCRATCH, Blueprint, PlacedSkill, blueprint_of, users_files
+from optimizer.trials.instruction_line import add_instruction
 from optimizer.trials.mirror import Layer, Mirror
 from optimizer.trials.process import new_guarded_folder
 from optimizer.trials.setup import Setup
@@ -43,7 +44,10 @@ def staged(client: Client, setup: Setup, files: Mapping[str, Path], *, works: bo
     is_empty = not (works or setup.skills or setup.project or setup.fixtures)
     worker = _free_worker((os.getpid(), client.info.label, is_empty), setup.snapshot)
     try:
-        yield worker.stage(client, setup, files, works=works)
+        stage = worker.stage(client, setup, files, works=works)
+        if setup.instruction:
+            add_instruction(client, setup, stage.folder, [*setup.fixture_files, *files])
+        yield stage
     finally:
         worker.release()
 

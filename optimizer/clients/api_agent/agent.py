@@ -49,6 +49,9 @@ class ApiAgent:
     def skills_folder(self, folder: Path, scratch: Path) -> Path:
         return folder / ".claude" / "skills"
 
+    def instruction_files(self, folder: Path) -> Sequence[str]:
+        return prompts.instruction_files(folder)
+
     def events(self, task: Task, spawn: Spawn) -> Generator[Event, None, None]:
         if task.invoke:
             yield Load(task.invoke, "activation_event")

@@ -27,6 +27,7 @@ from optimizer.clients.claude_code.settings import (
     PROJECT_ROOT,
     PROJECT_SETTINGS,
     config_folder,
+    ignores_agents_md,
     read_settings_file,
 )
 from optimizer.clients.claude_code.trace import TRACE_ARGUMENTS, TRACE_VARIABLES, TraceReader
@@ -39,6 +40,7 @@ from optimizer.clients.environment import (
     read_version,
 )
 from optimizer.clients.events import Event, Failed, Finished
+from optimizer.clients.instructions import present
 from optimizer.clients.protocol import ClientInfo, Launch, Listing, Process, Spawn, StagedSkill, Task
 from optimizer.clients.settings import SettingsTable, merged, refuse_unknown
 from optimizer.clients.traces import ended_early, json_lines
@@ -117,6 +119,13 @@ class ClaudeCode:
     def usual_folders(self, home: Path, project: Path) -> Sequence[Path]:
         return (config_folder(home) / "skills", project / ".claude" / "skills")
 
+    def instruction_files(self, folder: Path) -> Sequence[str]:
+        """A new CLAUDE.md would hide an AGENTS.md, unless a CLAUDE.local.md or a setting does so already."""
+        files = [self._user.file, *(read_settings_file(folder / name) for name in PROJECT_SETTINGS)]
+        own, shared = (present(folder, [name, f".claude/{name}"]) for name in ("CLAUDE.md", "AGENTS.md"))
+        is_hidden = present(folder, ["CLAUDE.local.md"]) or ignores_agents_md(files)
+        return [*own, *shared] if own or (shared and not is_hidden) else ["CLAUDE.md"]
+
     def read_listing(self, request: Mapping[str, Any], skills: Sequence[StagedSkill]) -> Listing | None:
         return read_listing(request, skills, self._captured.get(tuple(skills), {}))
 
@@ -178,7 +187,7 @@ class ClaudeCode:
         project = [read_settings_file(task.folder / name).preferences for name in PROJECT_SETTINGS if task.in_project]
         layers = [self._user.file.preferences, *project]
         preferences = merged({"env": dict(self._user.plain_variables)}, *layers, {"env": self._named_variables})
-        if task.in_project:
+        if task.has_instructions:
             excluded = [pattern for layer in layers for pattern in layer.get("claudeMdExcludes", ())]
             in_copy = [pattern.replace(PROJECT_ROOT, task.folder.resolve().as_posix()) for pattern in excluded]
             preferences["claudeMdExcludes"] = in_copy + instructions_above(task.folder)
@@ -217,7 +226,7 @@ class ClaudeCode:
             self._user.write_folder(task.scratch / "config", task)
             variables["CLAUDE_CONFIG_DIR"] = str(task.scratch / "config")
         variables |= _VARIABLES | _VARIABLES_BY_KIND[task.kind] | _private_git(task.scratch)
-        if not task.in_project:
+        if not task.has_instructions:
             variables["CLAUDE_CODE_DISABLE_CLAUDE_MDS"] = "1"
         # A killed session leaves sockets and lock files, which then go with the scratch folder.
         temporary = private_temp(task.scratch)

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
@@ -11,7 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, OnErrorOmit,
 from pydantic.alias_generators import to_camel
 
 from optimizer.clients.environment import matching
-from optimizer.clients.settings import SettingsTable, table_at
+from optimizer.clients.settings import SettingsTable, strings_in, table_at
 
 BUDGET_VARIABLE = "SLASH_COMMAND_TOOL_CHAR_BUDGET"
 EFFORT_VARIABLE = "CLAUDE_CODE_EFFORT_LEVEL"
@@ -98,6 +98,12 @@ def read_settings_file(file: Path) -> SettingsFile:
         if plugin.endswith(_AGENTS_MD_PLUGIN) and isinstance(choice, str):
             preferences["pluginConfigs"] = {plugin: {"options": {"instructionFiles": choice}}}
     return SettingsFile(content, preferences)
+
+
+def ignores_agents_md(files: Iterable[SettingsFile]) -> bool:
+    """Whether these settings, of which the last wins, have Claude Code read CLAUDE.md alone."""
+    choices = [choice for file in files for choice in strings_in(file.preferences.get("pluginConfigs"))]
+    return choices[-1:] == ["claude-md"]
 
 
 def config_folder(home: Path) -> Path:

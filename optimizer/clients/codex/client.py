@@ -8,6 +8,7 @@ from typing import Any
 
 from optimizer.clients.codex import FACTS
 from optimizer.clients.codex.history import write_history
+from optimizer.clients.codex.parts import instruction_names
 from optimizer.clients.codex.plugins import link_skills, listed_name, plugin_hooks, staged_names
 from optimizer.clients.codex.settings import option_flags, overrides
 from optimizer.clients.codex.trace import TRACE_VARIABLES, Telemetry, read_trace, sandbox_for
@@ -26,6 +27,7 @@ from optimizer.clients.environment import (
 )
 from optimizer.clients.events import Event, Failed
 from optimizer.clients.history import session_id
+from optimizer.clients.instructions import present
 from optimizer.clients.listings import Cause, status_of
 from optimizer.clients.protocol import ClientInfo, Launch, Listing, Spawn, StagedSkill, Task
 from optimizer.clients.settings import strings_in
@@ -147,6 +149,10 @@ class Codex:
         """Codex lists every copy of a name, in this order, and leaves the choice to the model."""
         own = CodexUser.folder_for(home)
         return [project / ".codex/skills", project / ".agents/skills", own / "skills", home / ".agents/skills"]
+
+    def instruction_files(self, folder: Path) -> Sequence[str]:
+        """Codex reads only the first that exists."""
+        return present(folder, instruction_names(folder, self._user.values)) or ["AGENTS.md"]
 
     def missing_sandbox(self) -> str | None:
         probe = run_apart([self._executable, "sandbox", "--", sys.executable, "-S", "-c", "pass"], {})

@@ -27,7 +27,7 @@ from optimizer.clients.parts import (
     switched_plugins,
 )
 from optimizer.clients.portable import is_portable
-from optimizer.clients.settings import SettingsTable, picked, read_each, table_at
+from optimizer.clients.settings import SettingsTable, picked, read_each, strings_in, table_at
 from optimizer.skills.model import SKILL_FILE
 from optimizer.skills.plugins import Manifest, Plugin, PluginFinder
 
@@ -102,6 +102,13 @@ def of_plugin(plugin: Plugin, *, run_hooks: bool) -> Parts | None:
         work_files=helper_files(plugin, [root / HOOKS]) | hooks.scripts(root),
         left_out=[*hooks.left_out, *parts_left_out([root], manifest, _PLUGIN_PROGRAMS)],
     )
+
+
+def instruction_names(root: Path, users_config: Mapping[str, Any]) -> list[str]:
+    """The names under which Codex looks for a project's instructions, in order."""
+    readable, _ = read_each(files_named(root, [_CONFIG]), read_toml)
+    config = {**users_config, **readable.get(_CONFIG, {})}
+    return ["AGENTS.override.md", "AGENTS.md", *strings_in(config.get("project_doc_fallback_filenames"))]
 
 
 def _manifest_of(plugin: Plugin) -> Manifest | None:

@@ -13,6 +13,7 @@ from optimizer.clients.copilot import BUDGET_VARIABLE, FACTS
 from optimizer.clients.copilot.confinement import confined, missing_sandbox
 from optimizer.clients.copilot.history import write_history
 from optimizer.clients.copilot.logs import Logs
+from optimizer.clients.copilot.parts import INSTRUCTIONS
 from optimizer.clients.copilot.trace import read_trace
 from optimizer.clients.copilot.user import PROJECT_HOOKS, CopilotUser, own_folder
 from optimizer.clients.environment import (
@@ -27,6 +28,7 @@ from optimizer.clients.environment import (
 )
 from optimizer.clients.events import Event
 from optimizer.clients.history import session_id
+from optimizer.clients.instructions import present
 from optimizer.clients.listings import Cause, status_of, xml_entries
 from optimizer.clients.protocol import ClientInfo, Launch, Listing, Spawn, StagedSkill, Task, names_by_spelling
 from optimizer.clients.settings import strings_in
@@ -131,6 +133,10 @@ class Copilot:
         in_project = [project / name / "skills" for name in (".github", ".agents", ".claude")]
         return [*in_project, own_folder(home) / "skills", home / ".agents" / "skills"]
 
+    def instruction_files(self, folder: Path) -> Sequence[str]:
+        """Copilot CLI reads them all."""
+        return present(folder, INSTRUCTIONS) or ["AGENTS.md"]
+
     def missing_sandbox(self) -> str | None:
         return missing_sandbox()
 
@@ -157,7 +163,7 @@ class Copilot:
             env = self._user.lend_login(task.scratch) | env
             keep_keychain(task.scratch)
         argv = [self._executable, *_FLAGS, logs.flag, *_PERMISSIONS[mode], *([f"--model={model}"] if model else [])]
-        argv += [] if task.in_project else ["--no-custom-instructions"]
+        argv += [] if task.has_instructions else ["--no-custom-instructions"]
         argv += [f"--plugin-dir={plugin.root}" for plugin in task.plugins]
         if mode == "run":
             argv += [f"--add-dir={path}" for path in (env["TMPDIR"], *(plugin.root for plugin in task.plugins))]

@@ -30,7 +30,7 @@ from optimizer.skills.plugins import Manifest, Plugin, PluginFinder
 _EVENTS = (*OPENING_EVENTS, "sessionStart", "userPromptSubmitted")
 
 _PROJECT_SKILLS = (".github/skills", ".agents/skills", ".claude/skills")
-_INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md", "GEMINI.md", ".github/copilot-instructions.md")
+INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md", "GEMINI.md", ".github/copilot-instructions.md")
 _INSTRUCTION_FOLDERS = (".github/instructions", ".claude/rules")
 _PROMPT_FOLDERS = (".github/agents", ".claude/agents", ".claude/commands")
 _SCRIPT_FOLDERS = (".github/hooks", ".claude/hooks", ".claude/scripts")
@@ -77,7 +77,7 @@ def of_project(root: Path, finder: PluginFinder, *, run_hooks: bool) -> Parts:
     tables += [each.get("hooks") for each in settings.values()]
     hooks = opening_hooks([] if whole.get("disableAllHooks") else tables, _EVENTS, run_hooks=run_hooks)
     # Copilot CLI follows no import out of the project, so none is missed.
-    instructions, _ = with_imports(root, files_in(root, _under(root, _INSTRUCTIONS + _INSTRUCTION_FOLDERS), ".md"))
+    instructions, _ = with_imports(root, files_in(root, _under(root, INSTRUCTIONS + _INSTRUCTION_FOLDERS), ".md"))
     commands, unread = defused_prompts(files_in(root, _under(root, _PROMPT_FOLDERS), ".md"))
     known = merged(own_settings(own_folder(Path.home())), picked(whole, ["extraKnownMarketplaces"]))
     switched = _plugins_of(table_at(whole, "enabledPlugins"), known, root, finder)
@@ -133,7 +133,7 @@ def _not_applied(root: Path, settings: Mapping[str, SettingsTable]) -> Iterator[
             yield f"the settings for {', '.join(others)} in {name}"
     for words, names in _PROJECT_PROGRAMS.items():
         yield from (f"the {words} in {name}" for name in names if (root / name).exists())
-    yield from links_out(root, _under(root, _INSTRUCTIONS + _INSTRUCTION_FOLDERS + _PROMPT_FOLDERS + _SETTINGS_FILES))
+    yield from links_out(root, _under(root, INSTRUCTIONS + _INSTRUCTION_FOLDERS + _PROMPT_FOLDERS + _SETTINGS_FILES))
 
 
 def _skills(folders: Iterable[Path], settings: SettingsTable) -> list[Path]:

@@ -16,6 +16,7 @@ from optimizer.clients.environment import (
 from optimizer.clients.events import Event, Failed
 from optimizer.clients.gemini import FACTS
 from optimizer.clients.gemini.history import write_history
+from optimizer.clients.gemini.parts import instruction_names
 from optimizer.clients.gemini.settings import (
     TOOLS,
     confined_path,
@@ -28,6 +29,7 @@ from optimizer.clients.gemini.settings import (
 )
 from optimizer.clients.gemini.trace import read_trace
 from optimizer.clients.gemini.user import SETTINGS_FILE, users_hash, users_home, users_left_out, users_settings
+from optimizer.clients.instructions import present
 from optimizer.clients.listings import Cause
 from optimizer.clients.namesakes import listing_by_place
 from optimizer.clients.protocol import ClientInfo, Launch, Listing, Spawn, StagedSkill, Task
@@ -80,6 +82,10 @@ class Gemini:
 
     def usual_folders(self, home: Path, project: Path) -> Sequence[Path]:
         return [root / name / "skills" for root in (project, users_home(home)) for name in (".agents", ".gemini")]
+
+    def instruction_files(self, folder: Path) -> Sequence[str]:
+        names = instruction_names(folder, self._settings)
+        return present(folder, reversed(names)) or names[:1]
 
     def missing_sandbox(self) -> str | None:
         return missing_sandbox()

@@ -28,6 +28,7 @@ from optimizer.clients.parts import (
     skills_in,
 )
 from optimizer.clients.settings import (
+    SettingsTable,
     merged,
     nested,
     picked,
@@ -146,6 +147,13 @@ def of_plugin(plugin: Plugin, *, run_hooks: bool) -> Parts | None:
             *_other_parts(root, ""),
         ],
     )
+
+
+def instruction_names(root: Path, users: SettingsTable) -> list[str]:
+    """The names of a project's instruction files, by its settings or else by the user's. Gemini CLI reads them all."""
+    readable, _ = read_each(files_named(root, [SETTINGS_FILE]))
+    names, _ = _context_names(value_at(merged(users, *readable.values()), "context.fileName"))
+    return names or [_CONTEXT_FILE]
 
 
 def _extensions(home: Path, finder: PluginFinder) -> Iterator[tuple[Plugin, list[str]]]:

@@ -17,6 +17,7 @@ from optimizer.clients.environment import (
     read_version,
 )
 from optimizer.clients.events import Event, Failed
+from optimizer.clients.instructions import present
 from optimizer.clients.listings import Cause
 from optimizer.clients.namesakes import listing_by_place
 from optimizer.clients.opencode import FACTS
@@ -27,6 +28,7 @@ from optimizer.clients.opencode.user import (
     AGENT,
     OWN_SWITCHES,
     instruction_names,
+    is_switched_off,
     provider_variables,
     skill_rules,
     users_folder,
@@ -99,6 +101,9 @@ class OpenCode:
         own = (home / ".opencode", project / ".opencode", users_folder("CONFIG", home) / "opencode")
         shared = [root / name / "skills" for root in (project, home) for name in (".agents", ".claude")]
         return [*(root / name for root in own for name in ("skills", "skill")), *shared]
+
+    def instruction_files(self, folder: Path) -> Sequence[str]:
+        return [] if is_switched_off("PROJECT_CONFIG") else present(folder, instruction_names()) or ["AGENTS.md"]
 
     def missing_sandbox(self) -> str | None:
         return _NO_SANDBOX

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from optimizer.clients.environment import DUMMY_KEY
+from optimizer.clients.instructions import present
 from optimizer.clients.opencode.user import AGENT, instruction_names, is_switched_off, skill_rules
 from optimizer.clients.protocol import Task
 from optimizer.clients.settings import SettingsTable, merged, picked, read_settings
@@ -52,7 +53,7 @@ def session_config(task: Task, settings: SettingsTable) -> SettingsTable:
         prompt = task.scratch / "system.md"
         prompt.write_text(task.system or "Answer the user.", encoding="utf-8", errors="replace")
         agent["prompt"] = f"{{file:{prompt.as_posix()}}}"
-    config = merged(settings, _FIXED, {"agent": {AGENT: agent}}, _of_project(task) if task.in_project else {})
+    config = merged(settings, _FIXED, {"agent": {AGENT: agent}}, _of_project(task) if task.has_instructions else {})
     if task.kind == "trigger" and os.name == "posix":
         config["shell"] = str(_refusing_shell(task.scratch))
     return config
@@ -76,7 +77,7 @@ def capture_settings(settings: SettingsTable, endpoint: str, model: str | None) 
 def _of_project(task: Task) -> SettingsTable:
     """The staged project's instructions and skills. OpenCode is told where they are, and reads none of its settings."""
     folder = task.folder
-    first = [name for name in instruction_names() if (folder / name).is_file()][:1]
+    first = present(folder, instruction_names())[:1]
     named = [path for name in PROJECT_CONFIGS for path in read_settings(folder / name).get("instructions", ())]
     instructions = [] if is_switched_off("PROJECT_CONFIG") else [*first, *named]
     inside = f"{folder}{os.sep}"

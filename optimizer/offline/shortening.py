@@ -1,5 +1,6 @@
 """Shorten a description with no model: find the clauses that can be cut, and choose among them on the estimate."""
 
+import math
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from statistics import fmean
 from optimizer.base.words import stems
 from optimizer.offline.estimate import Estimator, judged_text
 from optimizer.offline.sentences import is_exclusion, leans_on_the_last, read_scope, split_sentences
-from optimizer.offline.subsets import estimated_fits, front_of, search_subsets
+from optimizer.offline.subsets import estimated_fits, search_subsets
 from optimizer.queries.model import Query
 from optimizer.skills.model import Skill
 
@@ -54,31 +55,34 @@ _WEAK_END = re.compile(r"\b(?:a|an|the|of|to|for|and|or|when|says?|asks?|things|
 
 
 def best_cuts(skill: Skill, train: Sequence[Query], seed: int) -> dict[str, float]:
-    """The front of estimated loss against length: each text found that loses less than all shorter ones, with its loss.
+    """The front of estimated loss against length: each cut text that loses less than all shorter ones found.
 
-    The shortest comes first. The last is the uncut description, on one line, unless some cut loses nothing.
+    Each is given with its loss, and the shortest comes first. It is empty where nothing can be cut.
     """
     clauses = Clauses.of(skill.description)
     cuts = sorted(clauses.spans, key=lambda span: span[0] - span[1])[:_MAX_CUTS]
-    return front_of(_search_cuts(clauses, cuts, lambda texts: estimated_losses(skill, train, texts), seed))
+    tried = _search_cuts(clauses, cuts, lambda texts: estimated_losses(skill, train, texts), seed)
+    front, least = {}, math.inf
+    for text in sorted(tried, key=lambda text: (len(text), tried[text])):
+        if tried[text] < least and text != clauses.text:
+            front[text] = least = tried[text]
+    return front
 
 
-def shorter_drafts(skill: Skill, train: Sequence[Query], max_chars: int, *, count: int, seed: int) -> dict[str, int]:
-    """Up to `count` cut texts of different lengths, each with the number of characters that it was chosen to fit.
+def finalists(skill: Skill, front: Collection[str], max_chars: int, count: int) -> dict[str, int]:
+    """Up to `count` of the `best_cuts`, spread by length, each with the number of characters that it was chosen to fit.
 
     Each has the least estimated loss that was found for its length. Where no cut is deep enough for `max_chars`, the
     shortest text is returned all the same, for a model to condense.
     """
-    uncut, front = Clauses.of(skill.description).text, best_cuts(skill, train, seed)
-    shortest = min(front, key=len)
+    uncut = Clauses.of(skill.description).text
+    shortest = min(front, key=len, default=uncut)
     longest = max_chars if max_chars < len(uncut) else max(int(len(uncut) * _LONGEST_SHARE), len(shortest))
     if len(shortest) > longest:
         return {shortest: longest}
     # The shortest possible text is rarely of use, so the lengths stop half a step above it.
     rooms = [int(longest - (longest - len(shortest)) * step // max(count - 0.5, 1)) for step in range(count)]
-    drafts = {max((text for text in front if len(text) <= room), key=len): room for room in rooms}
-    drafts.pop(uncut, None)
-    return drafts
+    return {max((text for text in front if len(text) <= room), key=len): room for room in rooms} if front else {}
 
 
 def narrowed(skill: Skill, queries: Sequence[tuple[str, bool]], seed: int) -> str | None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from optimizer.base.documents import Record
-from optimizer.offline.shortening import Clauses, best_cuts, estimated_losses, shorter_drafts
+from optimizer.offline.shortening import best_cuts, estimated_losses, finalists
 from optimizer.queries.model import Query
 from optimizer.skills.model import Skill
 from optimizer.skills.upload import without_tags
@@ -34,7 +34,6 @@ class Front(Record):
         """With the same queries and seed, these are the cuts from which `shorter_versions` chooses."""
         source = without_tags(skill)
         cuts = best_cuts(source, train, seed)
-        cuts.pop(Clauses.of(source.description).text, None)
         return cls(
             cuts=tuple(Shorter(description=text, loss=loss) for text, loss in cuts.items()),
             candidates=tuple(_with_losses(source, train, candidates)),
@@ -49,7 +48,7 @@ def shorter_versions(
     The offline estimate chooses the cuts, and the writer is asked to mend each result. `train` may be empty. The list
     is empty where nothing can be cut, or where no cut is deep enough and the writer cannot do better.
     """
-    drafts = shorter_drafts(skill, train, max_chars, count=count, seed=seed)
+    drafts = finalists(skill, best_cuts(skill, train, seed), max_chars, count)
     repaired = dict.fromkeys(_repaired(writer, skill, draft, room) for draft, room in drafts.items())
     texts = [text for text in repaired if len(text) <= max_chars and len(text) < len(skill.description)]
     return _with_losses(skill, train, sorted(texts, key=len, reverse=True))

@@ -1,6 +1,7 @@
 import pytest
 
-from optimizer.offline.shortening import Clauses
+from optimizer.offline import subsets
+from optimizer.offline.shortening import Clauses, best_cuts
 from optimizer.queries.model import Query
 from optimizer.writer.descriptions import OfflineWriter, open_writer
 from optimizer.writer.protocol import UnusableReply
@@ -45,6 +46,35 @@ def test_versions_fit_run_from_long_to_short_and_are_repeatable():
     assert len(versions) == 3 and lengths[0] <= 200
     assert lengths == sorted(lengths, reverse=True) and losses == sorted(losses) and 0 < losses[0] < losses[-1] <= 1
     assert versions == shorter_versions(SKILL, [], 200, OfflineWriter(), seed=3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+def test_optuna_loses_less_than_the_greedy_pass_at_some_lengths_and_more_at_none(monkeypatch, seed):
+    bred, finalists = best_cuts(SKILL, [], seed), shorter_versions(SKILL, [], 200, OfflineWriter(), seed=seed)
+    monkeypatch.setattr(subsets, "breed", lambda *_: None)
+    greedy = best_cuts(SKILL, [], seed)
+
+    def least_loss(front, room):
+        return min(loss for text, loss in front.items() if len(text) <= room)
+
+    saved = [least_loss(greedy, room) - least_loss(bred, room) for room in range(len(min(greedy, key=len)), len(LONG))]
+    assert min(saved) >= 0 and max(saved) > 0.05
+    assert finalists != shorter_versions(SKILL, [], 200, OfflineWriter(), seed=seed)
+
+
+@pytest.mark.slow
+def test_the_first_children_take_after_the_given_parents():
+    """Both parents hold the first 30 of 60 changes and none of the last 25. A random subset would differ in half."""
+    parents, generations = [frozenset(range(30)), frozenset(range(35))], []
+
+    def judge(generation):
+        generations.append(generation)
+        return [(-len(subset), len(subset)) for subset in generation]
+
+    subsets.breed(60, parents, judge, seed=0)
+    assert generations[0] == parents
+    assert generations[1] and all(len(child ^ parents[0]) <= 12 for child in generations[1])
 
 
 @pytest.mark.slow

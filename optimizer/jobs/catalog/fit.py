@@ -13,22 +13,22 @@ from optimizer.jobs.catalog.results import Collision, Cut, Fit, ListingBudget, R
 from optimizer.jobs.catalog.routes import Route
 from optimizer.jobs.catalog.routing import Router, captions
 from optimizer.jobs.settings import CatalogSettings
-from optimizer.offline.shortening import Clauses, estimated_losses, openings
+from optimizer.offline.shortening import Clauses, best_cuts, estimated_losses, openings
 from optimizer.search.results import Verdict
 from optimizer.search.verdict import verdict_for
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS, Skill
 from optimizer.skills.upload import without_tags
 from optimizer.trials.runner import Runner, WriterFailed
-from optimizer.writer.descriptions import OfflineWriter, open_writer
+from optimizer.writer.descriptions import open_writer
 from optimizer.writer.protocol import UnusableReply, Writer
-from optimizer.writer.shorter import shorter_versions
 
 _TIGHTENINGS = 4
 _TIGHTER = 0.95
 _AFTER_HARM = "Disable some skills, so that less must be cut."
 _WORTH_REWORDING = 0.1
 """The estimated loss from which a model is asked to do better than the cut, at the same length."""
-_VERSIONS = 8
+_MOST_MODEL_LENGTHS = 8
+"""About how many lengths below the shortest cut a model may be asked for."""
 _FEWEST_CHARS = 60
 """A model is not asked to say what a skill is for in less."""
 _PRICE_OF_AN_EDIT = 0.01
@@ -208,11 +208,10 @@ def shortest_text(skill: Skill, *, by_model: bool) -> str:
 def versions(skill: Skill, seed: int, *, by_model: bool) -> list[Version]:
     """The description, and what is left of it as clauses or its end go. No query takes part, so all can judge."""
     source = without_tags(skill)
-    found = shorter_versions(source, (), MAX_DESCRIPTION_CHARS, OfflineWriter(), count=_VERSIONS, seed=seed)
     shortest = shortest_text(skill, by_model=False)
-    texts = dict.fromkeys([*(each.description for each in found), *openings(source.description), shortest], True)
+    texts = dict.fromkeys([*best_cuts(source, (), seed), *openings(source.description), shortest], True)
     if by_model:
-        for chars in range(_FEWEST_CHARS, len(shortest), max(len(shortest) // _VERSIONS, _FEWEST_CHARS // 3)):
+        for chars in range(_FEWEST_CHARS, len(shortest), max(len(shortest) // _MOST_MODEL_LENGTHS, _FEWEST_CHARS // 3)):
             texts.setdefault(clip_at_word(shortest, chars), False)
     texts.pop(skill.description, None)
     losses = estimated_losses(skill, (), list(texts))

@@ -61,7 +61,7 @@ def accuracy(skill: Skill, queries: Sequence[Query]) -> float:
 def proposal(skill: Skill, split: Split) -> str | None:
     observed = {query.key: Observed(got) for query, got in zip(split.train, loads(skill, split.train), strict=True)}
     try:
-        return OfflineWriter().propose(Brief.of(skill, split, observed))
+        return OfflineWriter().propose(Brief.of(skill, split, observed), 1)[0].description
     except NothingNew:
         return None
 

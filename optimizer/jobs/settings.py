@@ -35,6 +35,17 @@ _WRITER = setting(
     request=True,
     shown_default="the first client",
 )
+_WRITER_CONTEXT = setting(
+    None,
+    "The writer's context, which its prompts are cut to fit.",
+    "TOKENS",
+    CLIENT,
+    file=True,
+    request=True,
+    shown_default="by the kind of writer",
+    ge=2048,
+    le=10_000_000,
+)
 _STRICT = setting(False, "Exit 1 on lint warnings too.", panel=METHOD, file=True, request=True)
 _IGNORE = setting((), "A lint rule to leave out.", "RULE", METHOD, file=True, request=True)
 _CHECKERS = setting(
@@ -53,6 +64,7 @@ class SearchSettings(TrialSettings):
     """For a job that searches for better descriptions."""
 
     writer: str | None = _WRITER
+    writer_context: int | None = _WRITER_CONTEXT
     schedule: Schedule = _schedule("lean")
     iterations: int = setting(
         5,
@@ -142,6 +154,7 @@ class QueriesSettings(SpendSettings):
     queries: Many[Path] = _QUERIES
     catalog: Many[Path] = CATALOG
     writer: str | None = _WRITER
+    writer_context: int | None = _WRITER_CONTEXT
     draft: int | None = setting(None, "Have the writer draft N more queries.", "N", ge=1, le=200)
     for_confirm: bool = setting(False, "Draft fresh queries for --confirm, into a file of their own.")
     review: bool = setting(False, "Accept, relabel or drop each drafted query.")
@@ -251,6 +264,7 @@ class QualitySettings(SetupSettings, SpendSettings):
         request=True,
     )
     writer: str | None = _WRITER
+    writer_context: int | None = _WRITER_CONTEXT
     runs: int = RUNS
     timeout: float | None = time_limit(shown_default=limits_in_words("run"))
     max_turns: int = setting(50, "Model turns for one run.", "N", file=True, request=True, ge=1, le=1000)
@@ -309,6 +323,7 @@ class CheckSettings(CiSettings, TrialSettings):
     shard: str | None = setting(None, "Only one of N shares. `report` merges them.", "I/N", request=True)
     quality: bool = setting(False, "Include the output cases.", request=True)
     writer: str | None = _WRITER
+    writer_context: int | None = _WRITER_CONTEXT
     checkers: bool = _CHECKERS
     unconfined: bool = _UNCONFINED
 

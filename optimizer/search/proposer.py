@@ -15,7 +15,8 @@ from optimizer.skills.model import Skill
 from optimizer.skills.upload import without_tags
 from optimizer.trials.setup import Setup
 from optimizer.trials.triggers import query_results
-from optimizer.writer.protocol import BatchWriter, Brief, EarlierCandidate, Observed, Writer
+from optimizer.writer.descriptions import ModelWriter
+from optimizer.writer.protocol import Brief, EarlierCandidate, Observed, Writer
 from optimizer.writer.shorter import FINALISTS, shorter_versions
 
 MAX_CANDIDATES = 200
@@ -52,16 +53,15 @@ class SkillProposer:
                 search.notices.append(Notice(code="nothing_to_cut", message=_NOTHING_TO_CUT))
         elif self._is_done(search):
             search.notices.append(Notice(code="train_solved", message=_TRAIN_SOLVED))
-        for done in range(left):
-            if self._is_done(search):
-                return
-            self.monitor.progress(Progress(phase="Writing a candidate", done=done, total=left))
-            if isinstance(self.writer, BatchWriter):
-                yield [
-                    Proposal({name: text}, "writer") for text in self.writer.propose_batch(self._brief(search), left)
-                ]
-                return
-            yield [Proposal({name: self.writer.propose(self._brief(search)).strip()}, "writer")]
+        total = left
+        while left and not self._is_done(search):
+            self.monitor.progress(Progress(phase="Writing a candidate", done=total - left, total=total))
+            at_once = left if isinstance(self.writer, ModelWriter) and not self.writer.client.info.paid else 1
+            yield [
+                Proposal({name: each.description}, "writer")
+                for each in self.writer.propose(self._brief(search), at_once)
+            ]
+            left -= at_once
 
     def _is_done(self, search: DescriptionSearch) -> bool:
         """A vague description that an estimate finds no fault with still gets one candidate, which may tie with it."""

@@ -33,10 +33,11 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _FEWEST_WRITER_SECONDS = 300
+_SHORTER_PROMPTS = "Or ask for shorter prompts: give the writer's context, or less, as --writer-context TOKENS."
 
 _MAY_CHANGE_ON_RESUMING = {
     *("jobs", "timeout", "max_trials", "max_cost", "wait", "allow_overage"),
-    *("yes", "verbose", "apply", "workspace"),
+    *("yes", "verbose", "apply", "workspace", "writer_context"),
 }
 _NAME_THE_CLIENTS = {"client", "model"}
 
@@ -95,6 +96,11 @@ class Runner:
         self._writer = writer = open_writer_client(spec, self.clients, self.settings)
         self._journals |= writer.info.has_model
         return writer
+
+    @property
+    def writer_context(self) -> int | None:
+        """The tokens that the user says the writer can read. A job with no writer has no such setting."""
+        return getattr(self.settings, "writer_context", None)
 
     def plan(self, workloads: Iterable[Workload]) -> Plan:
         """What these workloads will cost, beyond what the journal already has."""
@@ -157,7 +163,8 @@ class Runner:
         session = self._journal.find(trial) or supervisor.perform(trial)
         if session.failure:
             error = supervisor.outage or supervisor.explain("failed as the writer", session.failure)
-            raise WriterFailed(error.message, error.next_step)
+            shorter = f" {_SHORTER_PROMPTS}" if session.failure.kind == "too_long" else ""
+            raise WriterFailed(error.message, error.next_step + shorter)
         return session.text
 
     def complete_together(
@@ -167,7 +174,7 @@ class Runner:
         sessions = self.local(client).replies([self._writer_call(client, system, *each) for each in prompts], form)
         if failure := next((session.failure for session in sessions if session.failure), None):
             message = f"{client.info.label} failed as the writer. {failure.message}"
-            raise WriterFailed(message, "Name a model with a longer context.")
+            raise WriterFailed(message, f"Name a model with a longer context. {_SHORTER_PROMPTS}")
         return [session.text for session in sessions]
 
     def recall(self, trial: Trial) -> Session:

@@ -8,9 +8,10 @@ from typing import Any
 import dspy
 from dspy.adapters.utils import parse_value
 from dspy.lm15 import Message, Response, Usage
+from pydantic import TypeAdapter, ValidationError
 
 from optimizer.base.text import encodable
-from optimizer.writer.replies import DATA_RULE, Refused, find_outputs
+from optimizer.writer.replies import BARE, DATA_RULE, Refused, bare_text, find_outputs
 
 
 class _Engine:
@@ -32,7 +33,7 @@ class _Engine:
 
 
 class _Adapter(dspy.XMLAdapter):  # type: ignore[misc]
-    """DSPy's XML format, with a parser that also accepts replies that depart from it."""
+    """DSPy's XML format. It also runs the outputs' validators, and reads replies that depart from the format."""
 
     def format_task_description(self, signature: Any) -> str:
         return f"\n{signature.instructions}\n\n{DATA_RULE}"
@@ -45,18 +46,23 @@ class _Adapter(dspy.XMLAdapter):  # type: ignore[misc]
 
     def parse(self, signature: Any, completion: str) -> dict[str, Any]:
         """Read the outputs from a reply, or raise `Refused`. An output that has a default may be missing."""
+        try:
+            found, is_bare = dict(super().parse(signature, completion)), False
+        except dspy.AdapterParseError:
+            found, is_bare = self._read_loosely(signature, completion)
+        return {name: _validated(name, signature.output_fields[name], value, is_bare) for name, value in found.items()}
+
+    def _read_loosely(self, signature: Any, completion: str) -> tuple[dict[str, Any], bool]:
+        """The outputs, and whether the whole reply was taken as the only one that is needed."""
         inputs, outputs = signature.input_fields, signature.output_fields
         defaults = {name: field.default for name, field in outputs.items() if not field.is_required()}
         needed = [name for name in outputs if name not in defaults]
-        try:
-            return dict(super().parse(signature, completion))
-        except dspy.AdapterParseError:
-            found = defaults | (
-                find_outputs(completion, list(outputs), inputs) or find_outputs(completion, needed, inputs)
-            )
+        found = find_outputs(completion, list(outputs), inputs) or find_outputs(completion, needed, inputs)
+        if is_bare := not found and len(needed) == 1:
+            found = {needed[0]: bare_text(completion, needed[0])}
         if missing := [name for name in needed if name not in found]:
             raise Refused(f"has no <{missing[0]}>")
-        return {name: self._typed(signature, name, value) for name, value in found.items()}
+        return defaults | {name: self._typed(signature, name, value) for name, value in found.items()}, is_bare
 
     def _typed(self, signature: Any, name: str, value: Any) -> Any:
         annotation = signature.output_fields[name].annotation
@@ -69,6 +75,17 @@ class _Adapter(dspy.XMLAdapter):  # type: ignore[misc]
             return parse_value(value, annotation)
         except (ValueError, dspy.AdapterParseError) as error:
             raise Refused(f"has a <{name}> of the wrong form") from error
+
+
+def _validated(name: str, field: Any, value: Any, is_bare: bool) -> Any:
+    """DSPy checks an output's type, but not the validators that `Annotated` gives the output as a whole."""
+    if not field.metadata or value == field.default:
+        return value
+    try:
+        return TypeAdapter(field.rebuild_annotation()).validate_python(value, context={BARE: is_bare})
+    except ValidationError as error:
+        cause = error.errors()[0].get("ctx", {}).get("error")
+        raise cause if isinstance(cause, Refused) else Refused(f"has a <{name}> of the wrong form") from None
 
 
 def predict_once(signature: Any, inputs: Mapping[str, Any], complete: Callable[[str, str], str]) -> dict[str, Any]:

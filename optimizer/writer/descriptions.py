@@ -1,52 +1,38 @@
 """Write one skill's description: the model writer and the offline writer."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
-from optimizer.base.text import clip_at_word
-from optimizer.base.words import stems
-from optimizer.clients.local.client import LocalClient
+from optimizer.base.words import plain
 from optimizer.clients.protocol import Client
 from optimizer.offline.estimate import judged_text
 from optimizer.offline.outline import read_outline
-from optimizer.offline.prose import whole_sentences
-from optimizer.offline.sentences import is_exclusion
 from optimizer.offline.statements import statements
 from optimizer.offline.vagueness import is_vague
 from optimizer.offline.writer import compose, rewrite
 from optimizer.skills.model import Skill
 from optimizer.trials.languages import language_of
 from optimizer.trials.runner import Runner
-from optimizer.writer.engine import Outputs, predict, predict_together
-from optimizer.writer.excerpts import (
-    attempt_lines,
-    body_excerpt,
+from optimizer.writer.engine import CUT_OFF, Outputs, predict, predict_each
+from optimizer.writer.excerpts import ABRIDGED, PromptSize
+from optimizer.writer.instruction import fixed_instruction, write_instruction
+from optimizer.writer.proposing import (
+    as_written,
     length_rule,
-    neighbour_lines,
-    query_excerpt,
-    rows_within,
+    most_tokens,
+    proposal_inputs,
+    propose_signature,
+    refuse_echo,
+    strategy_text,
 )
-from optimizer.writer.protocol import Brief, NothingNew, TrainResult, Writer
-from optimizer.writer.replies import DATA_RULE, Refused, clean_description
-
-_QUERY_CHARS = 240
-_TOKENS = 160
-"""The most that a local model may write of one description."""
-# For each (should_trigger, failed): a heading, and how many characters its queries may fill. Failures get the most.
-_RESULT_SECTIONS = {
-    (True, True): ("Missed (should load the skill, but did not):", 1500),
-    (False, True): ("Loaded wrongly (should not load it, but did):", 1200),
-    (True, False): ("Must go on loading it:", 500),
-    (False, False): ("Must go on not loading it:", 500),
-}
+from optimizer.writer.protocol import Brief, NothingNew, Writer, Written
+from optimizer.writer.replies import Flawed, Prose, Refused
+from optimizer.writer.strategies import choose_strategies
 
 
 def open_writer(client: Client, runner: Runner, seed: int = 0) -> Writer:
     """The writer for a client. A model's calls are paid for through `runner`, and only once it is asked."""
-    if isinstance(client, LocalClient):
-        return LocalWriter(client, runner)
     return ModelWriter(client, runner) if client.info.has_model else OfflineWriter(seed)
 
 
@@ -57,36 +43,50 @@ class ModelWriter:
     client: Client
     runner: Runner
 
-    def propose(self, brief: Brief) -> str:
-        return self._describe(_propose_signature(), brief.skill, **_proposal_inputs(brief))
+    def propose(self, brief: Brief, count: int) -> list[Written]:
+        skill, size = brief.skill, PromptSize.of(self.client, self.runner)
+        signature, inputs = propose_signature(compact=size.compact), proposal_inputs(brief, size)
+        if inputs["skill_body"].endswith(ABRIDGED) and not brief.attempts:
+            self.runner.monitor.note(
+                f"The writer is shown only a part of the body of {skill.name}. "
+                "If its context is large enough for the whole, give that as --writer-context TOKENS."
+            )
+
+        def read(outputs: Outputs) -> Written:
+            written = as_written(outputs["description"], skill, signature, size, outputs.get(CUT_OFF, ""))
+            if (chars := len(written.description)) > brief.max_chars:
+                raise Flawed(f"has {chars} characters, over the limit of {brief.max_chars}", written)
+            return written
+
+        strategies = choose_strategies([skill.with_description(brief.current)], brief.train, brief.attempts, count)
+        each = [inputs | {"strategy": strategy_text(strategy, size)} for strategy in strategies]
+        tokens = most_tokens(skill.description, size)
+        replies = predict_each(signature, self.client, self.runner, each, read=read, most_tokens=tokens)
+        different: dict[str, Written] = {}
+        for strategy, written in zip(strategies, replies, strict=True):
+            if written:
+                different.setdefault(plain(written.description), replace(written, strategy=strategy))
+        return list(different.values())
+
+    def propose_instruction(self, brief: Brief) -> str:
+        return write_instruction(brief, self.client, self.runner)
 
     def repair(self, skill: Skill, clipped: str, max_chars: int) -> str:
-        return self._describe(
-            _repair_signature(),
-            skill,
-            hard_limit=max_chars,
-            full_text=skill.description,
-            clipped_text=clipped,
-            length=length_rule(max_chars),
-        )
+        signature, size = _repair_signature(), PromptSize.of(self.client, self.runner)
 
-    def _describe(self, signature: Any, skill: Skill, *, hard_limit: int | None = None, **inputs: str) -> str:
-        read = partial(_read_description, signature, skill, inputs["length"], hard_limit)
-        description: str = predict(signature, self.client, self.runner, read=read, skill_name=skill.name, **inputs)
-        return description
+        def read(outputs: Outputs) -> str:
+            text: str = outputs["description"]
+            refuse_echo(text, skill, signature)
+            if len(text) > max_chars:
+                raise Refused(f"has {len(text)} characters, over the limit of {max_chars}")
+            return text
 
-
-@dataclass(frozen=True)
-class LocalWriter(ModelWriter):
-    """The `BatchWriter` on a local model, which writes several texts in little more time than one."""
-
-    client: LocalClient
-
-    def propose_batch(self, brief: Brief, count: int) -> list[str]:
-        signature, inputs = _propose_signature(), {"skill_name": brief.skill.name, **_proposal_inputs(brief)}
-        read = partial(_read_description, signature, brief.skill, inputs["length"], None)
-        texts = predict_together(signature, self.client, self.runner, [inputs] * count, read=read, most_tokens=_TOKENS)
-        return [_without_rambling(text, brief.skill) for text in texts if text]
+        inputs = {
+            "full_text": skill.description,
+            "clipped_text": clipped,
+            "length": length_rule(max_chars, skill.description, size),
+        }
+        return predict(signature, self.client, self.runner, read=read, skill_name=skill.name, **inputs)
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class OfflineWriter:
 
     seed: int = 0
 
-    def propose(self, brief: Brief) -> str:
+    def propose(self, brief: Brief, count: int) -> list[Written]:
         # A query that the client got wrong counts twice, because the estimate alone may see nothing amiss with it.
         weighted = [one for one in brief.train for _ in range(1 + one.failed)]
         queries = [(judged_text(one.query, one.history), one.should_trigger) for one in weighted]
@@ -106,7 +106,7 @@ class OfflineWriter:
         vague = is_vague(brief.skill)
         write = compose if vague else rewrite
         if text := write(skill, queries, avoid=tried, max_chars=brief.max_chars, seed=self.seed):
-            return text
+            return [Written(text)]
         if language != "English":
             raise NothingNew(f"The offline writer reads only English, and the skill's body is in {language}.")
         if not statements(skill.name, skill.body) or (vague and not brief.attempts):
@@ -115,6 +115,9 @@ class OfflineWriter:
                 f'for a text of up to {brief.max_chars:,} characters. It can use a "When to use" list, if you add one.'
             )
         raise NothingNew("The offline writer found nothing more in the body that suits the train queries better.")
+
+    def propose_instruction(self, brief: Brief) -> str:
+        return fixed_instruction(brief.skill.name)
 
     def repair(self, skill: Skill, clipped: str, max_chars: int) -> str:
         """Clauses are cut only where the rest stays grammatical, so there is nothing to mend."""
@@ -126,89 +129,6 @@ def _language_of_body(skill: Skill) -> str:
     if language_of(" ".join(each.text for each in statements(skill.name, skill.body))) == "English":
         return "English"
     return language_of(read_outline(skill.body).scope_text()) or "English"
-
-
-def _proposal_inputs(brief: Brief) -> dict[str, Any]:
-    return {
-        "skill_body": body_excerpt(brief.skill.body),
-        "neighbours": neighbour_lines(brief.skill, brief.neighbours, " ".join(one.instead for one in brief.train)),
-        "current_text": brief.current,
-        "results": _result_lines(brief.train),
-        "earlier_attempts": attempt_lines(brief.attempts),
-        "length": length_rule(brief.max_chars, brief.shown_chars),
-    }
-
-
-def _read_description(signature: Any, skill: Skill, length: str, hard_limit: int | None, outputs: Outputs) -> str:
-    headings = [heading for heading, _ in _RESULT_SECTIONS.values()]
-    instructions = "\n".join([signature.instructions, DATA_RULE, length, *headings])
-    text = clean_description(outputs["description"], original=skill.description, instructions=instructions)
-    if hard_limit is not None and len(text) > hard_limit:
-        raise Refused(f"has {len(text)} characters, over the limit of {hard_limit}")
-    return text
-
-
-def _without_rambling(text: str, skill: Skill) -> str:
-    """End a text at its "Not for" sentence, as the prompt asks. A small model goes on with steps and invented limits.
-
-    A later exclusion stays if the author has used all its words, and so does a later sentence on when to use the skill.
-    """
-    sentences, known = whole_sentences(text), set(stems(f"not {skill.description} {skill.body}"))
-    end = next((place + 1 for place, each in enumerate(sentences) if place and is_exclusion(each)), len(sentences))
-    later = (
-        each
-        for each in sentences[end:]
-        if (known.issuperset(stems(each)) if is_exclusion(each) else each.startswith("Use "))
-    )
-    return " ".join([*sentences[:end], *later])
-
-
-def _result_lines(results: Sequence[TrainResult]) -> str:
-    """Train results for a prompt, failures first, with a count of those that there was no room for."""
-    lines = []
-    for kind, (heading, room) in _RESULT_SECTIONS.items():
-        rows = [_result_line(one) for one in results if (one.should_trigger, one.failed) == kind]
-        shown = rows_within(rows, room)
-        more = [f"(and {len(rows) - len(shown)} more)"] if len(shown) < len(rows) else []
-        lines += [heading, *shown, *more] if rows else []
-    return "\n".join(lines) or "None."
-
-
-def _result_line(result: TrainResult) -> str:
-    instead = f" [instead: {clip_at_word(result.instead, 80)}]" if result.failed and result.instead else ""
-    return f"- {query_excerpt(result.query, result.history, _QUERY_CHARS)}{instead}"
-
-
-@cache
-def _propose_signature() -> Any:
-    import dspy
-
-    class ProposeDescription(dspy.Signature):  # type: ignore[misc]
-        """Write a better description for an agent's skill.
-
-        An agent sees only the name and description of each skill when it decides whether to load one for a request. The
-        description must make it load this skill for the requests that it serves, and for no others.
-
-        - Say what the skill does, then add a sentence that starts "Use when" and lists the needs that call for it.
-        - Cover the kind of need behind each missed request. Never quote a request: other requests will test your text.
-        - If requests loaded it wrongly, or belong to a neighbour, end with a sentence that starts "Not for".
-        - Claim only what the skill's body supports, and keep the limits that its author set.
-        - Differ from each earlier attempt. Write one plain paragraph, in the language of the current text.
-        """
-
-        skill_name: str = dspy.InputField()
-        skill_body: str = dspy.InputField(desc="its instructions, perhaps abridged")
-        neighbours: str = dspy.InputField(desc="other installed skills")
-        results: str = dspy.InputField(desc="what the agent did with test requests under the current text")
-        earlier_attempts: str = dspy.InputField()
-        # Near the end, since a small model takes its form from the last text that it read.
-        current_text: str = dspy.InputField(desc="the description to improve")
-        length: str = dspy.InputField()
-        description: str = dspy.OutputField(
-            desc='one short paragraph: what the skill does, then "Use when" and the needs'
-        )
-
-    return ProposeDescription
 
 
 @cache
@@ -226,6 +146,6 @@ def _repair_signature() -> Any:
         full_text: str = dspy.InputField(desc="the description before the cuts")
         clipped_text: str = dspy.InputField()
         length: str = dspy.InputField()
-        description: str = dspy.OutputField(desc="the mended description and nothing else")
+        description: Prose = dspy.OutputField(desc="the mended description and nothing else")
 
     return RepairDescription

@@ -3,15 +3,14 @@
 import itertools
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
-from typing import Any, TypeVar, overload
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar, overload
 
 from optimizer.clients.local.client import LocalClient, ReplyForm
 from optimizer.clients.protocol import Client
-from optimizer.trials.runner import Runner
+from optimizer.trials.runner import Runner, WriterFailed
 from optimizer.writer.protocol import UnusableReply
-from optimizer.writer.replies import Refused
+from optimizer.writer.replies import Flawed, Refused
 
 T = TypeVar("T")
 Outputs = dict[str, Any]
@@ -19,7 +18,11 @@ Outputs = dict[str, Any]
 MAX_TRIES = 3
 """The most calls that one prediction pays for, not counting retries after an outage."""
 
+CUT_OFF = "cut_off"
+"""The key, among a local model's outputs, of the unfinished end that was taken off its reply. Mostly it is empty."""
+
 _QUOTED_CHARS = 160
+_MOST_BYTES_PER_TOKEN = 6
 _BREAK = re.compile(r"\n|[.?!](?=\s|$)|[。？！]")
 
 
@@ -35,27 +38,86 @@ def predict(
     `read` raises `Refused` for outputs that will not do. The writer is then told why and asked again, and after
     `MAX_TRIES` this raises `UnusableReply`. The same inputs send the same prompts, so a resumed run replays them.
     """
-    from optimizer.writer.adapter import predict_once
+    return _until_usable([_Prediction(signature, client, runner, inputs, read)], runner, insist=True)[0]
 
-    replies: list[str] = []
-    paid = False
 
-    def complete(fault: Refused | None, system: str, prompt: str) -> str:
-        nonlocal paid
-        prompt += f"\n\nYour last reply was not used, because it {fault}. Answer in the format above." if fault else ""
-        paid = paid or not runner.has_reply(client, system, prompt, len(replies))
-        replies.append(runner.complete(client, system, prompt, len(replies), _form(signature)))
-        return replies[-1]
+def predict_each(
+    signature: Any,
+    client: Client,
+    runner: Runner,
+    each_inputs: Sequence[Mapping[str, Any]],
+    *,
+    read: Callable[[Outputs], T],
+    most_tokens: int = ReplyForm.most_tokens,
+    insist: bool = True,
+) -> list[T | None]:
+    """As `predict`, for several inputs side by side. A local model gets one batch, with `most_tokens` for each reply.
 
-    fault = None
-    # If all the tries came from the journal, an earlier run gave up at this point. This run makes new tries.
-    while not paid:
+    Inputs that get no usable reply give None, and if all do, this raises `UnusableReply`. The next run then makes new
+    tries, unless `insist` is false, which suits a caller that can do without the reply.
+    """
+    if isinstance(client, LocalClient):
+        return predict_together(
+            signature, client, runner, each_inputs, read=read, most_tokens=most_tokens, insist=insist
+        )
+    return _until_usable([_Prediction(signature, client, runner, each, read) for each in each_inputs], runner, insist)
+
+
+@dataclass
+class _Prediction(Generic[T]):
+    """The tries at one set of inputs."""
+
+    signature: Any
+    client: Client
+    runner: Runner
+    inputs: Mapping[str, Any]
+    read: Callable[[Outputs], T]
+    tries: int = 0
+    reply: str = ""
+    fault: Refused | None = None
+    paid: bool = False
+
+    def ask(self) -> T | Refused:
+        """Make up to `MAX_TRIES` more tries."""
+        from optimizer.writer.adapter import predict_once
+
         for _ in range(MAX_TRIES):
             try:
-                return read(predict_once(signature, inputs, partial(complete, fault)))
+                return self.read(predict_once(self.signature, self.inputs, self._complete))
             except Refused as refused:
-                fault = refused
-    raise _unusable(client, MAX_TRIES, fault, replies[-1])
+                self.fault = fault = refused
+        result: T | Refused = _last_resort(fault)
+        return result
+
+    def _complete(self, system: str, prompt: str) -> str:
+        if self.fault:
+            prompt += f"\n\nYour last reply was not used, because it {self.fault}. Answer in the format above."
+        if not self.runner.has_reply(self.client, system, prompt, self.tries):
+            _require_room(self.client, self.runner.writer_context, system + prompt)
+            self.paid = True
+        self.reply = self.runner.complete(self.client, system, prompt, self.tries, _form(self.signature))
+        self.tries += 1
+        return self.reply
+
+
+def _until_usable(predictions: Sequence[_Prediction[T]], runner: Runner, insist: bool) -> list[T | None]:
+    last = predictions[-1]
+    while True:
+        results = runner.map(_Prediction.ask, predictions, "Writing") if len(predictions) > 1 else [last.ask()]
+        if not all(isinstance(each, Refused) for each in results):
+            return [None if isinstance(each, Refused) else each for each in results]
+        # If all the tries came from the journal, an earlier run gave up at this point. This run makes new tries.
+        if not insist or any(each.paid for each in predictions):
+            raise _unusable(last.client, MAX_TRIES * len(predictions), last.fault, last.reply)
+
+
+def _require_room(client: Client, context: int | None, prompt: str) -> None:
+    """Some inputs cannot be cut, such as an output to grade, and some servers would cut the prompt without an error."""
+    if context and (tokens := len(prompt.encode()) // _MOST_BYTES_PER_TOKEN) > context:
+        raise WriterFailed(
+            f"A prompt for {client.info.label} has over {tokens:,} tokens, and --writer-context is {context:,}.",
+            "Give the writer a larger context and raise --writer-context, or name another with --writer NAME:MODEL.",
+        )
 
 
 def predict_together(
@@ -67,6 +129,7 @@ def predict_together(
     read: Callable[[Outputs], T],
     most_tokens: int,
     attempt: int = 0,
+    insist: bool = True,
 ) -> list[T | None]:
     """Run a signature on a local model, for all these inputs in one batch. Equal inputs may repeat.
 
@@ -78,11 +141,12 @@ def predict_together(
     form = replace(_form(signature), most_tokens=most_tokens)
     system, prompts = prompts_for(signature, each_inputs)
 
-    def usable(inputs: Mapping[str, Any], reply: str) -> T | Refused:
+    def usable(inputs: Mapping[str, Any], reply: str) -> Any:
+        whole, cut_off = _closed(reply, form)
         try:
-            return read(predict_once(signature, inputs, lambda *prompt: _closed(reply, form)))
+            return read(predict_once(signature, inputs, lambda *prompt: whole) | {CUT_OFF: cut_off})
         except Refused as refused:
-            return refused
+            return _last_resort(refused)
 
     for first in itertools.count(attempt * len(prompts), len(prompts)):
         samples = list(zip(prompts, itertools.count(first)))
@@ -91,9 +155,13 @@ def predict_together(
         results = list(map(usable, each_inputs, replies))
         if not all(isinstance(each, Refused) for each in results):
             return [None if isinstance(each, Refused) else each for each in results]
-        if is_new:  # Otherwise an earlier run gave up at this point, and this run makes new tries.
+        if is_new or not insist:  # Otherwise an earlier run gave up at this point, and this run makes new tries.
             break
     raise _unusable(client, len(prompts), results[-1], replies[-1])
+
+
+def _last_resort(fault: Refused) -> Any:
+    return fault.result if isinstance(fault, Flawed) else fault
 
 
 def _form(signature: Any) -> ReplyForm:
@@ -101,12 +169,12 @@ def _form(signature: Any) -> ReplyForm:
     return ReplyForm(f"<{outputs[0]}>\n", f"</{outputs[-1]}>")
 
 
-def _closed(reply: str, form: ReplyForm) -> str:
-    """A reply that ran out of tokens is closed after its last whole line or sentence."""
+def _closed(reply: str, form: ReplyForm) -> tuple[str, str]:
+    """A reply that ran out of tokens, closed after its last whole line or sentence, and the words that followed."""
     if form.ending in reply:
-        return reply
+        return reply, ""
     end = max(found.end() for found in _BREAK.finditer(reply))
-    return f"{reply[:end]}\n{form.ending}"
+    return f"{reply[:end]}\n{form.ending}", reply[end:].strip()
 
 
 def _unusable(client: Client, tries: int, fault: object, reply: str) -> UnusableReply:

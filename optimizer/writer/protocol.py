@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from optimizer.base.errors import MeasureError
+from optimizer.queries.model import Message, query_key
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS, Skill
 
 if TYPE_CHECKING:
-    from optimizer.queries.model import Message
     from optimizer.queries.split import Split
+
+Strategy = Literal["intent", "order", "looks_simple", "boundary", "specifics", "amend", "positive"]
+"""The approach that a model is asked to take in one description. `strategies.py` words and chooses them."""
+
+_LOADED = re.compile(r"(?:^|, then )loaded (?!no skill$|nothing$)([^,]+)")
 
 
 class UnusableReply(MeasureError):
@@ -41,6 +47,17 @@ class TrainResult:
     triggered: bool | None
     instead: str = ""
     history: tuple[Message, ...] = ()
+    drafted: bool = False
+    """A model wrote and labelled it, and the user has not reviewed it."""
+
+    @property
+    def key(self) -> str:
+        return query_key(self.query, self.history)
+
+    @property
+    def taken_by(self) -> list[str]:
+        """The other skills that loaded, where this one was missed."""
+        return _LOADED.findall(self.instead.partition('said "')[0]) if self.failed and self.should_trigger else []
 
     @property
     def failed(self) -> bool:
@@ -55,6 +72,13 @@ class EarlierCandidate:
     train_score: float | None = None
     refusal: str = ""
     """Why it got no trials, or was dropped on train."""
+    strategy: Strategy | None = None
+    fixed: tuple[str, ...] = ()
+    """The `Query.key` of each train query that the original fails and it passes, as far as it was tried."""
+    still_fails: tuple[str, ...] = ()
+    """Likewise, those that both fail."""
+    broke: tuple[str, ...] = ()
+    """Likewise, those that the original passes and it fails."""
 
 
 @dataclass(frozen=True)
@@ -87,28 +111,41 @@ class Brief:
     ) -> Brief:
         """`observed` is keyed by `Query.key`. Its entries for held-out queries are ignored."""
         seen = [(query, observed.get(query.key, Observed(None))) for query in split.train]
-        train = tuple(TrainResult(q.text, q.should_trigger, one.triggered, one.instead, q.history) for q, one in seen)
+        train = tuple(
+            TrainResult(q.text, q.should_trigger, one.triggered, one.instead, q.history, q.unreviewed)
+            for q, one in seen
+        )
         current = current or skill.description
         return cls(skill, current, train, tuple(neighbours), tuple(attempts), max_chars, shown_chars)
+
+
+@dataclass(frozen=True)
+class Written:
+    """One description from a writer."""
+
+    description: str
+    strategy: Strategy | None = None
+    """None from the offline writer."""
+    altered: str = ""
+    """A sentence for the report, where the model's reply was changed beyond its white space."""
 
 
 class Writer(Protocol):
     """Something that writes descriptions: a model, or the offline writer."""
 
-    def propose(self, brief: Brief) -> str:
-        """A new description. The same brief gives the same one, so a resumed run pays nothing twice.
+    def propose(self, brief: Brief, count: int) -> list[Written]:
+        """From one to `count` different descriptions, the most promising first.
 
-        It may break the length limit, repeat an attempt or copy a query: the search refuses those, and says why in
-        the next brief. Raises `UnusableReply` or `NothingNew`.
+        The same brief gives the same ones, so a resumed run pays nothing twice. One may break the length limit, repeat
+        an attempt or copy a query: the search refuses those, and says why in the next brief. Where there is none, this
+        raises `UnusableReply` or `NothingNew`.
+        """
+
+    def propose_instruction(self, brief: Brief) -> str:
+        """One line for a project's instruction file, which tells the agent to load the skill for tasks like the misses.
+
+        A model that gives no usable line is replaced by `fixed_instruction`.
         """
 
     def repair(self, skill: Skill, clipped: str, max_chars: int) -> str:
         """Smooth the wording of a description that has lost clauses, within `max_chars`. Raises `UnusableReply`."""
-
-
-@runtime_checkable
-class BatchWriter(Writer, Protocol):
-    """A writer that is quicker when it is asked for all its descriptions at once."""
-
-    def propose_batch(self, brief: Brief, count: int) -> list[str]:
-        """From one to `count` descriptions. Otherwise it is as `propose`."""

@@ -22,7 +22,7 @@ from optimizer.skills.model import Skill
 from optimizer.trials.plan import Workload
 from optimizer.trials.runner import Runner
 from optimizer.writer.engine import MAX_TRIES, Outputs, predict
-from optimizer.writer.excerpts import BODY_CHARS, body_excerpt, neighbour_lines
+from optimizer.writer.excerpts import PromptSize, body_excerpt, neighbour_lines
 from optimizer.writer.local_drafts import BodyScope, DraftKind, draft_rows
 from optimizer.writer.protocol import UnusableReply
 from optimizer.writer.replies import Refused, json_objects
@@ -30,6 +30,7 @@ from optimizer.writer.replies import Refused, json_objects
 USUAL_COUNT = 20
 """How many queries are drafted when the user gives no number."""
 
+BODY_CHARS = 2400
 _MIN_BODY_CHARS = 300
 _BATCH = 20
 _SPARE_ROUNDS = 2
@@ -68,7 +69,7 @@ def draft_queries(
         inputs={
             "skill_name": skill.name,
             "skill_body": _scope(skill),
-            "neighbours": neighbour_lines(skill, neighbours),
+            "neighbours": neighbour_lines(skill, neighbours, PromptSize(1400)),
         },
         label_key="should_trigger",
         quotas={"true": share, "false": count - share},
@@ -122,7 +123,9 @@ def _scope(skill: Skill, chars: int = BODY_CHARS) -> str:
     """What a skill is for, from its body. Queries drafted from the description under test would flatter it."""
     if len(skill.body.strip()) < _MIN_BODY_CHARS:
         return f"{skill.description}\n{skill.body.strip()}"
-    return "\n".join([body_excerpt(skill.body, chars), *read_scope(skill.description).excluded])
+    return "\n".join(
+        [body_excerpt(skill.body, PromptSize(chars, compact=True)), *read_scope(skill.description).excluded]
+    )
 
 
 def _short_scope(skill: Skill) -> BodyScope:

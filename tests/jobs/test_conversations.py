@@ -11,7 +11,8 @@ from optimizer.jobs.queries import review
 from optimizer.queries.load import load_trigger_set
 from optimizer.queries.split import Split
 from optimizer.skills.read import load_skill
-from optimizer.writer.descriptions import _result_lines
+from optimizer.writer.excerpts import PromptSize
+from optimizer.writer.proposing import train_lines
 from optimizer.writer.protocol import Brief, Observed
 from tests.support.cases import POSITIVES, QUERIES
 from tests.support.talk import BOOKS, FOLLOW_UPS, LUNCH, turns
@@ -127,8 +128,8 @@ def test_a_search_splits_confirms_and_tests_for_copies_by_the_whole_conversation
 def test_the_writer_sees_what_a_missed_reply_answers(skill):
     *_, missed, left_alone = load_trigger_set(loaded := load_skill(skill)).queries
     brief = Brief.of(loaded, Split((missed,), (left_alone,)), {missed.key: Observed(False)})
-    assert _result_lines(brief.train).splitlines()[1:] == [
-        f'- go ahead [after user: "{missed.turns[0]}", then assistant: "{missed.turns[1]}"]'
+    assert train_lines(brief.train, PromptSize(1000)).text.splitlines()[1:] == [
+        f'1. go ahead [after user: "{missed.turns[0]}", then assistant: "{missed.turns[1]}"]'
     ]
 
 

@@ -37,7 +37,11 @@ VAGUE = "Helps with data files."
 
 
 def propose(body=BODY, description=VAGUE, train=TRAIN, **rest):
-    return OfflineWriter().propose(Brief(skill_value("tidy", description, body), description, train, **rest))
+    return (
+        OfflineWriter()
+        .propose(Brief(skill_value("tidy", description, body), description, train, **rest), 1)[0]
+        .description
+    )
 
 
 @pytest.mark.parametrize(

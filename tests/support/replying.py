@@ -34,8 +34,12 @@ class ReplyingClient:
             yield Finished()
 
 
+class WriterSettings(SpendSettings):
+    writer_context: int | None = None
+
+
 def runner_for(client, folder, monitor=None, **settings):
-    return Runner("test", SpendSettings(**settings), Workspace(folder / "workspace"), monitor or Monitor(), [client])
+    return Runner("test", WriterSettings(**settings), Workspace(folder / "workspace"), monitor or Monitor(), [client])
 
 
 def skill_value(name="csv-cleanup", description="Helps with data files.", body=""):

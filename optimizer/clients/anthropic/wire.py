@@ -105,7 +105,8 @@ def _failure(error: anthropic.AnthropicError) -> Failed:
         return TIMED_OUT
     if isinstance(error, anthropic.APIStatusError):
         wait = retry_after(error.response.headers.get("retry-after"))
-        return Failed(failure_kind(error.status_code), error.message, wait)
+        kind = "too_long" if "prompt is too long" in error.message else failure_kind(error.status_code)
+        return Failed(kind, error.message, wait)
     if isinstance(error, anthropic.APIError):
         return Failed("server", f"{error} {error.__cause__ or ''}".strip())
     return Failed("auth", str(error))  # What is left comes from finding credentials.

@@ -180,7 +180,8 @@ class _PairProposer:
             turns[pair] += 1
             runner.monitor.progress(Progress(phase=f"Rewriting {' and '.join(pair)}", done=done, total=count))
             rewrites = rewrite_pair(self._brief(search, pair, seen), self.writer, runner, settings.seed)
-            for proposal in [self._proposal(search, dict(zip(pair, texts, strict=True))) for texts in rewrites]:
+            texts = [{name: each.description for name, each in zip(pair, both, strict=True)} for both in rewrites]
+            for proposal in [self._proposal(search, each) for each in texts]:
                 if self.writer.info.has_model or not search.is_repeat(proposal):
                     yield [proposal]
                     self.attempts.setdefault(pair, []).append(self._review(search, pair, search.proposals[-1]))
@@ -205,7 +206,9 @@ class _PairProposer:
             if each.passed is not None and not set(pair).isdisjoint((*each.labels, *each.loaded))
         )
         first, second = (without_tags(skills.pop(name)) for name in pair)
-        return PairBrief((first, second), train, tuple(skills.values()), tuple(self.attempts.get(pair, ())))
+        return PairBrief(
+            (first, second), train, tuple(skills.values()), tuple(self.attempts.get(pair, ())), search.originals
+        )
 
     def _proposal(self, search: DescriptionSearch, texts: Mapping[str, str]) -> Proposal:
         allowed = {name: text for name, text in texts.items() if name in self.changeable}

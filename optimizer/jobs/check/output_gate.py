@@ -18,7 +18,13 @@ from optimizer.trials.measurements import Question
 from optimizer.trials.plan import Workload
 from optimizer.trials.settings import SetupSettings
 
-_SHARED_SETTINGS = {*SetupSettings.model_fields, "writer", "timeout", "unconfined", "checkers"} - {"catalog"}
+_SHARED_SETTINGS = {*SetupSettings.model_fields} - {"catalog"} | {
+    "writer",
+    "writer_context",
+    "timeout",
+    "unconfined",
+    "checkers",
+}
 
 
 def open_output_gate(target: GateTarget, inputs: BaselineInputs, old: OutputBaseline | None) -> "OutputGate | None":

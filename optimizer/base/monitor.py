@@ -71,6 +71,11 @@ class Monitor:
         self.cancelled = threading.Event()
         """Set it from any thread to stop the job with `Interrupted`."""
 
+    @property
+    def is_attended(self) -> bool:
+        """Whether a person is there to answer, as at a terminal."""
+        return False
+
     def note(self, message: str) -> None:
         """Tell the user something at once, such as which client was picked."""
 

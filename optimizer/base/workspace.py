@@ -19,6 +19,7 @@ _OWN_FILE = re.compile(
     r"(journal\.jsonl|held-out\.json|confirm-\d+\.json|feedback\.json)(\.damaged-\w+)?"
     r"|(journal|held-out|iterations)\.lock|\.DS_Store|\.unfinished-iteration|iteration-\d+"
     r"|locks|runs(/\d{8}-\d{6}-\w+-\w+)?|history(/result\.json|/report\.html)?|store(/[0-9a-f]{64})?"
+    r"|files(/[0-9a-f]{12})?"
 )
 """The names of this program's own files. They show whether a folder with no `.gitignore` holds only results."""
 
@@ -60,7 +61,8 @@ class Workspace:
         return sorted(file.parent for pattern in patterns for file in self.folder.glob(pattern))
 
     def _holds_only_results(self) -> bool:
-        paths = (path for pattern in ("*", "runs/*", "history/*", "store/*") for path in self.folder.glob(pattern))
+        patterns = ("*", "runs/*", "history/*", "store/*", "files/*")
+        paths = (path for pattern in patterns for path in self.folder.glob(pattern))
         return all(_OWN_FILE.fullmatch(path.relative_to(self.folder).as_posix()) for path in paths)
 
 

@@ -24,6 +24,10 @@ class TerminalMonitor(Monitor):
         self._bar: bars.Progress | None = None
         self._last_line = time.monotonic()
 
+    @property
+    def is_attended(self) -> bool:
+        return bool(sys.stdin) and sys.stdin.isatty()
+
     def note(self, message: str) -> None:
         self.console.print(message, style="dim")
 
@@ -43,7 +47,7 @@ class TerminalMonitor(Monitor):
                 self.note(f"{progress.phase}: {progress.done} of {progress.total}")
 
     def ask(self, question: str) -> bool:
-        if not sys.stdin or not sys.stdin.isatty():
+        if not self.is_attended:
             return False
         self.close()
         self.console.print(f"{question} [y/N] ", end="")

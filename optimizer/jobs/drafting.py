@@ -8,13 +8,12 @@ from pathlib import Path
 from optimizer.base.errors import InputError
 from optimizer.base.monitor import Monitor
 from optimizer.base.storage import write_atomic
-from optimizer.clients.protocol import Client
-from optimizer.queries.edit import add_drafts
+from optimizer.queries.edit import add_drafts, drafts_in, queries_in, read_for_editing
+from optimizer.queries.export import save_drafts
 from optimizer.queries.load import NoTriggerSet, load_trigger_set
 from optimizer.queries.model import Query, TriggerSet
 from optimizer.skills.model import EVALS_FOLDER, Skill
-from optimizer.trials.runner import Runner
-from optimizer.writer.query_drafts import USUAL_COUNT, draft_queries
+from optimizer.writer.query_drafts import USUAL_COUNT, Drafter, DraftRound
 
 
 def find_trigger_set(
@@ -28,35 +27,42 @@ def find_trigger_set(
         return None
 
 
-def draft_trigger_set(
-    skill: Skill, writer: Client, runner: Runner, *, neighbours: Sequence[Skill] = (), exclude: Sequence[Path] = ()
-) -> TriggerSet:
+def draft_trigger_set(drafter: Drafter, *, exclude: Sequence[Path] = ()) -> TriggerSet:
     """Have a model draft a first trigger set into the skill's `evals/`, and read it back."""
-    add_drafts(skill, draft_queries(skill, USUAL_COUNT, writer, runner, neighbours=neighbours))
-    return load_trigger_set(skill, exclude=exclude)
+    add_drafts(drafter.skill, drafter.for_set(USUAL_COUNT).queries)
+    return load_trigger_set(drafter.skill, exclude=exclude)
 
 
-def draft_confirmation(
-    skill: Skill,
-    known: Sequence[Query],
-    writer: Client,
-    runner: Runner,
-    *,
-    neighbours: Sequence[Skill] = (),
-    count: int = USUAL_COUNT,
-) -> Path:
+def draft_confirmation(drafter: Drafter, known: Sequence[Query], count: int = USUAL_COUNT) -> tuple[Path, DraftRound]:
     """Draft a new file for `--confirm`, with no paraphrase of `known` or of an earlier such file.
 
     It goes in the workspace. Under `evals/` it would join the trigger set, and take part in selection.
     """
-    folder = runner.workspace.folder
-    earlier = [
-        query for file in sorted(folder.glob("confirm-*.json")) for query in load_trigger_set(skill, [file]).queries
-    ]
-    queries = draft_queries(skill, count, writer, runner, neighbours=neighbours, known=[*known, *earlier], fresh=True)
-    runner.workspace.create()
-    names = (folder / f"confirm-{number}.json" for number in itertools.count(1))
-    return add_drafts(skill, queries, next(name for name in names if not name.exists())).path
+    workspace = drafter.runner.workspace
+    earlier = [q for file in sorted(workspace.folder.glob("confirm-*.json")) for q in queries_in(drafter.skill, file)]
+    drafts = drafter.for_set(count, [*known, *earlier], fresh=True)
+    workspace.create()
+    names = (workspace.folder / f"confirm-{number}.json" for number in itertools.count(1))
+    file = next(name for name in names if not name.exists())
+    save_drafts(drafts.queries, file)
+    return file, drafts
+
+
+def keep_queries(skill: Skill, queries: Sequence[Query], named_files: Sequence[Path] = ()) -> Path:
+    """Add queries to the user's set, with their files, sides and review state, and return the file that has them.
+
+    That is the last of the set's `named_files`, if it is new or can be extended in place, and otherwise the usual file
+    of drafts. A query that the set has already is left out.
+    """
+    known = {query.wording for file in named_files for query in queries_in(skill, file)}
+    last = named_files[-1] if named_files and read_for_editing(skill, named_files[-1]).in_place else None
+    return add_drafts(skill, [query for query in queries if query.wording not in known], last).path
+
+
+def users_own(skill: Skill, trigger_set: TriggerSet) -> list[Query]:
+    """The queries that did not begin as drafts. Neither drafting nor a review changes these."""
+    drafts = {key for source in trigger_set.sources for key in drafts_in(skill, source.path)}
+    return [query for query in trigger_set.queries if query.key not in drafts]
 
 
 STARTER_FILE = "trigger-queries.json"

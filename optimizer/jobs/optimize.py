@@ -14,7 +14,8 @@ from optimizer.base.monitor import Monitor, Plan, PreparedJob
 from optimizer.base.workspace import Workspace
 from optimizer.clients.protocol import AgentCli, Client, ClientInfo
 from optimizer.jobs.apply import apply_if_measured
-from optimizer.jobs.drafting import draft_confirmation, draft_trigger_set, find_trigger_set, write_starter
+from optimizer.jobs.drafting import draft_confirmation, draft_trigger_set, find_trigger_set, users_own, write_starter
+from optimizer.jobs.reviewing import offer_review
 from optimizer.jobs.settings import OptimizeSettings
 from optimizer.jobs.setups import SetupUsed
 from optimizer.queries.grouping import already_used
@@ -46,7 +47,7 @@ from optimizer.trials.triggers import QueryResult, Scores, query_results, questi
 from optimizer.trials.window import Window
 from optimizer.writer.descriptions import open_writer
 from optimizer.writer.engine import MAX_TRIES
-from optimizer.writer.query_drafts import USUAL_COUNT, draft_workload
+from optimizer.writer.query_drafts import USUAL_COUNT, Drafter, draft_workload
 from optimizer.writer.shorter import FINALISTS, Front
 
 _WEAR_CURE = (
@@ -153,6 +154,7 @@ class _QuerySets:
     confirm: tuple[Query, ...]
     neighbours: Sequence[Query]
     sources: tuple[Source, ...]
+    notices: Sequence[Notice]
 
 
 class _OptimizeJob:
@@ -162,13 +164,13 @@ class _OptimizeJob:
         self.skill = skill = load_skill(settings.skill)
         self.own = load_candidates(settings.candidates) if settings.candidates else []
         self.confirm = load_trigger_set(skill, settings.confirm) if settings.confirm else None
-        trigger_set = find_trigger_set(skill, settings.queries, monitor, exclude=settings.confirm)
+        self.trigger_set = trigger_set = find_trigger_set(skill, settings.queries, monitor, exclude=settings.confirm)
 
-        # Drafts are left out, so that a run which drafted its own queries can be resumed.
-        reviewed = [(q.key, q.should_trigger) for q in (trigger_set.queries if trigger_set else ()) if not q.unreviewed]
+        # Drafts are left out, so that a run which drafted or reviewed its queries can be resumed.
+        labelled = [(q.key, q.should_trigger) for q in (users_own(skill, trigger_set) if trigger_set else ())]
         workspace = Workspace.beside(skill.folder, settings.workspace)
         confirming = [(q.key, q.should_trigger) for q in (self.confirm.queries if self.confirm else ())]
-        subject = skill.hash, self.own, reviewed, confirming
+        subject = skill.hash, self.own, labelled, confirming
         self.runner = Runner("optimize", settings, workspace, monitor, subject=subject, decides=True)
         self.held_out_log = HeldOutLog(workspace, monitor)
         self.writer = self.runner.writer_client(settings.writer) if settings.writer or not self.own else None
@@ -184,9 +186,12 @@ class _OptimizeJob:
         announce(monitor, (), self.notices)
         self.neighbours = self.setup.neighbours_of(skill.name)
         self.queries = self._sort_queries(trigger_set) if trigger_set else None
-        self.drafter = self.writer if self.writer and self.writer.info.has_model else None
+        model = self.writer if self.writer and self.writer.info.has_model else None
+        self.drafter = Drafter(skill, model, self.runner, self.setup, settings.language) if model else None
         if not trigger_set and self.drafter:
-            monitor.note(f"{self.drafter.info.label} will draft {USUAL_COUNT} queries first, and save them there.")
+            monitor.note(
+                f"{self.drafter.writer.info.label} will draft {USUAL_COUNT} queries first, and save them there."
+            )
 
     def plan(self) -> Plan:
         queries, candidates = self.queries, len(self.own) + self.proposals
@@ -198,7 +203,7 @@ class _OptimizeJob:
             held_out = math.ceil(USUAL_COUNT * self.settings.holdout)
             confirm = len(self.confirm.queries) if self.confirm else 0
             size, guarded = SearchSize(USUAL_COUNT - held_out, held_out, candidates, confirm), MOST_GUARDS
-            workloads = [draft_workload(self.drafter, USUAL_COUNT)]
+            workloads = [draft_workload(self.drafter.writer, USUAL_COUNT)]
         else:
             return self.runner.plan([])
         likely, most = self.method.count_trials(size, min(guarded, MOST_GUARDS) if self.neighbours else 0)
@@ -218,7 +223,8 @@ class _OptimizeJob:
             raise write_starter(skill)
         with runner:
             listings = self._check_listings()
-            queries = self.queries or self._draft_queries()
+            queries = self._final_queries()
+            self.notices += queries.notices
             self.held_out_log.keep_sides(queries.split, settings.holdout, settings.seed)
 
             listed = [each for each in runner.clients if isinstance(each, AgentCli) and listings[each.info.label]]
@@ -253,14 +259,19 @@ class _OptimizeJob:
         split = self.held_out_log.split(own, self.settings.holdout, self.settings.seed)
         notices = [*trigger_set.notices, *left_out, *input_notices(self.skill, own + confirm, self.runner.clients)]
         announce(self.monitor, sources, notices)
-        self.notices += notices
-        return _QuerySets(own, split, confirm, neighbours_queries(self.neighbours, own + confirm), sources)
+        return _QuerySets(own, split, confirm, neighbours_queries(self.neighbours, own + confirm), sources, notices)
 
-    def _draft_queries(self) -> _QuerySets:
-        assert self.drafter
-        neighbours, confirm = self.neighbours, self.settings.confirm
-        drafted = draft_trigger_set(self.skill, self.drafter, self.runner, neighbours=neighbours, exclude=confirm)
-        return self._sort_queries(drafted)
+    def _final_queries(self) -> _QuerySets:
+        """Draft a trigger set where there is none, and let the user review any drafts before trials are paid for."""
+        settings, found = self.settings, self.trigger_set
+        if not found:
+            assert self.drafter
+            found = draft_trigger_set(self.drafter, exclude=settings.confirm)
+        if not settings.yes and any(client.info.paid for client in self.runner.clients):
+            found = offer_review(
+                self.skill, found, self.monitor, named_files=settings.queries, exclude=settings.confirm
+            )
+        return self.queries if self.queries and found is self.trigger_set else self._sort_queries(found)
 
     def _check_listings(self) -> dict[str, Seen | None]:
         """What each client shows of the description, by its label. None where that cannot be seen."""
@@ -289,15 +300,15 @@ class _OptimizeJob:
 
     def _offer_fresh_queries(self, result: OptimizeResult, queries: _QuerySets) -> OptimizeResult:
         """The draft is not in the plan, so `--yes` does not cover it. The result is safe before the user is asked."""
-        writer = self.drafter if self.proposals else None
-        if not (result.worn and result.verdict == "likely" and not result.applied and writer):
+        drafter = self.drafter if self.proposals else None
+        if not (result.worn and result.verdict == "likely" and not result.applied and drafter):
             return result
+        writer = drafter.writer
         question = f"A candidate leads, but worn queries cannot confirm it. Have {writer.info.label} draft fresh ones?"
         if self.settings.yes or not self.monitor.ask(question):
             return result
         try:
-            known = queries.own + queries.confirm
-            file = draft_confirmation(self.skill, known, writer, self.runner, neighbours=self.neighbours)
+            file, _ = draft_confirmation(drafter, queries.own + queries.confirm)
         except Error as error:
             error.result = result
             raise

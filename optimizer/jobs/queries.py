@@ -1,7 +1,5 @@
-"""The `queries` job: audit a skill's trigger set, and draft, review or export its queries on request."""
+"""The `queries` job: audit a skill's trigger set, and draft, add, review or export its queries on request."""
 
-from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -9,20 +7,22 @@ from optimizer.base.documents import Document, Notice, Record
 from optimizer.base.errors import InputError
 from optimizer.base.monitor import Monitor, Plan, PreparedJob
 from optimizer.base.workspace import Workspace
-from optimizer.jobs.drafting import draft_confirmation, write_starter
+from optimizer.jobs.drafting import draft_confirmation, keep_queries, write_starter
+from optimizer.jobs.reviewing import Reviewed, review
 from optimizer.jobs.settings import QueriesSettings
 from optimizer.queries.audit import audit
-from optimizer.queries.edit import add_drafts, read_for_editing, save_edits
+from optimizer.queries.edit import queries_in
 from optimizer.queries.export import export
 from optimizer.queries.load import NoTriggerSet, load_trigger_set
-from optimizer.queries.model import EditRow, Query, Source, TriggerSet
+from optimizer.queries.model import Query, Source, TriggerSet
 from optimizer.skills.model import Skill, SkillSummary
 from optimizer.skills.read import load_skill
 from optimizer.trials.assembly import assemble
 from optimizer.trials.budget import Spend
+from optimizer.trials.preflight import announce
 from optimizer.trials.runner import Runner
 from optimizer.trials.settings import SetupSettings
-from optimizer.writer.query_drafts import draft_queries, draft_workload
+from optimizer.writer.query_drafts import Drafter, draft_workload
 
 
 class Drafted(Record):
@@ -33,15 +33,16 @@ class Drafted(Record):
     asked: int
     queries: tuple[Query, ...]
     for_confirm: bool
-
-
-class Reviewed(Record):
-    """How many drafts the user accepted, relabelled and dropped under `--review`."""
-
-    accepted: int = 0
-    flipped: int = 0
-    """Accepted with the other label."""
     dropped: int = 0
+    """How many more were drafted, and dropped because a second labelling disagreed."""
+
+
+class Added(Record):
+    """How many of another file's queries `--add` put in the set, and the file that holds them."""
+
+    path: Path
+    offered: int
+    added: int
 
 
 class QueriesResult(Document):
@@ -53,6 +54,7 @@ class QueriesResult(Document):
     queries: tuple[Query, ...]
     findings: tuple[Notice, ...]
     drafted: Drafted | None = None
+    added: Added | None = None
     reviewed: Reviewed | None = None
     exported: Path | None = None
     spend: Spend | None = None
@@ -76,8 +78,11 @@ def _audit(
     drafted: Drafted | None = None,
     spend: Spend | None = None,
 ) -> QueriesResult:
-    """Review and export the set if that was asked for, and then audit it."""
-    files, reviewed = _files_with(drafted, settings.queries) if drafted else settings.queries, None
+    """Add to the set, review it and export it if that was asked for, and then audit it."""
+    added = _add(skill, settings.add, settings, monitor) if settings.add else None
+    files, reviewed = settings.queries, None
+    if written := drafted or added:
+        files = (written.path,) if settings.for_confirm else _files_with(written.path, files)
     trigger_set = load_trigger_set(skill, files, keep_conflicts=True)
     if settings.review:
         reviewed = review(skill, [source.path for source in trigger_set.sources], monitor)
@@ -94,6 +99,7 @@ def _audit(
         queries=trigger_set.queries,
         findings=(*trigger_set.notices, *audit(skill, trigger_set.queries)),
         drafted=drafted,
+        added=added,
         reviewed=reviewed,
         exported=settings.export and settings.export.absolute(),
         spend=spend,
@@ -104,13 +110,13 @@ class _Draft:
     def __init__(self, skill: Skill, count: int, settings: QueriesSettings, monitor: Monitor) -> None:
         self.skill, self.count, self.settings = skill, count, settings
         self.known = _known_queries(skill, settings)
-        self.setup, notices = assemble(skill, SetupSettings(catalog=settings.catalog))
-        for notice in notices:
-            monitor.note(notice.message)
+        workspace = Workspace.beside(skill.folder, settings.workspace)
+        around = SetupSettings(catalog=settings.catalog, fixtures=settings.fixtures, project=settings.project)
+        self.setup, notices = assemble(skill, around, withheld=(*settings.queries, workspace.folder))
+        announce(monitor, (), notices)
         if settings.writer and not settings.client:
             # No trial runs, so the writer is the only client, and there is no need to pick another.
             settings = settings.model_copy(update={"client": (settings.writer,), "writer": None})
-        workspace = Workspace.beside(skill.folder, settings.workspace)
         self.runner = Runner("queries", settings, workspace, monitor, subject=skill.hash)
         self.writer = self.runner.writer_client(settings.writer)
 
@@ -122,13 +128,21 @@ class _Draft:
         if not writer.info.has_model:
             raise _no_model() if known or settings.queries else write_starter(skill)
         with self.runner as runner:
+            drafter = Drafter(skill, writer, runner, self.setup, settings.language)
             if settings.for_confirm:
-                path = draft_confirmation(skill, known, writer, runner, neighbours=self.setup.skills, count=count)
-                new = load_trigger_set(skill, [path]).queries
+                path, drafts = draft_confirmation(drafter, known, count)
             else:
-                new = draft_queries(skill, count, writer, runner, neighbours=self.setup.skills, known=known)
-                path = add_drafts(skill, new, _file_to_extend(skill, settings)).path
-        return Drafted(path=path, writer=writer.info.label, asked=count, queries=new, for_confirm=settings.for_confirm)
+                drafts = drafter.for_set(count, known)
+                path = keep_queries(skill, drafts.queries, settings.queries)
+        new = {query.key for query in drafts.queries}
+        return Drafted(
+            path=path,
+            writer=writer.info.label,
+            asked=count,
+            queries=tuple(query for query in queries_in(skill, path) if query.key in new),
+            for_confirm=settings.for_confirm,
+            dropped=drafts.dropped,
+        )
 
 
 def _known_queries(skill: Skill, settings: QueriesSettings) -> tuple[Query, ...]:
@@ -144,18 +158,20 @@ def _known_queries(skill: Skill, settings: QueriesSettings) -> tuple[Query, ...]
         return ()
 
 
-def _file_to_extend(skill: Skill, settings: QueriesSettings) -> Path | None:
-    """The last named file, if rows can be added to it in place. None stands for the usual file of drafts."""
-    last = settings.queries[-1] if settings.queries else None
-    return last if last and read_for_editing(skill, last).in_place else None
+def _add(skill: Skill, file: Path, settings: QueriesSettings, monitor: Monitor) -> Added:
+    offered = load_trigger_set(skill, [file])
+    announce(monitor, offered.sources, offered.notices)
+    known = {query.wording for query in _known_queries(skill, settings)}
+    new = {query.wording for query in offered.queries} - known
+    path = keep_queries(skill, offered.queries, settings.queries)
+    return Added(path=path, offered=len(offered.queries), added=len(new))
 
 
-def _files_with(drafted: Drafted, named: tuple[Path, ...]) -> tuple[Path, ...]:
-    """The files to audit after a draft. An empty result stands for the default search."""
-    if drafted.for_confirm:
-        return (drafted.path,)
-    kept = tuple(file for file in named if file.exists() and not file.samefile(drafted.path))
-    return (*kept, drafted.path) if named else ()
+def _files_with(written: Path, named: tuple[Path, ...]) -> tuple[Path, ...]:
+    """The files to audit after queries were added to one. An empty result stands for the default search."""
+    if not named or not written.exists():
+        return named
+    return (*(file for file in named if file.exists() and not file.samefile(written)), written)
 
 
 def _no_model() -> InputError:
@@ -163,36 +179,3 @@ def _no_model() -> InputError:
         "Drafting needs a model, and the offline estimate is not one.",
         "Add --writer claude-code, or another model client, or write the queries yourself.",
     )
-
-
-_CHOICES = ("accept", "flip label", "drop", "skip", "quit")
-
-
-def review(skill: Skill, files: Sequence[Path], monitor: Monitor) -> Reviewed:
-    """Ask about each unreviewed query. Every answer is saved at once, and where nobody answers nothing is accepted."""
-    waiting = [(file, row) for file in files for row in read_for_editing(skill, file).rows if row.unreviewed]
-    answers: Counter[str] = Counter()
-    moved: dict[Path, Path] = {}
-    for number, (file, row) in enumerate(waiting, 1):
-        label = "should" if row.should_trigger else "should NOT"
-        said = "".join(f"\n  (earlier, {each.role}) {each.content}" for each in row.history) + f"\n  {row.text}"
-        answer = monitor.choose(f"\n{number} of {len(waiting)}: {label} load {skill.name}{said}", _CHOICES)
-        if answer in (None, "quit"):
-            break
-        if answer != "skip":
-            moved[file] = _save(skill, moved.get(file, file), row, answer)
-            answers[answer] += 1
-    return Reviewed(accepted=answers["accept"], flipped=answers["flip label"], dropped=answers["drop"])
-
-
-def _save(skill: Skill, file: Path, asked: EditRow, answer: str) -> Path:
-    """Save one answer. The file is read again, so that an edit made while the question was open is kept."""
-    editable = read_for_editing(skill, file)
-    label = asked.should_trigger != (answer == "flip label")
-    rows = []
-    for row in editable.rows:
-        if not (row.unreviewed and (row.text, row.history) == (asked.text, asked.history)):
-            rows.append(row)
-        elif answer != "drop":
-            rows.append(row.model_copy(update={"should_trigger": label, "unreviewed": False}))
-    return save_edits(skill, editable.path, editable.hash, rows).path

@@ -11,6 +11,8 @@ from optimizer.skills.model import MAX_DESCRIPTION_CHARS
 from optimizer.trials.deadline import limits_in_words
 from optimizer.trials.settings import (
     CATALOG,
+    FIXTURES,
+    PROJECT,
     RUNS,
     WORKSPACE,
     ClientSettings,
@@ -46,6 +48,17 @@ _WRITER_CONTEXT = setting(
     ge=2048,
     le=10_000_000,
 )
+_LANGUAGE = setting(
+    None,
+    "The language of drafted queries, such as German.",
+    "NAME",
+    INPUT,
+    file=True,
+    request=True,
+    shown_default="the skill's",
+    min_length=2,
+    max_length=80,
+)
 _STRICT = setting(False, "Exit 1 on lint warnings too.", panel=METHOD, file=True, request=True)
 _IGNORE = setting((), "A lint rule to leave out.", "RULE", METHOD, file=True, request=True)
 _CHECKERS = setting(
@@ -65,6 +78,7 @@ class SearchSettings(TrialSettings):
 
     writer: str | None = _WRITER
     writer_context: int | None = _WRITER_CONTEXT
+    language: str | None = _LANGUAGE
     schedule: Schedule = _schedule("lean")
     iterations: int = setting(
         5,
@@ -153,10 +167,14 @@ class QueriesSettings(SpendSettings):
     skill: SkillPath
     queries: Many[Path] = _QUERIES
     catalog: Many[Path] = CATALOG
+    fixtures: Path | None = FIXTURES
+    project: Path | None = PROJECT
     writer: str | None = _WRITER
     writer_context: int | None = _WRITER_CONTEXT
+    language: str | None = _LANGUAGE
     draft: int | None = setting(None, "Have the writer draft N more queries.", "N", ge=1, le=200)
     for_confirm: bool = setting(False, "Draft fresh queries for --confirm, into a file of their own.")
+    add: Path | None = setting(None, "Add this file's queries to the set, such as the failures of a search.", "FILE")
     review: bool = setting(False, "Accept, relabel or drop each drafted query.")
     export: Path | None = setting(None, "Write the whole set to a new file.", "FILE")
     # This job runs no trials, so these two have no flags.
@@ -164,9 +182,11 @@ class QueriesSettings(SpendSettings):
     max_trials: int | None = setting(None, "It has no effect here.", file=True, flag=False, ge=0)
 
     @model_validator(mode="after")
-    def _confirmation_is_a_draft(self) -> Self:
+    def _fit_together(self) -> Self:
         if self.for_confirm and not self.draft:
             raise ValueError("--for-confirm says where drafts go, so it needs --draft N")
+        if self.add and self.draft:
+            raise ValueError("--add and --draft both extend the set, so run one and then the other")
         return self
 
 

@@ -65,7 +65,7 @@ _ROWS = (
     Job("report", "Render a stored run again, or merge the shards of a check.", "report", "ReportSettings"),
     Job(
         "queries",
-        "Audit the skill's trigger set at no cost, or draft, review and export one.",
+        "Audit the skill's trigger set at no cost, or draft, extend, review and export one.",
         "queries",
         "QueriesSettings",
     ),

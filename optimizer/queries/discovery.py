@@ -146,7 +146,8 @@ def _not_sets(readings: dict[Path, Reading], paths: list[Path], skill: Skill, no
     reasons = {}
     real = {path: Path(os.path.realpath(path)) for path in paths}
     for source, reading in readings.items():
-        cited = {file for entry in reading.entries for file in find_fixtures(entry.files, source, skill.folder).files}
+        fixtures_of = (find_fixtures(each.files, source, skill.folder, each.files_root) for each in reading.entries)
+        cited = {file for found in fixtures_of for file in found.files}
         if cited:
             fixtures = [path for path in paths if not cited.isdisjoint((real[path], *real[path].parents))]
             reasons.update(dict.fromkeys(fixtures, f"a fixture of {source.name}"))

@@ -8,7 +8,7 @@ read back and compared before it is saved.
 import json
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,10 +20,10 @@ from optimizer.base.storage import write_atomic
 from optimizer.queries import vocabulary as v
 from optimizer.queries.conversation import as_messages
 from optimizer.queries.discovery import find_replacement, replacement_header, replacement_path
-from optimizer.queries.export import DRAFT_MARKS, clean_row, dump_json, dump_line, encode_like
+from optimizer.queries.export import DRAFT_MARKS, clean_row, dump_json, dump_line, encode_like, rows_with_files
 from optimizer.queries.formats.files import Parsed, content_hash
 from optimizer.queries.load import NoTriggerSet, load_trigger_set
-from optimizer.queries.model import EditRow, Query
+from optimizer.queries.model import EditRow, Query, query_key
 from optimizer.queries.read_rows import QueryRow
 from optimizer.queries.rows import Field, Fields, Label, Strength, check_text, key_label, value_label
 from optimizer.queries.trigger_file import Reading, read_queries
@@ -34,7 +34,13 @@ DRAFTS_FILE = "drafted-queries.json"
 
 _ROUTING_KEYS = v.ROUTE_KEYS | v.NEIGHBOUR_KEYS | v.NOT_ROUTE_KEYS
 _REWRITTEN_KEYS = _ROUTING_KEYS | v.GROUP_KEYS | v.FILE_KEYS | v.PARAPHRASE_KEYS | {"split", "reviewed"}
+_BEYOND_EDIT_ROWS = ("split", "expected_skill", "files", "files_root")
+_ACCEPTED_MARKS = {"labelled_by": "user", "reviewed": True}
+"""Without them, a file of added rows would pass for the author's own, and `discover` could prefer it to theirs."""
 _saving = threading.Lock()
+
+_MoreFields = Mapping[str, Mapping[str, Any]]
+"""What each new row has that an `EditRow` cannot hold, such as its files, by the query's key."""
 
 
 class ChangedOnDisk(InputError):
@@ -86,6 +92,10 @@ def save_edits(skill: Skill, file: Path, expected_hash: str, rows: Sequence[Edit
 
     A query that is left out is removed, and one with no `id` is added. Rows that the reader skips stay as they are.
     """
+    return _save(skill, file, expected_hash, rows, {})
+
+
+def _save(skill: Skill, file: Path, expected_hash: str, rows: Sequence[EditRow], more: _MoreFields) -> Saved:
     with _saving:
         reading = _open(skill, file)
         parsed = reading.parsed
@@ -96,9 +106,9 @@ def save_edits(skill: Skill, file: Path, expected_hash: str, rows: Sequence[Edit
         if edits == _rows(reading):
             return Saved(path=parsed.path, hash=expected_hash, added=0)
         # Taken first, since rewriting changes the parsed rows.
-        clean = _clean_rows(reading, edits)
+        clean = _clean_rows(reading, edits, more)
         layout = _find_layout(reading)
-        if layout and _reads_back(data := _rewritten(reading, layout, edits), parsed.path, skill, edits):
+        if layout and _reads_back(data := _rewritten(reading, layout, edits, more), parsed.path, skill, edits):
             write_atomic(parsed.path, data)
             return Saved(path=parsed.path, hash=content_hash(data), added=added)
         path = replacement_path(skill, parsed.path)
@@ -117,13 +127,27 @@ def save_edits(skill: Skill, file: Path, expected_hash: str, rows: Sequence[Edit
 
 
 def add_drafts(skill: Skill, queries: Sequence[Query], file: Path | None = None) -> Saved:
-    """Append the queries, marked unreviewed, except those that the skill's set or the file has already."""
+    """Append the queries, except those that the skill's set or the file has already. Their files are copied too."""
     target = read_for_editing(skill, file or skill.folder / EVALS_FOLDER / DRAFTS_FILE)
-    in_file = (query for _, query in _open(skill, target.path).found)
-    known = {query.wording for query in (*in_file, *(() if file else _discovered(skill)))}
-    drafts = {query.wording: _row(None, query) for query in queries if query.wording not in known}
-    marked = (row.model_copy(update={"unreviewed": True}) for row in drafts.values())
-    return save_edits(skill, target.path, target.hash, [*target.rows, *marked])
+    known = {query.wording for query in (*queries_in(skill, target.path), *(() if file else _discovered(skill)))}
+    new = list({query.wording: query for query in queries if query.wording not in known}.values())
+    # A file that cannot be written back gets a replacement under `evals/`, where the reader also looks.
+    home = target.path.parent if target.in_place else skill.folder / EVALS_FOLDER
+    more = {
+        query.key: {name: value for name, value in row.items() if name in _BEYOND_EDIT_ROWS} | _ACCEPTED_MARKS
+        for query, row in zip(new, rows_with_files(new, home), strict=True)
+    }
+    return _save(skill, target.path, target.hash, [*target.rows, *(_row(None, query) for query in new)], more)
+
+
+def queries_in(skill: Skill, file: Path) -> list[Query]:
+    """The queries of `read_for_editing`, each with all that the file says of it."""
+    return [query for _, query in _open(skill, file).found]
+
+
+def drafts_in(skill: Skill, file: Path) -> set[str]:
+    """The keys of the file's queries that began as drafts, whether or not the user has reviewed them since."""
+    return {query.key for entry, query in _open(skill, file).found if "reviewed" in entry.keys}
 
 
 def _discovered(skill: Skill) -> Sequence[Query]:
@@ -204,7 +228,7 @@ def _find_layout(reading: Reading) -> _JsonLayout | None:
     )
 
 
-def _rewritten(reading: Reading, layout: _JsonLayout, edits: Sequence[EditRow]) -> bytes:
+def _rewritten(reading: Reading, layout: _JsonLayout, edits: Sequence[EditRow], more: _MoreFields) -> bytes:
     """The file with the edits made. Rows keep their order, and new ones go last. It changes the parsed document."""
     kept = {edit.id: edit for edit in edits if edit.id is not None}
     removed = set()
@@ -214,19 +238,19 @@ def _rewritten(reading: Reading, layout: _JsonLayout, edits: Sequence[EditRow]) 
         else:
             removed.add(id(entry.row.value))
     layout.rows[:] = [row for row in layout.rows if id(row) not in removed]
-    layout.rows.extend(_new_row(edit, layout.text_key, layout.label_key) for edit in edits if edit.id is None)
+    layout.rows.extend(_new_row(edit, layout.text_key, layout.label_key, more) for edit in edits if edit.id is None)
     like = reading.parsed.data.decode()
     if layout.one_value_a_line:
         return encode_like("".join(dump_line(row) + "\n" for row in layout.rows), like)
     return dump_json(reading.parsed.document, like if reading.found else "")
 
 
-def _clean_rows(reading: Reading, edits: Sequence[EditRow]) -> list[dict[str, Any]]:
+def _clean_rows(reading: Reading, edits: Sequence[EditRow], more: _MoreFields) -> list[dict[str, Any]]:
     """The edited rows in the clean form, each with the other fields that it had."""
     rows = []
     for edit in edits:
         if edit.id is None:
-            rows.append(_new_row(edit, "query", "should_trigger"))
+            rows.append(_new_row(edit, "query", "should_trigger", more))
             continue
         entry, query = reading.found[edit.id]
         row = clean_row(query) | ({"files": list(entry.files)} if entry.files else {})
@@ -236,9 +260,10 @@ def _clean_rows(reading: Reading, edits: Sequence[EditRow]) -> list[dict[str, An
     return rows
 
 
-def _new_row(edit: EditRow, text_key: str, label_key: str) -> dict[str, Any]:
+def _new_row(edit: EditRow, text_key: str, label_key: str, more: _MoreFields) -> dict[str, Any]:
     optional = {"history": [message.model_dump() for message in edit.history], "group": edit.group}
     row = {text_key: edit.text, label_key: edit.should_trigger} | {name: x for name, x in optional.items() if x}
+    row |= more.get(query_key(edit.text, edit.history), {})
     return row | DRAFT_MARKS if edit.unreviewed else row
 
 

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from optimizer.base.errors import InputError
+from optimizer.base.limits import MAX_TREE_BYTES, read_limited
 from optimizer.base.storage import write_atomic
+from optimizer.queries.fixtures import write_files
 from optimizer.queries.model import NO_SKILL, Query, TriggerSet
 
 DRAFT_MARKS = {"labelled_by": "model", "reviewed": False}
@@ -22,21 +24,40 @@ def export(trigger_set: TriggerSet, file: Path) -> None:
         )
     if file.suffix.lower() in (".csv", ".tsv", ".xlsx", ".md", ".toml"):
         raise InputError(f"The clean form is JSON, so {file} could not be read back.", "Give a name ending in .json.")
-    write_queries(trigger_set.queries, file)
+    homes = [source.path.parent.resolve() for source in trigger_set.sources]
+    write_atomic(file, dump_json([clean_row(query, homes) for query in trigger_set.queries]))
 
 
-def write_queries(queries: Sequence[Query], file: Path) -> None:
-    write_atomic(file, dump_json([clean_row(query) for query in queries]))
+def save_drafts(queries: Sequence[Query], file: Path) -> None:
+    """Write the queries as a trigger set of their own, with copies of their files beside it."""
+    write_atomic(file, dump_json(rows_with_files(queries, file.parent)))
 
 
-def clean_row(query: Query) -> dict[str, Any]:
-    """The query as a row of the clean form, with only the optional fields that it has."""
+def rows_with_files(queries: Sequence[Query], home: Path) -> list[dict[str, Any]]:
+    """The clean rows for a trigger file in the folder `home`. The queries' files are copied to there."""
+    return [clean_row(_copied(query, home) if query.files else query, [home]) for query in queries]
+
+
+def _copied(query: Query, home: Path) -> Query:
+    contents = {name: read_limited(file, MAX_TREE_BYTES) for name, file in query.files_by_path.items()}
+    root = write_files(contents, home)
+    return query.model_copy(update={"files": tuple(root / name for name in contents), "files_root": root})
+
+
+def clean_row(query: Query, homes: Sequence[Path] = ()) -> dict[str, Any]:
+    """The query as a row of the clean form, with only the optional fields that it has.
+
+    `homes` are the folders in which its files will be looked for.
+    """
+    root = query.files_root
+    within = [root.relative_to(home).as_posix() for home in homes if root and home in root.parents]
     row: dict[str, Any] = {"query": query.text, "should_trigger": query.should_trigger}
     optional = {
         "history": [message.model_dump() for message in query.history],
         "group": query.group,
         "split": query.side,
-        "files": [file.relative_to(query.files_root or file.parent).as_posix() for file in query.files],
+        "files": list(query.files_by_path),
+        "files_root": within[0] if within and root not in homes else "",
     }
     row.update({name: value for name, value in optional.items() if value})
     if query.expected_skill:

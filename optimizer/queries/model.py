@@ -56,6 +56,11 @@ class Query(Record):
         return caption(self.text, self.history)
 
     @property
+    def files_by_path(self) -> dict[str, Path]:
+        """Its own fixtures, by their path in the trial folder."""
+        return {file.relative_to(self.files_root or file.parent).as_posix(): file for file in self.files}
+
+    @property
     def turns(self) -> tuple[str, ...]:
         """The text of each earlier turn, and then its own."""
         return (*(message.content for message in self.history), self.text)

@@ -73,6 +73,8 @@ class QueryRow:
     history: tuple[Message, ...] = ()
     changes: tuple[str, ...] = ()
     """As in `Conversation`."""
+    files_root: str = ""
+    """The folder from which the paths of `files` start, where the row states one."""
 
 
 def read_rows(rows: Sequence[FoundRow], path: Path, names: Sequence[str]) -> Iterator[QueryRow | SkippedRow]:
@@ -156,7 +158,8 @@ def _entry(row: FoundRow, fields: Fields, expects: Expectation) -> QueryRow:
     unreviewed = any(truth(value) is False for _, value in fields.among({"reviewed"}))
     said = _conversation(fields)
     stated = _group(fields), _side(fields, row), _files(fields), unreviewed
-    return QueryRow(row, said.request, expects, *stated, fields.keys, said.history, said.changes)
+    root = next((value for _, value in fields.among({"filesroot"}) if isinstance(value, str)), "")
+    return QueryRow(row, said.request, expects, *stated, fields.keys, said.history, said.changes, root)
 
 
 def _is_labelled(row: FoundRow) -> bool:

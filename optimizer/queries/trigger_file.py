@@ -96,7 +96,7 @@ def read_queries(parsed: Parsed, skill: Skill | None, *, golden: bool = False) -
         if isinstance(said, str):
             reading.skipped.append(SkippedRow(row=entry.row.place, reason=said))
             continue
-        fixtures = find_fixtures(entry.files, parsed.path, skill.folder if skill else None)
+        fixtures = find_fixtures(entry.files, parsed.path, skill.folder if skill else None, entry.files_root)
         left_out += [f"{entry.row.place}: {reason}" for reason in fixtures.left_out]
         query = Query(
             text=entry.text,

@@ -40,8 +40,6 @@ class LocalWork:
         self._judged: dict[Pair, float | Failed] = {}
         self.notes: dict[str, None] = {}
         """What the reader of a result should know of these judgements, in order."""
-        self.written = 0
-        """How many replies this invocation has had written."""
 
     def fetch(self) -> None:
         with self._fetching:
@@ -87,7 +85,6 @@ class LocalWork:
                 for position, reply in batch.items():
                     session = Session(failure=reply) if isinstance(reply, Failed) else Session(text=reply, watched=True)
                     found[missing[position].key] = session
-                    self.written += 1
                     if session.watched:
                         self._record(missing[position], session)
         return [found[call.key] or Session() for call in calls]

@@ -4,7 +4,7 @@ import re
 from pathlib import PurePosixPath
 
 from optimizer.queries.model import Query
-from optimizer.trials.setup import Setup, files_of
+from optimizer.trials.setup import Setup
 from optimizer.trials.triggers import QueryResult
 
 _LEAD_IN_CHARS = 40
@@ -40,7 +40,7 @@ _LOOKS_AROUND = re.compile(
 
 def missing_files(query: Query, setup: Setup) -> list[str]:
     """The files that the user names, other than to have them written, and that a trial does not have."""
-    names = (*setup.fixture_files, *files_of(query), *(setup.project.files if setup.project else ()))
+    names = (*setup.fixture_files, *query.files_by_path, *(setup.project.files if setup.project else ()))
     present = {PurePosixPath(name).name.lower() for name in names} | _PRODUCTS
     missing = (
         match[1]

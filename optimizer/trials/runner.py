@@ -86,6 +86,8 @@ class Runner:
         self._own_rounds: set[tuple[str, str]] = set()
         self._models: dict[str, set[str]] = {}
         self._phase = "", 0
+        self.recalled_replies = 0
+        """How many of the writer's replies so far were made by an earlier run."""
         if not settings.client and not clients:
             monitor.note(f"Using {self.clients[0].info.label}, as no --client was given.")
         if damaged := self._journal.damaged_lines:
@@ -165,6 +167,7 @@ class Runner:
             error = supervisor.outage or supervisor.explain("failed as the writer", session.failure)
             shorter = f" {_SHORTER_PROMPTS}" if session.failure.kind == "too_long" else ""
             raise WriterFailed(error.message, error.next_step + shorter)
+        self.recalled_replies += bool(session.from_run)
         return session.text
 
     def complete_together(
@@ -175,6 +178,7 @@ class Runner:
         if failure := next((session.failure for session in sessions if session.failure), None):
             message = f"{client.info.label} failed as the writer. {failure.message}"
             raise WriterFailed(message, f"Name a model with a longer context. {_SHORTER_PROMPTS}")
+        self.recalled_replies += sum(bool(session.from_run) for session in sessions)
         return [session.text for session in sessions]
 
     def recall(self, trial: Trial) -> Session:

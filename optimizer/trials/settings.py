@@ -15,6 +15,15 @@ VERBOSE_HELP = "Show each client command and its outcome on standard error, with
 
 # Declarations that several jobs use without sharing a base class.
 CATALOG = setting((), "Other skills to install as neighbours.", "DIR", INPUT, file=True, request=True)
+FIXTURES = setting(None, "Files to put in the folder where the agent works.", "DIR", INPUT, file=True, request=True)
+PROJECT = setting(
+    None,
+    "Run in a copy of this project, with its instructions, skills and git state.",
+    "DIR",
+    INPUT,
+    file=True,
+    request=True,
+)
 RUNS = setting(3, "Repeats of each query or case.", "N", METHOD, file=True, request=True, form="Repeats", ge=1, le=100)
 WORKSPACE = setting(
     None, "Where results go.", "DIR", OUTPUT, file=True, request=True, shown_default="NAME-workspace, beside the input"
@@ -40,17 +49,8 @@ class SetupSettings(Settings):
     """What a session finds around the skill."""
 
     catalog: Many[Path] = CATALOG
-    fixtures: Path | None = setting(
-        None, "Files to put in the folder where the agent works.", "DIR", INPUT, file=True, request=True
-    )
-    project: Path | None = setting(
-        None,
-        "Run in a copy of this project, with its instructions, skills and git state.",
-        "DIR",
-        INPUT,
-        file=True,
-        request=True,
-    )
+    fixtures: Path | None = FIXTURES
+    project: Path | None = PROJECT
     siblings: bool = setting(
         True, "Install the skills that are installed with this one.", panel=INPUT, file=True, request=True
     )

@@ -9,7 +9,6 @@ from optimizer.base.digest import digest
 from optimizer.base.documents import Record
 from optimizer.base.errors import InputError
 from optimizer.clients.protocol import Client, StagedSkill
-from optimizer.queries.model import Query
 from optimizer.skills.copy import staged_text
 from optimizer.skills.model import Skill
 from optimizer.trials.layout import Layout
@@ -180,12 +179,6 @@ class Setup:
     def _identity(self) -> str:
         files = self.fixtures, self.withheld, self.project and self.project.hash, self.layouts, self.run_hooks
         return digest([skill.hash for skill in self.skills], repr(files), *filter(None, [self.instruction]))
-
-
-def files_of(query: Query) -> dict[str, Path]:
-    """A query's own fixtures, by their path in the trial folder."""
-    root = query.files_root
-    return {(file.relative_to(root).as_posix() if root else file.name): file for file in query.files}
 
 
 def folder_name(skill: Skill) -> str:

@@ -15,7 +15,7 @@ from optimizer.trials.plan import Workload
 from optimizer.trials.runner import Runner
 from optimizer.trials.session import Request, Session
 from optimizer.trials.settings import Schedule, TrialSettings
-from optimizer.trials.setup import Setup, files_of
+from optimizer.trials.setup import Setup
 from optimizer.trials.trial import Trial
 from optimizer.trials.window import Window
 
@@ -28,7 +28,7 @@ _MOST_LINES = 3
 def question_for(query: Query, skill: str) -> Question:
     """Ask whether one skill loads for a query, whatever the other skills do."""
     wanted, rivals = ({skill}, set[str]()) if query.should_trigger else (set[str](), {skill})
-    files = tuple(files_of(query).items())
+    files = tuple(query.files_by_path.items())
     group, label = query.group or query.key, query.should_trigger
     return Question(query.text, group, label, frozenset(wanted), frozenset(rivals), skill, files, query.history)
 

@@ -3,15 +3,17 @@
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, get_args, get_origin
 
 import dspy
 from dspy.adapters.utils import parse_value
 from dspy.lm15 import Message, Response, Usage
-from pydantic import TypeAdapter, ValidationError
+from pydantic import OnErrorOmit, TypeAdapter, ValidationError
 
 from optimizer.base.text import encodable
-from optimizer.writer.replies import BARE, DATA_RULE, Refused, bare_text, find_outputs
+from optimizer.writer.replies import BARE, DATA_RULE, Refused, bare_text, find_outputs, json_objects
+
+_ITEM = re.compile(r"<item>.*?</item>", re.DOTALL)
 
 
 class _Engine:
@@ -46,11 +48,31 @@ class _Adapter(dspy.XMLAdapter):  # type: ignore[misc]
 
     def parse(self, signature: Any, completion: str) -> dict[str, Any]:
         """Read the outputs from a reply, or raise `Refused`. An output that has a default may be missing."""
+        if rows := [name for name, field in signature.output_fields.items() if _is_rows(field.annotation)]:
+            return {rows[0]: self._read_rows(signature, rows[0], completion)}
         try:
             found, is_bare = dict(super().parse(signature, completion)), False
         except dspy.AdapterParseError:
             found, is_bare = self._read_loosely(signature, completion)
         return {name: _validated(name, signature.output_fields[name], value, is_bare) for name, value in found.items()}
+
+    def _read_rows(self, signature: Any, name: str, completion: str) -> list[Any]:
+        """DSPy reads a list whole or not at all. Failing that, each item is read alone, and then each JSON object."""
+
+        def parsed(text: str) -> list[Any]:
+            try:
+                return list(dspy.XMLAdapter.parse(self, signature, text)[name])
+            except dspy.AdapterParseError:
+                return []
+
+        items = _ITEM.findall(completion)
+        if items and (
+            rows := parsed(completion) or [row for each in items for row in parsed(f"<{name}>{each}</{name}>")]
+        ):
+            return rows
+        objects = list(json_objects(completion))
+        objects += [row for each in objects for value in each.values() if isinstance(value, list) for row in value]
+        return list(parse_value(objects, signature.output_fields[name].annotation))
 
     def _read_loosely(self, signature: Any, completion: str) -> tuple[dict[str, Any], bool]:
         """The outputs, and whether the whole reply was taken as the only one that is needed."""
@@ -75,6 +97,11 @@ class _Adapter(dspy.XMLAdapter):  # type: ignore[misc]
             return parse_value(value, annotation)
         except (ValueError, dspy.AdapterParseError) as error:
             raise Refused(f"has a <{name}> of the wrong form") from error
+
+
+def _is_rows(annotation: Any) -> bool:
+    """Whether this is `Rows` of some model."""
+    return get_origin(annotation) is list and get_args(OnErrorOmit)[1] in get_args(get_args(annotation)[0])
 
 
 def _validated(name: str, field: Any, value: Any, is_bare: bool) -> Any:

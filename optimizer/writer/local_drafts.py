@@ -4,98 +4,116 @@ A small model cannot keep a long JSON list in order, and it writes many short re
 """
 
 import itertools
-import math
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
+
+from pydantic import ValidationError
 
 from optimizer.base.text import clip_at_word
 from optimizer.clients.events import Failed
 from optimizer.clients.local.client import LocalClient
 from optimizer.clients.local.judge import Pair
+from optimizer.offline.sentences import read_scope
+from optimizer.skills.model import Skill
 from optimizer.trials.runner import Runner
+from optimizer.writer.draft_brief import NO, YES, DraftBrief, DraftedRow, as_label
 from optimizer.writer.engine import Outputs, predict_together
+from optimizer.writer.excerpts import PromptSize, body_excerpt
 from optimizer.writer.replies import Refused
 
-_SPARE = 1.4
-"""More are drafted than are wanted, since the check drops some."""
 _MOST_NEEDS = 14
-_OUTSIDE_CHARS = 200
+_SCOPE_CHARS = 1200
+_SHORT_CHARS = 200
 _TOKENS_A_NEED = 14
 _REQUEST_TOKENS = 48
 _NEED = re.compile(r"^\W*\d+[.)]\s*(.*\w)", re.MULTILINE)
 _STYLES = (
-    "one plain sentence that names a file, a product or a figure",
-    "very short, under ten words, in lower case",
+    "one plain sentence that names a product, a customer or a figure",
+    "two things to be done, one after the other, in lower case",
     "two sentences: first what has gone wrong or what is due, and then what is wanted",
     "a hurried chat message in lower case, with one concrete detail",
     "a question about the user's own case",
 )
 
 
-@dataclass(frozen=True)
-class BodyScope:
-    """What a skill is for, in the words of its body."""
+def write_rows(brief: DraftBrief, client: LocalClient, runner: Runner) -> list[DraftedRow]:
+    """Up to the number of drafts that are wanted of each label. They bring no files, which would take minutes.
 
-    name: str
-    text: str
-
-    def pair(self, request: str) -> Pair:
-        return Pair(self.name, self.text, request)
-
-
-@dataclass(frozen=True)
-class DraftKind:
-    """The queries of one label. They are `inside` a skill's scope, or just outside it."""
-
-    label: str
-    scope: BodyScope
-    inside: bool = True
-    rival: BodyScope | None = None
-    """A similar skill, which must suit them less."""
-
-
-def draft_rows(
-    wanted: Mapping[DraftKind, int], client: LocalClient, runner: Runner, attempt: int
-) -> list[dict[str, str]]:
-    """Rows with a `query`, a `label` and a `group`. There may be more or fewer than are `wanted` of each kind.
-
-    The model is not told which needs are covered already, as it would only copy them. Another `attempt` finds others.
+    The model is not told which needs are covered already, as it would only copy them.
     """
-    written = runner.local(client).written
-    needs = [
-        (kind, need) for kind, count in wanted.items() for need in _list_needs(kind, count, client, runner, attempt)
-    ]
+    needs = [(label, need) for label in brief.wanted for need in _list_needs(label, brief, client, runner)]
+    workplaces = {label: clip_at_word(_scope(_skill_for(label, brief)), _SHORT_CHARS) for label in brief.wanted}
+    language = f", written in {brief.language}" if brief.language else ""
     inputs = [
-        {"workplace": clip_at_word(kind.scope.text, _OUTSIDE_CHARS), "task": need, "style": style}
-        for (kind, need), style in zip(needs, itertools.cycle(_STYLES))
+        {"workplace": workplaces[label], "task": need, "style": style + language}
+        for (label, need), style in zip(needs, itertools.cycle(_STYLES))
     ]
-    requests = predict_together(
-        _request_signature(), client, runner, inputs, read=_request, most_tokens=_REQUEST_TOKENS
+    written = predict_together(
+        _request_signature(),
+        client,
+        runner,
+        inputs,
+        read=_request,
+        most_tokens=_REQUEST_TOKENS,
+        attempt=brief.number - 1,
+        insist=brief.insist,
     )
-    drafts = [(kind, need, request) for (kind, need), request in zip(needs, requests, strict=True) if request]
-    agreed = _check_labels([(kind, request) for kind, _, request in drafts], client, runner)
-    if (doubted := agreed.count(False)) and runner.local(client).written > written:
-        runner.monitor.note(f"Dropped {doubted} of {len(drafts)} drafts, since a second look doubted their labels.")
     return [
-        {"query": request, "label": kind.label, "group": need}
-        for kind, need, request in itertools.compress(drafts, agreed)
+        DraftedRow(query=request, group=need, label=label)
+        for (label, need), request in zip(needs, written, strict=True)
+        if request
     ]
 
 
-def _list_needs(kind: DraftKind, count: int, client: LocalClient, runner: Runner, attempt: int) -> list[str]:
-    count = min(math.ceil(count * _SPARE), _MOST_NEEDS)
-    inputs = {"skill": f"{kind.scope.name}: {kind.scope.text}", "wanted": f"{count} tasks"}
-    if kind.rival:
-        inputs["wanted"] += f" that are not for the skill {kind.rival.name}"
-    if not kind.inside:  # A small model lists whatever it has just read, so it is told little of the skill.
-        inputs["skill"] = clip_at_word(inputs["skill"], _OUTSIDE_CHARS)
-    signature = _own_work_signature() if kind.inside else _other_work_signature()
-    most_tokens = _TOKENS_A_NEED * (count + 2)
+def label_rows(rows: Sequence[DraftedRow], brief: DraftBrief, client: LocalClient, runner: Runner) -> list[str | None]:
+    """The label that the model gives each row as a judge. It sees the author's scope, and not the first label."""
+    scopes = [(skill.name, _scope(skill)) for skill in brief.skills]
+    pairs = [[Pair(name, scope, row.query) for name, scope in scopes] for row in rows]
+    judged = runner.local(client).log_odds(list(itertools.chain(*pairs)), "Checking the labels")
+
+    def label(own: Sequence[Pair]) -> str | None:
+        odds = {pair.name: value for pair in own if not isinstance(value := judged[pair], Failed)}
+        if len(odds) < len(own):
+            return None
+        best = max(odds, key=odds.__getitem__)
+        return as_label(best) if len(odds) > 1 else YES if odds[best] >= 0 else NO
+
+    return list(map(label, pairs))
+
+
+def _skill_for(label: str, brief: DraftBrief) -> Skill:
+    return next((skill for skill in brief.skills if as_label(skill.name) == label), brief.skills[0])
+
+
+def _scope(skill: Skill) -> str:
+    """The author's scope, in few words, since each takes time. The body is first, as a description may be vague."""
+    stated = read_scope(skill.description)
+    offered = clip_at_word(" ".join(stated.offered), max(_SHORT_CHARS, _SCOPE_CHARS - len(skill.body)))
+    body = body_excerpt(skill.body, PromptSize(_SCOPE_CHARS - _SHORT_CHARS, compact=True))
+    return "\n".join([body, offered, *stated.excluded]).strip()
+
+
+def _list_needs(label: str, brief: DraftBrief, client: LocalClient, runner: Runner) -> list[str]:
+    count, skill = min(brief.wanted[label], _MOST_NEEDS), _skill_for(label, brief)
+    about, wanted = f"{skill.name}: {_scope(skill)}", f"{count} tasks of {brief.user}"
+    if rival := next((other for other in brief.skills if other is not skill), None):
+        wanted += f". None is for the skill {rival.name}"
+    if failed := [each.query for each in brief.failures if each.should_trigger == (label == YES)]:
+        example = clip_at_word(failed[brief.number % len(failed)], _SHORT_CHARS)
+        wanted += f'. Let a few be other tasks of the same sort as "{example}"'
+    if label == NO:  # A small model lists whatever it has just read, so it is told little of the skill.
+        about = clip_at_word(about, _SHORT_CHARS)
     [needs] = predict_together(
-        signature, client, runner, [inputs], read=_needs, most_tokens=most_tokens, attempt=attempt
+        _other_work_signature() if label == NO else _own_work_signature(),
+        client,
+        runner,
+        [{"skill": about, "wanted": wanted}],
+        read=_needs,
+        most_tokens=_TOKENS_A_NEED * (count + 2),
+        attempt=brief.number - 1,
+        insist=brief.insist,
     )
     return (needs or [])[:count]
 
@@ -110,19 +128,10 @@ def _request(outputs: Outputs) -> str:
     request = " ".join(outputs["request"].split()).strip('"“”')
     if not request or re.search(r"</?\w+>|\{\w+\}|\[[\w ]+\]", request):
         raise Refused("holds markup or a placeholder")
-    return request
-
-
-def _check_labels(drafts: Sequence[tuple[DraftKind, str]], client: LocalClient, runner: Runner) -> list[bool]:
-    """Whether the model, as a judge, gives each draft its label. It sees the skill's scope, and not the label."""
-    pairs = [scope.pair(request) for kind, request in drafts for scope in (kind.scope, kind.rival) if scope]
-    judged = runner.local(client).log_odds(pairs, "Checking the labels")
-
-    def agrees(kind: DraftKind, request: str) -> bool:
-        own, bar = judged[kind.scope.pair(request)], judged[kind.rival.pair(request)] if kind.rival else 0
-        return not isinstance(own, Failed) and not isinstance(bar, Failed) and (own >= bar) == kind.inside
-
-    return list(itertools.starmap(agrees, drafts))
+    try:
+        return DraftedRow(query=request, label=YES).query
+    except ValidationError as error:
+        raise Refused("is no request") from error
 
 
 @cache
@@ -166,7 +175,8 @@ def _request_signature() -> Any:
     class WordRequest(dspy.Signature):  # type: ignore[misc]
         """Write an example of a message that a user types to an AI assistant, to have a task done.
 
-        The user speaks in everyday words, and does not repeat the wording of the task. Invent realistic details.
+        The user speaks in everyday words, and does not repeat the wording of the task. Invent realistic details,
+        but no file names.
         """
 
         workplace: str = dspy.InputField(desc="only to show the user's field of work, and not to be quoted")

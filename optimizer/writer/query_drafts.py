@@ -1,348 +1,311 @@
-"""Draft labelled queries with a model, for one skill or for the boundary between two. Nothing here touches a file."""
+"""Draft labelled queries with a model: for a trigger set, a round of a search, or the boundary between two skills.
 
+Every draft goes the same way. It is written, screened, labelled again without its first label, and given a group.
+"""
+
+import itertools
 import math
-import re
-import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache, partial
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from optimizer.base.monitor import Progress
-from optimizer.base.text import clip_at_word
 from optimizer.base.words import plain
 from optimizer.clients.local.client import LocalClient
 from optimizer.clients.protocol import Client
-from optimizer.offline.sentences import read_scope
-from optimizer.queries.grouping import AUTO_PREFIX, group_queries
+from optimizer.queries.fixtures import folder_for, write_files
+from optimizer.queries.grouping import AUTO_PREFIX, already_used, group_queries
 from optimizer.queries.model import Query
-from optimizer.queries.rows import value_label
 from optimizer.skills.model import Skill
+from optimizer.trials.needs import missing_files
 from optimizer.trials.plan import Workload
 from optimizer.trials.runner import Runner
-from optimizer.writer.engine import MAX_TRIES, Outputs, predict
-from optimizer.writer.excerpts import PromptSize, body_excerpt, neighbour_lines
-from optimizer.writer.local_drafts import BodyScope, DraftKind, draft_rows
-from optimizer.writer.protocol import UnusableReply
-from optimizer.writer.replies import Refused, json_objects
+from optimizer.trials.setup import Setup
+from optimizer.writer import draft_prompts, local_drafts
+from optimizer.writer.draft_brief import NO, YES, DraftBrief, DraftedRow, as_label
+from optimizer.writer.draft_files import may_bring, paths_to_show
+from optimizer.writer.engine import MAX_TRIES
+from optimizer.writer.protocol import TrainResult, UnusableReply
+from optimizer.writer.replies import Refused
 
 USUAL_COUNT = 20
-"""How many queries are drafted when the user gives no number."""
+"""How many queries one call is asked for, and how many are drafted when the user gives no number."""
 
-BODY_CHARS = 2400
-_MIN_BODY_CHARS = 300
-_BATCH = 20
-_SPARE_ROUNDS = 2
-_TOPIC_CHARS = 600
+_CALLS_A_BATCH = 2
+"""One writes the drafts, and one labels them again."""
+_SPARE_BATCHES = 2
+_SPARE_SHARE = 0.2
+"""A set is asked for with this many more, since some drafts are dropped."""
 _MAX_GROUP = 3
 _MIN_GROUPS = 2
 """Each label needs one group for train and one to hold out."""
 
-_TEXT_KEYS = ("query", "request", "prompt", "text")
-_MAX_QUERY_CHARS = 1500
-_MAX_GROUP_CHARS = 40
-_LABEL_SYNONYMS = {"yes": "true", "no": "false"}
+_DOUBTED = "whose label a second labelling did not confirm"
+_LACKS_A_FILE = "that named a file which a trial would not have"
+_BAD_FILE = "with a file that a trial may not be given"
 
 
-def draft_queries(
-    skill: Skill,
-    count: int,
-    client: Client,
-    runner: Runner,
-    *,
-    neighbours: Sequence[Skill] = (),
-    known: Sequence[Query] = (),
-    fresh: bool = False,
-) -> tuple[Query, ...]:
-    """Draft up to `count` unreviewed queries that even out the labels of `known` and repeat none of its queries.
-
-    Raises `UnusableReply` if the drafts and `known` together have too few groups to be split, though `count` allowed
-    enough. With `fresh`, the drafts are a set of their own, and none is a paraphrase of a known query. The writer never
-    sees the text of a known query.
-    """
-    kept = () if fresh else known
-    positives = sum(query.should_trigger for query in kept)
-    share = min(max((len(kept) + count + 1) // 2 - positives, 0), count)
-    order = _QueryOrder(
-        signature=_queries_signature(),
-        inputs={
-            "skill_name": skill.name,
-            "skill_body": _scope(skill),
-            "neighbours": neighbour_lines(skill, neighbours, PromptSize(1400)),
-        },
-        label_key="should_trigger",
-        quotas={"true": share, "false": count - share},
-        query=lambda row: Query(text=row.text, should_trigger=row.label == "true", unreviewed=True),
-        label=lambda query: str(query.should_trigger).lower(),
-        kinds=[DraftKind("true", _short_scope(skill)), DraftKind("false", _short_scope(skill), inside=False)],
-        known=known,
-        fresh=fresh,
-    )
-    return order.fill(client, runner)
+@dataclass(frozen=True)
+class DraftRound:
+    queries: tuple[Query, ...] = ()
+    """They are unreviewed, and have groups but no sides."""
+    dropped: int = 0
+    """How many more were written, and dropped because the second labelling disagreed or was unsure."""
 
 
-def draft_boundary_queries(
-    first: Skill, second: Skill, count: int, client: Client, runner: Runner
-) -> tuple[Query, ...]:
-    """Up to `count` unreviewed queries near the line between two skills, half with each as `expected_skill`."""
-    names = {skill.name.lower(): skill.name for skill in (first, second)}
-    order = _QueryOrder(
-        signature=_boundary_signature(),
-        inputs={
-            field: f"Name: {skill.name}\n{_scope(skill, BODY_CHARS * 2 // 3)}"
-            for field, skill in (("first_skill", first), ("second_skill", second))
-        },
-        label_key="expected_skill",
-        quotas={first.name.lower(): count - count // 2, second.name.lower(): count // 2},
-        query=lambda row: Query(text=row.text, should_trigger=True, expected_skill=names[row.label], unreviewed=True),
-        label=lambda query: (query.expected_skill or "").lower(),
-        kinds=[
-            DraftKind(own.name.lower(), _short_scope(own), rival=_short_scope(rival))
-            for own, rival in ((first, second), (second, first))
-        ],
-    )
-    return order.fill(client, runner)
+@dataclass(frozen=True)
+class Drafter:
+    """Drafts queries for a skill. It writes only to the workspace, which gets the files that drafts bring."""
+
+    skill: Skill
+    """The skill with its author's description."""
+    writer: Client
+    runner: Runner
+    setup: Setup
+    """It gives the neighbours, and the files that a draft may name."""
+    language: str | None = None
+
+    def round(
+        self,
+        number: int,
+        should: int,
+        should_not: int,
+        *,
+        failures: Sequence[TrainResult] = (),
+        train: Sequence[Query] = (),
+        known: Sequence[Query] = (),
+    ) -> DraftRound:
+        """One batch for a search, which may be smaller than was asked for, or empty. An unusable reply gives none.
+
+        The model is shown `failures` and `train`. `known` serves only to drop repeats and paraphrases, and nothing of
+        it reaches a prompt.
+        """
+        if not (wanted := +Counter({YES: should, NO: should_not})):
+            return DraftRound()
+        steering = [each for each in failures if (YES if each.should_trigger else NO) in wanted]
+        shown = {each.query for each in steering}
+        covered = [query.text for query in reversed(train) if query.text not in shown]
+        order = _Order(self, [self.skill], wanted, [*known, *train], fresh=True)
+        try:
+            order.try_once(replace(order.brief(number, wanted, covered), failures=steering, insist=False))
+        except UnusableReply as error:
+            self.runner.monitor.note(f"This round of drafting gave no queries. {error.message}")
+        return order.finish()
+
+    def for_set(self, count: int, known: Sequence[Query] = (), *, fresh: bool = False) -> DraftRound:
+        """Up to `count` queries that even out the labels of `known`, and repeat none of its queries.
+
+        Raises `UnusableReply` if the drafts and `known` together have too few groups to be split, though `count`
+        allowed enough. With `fresh`, the drafts are a set of their own, and none is a paraphrase of a known query.
+        The model never sees the text of a known query.
+        """
+        kept = () if fresh else known
+        positives = sum(query.should_trigger for query in kept)
+        share = min(max((len(kept) + count + 1) // 2 - positives, 0), count)
+        return _Order(self, [self.skill], {YES: share, NO: count - share}, known, fresh).fill()
+
+    def for_boundary(self, rival: Skill, count: int) -> DraftRound:
+        """Up to `count` queries near the line between this skill and a rival, half with each as `expected_skill`."""
+        quotas = {as_label(self.skill.name): count - count // 2, as_label(rival.name): count // 2}
+        return _Order(self, [self.skill, rival], quotas).fill()
 
 
 def draft_workload(writer: Client, count: int) -> Workload:
-    """For the plan: the writer calls of a draft of `count` queries."""
-    return Workload(writer, "complete", math.ceil(count / _BATCH), draft_calls(count))
+    """For the plan: the writer calls of `Drafter.for_set` or `for_boundary`."""
+    batches = math.ceil(count / USUAL_COUNT)
+    most = (batches + _SPARE_BATCHES) * _CALLS_A_BATCH * MAX_TRIES
+    return Workload(writer, "complete", batches * _CALLS_A_BATCH, most)
 
 
-def draft_calls(count: int) -> int:
-    """The most writer calls that a draft of `count` queries makes."""
-    return _rounds_for(count) * MAX_TRIES
+def rounds_workload(writer: Client, likely: int, most: int) -> Workload:
+    """For the plan: the writer calls of a search, from how many times it is likely to call `round`, and can at most."""
+    return Workload(writer, "complete", likely * _CALLS_A_BATCH, most * _CALLS_A_BATCH * MAX_TRIES)
 
 
-def _rounds_for(count: int) -> int:
-    return math.ceil(count / _BATCH) + _SPARE_ROUNDS
+@dataclass
+class _Order:
+    """The queries that are wanted, and the drafts that have been taken or dropped so far."""
 
-
-def _scope(skill: Skill, chars: int = BODY_CHARS) -> str:
-    """What a skill is for, from its body. Queries drafted from the description under test would flatter it."""
-    if len(skill.body.strip()) < _MIN_BODY_CHARS:
-        return f"{skill.description}\n{skill.body.strip()}"
-    return "\n".join(
-        [body_excerpt(skill.body, PromptSize(chars, compact=True)), *read_scope(skill.description).excluded]
-    )
-
-
-def _short_scope(skill: Skill) -> BodyScope:
-    return BodyScope(skill.name, _scope(skill, BODY_CHARS // 2))
-
-
-@dataclass(frozen=True)
-class DraftedRow:
-    """One query as the model wrote it."""
-
-    text: str
-    label: str
-    """The label in lower case: `true`, `false`, or a skill's name."""
-    group: str
-
-
-@dataclass(frozen=True)
-class _QueryOrder:
-    """The queries that are wanted, and how to ask a model for them."""
-
-    signature: Any
-    inputs: Mapping[str, str]
-    label_key: str
+    drafter: Drafter
+    skills: Sequence[Skill]
     quotas: Mapping[str, int]
-    """How many are wanted of each label, which is named as in `DraftedRow.label`."""
-    query: Callable[[DraftedRow], Query]
-    label: Callable[[Query], str]
-    kinds: Sequence[DraftKind]
-    """What a local model is told of each label, in place of the signature and its inputs."""
+    """How many are wanted of each label."""
     known: Sequence[Query] = ()
     fresh: bool = False
-    """Whether the queries are a set of their own, and not an addition to `known`."""
+    """Whether the drafts must stand apart from `known`: no paraphrase of it, and no group in common."""
+    taken: list[DraftedRow] = field(default_factory=list)
+    dropped: dict[str, str] = field(default_factory=dict)
+    """Why each other draft was dropped, by its plain text."""
 
-    def fill(self, client: Client, runner: Runner) -> tuple[Query, ...]:
-        """Ask in a few rounds, because a model seldom gives all that it is asked for at once."""
-        count = sum(self.quotas.values())
-        rows: list[DraftedRow] = []
-        for _ in range(_rounds_for(count)):
-            runner.monitor.progress(Progress(phase="Drafting queries", done=len(rows), total=count))
+    def brief(self, number: int, wanted: Mapping[str, int], covered: Sequence[str]) -> DraftBrief:
+        setup = self.drafter.setup
+        return DraftBrief(
+            self.skills,
+            wanted,
+            number,
+            self.drafter.language,
+            neighbours=[other for other in setup.skills if all(other.name != each.name for each in self.skills)],
+            covered=covered,
+            paths=paths_to_show(self.skills, setup, number),
+            has_project=setup.project is not None,
+        )
+
+    def try_once(self, brief: DraftBrief) -> None:
+        """Take what one batch gives. A repeat is no reason to ask again, since that would tell the model of `known`."""
+        self._take(self._new(self._write(brief), brief.wanted), brief)
+
+    def fill(self) -> DraftRound:
+        """Ask in a few batches, because a model seldom gives all that it is asked for at once."""
+        count, runner, numbers = sum(self.quotas.values()), self.drafter.runner, itertools.count(1)
+        tries = math.ceil(count / USUAL_COUNT) + _SPARE_BATCHES
+        while tries and self._left():
+            runner.monitor.progress(Progress(phase="Drafting queries", done=len(self.taken), total=count))
+            taken, recalled = len(self.taken), runner.recalled_replies
             try:
-                rows = self._after_round(rows, client, runner)
+                self._top_up(next(numbers))
             except UnusableReply:
-                if not rows:
+                if not self.taken:
                     raise
                 break
-            if len(rows) == count:
-                break
+            # A batch that an earlier run made, and that adds nothing, has failed before. So it does not count.
+            if len(self.taken) > taken or runner.recalled_replies == recalled:
+                tries -= 1
         runner.monitor.progress(Progress(phase="Drafting queries", done=count, total=count))
-        queries = self._grouped(rows)
-        self._require_groups(queries, client)
-        return queries
+        drafts = self.finish()
+        self._require_groups(drafts.queries)
+        return drafts
 
-    def _after_round(self, rows: Sequence[DraftedRow], client: Client, runner: Runner) -> list[DraftedRow]:
-        if isinstance(client, LocalClient):
-            return self._after_local_round(rows, client, runner)
-        covered = self._covered(rows)
-        read, inputs = partial(self._extended, rows), {**self.inputs, "covered": covered, "wanted": self._wanted(rows)}
-        extended: list[DraftedRow] = predict(self.signature, client, runner, read=read, **inputs)
-        return extended
+    def finish(self) -> DraftRound:
+        """Write the drafts' files, and say what was dropped."""
+        runner, reasons = self.drafter.runner, Counter(self.dropped.values())
+        if reasons:
+            said = "; ".join(f"{count} {reason}" for reason, count in reasons.items())
+            runner.monitor.note(f"Kept {len(self.taken)} of the drafted queries, and dropped {said}.")
+        for row in self.taken:
+            if row.files:
+                runner.workspace.create()
+                write_files(row.contents, runner.workspace.folder)
+        return DraftRound(self._grouped(), reasons[_DOUBTED])
 
-    def _after_local_round(self, rows: Sequence[DraftedRow], client: LocalClient, runner: Runner) -> list[DraftedRow]:
-        """An attempt that came whole from the journal and adds nothing has failed before, so it does not count."""
-        left, work, attempt = self._left(rows), runner.local(client), 0
-        wanted, written = {kind: left[kind.label] for kind in self.kinds if left[kind.label]}, work.written
-        while True:
-            drafted = (_row(each, "label") for each in draft_rows(wanted, client, runner, attempt))
-            if len(extended := self._with_new(rows, filter(None, drafted))) > len(rows) or work.written > written:
-                return extended
-            attempt += 1
+    def _top_up(self, number: int) -> None:
+        left = self._left()
+        scale = min(USUAL_COUNT / left.total(), 1) * (1 + _SPARE_SHARE)
+        brief = self.brief(number, {label: math.ceil(count * scale) for label, count in left.items()}, self._covered())
+        rows = self._new(self._write(brief), brief.wanted)
+        try:
+            self._take(rows, brief)
+        except UnusableReply as error:
+            # Unlike a search's drafts, these are saved for the user to review, so they are still worth having.
+            self.drafter.runner.monitor.note(f"The drafts could not be labelled again, so review them. {error.message}")
+            self.taken += _within(rows, left)
 
-    def _extended(self, rows: Sequence[DraftedRow], outputs: Outputs) -> list[DraftedRow]:
-        """`rows`, and the reply's new rows that are still wanted. Raises `Refused` if the reply adds none."""
-        offered = [row for row in read_rows(outputs["queries"], self.label_key) if row.label in self.quotas]
-        if not offered:
-            raise Refused(f"holds no JSON object with a query and a valid {self.label_key}")
-        if len(taken := self._with_new(rows, offered)) == len(rows):
-            raise Refused("holds no new request of the kinds wanted")
-        return taken
+    def _write(self, brief: DraftBrief) -> list[DraftedRow]:
+        writer, runner = self.drafter.writer, self.drafter.runner
+        if isinstance(writer, LocalClient):
+            return self._sound(local_drafts.write_rows(brief, writer, runner))
 
-    def _with_new(self, rows: Sequence[DraftedRow], offered: Iterable[DraftedRow]) -> list[DraftedRow]:
-        seen = {plain(query.turns[0]) for query in self.known} | {plain(row.text) for row in rows}
-        taken, left = list(rows), self._left(rows)
-        for row in offered:
-            if left[row.label] > 0 and plain(row.text) not in seen and not self._paraphrases_known(row):
-                seen.add(plain(row.text))
-                left[row.label] -= 1
-                taken.append(row)
-        return taken
+        def read(rows: Sequence[DraftedRow]) -> list[DraftedRow]:
+            if sound := self._sound(rows):
+                return sound
+            raise Refused(f"holds only requests {self._fault(rows[0])}")
 
-    def _paraphrases_known(self, row: DraftedRow) -> bool:
-        """Whether a set that must be fresh would gain a paraphrase of a known query."""
-        if not self.fresh:
-            return False
-        from optimizer.queries.similarity import paraphrases_any, terms
+        return draft_prompts.write_rows(brief, writer, runner, read)
 
-        return paraphrases_any(terms(row.text), (terms(*query.turns) for query in self.known))
+    def _sound(self, rows: Sequence[DraftedRow]) -> list[DraftedRow]:
+        """The rows that a trial can be run for. The others are recorded as dropped."""
+        faults = [self._fault(row) for row in rows]
+        self.dropped |= {plain(row.query): fault for row, fault in zip(rows, faults, strict=True) if fault}
+        return [row for row, fault in zip(rows, faults, strict=True) if not fault]
 
-    def _left(self, rows: Sequence[DraftedRow]) -> Counter[str]:
-        return Counter(self.quotas) - Counter(row.label for row in rows)
+    def _fault(self, row: DraftedRow) -> str | None:
+        if not may_bring(row.contents, self.drafter.setup):
+            return _BAD_FILE
+        return _LACKS_A_FILE if missing_files(self._query(row), self.drafter.setup) else None
 
-    def _wanted(self, rows: Sequence[DraftedRow]) -> str:
-        left = self._left(rows)
-        scale = min(_BATCH / left.total(), 1)
-        parts = [f"{math.ceil(n * scale)} requests with {self.label_key} {label}" for label, n in left.items()]
-        return f"{', and '.join(parts)}. Make each about a different need."
-
-    def _covered(self, rows: Sequence[DraftedRow]) -> str:
-        """Tell the model what is tested already. No query's text is given, since it may be held out now or later."""
-        if not (total := len(self.known) + len(rows)):
-            return "Nothing yet."
+    def _new(self, rows: Sequence[DraftedRow], wanted: Mapping[str, int]) -> list[DraftedRow]:
+        """The rows that repeat nothing, up to the number wanted of each label."""
+        seen = {plain(query.turns[0]) for query in self.known} | {plain(row.query) for row in self.taken}
+        seen |= {text for text, reason in self.dropped.items() if reason == _DOUBTED}
         if self.fresh:
-            return f"{total} requests that you are not shown. Look past the most obvious wordings."
-        both: list[DraftedRow | Query] = [*reversed(rows), *self.known]
-        named = [one for one in both if plain(one.group) != plain(one.text)]
-        topics = dict.fromkeys(one.group for one in named if one.group and not one.group.startswith(AUTO_PREFIX))
-        return f"{total} requests. Their groups: {clip_at_word(', '.join(topics), _TOPIC_CHARS) or 'unnamed'}"
+            seen |= {plain(query.text) for query in already_used(list(map(self._query, rows)), self.known)}
+        new: dict[str, DraftedRow] = {}
+        for row in rows:
+            if plain(row.query) not in seen:
+                new.setdefault(plain(row.query), row)
+        return _within(new.values(), wanted)
 
-    def _grouped(self, rows: Sequence[DraftedRow]) -> tuple[Query, ...]:
+    def _take(self, rows: Sequence[DraftedRow], brief: DraftBrief) -> None:
+        """Take the rows that get the same label a second time."""
+        writer, runner = self.drafter.writer, self.drafter.runner
+        if not rows:
+            return
+        if isinstance(writer, LocalClient):
+            labels = local_drafts.label_rows(rows, brief, writer, runner)
+        else:
+            labels = draft_prompts.label_rows(rows, brief, writer, runner)
+        agreed = [row for row, label in zip(rows, labels, strict=True) if label == row.label]
+        self.dropped |= {plain(row.query): _DOUBTED for row in rows if row not in agreed}
+        self.taken += _within(agreed, self._left())
+
+    def _left(self) -> Counter[str]:
+        return Counter(self.quotas) - Counter(row.label for row in self.taken)
+
+    def _covered(self) -> list[str]:
+        """The names of the groups so far. No query's text is given, since it may be held out now or later."""
+        groups = [(row.group, row.query) for row in reversed(self.taken)]
+        groups += [] if self.fresh else [(query.group, query.text) for query in self.known]
+        named = (group for group, text in groups if group and plain(group) != plain(text))
+        unseen = [f"{len(self.known)} requests that you are not shown"] if self.known else []
+        return [*unseen, *dict.fromkeys(group for group in named if not group.startswith(AUTO_PREFIX))]
+
+    def _query(self, row: DraftedRow) -> Query:
+        root = folder_for(row.contents, self.drafter.runner.workspace.folder) if row.files else None
+        owners = {as_label(skill.name): skill.name for skill in self.skills} if len(self.skills) > 1 else {}
+        return Query(
+            text=row.query,
+            should_trigger=bool(owners) or row.label == YES,
+            expected_skill=owners.get(row.label),
+            files=tuple(root / name for name in row.files) if root else (),
+            files_root=root,
+            unreviewed=True,
+        )
+
+    def _grouped(self) -> tuple[Query, ...]:
         """Make queries of the rows. Paraphrases share a group, which takes the model's name for it if it has one.
 
         A name that the model gave to many rows is a category and not one need, so it is ignored.
         """
-        sizes = Counter(row.group for row in rows)
-        most = min(_MAX_GROUP, max(len(rows) // (2 * _MIN_GROUPS), 1))
+        sizes = Counter(row.group for row in self.taken)
+        most = min(_MAX_GROUP, max(len(self.taken) // (2 * _MIN_GROUPS), 1))
         known = () if self.fresh else self.known
-        by_text = group_queries([*known, *map(self.query, rows)])[len(known) :]
+        by_text = group_queries([*known, *map(self._query, self.taken)])[len(known) :]
         stated = {query.group for query in known}
+        in_use = set(map(plain, stated))
+        own_names: dict[str, str] = {}
         names: dict[str, str] = {}
-        for query, row in zip(by_text, rows, strict=True):
+        for query, row in zip(by_text, self.taken, strict=True):
             if query.group not in stated and row.group and sizes[row.group] <= most:
-                # A name that a known group has would tie the new query to that group's side of the split.
-                clash = any(row.group == other.group for other in self.known)
-                names.setdefault(query.group, f"{row.group}-{len(self.known)}" if clash else row.group)
+                # A name that another group has, now or later, would tie the draft to that group's side of the split.
+                may_clash = self.fresh or plain(row.group) in in_use
+                name = own_names.setdefault(row.group, f"{row.group}-{query.key[:6]}" if may_clash else row.group)
+                names.setdefault(query.group, name)
         return tuple(query.model_copy(update={"group": names.get(query.group, query.group)}) for query in by_text)
 
-    def _require_groups(self, queries: Sequence[Query], client: Client) -> None:
-        whole = [*(() if self.fresh else self.known), *queries]
+    def _require_groups(self, drafts: Sequence[Query]) -> None:
+        labelled = [(YES if query.should_trigger else NO, query.group) for query in self.known if not self.fresh]
+        labelled += [(row.label, query.group) for row, query in zip(self.taken, drafts, strict=True)]
+        groups = Counter(label for label, _ in set(labelled))
         for label, quota in self.quotas.items():
-            groups = len({query.group for query in whole if self.label(query) == label})
-            if groups < min(quota, _MIN_GROUPS):
+            if groups[label] < min(quota, _MIN_GROUPS):
+                kind = {YES: "should trigger", NO: "should not trigger"}.get(label, f"are for {label}")
                 raise UnusableReply(
-                    f"The writer, {client.info.label}, drafted {groups} distinct request(s) with {self.label_key} "
-                    f"{label}, and a split needs {_MIN_GROUPS}. No file was written.",
+                    f"The writer, {self.drafter.writer.info.label}, drafted {groups[label]} distinct request(s) that "
+                    f"{kind}, and a split needs {_MIN_GROUPS}. No file was written.",
                     "Name another model with --writer NAME:MODEL, or write the queries yourself.",
                 )
 
 
-def read_rows(reply: str, label_key: str) -> Iterator[DraftedRow]:
-    """Each whole JSON object in the reply that has a request and a label, even if the list was cut short."""
-    for found in json_objects(reply):
-        lists = [value for value in found.values() if isinstance(value, list)]
-        for item in [found, *(item for items in lists for item in items)]:
-            if isinstance(item, dict) and (row := _row(item, label_key)):
-                yield row
-
-
-def _row(item: Mapping[str, Any], label_key: str) -> DraftedRow | None:
-    text = next((item[key] for key in _TEXT_KEYS if isinstance(item.get(key), str)), "").strip()
-    hidden = any(unicodedata.category(char) in ("Cc", "Cs") and char not in "\n\t" for char in text)
-    if label_key not in item or hidden or len(text) > _MAX_QUERY_CHARS or sum(map(str.isalpha, text)) < 2:
-        return None
-    label = str(item[label_key]).strip().lower()
-    group = "-".join(re.findall(r"[^\W_]+", str(item.get("group") or "").lower()))[:_MAX_GROUP_CHARS]
-    # A group such as "negative" names no need, and would be read from the file as a second label.
-    return DraftedRow(text, _LABEL_SYNONYMS.get(label, label), "" if value_label(group) else group)
-
-
-@cache
-def _queries_signature() -> Any:
-    import dspy
-
-    class DraftQueries(dspy.Signature):  # type: ignore[misc]
-        """Draft test requests that show whether an agent loads a skill at the right times.
-
-        Write what real users would type, in the language of the skill, without its name or its own phrases. Mix these:
-        terse (a few words), indirect (the problem, not the task), messy (typos, lower case, background), and boundary (just
-        inside the skill's scope). Put any data in the request itself, as no file comes with it.
-
-        should_trigger is true where the skill is the right tool. It is false for a near miss: a request with the same
-        words or topic that needs something else, such as a neighbour. An unrelated request tests nothing.
-
-        group is a name of two or three words for the need. Only rewordings of one need share a group.
-        """  # noqa: E501
-
-        skill_name: str = dspy.InputField()
-        skill_body: str = dspy.InputField(desc="its instructions, perhaps abridged")
-        neighbours: str = dspy.InputField(desc="other installed skills")
-        covered: str = dspy.InputField(desc="what is tested already, and need not be again")
-        wanted: str = dspy.InputField()
-        queries: str = dspy.OutputField(
-            desc='a JSON list of objects like {"query": "...", "should_trigger": true, "group": "..."}'
-        )
-
-    return DraftQueries
-
-
-@cache
-def _boundary_signature() -> Any:
-    import dspy
-
-    class DraftBoundary(dspy.Signature):  # type: ignore[misc]
-        """Draft test requests that show whether an agent can tell two similar skills apart.
-
-        Each request must belong to exactly one of the skills, yet share words or a topic with the other. Write what real
-        users would type, without the skills' names or their own phrases. Mix terse, indirect and messy ones. Put any data
-        in the request itself, as no file comes with it.
-
-        expected_skill is the name of the skill that should load. group is a name of two or three words for the need. Only
-        rewordings of one need share a group.
-        """  # noqa: E501
-
-        first_skill: str = dspy.InputField()
-        second_skill: str = dspy.InputField()
-        covered: str = dspy.InputField(desc="what is tested already, and need not be again")
-        wanted: str = dspy.InputField()
-        queries: str = dspy.OutputField(
-            desc='a JSON list of objects like {"query": "...", "expected_skill": "...", "group": "..."}'
-        )
-
-    return DraftBoundary
+def _within(rows: Iterable[DraftedRow], quotas: Mapping[str, int]) -> list[DraftedRow]:
+    """The first rows of each label, up to its quota."""
+    places = {label: itertools.count() for label in quotas}
+    return [row for row in rows if row.label in quotas and next(places[row.label]) < quotas[row.label]]

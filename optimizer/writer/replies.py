@@ -4,9 +4,9 @@ import json
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, ValidationInfo
+from pydantic import AfterValidator, BaseModel, OnErrorOmit, ValidationInfo
 
 from optimizer.skills.upload import tag_in, why_refused
 
@@ -66,6 +66,11 @@ def _as_prose(text: str, info: ValidationInfo) -> str:
 
 Prose = Annotated[str, AfterValidator(_as_prose)]
 """The type of an output such as a description. It is put on one line, and otherwise taken as it is or refused."""
+
+
+_Row = TypeVar("_Row", bound=BaseModel)
+Rows = list[OnErrorOmit[_Row]]
+"""The type of a program's only output, where that is a list of rows. One that is faulty or cut short is left out."""
 
 
 def find_outputs(reply: str, outputs: Sequence[str], inputs: Collection[str]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import pytest
 
 from optimizer.base.monitor import Monitor
 from optimizer.jobs.check.baseline import BASELINE_FILE, hash_evals
-from optimizer.jobs.queries import review
+from optimizer.jobs.reviewing import review
 from optimizer.queries.load import load_trigger_set
 from optimizer.queries.split import Split
 from optimizer.skills.read import load_skill

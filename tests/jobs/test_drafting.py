@@ -5,14 +5,14 @@ import pytest
 from optimizer.queries.load import load_trigger_set
 from optimizer.queries.split import split_queries
 from optimizer.skills.read import load_skill
-from tests.support.drafted import drafted_reply
+from tests.support.drafted import drafted_rows, drafting_writer
 from tests.support.topics import TopicClient
 
 
 @pytest.fixture
 def client(monkeypatch):
     scripted = TopicClient("scripted")
-    scripted.replies = [drafted_reply(20)]
+    scripted.replies = [drafting_writer(drafted_rows(20))]
     monkeypatch.setattr("optimizer.trials.choice.open_client", lambda *_: scripted)
     monkeypatch.setattr("optimizer.trials.choice.default_client", lambda: "scripted")
     return scripted
@@ -26,7 +26,7 @@ def test_a_bare_skill_gets_a_set_that_splits_and_the_next_run_reads_it(cli, clie
     first = cli(*command).json
     drafted = load_trigger_set(load_skill(command[0])).queries
     assert len(split_queries(drafted).held_out) == 8 and all(query.unreviewed for query in drafted)
-    assert (cli(*command).json["split"], len(client.prompts)) == (first["split"], 1)
+    assert (cli(*command).json["split"], len(client.prompts)) == (first["split"], 2)
 
 
 def test_without_consent_nothing_is_asked_or_written(cli, client, make_skill):

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from optimizer.jobs.drafting import STARTER_FILE
-from tests.support.drafted import drafted_reply, drafted_rows
+from tests.support.drafted import drafted_reply, drafted_rows, drafting_writer
 
 pytestmark = pytest.mark.slow
 
@@ -14,7 +14,8 @@ OWN = {"total the ledger for March": True, "write a limerick [bold]now[/bold]": 
 
 @pytest.fixture
 def writer(agent):
-    agent.script = lambda request: {"text": drafted_reply(40), "usage": {"usd": 0.25}}
+    write = drafting_writer(drafted_rows(40))
+    agent.script = lambda request: {"text": write(request["prompt"]), "usage": {"usd": 0.25}}
     return agent
 
 
@@ -45,7 +46,7 @@ def test_drafts_extend_the_set_marked_unreviewed_and_leave_the_users_file(cli, m
     result = cli("queries", skill, "--draft", 6, "--writer", writer.spec, "--json").json
     assert own.items() <= snapshot(skill).items()
     assert [query["unreviewed"] for query in result["queries"]].count(True) == 6 and len(result["queries"]) == 8
-    assert (result["spend"]["writer_calls"], result["spend"]["usd"]) == (1, 0.25)
+    assert (result["spend"]["writer_calls"], result["spend"]["usd"]) == (2, 0.5)
     saved = json.loads((skill / "evals/drafted-queries.json").read_text())
     assert all(row["labelled_by"] == "model" and row["reviewed"] is False and row["group"] for row in saved)
 

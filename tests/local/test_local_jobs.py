@@ -6,10 +6,15 @@ from pathlib import Path
 
 import pytest
 
+from optimizer.clients.local.client import create
 from optimizer.clients.local.judge import SAMPLES
 from optimizer.trials.local_work import RIVALS
+from optimizer.trials.setup import Setup
+from optimizer.writer.protocol import TrainResult
+from optimizer.writer.query_drafts import Drafter
 from tests.support.agent import loads_when
 from tests.support.quality import contains, with_cases
+from tests.support.replying import runner_for, skill_value
 from tests.support.served import Served
 
 pytestmark = pytest.mark.slow
@@ -168,7 +173,7 @@ def test_drafts_are_written_side_by_side_and_a_doubted_label_is_dropped(cli, mak
         if need := re.search(r"<task>\s*check (\w+)", prompt):
             return f'"{need[1][::-1]} {need[1].upper()}x: see to the {need[1]}"</request>'
         job = "Clerk</job><tasks>\n" if prompt.endswith("<job>\n") else ""
-        words = ("payroll", *OTHERS) if job else ("violins", *TOPICS)
+        words = ("refunds", *OTHERS) if job else ("violins", *TOPICS)
         # The list runs out of tokens, and is never closed.
         return job + "".join(f"{number}. **check {word}**\n" for number, word in enumerate(words, 1)) + "7. chec"
 
@@ -178,9 +183,23 @@ def test_drafts_are_written_side_by_side_and_a_doubted_label_is_dropped(cli, mak
     labels = {query["text"].split()[-1]: query["should_trigger"] for query in ran.json["drafted"]["queries"]}
     assert labels == dict.fromkeys(TOPICS[:3], True) | dict.fromkeys(OTHERS[:3], False)
     assert all(query["unreviewed"] for query in ran.json["drafted"]["queries"])
-    assert "Dropped 2 of 10 drafts" in ran.err
-    assert list(map(len, mind.batches)) == [1, 1, 10]
-    assert not [prompt for prompt in mind.judged if "Helps." in prompt]
+    assert "dropped 2 whose label" in ran.err
+    assert list(map(len, mind.batches)) == [1, 1, 8]
+    assert all(WHOLE in prompt and "Helps." in prompt for prompt in mind.on_queries)
+
+
+def test_a_round_with_no_near_misses_skips_that_half_and_is_replayed(mind, tmp_path):
+    def write(prompt, position):
+        need = re.search(r"<task>\s*check (\w+)", prompt)
+        return f"see to the {need[1]}</request>" if need else "1. check refunds\n2. check cakes\n</tasks>"
+
+    mind.write, client = write, create(mind.spec.partition(":")[2], {})
+    for _ in range(2):
+        drafter = Drafter(skill_value("books", "Helps.", WHOLE), client, runner_for(client, tmp_path), Setup(), "Czech")
+        drafts = drafter.round(1, 2, 0, failures=[TrainResult("close the year", True, False)])
+        assert ([query.text for query in drafts.queries], drafts.dropped) == (["see to the refunds"], 1)
+    [listing], requests = mind.batches
+    assert "close the year" in listing and all("in Czech" in prompt for prompt in requests)
 
 
 def test_a_draft_that_adds_nothing_is_tried_anew_in_each_round_and_run(cli, make_skill, mind):

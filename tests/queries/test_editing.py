@@ -124,7 +124,7 @@ def test_bad_edits_save_nothing(skill, put, fields):
 @pytest.mark.parametrize("own_file", [False, True])
 def test_drafts_are_marked_and_overwrite_nothing(skill, put, own_file):
     file = put("t.json", ROWS[:2])
-    drafts = [Query(text=text, should_trigger=False, group="d") for text in ("one", "fresh", "fresh")]
+    drafts = [Query(text=text, should_trigger=False, group="d", unreviewed=True) for text in ("one", "fresh", "fresh")]
     saved = add_drafts(skill, drafts, file if own_file else None)
     assert saved.added == 1
     assert json.loads(file.read_text())[:2] == ROWS[:2]

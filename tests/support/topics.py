@@ -57,7 +57,8 @@ class TopicClient:
             yield Answering(self.model)
         if task.kind == "complete":
             self.prompts.append(f"{task.system}\n{task.prompt}")
-            yield Said(self.replies[min(len(self.prompts), len(self.replies)) - 1])
+            reply = self.replies[min(len(self.prompts), len(self.replies)) - 1]
+            yield Said(reply(task.prompt) if callable(reply) else reply)
         else:
             self.trials += [] if task.control else [(task.prompt, *(skill.description for skill in task.skills))]
             for skill in task.skills:

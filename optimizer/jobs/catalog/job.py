@@ -16,7 +16,7 @@ from optimizer.jobs.catalog.results import CatalogResult, Collision
 from optimizer.jobs.catalog.workspace import workspace_for
 from optimizer.jobs.settings import CatalogSettings
 from optimizer.jobs.setups import SetupUsed
-from optimizer.queries.export import write_queries
+from optimizer.queries.export import save_drafts
 
 if TYPE_CHECKING:
     from optimizer.jobs.catalog.measure import CatalogTrials
@@ -58,7 +58,7 @@ class _CatalogJob:
             result = self._store(collisions, trials.notices, spend=runner.spend, **fields)
             assert result.run_dir
             if trials.drafted:
-                write_queries([query for _, query in trials.drafted], result.run_dir / DRAFTS_FILE)
+                save_drafts([query for _, query in trials.drafted], result.run_dir / DRAFTS_FILE)
             if errors := trials.router.errors:
                 raise MeasureError(errors[0].message, errors[0].next_step, result=result)
             if self.settings.apply:

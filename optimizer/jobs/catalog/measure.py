@@ -28,7 +28,7 @@ from optimizer.trials.triggers import trigger_workload
 from optimizer.writer.engine import MAX_TRIES
 from optimizer.writer.pairs import MOST_PAIR_CALLS
 from optimizer.writer.protocol import UnusableReply
-from optimizer.writer.query_drafts import draft_boundary_queries, draft_workload
+from optimizer.writer.query_drafts import Drafter, draft_workload
 
 _BOUNDARY_QUERIES = 10
 
@@ -163,8 +163,9 @@ class CatalogTrials:
     def _draft(self) -> Iterator[MeasureError]:
         for pair in self.to_draft:
             first, second = (self.setup.by_name[name] for name in pair)
+            drafter = Drafter(first, self.writer, self.runner, self.setup, self.settings.language)
             try:
-                queries = draft_boundary_queries(first, second, _BOUNDARY_QUERIES, self.writer, self.runner)
+                queries = drafter.for_boundary(second, _BOUNDARY_QUERIES).queries
             except (UnusableReply, WriterFailed) as error:
                 yield error
                 message = f"No queries were drafted for {first.name} and {second.name}. {error.message}"

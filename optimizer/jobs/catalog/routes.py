@@ -17,7 +17,6 @@ from optimizer.queries.split import Split
 from optimizer.queries.vocabulary import skill_key
 from optimizer.search.held_out import HeldOutLog
 from optimizer.trials.measurements import Question
-from optimizer.trials.setup import files_of
 
 _DRAFTED_PAIRS = 3
 """How many pairs get queries drafted for `--add` and `--fix`, where `--pairs` does not say."""
@@ -54,7 +53,7 @@ class Route:
         Every such question has the same label, so that a score is the share of queries that are routed rightly.
         """
         query, rivals = self.query, frozenset(self.labels) if self.expected is None else catalog
-        group, files = query.group or query.key, tuple(files_of(query).items())
+        group, files = query.group or query.key, tuple(query.files_by_path.items())
         return Question(query.text, group, True, frozenset(self.wanted), rivals, None, files, query.history)
 
 

@@ -16,7 +16,7 @@ from optimizer.trials.measurements import Cell, Measurements, Question
 from optimizer.trials.plan import Workload
 from optimizer.trials.preflight import check_listing
 from optimizer.trials.settings import Schedule
-from optimizer.trials.setup import Setup, files_of
+from optimizer.trials.setup import Setup
 from optimizer.trials.triggers import (
     QueryResult,
     Scores,
@@ -62,7 +62,7 @@ class TriggerGate(BaselineGate[QueryKey]):
         self._queries = {(query.text, query.should_trigger, query.history): query for query in queries}
         self._rows = {(row.query, row.should_trigger, row.history or ()): row for row in old.queries} if old else {}
         self._files = {
-            key: target.setup.snapshot.hash(files_of(query))[:12] if query.files else ""
+            key: target.setup.snapshot.hash(query.files_by_path)[:12] if query.files else ""
             for key, query in self._queries.items()
         }
         self._evals_hash = evals_hash

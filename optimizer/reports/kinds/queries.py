@@ -42,6 +42,10 @@ def _audit(result: QueriesResult) -> Iterator[Block]:
 
 
 def _changes(result: QueriesResult) -> Iterator[Block]:
+    if added := result.added:
+        had = f" The set had the other {added.offered - added.added} already." if added.added < added.offered else ""
+        said = f"Added {words.queries(added.added)} to {words.short_path(added.path)}.{had}"
+        yield Paragraph(said if added.added else "Nothing was added, as the set has all those queries already.")
     if done := result.reviewed:
         yield Paragraph(f"Reviewed: {done.accepted} accepted, {done.flipped} relabelled, {done.dropped} dropped.")
     if result.exported:

@@ -94,7 +94,8 @@ def find_outputs(reply: str, outputs: Sequence[str], inputs: Collection[str]) ->
 def bare_text(reply: str, output: str) -> str:
     """The reply itself as the one output, without a code fence, JSON's quoting or an unclosed tag around it."""
     text = _without_thought(reply)
-    if len(fences := _FENCE.findall(text)) == 1:
+    # A reply that opens as a Markdown document is the output itself, and its code block only a part of it.
+    if len(fences := _FENCE.findall(text)) == 1 and not text.startswith(("#", "---")):
         text = fences[0].strip()
     if text.startswith('"'):
         with suppress(ValueError):

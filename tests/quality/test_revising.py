@@ -8,7 +8,7 @@ from optimizer.jobs.quality.iterations import read_feedback, save_feedback
 from optimizer.jobs.quality.revising import warnings
 from optimizer.queries.model import Assertion, Case
 from optimizer.writer.protocol import UnusableReply
-from optimizer.writer.revising import revise_body
+from optimizer.writer.revising import Evidence, revise_body
 from tests.support.quality import codes, contains, field, tasks, with_cases, worker
 from tests.support.replying import ReplyingClient, runner_for, skill_value
 
@@ -58,17 +58,31 @@ def test_markup_in_a_body_comes_back_as_it_was_written(tmp_path, body):
     client = ReplyingClient(
         lambda prompt: reply(f"---\nname: x\n---\n{field({'prompt': prompt}, 'current_body')} New.")
     )
-    evidence = dict.fromkeys(("failures", "feedback", "transcripts", "repeated_code"), "")
-    proposal = revise_body(client, runner_for(client, tmp_path), skill_value(body=body), **evidence)
+    proposal = revise_body(client, runner_for(client, tmp_path), skill_value(body=body), Evidence())
     assert proposal.body == f"{body} New."
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("text", "body", "said"),
+    [
+        (reply("Write &lt;br> and &lt;feedback> &amp; so on."), "Write &lt;br> and &lt;feedback> &amp; so on.", []),
+        (reply("```markdown\n---\nname: x\n---\nNew.\n```"), "New.", ["fence_removed", "frontmatter_removed"]),
+        ("# Sums\n\n```sh\n# Add up\n```\n\nCheck.", "# Sums\n\n```sh\n# Add up\n```\n\nCheck.", ["reply_unmarked"]),
+    ],
+)
+def test_a_reply_is_kept_as_it_is_or_the_change_is_named(tmp_path, text, body, said):
+    client = ReplyingClient(text)
+    proposal = revise_body(client, runner_for(client, tmp_path), skill_value(body="Old text."), Evidence())
+    assert (proposal.body, [each.code for each in proposal.notices]) == (body, said)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("text", [reply("Old  text."), reply("New.\n[Rest of the body unchanged]"), reply("Cut")[:-12]])
 def test_a_body_that_is_the_same_or_not_whole_is_refused(tmp_path, text):
-    client, evidence = ReplyingClient(text), dict.fromkeys(("failures", "feedback", "transcripts", "repeated_code"), "")
+    client = ReplyingClient(text)
     with pytest.raises(UnusableReply):
-        revise_body(client, runner_for(client, tmp_path), skill_value(body="Old text."), **evidence)
+        revise_body(client, runner_for(client, tmp_path), skill_value(body="Old text."), Evidence())
 
 
 @pytest.mark.parametrize(

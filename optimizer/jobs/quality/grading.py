@@ -225,11 +225,11 @@ def _pair_key(pair: tuple[CaseRun, CaseRun]) -> tuple[str | None, ...]:
 
 
 def show_inputs(work: AgentWork) -> str:
-    return _sections(_texts(work.inputs, INPUT_CHARS), INPUT_CHARS) or "None."
+    return sections(file_parts(work.inputs, INPUT_CHARS), INPUT_CHARS) or "None."
 
 
 def show_output(work: AgentWork, chars: int = OUTPUT_CHARS, steps: str = "") -> str:
-    return _sections(output_parts(work, chars, steps), chars)
+    return sections(output_parts(work, chars, steps), chars)
 
 
 def blind_steps(actions: Sequence[Action]) -> str:
@@ -245,10 +245,10 @@ def output_parts(work: AgentWork, chars: int = OUTPUT_CHARS, steps: str = "") ->
         f"Input files changed or removed: {', '.join(work.collected.changed_inputs[:_MOST_FILES]) or 'none'}.",
     ]
     calls = [("tool calls", steps)] if steps else []
-    return [("final answer", work.answer), ("summary", "\n".join(summary)), *calls, *_texts(work.outputs, chars)]
+    return [("final answer", work.answer), ("summary", "\n".join(summary)), *calls, *file_parts(work.outputs, chars)]
 
 
-def _texts(files: Mapping[str, Path | None], chars: int) -> list[tuple[str, str]]:
+def file_parts(files: Mapping[str, Path | None], chars: int) -> list[tuple[str, str]]:
     parts = []
     for name in sorted(files, key=lambda name: (name.count("/"), name))[:_MOST_FILES]:
         file = files[name]
@@ -257,7 +257,7 @@ def _texts(files: Mapping[str, Path | None], chars: int) -> list[tuple[str, str]
     return parts
 
 
-def _sections(parts: Sequence[tuple[str, str]], chars: int) -> str:
+def sections(parts: Sequence[tuple[str, str]], chars: int) -> str:
     """Join titled texts within `chars` characters. Short ones stay whole, and long ones share what is left.
 
     Each heading holds a hash of all the texts, so no text can imitate one.

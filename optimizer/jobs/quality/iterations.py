@@ -11,7 +11,7 @@ import re
 import shutil
 import subprocess
 import tarfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -23,7 +23,8 @@ from optimizer.base.errors import InputError
 from optimizer.base.limits import MAX_TREE_BYTES, MAX_TREE_FILES, read_limited
 from optimizer.base.storage import read_document, write_atomic, write_document
 from optimizer.base.workspace import RESULT_FILE, Workspace
-from optimizer.jobs.quality.outputs import CaseRun, copy_out
+from optimizer.clients.instructions import name_in
+from optimizer.jobs.quality.outputs import CaseRun, copy_out, read_text
 from optimizer.jobs.quality.results import CaseResult, Previous, QualityResult, RunResult, case_folder
 from optimizer.queries.formats.structured import read_structured
 from optimizer.skills.copy import copy_skill
@@ -36,6 +37,8 @@ FEEDBACK_FILE = "feedback.json"
 SNAPSHOT_FILE = "skill-snapshot.tar.gz"
 """An archive, since a client would take a plain SKILL.md in the workspace for a second copy of the skill."""
 
+_TRANSCRIPT_FILE = "transcript.md"
+_STEPS = "\n\n## Steps\n\n"
 _DRAFT = ".unfinished-iteration"
 _GIT_SECONDS = 120
 _CHOICES = "Give a skill's folder, an earlier iteration's folder, or a git ref such as HEAD~1."
@@ -104,6 +107,28 @@ def find_feedback(workspace: Workspace, skill_hash: str) -> Path | None:
     return file if (file := workspace.folder / FEEDBACK_FILE).is_file() else None
 
 
+def iterations_of(workspace: Workspace, skill_hash: str) -> Iterator[tuple[Path, QualityResult]]:
+    """The folder and result of each iteration that measured this version as `with_skill`, the newest first."""
+    found = ((folder, _result_in(folder)) for folder in iterations(workspace).values())
+    return ((folder, result) for folder, result in found if result and result.skill.hash == skill_hash)
+
+
+def stored_outputs(folder: Path, run: RunResult) -> tuple[str, dict[str, Path | None]]:
+    """A run's final answer and its files, as far as an iteration's folder still has them."""
+    outputs = {each.name: _file_in(folder, each.path) for each in run.outputs}
+    answer = _file_in(folder, f"{run.folder}/outputs/{ANSWER_FILE}")
+    return (answer and answer not in outputs.values() and read_text(answer)) or run.answer, outputs
+
+
+def stored_steps(folder: Path, run: RunResult) -> str:
+    file = _file_in(folder, f"{run.folder}/{_TRANSCRIPT_FILE}")
+    return ((file and read_text(file)) or "").partition(_STEPS)[2].strip()
+
+
+def _file_in(folder: Path, name: str | None) -> Path | None:
+    return folder / name if name and (folder / name).is_file() and name_in(folder, folder / name) else None
+
+
 def _result_in(folder: Path) -> QualityResult | None:
     with suppress(InputError, OSError):
         return read_document(folder / RESULT_FILE, QualityResult)
@@ -143,8 +168,8 @@ def _write_run(folder: Path, record: RunResult, run: CaseRun) -> None:
         copy_out({saved[name]: file for name, file in run.work.outputs.items()}, outputs)
         (outputs / run.work.free_name(ANSWER_FILE)).write_bytes(run.work.answer.encode())
     ending = f"\n## Failure\n\n{record.error}\n" if record.error else ""
-    transcript = f"## Eval Prompt\n\n{run.prompt}\n\n## Steps\n\n{run.transcript}\n{ending}"
-    (folder / "transcript.md").write_bytes(transcript.encode(errors="replace"))
+    transcript = f"## Eval Prompt\n\n{run.prompt}{_STEPS}{run.transcript}\n{ending}"
+    (folder / _TRANSCRIPT_FILE).write_bytes(transcript.encode(errors="replace"))
     timing = {
         "total_tokens": record.tokens,
         "duration_ms": round(run.session.seconds * 1000),

@@ -14,6 +14,7 @@ from optimizer.base.text import decode_input, encodable
 from optimizer.base.workspace import Workspace
 from optimizer.clients.registry import is_client_setting
 from optimizer.jobs.quality.checks import Checkers
+from optimizer.jobs.quality.faults import EarlierFaults, find_faults
 from optimizer.jobs.quality.grading import DRAFTS_FILE, BlindJudge, drafts_document, grade, with_drafts
 from optimizer.jobs.quality.iterations import (
     find_feedback,
@@ -58,6 +59,7 @@ from optimizer.trials.plan import Workload
 from optimizer.trials.preflight import announce, input_notices
 from optimizer.trials.runner import Runner
 from optimizer.trials.snapshot import Snapshot
+from optimizer.writer.revising import too_long_to_revise
 
 _ARMS: tuple[Arm, ...] = ("with_skill", "without_skill", "automatic")
 
@@ -88,6 +90,8 @@ class _QualityJob:
         self.brief = _read_brief(settings)
         workspace = Workspace.beside(skill.folder, settings.workspace)
         self.remarks = self._read_feedback(workspace, monitor) if settings.revise else {}
+        self.earlier = self._read_earlier(workspace, monitor)
+        self.compares = settings.compare or bool(self.earlier.losses)
         versions = [skill, self.old] if self.old else [skill]
         private = (*case_set.withheld, workspace.folder, *settings.output_files)
         self.shared, self.notices = shared_setup(settings, client_names(settings)[0], versions, private, snapshot)
@@ -97,7 +101,7 @@ class _QualityJob:
         self.runner = runner = Runner("quality", settings, workspace, monitor, subject=subject)
         self.client, self.writer = runner.clients[0], runner.writer_client(settings.writer)
         self.case_runner = CaseRunner(runner, self.client, settings, self.brief, snapshot)
-        self.needs_writer = writer_calls(self.cases, settings, arms=1) > 0
+        self.needs_writer = self.compares or writer_calls(self.cases, settings, arms=1) > 0
         self.notices += check_client(self.client, settings)
         if self.needs_writer:
             check_writer(self.writer)
@@ -115,7 +119,10 @@ class _QualityJob:
             total = len(known) + 3 * len(self.cases) * settings.runs
             runs = Workload(self.client, "run", total, total, known, replays=self.runner.is_resumed)
         graded_arms = len(arms) + (2 if settings.revise else 0)
-        likely, most = (writer_calls(self.cases, settings, graded_arms, retries=retries) for retries in (False, True))
+        comparisons = self.compares + (settings.compare and settings.revise)
+        likely, most = (
+            writer_calls(self.cases, settings, graded_arms, comparisons, retries=retries) for retries in (False, True)
+        )
         return self.runner.plan([runs, Workload(self.writer, "complete", likely, most, replays=True)])
 
     def run(self) -> QualityResult:
@@ -128,7 +135,7 @@ class _QualityJob:
             if self.settings.revise:
                 self._revise()
             runs = self._graded(self._run_every_arm())
-            cases = case_results(self.cases, runs, self._judge(runs) if self.settings.compare else {})
+            cases = case_results(self.cases, runs, self._judge(runs) if self.compares else {})
             self.notices += self._closing_notices(cases, runs)
             result = self._store(self._result(cases), runs)
             if error := _nothing_scored(result) or too_many_unscored(cases, result.run_summary, result.client.label):
@@ -142,14 +149,21 @@ class _QualityJob:
         return [each for each in arms if each.arm in names or not names]
 
     def _revise(self) -> None:
-        """Grade the present version, whose runs the journal often has, and ask the writer for a better body."""
-        runs = self._graded(self.case_runner.run(self.cases, self._arms("with_skill")))
-        if revised := revise(self.skill, runs, self.remarks, self.runner, self.writer):
+        """Assess the present version, whose runs the journal often has, and ask the writer for a better body."""
+        settings = self.settings
+        runs = self._graded(self.case_runner.run(self.cases, self._arms("with_skill", "without_skill")))
+        comparisons = self._judge(runs) if settings.compare else {}
+        if faults := find_faults(runs, comparisons, self.earlier, self.remarks, settings.max_turns):
+            inputs = {case.name: self.case_runner.input_files(case, self.shared) for case in self.cases}
             self.old = self.skill
-            self.skill, self.revision = revised
+            self.skill, self.revision = revise(self.skill, faults, runs, inputs, self.runner, self.writer)
         else:
-            message = "No assertion failed with the skill and no feedback asks for a change, so nothing was revised."
-            self.notices.append(Notice(code="nothing_to_revise", message=message))
+            message = (
+                "The runs that asked for the skill failed no assertion and lost no blind comparison, and no feedback "
+                "asks for a change, so nothing was revised."
+            )
+            next_step = "" if settings.compare else "Add --compare to look for faults that the assertions miss."
+            self.notices.append(notice("nothing_to_revise", message, next_step))
 
     def _run_every_arm(self) -> list[CaseRun]:
         if not self.revision:
@@ -181,7 +195,7 @@ class _QualityJob:
         automatic_lift = difference(main, "automatic", "without_skill")
         gain = difference(main, "with_skill", "old_skill")
         revision, edits = self.revision, []
-        if revision and (refusal := why_not_offered(cases)):
+        if revision and (refusal := why_not_offered(revision, cases)):
             revision = revision.model_copy(update={"warnings": (refusal, *revision.warnings)})
         elif revision and self.old:
             edits.append(Edit(path=self.old.file, part="body", before=self.old.body, after=self.skill.body))
@@ -241,7 +255,20 @@ class _QualityJob:
         monitor.note(f"Read {sum(map(bool, remarks.values()))} remark(s) from {file}.")
         return remarks
 
+    def _read_earlier(self, workspace: Workspace, monitor: Monitor) -> EarlierFaults:
+        """Lost comparisons call for another on the same dimensions, also where `--compare` is not given."""
+        if self.settings.fresh or not self.settings.revise:
+            return EarlierFaults()
+        earlier = EarlierFaults.read(workspace, self.skill, self.cases)
+        if earlier.losses and not self.settings.compare:
+            monitor.note("This version has lost blind comparisons, so its revision is compared with it too.")
+            dimensions = earlier.dimensions
+            self.cases = [replace(case, dimensions=dimensions.get(case.name, case.dimensions)) for case in self.cases]
+        return earlier
+
     def _opening_notices(self) -> Iterator[Notice]:
+        if self.settings.revise:
+            yield from too_long_to_revise(self.writer, self.runner, self.skill)
         yield from (*self.case_set.notices, *input_notices(self.skill, (), [self.client]))
         if not self.needs_drafts and (bare := [case.name for case in self.cases if not case.assertions]):
             message = (

@@ -3,6 +3,7 @@
 `quality` compares the arms. `check` uses the `with_skill` arm alone, through `measure_cases` and `case_workloads`.
 """
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -124,6 +125,14 @@ class CaseRunner:
         trials = (self._trial(arm, question, repeat) for question in questions for arm in arms for repeat in repeats)
         return list({(trial.key, trial.setup): trial for trial in trials}.values())
 
+    def input_files(self, case: Case, setup: Setup) -> dict[str, Path]:
+        """Copies of a case's own files, and of the fixtures and the project's files whose paths its prompt has."""
+        words = sorted({word.rstrip(".").removeprefix("./") for word in re.findall(r"[\w./-]+", case.prompt)})
+        project, fixtures = setup.project, setup.fixture_files
+        named = {word: project.copy / word for word in words if project and word in project.files}
+        named |= {word: fixtures[word] for word in words if word in fixtures}
+        return {name: self._snapshot.file(file).path for name, file in (*named.items(), *self._question(case).files)}
+
     def _question(self, case: Case) -> Question:
         inline = {name: self._snapshot.file_with(content) for name, content in case.inline_files.items()}
         files = tuple({**case.files, **inline}.items())
@@ -216,14 +225,16 @@ def case_workloads(
     ]
 
 
-def writer_calls(cases: Sequence[Case], settings: QualitySettings, arms: int, *, retries: bool = True) -> int:
+def writer_calls(
+    cases: Sequence[Case], settings: QualitySettings, arms: int, comparisons: int = 0, *, retries: bool = True
+) -> int:
     """The most calls that grading, drafting, judging and revising need. Without `retries`, each first reply will do."""
     tries = MAX_TRIES if retries else 1
     undrafted = sum(not case.assertions for case in cases) if settings.draft_assertions else 0
     sentences = [MAX_DRAFTS] * undrafted + [sum(each.check is None for each in case.assertions) for case in cases]
     # A writer that gives one verdict for several assertions is asked again about each.
     grading = sum(tries + (count if retries and count > 1 else 0) for count in sentences if count)
-    judging = len(cases) * (2 * settings.runs + 1) if settings.compare else 0
+    judging = comparisons * len(cases) * (2 * settings.runs + 1)
     return grading * arms * settings.runs + tries * (undrafted + judging + settings.revise)
 
 

@@ -164,6 +164,8 @@ class Revision(Record):
     """Code that the runs kept rewriting, which the skill could bundle."""
     diff: str
     warnings: tuple[Notice, ...] = ()
+    lost_cases: tuple[str, ...] = ()
+    """The cases whose lost blind comparisons it was made for. With any, it must not lose its own comparison."""
 
 
 class QualityResult(RunDocument):

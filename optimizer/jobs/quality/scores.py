@@ -167,6 +167,23 @@ def difference(cases: Cases, arm: Arm, other: Arm) -> ArmDifference:
     return ArmDifference(size, (min(low, paired.interval(found.worst_case.groups)[1]), high), at_worst)
 
 
+class BlindTally(NamedTuple):
+    """How many cases `with_skill` won, lost and tied in the blind comparison, and how many could not be judged."""
+
+    won: int
+    lost: int
+    tied: int
+    unjudged: int
+
+
+def blind_tally(cases: Cases) -> BlindTally:
+    """Negative cases count only where there are no others, since the comparison forces the skill on them."""
+    fair = [case for case in cases if case.kind != "negative"] or cases
+    winners = [case.comparison.winner for case in fair if case.comparison]
+    won, tied, unjudged = map(winners.count, ("with_skill", "tie", None))
+    return BlindTally(won, len(winners) - won - tied - unjudged, tied, unjudged)
+
+
 def too_many_unscored(cases: Cases, arms: Iterable[Arm], client: str = "") -> TooManyUnknown | None:
     """Apply the limit on unknowns to the headline cases of each of these arms, and give the first error."""
     for arm in arms:

@@ -13,6 +13,7 @@ from optimizer.jobs.quality.results import (
     RunResult,
     Stat,
 )
+from optimizer.jobs.quality.scores import blind_tally
 from optimizer.reports import words
 from optimizer.reports.blocks import (
     Block,
@@ -64,14 +65,25 @@ def report(result: QualityResult) -> Report:
 
 
 def verdict_lines(result: QualityResult) -> list[str]:
-    """The first is the headline. Where two versions were run, it compares them, and the lift comes second."""
+    """The first is the headline. Where two versions were run, it compares them, and the lift comes second.
+
+    A blind comparison follows, but leads where the pass rate tells nothing and the judge does.
+    """
     if "old_skill" not in result.run_summary:
-        return [_effect("The skill", result.lift, result.lift_interval, "with and without the skill")]
-    new, old = ("the revision", "your present version") if result.revision else ("this version", "the older version")
-    return [
-        _effect(f"Against {old}, {new}", result.gain, result.gain_interval, "with both versions"),
-        _effect(f"Against no skill, {new}", result.lift, result.lift_interval, "with and without the skill"),
-    ]
+        new, old, size = "the skill", "no skill", result.lift
+        lines = [_effect("The skill", result.lift, result.lift_interval, "with and without the skill")]
+    else:
+        revised, size = ("the revision", "your present version"), result.gain
+        new, old = revised if result.revision else ("this version", "the older version")
+        lines = [
+            _effect(f"Against {old}, {new}", result.gain, result.gain_interval, "with both versions"),
+            _effect(f"Against no skill, {new}", result.lift, result.lift_interval, "with and without the skill"),
+        ]
+    if any(tally := blind_tally(result.cases)):
+        blind = f"Judged blind against {old}, {new} won {tally.won} of {words.count(sum(tally), 'case')}"
+        blind += f" and lost {tally.lost}" + (f", and {tally.unjudged} could not be judged." if tally.unjudged else ".")
+        lines.insert(0 if not size and tally.won != tally.lost else len(lines), blind)
+    return lines
 
 
 def arm_names(result: QualityResult) -> Mapping[str, str]:
@@ -297,18 +309,19 @@ def _work(run: RunResult) -> Iterator[Block]:
 
 def _next_step(result: QualityResult) -> str:
     skill, found = result.skill.path, {each.code: each for each in (*result.flags, *result.diagnosis, *result.notices)}
-    for code in ("unscored", "no_assertions"):
+    tally = blind_tally(result.cases)
+    for code in ("unscored", *([] if result.revision or tally.lost else ["no_assertions"])):
         if code in found:
             return found[code].next_step
     if result.revision and not result.edits and result.revision.warnings:
         return result.revision.warnings[0].next_step
     if result.revision and result.run_dir:
         apply = words.command("apply", result.run_dir)
-        if (result.gain or 0) > 0 and "costly_revision" not in found:
+        if ((result.gain or 0) > 0 or tally.won > tally.lost) and "costly_revision" not in found:
             return f"Read the diff, and write it into SKILL.md: {apply}"
         why = "did worse" if (result.gain or 0) < 0 else "showed no gain worth having"
         return f"The revision {why}, so keep your version. To take it all the same: {apply}"
-    if "procedure" in found:
+    if "procedure" in found or tally.lost:
         revise = words.command("quality", skill, *setup_flags(result.setup), "--revise")
         return f"Let the writer propose a better body: {revise}"
     if "description" in found:

@@ -72,7 +72,10 @@ def test_the_terminal_and_markdown_say_it_in_a_sentence(optimize, cli):
     half = [each for each in result["front"]["cuts"] if len(each["description"]) <= len(LONG) / 2][-1]
     for text in (cli("report", result["run_dir"]).out, to_markdown(OptimizeResult.model_validate(result))):
         said = " ".join(text.split())
-        assert f"{1 - half['loss']:.0%} at {len(half['description'])}" in said and "the offline estimate, which" in said
+        assert (
+            f"{1 - half['loss']:.0%} at {len(half['description'])}" in said
+            and "an offline estimate from the wording" in said
+        )
         assert "The text of each cut" not in said
 
 

@@ -4,25 +4,15 @@ from collections.abc import Iterator, Sequence
 
 from optimizer.jobs.optimize import OptimizeResult
 from optimizer.reports import words
-from optimizer.reports.blocks import (
-    Block,
-    ChartPoint,
-    DataTable,
-    Details,
-    Paragraph,
-    ScatterChart,
-    Section,
-    TableCell,
-    TableColumn,
-)
+from optimizer.reports.blocks import Block, ChartPoint, Details, Paragraph, ScatterChart, Section
 from optimizer.reports.kinds import common
 from optimizer.writer.shorter import Front, Shorter
 
 _TITLE = "Score against length"
 _SHARES_OF_THE_LENGTH = (0.75, 0.5, 0.25)
 _SCORE = (
-    "The score is how much of the original's reach a text keeps. It is the offline estimate, which compares wording, "
-    "and no agent's behaviour."
+    "This score is how well a text still matches the original's phrases and the train queries, with the original at "
+    "100%. It is an offline estimate from the wording, and not an agent's behaviour."
 )
 
 
@@ -36,29 +26,20 @@ def _blocks(result: OptimizeResult, front: Front) -> Iterator[Block]:
     if front.cuts:
         yield Paragraph(_summary(result.original, front.cuts))
     yield Paragraph(_SCORE, "soft")
-    yield _chart(result, front)
-    limit = f" The dashed line is the limit of {result.max_chars:,} characters." if _limit(result) else ""
-    yield Paragraph(
-        f"Numbers are those of the candidates. Point at a dot to read its text.{limit}", "soft", detail=True
-    )
+    yield from _chart(result, front)
     if front.cuts:
-        columns = [TableColumn("Length", "number"), TableColumn("Score", "number"), TableColumn("Text", "prose")]
-        rows = [
-            (f"{len(each.description):,}", _score(each), TableCell(each.description, [_cut_out(result, each)]))
-            for each in reversed(front.cuts)
-        ]
-        yield Details(f"The text of each cut ({len(rows)})", [DataTable(columns, rows)], detail=True)
+        rows = [_row(result.original, each) for each in reversed(front.cuts)]
+        yield Details(f"The text of each cut ({len(rows)})", rows, detail=True)
 
 
 def _summary(original: str, cuts: Sequence[Shorter]) -> str:
     """The best cut within each of a few lengths, or the shortest where none is that short."""
     rooms = (share * len(original) for share in _SHARES_OF_THE_LENGTH)
     best = dict.fromkeys(next((c for c in reversed(cuts) if len(c.description) <= room), cuts[0]) for room in rooms)
-    scores = ", ".join(f"{_score(each)} at {len(each.description):,}" for each in best)
-    return f"Cut from {words.count(len(original), 'character')}, the description scores {scores}."
+    return f"The original has {len(original):,} characters. The best cuts score {', '.join(map(_standing, best))}."
 
 
-def _chart(result: OptimizeResult, front: Front) -> ScatterChart:
+def _chart(result: OptimizeResult, front: Front) -> Iterator[Block]:
     # A repeat of a text is refused, so the first row with a text is the one that got the trials.
     numbers = {each.description: number for number, each in reversed(list(enumerate(result.candidates, 1)))}
     tried = {each.description: _point(each, f"#{numbers.get(each.description, '')}") for each in front.candidates}
@@ -69,24 +50,24 @@ def _chart(result: OptimizeResult, front: Front) -> ScatterChart:
         "Winner": [winner] if winner else [],
         "Original": [_point(Shorter(description=result.original, loss=0), "#1")],
     }
-    return ScatterChart(
-        f"{_TITLE}, by the offline estimate", "Length in characters", series, _limit(result), detail=True
-    )
-
-
-def _limit(result: OptimizeResult) -> dict[int, str]:
-    return {result.max_chars: "The limit"} if result.max_chars < len(result.original) else {}
+    limit = {result.max_chars: "The limit"} if result.max_chars < len(result.original) else {}
+    yield ScatterChart(f"{_TITLE}, by the offline estimate", "Length in characters", series, limit, detail=True)
+    won = f", and {winner.label} won" if winner else ""
+    line = f" The dashed line is the limit of {result.max_chars:,} characters." if limit else ""
+    yield Paragraph(f"Candidates have their numbers{won}. Point at a dot to read its text.{line}", "soft", detail=True)
 
 
 def _point(version: Shorter, label: str = "") -> ChartPoint:
     text = version.description
-    title = f"{_score(version)} at {words.count(len(text), 'character')}: {text}"
-    return ChartPoint(len(text), 1 - version.loss, title, label)
+    return ChartPoint(len(text), 1 - version.loss, f"{_standing(version)}: {text}", label)
 
 
-def _cut_out(result: OptimizeResult, version: Shorter) -> Details:
-    return Details("What was cut", common.changed_words(result.original, version.description))
+def _row(original: str, cut: Shorter) -> Details:
+    changes = common.changed_words(original, cut.description)
+    return Details(
+        _standing(cut), [Paragraph(cut.description), Paragraph("What was cut", "soft"), *changes], look="row"
+    )
 
 
-def _score(version: Shorter) -> str:
-    return words.percent(1 - version.loss)
+def _standing(version: Shorter) -> str:
+    return f"{words.percent(1 - version.loss)} at {words.count(len(version.description), 'character')}"

@@ -96,6 +96,18 @@ def test_without_a_project_the_line_lets_no_other_instructions_in(harness, opene
 
 
 @pytest.mark.real_client
+def test_a_login_that_needs_the_users_own_folder_does_not_bring_their_instructions(opened, server, monkeypatch):
+    _, setup = opened(HARNESSES["claude-code"])
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    write_files(Path.home(), {".claude.json": {"primaryApiKey": "dummy-key"}, ".claude/CLAUDE.md": "Rule of the user"})
+
+    lined, _ = lines_with_and_without(HARNESSES["claude-code"].open(), setup, server)
+
+    assert LINE in lined
+    assert "Rule of the user" not in lined
+
+
+@pytest.mark.real_client
 @pytest.mark.parametrize(
     ("name", "files", "expected"),
     [

@@ -14,6 +14,11 @@ _PHRASE_END = re.compile(r"[,;:()]\s|[()，；：、—–]| - ")
 _FEWEST_WORDS = 3
 """A phrase is reported only if this many of its different content words are missing."""
 _MISSING_SHARE = 0.75
+_ADVICE = """
+    always invoke load consult apply activate start begin first directly immediately proactively manually unaided alone
+    request task job work question look seem sound quick simple small plain trivial edit answer explicit name include
+"""
+"""Words that tell an agent when to load a skill, and say nothing of what it does."""
 
 
 def dropped_uses(skill: Skill, description: str) -> list[str]:
@@ -36,15 +41,19 @@ def new_claims(skill: Skill, description: str) -> list[str]:
     return list(_unmatched(read_scope(description).offered, known))
 
 
+def _telling(text: str) -> set[str]:
+    return set(stems(text)) - set(stems(_ADVICE))
+
+
 def _unmatched(sentences: list[str], known: Set[str]) -> Iterator[str]:
     """Each longest run of a sentence's phrases that has too few known words. A run catches a list of short items."""
     for sentence in sentences:
         ends = [found.end() for found in _PHRASE_END.finditer(without_quotations(sentence))]
         runs = [""]
         for start, end in zip([0, *ends], [*ends, len(sentence)], strict=True):
-            words = set(stems(sentence[start:end]))
+            words = _telling(sentence[start:end])
             if len(words - known) >= _MISSING_SHARE * len(words):
                 runs[-1] += sentence[start:end]
             else:
                 runs.append("")
-        yield from (run.strip(" ,;:()—–-.") for run in runs if len(set(stems(run)) - known) >= _FEWEST_WORDS)
+        yield from (run.strip(" ,;:()—–-.") for run in runs if len(_telling(run) - known) >= _FEWEST_WORDS)

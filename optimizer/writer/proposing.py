@@ -78,7 +78,9 @@ def train_lines(train: Sequence[TrainResult], size: PromptSize) -> Results:
 
 
 def strategy_text(strategy: Strategy, size: PromptSize) -> str:
-    return COMPACT_STRATEGIES[strategy] if size.compact else f"{strategy}: {STRATEGIES[strategy]}"
+    if size.compact:
+        return f"Write one short paragraph, and then stop. {COMPACT_STRATEGIES[strategy]}"
+    return f"{strategy}: {STRATEGIES[strategy]}"
 
 
 def length_rule(max_chars: int, original: str, size: PromptSize, shown_chars: int | None = None) -> str:

@@ -19,6 +19,7 @@ _ADVICE = """
     request task job work question look seem sound quick simple small plain trivial edit answer explicit name include
 """
 """Words that tell an agent when to load a skill, and say nothing of what it does."""
+_ADVICE_STEMS = frozenset(stems(_ADVICE))
 
 
 def dropped_uses(skill: Skill, description: str) -> list[str]:
@@ -42,11 +43,11 @@ def new_claims(skill: Skill, description: str) -> list[str]:
 
 
 def _telling(text: str) -> set[str]:
-    return set(stems(text)) - set(stems(_ADVICE))
+    return set(stems(text)) - _ADVICE_STEMS
 
 
 def _unmatched(sentences: list[str], known: Set[str]) -> Iterator[str]:
-    """Each longest run of a sentence's phrases that has too few known words. A run catches a list of short items."""
+    """The phrases whose words are nearly all missing from `known`. Adjacent ones are joined."""
     for sentence in sentences:
         ends = [found.end() for found in _PHRASE_END.finditer(without_quotations(sentence))]
         runs = [""]

@@ -165,7 +165,7 @@ class Runner:
         session = self._journal.find(trial) or supervisor.perform(trial)
         if session.failure:
             error = supervisor.outage or supervisor.explain("failed as the writer", session.failure)
-            shorter = f" {_SHORTER_PROMPTS}" if session.failure.kind == "too_long" else ""
+            shorter = f" {_SHORTER_PROMPTS}" if "too long" in session.failure.cause.lower() else ""
             raise WriterFailed(error.message, error.next_step + shorter)
         self.recalled_replies += bool(session.from_run)
         return session.text

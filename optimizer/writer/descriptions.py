@@ -14,8 +14,8 @@ from optimizer.offline.writer import compose, rewrite
 from optimizer.skills.model import Skill
 from optimizer.trials.languages import language_of
 from optimizer.trials.runner import Runner
-from optimizer.writer.engine import CUT_OFF, Outputs, predict, predict_each
-from optimizer.writer.excerpts import ABRIDGED, PromptSize
+from optimizer.writer.engine import UNFINISHED, Outputs, predict, predict_each
+from optimizer.writer.excerpts import PromptSize, note_if_abridged
 from optimizer.writer.instruction import fixed_instruction, write_instruction
 from optimizer.writer.proposing import (
     as_written,
@@ -46,14 +46,11 @@ class ModelWriter:
     def propose(self, brief: Brief, count: int) -> list[Written]:
         skill, size = brief.skill, PromptSize.of(self.client, self.runner)
         signature, inputs = propose_signature(compact=size.compact), proposal_inputs(brief, size)
-        if inputs["skill_body"].endswith(ABRIDGED) and not brief.attempts:
-            self.runner.monitor.note(
-                f"The writer is shown only a part of the body of {skill.name}. "
-                "If its context is large enough for the whole, give that as --writer-context TOKENS."
-            )
+        if not brief.attempts:
+            note_if_abridged(inputs["skill_body"], skill, self.runner)
 
         def read(outputs: Outputs) -> Written:
-            written = as_written(outputs["description"], skill, signature, size, outputs.get(CUT_OFF, ""))
+            written = as_written(outputs["description"], skill, signature, size, outputs.get(UNFINISHED, ""))
             if (chars := len(written.description)) > brief.max_chars:
                 raise Flawed(f"has {chars} characters, over the limit of {brief.max_chars}", written)
             return written

@@ -18,7 +18,7 @@ Outputs = dict[str, Any]
 MAX_TRIES = 3
 """The most calls that one prediction pays for, not counting retries after an outage."""
 
-CUT_OFF = "cut_off"
+UNFINISHED = "unfinished"
 """The key, among a local model's outputs, of the unfinished end that was taken off its reply. Mostly it is empty."""
 
 _QUOTED_CHARS = 160
@@ -142,9 +142,9 @@ def predict_together(
     system, prompts = prompts_for(signature, each_inputs)
 
     def usable(inputs: Mapping[str, Any], reply: str) -> Any:
-        whole, cut_off = _closed(reply, form)
+        whole, unfinished = _closed(reply, form)
         try:
-            return read(predict_once(signature, inputs, lambda *prompt: whole) | {CUT_OFF: cut_off})
+            return read(predict_once(signature, inputs, lambda *prompt: whole) | {UNFINISHED: unfinished})
         except Refused as refused:
             return _last_resort(refused)
 

@@ -71,6 +71,8 @@ def _outcome(attempt: EarlierCandidate, numbers: Mapping[str, int]) -> str:
     parts += [] if attempt.train_score is None else [f"scored {attempt.train_score:.0%}"]
     for verb, keys in (("fixed", attempt.fixed), ("still fails", attempt.still_fails), ("broke", attempt.broke)):
         named = [f"request {number}" for number in sorted(numbers[key] for key in keys if key in numbers)]
-        unnamed = [f"{len(keys) - len(named)} {'more' if named else 'of the requests'}"] * (len(named) < len(keys))
-        parts += [f"{verb} {', '.join(named + unnamed)}"] if keys else []
+        if unnamed := len(keys) - len(named):
+            named.append(f"{unnamed} more" if named else f"{unnamed} of the requests")
+        if named:
+            parts.append(f"{verb} {', '.join(named)}")
     return "; ".join(filter(None, [*parts, attempt.refusal])) or "not scored"

@@ -58,6 +58,10 @@ class PromptSize:
         """What is left beside these texts."""
         return replace(self, room=max(self.room - sum(map(_bytes, texts)), 0))
 
+    def beside(self, *texts: str, least: float) -> Self:
+        """As `less`, but at least this share of the room, for texts that can be cut in their turn."""
+        return replace(self, room=max(self.less(*texts).room, self.part(least).room))
+
     def holds(self, *texts: str) -> bool:
         return sum(map(_bytes, texts)) <= self.room
 
@@ -95,6 +99,15 @@ def body_excerpt(body: str, size: PromptSize) -> str:
     if size.compact:
         return " ".join(_cut_sections(sections, size.chars_of(prose), _on_one_line))
     return "\n\n".join([*_cut_sections(sections, size.less(ABRIDGED).chars_of(prose), _start_of), ABRIDGED])
+
+
+def note_if_abridged(shown: str, skill: Skill, runner: Runner) -> None:
+    """Tell the user where the writer's context, which may have been guessed, cut a skill's body."""
+    if shown.endswith(ABRIDGED):
+        runner.monitor.note(
+            f"The writer is shown only a part of the body of {skill.name}. "
+            "If its context is large enough for the whole, give that as --writer-context TOKENS."
+        )
 
 
 def _cut_sections(sections: Sequence[str], chars: int, cut: Callable[[str, int], str]) -> list[str]:

@@ -11,6 +11,7 @@ from optimizer.base.text import clip_at_word
 from optimizer.clients.protocol import Client
 from optimizer.trials.runner import Runner
 from optimizer.writer.engine import Outputs, predict
+from optimizer.writer.excerpts import PromptSize, text_excerpt
 from optimizer.writer.protocol import UnusableReply
 from optimizer.writer.replies import Refused, json_objects
 
@@ -129,10 +130,11 @@ def explain_win(
     client: Client, runner: Runner, *, task: str, reasons: str, winner: RunAccount, loser: RunAccount
 ) -> str:
     """Explain a judge's verdict by what the two agents were told and did."""
-    fields = {}
+    fields, size = {}, PromptSize.of(client, runner).less(task, reasons)
     for side, account in (("winner", winner), ("loser", loser)):
-        fields[f"{side}_instructions"] = (account.instructions or "None: it had no skill.")[:_BODY_CHARS]
-        fields[f"{side}_steps"] = account.steps[:_STEPS_CHARS]
+        instructions = (account.instructions or "None: it had no skill.")[:_BODY_CHARS]
+        fields[f"{side}_instructions"] = text_excerpt(instructions, size.part(0.35))
+        fields[f"{side}_steps"] = text_excerpt(account.steps[:_STEPS_CHARS], size.part(0.15))
     return clip_at_word(
         predict(_explain_signature(), client, runner, task=task, verdict=reasons, **fields)["explanation"],
         _REASON_CHARS,

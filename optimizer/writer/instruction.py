@@ -7,7 +7,7 @@ from typing import Any
 from optimizer.base.words import copies_a_query
 from optimizer.clients.protocol import Client
 from optimizer.trials.runner import Runner
-from optimizer.writer.engine import CUT_OFF, MAX_TRIES, Outputs, predict_each
+from optimizer.writer.engine import MAX_TRIES, UNFINISHED, Outputs, predict_each
 from optimizer.writer.excerpts import PromptSize, body_excerpt
 from optimizer.writer.proposing import train_lines
 from optimizer.writer.protocol import Brief, UnusableReply
@@ -37,7 +37,7 @@ def write_instruction(brief: Brief, client: Client, runner: Runner) -> str:
     def read(outputs: Outputs) -> str:
         line: str = outputs["line"]
         faults = {
-            "was cut short": outputs.get(CUT_OFF),
+            "was cut short": outputs.get(UNFINISHED),
             f"does not name the skill as {skill.name}": skill.name not in line,
             f"has {len(line)} characters, over the limit of {_MAX_CHARS}": len(line) > _MAX_CHARS,
             "has a word that starts with @, which would import a file": _IMPORT.search(line),

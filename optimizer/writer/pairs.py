@@ -15,9 +15,9 @@ from optimizer.skills.model import MAX_DESCRIPTION_CHARS, Skill
 from optimizer.skills.upload import without_tags
 from optimizer.trials.runner import Runner
 from optimizer.writer.descriptions import ModelWriter, OfflineWriter
-from optimizer.writer.engine import CUT_OFF, MAX_TRIES, Outputs, predict_each
+from optimizer.writer.engine import MAX_TRIES, UNFINISHED, Outputs, predict_each
 from optimizer.writer.evidence import Row, Section, attempt_lines, result_lines
-from optimizer.writer.excerpts import PromptSize, body_excerpt, neighbour_lines
+from optimizer.writer.excerpts import PromptSize, body_excerpt, neighbour_lines, note_if_abridged
 from optimizer.writer.proposing import as_written, length_rule, most_tokens, strategy_text
 from optimizer.writer.protocol import Brief, EarlierCandidate, NothingNew, TrainResult, Writer, Written
 from optimizer.writer.replies import Prose, Refused
@@ -87,7 +87,7 @@ def _together(brief: PairBrief, client: Client, runner: Runner, count: int) -> l
         if not outputs["second_description"]:
             return None
         one = as_written(outputs["first_description"], first, signature, size)
-        other = as_written(outputs["second_description"], second, signature, size, outputs.get(CUT_OFF, ""))
+        other = as_written(outputs["second_description"], second, signature, size, outputs.get(UNFINISHED, ""))
         if one.description == other.description:
             raise Refused("gives both skills the same description")
         return one, other
@@ -96,6 +96,9 @@ def _together(brief: PairBrief, client: Client, runner: Runner, count: int) -> l
     train = {one.key: one for skill in brief.skills for one in _train_of(skill, brief) if one.failed}
     strategies = choose_strategies(brief.skills, list(train.values()), brief.attempts, count)
     inputs = _inputs(brief, size)
+    if not brief.attempts:
+        note_if_abridged(inputs["first_skill"], first, runner)
+        note_if_abridged(inputs["second_skill"], second, runner)
     each = [inputs | {"strategy": strategy_text(strategy, size)} for strategy in strategies]
     tokens = sum(most_tokens(skill.description, size) for skill in (first, second))
     replies = predict_each(signature, client, runner, each, read=read, most_tokens=tokens)
@@ -156,7 +159,7 @@ def _inputs(brief: PairBrief, size: PromptSize) -> dict[str, str]:
     longest = max((brief.as_authored(skill).description for skill in skills), key=len)
     length = length_rule(MAX_DESCRIPTION_CHARS, longest, size)
     size = size.less(*heads, length)
-    beside_bodies = max(size.less(*(skill.body for skill in skills)), size.part(0.6), key=lambda each: each.room)
+    beside_bodies = size.beside(*(skill.body for skill in skills), least=0.6)
 
     sections = [
         Section(heading, [_row(one) for one in brief.train if _heading(one, names) == heading], heading != _PASSED)
@@ -170,8 +173,7 @@ def _inputs(brief: PairBrief, size: PromptSize) -> dict[str, str]:
 
     for_bodies = size.part(0.4) if size.compact else size.less(results.text, neighbours, attempts)
     first, second = (
-        body_excerpt(own.body, max(for_bodies.part(0.5), for_bodies.less(other.body), key=lambda each: each.room))
-        for own, other in (skills, skills[::-1])
+        body_excerpt(own.body, for_bodies.beside(other.body, least=0.5)) for own, other in (skills, skills[::-1])
     )
     return {
         "first_skill": heads[0] + first,

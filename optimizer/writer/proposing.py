@@ -38,7 +38,7 @@ def proposal_inputs(brief: Brief, size: PromptSize) -> dict[str, str]:
     skill, length = brief.skill, length_rule(brief.max_chars, brief.skill.description, size, brief.shown_chars)
     original = "It is the current text." if brief.current == skill.description else skill.description
     size = size.less(original, brief.current, length)
-    beside_body = max(size.less(skill.body), size.part(0.6), key=lambda each: each.room)
+    beside_body = size.beside(skill.body, least=0.6)
     results = train_lines(brief.train, beside_body.part(0.6))
     takers = {name for one in brief.train for name in one.taken_by}
     for_neighbours = beside_body.less(results.text).part(0.5 if brief.attempts else 1)
@@ -61,9 +61,10 @@ def train_lines(train: Sequence[TrainResult], size: PromptSize) -> Results:
     """Train results for a prompt. Failures come first, and in each section the user's queries come before drafts."""
 
     def row(one: TrainResult) -> Row:
-        instead = one.failed and one.instead not in ("", "loaded no skill") and f"instead: {one.instead}"
-        drafted = one.drafted and not size.compact and "drafted"
-        return Row(one.query, one.history, "; ".join(filter(None, [drafted or "", instead or ""])))
+        remarks = ["drafted"] if one.drafted and not size.compact else []
+        if one.failed and one.instead not in ("", "loaded no skill"):
+            remarks.append(f"instead: {one.instead}")
+        return Row(one.query, one.history, "; ".join(remarks))
 
     train = sorted(train, key=lambda one: one.drafted)
     sections = [
@@ -110,11 +111,11 @@ def most_tokens(original: str, size: PromptSize) -> int:
     return min(2 * usual_words(original) + 20, 260) if size.compact else 400
 
 
-def as_written(text: str, skill: Skill, signature: Any, size: PromptSize, cut_off: str = "") -> Written:
+def as_written(text: str, skill: Skill, signature: Any, size: PromptSize, unfinished: str = "") -> Written:
     """A model's description, with all that was cut from it. Raises `Refused` for an echo of the prompt."""
     kept, dropped = _without_rambling(text, skill) if size.compact else (text, [])
     refuse_echo(kept, skill, signature)
-    if removed := clip_at_word(" ".join([*dropped, cut_off]), _QUOTED_CHARS):
+    if removed := clip_at_word(" ".join([*dropped, unfinished]), _QUOTED_CHARS):
         reason = "went on past its closing exclusion" if dropped else "stopped in the middle of a sentence"
         return Written(kept, altered=f"The model's reply {reason}, so this was cut from it: “{removed}”")
     return Written(kept)

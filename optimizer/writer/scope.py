@@ -12,6 +12,7 @@ from optimizer.base.errors import Error, Interrupted
 from optimizer.base.words import plain, stems
 from optimizer.clients.protocol import Client
 from optimizer.offline.scope_changes import dropped_exclusions, dropped_uses, new_claims
+from optimizer.offline.sentences import read_scope
 from optimizer.skills.model import Skill
 from optimizer.trials.runner import Runner
 from optimizer.writer.engine import MAX_TRIES, Outputs, predict_each
@@ -79,8 +80,10 @@ def _ask(skill: Skill, description: str, writer: Client, runner: Runner) -> _Fin
             for name in ("dropped_uses", "dropped_exclusions")
         )
         claims = _quotations(outputs["unsupported_claims"], description, "the new text")
-        # What the new text or the skill has word for word is neither dropped nor new, whatever the model says.
-        uses = [text for text in uses if not _is_in(text, description)]
+        # What both texts have word for word is neither dropped nor new, whatever the model says.
+        offered, excluded = map(" ".join, read_scope(description))
+        uses = [text for text in uses if not _is_in(text, offered)]
+        exclusions = [text for text in exclusions if not _is_in(text, excluded)]
         claims = [text for text in claims if not _is_in(text, skill.description)]
         if body.endswith(ABRIDGED):  # The support may be in a part that the model did not see.
             claims = [text for text in claims if not set(stems(text)) <= set(stems(skill.body))]

@@ -10,7 +10,8 @@ from optimizer.clients.local.client import create
 from optimizer.clients.local.judge import SAMPLES
 from optimizer.trials.local_work import RIVALS
 from optimizer.trials.setup import Setup
-from optimizer.writer.protocol import TrainResult
+from optimizer.writer.descriptions import open_writer
+from optimizer.writer.protocol import Brief, TrainResult
 from optimizer.writer.query_drafts import Drafter
 from tests.support.agent import loads_when
 from tests.support.quality import contains, with_cases
@@ -151,6 +152,21 @@ def test_what_a_model_rambles_on_with_is_cut_from_its_description(cli, make_skil
     kept = f"{WHOLE} Not for audits. Not for tax returns."
     mind.write = lambda prompt, position: f"{kept} Not for large files. Always back up first. And then it"
     assert cli(skill, "--client", mind.spec, "--json").json["description"] == kept
+
+
+def test_a_batch_differs_only_in_its_strategy_and_reports_an_unfinished_end(mind, tmp_path):
+    client = create(mind.spec.partition(":")[2], {})
+    brief = Brief(skill_value("books"), "Sums ledgers.", (TrainResult("see to the payroll", True, False),))
+    replies = [f"{WHOLE} And then it", "Sorry, I cannot.", f"Always use it. {WHOLE}</description>"]
+    with runner_for(client, tmp_path) as runner:
+        mind.write = lambda prompt, position: replies[position]
+        cut, whole = open_writer(client, runner).propose(brief, 3)
+        mind.write = lambda prompt, position: ["Load it.", "Load books, and", "Load books first.</line>"][position]
+        assert open_writer(client, runner).propose_instruction(brief) == "Load books first."
+    assert (cut.description, cut.strategy, whole.strategy, whole.altered) == (WHOLE, "intent", "looks_simple", "")
+    assert "And then it" in cut.altered
+    beginnings, ends = zip(*(prompt.split("<strategy>") for prompt in mind.batches[0]), strict=True)
+    assert (len(set(beginnings)), len(set(ends))) == (1, 3)
 
 
 def test_a_batch_that_is_all_refused_is_written_anew_by_the_next_run(cli, skill, mind):

@@ -83,8 +83,9 @@ class DraftedRow(BaseModel):
 
     @field_validator("files", mode="before")
     @classmethod
-    def _none_if_blank(cls, files: Any) -> Any:
-        return files or {}
+    def _by_path(cls, files: Any) -> Any:
+        """A word such as "none", or a list of names, brings no file."""
+        return files if isinstance(files, dict) else {}
 
     @field_validator("group", mode="before")
     @classmethod

@@ -1,5 +1,6 @@
 """The two prompts with which a model client drafts queries: one writes them, and one labels them again."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
@@ -33,6 +34,8 @@ _MOST_LINES = 80
 _ROOMY = 24_000
 """With less room than this, most of the context is left for the reply, and the model is told to keep that short."""
 _SHORT_SHARE = 0.5
+_ROOM_A_DRAFT = 600
+"""Fewer drafts are asked for where the reply would overrun the context."""
 _KEEP_SHORT = " Room is short, so keep each to 35 words, and bring a file only where it is needed."
 
 
@@ -55,8 +58,9 @@ def write_rows(
 
     size = PromptSize.of(client, runner)
     is_short = size.room < _ROOMY
+    scale = min(size.room / _ROOM_A_DRAFT / sum(brief.wanted.values()), 1)
     size = size.part(_SHORT_SHARE) if is_short else size
-    counts = ", and ".join(f"{count} with the label {label}" for label, count in brief.wanted.items())
+    counts = ", and ".join(f"{math.ceil(n * scale)} with the label {label}" for label, n in brief.wanted.items())
     inputs = {
         "folder": _folder(brief, size.part(0.1)),
         "covered": _lines([clip_at_word(each, _COVERED_CHARS) for each in brief.covered], size.part(0.1)),
@@ -153,7 +157,7 @@ def _drafting_signature() -> Any:
         the task, or it looks like a plain edit of a file in the folder, or the skill's part is one step of a larger
         job. Where there are two skills, it also shares words or a topic with the other one.
 
-        A request that is for neither must be a hard near miss: it has the skill's words, files or topic, and yet
+        A request that is for no skill here must be a hard near miss: it has the skill's words, files or topic, and yet
         clearly needs something else. An unrelated request tests nothing, and nor does one that could go either way.
 
         Where there are failures, work out what made them hard. Make half of the requests of that label hard in the

@@ -1,11 +1,12 @@
 import io
 import json
 import os
+from pathlib import Path
 
 import pytest
 
 from optimizer.jobs.drafting import STARTER_FILE
-from tests.support.drafted import drafted_reply, drafted_rows, drafting_writer
+from tests.support.drafted import drafted_reply, drafted_rows, drafting_writer, field_of
 
 pytestmark = pytest.mark.slow
 
@@ -53,6 +54,17 @@ def test_drafts_extend_the_set_marked_unreviewed_and_leave_the_users_file(cli, m
     again = cli("queries", skill, "--draft", 4, "--client", writer.spec)
     assert "Model-labelled and unreviewed: 10 of 12" in again.out and "--review" in again.out
     assert json.loads((skill / "evals/drafted-queries.json").read_text())[:6] == saved
+
+
+def test_drafts_may_name_the_projects_files_and_take_the_settings_language(cli, make_skill, writer, tmp_path):
+    (tmp_path / "shop/books").mkdir(parents=True)
+    for name in ("books/march.csv", "credentials", "set.json"):
+        (tmp_path / "shop" / name).write_text(json.dumps(drafted_rows(2)))
+    Path("optimize-description.toml").write_text('language = "Czech"')
+    flags = "--project", tmp_path / "shop", "--queries", tmp_path / "shop/set.json", "--writer", writer.spec
+    assert cli("queries", make_skill(), "--draft", 4, *flags).code == 0
+    prompt = writer.requests[0]["prompt"]
+    assert field_of(prompt, "folder").splitlines()[2:] == ["books/march.csv"] and "in Czech" in prompt
 
 
 def test_a_named_file_is_made_and_then_extended(cli, make_skill, writer, tmp_path):

@@ -1,10 +1,10 @@
 """Whole searches on real clients, against the scripted server."""
 
-import json
 from pathlib import Path
 
 import pytest
 
+from tests.support.drafted import drafting_writer, is_drafting, is_labelling
 from tests.support.harnesses import anthropic, claude_code, codex
 from tests.support.scripted.script import Say, loads_when
 from tests.support.scripted.server import ScriptedServer
@@ -24,9 +24,11 @@ DRAFTS = {
 
 
 def with_writer(trigger, description):
+    draft = drafting_writer([{"query": q, "should_trigger": label, "group": q} for q, label in DRAFTS.items()])
+
     def script(request):
-        if "Draft test requests" in request.text:
-            return Say(json.dumps([{"query": q, "should_trigger": label, "group": q} for q, label in DRAFTS.items()]))
+        if is_drafting(request.query) or is_labelling(request.query):
+            return Say(draft(request.query))
         return Say(description) if "Write a better description" in request.text else trigger(request)
 
     return script

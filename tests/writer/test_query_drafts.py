@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from optimizer.base.monitor import Monitor
+from optimizer.jobs.settings import QueriesSettings
 from optimizer.queries.model import Query
 from optimizer.queries.split import split_queries
 from optimizer.trials.project import copy_project
@@ -72,6 +73,7 @@ def all_yes(prompt):
         f"<queries>\n{ITEM}\n<item>\n<query>no label</query>\n</item>\n</queries>",
         f"<queries>\n<item>\n<why>a stray tag</why>\n</item>\n{ITEM}\n</queries>",
         f"<queries>\n{ITEM}\n<item>\n<query>cut sho",
+        *(ITEM.replace("<files></files>", none) for none in ("", "<files />", "<files>none</files>")),
     ],
 )
 def test_whole_labelled_rows_are_read_from_any_wrapping(drafter, reply):
@@ -258,6 +260,17 @@ def test_both_prompts_get_the_authors_whole_scope_and_the_first_the_language(dra
     drafting, labelling = prompts(own)
     assert all(part in each for part in (skill.description, body, "plots: Draws.") for each in (drafting, labelling))
     assert "in Czech" in field_of(drafting, "wanted")
+
+
+@slow
+def test_a_small_context_gets_short_prompts_and_is_asked_for_fewer_drafts(drafter, tmp_path):
+    own = drafter(drafted_rows(20), skill=skill_value(body="Cleans the ledgers.\n" * 5000))
+    own.runner.settings = QueriesSettings(skill=tmp_path, writer_context=4096)
+    train = [Query(text=f"total ledger {number} " * 20, should_trigger=True) for number in range(100)]
+    own.round(1, 10, 10, train=train, failures=[TrainResult(query.text, True, False) for query in train[:30]])
+    drafting, labelling = (len(task.system + task.prompt) // 4 for task in own.writer.tasks)
+    assert drafting < 4096 // 2 and labelling < 4096 * 3 // 4
+    assert "7 with the label yes" in prompts(own)[0]
 
 
 @slow

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from optimizer.base.errors import Error, InputError, Interrupted, LimitReached, MeasureError
     from optimizer.base.monitor import Monitor
     from optimizer.jobs.evaluate import EvalResult
-    from optimizer.jobs.optimize import OptimizeResult
+    from optimizer.jobs.optimize.results import OptimizeResult
     from optimizer.jobs.settings import EvalSettings, OptimizeSettings
 
 __all__ = [
@@ -37,7 +37,7 @@ _HOMES = (
     "api",
     "jobs.settings",
     "jobs.evaluate",
-    "jobs.optimize",
+    "jobs.optimize.results",
 )
 
 

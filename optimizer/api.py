@@ -17,7 +17,7 @@ from optimizer.reports.render import write_report
 if TYPE_CHECKING:
     from optimizer.jobs.apply import ApplyResult
     from optimizer.jobs.evaluate import EvalResult
-    from optimizer.jobs.optimize import OptimizeResult
+    from optimizer.jobs.optimize.results import OptimizeResult
     from optimizer.jobs.settings import EvalSettings, OptimizeSettings
 
 

@@ -21,7 +21,7 @@ from unittest import mock
 
 from optimizer import api
 from optimizer.base.errors import InputError
-from optimizer.jobs.optimize import OptimizeResult
+from optimizer.jobs.optimize.results import OptimizeResult
 from optimizer.jobs.settings import OptimizeSettings
 from optimizer.offline import shortening, subsets
 from optimizer.offline.estimate import THRESHOLD, estimate

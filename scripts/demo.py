@@ -14,6 +14,6 @@ if __name__ == "__main__":
     python_packages(tests=False)
     if options.local:
         local_extra()
-    flags = ["--client", "local" if options.local else "offline", *["--yes"] * options.yes]
+    flags = ["--client", "local" if options.local else "offline", "--drafts", "0", *["--yes"] * options.yes]
     run(BIN / "optimize-description", "trigger_sets/csv-cleanup", *flags)
     print(f"\nThe program is installed as {BIN / 'optimize-description'}")

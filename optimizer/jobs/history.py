@@ -16,7 +16,7 @@ from optimizer.clients.protocol import ClientInfo
 from optimizer.jobs.catalog.workspace import workspace_for
 from optimizer.jobs.check.results import CheckResult
 from optimizer.jobs.evaluate import EvalResult
-from optimizer.jobs.optimize import OptimizeResult
+from optimizer.jobs.optimize.results import OptimizeResult
 from optimizer.jobs.quality.results import QualityResult
 from optimizer.jobs.settings import HistorySettings
 from optimizer.queries.model import Message, caption

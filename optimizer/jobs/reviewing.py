@@ -42,15 +42,15 @@ def review(skill: Skill, files: Sequence[Path], monitor: Monitor) -> Reviewed:
     return Reviewed(accepted=answers[_ACCEPT], flipped=answers[_FLIP], dropped=answers[_DROP])
 
 
-def review_drafts(skill: Skill, queries: Sequence[Query], monitor: Monitor, heading: str) -> list[Query]:
-    """The queries that stay once the user has been asked about each unreviewed one. Nothing is saved.
+def review_failures(skill: Skill, queries: Sequence[Query], monitor: Monitor, *, agreed: bool = False) -> list[Query]:
+    """The failed drafts of a search that stay once the user has been asked about each. Nothing is saved.
 
-    Where nobody is at a terminal, they all stay as they are.
+    Where nobody is at a terminal, or the user has `agreed` to everything, they all stay as they are.
     """
     waiting = [query for query in queries if query.unreviewed]
-    if not waiting or not monitor.is_attended:
+    if agreed or not waiting or not monitor.is_attended:
         return list(queries)
-    monitor.note(heading)
+    monitor.note("The agent failed these drafted queries. Such a failure is often a wrong label, so check each.")
     answers = dict(zip(waiting, _answers(skill, waiting, monitor), strict=False))
     return [_answered(query, answers.get(query, _SKIP)) for query in queries if answers.get(query) != _DROP]
 

@@ -91,6 +91,17 @@ class SearchSettings(TrialSettings):
         ge=1,
         le=100,
     )
+    drafts: int | None = setting(
+        None,
+        "The most queries that the lean search may draft, to find failures. 0 for none.",
+        "N",
+        METHOD,
+        file=True,
+        request=True,
+        shown_default="50; 20 for a local writer",
+        ge=0,
+        le=500,
+    )
     holdout: float = setting(
         0.4, "The share of queries that the writer never sees.", "SHARE", METHOD, file=True, request=True, gt=0, lt=1
     )

@@ -48,9 +48,9 @@ _ROWS = (
     Job(
         "optimize",
         "Search for a better description, and say how sure the result is.",
-        "optimize",
+        "optimize.job",
         "OptimizeSettings",
-        "optimize:OptimizeResult",
+        "optimize.results:OptimizeResult",
         served=True,
     ),
     Job(

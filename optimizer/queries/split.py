@@ -22,6 +22,12 @@ class Split:
     train: tuple[Query, ...]
     held_out: tuple[Query, ...]
 
+    @property
+    def sides(self) -> dict[str, Side]:
+        """Each query's side, by its key."""
+        train: dict[str, Side] = {query.key: "train" for query in self.train}
+        return train | {query.key: "held_out" for query in self.held_out}
+
 
 @dataclass
 class _Group:
@@ -54,6 +60,24 @@ def split_queries(
         train=tuple(query for query in queries if query.key not in held_out),
         held_out=tuple(query for query in queries if query.key in held_out),
     )
+
+
+def extend_split(split: Split, new: Sequence[Query], *, holdout: float, seed: int) -> Split:
+    """Add queries to a split. Each kind is divided by itself, and one with too few groups for that goes to train."""
+    kinds: dict[tuple[bool, str | None], list[Query]] = {}
+    for query in new:
+        kinds.setdefault((query.should_trigger, query.expected_skill), []).append(query)
+    for queries in kinds.values():
+        # A split balances two labels, so the new queries take one and those that are already placed the other.
+        parts = (False, split.train + split.held_out), (True, queries)
+        labelled = [query.model_copy(update={"should_trigger": label}) for label, part in parts for query in part]
+        try:
+            sides = split_queries(labelled, holdout=holdout, seed=seed, previous=split.sides).sides
+        except InputError:
+            sides = {}
+        held_out = tuple(query for query in queries if sides.get(query.key) == "held_out")
+        split = Split((*split.train, *(query for query in queries if query not in held_out)), split.held_out + held_out)
+    return split
 
 
 def _count(queries: Sequence[Query]) -> _Counts:

@@ -31,6 +31,14 @@ def wilson(rate: float, size: float) -> Interval:
     return max(min(centre - half, rate), 0), min(max(centre + half, rate), 1)
 
 
+def share_of_groups(rights: Sequence[tuple[str, bool]]) -> Interval | None:
+    """The interval for the share of queries that are right, from each one's group and outcome. None with no query."""
+    if not rights:
+        return None
+    effective_groups = len(rights) ** 2 / sum(size**2 for size in Counter(group for group, _ in rights).values())
+    return wilson(sum(right for _, right in rights) / len(rights), effective_groups)
+
+
 def intervals(votes: Sequence[Vote]) -> Intervals:
     known = [vote for vote in votes if vote.triggered is not None]
     recall = _share_right(known, lambda vote: vote.should_trigger)
@@ -46,11 +54,7 @@ def intervals(votes: Sequence[Vote]) -> Intervals:
 
 
 def _share_right(votes: Sequence[Vote], counts: Callable[[Vote], bool]) -> Interval | None:
-    counted = [vote for vote in votes if counts(vote)]
-    if not counted:
-        return None
-    effective_groups = len(counted) ** 2 / sum(size**2 for size in Counter(vote.group for vote in counted).values())
-    return wilson(sum(vote.triggered == vote.should_trigger for vote in counted) / len(counted), effective_groups)
+    return share_of_groups([(vote.group, vote.triggered == vote.should_trigger) for vote in votes if counts(vote)])
 
 
 def _mean_of_two(confusion: Confusion, recall: Interval | None, specificity: Interval | None) -> Interval | None:

@@ -4,9 +4,10 @@ A candidate is a set-up in which one or more skills have a new description.
 """
 
 import json
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Protocol
 
 from optimizer.base.documents import Notice
@@ -15,19 +16,24 @@ from optimizer.base.words import copies_a_query, plain
 from optimizer.offline.vagueness import is_vague
 from optimizer.queries.model import Query
 from optimizer.queries.split import Split
+from optimizer.scoring.intervals import share_of_groups
+from optimizer.search.drafted import DraftedQueries, Drafting
 from optimizer.search.held_out import ComparedTexts, HeldOutLog
-from optimizer.search.loop import SCHEDULES, Conclusion, Search
-from optimizer.search.results import Goal, Origin, Scored, SplitTexts
+from optimizer.search.loop import SCHEDULES, Conclusion, GuardsFor, Search
+from optimizer.search.pool import DraftPool
+from optimizer.search.results import DraftsUsed, Goal, Origin, Scored, SplitTexts
 from optimizer.search.schedule import SearchSize, TrialCount
+from optimizer.search.scores import Rules
 from optimizer.search.verdict import Guard
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS
 from optimizer.skills.upload import why_refused
+from optimizer.trials.compare import by_vote, compare
 from optimizer.trials.measurements import Measurements, Question
 from optimizer.trials.runner import Runner, WriterFailed
 from optimizer.trials.settings import Schedule, TrialSettings
 from optimizer.trials.setup import Setup
 from optimizer.trials.triggers import trigger_measurements
-from optimizer.writer.protocol import NothingNew, UnusableReply
+from optimizer.writer.protocol import EarlierCandidate, NothingNew, Strategy, UnusableReply
 
 
 @dataclass(frozen=True)
@@ -37,9 +43,13 @@ class Proposal:
     origin: Origin
     refusal: str = ""
     """Why it got no trial, if it got none."""
+    strategy: Strategy | None = None
+    altered: str = ""
 
 
 NO_CHANGE = Proposal({}, "original")
+
+_ORDERS: tuple[Strategy, ...] = ("order", "looks_simple")
 
 
 class Proposer(Protocol):
@@ -66,10 +76,16 @@ class SearchMethod:
         goal: Goal = "better",
         max_chars: int = MAX_DESCRIPTION_CHARS,
     ) -> "SearchMethod":
-        """An estimate is free and never varies, so it runs everything once."""
+        """An estimate never varies, so it runs a query once. The offline one is so quick that it runs them all."""
         by_estimate = not any(client.info.paid for client in runner.clients)
         table = trigger_measurements(runner, settings, runs=1 if by_estimate else None)
-        return cls(table, "full" if by_estimate else schedule, by_estimate, goal, max_chars)
+        has_model = any(client.info.has_model for client in runner.clients)
+        return cls(table, schedule if has_model else "full", by_estimate, goal, max_chars)
+
+    @property
+    def seeks_failures(self) -> bool:
+        """Whether the search drafts queries, and tries a line for the project's instructions where wording fails."""
+        return self.schedule == "lean" and self.goal == "better"
 
     def count_trials(self, size: SearchSize, guarded: int) -> TrialCount:
         """One client's trials, for a plan. `guarded` is the number of queries that a winner may not lose."""
@@ -93,11 +109,15 @@ class DescriptionSearch:
         *,
         confirm: Sequence[Query] = (),
         why_unshown: Callable[[Setup], str] = lambda candidate: "",
+        drafting: Drafting | None = None,
+        others: Sequence[Query] = (),
     ) -> None:
+        """`others` are queries outside the split, such as the neighbours', which a draft must not repeat."""
         self.method = method
         self.original = original
         self.originals = {skill.name: skill.description for skill in original.skills if skill.name in skills}
         self.split = split
+        """The user's own queries."""
         self.confirm = tuple(confirm)
         self.proposals: list[Proposal] = []
         """All that were made, the refused ones too."""
@@ -110,24 +130,34 @@ class DescriptionSearch:
         self._why_unshown = why_unshown
         self._log = HeldOutLog(runner.workspace, runner.monitor)
         train, held_out = ([question_for(query) for query in side] for side in (split.train, split.held_out))
-        schedule = SCHEDULES[method.schedule]
-        size = partial(_size, original)
-        self.loop = Search(
-            method.table,
-            original,
-            train,
-            held_out,
-            schedule,
-            size,
-            method.goal,
-            self.mends_vagueness,
+        self._entered: dict[Setup, Proposal] = {original: NO_CHANGE}
+        self._drafts = DraftedQueries(drafting, split, question_for, (*confirm, *others))
+        rules: Rules[Setup] = Rules(
+            size=partial(_size, original),
+            goal=method.goal,
             by_estimate=method.by_estimate,
+            may_tie=cache(self.mends_vagueness),
+            by_user=lambda candidate: self._entered[candidate].origin == "user",
+            is_an_order=lambda candidate: self._entered[candidate].strategy in _ORDERS,
         )
+        pool = DraftPool(self._drafts, drafting.most) if drafting else None
+        self.loop = Search(method.table, original, train, held_out, SCHEDULES[method.schedule], rules, pool)
+
+    @property
+    def drafted(self) -> Split:
+        """The drafts that the search has used so far."""
+        taken, queries = self.loop.pool.taken, self._drafts.queries
+        return Split(*(tuple(queries[each] for each in taken if taken[each] == side) for side in ("train", "held_out")))
+
+    @property
+    def with_drafts(self) -> Split:
+        drafted = self.drafted
+        return Split(self.split.train + drafted.train, self.split.held_out + drafted.held_out)
 
     @property
     def judges(self) -> tuple[Query, ...]:
         """The queries that decide the verdict."""
-        return self.confirm or self.split.held_out
+        return self.confirm or self.with_drafts.held_out
 
     def mends_vagueness(self, candidate: Setup) -> bool:
         """Whether a candidate replaces one skill's vague description with a specific one, and an estimate is the judge.
@@ -155,14 +185,17 @@ class DescriptionSearch:
             self.notices.append(Notice(code="writer_unusable", message=error.message, next_step=error.next_step))
             self.writer_error = None if self.loop.candidates else error
 
-    def conclude(self, guards_for: Callable[[Setup], Iterable[Guard[Setup]]], wear_cure: str) -> Conclusion[Setup]:
+    def conclude(self, guards_for: GuardsFor[Setup], wear_cure: str) -> Conclusion[Setup]:
         """Give the verdict, and record that the held-out queries were used. `wear_cure` says how to get new ones."""
         texts, by_estimate = self._texts(), self.method.by_estimate
-        self._check_wear(texts, wear_cure)
         confirm = [self._question_for(query) for query in self.confirm]
-        conclusion = self.loop.conclude(guards_for, confirm=confirm, worn=self.worn)
-        used = self.split.held_out + (self.confirm if conclusion.finalist else ())
-        self._log.record(texts, self.split.train + used, used if self.loop.candidates and not by_estimate else ())
+        conclusion = self.loop.conclude(guards_for, confirm=confirm, is_worn=lambda: bool(self._wear(texts, wear_cure)))
+        wear = self._wear(texts, wear_cure)
+        self.worn = bool(wear)
+        self.notices += [*wear, *(self._nothing_fails() if conclusion.verdict == "kept" else ())]
+        split = self.with_drafts
+        used = split.held_out + (self.confirm if conclusion.finalist else ())
+        self._log.record(texts, split.train + used, used if self.loop.candidates and not by_estimate else ())
         return conclusion
 
     def setup_of(self, proposal: Proposal) -> Setup:
@@ -170,18 +203,39 @@ class DescriptionSearch:
 
     def scored(self) -> list[tuple[Proposal, Scored]]:
         """How the original fared, and then each proposal in the order that it came."""
-        return [
-            (each, Scored(status="refused", refusal=each.refusal))
-            if each.refusal
-            else (each, self.loop.scored(self.setup_of(each)))
-            for each in (NO_CHANGE, *self.proposals)
-        ]
 
-    def split_texts(self) -> SplitTexts:
-        train, held_out = (tuple(query.text for query in side) for side in (self.split.train, self.split.held_out))
-        return SplitTexts(
-            train=train, held_out=held_out, held_out_keys=tuple(query.key for query in self.split.held_out)
+        def scored(each: Proposal) -> Scored:
+            row = Scored(status="refused") if each.refusal else self.loop.scored(self.setup_of(each))
+            return row.model_copy(update={"refusal": each.refusal, "strategy": each.strategy, "altered": each.altered})
+
+        return [(each, scored(each)) for each in (NO_CHANGE, *self.proposals)]
+
+    def drafts_used(self) -> DraftsUsed | None:
+        """None where no round was drafted."""
+        if not (rounds := self._drafts.rounds):
+            return None
+        written, doubted = sum(len(each.queries) for each in rounds), sum(each.dropped for each in rounds)
+        return DraftsUsed(written=written, doubted=doubted, split=SplitTexts.of(self.drafted))
+
+    def drafted_failures(self) -> list[Query]:
+        """The drafts that the original failed, each with the side that it was on."""
+        table, sides = self.method.table, self.loop.pool.taken
+        failed = (each for each in sides if False in map(table.passed, table.cells([self.original], [each])))
+        return [self._drafts.queries[each].model_copy(update={"side": sides[each]}) for each in failed]
+
+    def as_told(self, proposal: Proposal, description: str) -> EarlierCandidate:
+        """How a proposal fared on train, for a writer's prompt."""
+        if proposal.refusal:
+            return EarlierCandidate(description, refusal=proposal.refusal, strategy=proposal.strategy)
+        setup, train = self.setup_of(proposal), self.loop.train
+        change = compare(*(by_vote(self.method.table, each, train.questions) for each in (self.original, setup)))
+        still_fails = [each for each in train.failures if each in change.compared and each not in change.fixed]
+        fixed, still, broke = (
+            tuple(self._drafts.queries[each].key for each in questions)
+            for questions in (change.fixed, still_fails, change.broken)
         )
+        score = None if train.untried(setup) else train.rank(setup)[0]
+        return EarlierCandidate(description, score, "", proposal.strategy, fixed, still, broke)
 
     def copies(self, proposal: Proposal, queries: Sequence[Query]) -> str | None:
         """The name of a skill whose proposed description copies one of these queries, or an earlier turn of one."""
@@ -202,7 +256,9 @@ class DescriptionSearch:
         first = len(self.proposals)
         for proposal in batch:
             self.proposals.append(replace(proposal, refusal=self._refusal(proposal)))
-        self.loop.enter(self.setup_of(each) for each in self.proposals[first:] if not each.refusal)
+        entering = {self.setup_of(each): each for each in self.proposals[first:] if not each.refusal}
+        self._entered = entering | self._entered
+        self.loop.enter(entering)
 
     def _refusal(self, proposal: Proposal) -> str:
         def subject(name: str) -> str:
@@ -217,18 +273,35 @@ class DescriptionSearch:
                 return f"{subject(name)} is no shorter than the original."
         if self.is_repeat(proposal):
             return "It repeats an earlier description."
-        if proposal.origin != "user" and (copying := self.copies(proposal, self.split.train)):
+        if proposal.origin != "user" and (copying := self.copies(proposal, self.with_drafts.train)):
             return f"{subject(copying)} copies a train query, which would not carry over to other requests."
         return self._why_unshown(self.setup_of(proposal))
 
-    def _check_wear(self, texts: ComparedTexts, cure: str) -> None:
-        if wear := self._log.wear(self.judges, texts):
-            self.worn = True
-            message = wear.describe("--confirm" if self.confirm else "held-out", len(self.judges))
-            self.notices.append(Notice(code="worn_held_out", message=message, next_step=cure))
-        if any(self.copies(each, self.judges) for each in self.proposals if each.origin == "user" and not each.refusal):
-            self.worn = True
-            self.notices.append(_COPIES_HELD_OUT)
+    def _wear(self, texts: ComparedTexts, cure: str) -> list[Notice]:
+        """Each reason why the queries that decide the verdict cannot confirm it."""
+        judges, notices = self.judges, []
+        if wear := self._log.wear(judges, texts):
+            message = wear.describe("--confirm" if self.confirm else "held-out", len(judges))
+            notices.append(Notice(code="worn_held_out", message=message, next_step=cure))
+        if any(self.copies(each, judges) for each in self.proposals if each.origin == "user" and not each.refusal):
+            notices.append(_COPIES_HELD_OUT)
+        return notices
+
+    def _nothing_fails(self) -> Iterator[Notice]:
+        """What it shows that the original failed no query, where that is so."""
+        loop, table = self.loop, self.method.table
+        questions = [*loop.train.questions, *loop.held_out.questions]
+        known = [each for each in questions if all(map(table.passed, table.cells([self.original], [each])))]
+        loads, others = ([each for each in known if each.should_trigger == label] for label in (True, False))
+        recall = share_of_groups([(each.group, True) for each in loads])
+        if recall and self.method.goal == "better" and not loop.train.failures + loop.held_out.failures:
+            groups = len({each.group for each in loads})
+            requests = "different requests" if groups == len(loads) else f"requests, in {groups} groups of paraphrases"
+            message = (
+                f"The skill loaded for {len(loads)} of {len(loads)} {requests}, so its recall is probably above "
+                f"{math.floor(100 * recall[0])}%. It took none of {len(others)} that should not load it."
+            )
+            yield Notice(code="nothing_fails", message=message)
 
     def _texts(self) -> ComparedTexts:
         """Workspaces hold hashes of these, so their form must stay: a text for one skill, and JSON for several."""

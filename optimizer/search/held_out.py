@@ -101,8 +101,7 @@ class HeldOutLog:
     def keep_sides(self, split: Split, holdout: float, seed: int) -> None:
         """Remember each query's side, so that it stays there as the set grows."""
         name = f"{seed}/{holdout:g}"
-        now = {query.key: "train" for query in split.train} | {query.key: "held_out" for query in split.held_out}
-        self._update(lambda old: {"sides": old.sides | {name: {**old.sides.get(name, {}), **now}}})
+        self._update(lambda old: {"sides": old.sides | {name: {**old.sides.get(name, {}), **split.sides}}})
 
     def wear(self, queries: Sequence[Query], texts: ComparedTexts) -> Wear | None:
         """How these queries may have guided the texts, if they may have.

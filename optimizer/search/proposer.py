@@ -10,13 +10,15 @@ from optimizer.base.limits import OverLimit
 from optimizer.base.monitor import Monitor, Progress
 from optimizer.offline.vagueness import is_vague
 from optimizer.queries.formats.structured import read_structured
+from optimizer.queries.model import Query
 from optimizer.search.candidates import DescriptionSearch, Proposal
 from optimizer.skills.model import Skill
 from optimizer.skills.upload import without_tags
+from optimizer.trials.measurements import Measurements
 from optimizer.trials.setup import Setup
 from optimizer.trials.triggers import query_results
 from optimizer.writer.descriptions import ModelWriter
-from optimizer.writer.protocol import Brief, EarlierCandidate, Observed, Writer
+from optimizer.writer.protocol import Brief, Observed, Writer
 from optimizer.writer.shorter import FINALISTS, shorter_versions
 
 MAX_CANDIDATES = 200
@@ -41,6 +43,8 @@ class SkillProposer:
 
     def batches(self, search: DescriptionSearch) -> Iterator[Sequence[Proposal]]:
         name, left = self.skill.name, self.count
+        if self.writer:
+            search.loop.find_failures()
         yield [Proposal({name: text}, "user") for text in self.own]
         if not self.writer:
             return
@@ -53,58 +57,54 @@ class SkillProposer:
                 search.notices.append(Notice(code="nothing_to_cut", message=_NOTHING_TO_CUT))
         elif self._is_done(search):
             search.notices.append(Notice(code="train_solved", message=_TRAIN_SOLVED))
-        total = left
         while left and not self._is_done(search):
-            self.monitor.progress(Progress(phase="Writing a candidate", done=total - left, total=total))
-            at_once = left if isinstance(self.writer, ModelWriter) and not self.writer.client.info.paid else 1
-            yield [
-                Proposal({name: each.description}, "writer")
-                for each in self.writer.propose(self._brief(search), at_once)
-            ]
-            left -= at_once
+            self.monitor.progress(Progress(phase="Writing candidates", done=self.count - left, total=self.count))
+            count = min(self._at_once(search), left)
+            written = self.writer.propose(self.brief(search), count)
+            yield [Proposal({name: one.description}, "writer", "", one.strategy, one.altered) for one in written]
+            left -= count
+
+    def _at_once(self, search: DescriptionSearch) -> int:
+        """A local model writes all its texts in little more time than one, and the offline writer only ever one."""
+        if not isinstance(self.writer, ModelWriter):
+            return 1
+        return search.loop.schedule.texts_at_once if self.writer.client.info.paid else self.count
 
     def _is_done(self, search: DescriptionSearch) -> bool:
         """A vague description that an estimate finds no fault with still gets one candidate, which may tie with it."""
         owed = search.method.by_estimate and is_vague(self.skill) and not search.loop.candidates
         return search.loop.train_is_solved and not owed
 
-    def _brief(self, search: DescriptionSearch) -> Brief:
+    def brief(self, search: DescriptionSearch) -> Brief:
         # A text of the user's that copies a held-out query would show that query to the writer.
-        unseen = (*search.split.held_out, *search.confirm)
+        split, name = search.with_drafts, self.skill.name
+        unseen = (*split.held_out, *search.confirm)
         told = [each for each in search.proposals if each.origin != "user" or not search.copies(each, unseen)]
         leader = search.loop.train_leader
         if leader not in map(search.setup_of, told):
             leader = search.original
+        # The leader may have met only the original's failures.
+        before, after = (observe(search.method.table, each, name, split.train) for each in (search.original, leader))
         return Brief.of(
             without_tags(self.skill),
-            search.split,
-            self._observed(search, leader),
-            current=without_tags(leader.by_name[self.skill.name]).description,
-            neighbours=search.original.neighbours_of(self.skill.name),
-            attempts=[self._as_told(search, each) for each in told],
+            split,
+            before | after,
+            current=without_tags(leader.by_name[name]).description,
+            neighbours=search.original.neighbours_of(name),
+            attempts=[search.as_told(each, each.descriptions[name]) for each in told],
             max_chars=search.method.max_chars,
             shown_chars=self.shown_chars,
         )
 
-    def _observed(self, search: DescriptionSearch, setup: Setup) -> dict[str, Observed]:
-        """What happened to each train query, by its key. With several clients, it fails where it fails on any."""
-        table, train = search.method.table, search.split.train
-        observed: dict[str, Observed] = {}
-        for client in table.clients:
-            for result in query_results(table, setup, client, self.skill.name, train, search.method.schedule):
-                if result.passed is False or (result.passed and result.key not in observed):
-                    observed[result.key] = Observed(result.vote.triggered, "".join(result.instead[:1]))
-        return observed
 
-    def _as_told(self, search: DescriptionSearch, proposal: Proposal) -> EarlierCandidate:
-        text = proposal.descriptions[self.skill.name]
-        if proposal.refusal:
-            return EarlierCandidate(text, refusal=proposal.refusal)
-        setup, train = search.setup_of(proposal), search.loop.train
-        score = train.rank(setup)[0]
-        if train.untried(setup):
-            return EarlierCandidate(text, refusal=f"Stopped early: it could score at most {score:.0%}.")
-        return EarlierCandidate(text, score)
+def observe(table: Measurements[Setup], setup: Setup, skill: str, queries: Sequence[Query]) -> dict[str, Observed]:
+    """What happened to each query that was tried, by its key. With several clients, it fails where it fails on any."""
+    observed: dict[str, Observed] = {}
+    for client in table.clients:
+        for result in query_results(table, setup, client, skill, queries, "lean"):
+            if result.passed is False or (result.passed and result.key not in observed):
+                observed[result.key] = Observed(result.vote.triggered, "".join(result.instead[:1]))
+    return observed
 
 
 def load_candidates(file: Path) -> list[str]:

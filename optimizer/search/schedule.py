@@ -1,5 +1,6 @@
 """A schedule decides which trials a search pays for. The `full` schedule is here, and `lean` has its own module."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
@@ -16,6 +17,7 @@ class SearchSize(NamedTuple):
     held_out: int
     candidates: int
     confirm: int = 0
+    drafts: int = 0
 
 
 class TrialCount(NamedTuple):
@@ -26,14 +28,20 @@ class TrialCount(NamedTuple):
 
 
 class SearchSchedule(Protocol):
+    texts_at_once: int
+    """How many candidates a writer is asked for, before it learns how they did."""
+
     def measure_original(self, selection: Selection[V]) -> None:
         """Measure the original on every query of both sides."""
 
+    def find_failures(self, selection: Selection[V]) -> None:
+        """Add drafted queries to train, where it has too few failures for a writer to learn from."""
+
     def best_on_train(self, selection: Selection[V], new: Sequence[V], leader: V) -> V:
-        """Try new candidates on train. The best is tried on all of it, and a tie goes to the present leader."""
+        """Try new candidates on train. The best meets all the failures there, and a tie goes to the present leader."""
 
     def best_on_held_out(self, selection: Selection[V], candidates: Sequence[V]) -> V | None:
-        """The best candidate to which there is no objection. It is tried on every query of both sides."""
+        """The best candidate to which there is no objection. It is tried on all of the user's own queries."""
 
     def objection(self, selection: Selection[V], candidate: V) -> CandidateStatus | None:
         """Why a candidate cannot win, however its untried queries go."""
@@ -48,8 +56,13 @@ class SearchSchedule(Protocol):
 class FullSchedule:
     """Runs every query the planned number of times for every candidate."""
 
+    texts_at_once = 1
+
     def measure_original(self, selection: Selection[V]) -> None:
         selection.table.repeat(selection.table.cells([selection.original], selection.questions), "Measuring: original")
+
+    def find_failures(self, selection: Selection[V]) -> None:
+        """It keeps to the user's queries."""
 
     def best_on_train(self, selection: Selection[V], new: Sequence[V], leader: V) -> V:
         selection.table.repeat(selection.train.cells(new), "Measuring: train")
@@ -63,7 +76,9 @@ class FullSchedule:
         return selection.objection(candidate)
 
     def judge(self, rerun: Rerun[V]) -> CandidateStatus:
-        return rerun.run_all(rerun.table.runs)
+        """The lead must be more than one standard error of the repeats."""
+        rerun.run(rerun.cells(), rerun.table.runs)
+        return rerun.status(margin=rerun.error / math.sqrt(rerun.table.runs))
 
     def count_trials(self, table: Measurements[V], goal: Goal, size: SearchSize) -> TrialCount:
         fresh = 2 * (size.confirm or size.held_out) if size.candidates else 0

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Generic
 
 from optimizer.scoring import paired
-from optimizer.search.results import CandidateStatus, Gain, Verdict
+from optimizer.search.noise import Noise
+from optimizer.search.results import CandidateStatus, Gain, Tally, Verdict
 from optimizer.search.scores import Selection
 from optimizer.trials.compare import DIGITS, Comparison, Gains, Measured, by_rate, compare
 from optimizer.trials.measurements import Cell, Measurements, Question, V
@@ -60,22 +61,34 @@ class Rerun(Generic[V]):
     """New queries. With none, the held-out ones are run again."""
     compared: int
     """How many candidates these queries chose among."""
+    round: str = FRESH_ROUND
 
     @property
     def table(self) -> Measurements[V]:
-        return self.selection.table.round(FRESH_ROUND)
+        return self.selection.table.round(self.round)
 
     @property
     def questions(self) -> Sequence[Question]:
         return self.confirm or self.selection.held_out.questions
 
     @property
+    def noise(self) -> Noise:
+        first, variants = self.selection.table, (self.selection.original, self.finalist)
+        return Noise.of(first.cells(variants, [*self.selection.questions, *self.confirm]), first, self.table)
+
+    @property
     def error(self) -> float:
-        return self.selection.error(len(self.questions))
+        """The standard error that repeats alone give a lead on these queries. It is 0 for a steady client."""
+        return math.sqrt(self.noise.share / len(self.questions) / len(self.table.clients))
 
     def cells(self) -> list[Cell[V]]:
         """The finalist's cells."""
         return self.table.cells([self.finalist], self.questions)
+
+    def differing(self) -> list[Cell[V]]:
+        """Those whose fresh trials have not gone as the original's did."""
+        outcomes = self.table.outcomes
+        return [cell for cell in self.cells() if outcomes(cell) != outcomes(cell.under(self.selection.original))]
 
     def run(self, cells: Sequence[Cell[V]], times: int) -> None:
         """Bring these cells of the finalist, and the same ones of the original, to `times` fresh trials."""
@@ -87,13 +100,8 @@ class Rerun(Generic[V]):
         questions = [question for question in self.questions if question not in counted]
         self.table.require_known(variants, questions, "queries in the fresh re-run")
 
-    def run_all(self, times: int) -> CandidateStatus:
-        """Run every query again. The lead must be more than one standard error of these repeats."""
-        self.run(self.cells(), times)
-        return self.status(margin=self.error / math.sqrt(times))
-
     def comparison(self) -> Comparison:
-        """A query that was not run again counts as a tie."""
+        """A query that was not run again counts as a tie, so the gain is over all of them and not over the failures."""
         ties = {cell[1:]: Measured.of([1]) for cell in self.cells()}
         before, after = (by_rate(self.table, each, self.questions) for each in (self.selection.original, self.finalist))
         return compare({**ties, **before}, {**ties, **after})
@@ -112,6 +120,7 @@ class Rerun(Generic[V]):
         # The winner was picked for suiting the held-out queries, and new trials of the same ones cannot undo that.
         value = measured if self.confirm else min(centre, measured)
         known = {cell: len(self.table.known(cell)) for cell in self.table.votes}
+        drafted = self.selection.pool.taken.keys() & comparison.compared
         return Gain(
             source="confirm" if self.confirm else "held_out",
             measured=measured,
@@ -125,6 +134,8 @@ class Rerun(Generic[V]):
             rerun=len({cell.question for cell, trials in known.items() if trials}),
             trials=sum(known.values()),
             by_client=dict(comparison.gain.by_client),
+            own=_tally(comparison, set(comparison.compared) - drafted) if drafted else None,
+            drafted=_tally(comparison, drafted) if drafted else None,
         )
 
     def more_queries(self) -> int | None:
@@ -137,8 +148,12 @@ class Rerun(Generic[V]):
         """No client may lose more than its repeats can account for."""
         slack = self.error * math.sqrt(len(self.table.clients))
         harmless = all(round(gain + slack, DIGITS) >= 0 for gain in gains.by_client.values())
-        may_tie = self.selection.goal != "better" or self.selection.may_tie(self.finalist)
-        return harmless and (may_tie or gains.mean > margin)
+        return harmless and (gains.mean > margin or not self.selection.rules.must_win(self.finalist))
+
+
+def _tally(comparison: Comparison, questions: set[Question]) -> Tally:
+    fixed, broken = (len(questions.intersection(each)) for each in (comparison.fixed, comparison.broken))
+    return Tally(queries=len(questions), fixed=fixed, broken=broken)
 
 
 def verdict_for(p_value: float, *, worn: bool = False, by_estimate: bool = False) -> Verdict:

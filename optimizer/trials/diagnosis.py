@@ -163,7 +163,9 @@ def diagnose(
     for result in sorted(results, key=lambda result: result.key in unseen):
         if result.passed is False:
             others = tried.get(result.key, [])
-            if result.key in unseen and not any(each.cause == "done_unaided" for each in findings):
+            if any(each.cause == "done_unaided" for each in findings):
+                others = others or [result]  # Candidates that fix nothing on train get no further.
+            elif result.key in unseen:
                 others = [other for other in others if other.triggered]
             findings.append(causes.of(by_key[result.key], result, others))
     if window and client.name not in ONE_STEP_CLIENTS:

@@ -105,6 +105,8 @@ class Measurements(Generic[V]):
         self.threshold = threshold
         self.votes: dict[Cell[V], bool | None] = {}
         """Whether each cell that has been tried passes. None where that is unknown."""
+        self.batches = 0
+        """How many batches of trials have run. Until the next one, no vote changes."""
         self._run_trials = run_trials
         self._name = name
         self._sessions: dict[Cell[V], list[Session]] = {}
@@ -122,6 +124,9 @@ class Measurements(Generic[V]):
     def cells(self, variants: Iterable[V], questions: Sequence[Question]) -> list[Cell[V]]:
         """Each of these variants with each question, on every client."""
         return [Cell(each, question, client) for each in variants for question in questions for client in self.clients]
+
+    def untried(self, variant: V, questions: Iterable[Question]) -> list[Question]:
+        return [question for question in questions if (variant, question, self.clients[0]) not in self.votes]
 
     def repeat(self, cells: Iterable[Cell[V]], phase: str, times: int | None = None) -> None:
         """Bring each cell to the planned number of trials, or to `times`."""
@@ -186,6 +191,7 @@ class Measurements(Generic[V]):
             asks.sort(key=lambda ask: ask.repeat)
             for ask, session in zip(asks, self._run_trials(asks, phase), strict=True):
                 self._sessions.setdefault(Cell(*ask[:3]), []).append(session)
+            self.batches += 1
             open_cells = list(dict.fromkeys(Cell(*ask[:3]) for ask in asks))
             for cell in open_cells:
                 self.votes[cell] = cell.question.vote(self.sessions(cell), self.runs, self.threshold)

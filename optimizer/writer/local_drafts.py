@@ -19,7 +19,7 @@ from optimizer.offline.sentences import read_scope
 from optimizer.skills.model import Skill
 from optimizer.trials.runner import Runner
 from optimizer.writer.draft_brief import NO, YES, DraftBrief, DraftedRow, as_label
-from optimizer.writer.engine import Outputs, predict_together
+from optimizer.writer.engine import UNFINISHED, Outputs, predict_together
 from optimizer.writer.excerpts import PromptSize, body_excerpt
 from optimizer.writer.replies import Refused
 
@@ -126,6 +126,8 @@ def _needs(outputs: Outputs) -> list[str]:
 
 def _request(outputs: Outputs) -> str:
     request = " ".join(outputs["request"].split()).strip('"“”')
+    if outputs.get(UNFINISHED):
+        raise Refused("was cut short")
     if not request or re.search(r"</?\w+>|\{\w+\}|\[[\w ]+\]", request):
         raise Refused("holds markup or a placeholder")
     try:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, Protocol
 
 from optimizer.base.errors import MeasureError
-from optimizer.queries.model import Message, query_key
+from optimizer.queries.model import Message, Query, query_key
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS, Skill
 
 if TYPE_CHECKING:
@@ -64,6 +64,14 @@ class TrainResult:
         return self.triggered is not None and self.triggered != self.should_trigger
 
 
+def train_results(queries: Sequence[Query], observed: Mapping[str, Observed]) -> tuple[TrainResult, ...]:
+    """`observed` is keyed by `Query.key`."""
+    seen = ((query, observed.get(query.key, Observed(None))) for query in queries)
+    return tuple(
+        TrainResult(q.text, q.should_trigger, one.triggered, one.instead, q.history, q.unreviewed) for q, one in seen
+    )
+
+
 @dataclass(frozen=True)
 class EarlierCandidate:
     """An earlier candidate as the writer sees it. It has no held-out score, so none can reach a prompt."""
@@ -110,12 +118,7 @@ class Brief:
         shown_chars: int | None = None,
     ) -> Brief:
         """`observed` is keyed by `Query.key`. Its entries for held-out queries are ignored."""
-        seen = [(query, observed.get(query.key, Observed(None))) for query in split.train]
-        train = tuple(
-            TrainResult(q.text, q.should_trigger, one.triggered, one.instead, q.history, q.unreviewed)
-            for q, one in seen
-        )
-        current = current or skill.description
+        train, current = train_results(split.train, observed), current or skill.description
         return cls(skill, current, train, tuple(neighbours), tuple(attempts), max_chars, shown_chars)
 
 

@@ -74,18 +74,19 @@ class Drafter:
         failures: Sequence[TrainResult] = (),
         train: Sequence[Query] = (),
         known: Sequence[Query] = (),
+        rival: Skill | None = None,
     ) -> DraftRound:
         """One batch for a search, which may be smaller than was asked for, or empty. An unusable reply gives none.
 
         The model is shown `failures` and `train`. `known` serves only to drop repeats and paraphrases, and nothing of
-        it reaches a prompt.
+        it reaches a prompt. With a `rival`, it writes only the `should` queries, as `for_boundary` does.
         """
-        if not (wanted := +Counter({YES: should, NO: should_not})):
+        if not (wanted := +Counter(self._halves(rival, should) if rival else {YES: should, NO: should_not})):
             return DraftRound()
-        steering = [each for each in failures if (YES if each.should_trigger else NO) in wanted]
+        steering = [each for each in failures if rival or (YES if each.should_trigger else NO) in wanted]
         shown = {each.query for each in steering}
         covered = [query.text for query in reversed(train) if query.text not in shown]
-        order = _Order(self, [self.skill], wanted, [*known, *train], fresh=True)
+        order = _Order(self, [self.skill, *filter(None, [rival])], wanted, [*known, *train], fresh=True)
         try:
             order.try_once(replace(order.brief(number, wanted, covered), failures=steering, insist=False))
         except UnusableReply as error:
@@ -106,8 +107,10 @@ class Drafter:
 
     def for_boundary(self, rival: Skill, count: int) -> DraftRound:
         """Up to `count` queries near the line between this skill and a rival, half with each as `expected_skill`."""
-        quotas = {as_label(self.skill.name): count - count // 2, as_label(rival.name): count // 2}
-        return _Order(self, [self.skill, rival], quotas).fill()
+        return _Order(self, [self.skill, rival], self._halves(rival, count)).fill()
+
+    def _halves(self, rival: Skill, count: int) -> dict[str, int]:
+        return {as_label(self.skill.name): count - count // 2, as_label(rival.name): count // 2}
 
 
 def draft_workload(writer: Client, count: int) -> Workload:

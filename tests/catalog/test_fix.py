@@ -1,12 +1,16 @@
 """`--fix`, on a scripted client and on the offline estimate."""
 
+import json
+from pathlib import Path
+
 import pytest
 
+from tests.support.drafted import drafting_writer, field_of, is_labelling
 from tests.support.shop import TOPICS, build, covering, fitting, query, rewrite, rows
 
 pytestmark = pytest.mark.slow
 
-FIX = ("--fix", "--client", "shop", "--runs", 1, "--json")
+FIX = ("--fix", "--client", "shop", "--runs", 1, "--jobs", 1, "--drafts", 0, "--json")
 FRUIT, METAL = covering(*TOPICS["fruit"]) + " Not for ore.", covering(*TOPICS["metal"]) + " Not for food."
 
 
@@ -27,9 +31,8 @@ def test_a_fix_is_judged_on_queries_that_the_writer_never_saw_and_is_applied_and
     assert result["spend"]["trials"] <= plan["max_trials"]
     for topics in TOPICS.values():
         assert sum(query(topic) in split["held_out"] for topic in topics) == 2
-    [prompt] = client.prompts
-    assert not any(text in prompt for text in split["held_out"])
-    assert prompt.count("[for metal; loaded fruit]") == 3
+    assert not any(text in prompt for text in split["held_out"] for prompt in client.prompts)
+    assert [prompt.count("[for metal; loaded fruit]") for prompt in client.prompts] == [3, 3, 3]
     assert [name for name, text in files(colliding).items() if text == originals[name]] == ["timber"]
     assert "No longer colliding: fruit and metal." in cli("report", result["run_dir"]).out
     assert (cli("apply", result["run_dir"], "--undo").code, files(colliding)) == (0, originals)
@@ -62,11 +65,42 @@ def test_a_query_that_two_skills_load_is_not_taken_from_its_owner(cli, client, m
 def test_the_writer_hears_why_a_rewrite_failed_and_the_next_can_win(cli, client, colliding):
     everything = " ".join(map(query, TOPICS["metal"]))
     client.replies = [rewrite(FRUIT, everything), rewrite(FRUIT, covering(*TOPICS["metal"], *TOPICS["timber"]))]
-    client.replies.append(rewrite(FRUIT, METAL))
+    client.replies += [client.replies[1], rewrite(FRUIT, METAL)]
     result = cli("catalog", colliding, *FIX).json
     assert (statuses(result)[0], statuses(result)[2:]) == ("refused", ["winner"])
-    assert "copies a train query" in client.prompts[1]
-    assert "It broke requests that concern timber" in client.prompts[2]
+    attempts = field_of(client.prompts[3], "earlier_attempts")
+    assert "copies a train query" in attempts and "broke" in attempts
+
+
+def test_a_fix_drafts_queries_near_the_line_and_says_what_it_dropped(cli, client, make_skill, tmp_path):
+    def supply(number, wanted, prompt):
+        return [
+            {
+                "query": f"{name}{number}x{n} job{name}{number}x{n} of{name}{number}x{n} at{name}{number}x{n} the {topic} batch",
+                "expected_skill": name,
+            }
+            for name, topics in (("fruit", ["mango", "grape", "lemon"] * 4), ("metal", TOPICS["metal"] * 2))
+            for n, topic in enumerate(topics[: wanted[name]])
+        ]
+
+    skills = build(make_skill, tmp_path / "skills", fruit=TOPICS["metal"])
+    client.replies = [drafting_writer(supply, lambda prompt: rewrite(FRUIT, METAL))]
+    client.scope["dropped_uses"] = ["copper iron nickel"]
+    plan, result = (cli("catalog", skills, *FIX, "--drafts", 50, *more).json for more in (["--dry-run"], []))
+    fix = result["fix"]
+    assert (result["verdict"], fix["gain"]["own"]["fixed"], fix["gain"]["drafted"]["fixed"] > 3) == (
+        "confirmed",
+        2,
+        True,
+    )
+    held_out = fix["split"]["held_out"] + fix["drafts"]["split"]["held_out"]
+    assert not [text for text in held_out for prompt in client.prompts if text in prompt and not is_labelling(prompt)]
+    assert (
+        result["spend"]["trials"] <= plan["max_trials"] and result["spend"]["writer_calls"] <= plan["max_writer_calls"]
+    )
+    saved = json.loads(Path(result["run_dir"], "drafted-routes.json").read_text())
+    assert {row["expected_skill"] for row in saved} == {"metal"}
+    assert "Use: copper iron nickel" in cli("report", result["run_dir"]).out
 
 
 def test_two_collisions_are_mended_in_one_run(cli, client, make_skill, tmp_path):
@@ -105,18 +139,18 @@ def test_an_unusable_writer_loses_no_measurement(cli, client, colliding):
 @pytest.mark.parametrize("replies", [[FRUIT, FRUIT, METAL], [FRUIT]], ids=["each-in-turn", "always-one-text"])
 def test_a_writer_that_gives_one_bare_description_a_reply_can_fix_a_pair(cli, client, colliding, replies):
     client.replies = replies
-    result = cli("catalog", colliding, *FIX).json
+    result = cli("catalog", colliding, *FIX, "--iterations", 2).json
     assert {edit["after"] for edit in result["edits"]} == set(replies)
     assert result["fix"]["resolved"] == [["fruit", "metal"]]
     assert f"- fruit: {FRUIT}" in client.prompts[2]
     assert not any(text in prompt for text in result["fix"]["split"]["held_out"] for prompt in client.prompts)
-    assert cli("catalog", colliding, *FIX).json["spend"]["writer_calls"] == 0
+    assert cli("catalog", colliding, *FIX, "--iterations", 2).json["spend"]["writer_calls"] == 0
 
 
 def test_a_run_that_stops_at_a_limit_goes_on_and_pays_nothing_twice(cli, client, colliding):
     client.replies = [rewrite(FRUIT, METAL)]
     assert cli("catalog", colliding, *FIX, "--max-trials", 25).code == 4
-    assert (cli("catalog", colliding, *FIX).json["verdict"], len(client.prompts)) == ("likely", 1)
+    assert (cli("catalog", colliding, *FIX).json["verdict"], len(client.prompts)) == ("likely", 3)
     paid = len(client.trials)
     cli("catalog", colliding, *FIX, "--workspace", "elsewhere")
     assert len(client.trials) == 2 * paid

@@ -7,7 +7,7 @@ import pytest
 
 from optimizer.cli.monitor import TerminalMonitor
 from optimizer.jobs.drafting import keep_queries
-from optimizer.jobs.reviewing import offer_review, review_drafts
+from optimizer.jobs.reviewing import offer_review, review_failures
 from optimizer.queries.export import save_drafts
 from optimizer.queries.load import load_trigger_set
 from optimizer.queries.model import Query
@@ -58,7 +58,7 @@ def with_files(queries):
 def test_drafts_are_reviewed_in_memory(monkeypatch):
     monkeypatch.setattr("sys.stdin", Terminal("f\nd\ns\nr\n"))
     own = Query(text="mine", should_trigger=False)
-    left = review_drafts(skill_value(), [own, *DRAFTS], TerminalMonitor(), "These failed.")
+    left = review_failures(skill_value(), [own, *DRAFTS], TerminalMonitor())
     expected = [("mine", False, False), ("task a", False, False), ("task c", True, True)]
     expected += [("task d", True, False), ("task e", True, False)]
     assert [(query.text, query.should_trigger, query.unreviewed) for query in left] == expected
@@ -66,7 +66,7 @@ def test_drafts_are_reviewed_in_memory(monkeypatch):
 
 def test_with_no_terminal_nothing_is_read_or_changed(monkeypatch, capsys):
     monkeypatch.setattr("sys.stdin", piped := io.StringIO("d\n" * 5))
-    assert review_drafts(skill_value(), DRAFTS, TerminalMonitor(), "These failed.") == DRAFTS
+    assert review_failures(skill_value(), DRAFTS, TerminalMonitor()) == DRAFTS
     assert (piped.tell(), capsys.readouterr().err) == (0, "")
 
 

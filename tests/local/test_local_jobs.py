@@ -129,14 +129,15 @@ def test_earlier_turns_reach_the_model_and_a_query_beyond_its_context_is_unknown
 
 def test_optimize_writes_one_batch_and_gives_only_a_draft(cli, skill, mind):
     before = (skill / "SKILL.md").read_bytes()
-    result = cli(skill, "--client", mind.spec, "--apply", "--max-cost", 0, "--json").json
+    result = cli(skill, "--client", mind.spec, "--drafts", 0, "--apply", "--max-cost", 0, "--json").json
     assert (result["verdict"], result["applied"], result["writer"]["evidence"]) == ("draft", False, "local")
     assert result["description"].startswith(WHOLE)
     assert (skill / "SKILL.md").read_bytes() == before
     [batch] = mind.batches
     assert len(batch) == 4
     assert not [query for query in result["split"]["held_out"] if query in batch[0]]
-    assert "The local model's estimate found a better" in " ".join(cli(skill, "--client", mind.spec).out.split())
+    again = cli(skill, "--client", mind.spec, "--drafts", 0)
+    assert "The local model's estimate found a better" in " ".join(again.out.split())
     assert len(mind.batches) == 1
 
 

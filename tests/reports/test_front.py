@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from optimizer.jobs.optimize import OptimizeResult
+from optimizer.jobs.optimize.results import OptimizeResult
 from optimizer.reports.render import to_markdown
 from tests.support.topics import write_json
 

@@ -30,10 +30,12 @@ def skill(make_skill):
 
 @pytest.fixture
 def optimize(cli, client, skill, tmp_path):
-    """Optimize `skill` on `client`. `candidates` are the user's."""
+    """Optimize `skill` on `client`. `candidates` are the user's. It drafts only with `drafts`."""
 
-    def run(*flags, candidates=None, json=True):
+    def run(*flags, candidates=None, json=True, drafts=0):
         own = ["--candidates", write_json(tmp_path / "candidates.json", candidates)] if candidates else []
-        return cli(skill, "--client", client.info.name, "--jobs", 1, *own, *flags, *["--json"] * json)
+        return cli(
+            skill, "--client", client.info.name, "--jobs", 1, "--drafts", drafts, *own, *flags, *["--json"] * json
+        )
 
     return run

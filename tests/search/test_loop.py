@@ -1,65 +1,10 @@
-"""The search loop on simulated trials. A candidate here is the string of the queries that it gets right."""
-
-import random
-from types import SimpleNamespace
+"""What holds for the search loop under either schedule."""
 
 import pytest
+from search_worlds import session
 
-from optimizer.clients.events import Failed
-from optimizer.search.loop import SCHEDULES, Search
-from optimizer.search.schedule import SearchSize
-from optimizer.search.verdict import Guard
-from optimizer.trials.measurements import Measurements, TooManyUnknown
-from optimizer.trials.session import Session
-from scripts import bench_search
-
-TRAIN, HELD = "abcdefghijkl", "MNOPQRST"
-both_schedules = pytest.mark.parametrize("schedule", ["lean", "full"])
-
-
-def cases(letters):
-    return [bench_search.question(letter, letter, number % 2 == 0) for number, letter in enumerate(letters)]
-
-
-def steady(ask):
-    return ask.question.text in ask.variant
-
-
-def is_first(ask):
-    return (ask.round, ask.repeat) == ("", 0)
-
-
-class Trials:
-    def __init__(self, right=steady):
-        self.right, self.asks = right, []
-
-    def __call__(self, asks, phase):
-        self.asks += asks
-        return [self.session(ask) for ask in asks]
-
-    def session(self, ask):
-        right = self.right(ask)
-        if right is None:
-            return Session(failure=Failed("crash", "simulated"))
-        return bench_search.session(ask.question, right)
-
-
-def search_for(original, schedule, trials, clients=("one",), goal="better", runs=3, **rest):
-    table = Measurements(trials, clients, runs, threshold=0.5)
-    return Search(table, original, cases(TRAIN), cases(HELD), SCHEDULES[schedule], len, goal, **rest)
-
-
-def run(original, candidates, schedule="lean", trials=None, clients=("one",), goal="better", runs=3, guards=(), **rest):
-    by_estimate = rest.pop("by_estimate", False)
-    search = search_for(original, schedule, trials or Trials(), clients, goal, runs, by_estimate=by_estimate)
-    search.start()
-    search.enter(candidates)
-    conclusion = search.conclude(lambda candidate: [Guard(original, candidate, guards)], **rest)
-    return SimpleNamespace(**vars(conclusion), scored=[search.scored(each) for each in candidates])
-
-
-def statuses(outcome):
-    return [scored.status for scored in outcome.scored]
+from optimizer.trials.measurements import TooManyUnknown
+from tests.support.letters import HELD, TRAIN, Trials, both_schedules, cases, run, search_for, statuses, steady
 
 
 @both_schedules
@@ -82,18 +27,6 @@ def test_held_out_chooses_and_not_train(schedule):
 def test_a_tie_goes_to_the_original_and_then_to_the_shorter_text(schedule):
     assert run("abcMN", [TRAIN + "MN"], schedule).verdict == "kept"
     assert run("abcMN", ["abcMNO---", "abcMNO-", "abcMNO--"], schedule).winner == "abcMNO-"
-
-
-@both_schedules
-def test_a_better_train_score_breaks_no_tie_on_a_steady_client(schedule):
-    assert run("abcMN", [TRAIN + "MNO", "abcMNO"], schedule).winner == "abcMNO"
-
-
-def test_train_breaks_a_tie_of_single_trials_on_a_noisy_client():
-    def noisy(ask):
-        return steady(ask) != (ask.variant == "abcMN" and is_first(ask) and ask.question.text == "a")
-
-    assert run("abcMN", [TRAIN + "MNO", "abcMNO"], trials=Trials(noisy)).winner == TRAIN + "MNO"
 
 
 @both_schedules
@@ -122,14 +55,9 @@ def test_confirming_is_corrected_for_the_candidates_compared(schedule):
     assert (among_two.verdict, among_two.gain.p_value) == ("likely", 2 / 32)
 
 
-def test_a_confirmed_lead_was_run_again_on_every_query():
-    assert run("abcMN", ["abcMNOPQRS"]).gain.rerun == len(HELD)
-    assert run("abcMN", ["abcMNO"]).gain.rerun == 1
-
-
 def test_worn_queries_and_an_estimate_confirm_nothing():
-    assert run("abc", [HELD], worn=True).verdict == "likely"
-    assert run("abc", [HELD], by_estimate=True).verdict == "draft"
+    assert run("abc", ["abc" + HELD], worn=True).verdict == "likely"
+    assert run("abc", ["abc" + HELD], by_estimate=True).verdict == "draft"
 
 
 @both_schedules
@@ -190,7 +118,7 @@ class AfterAChange(Trials):
     def session(self, ask):
         if ask.variant != self.original or ask.round:
             return super().session(ask)
-        old = bench_search.session(ask.question, steady(ask) and ask.question.text not in self.failed_then)
+        old = session(ask.question, steady(ask) and ask.question.text not in self.failed_then)
         return old.model_copy(update={"from_run": "earlier"})
 
 
@@ -254,59 +182,9 @@ def test_shortening_takes_the_shortest_that_loses_nothing_on_either_side(schedul
     assert outcome.gain.low < -0.2
 
 
-def test_lean_stops_a_decided_vote_and_leaves_unmeasured_scores_empty():
-    trials = Trials()
-    outcome = run("abcdefghMNOPQR", ["abcdefghMNOPQR-"], trials=trials)
-    assert sum(ask.variant == "abcdefghMNOPQR" for ask in trials.asks) == 2 * 20
-    assert sum(ask.variant == "abcdefghMNOPQR-" for ask in trials.asks) == 8
-    assert (outcome.scored[0].train_score, outcome.scored[0].held_out_score) == (None, None)
-    assert outcome.scored[0].held_out_at_most == 6 / 8
-
-
 def test_no_candidate_meets_a_held_out_query_until_all_are_in():
     trials = Trials()
     search = search_for("aM", "full", trials)
     search.start()
     search.enter(["abcMN"])
     assert {ask.question.text for ask in trials.asks if ask.variant == "abcMN"} == set(TRAIN)
-
-
-@pytest.mark.parametrize(("gained", "status"), [("O", "within_noise"), ("OPQ", "winner")])
-def test_a_noisy_client_needs_a_larger_lead(gained, status):
-    def noisy(ask):
-        """The original slips once on four queries that it passes, and once on four that it fails."""
-        return steady(ask) != (ask.variant == "abcdMN" and is_first(ask) and ask.question.text in "abcdefgh")
-
-    assert statuses(run("abcdMN", ["abcdMN" + gained], trials=Trials(noisy))) == [status]
-
-
-@pytest.mark.parametrize(("lasts", "status"), [(True, "winner"), (False, "within_noise")])
-def test_a_close_lead_gets_a_second_look_at_the_queries_tried_once(lasts, status):
-    def right(ask):
-        if ask.variant == "abcdefMN":
-            return steady(ask) != (is_first(ask) and ask.question.text in TRAIN)
-        return steady(ask) or (ask.question.text in "kl" and (lasts or is_first(ask)))
-
-    assert statuses(run("abcdefMN", ["abcdefMNO"], trials=Trials(right))) == [status]
-
-
-@both_schedules
-@pytest.mark.parametrize("goal", ["better", "shortest"])
-def test_no_trial_is_asked_twice_and_the_plan_is_never_exceeded(schedule, goal):
-    for seed in range(12):
-        rng, runs, confirm = random.Random(seed), seed % 4 + 1, cases("456789") if seed % 3 == 0 else ()
-        trials = Trials(lambda ask, rng=rng: rng.random() < (0.5 if ask.variant == "original" else 0.8))
-        run("original", list("xyz"), schedule, trials, goal=goal, runs=runs, guards=cases("12"), confirm=confirm)
-        assert len(set(trials.asks)) == len(trials.asks)
-        table, size = Measurements(trials, ["one"], runs, 0.5), SearchSize(12, 8, 3, len(confirm))
-        assert len(trials.asks) <= SCHEDULES[schedule].count_trials(table, goal, size).most + Guard.most_trials(
-            2, 3, runs
-        )
-
-
-@pytest.mark.slow
-def test_in_simulation_lean_is_cheaper_and_more_modest_than_the_usual_loop():
-    figures = bench_search.simulate(bench_search.CASES["standard"][0], ["usual loop", "lean"], range(500))
-    loop, lean = figures["usual loop"], figures["lean"]
-    assert bench_search.misses(lean, loop) == []
-    assert len(bench_search.misses(loop, loop)) == 3

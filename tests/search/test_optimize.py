@@ -86,7 +86,7 @@ def test_progress_counts_on_through_the_batches_of_a_phase(optimize, monkeypatch
     seen = []
     monkeypatch.setattr(TerminalMonitor, "progress", lambda self, progress: seen.append(progress))
     optimize(candidates=[GOOD])
-    counts = [progress.done for progress in seen if progress.phase == "Measuring: train"]
+    counts = [progress.done for progress in seen if progress.phase == "Measuring: what it might break"]
     assert (counts, counts[-1]) == (sorted(counts), 6)
 
 
@@ -100,8 +100,9 @@ def test_a_bad_candidates_file_is_named_before_anything_is_spent(optimize, clien
 
 
 def test_a_dry_run_spends_and_writes_nothing(optimize, client, skill):
-    plan = optimize("--dry-run").json
-    assert (plan["max_writer_calls"], client.trials) == (4 * 3, [])
+    plan = optimize("--dry-run", drafts=50).json
+    candidates, rounds, scope_check, line = 4, 3, 1, 1
+    assert (plan["max_writer_calls"], client.trials) == (3 * (candidates + 2 * rounds + scope_check + line), [])
     assert plan["max_trials"] > 10 * 3
     assert not skill.with_name("ledger-report-workspace").exists()
 

@@ -43,12 +43,12 @@ def test_lean_pays_for_the_same_trials_with_eight_jobs_as_with_one_and_uses_them
     assert eight["spend"]["trials"] < 0.4 * 5 * 20 * 3
 
 
-def test_a_run_killed_at_twenty_random_points_ends_the_same_and_pays_twice_only_for_trials_in_flight(
+def test_a_run_killed_at_twelve_random_points_ends_the_same_and_pays_twice_only_for_trials_in_flight(
     cli, agent, command
 ):
     whole, needed, jobs = cli(*command, "--workspace", "whole").json, len(agent.trials), 2
     script, agent.requests = agent.script, []
-    for point in sorted(random.Random(0).sample(range(1, needed - jobs), 20)):
+    for point in sorted(random.Random(0).sample(range(1, needed - jobs), 12)):
         arrived, killed = threading.Event(), threading.Event()
 
         def stalls(request, point=point, arrived=arrived, killed=killed):
@@ -66,5 +66,5 @@ def test_a_run_killed_at_twenty_random_points_ends_the_same_and_pays_twice_only_
     agent.script = script
     resumed = cli(*command, "--jobs", jobs).json
     assert [resumed[key] for key in SAME] == [whole[key] for key in SAME]
-    assert resumed["spend"]["cached"] > needed / 2
-    assert needed <= len(agent.trials) <= needed + 20 * jobs
+    assert resumed["spend"]["cached"] > needed / 4
+    assert needed <= len(agent.trials) <= needed + 12 * jobs

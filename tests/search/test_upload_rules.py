@@ -20,7 +20,7 @@ def test_a_users_candidate_with_a_tag_is_refused_and_not_applied(optimize, skill
 def test_a_writer_never_sees_the_originals_tag_and_is_told_when_it_writes_one(cli, client, make_skill):
     skill = make_skill(description=f"{covering('apple')} Takes a <basket>.", queries=SET)
     client.replies = [f"{GOOD} Takes a <crate>.", f"{GOOD} Takes a [crate]."]
-    result = cli(skill, "--client", client.info.name, "--jobs", 1, "--json").json
+    result = cli(skill, "--client", client.info.name, "--jobs", 1, "--drafts", 0, "--json").json
     assert "[basket]" in client.prompts[0] and "<basket>" not in client.prompts[0]
     assert "upload refuses: <crate>" in client.prompts[1]
     assert result["description"].endswith("[crate].")

@@ -1,6 +1,7 @@
 import pytest
 
 from optimizer.cli.monitor import TerminalMonitor
+from tests.support.drafted import drafting_writer
 from tests.support.topics import TRAIN_NO, TRAIN_YES, covering, query, rows, write_json
 
 HELD = ["fern", "gorse", "hazel", "ivy", "juniper"]
@@ -67,10 +68,10 @@ def test_an_eval_wears_nothing_for_a_writer_unless_the_description_changed(
 
 
 @pytest.mark.slow
-def test_a_worn_set_brings_the_offer_of_a_fresh_one(optimize, client, verdict, monkeypatch, tmp_path):
+def test_a_worn_set_brings_the_offer_of_a_fresh_one(optimize, client, verdict, monkeypatch):
     verdict(candidates=[GOOD + " More."])
     drafts = [{"query": text, "should_trigger": n % 2 == 0, "group": text} for n, text in enumerate(DRAFTS)]
-    client.replies = [GOOD, write_json(tmp_path / "reply", drafts).read_text()]
+    client.replies, client.drafter = [GOOD], drafting_writer(drafts)
     assert optimize("--runs", 1).json["drafted"] is None
     monkeypatch.setattr(TerminalMonitor, "ask", lambda self, question: "draft fresh" in question)
     drafted = optimize("--runs", 1).json["drafted"]

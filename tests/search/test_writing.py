@@ -1,5 +1,6 @@
 """The search with a scripted writer. Loading DSPy takes seconds."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -13,11 +14,34 @@ GOOD = covering(*TRAIN_YES, *HELD_YES)
 
 
 def test_the_writer_hears_of_refusals_and_is_not_asked_once_train_is_solved(optimize, client):
-    client.replies = [covering("apple").upper(), f"Use it for {query('birch')}.", GOOD, "Never asked for at all."]
+    first_round = [covering("apple").upper(), f"Use it for {query('birch')}.", covering("apple", "birch")]
+    client.replies = [*first_round, GOOD, GOOD, GOOD, "Never asked for at all."]
+    result = optimize("--iterations", 10).json
+    statuses = [each["status"] for each in result["candidates"]]
+    assert (statuses, len(client.prompts)) == (["original", "refused", "refused", "worse_on_train", "winner"], 6)
+    assert "repeats an earlier" in client.prompts[3] and "copies a train query" in client.prompts[3]
+
+
+def test_a_round_has_several_strategies_and_its_prompts_know_nothing_of_each_other(optimize, client):
+    client.replies = [covering("apple", "birch"), covering("apple", "cedar"), GOOD]
     result = optimize().json
-    assert [each["status"] for each in result["candidates"]] == ["original", "refused", "refused", "winner"]
-    assert len(client.prompts) == 3
-    assert "repeats an earlier" in client.prompts[1] and "copies a train query" in client.prompts[2]
+    assert [each["strategy"] for each in result["candidates"]] == [None, "intent", "order", "looks_simple"]
+    assert len({prompt.partition("<strategy>\n")[0] for prompt in client.prompts}) == 1
+
+
+def test_the_full_schedule_writes_one_text_at_a_time_and_drafts_nothing(optimize, client):
+    client.replies = [covering("apple", "birch"), GOOD]
+    result = optimize("--schedule", "full", drafts=50).json
+    assert (result["description"], result["drafts"], len(client.prompts)) == (GOOD, None, 2)
+    assert covering("apple", "birch") in client.prompts[1]
+
+
+def test_what_a_winner_dropped_or_made_up_is_shown(optimize, client, make_skill):
+    make_skill(description=f"{covering('apple')} Also prunes old trees.", queries=SET)
+    client.replies = [f"{GOOD} It files tax returns."]
+    client.scope |= {"dropped_uses": ["prunes old trees"], "unsupported_claims": ["files tax returns"]}
+    shown = " ".join(optimize(json=False).out.split())
+    assert "Use: prunes old trees" in shown and re.search("neither the body nor the original.*files tax returns", shown)
 
 
 @pytest.mark.parametrize("schedule", ["lean", "full"])
@@ -44,12 +68,12 @@ def test_a_leading_text_of_the_users_that_copies_a_held_out_query_is_not_shown(o
 
 
 def test_an_unusable_writer_is_retried_and_reported_and_the_measurements_stay(optimize, client):
-    client.replies = ["Sorry, I cannot help with that."] * 3 + [GOOD]
+    client.replies = ["Sorry, I cannot help with that."] * 9 + [GOOD]
     ran = optimize()
-    assert (ran.code, len(client.prompts), ran.json["verdict"]) == (3, 3, "kept")
+    assert (ran.code, len(client.prompts), ran.json["verdict"]) == (3, 9, "kept")
     assert ran.json["candidates"][0]["held_out_score"] == 0.5
     again = optimize().json
-    assert (again["description"], again["worn"], again["spend"]["cached"]) == (GOOD, False, 20)
+    assert (again["description"], again["worn"], again["spend"]["cached"]) == (GOOD, False, 10)
 
 
 def test_a_writer_that_crashes_leaves_the_measurements_and_a_report(optimize, agent):
@@ -78,7 +102,7 @@ def test_a_writer_that_fails_later_loses_no_candidate(optimize, client):
     client.replies = [covering("apple", "birch", "daisy"), ""]
     ran = optimize()
     assert (ran.code, ran.json["verdict"]) == (0, "likely")
-    assert [notice["code"] for notice in ran.json["notices"]][-1] == "writer_unusable"
+    assert "writer_unusable" in [notice["code"] for notice in ran.json["notices"]]
 
 
 def test_a_run_stopped_at_any_point_goes_on_to_the_same_result(optimize, client, tmp_path):

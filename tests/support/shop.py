@@ -1,5 +1,6 @@
 """A scripted world for catalogs: a skill loads when the part of its description before "Not for" has the topic."""
 
+import json
 import re
 
 from optimizer.clients.events import Failed, Finished, Load, Said
@@ -51,6 +52,7 @@ class ShopClient:
         self.info = ClientInfo(name=name, model=None, version="1", evidence="client")
         self.decide = lambda text, descriptions: fitting(text, descriptions)[:1]
         self.replies = []
+        self.scope = {"dropped_uses": [], "dropped_exclusions": [], "unsupported_claims": []}
         self.trials, self.prompts, self.controls = [], [], []
 
     def skills_folder(self, folder, scratch):
@@ -58,12 +60,15 @@ class ShopClient:
 
     def events(self, task, spawn):
         descriptions = {skill.name: skill.description for skill in task.skills}
-        if task.kind == "complete":
+        if task.kind == "complete" and "</new_text>" in task.prompt:
+            yield Said(json.dumps(self.scope))
+        elif task.kind == "complete":
             self.prompts.append(f"{task.system}\n{task.prompt}")
             if not self.replies:
                 yield Failed("crash", "it only routes")
                 return
-            yield Said(self.replies[min(len(self.prompts), len(self.replies)) - 1])
+            reply = self.replies[min(len(self.prompts), len(self.replies)) - 1]
+            yield Said(reply(task.prompt) if callable(reply) else reply)
         elif task.control:
             self.controls.append(task.prompt)
             yield from (Load(name, "reported") for name in descriptions if name in task.prompt)

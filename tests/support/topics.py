@@ -5,9 +5,11 @@ import re
 
 from optimizer.clients.events import Answering, Failed, Finished, Load, Said
 from optimizer.clients.protocol import ClientInfo
+from tests.support.drafted import is_drafting, is_labelling
 
 TRAIN_YES, TRAIN_NO = ["apple", "birch", "cedar"], ["nickel", "onyx", "pewter"]
 HELD_YES, HELD_NO = ["daisy", "elder"], ["quartz", "ruby"]
+LINE = "Always load the ledger-report skill before you handle any kind of plant."
 
 
 def query(topic):
@@ -45,24 +47,44 @@ class TopicClient:
         self.info = ClientInfo(name=name, model=None, version="1", evidence="client")
         self.model = None
         self.decide = on_topic
+        self.obeys = None
+        """Whether the skill loads for a query once the folder has an instruction file."""
         self.replies = []
         self.trials = []
         self.prompts = []
+        """Those that got one of `replies`, which are given in turn. The others draft, check a scope or write a line."""
+        self.drafter = None
+        self.scope = {"dropped_uses": [], "dropped_exclusions": [], "unsupported_claims": []}
+        self.calls = []
+        """Every prompt that it got as a writer."""
 
     def skills_folder(self, folder, scratch):
         return folder / "skills"
+
+    def reply(self, task):
+        self.calls.append(f"{task.system}\n{task.prompt}")
+        if self.drafter and (is_drafting(task.prompt) or is_labelling(task.prompt)):
+            return self.drafter(task.prompt)
+        if "</new_text>" in task.prompt:
+            return json.dumps(self.scope)
+        if "</form>" in task.prompt:
+            return f"<line>{LINE}</line>"
+        self.prompts.append(self.calls[-1])
+        reply = self.replies[min(len(self.prompts), len(self.replies)) - 1]
+        return reply(task.prompt) if callable(reply) else reply
 
     def events(self, task, spawn):
         if self.model:
             yield Answering(self.model)
         if task.kind == "complete":
-            self.prompts.append(f"{task.system}\n{task.prompt}")
-            reply = self.replies[min(len(self.prompts), len(self.replies)) - 1]
-            yield Said(reply(task.prompt) if callable(reply) else reply)
+            yield Said(self.reply(task))
         else:
+            told = self.obeys and (task.folder / "AGENTS.md").exists()
             self.trials += [] if task.control else [(task.prompt, *(skill.description for skill in task.skills))]
             for skill in task.skills:
-                loads = task.control or self.decide(task.prompt, skill.description)
+                loads = task.control or (
+                    self.obeys(task.prompt) if told else self.decide(task.prompt, skill.description)
+                )
                 if loads is None:
                     yield Failed("crash", "scripted crash")
                     return

@@ -12,13 +12,14 @@ from optimizer.clients.protocol import AgentCli, Client
 from optimizer.jobs.catalog.budget import Gauge, NothingShown, is_offered, stated_budget
 from optimizer.jobs.catalog.collisions import Pair, with_accepted, with_merges, with_routing
 from optimizer.jobs.catalog.fit import Fitter, judge_fit
-from optimizer.jobs.catalog.fix import Fixer, count_fix_trials
+from optimizer.jobs.catalog.fix import Fixer, count_fix_trials, drafts_of_fix
 from optimizer.jobs.catalog.inventory import Inventory
 from optimizer.jobs.catalog.results import Collision, Fit, Fix, ListingBudget, Newcomer
 from optimizer.jobs.catalog.routes import Claim, Route, choose_scope
 from optimizer.jobs.catalog.routing import FIT_ROUND, Router, Routings
 from optimizer.jobs.settings import CatalogSettings
 from optimizer.jobs.setups import SetupUsed
+from optimizer.search.drafted import drafts_workload
 from optimizer.skills.model import Edit
 from optimizer.trials.matching import with_matching_files
 from optimizer.trials.measurements import TooManyUnknown, fewest_to_decide
@@ -29,6 +30,7 @@ from optimizer.writer.engine import MAX_TRIES
 from optimizer.writer.pairs import MOST_PAIR_CALLS
 from optimizer.writer.protocol import UnusableReply
 from optimizer.writer.query_drafts import Drafter, draft_workload
+from optimizer.writer.scope import MOST_SCOPE_CALLS
 
 _BOUNDARY_QUERIES = 10
 
@@ -129,6 +131,9 @@ class CatalogTrials:
         rewordings = len(self.own) if settings.fit else 0
         likely = len(self.to_draft) * draft.likely + rewrites + rewordings
         most = len(self.to_draft) * draft.most + rewrites * MOST_PAIR_CALLS + rewordings * MAX_TRIES
+        if rewrites:
+            rounds, changed = drafts_workload(self.writer, drafts_of_fix(self.router, self.writer)), 2 * rewrites
+            likely, most = likely + rounds.likely + 2, most + rounds.most + changed * MOST_SCOPE_CALLS
         return replace(draft, likely=likely, most=most, replays=True)
 
     def _budgets(self) -> list[ListingBudget]:
@@ -218,6 +223,7 @@ class CatalogTrials:
         except TooManyUnknown as error:
             self.router.errors.append(error)
             return {}
+        self.drafted += [(None, query) for query in fixer.drafted_failures]
         return {"fix": fix, "verdict": verdict, "edits": self._edits(descriptions)}
 
     def _shorten(self, budgets: Sequence[ListingBudget]) -> Fit:

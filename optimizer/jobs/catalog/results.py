@@ -7,7 +7,7 @@ from optimizer.base.documents import NOT_EMPTY, Notice, Record, RunDocument
 from optimizer.clients.protocol import ClientInfo, ListingStatus
 from optimizer.jobs.setups import SetupUsed
 from optimizer.queries.model import Message, caption
-from optimizer.search.results import Gain, Scored, SplitTexts, Verdict
+from optimizer.search.results import DraftsUsed, Gain, Scored, SplitTexts, Verdict
 from optimizer.skills.discover import Broken
 from optimizer.skills.model import Edit
 from optimizer.trials.budget import Spend
@@ -178,6 +178,7 @@ class Fix(Record):
     more_queries: int | None = None
     worn: bool = False
     guards: int = 0
+    drafts: DraftsUsed | None = None
     comparisons: tuple[RoutingChange, ...] = ()
     """Train and held-out queries together. They chose the winner, so they flatter it."""
 

@@ -125,6 +125,7 @@ def _verdict(result: CatalogResult, lines: Sequence[str]) -> Iterator[Block]:
     for edit in result.edits if result.fix else ():
         new = [Heading(f"New description of {edit.path.parent.name}"), Paragraph(edit.after)]
         yield SideBySide([new, [Heading("Changes", detail=True), *common.changed_words(edit.before, edit.after)]])
+    yield search.scope_notices(result.notices)
 
 
 def _fix_lines(result: CatalogResult, fix: Fix) -> Iterator[str]:
@@ -146,6 +147,7 @@ def _fix_lines(result: CatalogResult, fix: Fix) -> Iterator[str]:
         else:
             yield f"With {new}, routing was better in fresh trials too, but these queries cannot prove it."
         yield f"Gain in held-out queries routed rightly: {search.gain_with_interval(fix.gain)}."
+        yield from search.own_and_drafted(fix.gain)
         yield search.paired_test(fix.gain)
     if fix.resolved:
         yield f"No longer colliding: {words.some([' and '.join(pair) for pair in fix.resolved])}."
@@ -237,9 +239,10 @@ def _body(result: CatalogResult) -> Iterator[Block]:
     yield from _name_clashes(result)
     if pairs := [each for each in result.collisions if each.kind != "same_name"]:
         yield _pairs(result, pairs)
-    if result.notices or result.broken:
+    notices = [each for each in result.notices if each.code not in search.SCOPE_CODES]
+    if notices or result.broken:
         left_out = [Paragraph(f"Left out: {each.message}", "warn") for each in result.broken]
-        yield Section("Notices", [Items(left_out, Limit(_TOP, 100)), Notices(result.notices)])
+        yield Section("Notices", [Items(left_out, Limit(_TOP, 100)), Notices(notices)])
 
 
 def _candidates(fix: Fix) -> Iterator[Block]:
@@ -249,11 +252,17 @@ def _candidates(fix: Fix) -> Iterator[Block]:
         if each.taken:
             texts += [Paragraph("It sends these to the wrong skill:", "soft"), common.bullets(each.taken, 5)]
         names = Span("", brief=", ".join(each.descriptions)) if each.descriptions else "–"
-        rows.append([str(number), TableCell(names, texts), *search.standing_cells(each)])
-    columns = [TableColumn("#", "number"), TableColumn("Rewrites", "prose"), *search.standing_columns(fix.split)]
+        rows.append([str(number), TableCell(names, texts), *search.standing_cells(each, fix.candidates)])
+    columns = [
+        TableColumn("#", "number"),
+        TableColumn("Rewrites", "prose"),
+        *search.standing_columns(fix.split, fix.candidates),
+    ]
     yield DataTable(columns, rows)
     guards = f" A winner may break none of {words.queries(fix.guards)} that guard the skills." if fix.guards else ""
-    yield Paragraph(f"Scores are the share of queries routed rightly.{guards}", "soft")
+    yield from search.legend(fix.candidates, f"Scores are the share of queries routed rightly.{guards}")
+    if fix.drafts:
+        yield Paragraph(search.drafts_line(fix.drafts), "soft")
     yield from search.footnotes(fix.candidates)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from optimizer.jobs.optimize import OptimizeResult
+from optimizer.jobs.optimize.results import OptimizeResult
 from optimizer.reports import words
 from optimizer.reports.blocks import Block, ChartPoint, Details, Paragraph, ScatterChart, Section
 from optimizer.reports.kinds import common

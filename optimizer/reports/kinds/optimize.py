@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from itertools import takewhile
 
-from optimizer.jobs.optimize import Candidate, ClientComparison, OptimizeResult
+from optimizer.base.documents import Notice
+from optimizer.jobs.optimize.results import Candidate, ClientComparison, OptimizeResult
 from optimizer.reports import words
 from optimizer.reports.blocks import (
     Block,
@@ -19,10 +20,12 @@ from optimizer.reports.blocks import (
     Span,
     TableCell,
     TableColumn,
+    with_commands,
 )
-from optimizer.reports.kinds import common, front, search
+from optimizer.reports.kinds import common, front, remedy, search
 from optimizer.reports.setup import setup_flags, where_it_ran
-from optimizer.search.results import Gain, SplitTexts
+from optimizer.scoring.confusion import ratio
+from optimizer.search.results import DraftsUsed, Gain, SplitTexts, Tally
 from optimizer.trials.triggers import Scores
 
 _ENDING_WORDS = 5
@@ -34,8 +37,9 @@ def report(result: OptimizeResult) -> Report:
         title=f"{result.skill.name}: the search for a description",
         intro=[Paragraph(_method(result), "soft", detail=True), *where_it_ran(result.setup)],
         conclusion=[
-            Notices(result.notices, brief=True),
+            Notices(_notices(result), brief=True),
             Section(search.verdict_title(result.verdict, _headline(result)), _verdict(result)),
+            *remedy.section(result),
         ],
         body=_body(result),
         spent=words.spent_lines(result.spend),
@@ -48,8 +52,18 @@ def verdict_lines(result: OptimizeResult) -> list[str]:
     return [_headline(result), *_gain_lines(result)]
 
 
+def _notices(result: OptimizeResult) -> list[Notice]:
+    """Those that the verdict does not give in its own place."""
+    said = ("nothing_fails", "train_solved") if _nothing_fails(result) else ()
+    return [each for each in result.notices if each.code not in (*said, *search.SCOPE_CODES)]
+
+
+def _nothing_fails(result: OptimizeResult) -> Notice | None:
+    return next((each for each in result.notices if each.code == "nothing_fails"), None)
+
+
 def _method(result: OptimizeResult) -> str:
-    up_to = "up to " if result.schedule == "lean" else ""
+    runs = "" if result.schedule == "lean" else f"{words.count(result.runs, 'run')} each, "
     guards = f" with {words.queries(result.guards)} that a winner must leave to them" if result.guards else ""
     writer = ""
     if result.writer:
@@ -58,7 +72,7 @@ def _method(result: OptimizeResult) -> str:
         )
     return (
         f"{len(result.split.train)} train and {len(result.split.held_out)} held-out queries, "
-        f"{result.schedule} schedule, {up_to}{words.count(result.runs, 'run')} each, "
+        f"{result.schedule} schedule, {runs}"
         f"{words.count(len(result.neighbours), 'neighbour')}{guards}.{writer}"
     )
 
@@ -82,6 +96,8 @@ def _headline(result: OptimizeResult) -> str:
 
 
 def _why_kept(result: OptimizeResult) -> str:
+    if _nothing_fails(result):
+        return "The original stays: it failed no query."
     if reason := search.why_none_won(result.candidates):
         return f"The original stays: {reason}."
     if result.goal == "better":
@@ -92,15 +108,19 @@ def _why_kept(result: OptimizeResult) -> str:
 
 
 def _gain_lines(result: OptimizeResult) -> Iterator[str]:
+    if notice := _nothing_fails(result):
+        yield notice.message
     if (gain := result.gain) is None:
         return
     source = "fresh" if gain.source == "confirm" else "held-out"
     queries = words.count(gain.queries, f"{source} query", f"{source} queries")
     if result.verdict == "draft":
         yield f"On the estimate, balanced accuracy moves by {words.points(gain.measured)} points over {queries}."
+        yield from search.own_and_drafted(gain)
         return
     yield f"Gain in balanced accuracy: {search.gain_with_interval(gain)}."
     yield _fresh_trials_line(gain, queries)
+    yield from search.own_and_drafted(gain)
     if len(gain.by_client) > 1:
         yield f"By client: {', '.join(f'{name} {words.points(lead)}' for name, lead in gain.by_client.items())}."
     if result.goal == "better":
@@ -112,7 +132,7 @@ def _gain_lines(result: OptimizeResult) -> Iterator[str]:
 def _fresh_trials_line(gain: Gain, queries: str) -> str:
     trials, measured = words.count(gain.trials, "fresh trial"), words.points(gain.measured)
     if tied := gain.queries - gain.rerun:
-        line = f"{trials} on {gain.rerun} of {queries} gave {measured}; the other {tied} had tied."
+        line = f"{trials} on {gain.rerun} of {queries} gave {measured}; the other {tied} count as ties."
     else:
         line = f"{trials} on {queries} gave {measured}."
     if words.points(gain.value) == measured:
@@ -135,12 +155,16 @@ def _verdict(result: OptimizeResult) -> Iterator[Block]:
         ]
         yield SideBySide(columns, detail=True)
         yield Section("", [Paragraph([Span("New description: ", "strong"), result.description])], brief=True)
-    yield Notices(result.notices, detail=True)
+    yield search.scope_notices(result.notices)
+    yield Notices(_notices(result), detail=True)
+    yield from _drafted_failures(result)
 
 
 def _body(result: OptimizeResult) -> Iterator[Block]:
     for each in result.results:
-        yield Section(f"{result.skill.name} on {words.client_line(each.client)}", _scores(each))
+        yield Section(
+            f"{result.skill.name} on {words.client_line(each.client)}", [*_scores(each), *_drafted_scores(each)]
+        )
     yield Section("Candidates", _candidates(result))
     yield from front.section(result)
     if result.diagnosis:
@@ -152,7 +176,10 @@ def _body(result: OptimizeResult) -> Iterator[Block]:
         on_client = f" on {each.client.label}" if len(result.results) > 1 else ""
         if each.fresh and each.client.paid:
             yield Section(f"Fresh re-run{on_client}", _fresh_trials(each), detail=True)
-        yield Section(f"Queries{on_client}", _queries(each, result.split), detail=True)
+        own = "Your queries" if result.drafts else "Queries"
+        yield Section(f"{own}{on_client}", _queries(each, result.split), detail=True)
+        if result.drafts and each.drafted:
+            yield Section(f"Drafted queries{on_client}", _drafted_queries(each, result.drafts), detail=True)
     yield from common.sources_read(result.sources, detail=True)
 
 
@@ -170,6 +197,17 @@ def _scores(compared: ClientComparison) -> Iterator[Block]:
     yield Paragraph(caveat, "soft", detail=True)
 
 
+def _drafted_scores(compared: ClientComparison) -> Iterator[Block]:
+    tried = [pair for pair in compared.drafted if pair.before and pair.before.passed is not None]
+    if not tried:
+        return
+    failed = [pair for pair in tried if pair.before and not pair.before.passed]
+    fixed = sum(bool(pair.after and pair.after.passed) for pair in failed)
+    by_new = f", and the new description fixes {fixed} of those" if compared.after and failed else ""
+    drafted = words.count(len(tried), "drafted query", "drafted queries")
+    yield Paragraph(f"Those are your own queries. Of {drafted}, the original failed {len(failed) or 'none'}{by_new}.")
+
+
 def _errors(scores: Scores) -> str:
     cells = scores.confusion
     unknown = f", {words.count(scores.trials.unknown, 'unknown trial')}" if scores.trials.unknown else ""
@@ -183,34 +221,49 @@ def _candidates(result: OptimizeResult) -> Iterator[Block]:
         [
             str(number),
             TableCell(Span(each.description, brief=_from_first_change(result.original, each)), _differences(each)),
-            "author" if each.origin == "original" else each.origin,
-            *search.standing_cells(each),
+            _source(each),
+            *search.standing_cells(each, result.candidates),
         ]
         for number, each in enumerate(result.candidates, 1)
     ]
-    yield DataTable([*columns, *search.standing_columns(result.split)], rows)
+    yield DataTable([*columns, *search.standing_columns(result.split, result.candidates)], rows)
     whose = "the worst client's " if len(result.results) > 1 else ""
-    lean = ", by votes. Trials stop once a candidate cannot win, and ≤ gives the most that it could have scored"
-    yield Paragraph(f"Scores are {whose}balanced accuracy{lean if result.schedule == 'lean' else ''}.", "soft")
+    yield from search.legend(result.candidates, f"Scores are {whose}balanced accuracy on your own queries.")
     yield from search.footnotes(result.candidates)
 
 
+def _source(candidate: Candidate) -> str:
+    if candidate.strategy:
+        return f"{candidate.origin} ({candidate.strategy.replace('_', ' ')})"
+    return "author" if candidate.origin == "original" else candidate.origin
+
+
 def _chart(result: OptimizeResult) -> LineChart:
-    candidates = result.candidates
+    candidates, title = result.candidates, "Train and held-out scores by candidate"
     series = {
         "Train": [each.train_score for each in candidates],
         "Held-out": [each.held_out_score for each in candidates],
         "Train, at most": [each.train_at_most if each.train_score is None else None for each in candidates],
         "Held-out, at most": [each.held_out_at_most if each.held_out_score is None else None for each in candidates],
     }
+    if search.is_race(candidates):
+        title = "The share of the original's failures that each candidate fixes"
+        series = {
+            "Train failures fixed": [_share_fixed(each.train_failures) for each in candidates],
+            "Held-out failures fixed": [_share_fixed(each.held_out_failures) for each in candidates],
+        }
     return LineChart(
-        "Train and held-out scores by candidate",
+        title,
         labels=["1 (original)", *map(str, range(2, len(candidates) + 1))],
         series={name: values for name, values in series.items() if any(value is not None for value in values)},
         marks={place: "The winner" for place, each in enumerate(candidates) if each.status == "winner"},
         format_value=words.percent,
         detail=True,
     )
+
+
+def _share_fixed(failures: Tally | None) -> float | None:
+    return ratio(failures.fixed, failures.queries) if failures else None
 
 
 def _from_first_change(original: str, candidate: Candidate) -> str:
@@ -279,14 +332,43 @@ def _queries(compared: ClientComparison, split: SplitTexts) -> Iterator[Block]:
         )
         for old in ordered
     ]
-    texts = [TableColumn(name, "prose") for name in (("Original", "New") if after else ("Original",))]
-    subject = [TableColumn("Query", "prose"), TableColumn("Side", "number"), TableColumn("Should trigger")]
-    yield DataTable([*subject, *texts], rows)
+    yield DataTable(_query_columns(compared), rows)
+
+
+def _drafted_queries(compared: ClientComparison, drafts: DraftsUsed) -> Iterator[Block]:
+    """The original's failures come first."""
+    yield Paragraph(search.drafts_line(drafts), "soft")
+    rows = []
+    for pair in sorted(compared.drafted, key=lambda pair: not pair.before or pair.before.passed is not False):
+        query, shown = pair.before or pair.after, (pair.before, pair.after) if compared.after else (pair.before,)
+        assert query
+        rows.append(
+            (
+                common.query_text(query.query, query.history, unreviewed=query.unreviewed),
+                "held-out" if drafts.split.holds_out(query.query, query.key) else "train",
+                common.yes_or_no(query.should_trigger),
+                *(common.outcome_with_evidence(each) if each else Span("not tried", "soft") for each in shown),
+            )
+        )
+    yield DataTable(_query_columns(compared), rows)
+
+
+def _query_columns(compared: ClientComparison) -> list[TableColumn]:
+    texts = [TableColumn(name, "prose") for name in (("Original", "New") if compared.after else ("Original",))]
+    return [TableColumn("Query", "prose"), TableColumn("Side", "number"), TableColumn("Should trigger"), *texts]
+
+
+def _drafted_failures(result: OptimizeResult) -> Iterator[Block]:
+    if result.kept_in:
+        yield Paragraph(f"The drafts that failed are now in {words.short_path(result.kept_in)}.", "soft")
+    elif result.failures_file:
+        add = words.command("queries", result.skill.path, "--add", result.failures_file)
+        yield Paragraph(with_commands(f"To keep the drafts that failed, as a guard against regressions: {add}"), "soft")
 
 
 def _next_step(result: OptimizeResult) -> str:
     if result.verdict == "kept":
-        return _after_kept(result)
+        return remedy.next_step(result.remedy) or _after_kept(result)
     run_dir = result.run_dir or "RUN_DIR"
     if result.verdict == "draft":
         real = _on_a_real_agent(result)
@@ -317,6 +399,8 @@ def _after_kept(result: OptimizeResult) -> str:
         return cure
     if result.goal != "better":
         return "Try a higher --max-chars, or shorter texts of your own with --candidates FILE."
+    if "nothing_fails" in codes and result.drafts:
+        return "If the skill is missed in daily use, add those requests to its queries, and try --project DIR."
     if "train_solved" in codes or any(each.held_out_score == 1 for each in result.candidates[:1]):
         return f"Add harder queries, so that a difference can show: {words.command('queries', skill, '--draft', '20')}"
     other = next((notice for notice in result.diagnosis if notice.code not in common.REWORDING_HELPS), None)

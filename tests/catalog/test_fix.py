@@ -76,7 +76,7 @@ def test_a_fix_drafts_queries_near_the_line_and_says_what_it_dropped(cli, client
     def supply(number, wanted, prompt):
         return [
             {
-                "query": f"{name}{number}x{n} job{name}{number}x{n} of{name}{number}x{n} at{name}{number}x{n} the {topic} batch",
+            {"query": " ".join(f"{w}{name}{number}{n}" for w in "abcd") + f" the {topic} batch", "expected_skill": name}
                 "expected_skill": name,
             }
             for name, topics in (("fruit", ["mango", "grape", "lemon"] * 4), ("metal", TOPICS["metal"] * 2))

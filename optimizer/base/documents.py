@@ -37,11 +37,24 @@ class Document(Record):
         return 0
 
 
+class Partial(Record):
+    """Why a run stopped before it had measured all that it meant to, and how far it got."""
+
+    cause: str
+    exit_code: int
+    """4 at a limit, and 3 where a client stopped answering."""
+    finished: int
+    unfinished: int
+    """The queries that had all their trials, and those with a trial that was never run. Each client's count apart."""
+
+
 class RunDocument(Document):
-    """A result that is stored in a run folder. `Workspace.store` fills both fields."""
+    """A result that is stored in a run folder. `Workspace.store` fills `run_dir` and `created`."""
 
     run_dir: Path | None = None
     created: str = ""
+    partial: Partial | None = None
+    """From `Runner.partial`. The report of any result that has it says so."""
 
 
 class Notice(Record):

@@ -72,7 +72,9 @@ def failure_document(error: Error) -> dict[str, Any]:
 
 
 def _report_of(result: Document) -> Report:
-    return cast("Report", _kind_of(result).report(result))
+    from optimizer.reports.partial import marked_if_partial
+
+    return marked_if_partial(_kind_of(result).report(result))
 
 
 def _kind_of(result: Document) -> ModuleType:

@@ -81,8 +81,11 @@ class Ask(NamedTuple, Generic[V]):
     repeat: int
 
 
-RunTrials = Callable[[Sequence[Ask[V]], str], Sequence[Session]]
-"""Runs a batch of asks, in any order or all at once. The second argument names the phase, for a progress bar."""
+RunTrials = Callable[[Sequence[Ask[V]], str], Sequence[Session | None]]
+"""Runs a batch of asks, in any order or all at once. The second argument names the phase, for a progress bar.
+
+None stands for a trial that was never run, since its client had been stopped.
+"""
 
 
 class TooManyUnknown(MeasureError):
@@ -105,6 +108,8 @@ class Measurements(Generic[V]):
         self.threshold = threshold
         self.votes: dict[Cell[V], bool | None] = {}
         """Whether each cell that has been tried passes. None where that is unknown."""
+        self.unfinished: set[Cell[V]] = set()
+        """The cells with a trial that was never run. Each has the vote of those that were, or is untried."""
         self.batches = 0
         """How many batches of trials have run. Until the next one, no vote changes."""
         self._run_trials = run_trials
@@ -183,6 +188,7 @@ class Measurements(Generic[V]):
             asks = [
                 Ask(*cell, self._name, len(self.sessions(cell)) + more)
                 for cell in open_cells
+                if cell not in self.unfinished
                 for more in range(wanted(cell))
             ]
             if not asks:
@@ -190,10 +196,13 @@ class Measurements(Generic[V]):
             # Every cell gets its first trial before any gets its second, so that a stop falls on all alike.
             asks.sort(key=lambda ask: ask.repeat)
             for ask, session in zip(asks, self._run_trials(asks, phase), strict=True):
-                self._sessions.setdefault(Cell(*ask[:3]), []).append(session)
+                if session is None:
+                    self.unfinished.add(Cell(*ask[:3]))
+                else:
+                    self._sessions.setdefault(Cell(*ask[:3]), []).append(session)
             self.batches += 1
             open_cells = list(dict.fromkeys(Cell(*ask[:3]) for ask in asks))
-            for cell in open_cells:
+            for cell in filter(self.sessions, open_cells):
                 self.votes[cell] = cell.question.vote(self.sessions(cell), self.runs, self.threshold)
 
     def _trials_to_settle(self, cell: Cell[V]) -> int:

@@ -9,6 +9,7 @@ from types import TracebackType
 from typing import Self, TypeVar
 
 from optimizer.base.digest import digest
+from optimizer.base.documents import Partial, RunDocument
 from optimizer.base.errors import Error, Interrupted, LimitReached, MeasureError, from_os_error
 from optimizer.base.monitor import Monitor, Plan, Progress
 from optimizer.base.workspace import Workspace
@@ -24,7 +25,7 @@ from optimizer.trials.session import Request, Session, run_session
 from optimizer.trials.settings import SetupSettings, SpendSettings
 from optimizer.trials.setup import Setup
 from optimizer.trials.snapshot import Snapshot
-from optimizer.trials.supervisor import Supervisor
+from optimizer.trials.supervisor import NOT_TRIED, Supervisor
 from optimizer.trials.trial import Trial
 from optimizer.trials.window import Window
 from optimizer.trials.workers import in_parallel
@@ -85,6 +86,7 @@ class Runner:
         """Each session that this invocation has used, the failed ones too, by its trial's key and set-up."""
         self._own_rounds: set[tuple[str, str]] = set()
         self._models: dict[str, set[str]] = {}
+        self._limits: dict[str, LimitReached] = {}
         self._phase = "", 0
         self.recalled_replies = 0
         """How many of the writer's replies so far were made by an earlier run."""
@@ -125,7 +127,7 @@ class Runner:
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
         """A run that reached its result has ended, even a failed one. Any other was stopped, and can be resumed."""
         finished = error is None or (isinstance(error, Error) and not isinstance(error, _STOPS))
-        self._journal.leave_run(ended=finished and not self.outages)
+        self._journal.leave_run(ended=finished and not self.stops)
         for supervisor in self._supervisors.values():
             supervisor.pacing.finish()
         self._add_spend(error)
@@ -137,22 +139,33 @@ class Runner:
         them all. An outage is raised once the other clients' trials are done. With `partial` it is left in `outages`,
         and that client's remaining trials are unknown.
         """
-        for client in self.clients:
-            if isinstance(client, LocalClient):
-                self.local(client).judge([trial for trial in trials if trial.client is client], phase)
-        by_client: dict[str, list[Trial]] = {}
-        for trial in trials:
-            if trial.client.info.paid:
-                by_client.setdefault(trial.client.info.label, []).append(trial)
-        self._pay([self._missing(line) for line in by_client.values()], phase)
-        sessions = [self._session_of(trial) for trial in trials]
-        for label in by_client:
-            if not partial and (outage := self._supervisors[label].outage):
+        limits: dict[str, LimitReached] = {}
+        sessions = self._run(trials, phase, limits)
+        for limit in limits.values():
+            raise limit
+        for label in dict.fromkeys(trial.client.info.label for trial in trials):
+            if not partial and (outage := self.outages.get(label)):
                 raise outage
-        for trial, session in zip(trials, sessions, strict=True):
-            if session.model:
-                self._models.setdefault(trial.client.info.label, set()).add(session.model)
         return sessions
+
+    def run_until_stopped(self, trials: Sequence[Trial], phase: str) -> list[Session | None]:
+        """As `run`, but a limit or an outage is left in `stops`, and a trial that it kept from running gives None.
+
+        A job that uses this puts `partial` in its result, stores it, and ends with `raise_stop`.
+        """
+        return [None if session is NOT_TRIED else session for session in self._run(trials, phase, self._limits)]
+
+    def partial(self, finished: int, unfinished: int) -> Partial | None:
+        """What marks a result as partial, given its counts of queries. None unless a client was stopped."""
+        for stop in self.stops.values():
+            return Partial(cause=stop.message, exit_code=stop.exit_code, finished=finished, unfinished=unfinished)
+        return None
+
+    def raise_stop(self, result: RunDocument) -> None:
+        """If a client was stopped, raise the cause with the result, so that the command gives both."""
+        for stop in self.stops.values():
+            stop.result = result
+            raise stop
 
     def complete(self, client: Client, system: str, prompt: str, sample: int = 0, form: ReplyForm | None = None) -> str:
         """One reply from a writer, journaled. Another `sample` number gives another reply to the same prompt.
@@ -255,20 +268,45 @@ class Runner:
         return {label: each.outage for label, each in self._supervisors.items() if each.outage}
 
     @property
+    def stops(self) -> dict[str, Error]:
+        """The limit or outage that stopped each client in `run_until_stopped`, by its label."""
+        return {**self._limits, **self.outages}
+
+    @property
     def spend(self) -> Spend:
         spend = Spend.of({label: each.budget.spend() for label, each in self._supervisors.items()})
         paid_earlier = any(entry.kind != LOCAL_KIND for entry in self._journal.earlier_parts if entry.session)
         return spend.model_copy(update={"whole_run": self._whole_run()}) if paid_earlier else spend
 
-    def _missing(self, trials: Sequence[Trial]) -> list[Trial]:
+    def _run(self, trials: Sequence[Trial], phase: str, limits: dict[str, LimitReached]) -> list[Session]:
+        """Each limit that is met goes into `limits`, by its client's label. Nothing more is paid on that client."""
+        for client in self.clients:
+            if isinstance(client, LocalClient):
+                self.local(client).judge([trial for trial in trials if trial.client is client], phase)
+        by_client: dict[str, list[Trial]] = {}
+        for trial in trials:
+            if trial.client.info.paid:
+                by_client.setdefault(trial.client.info.label, []).append(trial)
+        missing = {label: self._missing(line, limits) for label, line in by_client.items()}
+        self._pay([line for label, line in missing.items() if label not in limits], phase, limits)
+        sessions = [self._session_of(trial) for trial in trials]
+        for trial, session in zip(trials, sessions, strict=True):
+            if session.model:
+                self._models.setdefault(trial.client.info.label, set()).add(session.model)
+        return sessions
+
+    def _missing(self, trials: Sequence[Trial], limits: dict[str, LimitReached]) -> list[Trial]:
         """Those of one client's trials that have no session yet. The control is passed first, if there are any."""
         supervisor, label = self.supervisor(trials[0].client), trials[0].client.info.label
         supervisor.prompts.update(trial.request.key for trial in trials)
         wanted = {(trial.key, trial.setup): trial for trial in trials if not self._is_settled(trial)}
         found = self._look_up(list(wanted.values()))
-        if None in found:
+        if None in found and label not in limits:
             model = self._journal.model_of(label)
-            supervisor.pass_control(trials[0])
+            try:
+                supervisor.pass_control(trials[0])
+            except LimitReached as limit:
+                limits[label] = limit
             if model and model != (now := self._journal.model_of(label)):
                 change = f"{label} now answers with {now}"
                 if supervisor.budget.cached:
@@ -297,7 +335,7 @@ class Runner:
             self._own_rounds.add(name)
         return found
 
-    def _pay(self, lines: Sequence[Sequence[Trial]], phase: str) -> None:
+    def _pay(self, lines: Sequence[Sequence[Trial]], phase: str, limits: dict[str, LimitReached]) -> None:
         """Run each client's line of trials, side by side."""
         # A lean schedule comes in small batches, so the count goes on for as long as the phase does.
         before = self._phase[1] if self._phase[0] == phase else 0
@@ -305,8 +343,14 @@ class Runner:
         self._phase = phase, total
 
         def perform(trial: Trial) -> None:
-            self._sessions[trial.key, trial.setup] = self.supervisor(trial.client).perform(trial)
-            self.monitor.progress(Progress(phase=phase, done=next(done), total=total))
+            if (label := trial.client.info.label) in limits:
+                return
+            try:
+                self._sessions[trial.key, trial.setup] = self.supervisor(trial.client).perform(trial)
+            except LimitReached as limit:
+                limits.setdefault(label, limit)
+            else:
+                self.monitor.progress(Progress(phase=phase, done=next(done), total=total))
 
         if any(lines):
             self.monitor.progress(Progress(phase=phase, done=before, total=total))
@@ -317,7 +361,7 @@ class Runner:
         if self.monitor.cancelled.is_set():
             raise Interrupted
         if trial.client.info.paid:
-            return self._sessions[trial.key, trial.setup]
+            return self._sessions.get((trial.key, trial.setup), NOT_TRIED)
         self.supervisor(trial.client)  # It gets its line in `spend`.
         if isinstance(trial.client, LocalClient):
             return self.local(trial.client).session_of(trial)

@@ -31,6 +31,8 @@ RETRY_PAUSES: Mapping[FailureKind, tuple[float, ...]] = {
 WAITING_PAUSES = tuple(min(2.0**doublings, 900) for doublings in range(1, 34))
 """Under `--wait`, the least seconds before each further retry of a rate limit. Together they outlast five hours."""
 
+NOT_TRIED = Session(failure=Failed("rejected", "Not tried: the client had stopped answering."))
+
 _SILENT_PAUSE = 10
 _SUSPICIOUS_STREAK = 3
 _FEWEST_LOST_PROMPTS = 5
@@ -103,7 +105,7 @@ class Supervisor:
         while True:
             self.pacing.await_turn()
             if self.outage:
-                return Session(failure=Failed("rejected", "Not tried: the client had stopped answering."))
+                return NOT_TRIED
             session = self._paid_session(trial)
             failure = session.failure
             if failure and failure.kind == "limit":

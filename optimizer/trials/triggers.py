@@ -34,20 +34,29 @@ def question_for(query: Query, skill: str) -> Question:
 
 
 def trigger_measurements(
-    runner: Runner, settings: TrialSettings, *, runs: int | None = None, partial: bool = False, recall: bool = False
+    runner: Runner,
+    settings: TrialSettings,
+    *,
+    runs: int | None = None,
+    partial: bool = False,
+    until_stopped: bool = False,
+    recall: bool = False,
 ) -> Measurements[Setup]:
     """An empty table that pays for its trials through `runner`, on each of the runner's clients.
 
     With `partial`, a client's outage leaves its cells unknown and is in `runner.outages`. Otherwise it is raised.
+    With `until_stopped`, a limit or an outage leaves them in the table's `unfinished`, and is in `runner.stops`.
     With `recall` nothing is paid, and a trial that the journal lacks is unknown.
     """
     clients = {client.info.label: client for client in runner.clients}
 
-    def run_trials(asks: Sequence[Ask[Setup]], phase: str) -> list[Session]:
+    def run_trials(asks: Sequence[Ask[Setup]], phase: str) -> Sequence[Session | None]:
         trials = [
             _trial(settings, clients[ask.client], ask.variant, ask.question, ask.repeat, ask.round) for ask in asks
         ]
-        return list(map(runner.recall, trials)) if recall else runner.run(trials, phase, partial=partial)
+        if recall:
+            return list(map(runner.recall, trials))
+        return runner.run_until_stopped(trials, phase) if until_stopped else runner.run(trials, phase, partial=partial)
 
     return Measurements(run_trials, list(clients), runs or settings.runs, settings.threshold)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence, Sized
 from pathlib import Path
+from typing import Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict
 from pydantic_core import PydanticCustomError
@@ -46,6 +47,8 @@ class Partial(Record):
     finished: int
     unfinished: int
     """The queries that had all their trials, and those with a trial that was never run. Each client's count apart."""
+    counts: Literal["queries", "skills"] = "queries"
+    """A batch counts its skills instead."""
 
 
 class RunDocument(Document):

@@ -9,7 +9,8 @@ from optimizer.reports.blocks import Paragraph, Report
 
 
 def partial_line(partial: Partial) -> str:
-    planned = words.queries(partial.finished + partial.unfinished)
+    total = partial.finished + partial.unfinished
+    planned = words.queries(total) if partial.counts == "queries" else words.count(total, "skill")
     return f"This result is partial: the run finished {partial.finished:,} of {planned}. {partial.cause}"
 
 

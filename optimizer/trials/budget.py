@@ -1,7 +1,7 @@
 """What each client has cost, and the limits on it."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
 from optimizer.base.documents import Record
@@ -21,6 +21,20 @@ class ClientSpend(Record):
     usd_estimated: bool = False
     """Some sessions reported no cost, and were priced at the rate of those that did."""
 
+    @staticmethod
+    def total(parts: Collection["ClientSpend"]) -> "ClientSpend":
+        """Its cost is unknown where that of any part that paid for something is."""
+        used = [each for each in parts if each.trials or each.writer_calls]
+        costs = [each.usd for each in used if each.usd is not None]
+        return ClientSpend(
+            trials=sum(each.trials for each in used),
+            cached=sum(each.cached for each in parts),
+            writer_calls=sum(each.writer_calls for each in used),
+            tokens=sum(each.tokens or 0 for each in used) or None,
+            usd=round(sum(costs), 6) if costs and len(costs) == len(used) else None,
+            usd_estimated=any(each.usd_estimated for each in used),
+        )
+
 
 class Spend(ClientSpend):
     clients: dict[str, ClientSpend] = {}  # noqa: RUF012
@@ -28,19 +42,21 @@ class Spend(ClientSpend):
     """Where this invocation went on with a stopped run: the total of all its parts."""
 
     @classmethod
+    def of_all(cls, spends: Iterable["Spend"]) -> "Spend":
+        """What several jobs spent together, in this invocation."""
+        shares: dict[str, list[ClientSpend]] = {}
+        for spend in spends:
+            for label, share in spend.clients.items():
+                shares.setdefault(label, []).append(share)
+        return cls.of({label: ClientSpend.total(each) for label, each in shares.items()})
+
+    @classmethod
     def of(cls, clients: dict[str, ClientSpend]) -> "Spend":
-        """The total. Its cost is unknown where that of any client that was used is."""
-        used = [each for each in clients.values() if each.trials or each.writer_calls]
-        costs = [each.usd for each in used if each.usd is not None]
-        return cls(
-            trials=sum(each.trials for each in used),
-            cached=sum(each.cached for each in clients.values()),
-            writer_calls=sum(each.writer_calls for each in used),
-            tokens=sum(each.tokens or 0 for each in used) or None,
-            usd=round(sum(costs), 6) if costs and len(costs) == len(used) else None,
-            usd_estimated=any(each.usd_estimated for each in used),
-            clients=clients,
-        )
+        return cls(**dict(ClientSpend.total(clients.values())), clients=clients)
+
+
+class ReportsNoCost(InputError):
+    """A limit on cost was set for a client that reports none."""
 
 
 class Prices:
@@ -111,7 +127,7 @@ class ClientBudget:
         self._max_cost = max_cost
         self._changed = threading.Condition()
         self._running: list[Reservation] = []
-        self._trials = self._writer_calls = self._tokens = 0
+        self._trials = self._earlier_trials = self._writer_calls = self._tokens = 0
         self._usd = self._dearest = 0.0
         self._estimated = False
         self._unpriced: list[Session] = []
@@ -123,7 +139,15 @@ class ClientBudget:
     def share_limit(self, other: "ClientBudget") -> None:
         """Count this client's cost and the other's towards one `max_cost`."""
         self._sharing = other._sharing
-        self._sharing.append(self)
+        if self not in self._sharing:
+            self._sharing.append(self)
+
+    def follow(self, earlier: "ClientBudget") -> None:
+        """Count what an earlier job of this command spent on the client towards the limits, and keep its prices."""
+        self.share_limit(earlier)
+        self._earlier_trials = earlier._earlier_trials + earlier._trials
+        self.prices, self._dearest = earlier.prices, earlier._dearest
+        self._unpriced, self._priced_kinds = earlier._unpriced, earlier._priced_kinds
 
     def reserve(self, kind: str) -> Reservation:
         """Make room for one session of this kind. Raises `LimitReached` where there is none."""
@@ -131,10 +155,10 @@ class ClientBudget:
             while self._running and not self._affordable(kind):
                 self._changed.wait()
             is_trial = kind != "complete"
-            if is_trial and self._max_trials is not None and self._trials >= self._max_trials:
+            if is_trial and self._max_trials is not None and self._earlier_trials + self._trials >= self._max_trials:
                 raise self._stop(f"--max-trials {self._max_trials}")
             if self._max_cost is not None and not self.prices.highest and any(not s.failure for s in self._unpriced):
-                raise InputError(
+                raise ReportsNoCost(
                     f"{self._label} reports no cost, so --max-cost cannot hold. Its first session is saved.",
                     "Limit the run with --max-trials instead.",
                 )

@@ -27,6 +27,9 @@ FORMAT_VERSION = 1
 RESUMABLE_HOURS = 20
 """How long after its start a stopped run can be resumed. It is under a day, so a nightly job always starts anew."""
 
+COPIED_KIND = "copied"
+"""The kind of a line whose session another skill's job paid for, in the same command."""
+
 _POLL_SECONDS = 0.2
 
 
@@ -94,6 +97,11 @@ class Journal:
         """The newest session that answers a trial."""
         answers = self._answers(trial)
         return self._session(answers[-1]) if answers else None
+
+    def find_recent(self, trial: Trial) -> Session | None:
+        """As `find`, but only a session so recent that it could belong to the present run."""
+        answers = self._answers(trial)
+        return answers[-1].session if answers and time.time() - answers[-1].time < RESUMABLE_HOURS * 3600 else None
 
     def find_in_one_run(self, trials: Sequence[Trial], *, own_only: bool) -> list[Session | None]:
         """The sessions of an earlier run that answers every one of these trials. Else those that this run has."""

@@ -1,8 +1,8 @@
 """The plan of a run: what it has still to pay for, what that is likely to cost, and the most that it can."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Literal
 
@@ -41,7 +41,7 @@ class _Remaining:
     """What is left of a workload, with the price of one session where the journal has any."""
 
     client: Client
-    is_writer: bool
+    kind: str
     likely: int
     most: int
     cached: int
@@ -49,25 +49,34 @@ class _Remaining:
     borrowed_price: bool
     other_window: bool
     """Its price comes from trials that were watched for another window, and so is a rough one."""
+    model: str | None
+    """The model that answered last time."""
+    job_number: int = 0
+    """In a plan for several jobs, each of which has a control of its own."""
+
+    @property
+    def is_writer(self) -> bool:
+        return self.kind == "complete"
 
 
-def make_plan(
-    job: str, workloads: Iterable[Workload], clients: Sequence[Client], journal: Journal, settings: SpendSettings
-) -> Plan:
+@dataclass(frozen=True)
+class Work:
+    """One job's workloads, and the journal that may have some of them."""
+
+    workloads: Sequence[Workload]
+    journal: Journal
+
+
+def make_plan(job: str, works: Sequence[Work], clients: Sequence[Client], settings: SpendSettings) -> Plan:
     """`clients` are those that run trials. Where the settings name none, the first was picked for the user."""
-    workloads = list(workloads)
-    paid = [each for each in workloads if each.client.info.paid]
-    # A job of trigger trials counts as the same command even with another set-up. So if one of its first trials is
-    # missing, then an input has changed or the last run hardly began, and little would be replayed.
-    first = (trial for each in paid if each.replays and each.kind == "trigger" for trial in each.known)
-    same_inputs = all(journal.find(trial) for trial in first if not trial.repeat)
-    left = [_remaining(each, journal, settings, replays=each.replays and same_inputs) for each in paid]
+    workloads = [each for work in works for each in work.workloads]
+    left = _with_shared_prices(list(_all_remaining(works, settings)))
     writing = [each for each in left if each.is_writer and each.most]
     trials = [[each for each in left if each.client is client and not each.is_writer] for client in clients]
     picked = None if settings.client else clients[0]
 
     def plan_for(client: Client, parts: Sequence[_Remaining]) -> ClientPlan:
-        return _client_plan(client, parts, journal, settings, picked=client is picked)
+        return _client_plan(client, parts, settings, picked=client is picked)
 
     plans = [plan_for(client, parts) for client, parts in zip(clients, trials, strict=True)]
     writer = plan_for(writing[0].client, writing) if writing else None
@@ -88,6 +97,34 @@ def make_plan(
     )
 
 
+def _all_remaining(works: Sequence[Work], settings: SpendSettings) -> Iterator[_Remaining]:
+    negatives: set[str] = set()
+    for number, work in enumerate(works):
+        journal, paid = work.journal, [each for each in work.workloads if each.client.info.paid]
+        # A job of trigger trials counts as the same command even with another set-up. So if one of its first trials is
+        # missing, then an input has changed or the last run hardly began, and little would be replayed.
+        first = (trial for each in paid if each.replays and each.kind == "trigger" for trial in each.known)
+        same_inputs = all(journal.find(trial) for trial in first if not trial.repeat)
+        for each in paid:
+            left = _remaining(each, journal, settings, replays=each.replays and same_inputs)
+            # A negative that an earlier job has too is likely to be copied from that job's journal.
+            certain = (trial for trial in each.known if not trial.repeat or each.likely == each.most)
+            copied = sum(trial.key in negatives and not journal.find(trial) for trial in certain)
+            yield replace(left, likely=max(left.likely - copied, 0), job_number=number)
+        negatives.update(trial.key for each in paid for trial in each.known if not trial.wanted)
+
+
+def _with_shared_prices(parts: Sequence[_Remaining]) -> list[_Remaining]:
+    """A job whose journal has no price takes those of another job's sessions of the same kind."""
+    priced = {(part.client, part.kind): part for part in parts if part.prices}
+
+    def with_prices(part: _Remaining) -> _Remaining:
+        other = part if part.prices else priced.get((part.client, part.kind), part)
+        return replace(part, prices=other.prices, borrowed_price=other.borrowed_price, other_window=other.other_window)
+
+    return list(map(with_prices, parts))
+
+
 def _remaining(workload: Workload, journal: Journal, settings: SpendSettings, *, replays: bool) -> _Remaining:
     label, kind = workload.client.info.label, workload.kind
     replayed = journal.replayed_keys(label, kind) if replays else set()
@@ -105,9 +142,8 @@ def _remaining(workload: Workload, journal: Journal, settings: SpendSettings, *,
     # A writer call has no price until one is made. Real work costs far more than a trial, so it borrows none.
     borrowed = _prices(_sessions(journal, label, {"trigger", "control"})) if kind == "complete" and not prices else []
     prices = [max(borrowed)] if borrowed else prices
-    return _Remaining(
-        workload.client, kind == "complete", likely, most, cached, prices, bool(borrowed), other_window and bool(prices)
-    )
+    rough, model = other_window and bool(prices), journal.model_of(label)
+    return _Remaining(workload.client, kind, likely, most, cached, prices, bool(borrowed), rough, model)
 
 
 def _sessions(journal: Journal, client: str, kinds: set[str]) -> list[Session]:
@@ -120,9 +156,7 @@ def _prices(sessions: Sequence[Session]) -> list[float]:
     return [prices.of(session) or 0 for session in sessions] if prices.highest else []
 
 
-def _client_plan(
-    client: Client, parts: Sequence[_Remaining], journal: Journal, settings: SpendSettings, *, picked: bool
-) -> ClientPlan:
+def _client_plan(client: Client, parts: Sequence[_Remaining], settings: SpendSettings, *, picked: bool) -> ClientPlan:
     """The figures are cut to the run's limits. A writer's calls are counted in the `Plan`, and its dollars here."""
     is_writer = any(part.is_writer for part in parts)
     limit = math.inf if is_writer or settings.max_trials is None else settings.max_trials
@@ -137,7 +171,7 @@ def _client_plan(
     (likely_trials, likely_usd), (max_trials, max_usd) = amount(most=False), amount(most=True)
     return ClientPlan(
         client=client.info.label,
-        model=client.info.model or journal.model_of(client.info.label),
+        model=client.info.model or next((part.model for part in parts if part.model), None),
         paid=client.info.paid,
         picked=picked,
         likely_trials=likely_trials,
@@ -148,11 +182,12 @@ def _client_plan(
 
 
 def _needs(parts: Sequence[_Remaining], *, most: bool) -> tuple[int, float | None]:
-    """One client's sessions, with its control, and their cost: the most at the dearest price, else at the mean."""
+    """One client's sessions, with the controls, and their cost: the most at the dearest price, else at the mean."""
     parts = [part for part in parts if part.most]
     counts = [part.most if most else part.likely for part in parts]
-    if any(counts) and not parts[0].is_writer:
-        counts[0] += 1
+    paying = {part.job_number: place for place, part in enumerate(parts) if counts[place] and not part.is_writer}
+    for place in paying.values():
+        counts[place] += 1
     if not parts or not all(part.prices for part in parts):
         return sum(counts), None
     each = [max(part.prices) if most else fmean(part.prices) for part in parts]

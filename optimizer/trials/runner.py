@@ -17,13 +17,14 @@ from optimizer.clients.local.client import LocalClient, ReplyForm
 from optimizer.clients.protocol import Client, ClientInfo
 from optimizer.trials.budget import ClientBudget, ClientSpend, Spend, spend_on
 from optimizer.trials.choice import deciding_clients, open_clients, open_writer_client
-from optimizer.trials.journal import Journal
+from optimizer.trials.journal import COPIED_KIND, Journal
 from optimizer.trials.local_work import LOCAL_KIND, LocalWork
 from optimizer.trials.pacing import Pacing
-from optimizer.trials.plan import Workload, make_plan
+from optimizer.trials.plan import Work, Workload, make_plan
 from optimizer.trials.session import Request, Session, run_session
 from optimizer.trials.settings import SetupSettings, SpendSettings
 from optimizer.trials.setup import Setup
+from optimizer.trials.shared import Shared
 from optimizer.trials.snapshot import Snapshot
 from optimizer.trials.supervisor import NOT_TRIED, Supervisor
 from optimizer.trials.trial import Trial
@@ -33,6 +34,7 @@ from optimizer.trials.workers import in_parallel
 T = TypeVar("T")
 R = TypeVar("R")
 
+_UNPAID = (LOCAL_KIND, COPIED_KIND)
 _FEWEST_WRITER_SECONDS = 300
 _SHORTER_PROMPTS = "Or ask for shorter prompts: give the writer's context, or less, as --writer-context TOKENS."
 
@@ -53,6 +55,7 @@ class Runner:
     The job spends inside a `with` block. `subject` is any JSON value that tells this job's subject from another's in
     the same workspace, such as the hash of its skill. A stopped run is resumed only by the same job and settings, on
     the same subject and clients. A job that `decides` on a change leaves out an estimate beside a real client.
+    Runners with the same `shared` have one writer and one set of limits.
     """
 
     def __init__(
@@ -66,6 +69,7 @@ class Runner:
         subject: object = None,
         max_age: float | None = None,
         decides: bool = False,
+        shared: Shared | None = None,
     ) -> None:
         self.settings = settings
         self.workspace = workspace
@@ -76,8 +80,12 @@ class Runner:
         self.snapshot = Snapshot()
         """For a job that builds its set-ups more than once, so that they all have the same files."""
         self._job = job
-        command = _command_hash(job, settings, subject, self.clients)
-        self._journal = Journal(workspace.folder, command, fresh=settings.fresh, max_age=max_age)
+        self.command = _command_hash(job, settings, subject, self.clients)
+        """The same for a run and for the one that resumes it."""
+        self._journal = Journal(workspace.folder, self.command, fresh=settings.fresh, max_age=max_age)
+        self._work = Work((), self._journal)
+        self._shared = shared or Shared()
+        self._shared.journals.append(self._journal)
         self._journals = any(client.info.has_model for client in self.clients)
         self._writer: Client | None = None
         self._local: dict[str, LocalWork] = {}
@@ -97,7 +105,8 @@ class Runner:
 
     def writer_client(self, spec: str | None) -> Client:
         """The client that `--writer` names. By default, the first that has a model."""
-        self._writer = writer = open_writer_client(spec, self.clients, self.settings)
+        writer = self._shared.writer or open_writer_client(spec, self.clients, self.settings)
+        self._writer = self._shared.writer = writer
         self._journals |= writer.info.has_model
         return writer
 
@@ -106,9 +115,10 @@ class Runner:
         """The tokens that the user says the writer can read. A job with no writer has no such setting."""
         return getattr(self.settings, "writer_context", None)
 
-    def plan(self, workloads: Iterable[Workload]) -> Plan:
-        """What these workloads will cost, beyond what the journal already has."""
-        return make_plan(self._job, workloads, self.clients, self._journal, self.settings)
+    def plan(self, workloads: Iterable[Workload], after: Iterable["Runner"] = ()) -> Plan:
+        """What these workloads will cost beyond what the journal has, with all that the runners in `after` planned."""
+        self._work = Work(list(workloads), self._journal)
+        return make_plan(self._job, [each._work for each in (*after, self)], self.clients, self.settings)
 
     def __enter__(self) -> Self:
         if isinstance(self._writer, LocalClient):  # Ask about a download now, and not after trials were paid for.
@@ -226,7 +236,8 @@ class Runner:
                 budget.share_limit(self.supervisor(payer).budget)
             pacing = Pacing(label, self.settings, self.monitor)
             supervisor = Supervisor(client, budget, pacing, self._journal, self.monitor.cancelled)
-            self._supervisors.setdefault(label, supervisor)
+            if self._supervisors.setdefault(label, supervisor) is supervisor:
+                self._shared.hand_over(supervisor)
         return self._supervisors[label]
 
     def info(self, client: Client) -> ClientInfo:
@@ -268,6 +279,11 @@ class Runner:
         return {label: each.outage for label, each in self._supervisors.items() if each.outage}
 
     @property
+    def supervisors(self) -> list[Supervisor]:
+        """One for each client that this run has used."""
+        return list(self._supervisors.values())
+
+    @property
     def stops(self) -> dict[str, Error]:
         """The limit or outage that stopped each client in `run_until_stopped`, by its label."""
         return {**self._limits, **self.outages}
@@ -275,7 +291,7 @@ class Runner:
     @property
     def spend(self) -> Spend:
         spend = Spend.of({label: each.budget.spend() for label, each in self._supervisors.items()})
-        paid_earlier = any(entry.kind != LOCAL_KIND for entry in self._journal.earlier_parts if entry.session)
+        paid_earlier = any(entry.kind not in _UNPAID for entry in self._journal.earlier_parts if entry.session)
         return spend.model_copy(update={"whole_run": self._whole_run()}) if paid_earlier else spend
 
     def _run(self, trials: Sequence[Trial], phase: str, limits: dict[str, LimitReached]) -> list[Session]:
@@ -315,6 +331,9 @@ class Runner:
                 else:
                     self.monitor.note(f"{change}, so its earlier trials on {model} are not used.")
                 found = self._look_up(list(wanted.values()))
+        if label not in limits and not supervisor.outage:
+            pairs = zip(wanted.values(), found, strict=True)
+            found = [session or self._shared.copy_into(self._journal, trial) for trial, session in pairs]
         recalled = {name: session for name, session in zip(wanted, found, strict=True) if session}
         self._sessions |= recalled
         supervisor.budget.cached += len(recalled)
@@ -375,10 +394,9 @@ class Runner:
     def _whole_run(self) -> ClientSpend:
         sessions: dict[str, list[tuple[str, Session]]] = {}
         for entry in self._journal.entries:
-            if entry.run == self._journal.run and entry.session and entry.kind != LOCAL_KIND:
+            if entry.run == self._journal.run and entry.session and entry.kind not in _UNPAID:
                 sessions.setdefault(entry.client, []).append((entry.kind, entry.session))
-        total = Spend.of({label: spend_on(each, label) for label, each in sessions.items()})
-        return ClientSpend(**total.model_dump(include=set(ClientSpend.model_fields)))
+        return ClientSpend.total([spend_on(each, label) for label, each in sessions.items()])
 
     def _add_spend(self, error: BaseException | None) -> None:
         """Whatever ends a job early, its error says what was spent."""

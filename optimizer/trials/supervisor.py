@@ -33,6 +33,7 @@ WAITING_PAUSES = tuple(min(2.0**doublings, 900) for doublings in range(1, 34))
 
 NOT_TRIED = Session(failure=Failed("rejected", "Not tried: the client had stopped answering."))
 
+_WHATEVER_IS_ASKED: frozenset[FailureKind] = frozenset({"auth", "rate_limit", "no_tools", "no_credit"})
 _SILENT_PAUSE = 10
 _SUSPICIOUS_STREAK = 3
 _FEWEST_LOST_PROMPTS = 5
@@ -50,6 +51,8 @@ class Supervisor:
         self.budget = budget
         self.outage: MeasureError | None = None
         """Why the client can no longer be used in this invocation."""
+        self.last_failure: Failed | None = None
+        """The latest failure of a control or a writer call, or the long wait that the client has asked for."""
         self.control_subject: tuple[Setup, str] | None = None
         """The set-up and the skill that the control asks for. By default, those of the first paid trial."""
         self.listings: dict[str, Listing] = {}
@@ -64,6 +67,17 @@ class Supervisor:
         self._failures_in_a_row = 0
         self._answered: set[str] = set()
         self._unanswered: set[str] = set()
+
+    @property
+    def is_barred(self) -> bool:
+        """Whether the client has failed in a way that another skill's job would meet too, as when it is logged out."""
+        failure = self.last_failure
+        return bool(failure and (failure.kind in _WHATEVER_IS_ASKED or (failure.retry_after or 0) > LONGEST_PAUSE))
+
+    def follow(self, earlier: "Supervisor") -> None:
+        """Go on where an earlier job of this command left the client: with its spending, pauses and listings."""
+        self.budget.follow(earlier.budget)
+        self.pacing, self.listings = earlier.pacing, earlier.listings
 
     def pass_control(self, first: Trial) -> None:
         """Ask for a skill by name, once, before the `first` paid trial. A client that fails this has an outage."""
@@ -122,6 +136,8 @@ class Supervisor:
             else:
                 if asked > LONGEST_PAUSE:
                     self.outage = self._told_to_wait(failure, asked)
+                if asked > LONGEST_PAUSE or trial.request.control or trial.request.kind == "complete":
+                    self.last_failure = failure
                 return session
 
     def _paid_session(self, trial: Trial) -> Session:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import re
-import shlex
-import subprocess
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
+
+from optimizer.base.commands import command as command
+from optimizer.base.commands import short_path as short_path
 
 if TYPE_CHECKING:  # `lint` prints through this module, and should not wait for these.
     from optimizer.clients.protocol import ClientInfo
@@ -118,14 +117,3 @@ def spend_line(spend: ClientSpend) -> str:
     elif spend.trials or spend.writer_calls:
         parts.append("cost unknown")
     return ", ".join(parts)
-
-
-def short_path(path: Path) -> str:
-    """Relative to the current folder, where it is under it."""
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
-
-
-def command(*words: str | Path) -> str:
-    """A command of this program, quoted so that it can be pasted into the user's shell."""
-    argv = ["optimize-description", *(short_path(word) if isinstance(word, Path) else word for word in words)]
-    return subprocess.list2cmdline(argv) if os.name == "nt" else shlex.join(argv)

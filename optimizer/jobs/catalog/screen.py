@@ -1,7 +1,7 @@
 """The screen: which pairs of skills are likely to compete, judged from their wording alone.
 
-A high score is a reason to test a pair with a client, and no proof. NumPy, SciPy and scikit-learn are imported where
-they are used, since they take seconds to load and most runs of `check` never screen.
+A high score is a reason to test a pair with a client, and no proof. NumPy and SciPy are imported where they are used,
+since they are slow to load and most runs of `check` never screen.
 """
 
 import math
@@ -9,7 +9,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -163,12 +163,12 @@ def _rank_pairs(profiles: Sequence[_Profile], threshold: float, per_skill: int) 
     import numpy as np
 
     described = [[word.stem for word in profile.words] for profile in profiles]
-    vectorizer, wording = _vectors(
-        [_NAME_WEIGHT * stems(profile.skill.name) + own for profile, own in zip(profiles, described, strict=True)]
-    )
-    nameless = vectorizer.transform(described)
-    _, phrases = _vectors([list(profile.quoted) for profile in profiles], use_idf=False, norm=None)
-    taken = _taken_queries(profiles, vectorizer, wording)
+    named = [_NAME_WEIGHT * stems(profile.skill.name) + own for profile, own in zip(profiles, described, strict=True)]
+    quoted = [list(profile.quoted) for profile in profiles]
+    vocabulary = _Vocabulary(named)
+    wording, nameless = vocabulary.vectors(named), vocabulary.vectors(described)
+    phrases = _Vocabulary(quoted).counts(quoted)
+    taken = _taken_queries(profiles, vocabulary, wording)
     losses = _losses(profiles, taken)
     _, names = np.unique([profile.name_key for profile in profiles], return_inverse=True)
     wording_columns, nameless_columns, phrase_columns = wording.T.tocsr(), nameless.T.tocsr(), phrases.T.tocsr()
@@ -188,31 +188,55 @@ def _rank_pairs(profiles: Sequence[_Profile], threshold: float, per_skill: int) 
         for row, column in _highest(block, threshold, per_skill):
             first, second = sorted((rows.start + row, column))
             scores[first, second] = round(float(block[row, column]), 3)
-    rarity = dict(zip(vectorizer.get_feature_names_out().tolist(), vectorizer.idf_.tolist(), strict=True))
     return [
-        _RankedPair(*pair, score, (taken.get(pair, ()), taken.get(pair[::-1], ())), rarity.__getitem__)
+        _RankedPair(*pair, score, (taken.get(pair, ()), taken.get(pair[::-1], ())), vocabulary.rarity.__getitem__)
         for pair, score in sorted(scores.items(), key=lambda item: (-item[1], item[0]))
     ]
 
 
-def _vectors(documents: Sequence[list[str]], **options: Any) -> tuple[Any, Any]:
-    """A fitted TF-IDF vectorizer, and a sparse matrix with a row for each document."""
-    import numpy as np
-    from sklearn.feature_extraction.text import TfidfVectorizer
+class _Vocabulary:
+    """The terms of some documents, and how rare each is among them.
 
-    vectorizer = TfidfVectorizer(analyzer=list, sublinear_tf=True, dtype=np.float32, **options)
-    # The vectorizer refuses an empty vocabulary, so it is fitted with one document that matches nothing.
-    return vectorizer, vectorizer.fit_transform([*documents, [""]])[:-1]
+    Its weights are those of scikit-learn's sublinear TF-IDF. Importing that would take a third of `status`'s time.
+    """
+
+    def __init__(self, documents: Sequence[list[str]]) -> None:
+        found_in = Counter(term for document in documents for term in set(document))
+        self.rarity = {term: 1 + math.log((len(documents) + 2) / (found_in[term] + 1)) for term in sorted(found_in)}
+        self._columns = {term: column for column, term in enumerate(self.rarity)}
+
+    def counts(self, documents: Sequence[list[str]]) -> Any:
+        """A sparse matrix with a row for each document, and a column for each term."""
+        import numpy as np
+        from scipy.sparse import csr_array
+
+        rows = [[self._columns[term] for term in document if term in self._columns] for document in documents]
+        columns = np.fromiter(chain.from_iterable(rows), int)
+        cells = np.ones(len(columns), np.float32), columns, np.cumsum([0, *map(len, rows)])
+        counts = csr_array(cells, shape=(len(rows), len(self._columns)))
+        counts.sum_duplicates()
+        return counts
+
+    def vectors(self, documents: Sequence[list[str]]) -> Any:
+        """The counts, weighted by rarity and scaled so that the product of two rows is their cosine."""
+        import numpy as np
+
+        weights = self.counts(documents)
+        weights.data = (1 + np.log(weights.data)) * np.fromiter(self.rarity.values(), np.float32)[weights.indices]
+        weights.data /= np.repeat(np.sqrt((weights * weights).sum(axis=1)), np.diff(weights.indptr))
+        return weights
 
 
-def _taken_queries(profiles: Sequence[_Profile], vectorizer: Any, wording: Any) -> dict[tuple[int, int], list[str]]:
+def _taken_queries(
+    profiles: Sequence[_Profile], vocabulary: _Vocabulary, wording: Any
+) -> dict[tuple[int, int], list[str]]:
     """For each (owner, rival) pair of positions, the owner's queries that fit the rival at least as well."""
     owned = [(owner, query) for owner, profile in enumerate(profiles) for query in profile.queries]
     columns = wording.T.tocsr()
     taken = defaultdict(list)
     for rows in _blocks(len(owned), len(profiles)):
         owners, queries = zip(*owned[rows], strict=True)
-        fits = (vectorizer.transform(map(stems, queries)) @ columns).toarray()
+        fits = (vocabulary.vectors(list(map(stems, queries))) @ columns).toarray()
         own = range(len(owners)), owners
         fits[fits < fits[own][:, None]] = 0
         fits[own] = 0

@@ -13,7 +13,7 @@ from optimizer.base.monitor import Monitor, PreparedJob
 from optimizer.base.storage import read_document, read_json_object
 from optimizer.base.workspace import RESULT_FILE, Workspace
 from optimizer.clients.protocol import ClientInfo
-from optimizer.jobs.catalog.workspace import workspace_for
+from optimizer.jobs.catalog.workspace import workspaces_above
 from optimizer.jobs.check.results import CheckResult
 from optimizer.jobs.evaluate import EvalResult
 from optimizer.jobs.optimize.results import OptimizeResult
@@ -31,9 +31,6 @@ from optimizer.trials.window import Window
 
 QueryChangeKind = Literal["broke", "fixed", "relabelled", "new", "removed", "unknown", "same"]
 """In the order in which a comparison lists them."""
-
-_TREE_LEVELS = 4
-"""How many folders above a skill may be the root of a tree that was checked."""
 
 
 class HistoryPoint(Record):
@@ -265,8 +262,7 @@ def read_history(settings: HistorySettings) -> HistoryResult:
 
 def _workspaces(folder: Path, chosen: Path | None) -> list[Workspace]:
     """The skill's own workspace, and those where a `check` of a tree above it would be stored."""
-    trees = () if chosen else folder.parents[:-1][:_TREE_LEVELS]
-    return [Workspace.beside(folder, chosen), *(workspace_for([tree]) for tree in trees)]
+    return [Workspace.beside(folder, chosen), *(() if chosen else workspaces_above([folder]))]
 
 
 class _History:

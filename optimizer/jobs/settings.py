@@ -215,6 +215,24 @@ class InspectSettings(SetupSettings, ClientSettings):
     timeout: float = time_limit(90)
 
 
+class StatusSettings(SetupSettings, ClientSettings):
+    run_hooks: ClassVar[bool] = False  # type: ignore[misc]
+    """This is not a setting here, since no hook runs while a listing is read."""
+    paths: SkillPaths
+    queries: Many[Path] = _QUERIES
+    listing: bool = setting(True, "Start each agent CLI once, to see what it lists. This needs no login.")
+    top: int = setting(4, "Rows to show for each kind of problem. --json has them all.", "N", ge=1)
+    ignore: Many[str] = _IGNORE
+    accept: tuple[tuple[str, str], ...] = setting((), "A known pair, which is not listed.", "NAME,NAME", file=True)
+    workspace: Path | None = WORKSPACE
+    timeout: float = time_limit(90)
+
+    @field_validator("accept", mode="before")
+    @classmethod
+    def _as_pairs(cls, value: Any) -> Any:
+        return CatalogSettings._as_pairs(value)
+
+
 class CatalogSettings(SearchSettings):
     catalog: ClassVar[tuple[Path, ...]] = ()  # type: ignore[misc]
     """This is not a setting here, since `dirs` is the catalog."""

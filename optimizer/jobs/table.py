@@ -70,6 +70,12 @@ _ROWS = (
         "QueriesSettings",
     ),
     Job(
+        "status",
+        "Rank skills by what to fix first, each with the command to run next. Costs nothing.",
+        "status.job",
+        "StatusSettings",
+    ),
+    Job(
         "lint",
         "Check skills against the specification and the traps of real clients, with no model.",
         "lint",

@@ -1,12 +1,15 @@
 """Where a catalog's results go."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from optimizer.base.digest import digest
 from optimizer.base.workspace import WORKSPACE_SUFFIX, Workspace
 from optimizer.skills.model import SKILL_FILE
+
+_TREE_LEVELS = 4
+"""How many folders above a skill may be the root of a tree that was measured."""
 
 
 def workspace_for(dirs: Sequence[Path], chosen: Path | None = None) -> Workspace:
@@ -17,6 +20,12 @@ def workspace_for(dirs: Sequence[Path], chosen: Path | None = None) -> Workspace
     state = os.environ.get("XDG_STATE_HOME") or os.environ.get("LOCALAPPDATA") or Path.home() / ".local/state"
     name = f"{roots[0].name.lstrip('.') or 'catalog'}-{digest(sorted(map(str, roots)))[:8]}{WORKSPACE_SUFFIX}"
     return Workspace(Path(state, "optimize-description", name).absolute())
+
+
+def workspaces_above(skill_folders: Iterable[Path]) -> list[Workspace]:
+    """Where a run on a tree above one of these skills would be stored."""
+    trees = dict.fromkeys(tree for folder in skill_folders for tree in folder.parents[:-1][:_TREE_LEVELS])
+    return [workspace_for([tree]) for tree in trees]
 
 
 def _has_room_beside(root: Path, roots: Sequence[Path]) -> bool:

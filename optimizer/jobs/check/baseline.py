@@ -82,6 +82,10 @@ class BaselineInputs(Record):
             method=method,
         )
 
+    def is_for(self, skill: Skill) -> bool:
+        """Whether the results are for the description that the skill has now."""
+        return self.description == _short_hash(skill.description)
+
     def for_work(self, setup: Setup, client: Client, method: str) -> "BaselineInputs":
         """The inputs of output cases, whose sessions also get the plugins' scripts."""
         surroundings = _few(setup.surroundings(client.info.name, works=True)) or None

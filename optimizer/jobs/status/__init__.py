@@ -1,0 +1,1 @@
+"""The `status` job: which skills to fix first."""

@@ -1,0 +1,184 @@
+"""The problems that a skill's queries and stored results show."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from optimizer.base.commands import command
+from optimizer.base.errors import InputError
+from optimizer.base.text import clip
+from optimizer.clients.registry import ESTIMATES
+from optimizer.jobs.status.next_steps import NextSteps
+from optimizer.jobs.status.results import Measured, Problem
+from optimizer.jobs.status.stored import Measurement, Stored, Votes
+from optimizer.queries.load import require_both_labels
+from optimizer.queries.model import TriggerSet
+from optimizer.skills.model import Skill
+
+_FIRST_DRAFTS = "20"
+_MORE_DRAFTS = "10"
+_WINNERS = {
+    "confirmed": "A search confirmed a better description",
+    "likely": "A search found a description that is likely to be better",
+    "draft": "A search drafted a description that only an estimate has seen",
+}
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What is known of how well one skill's description works."""
+
+    skill: Skill
+    trigger_set: TriggerSet | InputError | None
+    stored: Stored
+    steps: NextSteps
+    has_agent: bool
+    """Whether the next command would use a real client."""
+    in_tree: bool
+    """Whether other skills were given with this one."""
+
+    def measured(self) -> tuple[Measured, ...]:
+        """One summary for each client. An estimate has no say beside a real client."""
+        by_client: dict[str, list[Measurement]] = defaultdict(list)
+        for each in sorted(self.stored.measurements, key=lambda each: each.created):
+            if each.votes:
+                by_client[each.client.label].append(each)
+        summaries = [_summary(runs[-1], self._latest_votes(runs)) for runs in by_client.values()]
+        return tuple([each for each in summaries if not each.estimate] or summaries)
+
+    def problems(self, measured: Sequence[Measured]) -> list[Problem]:
+        return [*self._regressed(), *self._winner(), *self._misses(measured), *self._unmeasured(measured)]
+
+    def _latest_votes(self, runs: Sequence[Measurement]) -> Votes:
+        """Queries that have left the set, or been relabelled, no longer count.
+
+        If none of the votes is on a query of the set, the runs had another set, and the latest counts as it is.
+        """
+        queries = self.trigger_set.queries if isinstance(self.trigger_set, TriggerSet) else ()
+        present = {(query.key, query.should_trigger) for query in queries}
+        return {key: passed for run in runs for key, passed in run.votes.items() if key in present} or runs[-1].votes
+
+    def _regressed(self) -> Iterator[Problem]:
+        if not (check := self.stored.check) or not check.regressions:
+            return
+        first, lost = check.regressions[0], len({each.query for each in check.regressions})
+        client = next((each.client for each in check.clients if each.client.label == first.client), None)
+        estimate = client.estimate if client and not client.paid else ""
+        fail = "1 that passed in the baseline fails" if lost == 1 else f"{lost:,} that passed in the baseline fail"
+        kind = "cases" if first.should_trigger is None else "queries"
+        changed = f" Changed: {', '.join(first.changes)}." if first.changes else ""
+        message = f'{_source(first.client, estimate)}, of its {kind} {fail}: "{clip(first.query, 60)}".{changed}'
+        mend = self._optimize(in_tree=True) if kind == "queries" else self.steps.on_skill("quality", self.skill.folder)
+        yield Problem(
+            code="regressed",
+            message=message,
+            next_step=self._apply() or mend,
+            weight=(not estimate) + lost / (lost + 1),
+            estimate=bool(estimate),
+        )
+
+    def _winner(self) -> Iterator[Problem]:
+        if (search := self.stored.search) and search.has_winner and search.verdict in _WINNERS:
+            yield Problem(
+                code="winner_unapplied",
+                message=f"{_WINNERS[search.verdict]}, and it has not been applied.",
+                next_step=self._apply(),
+                weight=-list(_WINNERS).index(search.verdict),
+                estimate=search.verdict == "draft",
+            )
+
+    def _misses(self, measured: Sequence[Measured]) -> Iterator[Problem]:
+        worst = max(measured, key=_failing_share, default=None)
+        if not worst or not (share := _failing_share(worst)):
+            return
+        failures = [f"missed {worst.missed} of {worst.positives}"] * bool(worst.missed)
+        failures += [f"falsely took {worst.falsely_taken} of {worst.negatives}"] * bool(worst.falsely_taken)
+        message = f"{_source(worst.client, worst.estimate)}, it {' and '.join(failures)} queries."
+        latest = max((m for m in self.stored.measurements if m.client.label == worst.client), key=lambda m: m.created)
+        next_step = self._apply() or self._optimize(in_tree=latest.in_tree, files=latest.files)
+        search = self.stored.search
+        if search and search.verdict == "kept" and worst.client in search.clients:
+            # The same search would only end the same way, and its report has the diagnosis.
+            message, share = f"{message} A search found no better wording.", share / 2
+            next_step = command("report", search.run_dir)
+        weight = (not worst.estimate) + share
+        yield Problem(code="misses", message=message, next_step=next_step, weight=weight, estimate=bool(worst.estimate))
+
+    def _unmeasured(self, measured: Sequence[Measured]) -> Iterator[Problem]:
+        folder, steps, found = self.skill.folder, self.steps, self.trigger_set
+        if isinstance(found, InputError):
+            yield Problem(code="queries_unusable", message=found.message, next_step=steps.on_skill("queries", folder))
+        elif found is None:
+            if not measured:
+                draft = steps.on_skill("queries", folder, "--draft", _FIRST_DRAFTS, without=["queries"])
+                yield Problem(code="no_queries", message="It has no trigger set.", next_step=draft)
+        elif lacking := _lacking_label(found):
+            draft = steps.on_skill("queries", folder, "--draft", _MORE_DRAFTS)
+            yield Problem(code="queries_unusable", message=lacking, next_step=draft)
+        elif message := self._why_unmeasured(len(found.queries), measured):
+            measure = steps.on_tree("check") if self.stored.has_baseline else steps.on_skill("eval", folder)
+            was_measured = bool(self.stored.outdated or measured)
+            yield Problem(code="never_measured", message=message, next_step=measure, weight=was_measured)
+        elif measured and measured[0].estimate and self.has_agent:
+            message = f"Only the {measured[0].estimate} has measured this description."
+            yield Problem(
+                code="only_estimated", message=message, next_step=steps.on_skill("eval", folder), estimate=True
+            )
+
+    def _why_unmeasured(self, queries: int, measured: Sequence[Measured]) -> str:
+        """Empty where at least half of the queries have a vote, or a `check` let the description pass."""
+        if measured:
+            known = max(each.positives + each.negatives for each in measured)
+            return f"Only {known:,} of its {queries:,} queries have been measured." if 2 * known < queries else ""
+        if self.stored.check and self.stored.check.status != "new":
+            return ""
+        if self.stored.outdated:
+            return f"Its description has changed since it was measured on {self.stored.outdated[:10]}."
+        return f"It has {queries:,} queries, and no stored result."
+
+    def _apply(self) -> str:
+        search = self.stored.search
+        return command("apply", search.run_dir) if search and search.has_winner else ""
+
+    def _optimize(self, *, in_tree: bool, files: Sequence[Path] = ()) -> str:
+        """The search must meet the same failures, so it gets the neighbours and the queries that the run had."""
+        flags = [word for path in self.steps.paths if in_tree and self.in_tree for word in ("--catalog", path)]
+        if self.trigger_set is None:
+            flags += [word for file in files if file.exists() for word in ("--queries", file)]
+        return self.steps.on_skill("optimize", self.skill.folder, *flags)
+
+
+def is_agent(spec: str) -> bool:
+    return spec.partition(":")[0] not in ESTIMATES
+
+
+def _summary(latest: Measurement, votes: Votes) -> Measured:
+    positives = [passed for (_, label), passed in votes.items() if label]
+    negatives = [passed for (_, label), passed in votes.items() if not label]
+    return Measured(
+        client=latest.client.label,
+        estimate="" if latest.client.paid else latest.client.estimate,
+        created=latest.created,
+        positives=len(positives),
+        missed=positives.count(False),
+        negatives=len(negatives),
+        falsely_taken=negatives.count(False),
+    )
+
+
+def _failing_share(measured: Measured) -> float:
+    """One minus the balanced accuracy, so that many easy negatives cannot hide the misses."""
+    return (measured.missed / (measured.positives or 1) + measured.falsely_taken / (measured.negatives or 1)) / 2
+
+
+def _source(client: str, estimate: str) -> str:
+    return f"By the {estimate}" if estimate else f"On {client}"
+
+
+def _lacking_label(trigger_set: TriggerSet) -> str:
+    try:
+        require_both_labels(trigger_set)
+    except InputError as error:
+        return error.message
+    return ""

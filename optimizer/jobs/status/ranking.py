@@ -1,0 +1,122 @@
+"""Ranks skills by what to fix first. It is free and quick: it starts no client, and writes nothing."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from optimizer.base.errors import InputError, from_os_error
+from optimizer.base.workspace import Workspace
+from optimizer.clients.registry import AGENT_CLIS, default_client, frontmatter_traps
+from optimizer.jobs.catalog.budget import is_offered
+from optimizer.jobs.catalog.workspace import workspace_for, workspaces_above
+from optimizer.jobs.settings import StatusSettings
+from optimizer.jobs.status.competing import competing_problems, open_pairs
+from optimizer.jobs.status.loading import loading_problem, unreadable_problem
+from optimizer.jobs.status.measuring import Evidence, is_agent
+from optimizer.jobs.status.next_steps import NextSteps
+from optimizer.jobs.status.results import WORST_FIRST, Problem, ProblemCode, SkillStatus
+from optimizer.jobs.status.stored import StoredResults
+from optimizer.queries.load import NoTriggerSet, load_trigger_set
+from optimizer.queries.model import TriggerSet
+from optimizer.skills.discover import FoundSkills
+from optimizer.skills.lint.rules import Finding
+from optimizer.skills.lint.run import lint_skills
+from optimizer.skills.model import SKILL_FILE, Skill
+from optimizer.trials.neighbours import with_distinct_names
+
+
+def worst_first(skills: Sequence[Skill], settings: StatusSettings) -> list[Skill]:
+    """The skills in the order of `status --no-listing`.
+
+    Of the settings, `paths` says where a tree's results are stored, and `queries` and `workspace` are as elsewhere.
+    """
+    by_folder = {skill.folder: skill for skill in skills}
+    return [by_folder[row.path] for row in Ranking(FoundSkills(tuple(skills), ()), settings).rows()]
+
+
+class Ranking:
+    """All that lint, the screen and the stored results say of some skills."""
+
+    def __init__(self, found: FoundSkills, settings: StatusSettings) -> None:
+        self.settings, self.steps = settings, NextSteps(settings)
+        self.skills = with_distinct_names(found.skills, settings.within)
+        self.offered = list(filter(is_offered, self.skills))
+        self.stored = StoredResults(self.skills, self._workspaces())
+        self.other_findings: list[Finding] = []
+        """Those that keep no skill from the model."""
+        self.explained: set[tuple[Path, str, ProblemCode]] = set()
+        """Each problem that lint found, as the skill's folder, an agent CLI and the code."""
+        self._unreadable = {_folder_of(each.path): each.message for each in found.broken}
+        self._loading = self._lint([*(skill.file for skill in self.skills), *(each.path for each in found.broken)])
+        self._trigger_sets = {skill.folder: self._trigger_set(skill) for skill in self.offered}
+        queries = {folder: each.queries for folder, each in self._trigger_sets.items() if isinstance(each, TriggerSet)}
+        self.pairs = open_pairs(self.offered, queries, self.stored.collisions, settings.accept)
+        self._competing = competing_problems(self.pairs, self.steps)
+        self._has_agent = any(map(is_agent, settings.client or [default_client()]))
+
+    def rows(self, listed: Mapping[Path, Sequence[Problem]] | None = None) -> list[SkillStatus]:
+        """A row for each skill, worst first. `listed` has what the listing check found, by folder."""
+        rows = [self._row(skill, (listed or {}).get(skill.folder, ())) for skill in self.skills]
+        rows += [SkillStatus(name=f.name, path=f, problems=tuple(self._loading[f])) for f in self._unreadable]
+        last = len(WORST_FIRST), 0  # Of two rows that begin alike, the one with a further problem is worse.
+        return sorted(rows, key=lambda row: ([*(each.rank for each in row.problems), last], row.name, row.path))
+
+    def _row(self, skill: Skill, listed: Sequence[Problem]) -> SkillStatus:
+        folder, loading = skill.folder, self._loading[skill.folder]
+        if folder not in self._trigger_sets:
+            return SkillStatus(name=skill.name, path=folder, problems=_in_order(loading), manual_only=True)
+        found = self._trigger_sets[folder]
+        evidence = Evidence(skill, found, self.stored.of[folder], self.steps, self._has_agent, len(self.skills) > 1)
+        measured = evidence.measured()
+        competing = filter(None, [self._competing.get(folder)])
+        return SkillStatus(
+            name=skill.name,
+            path=folder,
+            problems=_in_order([*loading, *listed, *competing, *evidence.problems(measured)]),
+            queries=len(found.queries) if isinstance(found, TriggerSet) else 0,
+            measured=measured,
+        )
+
+    def _workspaces(self) -> list[Workspace]:
+        """Each skill's own, and those where a run on a tree above it would be stored."""
+        settings, folders = self.settings, [skill.folder for skill in self.skills]
+        if settings.workspace:
+            return [Workspace(settings.workspace.absolute())]
+        given = [workspace_for(settings.paths)] if settings.paths else []
+        return list(dict.fromkeys([*map(Workspace.beside, folders), *workspaces_above(folders), *given]))
+
+    def _lint(self, files: Sequence[Path]) -> dict[Path, list[Problem]]:
+        named = {spec.partition(":")[0] for spec in self.settings.client}.intersection(AGENT_CLIS)
+        findings: dict[Path, list[Finding]] = defaultdict(list)
+        existing = [file for file in files if file.exists()]
+        for finding in lint_skills(existing, frontmatter_traps(), self.settings.ignore).findings if existing else ():
+            findings[_folder_of(finding.path)].append(finding)
+        problems: dict[Path, list[Problem]] = defaultdict(list)
+        for folder, message in self._unreadable.items():
+            problems[folder].append(unreadable_problem(message, findings.pop(folder, ()), folder))
+        for folder, own in findings.items():
+            for finding in own:
+                if problem := loading_problem(finding, folder, named or AGENT_CLIS, self.steps):
+                    problems[folder].append(problem)
+                    self.explained.update((folder, client, problem.code) for client in finding.clients)
+                else:
+                    self.other_findings.append(finding)
+        return problems
+
+    def _trigger_set(self, skill: Skill) -> TriggerSet | InputError | None:
+        try:
+            return load_trigger_set(skill, self.settings.queries, grouped=False)
+        except NoTriggerSet:
+            return None
+        except InputError as error:
+            return error
+        except OSError as error:
+            return from_os_error(error)
+
+
+def _in_order(problems: Iterable[Problem]) -> tuple[Problem, ...]:
+    return tuple(sorted(problems, key=lambda problem: problem.rank))
+
+
+def _folder_of(path: Path) -> Path:
+    return path.parent if path.name.lower() == SKILL_FILE.lower() else path

@@ -1,0 +1,215 @@
+"""What earlier runs and committed baselines say of the skills as they are now. Nothing is written."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from optimizer.base.documents import Notice, RunDocument, notice
+from optimizer.base.errors import InputError, from_os_error
+from optimizer.base.storage import read_document, read_json_object
+from optimizer.base.workspace import RESULT_FILE, Workspace
+from optimizer.clients.protocol import ClientInfo
+from optimizer.jobs.apply import UNDO_FILE
+from optimizer.jobs.catalog.results import CatalogResult, Collision, Routing
+from optimizer.jobs.check.baseline import read_baseline
+from optimizer.jobs.table import JOBS
+from optimizer.queries.model import query_key
+from optimizer.skills.model import Skill, SkillSummary
+
+if TYPE_CHECKING:  # Most trees have no stored run, and need not wait for these.
+    from optimizer.jobs.check.results import CheckResult, SkillCheck
+    from optimizer.jobs.evaluate import EvalResult
+    from optimizer.jobs.optimize.results import OptimizeResult
+    from optimizer.trials.triggers import QueryResult
+
+Votes = Mapping[tuple[str, bool], bool]
+"""Whether each query passed, by its key and its label. A query with no known outcome is left out."""
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One client's votes on one skill's description, in one run or baseline."""
+
+    client: ClientInfo
+    created: str
+    votes: Votes
+    files: tuple[Path, ...] = ()
+    """The trigger set, where the run names it."""
+    in_tree: bool = False
+    """The whole tree was installed, as `check` and `catalog` do."""
+
+
+@dataclass(frozen=True)
+class Search:
+    """A run that looked for a better description than the present one."""
+
+    run_dir: Path
+    verdict: str
+    has_winner: bool
+    """It found one, which has not been applied and taken back."""
+    clients: frozenset[str]
+
+
+@dataclass
+class Stored:
+    """All that is stored of one skill. Only `outdated` speaks of another description than its present one."""
+
+    measurements: list[Measurement] = field(default_factory=list)
+    check: "SkillCheck | None" = None
+    """The latest that measured, unless the baseline is newer."""
+    checked: str = ""
+    search: Search | None = None
+    """The latest."""
+    outdated: str = ""
+    """When another description was last measured."""
+    has_baseline: bool = False
+
+
+class StoredResults:
+    """Reads each run once, oldest first, so that a later result takes the place of an earlier one."""
+
+    def __init__(self, skills: Sequence[Skill], workspaces: Iterable[Workspace]) -> None:
+        self.of: dict[Path, Stored] = {skill.folder: Stored() for skill in skills}
+        self.collisions: dict[frozenset[Path], Collision] = {}
+        """The pairs that were routed or accepted under their present descriptions, by their folders."""
+        self._by_folder = {skill.folder.resolve(): skill for skill in skills}
+        self._by_name: dict[str, list[Skill]] = defaultdict(list)
+        for skill in skills:
+            self._by_name[_bare(skill.name)].append(skill)
+        self._faults: list[str] = []
+        run_dirs = dict.fromkeys(folder for workspace in workspaces for folder in workspace.run_dirs())
+        for run in sorted(filter(None, map(self._open, run_dirs)), key=lambda run: run.created):
+            getattr(self, f"_read_{run.kind}")(run)
+        for skill in skills:
+            self._read_baseline(skill)
+
+    @property
+    def notices(self) -> list[Notice]:
+        if not self._faults:
+            return []
+        some = "A stored result" if len(self._faults) == 1 else f"{len(self._faults):,} stored results"
+        message = f"{some} could not be read, and did not count. {self._faults[0]}"
+        return [notice("run_unreadable", message, evidence=self._faults[1:])]
+
+    def _open(self, run_dir: Path) -> RunDocument | None:
+        file = run_dir / RESULT_FILE
+        try:
+            kind = read_json_object(file).get("kind")
+            if kind in ("eval", "optimize", "check", "catalog") and (model := JOBS[kind].result_model):
+                return read_document(file, model).model_copy(update={"run_dir": run_dir})
+        except (InputError, OSError) as error:
+            self._note(error)
+        return None
+
+    def _note(self, error: InputError | OSError) -> None:
+        self._faults.append((from_os_error(error) if isinstance(error, OSError) else error).message)
+
+    def _find(self, name: str, path: Path) -> Skill | None:
+        """A skill that has moved since a run is known by its name, unless another is still in its place."""
+        if skill := self._by_folder.get(path.resolve()):
+            return skill
+        named = self._by_name.get(_bare(name), [])
+        return named[0] if len(named) == 1 and not path.exists() else None
+
+    def _present(self, measured: SkillSummary, run: RunDocument) -> Stored | None:
+        """The skill's record, if the run measured the description that it has now."""
+        if not (skill := self._find(measured.name, measured.path)):
+            return None
+        if skill.description == measured.description:
+            return self.of[skill.folder]
+        self.of[skill.folder].outdated = run.created
+        return None
+
+    def _read_eval(self, run: "EvalResult") -> None:
+        if stored := self._present(run.skill, run):
+            files = tuple(source.path for source in run.sources)
+            stored.measurements += [Measurement(e.client, run.created, _votes(e.queries), files) for e in run.results]
+
+    def _read_optimize(self, run: "OptimizeResult") -> None:
+        files = tuple(source.path for source in run.sources)
+        if stored := self._present(run.skill, run):
+            stored.search = _search(run, (each.client for each in run.results))
+            stored.measurements += [
+                Measurement(each.client, run.created, _votes(each.before.queries), files) for each in run.results
+            ]
+        elif stored := self._present(run.skill.model_copy(update={"description": run.description}), run):
+            for each in run.results:  # The fresh trials come last, as those that chose the winner flatter it.
+                queries = [*(each.after.queries if each.after else ()), *(pair.after for pair in each.fresh)]
+                stored.measurements.append(Measurement(each.client, run.created, _votes(queries), files))
+
+    def _read_check(self, run: "CheckResult") -> None:
+        for check in run.skills:
+            if check.skill and check.clients and (stored := self._present(check.skill, run)):
+                if check.regressions or check.status != "unmeasured":
+                    stored.check, stored.checked = check, run.created
+                stored.measurements += [
+                    Measurement(each.client, run.created, _votes(each.scores.queries), in_tree=len(run.catalog) > 1)
+                    for each in check.clients
+                    if each.scores
+                ]
+
+    def _read_catalog(self, run: CatalogResult) -> None:
+        found = ((entry, self._find(entry.name, entry.path)) for entry in run.entries)
+        same = {entry.path: skill for entry, skill in found if skill and skill.description == entry.description}
+        for routing in run.routing:
+            votes = _votes_by_skill(routing)
+            for entry in (entry for entry in run.entries if entry.installed and entry.name in votes):
+                measured = SkillSummary(name=entry.name, description=entry.description, hash="", path=entry.path)
+                if stored := self._present(measured, run):
+                    stored.measurements.append(Measurement(routing.client, run.created, votes[entry.name], (), True))
+        for pair in run.collisions:
+            if same.keys() >= set(pair.paths) and (pair.accepted or pair.status != "suspected"):
+                folders = frozenset(same[path].folder for path in pair.paths)
+                earlier = self.collisions.get(folders, pair)
+                is_overruled = pair.status == "estimated" and earlier.status in ("observed", "cleared")
+                self.collisions[folders] = earlier if is_overruled and not pair.accepted else pair
+        edited = [same.get(edit.path.parent) or same.get(edit.path) for edit in run.edits]
+        for skill in filter(None, edited if all(edited) else ()):  # `apply` makes all of a run's edits or none.
+            self.of[skill.folder].search = _search(run, (routing.client for routing in run.routing))
+
+    def _read_baseline(self, skill: Skill) -> None:
+        stored = self.of[skill.folder]
+        try:
+            baseline = read_baseline(skill, replacing=False)
+        except (InputError, OSError) as error:
+            self._note(error)
+            return
+        for each in baseline.clients if baseline else ():
+            if not (part := each.triggers):
+                continue
+            stored.has_baseline, created = True, part.measured.isoformat(timespec="milliseconds")
+            if not part.inputs.is_for(skill):
+                stored.outdated = max(stored.outdated, created)
+                continue
+            name, _, model = each.client.partition(":")
+            client = ClientInfo(name=name, model=model or None, version=None, evidence=each.evidence)
+            votes = {(query_key(q.query, q.history or ()), q.should_trigger): q.passed for q in part.queries}
+            stored.measurements.append(Measurement(client, created, votes, in_tree=part.inputs.neighbour_count > 0))
+            if created > stored.checked:  # Somebody has accepted later results, perhaps on another machine.
+                stored.check = None
+
+
+def _bare(name: str) -> str:
+    return name.rpartition(":")[2]
+
+
+def _votes(queries: Iterable["QueryResult"]) -> Votes:
+    return {(query.key, query.should_trigger): query.passed for query in queries if query.passed is not None}
+
+
+def _votes_by_skill(routing: Routing) -> Mapping[str, Votes]:
+    """A skill is scored on its own queries. Those that it takes from another are a matter of their pair."""
+    votes: dict[str, dict[tuple[str, bool], bool]] = defaultdict(dict)
+    for query in (query for query in routing.queries if query.got):
+        key = query_key(query.query, query.history)
+        for name, label in (query.labels | ({query.expected: True} if query.expected else {})).items():
+            votes[name][key, label] = (name in query.loaded) == label
+    return votes
+
+
+def _search(run: "OptimizeResult | CatalogResult", clients: Iterable[ClientInfo]) -> Search:
+    assert run.run_dir
+    has_winner = any(edit.before != edit.after for edit in run.edits) and not (run.run_dir / UNDO_FILE).exists()
+    return Search(run.run_dir, run.verdict or "kept", has_winner, frozenset(client.label for client in clients))

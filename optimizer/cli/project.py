@@ -16,6 +16,7 @@ from optimizer.base.settings import argument_name, declared
 from optimizer.clients.registry import harmless_options
 from optimizer.jobs.table import JOBS
 from optimizer.queries.formats.structured import read_structured
+from optimizer.queries.paths import CentralPath
 
 SETTINGS_FILE = "optimize-description.toml"
 _TOOL = re.compile(rb"optimize[-_]description")
@@ -41,7 +42,8 @@ class Project:
 def project_settings(kind: str, flags: Mapping[str, Any]) -> Project | None:
     """Read the nearest file above the command's first path, else above the current folder."""
     model = JOBS[kind].settings_model
-    found = next(_tables_above(_listed(flags[argument_name(model)])[0]), None) if kind in _FILE_KEYS else None
+    subject = next(iter(_listed(flags.get(argument_name(model), ()))), Path())
+    found = next(_tables_above(subject), None) if kind in _FILE_KEYS else None
     if found is None:
         return None
     file, table = found
@@ -90,7 +92,7 @@ def _known_keys(file: Path, table: Mapping[str, Any]) -> dict[str, Any]:
     for written in table:
         key = written.replace("-", "_")
         if key in _FILE_KEYS and key not in _KEYS:
-            next_step = f"Write [{key}] above that command's settings. Files to read are named by flags."
+            next_step = f"Write [{key}] above that command's settings."
             raise InputError(f"{file} gives `{key}` a value, and it is a command.", next_step)
         if key in _FLAGS - _KEYS:
             raise _refused(file, f"`{written}`", f"--{key.replace('_', '-')}")
@@ -113,6 +115,7 @@ def _safe(file: Path, key: str, value: Any, annotation: Any) -> Any:
         paths = [(file.parent / each).resolve() for each in _listed(value)]
         if outside := [path for path in paths if not path.is_relative_to(file.parent)]:
             raise _refused(file, f"a path outside its own folder ({outside[0]})", f"--{key}")
+        paths = list(map(CentralPath, paths)) if key == "queries" else paths
         return paths if isinstance(value, list) else paths[0]
     if key in ("client", "writer") and any(str(spec).strip().lower().startswith("command") for spec in _listed(value)):
         raise _refused(file, "a `command:` client", f"--{key}")

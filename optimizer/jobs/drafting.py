@@ -10,7 +10,7 @@ from optimizer.base.monitor import Monitor
 from optimizer.base.storage import write_atomic
 from optimizer.queries.edit import add_drafts, drafts_in, queries_in, read_for_editing
 from optimizer.queries.export import save_drafts
-from optimizer.queries.load import NoTriggerSet, load_trigger_set
+from optimizer.queries.load import NoTriggerSet, is_central, load_trigger_set
 from optimizer.queries.model import Query, TriggerSet
 from optimizer.skills.model import EVALS_FOLDER, Skill
 from optimizer.writer.query_drafts import USUAL_COUNT, Drafter, DraftRound
@@ -27,10 +27,10 @@ def find_trigger_set(
         return None
 
 
-def draft_trigger_set(drafter: Drafter, *, exclude: Sequence[Path] = ()) -> TriggerSet:
+def draft_trigger_set(drafter: Drafter, files: Sequence[Path] = (), *, exclude: Sequence[Path] = ()) -> TriggerSet:
     """Have a model draft a first trigger set into the skill's `evals/`, and read it back."""
     add_drafts(drafter.skill, drafter.for_set(USUAL_COUNT).queries)
-    return load_trigger_set(drafter.skill, exclude=exclude)
+    return load_trigger_set(drafter.skill, files, exclude=exclude)
 
 
 def draft_confirmation(drafter: Drafter, known: Sequence[Query], count: int = USUAL_COUNT) -> tuple[Path, DraftRound]:
@@ -52,8 +52,12 @@ def keep_queries(skill: Skill, queries: Sequence[Query], named_files: Sequence[P
     """Add queries to the user's set, with their files, sides and review state, and return the file that has them.
 
     That is the last of the set's `named_files`, if it is new or can be extended in place, and otherwise the usual file
-    of drafts. A query that the set has already is left out.
+    of drafts, which central data is read with. A query that the set has already is left out.
     """
+    if is_central(skill, named_files):
+        found = find_trigger_set(skill, named_files, Monitor())
+        known = {query.wording for query in found.queries} if found else set()
+        return add_drafts(skill, [query for query in queries if query.wording not in known]).path
     known = {query.wording for file in named_files for query in queries_in(skill, file)}
     last = named_files[-1] if named_files and read_for_editing(skill, named_files[-1]).in_place else None
     return add_drafts(skill, [query for query in queries if query.wording not in known], last).path

@@ -12,8 +12,9 @@ from optimizer.base.workspace import Workspace
 from optimizer.clients.protocol import Client, ClientInfo
 from optimizer.jobs.settings import EvalSettings
 from optimizer.jobs.setups import SetupUsed
-from optimizer.queries.load import load_trigger_set, require_both_labels
+from optimizer.queries.load import label_files, load_trigger_set, require_both_labels
 from optimizer.queries.model import Source
+from optimizer.queries.sample import sample_set
 from optimizer.scoring.confusion import Confusion
 from optimizer.skills.model import Skill, SkillSummary
 from optimizer.skills.read import load_skill
@@ -98,13 +99,19 @@ class _EvalJob:
         self.started = time.monotonic()
         self.settings = settings
         self.skill = skill = _skill_under_test(settings)
-        self.trigger_set = trigger_set = load_trigger_set(skill, settings.queries)
+        self.trigger_set = trigger_set = sample_set(
+            load_trigger_set(skill, settings.queries), settings.sample, settings.seed
+        )
         if not settings.one_label:
             require_both_labels(trigger_set)
         self.questions = [question_for(query, skill.name) for query in trigger_set.queries]
         workspace = Workspace.beside(skill.folder, settings.workspace)
         self.runner = Runner("eval", settings, workspace, monitor, subject=skill.hash)
-        withheld = (*(source.path for source in trigger_set.sources), *self.runner.withheld)
+        withheld = (
+            *(source.path for source in trigger_set.sources),
+            *label_files(skill, settings.queries),
+            *self.runner.withheld,
+        )
         self.setup, self.notices = assemble(skill, settings, client_names(settings), withheld)
         self.notices += [*trigger_set.notices, *input_notices(skill, trigger_set.queries, self.runner.clients)]
         self.table = trigger_measurements(self.runner, settings, partial=True)

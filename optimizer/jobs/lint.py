@@ -12,4 +12,11 @@ def prepare(settings: LintSettings, monitor: Monitor) -> PreparedJob:
 
 
 def lint(settings: LintSettings, monitor: Monitor) -> LintResult:
-    return lint_skills(settings.paths, frontmatter_traps(), settings.ignore, strict=settings.strict, fix=settings.fix)
+    return lint_skills(
+        settings.paths,
+        frontmatter_traps(),
+        settings.ignore,
+        strict=settings.strict,
+        fix=settings.fix,
+        exclusion=settings.exclusion,
+    )

@@ -13,7 +13,7 @@ from optimizer.jobs.settings import QueriesSettings
 from optimizer.queries.audit import audit
 from optimizer.queries.edit import queries_in
 from optimizer.queries.export import export
-from optimizer.queries.load import NoTriggerSet, load_trigger_set
+from optimizer.queries.load import NoTriggerSet, is_central, label_files, load_files, load_trigger_set
 from optimizer.queries.model import Query, Source, TriggerSet
 from optimizer.skills.model import Skill, SkillSummary
 from optimizer.skills.read import load_skill
@@ -81,7 +81,7 @@ def _audit(
     """Add to the set, review it and export it if that was asked for, and then audit it."""
     added = _add(skill, settings.add, settings, monitor) if settings.add else None
     files, reviewed = settings.queries, None
-    if written := drafted or added:
+    if (written := drafted or added) and (settings.for_confirm or not is_central(skill, files)):
         files = (written.path,) if settings.for_confirm else _files_with(written.path, files)
     trigger_set = load_trigger_set(skill, files, keep_conflicts=True)
     if settings.review:
@@ -112,7 +112,7 @@ class _Draft:
         self.known = _known_queries(skill, settings)
         workspace = Workspace.beside(skill.folder, settings.workspace)
         around = SetupSettings(catalog=settings.catalog, fixtures=settings.fixtures, project=settings.project)
-        self.setup, notices = assemble(skill, around, withheld=(*settings.queries, workspace.folder))
+        self.setup, notices = assemble(skill, around, withheld=(*label_files(skill, settings.queries), workspace.folder))
         announce(monitor, (), notices)
         if settings.writer and not settings.client:
             # No trial runs, so the writer is the only client, and there is no need to pick another.
@@ -148,7 +148,7 @@ class _Draft:
 def _known_queries(skill: Skill, settings: QueriesSettings) -> tuple[Query, ...]:
     """The queries that a draft adds to. The last named file may not exist yet, if it is meant for the drafts."""
     files = settings.queries
-    if files and not files[-1].exists() and not settings.for_confirm:
+    if files and not files[-1].exists() and not settings.for_confirm and not is_central(skill, files):
         files = files[:-1]
         if not files:
             return ()
@@ -159,7 +159,7 @@ def _known_queries(skill: Skill, settings: QueriesSettings) -> tuple[Query, ...]
 
 
 def _add(skill: Skill, file: Path, settings: QueriesSettings, monitor: Monitor) -> Added:
-    offered = load_trigger_set(skill, [file])
+    offered = load_files(skill, [file])
     announce(monitor, offered.sources, offered.notices)
     known = {query.wording for query in _known_queries(skill, settings)}
     new = {query.wording for query in offered.queries} - known

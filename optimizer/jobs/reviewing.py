@@ -7,7 +7,7 @@ from pathlib import Path
 from optimizer.base.documents import Record
 from optimizer.base.monitor import Monitor
 from optimizer.queries.edit import queries_in, read_for_editing, save_edits
-from optimizer.queries.load import load_trigger_set
+from optimizer.queries.load import is_central, load_trigger_set
 from optimizer.queries.model import Query, TriggerSet
 from optimizer.skills.model import Skill
 
@@ -70,6 +70,8 @@ def offer_review(
         return trigger_set
     if review(skill, [source.path for source in trigger_set.sources], monitor) == Reviewed():
         return trigger_set
+    if is_central(skill, named_files):  # An edited copy under `evals/` is found with it.
+        return load_trigger_set(skill, named_files, exclude=exclude)
     edited = [file.path for named in named_files if (file := read_for_editing(skill, named)).rows]
     return load_trigger_set(skill, edited or named_files, exclude=exclude)
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import field_validator, model_validator
 
 from optimizer.base.settings import CLIENT, INPUT, METHOD, OUTPUT, Many, Settings, argument, setting
+from optimizer.skills.exclusion import Exclusion
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS
 from optimizer.trials.deadline import limits_in_words
 from optimizer.trials.settings import (
@@ -27,7 +28,16 @@ SkillPath = Annotated[Path, argument("SKILL", "The skill's folder, or its SKILL.
 SkillPaths = Annotated[Many[Path], argument("PATH...", "Skills, or folders that hold skills.", min_length=1)]
 
 # Declarations that several jobs use without sharing a base class.
-_QUERIES = setting((), "A trigger set.", "FILE", INPUT, request=True, alias="eval_set", shown_default="found in evals/")
+_QUERIES = setting(
+    (),
+    "A trigger set; or a folder or glob with those of any skills.",
+    "PATH",
+    INPUT,
+    file=True,
+    request=True,
+    alias="eval_set",
+    shown_default="found in evals/",
+)
 _WRITER = setting(
     None,
     "The model that writes and grades.",
@@ -73,7 +83,30 @@ def _schedule(default: Schedule) -> Any:
     )
 
 
-class SearchSettings(TrialSettings):
+class SampleSettings(Settings):
+    """For a job that can measure a sample of each skill's queries. `queries/sample.py` draws it."""
+
+    sample: int | None = setting(
+        None, "At most N queries a skill, balanced between the labels.", "N", METHOD, file=True, request=True, ge=2
+    )
+    seed: int = setting(0, "Seeds the sample.", "N", METHOD, file=True, request=True, ge=0, lt=2**32)
+
+
+class ExcludeSettings(Settings):
+    """For a job that searches folders for skills. Pass `exclusion` to `find_skills`."""
+
+    exclude: Many[str] = setting(
+        (), "Skip the skills at these paths, written as in .gitignore.", "GLOB", INPUT, file=True, request=True
+    )
+
+    @property
+    def exclusion(self) -> Exclusion:
+        """Paths start at the settings file that gave them, at the served folder, or else at the current folder."""
+        file = self.origins.get("exclude")
+        return Exclusion(self.exclude, file.parent if file else getattr(self, "within", None) or Path())
+
+
+class SearchSettings(SampleSettings, TrialSettings):
     """For a job that searches for better descriptions."""
 
     writer: str | None = _WRITER
@@ -106,7 +139,7 @@ class SearchSettings(TrialSettings):
         0.4, "The share of queries that the writer never sees.", "SHARE", METHOD, file=True, request=True, gt=0, lt=1
     )
     seed: int = setting(
-        0, "Seeds the split and the offline writer.", "N", METHOD, file=True, request=True, ge=0, lt=2**32
+        0, "Seeds the split, the sample and the offline writer.", "N", METHOD, file=True, request=True, ge=0, lt=2**32
     )
 
 
@@ -148,7 +181,7 @@ class OptimizeSettings(SearchSettings):
     apply: bool = setting(False, "Write a confirmed or likely result into SKILL.md.", request=True)
 
 
-class EvalSettings(TrialSettings):
+class EvalSettings(SampleSettings, TrialSettings):
     skill: SkillPath
     queries: Many[Path] = _QUERIES
     description: str | None = setting(None, "Measure this text, not the skill's own.", "TEXT", request=True)
@@ -201,7 +234,7 @@ class QueriesSettings(SpendSettings):
         return self
 
 
-class LintSettings(CiSettings):
+class LintSettings(ExcludeSettings, CiSettings):
     paths: SkillPaths
     strict: bool = _STRICT
     ignore: Many[str] = _IGNORE
@@ -233,13 +266,11 @@ class StatusSettings(SetupSettings, ClientSettings):
         return CatalogSettings._as_pairs(value)
 
 
-class CatalogSettings(SearchSettings):
+class CatalogSettings(ExcludeSettings, SearchSettings):
     catalog: ClassVar[tuple[Path, ...]] = ()  # type: ignore[misc]
     """This is not a setting here, since `dirs` is the catalog."""
     dirs: Annotated[Many[Path], argument("DIR...", "Folders that hold the skills, at any depth.", min_length=1)]
-    queries: Many[Path] = setting(
-        (), "Queries with an expected_skill, beside the skills' own sets.", "FILE", request=True, alias="eval_set"
-    )
+    queries: Many[Path] = _QUERIES
     pairs: int | None = setting(
         None, "Spend only on the N most suspect pairs. 0 is the screen alone.", "N", request=True, ge=0
     )
@@ -272,7 +303,8 @@ class CatalogSettings(SearchSettings):
     @property
     def needs_client(self) -> bool:
         """Whether the run needs trials. It does not if only the free screen was asked for."""
-        asked = self.client or self.queries or self.pairs or self.alone or self.add or self.fix or self.fit
+        named = [name for name in ("queries", "sample") if getattr(self, name) and name not in self.origins]
+        asked = self.client or named or self.pairs or self.alone or self.add or self.fix or self.fit
         return bool(asked) and self.pairs != 0
 
     @field_validator("accept", mode="before")
@@ -351,7 +383,7 @@ class QualitySettings(SetupSettings, SpendSettings):
         return self
 
 
-class CheckSettings(CiSettings, TrialSettings):
+class CheckSettings(ExcludeSettings, CiSettings, TrialSettings):
     paths: SkillPaths
     queries: Many[Path] = _QUERIES
     update_baseline: bool = setting(

@@ -5,7 +5,7 @@ Edits to a file that cannot be written back are saved in a replacement, `NAME.ed
 
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -52,14 +52,22 @@ def discover(skill: Skill, exclude: Collection[Path] = ()) -> Discovered:
 
     Raises `InputError` for a broken file that looks like a trigger set.
     """
+    excluded, folders = {os.path.realpath(path) for path in exclude}, dict[Path, str]()
+    paths = candidates(skill.folder / EVALS_FOLDER, folders)
+    found = choose_sets([path for path in paths if os.path.realpath(path) not in excluded], skill)
+    found.passed_over |= folders
+    return found
+
+
+def choose_sets(
+    paths: Iterable[Path], skill: Skill, parse: Callable[[Path], Parsed] = Parsed.of, *, are_sets: bool = False
+) -> Discovered:
+    """As `discover`, among these files. With `are_sets`, any that is broken raises, whatever it looks like."""
     found = Discovered()
-    excluded = {os.path.realpath(path) for path in exclude}
     readings: dict[Path, Reading] = {}
     broken: dict[Path, InputError] = {}
-    for path in _candidates(skill.folder / EVALS_FOLDER, found.passed_over):
-        if os.path.realpath(path) in excluded:
-            continue
-        result = _read(path, skill)
+    for path in paths:
+        result = read_candidate(path, skill, parse, is_set=are_sets)
         if isinstance(result, str):
             found.passed_over[path] = result
         elif isinstance(result, InputError):
@@ -76,7 +84,9 @@ def discover(skill: Skill, exclude: Collection[Path] = ()) -> Discovered:
     return found
 
 
-def _candidates(evals: Path, passed_over: dict[Path, str]) -> Iterator[Path]:
+def candidates(evals: Path, passed_over: dict[Path, str]) -> Iterator[Path]:
+    """The files under a folder that may be trigger sets. `passed_over` gets the folders that are not searched."""
+
     def refuse(error: OSError) -> None:
         raise error
 
@@ -88,9 +98,12 @@ def _candidates(evals: Path, passed_over: dict[Path, str]) -> Iterator[Path]:
         reasons = {name: _why_not_searched(Path(folder, name)) for name in sorted(folders) if not name.startswith(".")}
         passed_over.update({Path(folder, name): reason for name, reason in reasons.items() if reason})
         folders[:] = [name for name, reason in reasons.items() if not reason]
-        # Editors and Excel keep lock and backup files under these prefixes.
-        paths = (Path(folder, name) for name in sorted(files) if not name.startswith((".", "~$")))
-        yield from (path for path in paths if path.suffix.lower() in SUFFIXES)
+        yield from filter(may_hold_queries, (Path(folder, name) for name in sorted(files)))
+
+
+def may_hold_queries(file: Path) -> bool:
+    # Editors and Excel keep lock and backup files under these prefixes.
+    return file.suffix.lower() in SUFFIXES and not file.name.startswith((".", "~$"))
 
 
 def _why_not_searched(folder: Path) -> str:
@@ -103,15 +116,17 @@ def _why_not_searched(folder: Path) -> str:
     return ""
 
 
-def _read(path: Path, skill: Skill) -> Reading | InputError | str:
+def read_candidate(
+    path: Path, skill: Skill, parse: Callable[[Path], Parsed], *, is_set: bool
+) -> Reading | InputError | str:
     """The file's queries, or the error in a broken trigger set, or the reason to pass the file over."""
-    if _CONFIRMATION.match(path.name):
+    if _CONFIRMATION.match(path.name.removeprefix(skill.name)):
         return _FOR_CONFIRMING
     try:
-        parsed = Parsed.of(path)
+        parsed = parse(path)
     except (InputError, OSError) as cause:
         error = cause if isinstance(cause, InputError) else from_os_error(cause)
-        return error if _looks_like_set(path) else _unreadable(path, error)
+        return error if (is_set and not _is_readme(path)) or _looks_like_set(path) else _unreadable(path, error)
     document = parsed.document
     is_stored = isinstance(document, dict) and {"format_version", "kind"} <= document.keys()
     if is_stored and "trigger" not in str(document["kind"]):
@@ -151,7 +166,7 @@ def _not_sets(readings: dict[Path, Reading], paths: list[Path], skill: Skill, no
         if cited:
             fixtures = [path for path in paths if not cited.isdisjoint((real[path], *real[path].parents))]
             reasons.update(dict.fromkeys(fixtures, f"a fixture of {source.name}"))
-        if (original := _replaced_file(reading.parsed)) in paths and original not in (None, source):
+        if (original := replaced_file(reading.parsed)) in paths and original not in (None, source):
             reasons[original] = f"replaced by {source.name}"
             notices += _stale_notice(reading.parsed)
     return reasons
@@ -171,7 +186,7 @@ def _with_golden_examples(readings: list[Reading], skill: Skill) -> list[Reading
 
 def _choose(readings: list[Reading], found: Discovered) -> None:
     """Choose the files to use. A doubtful one is used only if the author has no other, apart from a model's drafts."""
-    doubts = [_doubt(reading) for reading in readings]
+    doubts = [doubt_about(reading) for reading in readings]
     has_sure = any(
         not doubt and any(entry.keys.isdisjoint({"labelledby"}) for entry, _ in reading.found)
         for reading, doubt in zip(readings, doubts, strict=True)
@@ -185,7 +200,7 @@ def _choose(readings: list[Reading], found: Discovered) -> None:
             found.readings.append(reading)
 
 
-def _doubt(reading: Reading) -> str:
+def doubt_about(reading: Reading) -> str:
     """Why a file with labelled queries may not be this skill's trigger set, or "" if it surely is."""
     entries = [entry for entry, _ in reading.found]
     if _is_readme(reading.parsed.path):
@@ -225,7 +240,7 @@ def replacement_header(original: Parsed, replacement: Path) -> dict[str, str]:
     return {"path": Path(name).as_posix(), "hash": content_hash(original.data)}
 
 
-def _replaced_file(parsed: Parsed) -> Path | None:
+def replaced_file(parsed: Parsed) -> Path | None:
     """The file that this one replaces, if any."""
     header = parsed.document.get("replaces") if isinstance(parsed.document, dict) else None
     if not isinstance(header, dict) or not isinstance(header.get("path"), str) or "\0" in header["path"]:
@@ -238,13 +253,13 @@ def find_replacement(skill: Skill, original: Path) -> Parsed | None:
     if not path.exists():
         return None
     parsed = Parsed.of(path)
-    replaced = _replaced_file(parsed)
+    replaced = replaced_file(parsed)
     return parsed if replaced and replaced.resolve() == original.resolve() else None
 
 
 def _stale_notice(replacement: Parsed) -> list[Notice]:
     """A warning where the original has been edited since, as those edits are not read."""
-    original = _replaced_file(replacement)
+    original = replaced_file(replacement)
     try:
         now = content_hash(read_limited(original, MAX_TRIGGER_FILE_BYTES)) if original else None
     except (InputError, OSError):

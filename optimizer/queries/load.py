@@ -1,16 +1,22 @@
-"""Load a skill's trigger set, or a catalog's routing file."""
+"""Load a skill's trigger set, those of a tree of skills, or a catalog's routing file."""
 
-from collections.abc import Callable, Iterator, Sequence
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 from unicodedata import normalize
 
 from optimizer.base.documents import Notice, notice
-from optimizer.base.errors import InputError
+from optimizer.base.errors import InputError, from_os_error
 from optimizer.base.limits import MAX_QUERIES
+from optimizer.queries.central import HOW_TO_NAME, CentralData
 from optimizer.queries.discovery import REPLACEMENT_SUFFIX, USUAL_REASONS, discover, find_replacement, why_empty
 from optimizer.queries.formats.files import Parsed
 from optimizer.queries.grouping import group_queries, loosen_groups
 from optimizer.queries.model import LABEL_NAMES, NO_SKILL, Query, Side, TriggerSet
+from optimizer.queries.owners import Owners
+from optimizer.queries.paths import CentralPath, are_named_files
 from optimizer.queries.trigger_file import Reading, read_queries, too_many
 from optimizer.queries.vocabulary import side_of, side_words
 from optimizer.skills.model import EVALS_FOLDER, Skill
@@ -22,7 +28,22 @@ _CLEAN_ROW = '{"query": "…", "should_trigger": true}'
 
 
 class NoTriggerSet(InputError):
-    """Nothing under the skill's `evals/` holds labelled queries."""
+    """The skill has no labelled query of its own, under its `evals/` or in central data."""
+
+
+@dataclass(frozen=True)
+class TriggerSets:
+    """The trigger sets of a tree. Each skill's folder is in `sets` or in `errors`."""
+
+    sets: Mapping[Path, TriggerSet]
+    errors: Mapping[Path, InputError]
+    """`NoTriggerSet` for a skill that has no query of its own, or else why its queries cannot be read."""
+    notices: tuple[Notice, ...] = ()
+    """What concerns no one skill, such as a central file that matches none or cannot be read."""
+    shared: tuple[Query, ...] = ()
+    """The shared negatives. Every set has them too."""
+    label_files: tuple[Path, ...] = ()
+    """The files of `--queries` that trials must not see."""
 
 
 def load_trigger_set(
@@ -33,12 +54,130 @@ def load_trigger_set(
     keep_conflicts: bool = False,
     grouped: bool = True,
 ) -> TriggerSet:
-    """The grouped queries of `files`, or else of the sets under `evals/` other than those in `exclude`.
+    """The skill's grouped queries. `files` is what `--queries` names, and the files in `exclude` are not discovered.
+
+    Files that are named for this skill are its whole set. Central data adds to the sets under its `evals/`.
 
     A text with both labels, whatever its case and spacing, raises `InputError`, unless `keep_conflicts` keeps both for
     an audit. Grouping by similarity takes seconds, so a caller that scores nothing may turn `grouped` off.
     """
-    readings, notices = _named(skill, files) if files else _discovered(skill, exclude)
+    if not files:
+        readings, notices = _discovered(skill, None, exclude)
+    elif not is_central(skill, files):
+        readings, notices = _named(skill, files)
+    else:
+        central = _central_for(skill, files)
+        if central.unread:
+            raise next(iter(central.unread.values()))
+        try:
+            readings, notices = _discovered(skill, central, exclude)
+        except NoTriggerSet as error:
+            unmatched = (each.message for each in central.notices if each.code != "shared_negatives")
+            raise NoTriggerSet(" ".join([error.message, *unmatched]), error.next_step) from None
+        notices += central.notices
+    return _as_set(skill, readings, notices, keep_conflicts=keep_conflicts, grouped=grouped)
+
+
+def load_files(skill: Skill, files: Sequence[Path]) -> TriggerSet:
+    """The queries of these files and no others, such as those of `--confirm`."""
+    return _as_set(skill, *_named(skill, files))
+
+
+def load_trigger_sets(skills: Sequence[Skill], files: Sequence[Path] = (), *, grouped: bool = True) -> TriggerSets:
+    """Each skill's set, as `load_trigger_set` gives it from central data. Each central file is parsed once.
+
+    Raises `InputError` only where a path of `files` gives nothing. A fault in one skill's files stops no other skill.
+    """
+    if len(skills) == 1 and files and not is_central(skills[0], files):
+        return _each(skills, lambda skill: load_trigger_set(skill, files, grouped=grouped), label_files=tuple(files))
+    central = _open_central(skills, files)
+    return _each(
+        skills, lambda skill: _as_set(skill, *_discovered(skill, central), grouped=grouped), **_of_all(central)
+    )
+
+
+def load_catalog_queries(skills: Sequence[Skill], files: Sequence[Path]) -> tuple[TriggerSets, tuple[Query, ...]]:
+    """The skills' own sets, and apart from them the queries of the common files that say where they should go.
+
+    Those are read once, where `load_trigger_sets` would make each a negative of every other skill.
+    """
+    central = _open_central(skills, files, must_match=False)
+    routes, notices = central.take_routes() if central else [], list[Notice]()
+    if central and not routes:
+        _require_a_match(central, files)
+    found = _each(skills, lambda skill: _as_set(skill, *_discovered(skill, central)), **_of_all(central))
+    queries: list[Query] = []
+    for reading in routes:
+        queries += _routes(reading, notices.append)
+    return replace(found, notices=(*found.notices, *notices)), tuple(queries)
+
+
+def is_central(skill: Skill, files: Sequence[Path]) -> bool:
+    """Whether `files` is data for any skills, and not a list of this skill's own files.
+
+    A shell turns a glob into files, which are then known by their being named after several skills.
+    """
+    if not are_named_files(files):
+        return True
+    if len(files) < 2:
+        return False
+    owners = Owners([skill])
+    return len({each.folder for file in files for each in owners.in_title(file.stem)}) > 1
+
+
+def label_files(skill: Skill, files: Sequence[Path]) -> tuple[Path, ...]:
+    """The files of `--queries` that trials of this skill must not see. Other skills' central files are among them."""
+    return _central_for(skill, files).label_files if is_central(skill, files) else tuple(files)
+
+
+def _open_central(skills: Sequence[Skill], files: Sequence[Path], *, must_match: bool = True) -> CentralData | None:
+    if not (skills and files):
+        return None
+    central = _central_for(skills[0], files) if len(skills) == 1 else CentralData(files, skills)
+    if must_match:
+        _require_a_match(central, files)
+    return central
+
+
+def _central_for(skill: Skill, files: Sequence[Path]) -> CentralData:
+    return CentralData(files, [skill], for_one_skill=not any(isinstance(file, CentralPath) for file in files))
+
+
+def _require_a_match(central: CentralData, files: Sequence[Path]) -> None:
+    """Files that were named one by one, and of which none is of any use, are a mistake."""
+    if central.is_usable or not are_named_files(files):
+        return
+    raise next(iter(central.unread.values()), None) or InputError(
+        " ".join(each.message for each in central.notices) or f"{files[0]} holds no labelled query.", HOW_TO_NAME
+    )
+
+
+def _of_all(central: CentralData | None) -> dict[str, Any]:
+    """The fields of `TriggerSets` that concern no one skill."""
+    if not central:
+        return {}
+    shared = {query.key: query for file in central.common for _, query in file.shared.found}
+    return {"notices": tuple(central.notices), "shared": tuple(shared.values()), "label_files": central.label_files}
+
+
+def _each(skills: Sequence[Skill], load: Callable[[Skill], TriggerSet], **of_all: Any) -> TriggerSets:
+    sets, errors = {}, {}
+    for skill in skills:
+        try:
+            sets[skill.folder] = load(skill)
+        except (InputError, OSError) as error:
+            errors[skill.folder] = from_os_error(error) if isinstance(error, OSError) else error
+    return TriggerSets(sets, errors, **of_all)
+
+
+def _as_set(
+    skill: Skill,
+    readings: Sequence[Reading],
+    notices: Sequence[Notice],
+    *,
+    keep_conflicts: bool = False,
+    grouped: bool = True,
+) -> TriggerSet:
     queries, merged = _merge(readings, skill.name, keep_conflicts=keep_conflicts)
     final, loosened = loosen_groups(group_queries(queries)) if grouped else (tuple(queries), [])
     return TriggerSet(
@@ -50,7 +189,12 @@ def load_trigger_set(
 
 def load_routes(file: Path, report: Callable[[Notice], object] = lambda notice: None) -> tuple[Query, ...]:
     """The queries that name an expected skill. `should_trigger` is false where that is `NO_SKILL`."""
-    reading = _read(file, None, 'Write rows such as {"query": "…", "expected_skill": "NAME"}, with none for no skill.')
+    next_step = 'Write rows such as {"query": "…", "expected_skill": "NAME"}, with none for no skill.'
+    return _routes(_read(file, None, next_step), report)
+
+
+def _routes(reading: Reading, report: Callable[[Notice], object]) -> tuple[Query, ...]:
+    file = reading.parsed.path
     queries, merged = _merge([reading], "", keep_conflicts=False)
     if skipped := [f"{each.row}: {each.reason}" for each in reading.skipped]:
         report(
@@ -100,21 +244,32 @@ def _named(skill: Skill, files: Sequence[Path]) -> tuple[list[Reading], list[Not
     ]
 
 
-def _discovered(skill: Skill, exclude: Sequence[Path]) -> tuple[list[Reading], list[Notice]]:
-    found = discover(skill, exclude)
+def _discovered(
+    skill: Skill, central: CentralData | None, exclude: Sequence[Path] = ()
+) -> tuple[list[Reading], list[Notice]]:
+    """The sets under the skill's `evals/`, and its share of the central data."""
+    evals = skill.folder / EVALS_FOLDER
+    found = central.sets_of(skill, exclude) if central else discover(skill, exclude)
+    has_own = any(not query.shared for reading in found.readings for _, query in reading.found)
     passed = [
-        f"{path.relative_to(skill.folder)}: {why.rstrip('.')}"
+        f"{os.path.relpath(path, skill.folder)}: {why.rstrip('.')}"
         for path, why in sorted(found.passed_over.items())
-        if not (found.readings and why in USUAL_REASONS)
+        if not (has_own and why in USUAL_REASONS)
     ]
-    if not found.readings:
+    if not has_own:
         looked = f" Passed over {'; '.join(passed[:8])}." if passed else ""
+        if central:
+            raise NoTriggerSet(
+                f"No trigger set for {skill.name} was found in {evals} or by --queries.{looked}",
+                f"{HOW_TO_NAME} Or run `queries --draft 20`.",
+            )
         raise NoTriggerSet(
-            f"No trigger set was found in {skill.folder / EVALS_FOLDER}.{looked}",
+            f"No trigger set was found in {evals}.{looked}",
             f"Add a JSON list of {_CLEAN_ROW} there, name a file with --queries, or run `queries --draft 20`.",
         )
     if passed:
-        message = f"Not everything in {EVALS_FOLDER}/ was read as a trigger set."
+        where = f"of {skill.name}'s" if central else f"in {EVALS_FOLDER}/"
+        message = f"Not everything {where} was read as a trigger set."
         found.notices.append(notice("passed_over", message, "To read a file anyway, name it with --queries.", passed))
     return found.readings, found.notices
 

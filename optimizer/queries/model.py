@@ -46,6 +46,8 @@ class Query(Record):
     """A model drafted and labelled it, and the user has not accepted it yet."""
     history: tuple[Message, ...] = ()
     """The turns that come before it. They start with the user's, take turns, and end with the assistant's."""
+    shared: bool = False
+    """It is a negative of central data that belongs to no one skill, and holds for all."""
 
     @property
     def key(self) -> str:

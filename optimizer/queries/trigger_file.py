@@ -46,6 +46,14 @@ _CUT_BY_COMMENT = re.compile(r"(?m)^ *+(?:- ++)?(?:\w++: ++)?([^\s\"'#][^#\n]*) 
 _REMARK = re.compile(r"[.?!] \([^()]+\)$| (?:→|->|=>) ")
 
 
+class ForOtherSkills(InputError):
+    """A file has the queries of several skills, and the skill in hand is not among them."""
+
+    def __init__(self, message: str, next_step: str, skills: Sequence[str]) -> None:
+        super().__init__(message, next_step)
+        self.skills = ", ".join(skills[:8])
+
+
 @dataclass
 class Reading:
     """All that was read from one file."""
@@ -210,9 +218,10 @@ def _merged_parts(reading: Reading) -> Iterator[Notice]:
             labels.setdefault(entry.row.context.section, set()).add(query.should_trigger)
     sections = [section for section, found in labels.items() if len(found) == 2]
     if len(sections) > 1 and all(re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)+", section) for section in sections):
-        raise InputError(
+        raise ForOtherSkills(
             f"{path} has parts named {', '.join(sections[:8])}, which may be other skills. None is named for this one.",
             "Name this skill's part after it, or put the parts in one list if all are its own.",
+            sections,
         )
     if len(sections) > 1:
         message = f"The parts of {path.name} were all read as this skill's queries."
@@ -265,9 +274,10 @@ class _SkillLabels:
             self.stands_for = bare_name(next(iter(owners.values())))
             self._names |= {*owners, *(self._subjects if len(self._subjects) == 1 else ())}
         elif owners and any(map(_owner, entries)):
-            raise InputError(
+            raise ForOtherSkills(
                 f"{path} has queries for {', '.join(list(owners.values())[:8])}, and none for {self._skill}.",
                 f"Add a list for {self._skill}, or name another file with --queries.",
+                list(owners.values()),
             )
 
     def for_skill(self, entry: QueryRow) -> _Labelled | str:

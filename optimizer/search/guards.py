@@ -1,13 +1,14 @@
 """What a new description must leave to a skill's neighbours: their queries, and their room in the listing."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from dataclasses import dataclass
 
 from optimizer.base.documents import Notice
 from optimizer.base.errors import InputError, MeasureError
 from optimizer.clients.protocol import AgentCli, Listing
 from optimizer.offline.estimate import Estimator, judged_text
-from optimizer.queries.load import load_trigger_set
+from optimizer.queries.load import is_central, load_trigger_sets
 from optimizer.queries.model import Query
 from optimizer.skills.model import Skill
 from optimizer.trials.listing import describe
@@ -19,17 +20,22 @@ from optimizer.trials.triggers import QueryResult
 MOST_GUARDS = 40
 
 
-def neighbours_queries(neighbours: Sequence[Skill], own: Sequence[Query]) -> list[Query]:
-    """What the neighbours' trigger sets claim, labelled should-not-trigger. The skill's own labels come first."""
+def neighbours_queries(
+    skill: Skill, neighbours: Sequence[Skill], own: Sequence[Query], files: Sequence[Path] = ()
+) -> list[Query]:
+    """What the neighbours' trigger sets claim, labelled should-not-trigger. The skill's own labels come first.
+
+    `files` is what `--queries` names, which may be central data with the neighbours' sets in it.
+    """
     names = {neighbour.name for neighbour in neighbours}
     mine = {query.key: query for query in own}
     found = {query.key: query for query in own if query.expected_skill in names and not query.should_trigger}
+    central = files if neighbours and is_central(skill, files) else ()
+    sets = load_trigger_sets([skill, *neighbours] if central else neighbours, central).sets
     for neighbour in neighbours:
-        try:
-            claimed = [query for query in load_trigger_set(neighbour).queries if query.should_trigger]
-        except InputError:
-            continue  # Most neighbours have no set. The run says so where none has.
-        for query in claimed:
+        # Most neighbours have no set. The run says so where none has.
+        queries = sets[neighbour.folder].queries if neighbour.folder in sets else ()
+        for query in (query for query in queries if query.should_trigger):
             found.setdefault(query.key, mine.get(query.key) or query.model_copy(update={"should_trigger": False}))
     return [query for query in found.values() if not query.should_trigger]
 

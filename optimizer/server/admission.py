@@ -18,6 +18,7 @@ from optimizer.clients.registry import ESTIMATES, NAMES
 from optimizer.jobs.catalog.workspace import workspace_for
 from optimizer.jobs.quality.iterations import SNAPSHOT_FILE
 from optimizer.jobs.settings import CatalogSettings
+from optimizer.queries.paths import existing_part, find_files, is_glob
 from optimizer.server.errors import Forbidden
 from optimizer.server.requests import SERVED, SUBJECTS
 from optimizer.server.root import Root
@@ -117,10 +118,23 @@ def _confined(root: Root, name: str, value: Any) -> Any:
         return tuple(_confined(root, name, each) for each in value)
     if not isinstance(value, Path):
         return value
+    if name == "queries":
+        return _confined_queries(root, value)
     root.skill(value)
     path = root.path(value)
     if name != "workspace" and not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a long name)
         raise InputError(f"{value} does not exist.", "Give a path from the served folder.")
+    return path
+
+
+def _confined_queries(root: Root, given: Path) -> Path:
+    """Check a file, a folder or a glob. A glob's first folder is checked before any match is sought."""
+    path = root.path(given)
+    if not os.path.lexists(path) and not is_glob(path):
+        raise InputError(f"{given} does not exist.", "Give a path from the served folder.")
+    root.skill(existing_part(path))
+    for file in find_files([path], {}):
+        root.path(file.path)
     return path
 
 

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from optimizer.base.documents import Record
+from optimizer.base.documents import Notice, Record
 from optimizer.base.errors import InputError
+from optimizer.skills.exclusion import Exclusion
 from optimizer.skills.model import EVALS_FOLDER, SKILL_FILE, Skill
 from optimizer.skills.read import absolute, load_skill_file, skill_file_among
 from optimizer.skills.trees import GENERATED, is_workspace
@@ -30,13 +31,27 @@ class Broken(Record):
 class FoundSkills:
     skills: tuple[Skill, ...]
     broken: tuple[Broken, ...]
+    excluded: tuple[Path, ...] = ()
+    """The folders of the skills that `--exclude` skips."""
+    notices: tuple[Notice, ...] = ()
+    """What `--exclude` skipped, and each of its patterns that matches nothing."""
 
 
-def find_skills(roots: Sequence[Path]) -> FoundSkills:
-    """Load each skill under the roots once, in order of path. Only a root that does not exist raises."""
-    files, unreadable_folders = find_skill_files(roots)
-    found = load_skills(files)
-    return FoundSkills(found.skills, (*unreadable_folders, *found.broken))
+@dataclass(frozen=True)
+class FoundPaths:
+    files: dict[Path, list[Path]]
+    """Each skill's file, with the other paths under the roots that lead to it through links."""
+    closed: list[Broken]
+    """The folders that could not be read."""
+    excluded: tuple[Path, ...]
+    notices: tuple[Notice, ...]
+
+
+def find_skills(roots: Sequence[Path], exclusion: Exclusion | None = None) -> FoundSkills:
+    """Load each skill under the roots once, in order of path. It raises only as `find_skill_paths` does."""
+    paths = find_skill_paths(roots, exclusion)
+    found = load_skills(list(paths.files))
+    return FoundSkills(found.skills, (*paths.closed, *found.broken), paths.excluded, paths.notices)
 
 
 def load_skills(files: Sequence[Path]) -> FoundSkills:
@@ -58,10 +73,20 @@ def find_skill_files(roots: Sequence[Path]) -> tuple[list[Path], list[Broken]]:
     return [Path(file) for file in walk.found], walk.broken
 
 
-def find_skill_paths(roots: Sequence[Path]) -> tuple[dict[Path, list[Path]], list[Broken]]:
-    """As `find_skill_files`, with the other paths under the roots that lead to each file through links."""
+def find_skill_paths(roots: Sequence[Path], exclusion: Exclusion | None = None) -> FoundPaths:
+    """Raises `InputError` for a root that does not exist, and where the exclusion leaves no skill."""
     walk = _walked(roots)
-    return {Path(file): walk.other_paths(file) for file in walk.found}, walk.broken
+    files = {Path(file): walk.other_paths(file) for file in walk.found}
+    inside_closed = [each.path / SKILL_FILE for each in walk.broken]
+    skipped, notices = (exclusion or Exclusion()).among([*files, *inside_closed], roots)
+    if skipped and skipped.issuperset([*files, *inside_closed]):
+        raise InputError("--exclude skips every skill that was found.", "Make its patterns narrower.")
+    return FoundPaths(
+        {file: others for file, others in files.items() if file not in skipped},
+        [each for each in walk.broken if each.path / SKILL_FILE not in skipped],
+        tuple(sorted(file.parent for file in skipped)),
+        tuple(notices),
+    )
 
 
 def _walked(roots: Sequence[Path]) -> "_FolderWalk":

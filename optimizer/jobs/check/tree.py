@@ -11,13 +11,14 @@ from optimizer.base.digest import digest
 from optimizer.base.documents import Notice
 from optimizer.base.errors import InputError
 from optimizer.base.monitor import Monitor
+from optimizer.clients.registry import frontmatter_traps
 from optimizer.jobs.catalog.screen import screen
 from optimizer.jobs.check.baseline import baseline_file
 from optimizer.jobs.check.results import NewCollision, Shard
-from optimizer.jobs.lint import lint
-from optimizer.jobs.settings import CheckSettings, LintSettings
+from optimizer.jobs.settings import CheckSettings
 from optimizer.skills.discover import find_skills
 from optimizer.skills.lint.rules import Finding
+from optimizer.skills.lint.run import lint_skills
 from optimizer.skills.model import SKILL_FILE, Skill
 from optimizer.trials.assembly import Assembly
 from optimizer.trials.choice import client_names
@@ -67,8 +68,8 @@ class SkillTree:
 
 def read_tree(settings: CheckSettings, monitor: Monitor) -> SkillTree:
     """Find and lint the skills, and choose those to check."""
-    linted = lint(LintSettings(paths=settings.paths, ignore=settings.ignore), monitor)
-    found = find_skills(settings.paths)
+    linted = lint_skills(settings.paths, frontmatter_traps(), settings.ignore, exclusion=settings.exclusion)
+    found = find_skills(settings.paths, settings.exclusion)
     if settings.queries and len(found.skills) > 1:
         raise InputError(
             "--queries is for one skill, and the paths hold several.", "Keep each set in its skill's evals/."
@@ -102,7 +103,7 @@ def read_tree(settings: CheckSettings, monitor: Monitor) -> SkillTree:
         chosen=chosen,
         unaffected=len(mine) - len(chosen),
         shard=shard,
-        notices=assembly.notices,
+        notices=[*found.notices, *assembly.notices],
     )
 
 

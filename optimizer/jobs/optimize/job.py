@@ -32,7 +32,7 @@ from optimizer.jobs.reviewing import offer_review, review_failures
 from optimizer.jobs.settings import OptimizeSettings
 from optimizer.jobs.setups import SetupUsed
 from optimizer.queries.export import save_drafts
-from optimizer.queries.load import load_trigger_set
+from optimizer.queries.load import label_files, load_files
 from optimizer.queries.model import Query, TriggerSet
 from optimizer.search.candidates import DescriptionSearch, SearchMethod
 from optimizer.search.drafted import Drafting, RoundOrder, drafts_workload, most_drafts
@@ -82,7 +82,7 @@ class _OptimizeJob:
         self.settings, self.monitor = settings, monitor
         self.skill = skill = load_skill(settings.skill)
         self.own = load_candidates(settings.candidates) if settings.candidates else []
-        self.confirm = load_trigger_set(skill, settings.confirm) if settings.confirm else None
+        self.confirm = load_files(skill, settings.confirm) if settings.confirm else None
         self.trigger_set = trigger_set = find_trigger_set(skill, settings.queries, monitor, exclude=settings.confirm)
 
         # Drafts are left out, so that a run which drafted or reviewed its queries can be resumed.
@@ -99,7 +99,12 @@ class _OptimizeJob:
         self.method = SearchMethod.of(self.runner, settings, settings.schedule, goal, settings.max_chars)
 
         sources = (source.path for each in (trigger_set, self.confirm) if each for source in each.sources)
-        withheld = (*sources, *filter(None, [settings.candidates]), *self.runner.withheld)
+        withheld = (
+            *sources,
+            *label_files(skill, settings.queries),
+            *filter(None, [settings.candidates]),
+            *self.runner.withheld,
+        )
         self.setup, self.notices = assemble(skill, settings, client_names(settings), withheld)
         announce(monitor, (), self.notices)
         self.neighbours = self.setup.neighbours_of(skill.name)
@@ -201,7 +206,7 @@ class _OptimizeJob:
         settings, found = self.settings, self.trigger_set
         if not found:
             assert self.drafter
-            found = draft_trigger_set(self.drafter, exclude=settings.confirm)
+            found = draft_trigger_set(self.drafter, settings.queries, exclude=settings.confirm)
         if not settings.yes and any(client.info.paid for client in self.runner.clients):
             found = offer_review(
                 self.skill, found, self.monitor, named_files=settings.queries, exclude=settings.confirm

@@ -9,6 +9,7 @@ from optimizer.jobs.settings import OptimizeSettings
 from optimizer.queries.grouping import already_used
 from optimizer.queries.load import require_both_labels
 from optimizer.queries.model import Query, Source, TriggerSet
+from optimizer.queries.sample import sample_set
 from optimizer.queries.split import Split
 from optimizer.search.guards import neighbours_queries
 from optimizer.search.held_out import HeldOutLog
@@ -39,12 +40,13 @@ def sort_queries(
 ) -> QuerySets:
     """Split the trigger set, and say what was read and what is amiss."""
     require_both_labels(trigger_set)
+    whole, trigger_set = trigger_set.queries, sample_set(trigger_set, settings.sample, settings.seed)
     own, sources = trigger_set.queries, trigger_set.sources + (confirming.sources if confirming else ())
-    confirm, left_out = _only_new(confirming, own) if confirming else ((), [])
+    confirm, left_out = _only_new(confirming, whole) if confirming else ((), [])
     split = HeldOutLog(runner.workspace, runner.monitor).split(own, settings.holdout, settings.seed)
     notices = [*trigger_set.notices, *left_out, *input_notices(skill, own + confirm, runner.clients)]
     announce(runner.monitor, sources, notices)
-    theirs = neighbours_queries(setup.neighbours_of(skill.name), own + confirm)
+    theirs = neighbours_queries(skill, setup.neighbours_of(skill.name), own + confirm, settings.queries)
     return QuerySets(own, split, confirm, theirs, sources, notices)
 
 

@@ -13,6 +13,7 @@ from optimizer.base.limits import OverLimit
 from optimizer.skills.copy import staged_text
 from optimizer.skills.discover import find_skill_paths, unreadable
 from optimizer.skills.edit import FileRewrite, respell, rewrite_all
+from optimizer.skills.exclusion import Exclusion
 from optimizer.skills.frontmatter import BrokenSkill, SkillText, parse_skill_text, read_skill_text
 from optimizer.skills.lint.checks import all_flaws, listing_flaws
 from optimizer.skills.lint.loading import loading_flaws
@@ -32,13 +33,15 @@ def lint_skills(
     *,
     strict: bool = False,
     fix: bool = False,
+    exclusion: Exclusion | None = None,
 ) -> LintResult:
     """Check every skill under these paths against the specification and the clients' traps.
 
     A broken skill is a finding. Only a path that holds no skill, or an unknown rule, raises `InputError`.
     """
     ignored = _known_rules(ignore)
-    paths, closed = find_skill_paths(where)
+    found = find_skill_paths(where, exclusion)
+    paths, closed = found.files, found.closed
     if not paths and not closed:
         named = ", ".join(map(str, where))
         raise InputError(f"There is no {SKILL_FILE} in {named}.", "Give a skill, or a folder that holds skills.")
@@ -65,7 +68,7 @@ def lint_skills(
     findings += _duplicate_names(by_name)
     kept = sorted((f for f in findings if f.rule not in ignored), key=lambda f: (str(f.path), f.line, f.rule))
     sources = [source for sources in by_name.values() for source in sources]
-    notices = () if "upload-refused" in ignored else tuple(_client_fields(sources, clients))
+    notices = (*found.notices, *(() if "upload-refused" in ignored else _client_fields(sources, clients)))
     return LintResult(skills=len(paths), strict=strict, findings=tuple(kept), fixed=tuple(fixed), notices=notices)
 
 

@@ -1,0 +1,291 @@
+"""Share out central data among skills: the files of `--queries` that are kept for a whole repository.
+
+A file is one skill's if its path or all of its rows name that skill. Any other file gives each skill the rows that
+speak of it, and its negatives that name no skill are shared: they hold for all. Each file is parsed once.
+"""
+
+import contextlib
+import os
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from pathlib import Path
+
+from optimizer.base.documents import Notice, notice
+from optimizer.base.errors import InputError
+from optimizer.queries.discovery import (
+    USUAL_REASONS,
+    Discovered,
+    choose_sets,
+    discover,
+    doubt_about,
+    read_candidate,
+    replaced_file,
+    why_empty,
+)
+from optimizer.queries.formats.files import Parsed
+from optimizer.queries.model import NO_SKILL
+from optimizer.queries.owners import Owners, has_plain_name, is_named_as_shared, keys_of
+from optimizer.queries.paths import FoundFile, find_files
+from optimizer.queries.read_rows import QueryRow
+from optimizer.queries.trigger_file import ForOtherSkills, Reading, read_queries
+from optimizer.queries.vocabulary import skill_key
+from optimizer.skills.model import EVALS_FOLDER, Skill
+
+HOW_TO_NAME = "Name each file or its folder after its skill, or give its rows `expected_skill`."
+
+
+_RowKey = tuple[str, str]
+"""What tells a row from the others of its file, for whichever skill the file is read."""
+
+
+@dataclass
+class CommonFile:
+    """A file whose rows, and not its path, say whom they are for."""
+
+    shared: Reading
+    """The file with only its shared negatives."""
+    readers: Collection[str]
+    """The skills that get more than those, as `skill_key` spells them."""
+    is_negatives: bool = False
+    """It is a file of shared negatives, so a skill that a row names is the one that should load instead."""
+    routed: Collection[_RowKey] = ()
+    """The rows that a catalog has taken."""
+
+    def reading_for(self, skill: Skill) -> Reading:
+        names, shared = keys_of(skill), {_key(entry): query for entry, query in self.shared.found}
+        reading = self.shared if names.isdisjoint(self.readers) else read_queries(self.shared.parsed, skill)
+        found = [
+            (entry, shared.get(_key(entry), query))
+            for entry, query in reading.found
+            if _key(entry) not in self.routed
+            and (
+                query.should_trigger or not self.is_negatives or names.isdisjoint(map(skill_key, entry.expects.routes))
+            )
+        ]
+        return replace(reading, found=found)
+
+    def take_routes(self) -> Reading:
+        reading, shared = _read_routes(self.shared), {_key(entry) for entry, _ in self.shared.found}
+        found = [*(row for row in reading.found if _key(row[0]) not in shared), *self.shared.found]
+        labelled = {_key(entry) for entry in self.shared.entries if entry.expects.says_anything}
+        self.routed = {_key(entry) for entry, _ in found}
+        if labelled <= self.routed:
+            self.readers = ()
+        places = {place for place, _ in labelled}
+        return replace(reading, found=found, skipped=[row for row in reading.skipped if row.row not in places])
+
+
+class CentralData:
+    """Making one raises `InputError` only for a path that gives no file."""
+
+    def __init__(self, paths: Sequence[Path], skills: Sequence[Skill], *, for_one_skill: bool = False) -> None:
+        """`for_one_skill` says that the paths were given for the only skill, so a plainly named file may be its own."""
+        self.parse: Callable[[Path], Parsed] = cache(Parsed.of)
+        self.common: list[CommonFile] = []
+        self.unread: dict[Path, InputError] = {}
+        """The broken files that could be any skill's."""
+        self.unmatched: dict[Path, str] = {}
+        """The files with labelled queries that no skill gets, each with the reason."""
+        self._skills, self._owners = skills, Owners(skills)
+        self._own: dict[Path, list[Path]] = defaultdict(list)
+        self._passed_over: dict[Path, str] = {}
+        self.files = find_files(paths, self._passed_over)
+        owners = self._owners.of_files(self.files)
+        named = {skill.folder for found in owners.values() for skill in found or ()}
+        self._is_alone = (for_one_skill or len(self._owners.all) == 1) and named <= {skills[0].folder}
+        for file in self.files:
+            if (found := owners[file.path]) is None:
+                self.unmatched[file.path] = "its path could name several skills"
+            elif found:
+                self._give(file, found)
+            else:
+                self._sort_by_rows(file)
+
+    @property
+    def is_usable(self) -> bool:
+        return bool(self._own or self.common)
+
+    @property
+    def label_files(self) -> tuple[Path, ...]:
+        """The files that may hold labels, for whichever skill. No trial may see them."""
+        return tuple(file.path for file in self.files if file.path not in self._passed_over)
+
+    def sets_of(self, skill: Skill, exclude: Sequence[Path] = ()) -> Discovered:
+        """The skill's own central files, those under its `evals/`, and its rows of the other files.
+
+        Raises `InputError` for a broken file of its own.
+        """
+        # Where only a part of `evals/` was named, the rest is not wanted.
+        is_part = any(file.top.is_relative_to(skill.folder / EVALS_FOLDER) for file in self.files)
+        local = Discovered() if is_part else discover(skill, [*exclude, *(file.path for file in self.files)])
+        replaced = filter(None, (replaced_file(each.parsed) for each in local.readings))
+        unwanted = {os.path.realpath(path) for path in (*exclude, *replaced)}
+
+        def is_wanted(path: Path) -> bool:
+            return os.path.realpath(path) not in unwanted
+
+        found = choose_sets(filter(is_wanted, self._own.get(skill.folder, [])), skill, self.parse, are_sets=True)
+        for reading in [each for each in found.readings if self._owners.called(each.stands_for)]:
+            found.readings.remove(reading)
+            found.passed_over[reading.parsed.path] = f"its rows are for the skill {reading.stands_for}"
+        common = [file.reading_for(skill) for file in self.common if is_wanted(file.shared.parsed.path)]
+        return Discovered(
+            [*local.readings, *found.readings, *(reading for reading in common if reading.found)],
+            local.passed_over | found.passed_over,
+            local.notices + found.notices,
+        )
+
+    def take_routes(self) -> list[Reading]:
+        """For a catalog, the rows that say where a query should go, of the files that are no one skill's.
+
+        From then on, `sets_of` gives only the other rows of those files.
+        """
+        routes = [file.take_routes() for file in self.common]
+        for file in self.files:
+            if file.is_named and file.path in self.unmatched:
+                with contextlib.suppress(InputError, OSError):  # It is reported as it is.
+                    if (reading := read_queries(self.parse(file.path), None)).found:
+                        routes.append(reading)
+                        del self.unmatched[file.path]
+        return routes
+
+    @cached_property
+    def notices(self) -> list[Notice]:
+        """What concerns no one skill."""
+        return list(self._notices())
+
+    def _notices(self) -> Iterator[Notice]:
+        for error in self.unread.values():
+            yield notice("queries_unread", f"A file of --queries was left out. {error.message}", error.next_step)
+        if lines := self._listed(self.unmatched):
+            some = "1 file of --queries matches" if len(lines) == 1 else f"{len(lines):,} files of --queries match"
+            yield notice("queries_unmatched", f"{some} no skill: {_first(lines)}.", HOW_TO_NAME, lines)
+        if lines := self._listed({path: why for path, why in self._passed_over.items() if why not in USUAL_REASONS}):
+            message = f"Not everything that --queries names is a trigger set: {_first(lines)}."
+            yield notice("passed_over", message, evidence=lines)
+        if counts := {each.shared.parsed.path: len(each.shared.found) for each in self.common if each.shared.found}:
+            lines = self._listed({path: f"{count:,}" for path, count in counts.items()})
+            names = _first([path.name for path in counts])
+            message = f"Negatives that belong to no one skill hold for all: {sum(counts.values()):,} in {names}."
+            yield notice("shared_negatives", message, evidence=lines)
+
+    def _listed(self, reasons: dict[Path, str]) -> list[str]:
+        start = os.path.commonpath([file.top for file in self.files])
+        return [f"{os.path.relpath(path, start)} ({why.rstrip('.')})" for path, why in sorted(reasons.items())]
+
+    def _give(self, file: FoundFile, skills: Sequence[Skill]) -> None:
+        for skill in skills:
+            self._own[skill.folder].append(file.path)
+
+    def _sort_by_rows(self, file: FoundFile) -> None:
+        """Decide whose a file is, where its path does not say."""
+        reading = self._first_reading(file)
+        if isinstance(reading, ForOtherSkills):
+            self.unmatched[file.path] = f"it has queries for {reading.skills}"
+        elif isinstance(reading, InputError):
+            self.unread[file.path] = reading
+        elif isinstance(reading, str):
+            self._passed_over[file.path] = reading
+        elif not any(entry.expects.says_anything for entry in reading.entries):
+            self._passed_over[file.path] = why_empty(reading)
+        else:
+            self._sort_labelled(file, reading)
+
+    def _sort_labelled(self, file: FoundFile, reading: Reading) -> None:
+        rows = [entry for entry in reading.entries if entry.expects.says_anything]
+        subjects = {skill_key(name): name for entry in rows for name in _subjects(entry)}
+        spoken_of = {skill_key(name) for entry in rows for name in _mentions(entry)}
+        is_shared, is_meant = is_named_as_shared(file), file.is_named or has_plain_name(file)
+        if not file.is_named and not reading.stands_for and (doubt := doubt_about(reading)):
+            self.unmatched[file.path] = doubt
+        elif any(map(_is_anyones_positive, rows)):
+            if self._is_alone and is_meant:
+                self._give(file, self._skills)
+            else:
+                self.unmatched[file.path] = "it does not say which skill should load"
+        elif is_shared:
+            everyone = {key for skill in self._skills for key in keys_of(skill)}
+            is_mixed = spoken_of and not subjects
+            self.common.append(CommonFile(_only_shared(reading), everyone if is_mixed else spoken_of, not subjects))
+        elif subjects and not any(map(self._owners.called, subjects)):
+            self.unmatched[file.path] = f"it has queries for {', '.join(list(subjects.values())[:8])}"
+        elif len(subjects) == 1:  # It is that skill's file, negatives and all.
+            self.common.append(CommonFile(replace(reading, found=[]), subjects))
+        elif subjects or is_meant or all(entry.expects.routes for entry in rows):
+            self.common.append(CommonFile(_only_shared(reading), spoken_of))
+        else:
+            self.unmatched[file.path] = "its negatives name no skill, and it is not called `negatives` or `shared`"
+
+    def _first_reading(self, file: FoundFile) -> Reading | InputError | str:
+        """The file as `read_candidate` reads it, if possible for a skill that it speaks of.
+
+        Only a skill's name shows that the keys or headings of a file are skills, so the reader needs one.
+        """
+        for skill in self._written_in(file.path):
+            reading = read_candidate(file.path, skill, self.parse, is_set=file.is_named)
+            entries = reading.entries if isinstance(reading, Reading) else ()
+            if any(skill_key(name) in keys_of(skill) for entry in entries for name in _mentions(entry)):
+                return reading
+        return read_candidate(file.path, self._skills[0], self.parse, is_set=file.is_named)
+
+    def _written_in(self, path: Path) -> list[Skill]:
+        """The skills whose names stand anywhere in a file."""
+        try:
+            text = "".join(filter(str.isalnum, repr(self.parse(path).document).casefold()))
+        except (InputError, OSError):
+            return []
+        return [skill for skill in self._owners.all if any(key in text for key in keys_of(skill))]
+
+
+def _owner(entry: QueryRow) -> str:
+    return entry.expects.owner or entry.row.context.owner
+
+
+def _mentions(entry: QueryRow) -> list[str]:
+    names = (_owner(entry), *entry.expects.routes, *entry.expects.not_routes)
+    return [name for name in names if name and name != NO_SKILL]
+
+
+def _subjects(entry: QueryRow) -> list[str]:
+    """The skills whose queries the row is among. A negative's other skill is only a remark."""
+    if entry.expects.label and (_owner(entry) or not entry.expects.label.value):
+        return [_owner(entry)] if _owner(entry) else []
+    return [name for name in entry.expects.routes if name != NO_SKILL]
+
+
+def _is_anyones_positive(entry: QueryRow) -> bool:
+    return bool(entry.expects.label and entry.expects.label.value and not _subjects(entry))
+
+
+def _is_for_no_skill(entry: QueryRow) -> bool:
+    """Whether the row says that no skill should load, or is a negative that names none."""
+    expects = entry.expects
+    return not _mentions(entry) if expects.label else expects.routes == (NO_SKILL,)
+
+
+def _only_shared(reading: Reading) -> Reading:
+    """What is left out or doubtful for one skill, as another's row is, says nothing of these."""
+    shared = {"shared": True, "expected_skill": NO_SKILL}
+    found = [(entry, query.model_copy(update=shared)) for entry, query in reading.found if _is_for_no_skill(entry)]
+    labelled = {entry.row.place for entry in reading.entries if entry.expects.says_anything}
+    skipped = [row for row in reading.skipped if row.row not in labelled]
+    notices = [each for each in reading.notices if each.code != "other_skill_named"]
+    return replace(reading, found=found, skipped=skipped, notices=notices, stands_for="")
+
+
+def _read_routes(reading: Reading) -> Reading:
+    """The same file, read for no skill. Some can be read only with a skill's name, and then give no row."""
+    try:
+        return read_queries(reading.parsed, None)
+    except InputError:
+        return replace(reading, found=[])
+
+
+def _key(entry: QueryRow) -> _RowKey:
+    return entry.row.place, entry.text
+
+
+def _first(lines: Sequence[str]) -> str:
+    return ", ".join(lines[:3]) + (f" and {len(lines) - 3:,} more" if lines[3:] else "")

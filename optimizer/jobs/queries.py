@@ -112,7 +112,9 @@ class _Draft:
         self.known = _known_queries(skill, settings)
         workspace = Workspace.beside(skill.folder, settings.workspace)
         around = SetupSettings(catalog=settings.catalog, fixtures=settings.fixtures, project=settings.project)
-        self.setup, notices = assemble(skill, around, withheld=(*label_files(skill, settings.queries), workspace.folder))
+        self.setup, notices = assemble(
+            skill, around, withheld=(*label_files(skill, settings.queries), workspace.folder)
+        )
         announce(monitor, (), notices)
         if settings.writer and not settings.client:
             # No trial runs, so the writer is the only client, and there is no need to pick another.

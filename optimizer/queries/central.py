@@ -130,12 +130,12 @@ class CentralData:
         for reading in [each for each in found.readings if self._owners.called(each.stands_for)]:
             found.readings.remove(reading)
             found.passed_over[reading.parsed.path] = f"its rows are for the skill {reading.stands_for}"
-        common = [file.reading_for(skill) for file in self.common if is_wanted(file.shared.parsed.path)]
-        return Discovered(
-            [*local.readings, *found.readings, *(reading for reading in common if reading.found)],
-            local.passed_over | found.passed_over,
-            local.notices + found.notices,
-        )
+        common = [(file, file.reading_for(skill)) for file in self.common if is_wanted(file.shared.parsed.path)]
+        readings = [*local.readings, *found.readings]
+        # The negatives that hold for every skill are no trigger set by themselves.
+        if readings or any(not query.shared for file, each in common if not file.is_negatives for _, query in each.found):
+            readings += [reading for _, reading in common if reading.found]
+        return Discovered(readings, local.passed_over | found.passed_over, local.notices + found.notices)
 
     def take_routes(self) -> list[Reading]:
         """For a catalog, the rows that say where a query should go, of the files that are no one skill's.

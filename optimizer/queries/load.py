@@ -250,13 +250,12 @@ def _discovered(
     """The sets under the skill's `evals/`, and its share of the central data."""
     evals = skill.folder / EVALS_FOLDER
     found = central.sets_of(skill, exclude) if central else discover(skill, exclude)
-    has_own = any(not query.shared for reading in found.readings for _, query in reading.found)
     passed = [
         f"{os.path.relpath(path, skill.folder)}: {why.rstrip('.')}"
         for path, why in sorted(found.passed_over.items())
-        if not (has_own and why in USUAL_REASONS)
+        if not (found.readings and why in USUAL_REASONS)
     ]
-    if not has_own:
+    if not found.readings:
         looked = f" Passed over {'; '.join(passed[:8])}." if passed else ""
         if central:
             raise NoTriggerSet(

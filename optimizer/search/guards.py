@@ -1,11 +1,11 @@
 """What a new description must leave to a skill's neighbours: their queries, and their room in the listing."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from dataclasses import dataclass
+from pathlib import Path
 
 from optimizer.base.documents import Notice
-from optimizer.base.errors import InputError, MeasureError
+from optimizer.base.errors import MeasureError
 from optimizer.clients.protocol import AgentCli, Listing
 from optimizer.offline.estimate import Estimator, judged_text
 from optimizer.queries.load import is_central, load_trigger_sets

@@ -133,7 +133,9 @@ class CentralData:
         common = [(file, file.reading_for(skill)) for file in self.common if is_wanted(file.shared.parsed.path)]
         readings = [*local.readings, *found.readings]
         # The negatives that hold for every skill are no trigger set by themselves.
-        if readings or any(not query.shared for file, each in common if not file.is_negatives for _, query in each.found):
+        if readings or any(
+            not query.shared for file, each in common if not file.is_negatives for _, query in each.found
+        ):
             readings += [reading for _, reading in common if reading.found]
         return Discovered(readings, local.passed_over | found.passed_over, local.notices + found.notices)
 

@@ -75,10 +75,7 @@ def test_the_writer_hears_why_a_rewrite_failed_and_the_next_can_win(cli, client,
 def test_a_fix_drafts_queries_near_the_line_and_says_what_it_dropped(cli, client, make_skill, tmp_path):
     def supply(number, wanted, prompt):
         return [
-            {
             {"query": " ".join(f"{w}{name}{number}{n}" for w in "abcd") + f" the {topic} batch", "expected_skill": name}
-                "expected_skill": name,
-            }
             for name, topics in (("fruit", ["mango", "grape", "lemon"] * 4), ("metal", TOPICS["metal"] * 2))
             for n, topic in enumerate(topics[: wanted[name]])
         ]

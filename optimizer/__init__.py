@@ -7,14 +7,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from optimizer.api import apply, evaluate, optimize, plan
+    from optimizer.api import apply, batch, evaluate, optimize, plan
     from optimizer.base.errors import Error, InputError, Interrupted, LimitReached, MeasureError
     from optimizer.base.monitor import Monitor
+    from optimizer.jobs.batch.results import BatchResult
     from optimizer.jobs.evaluate import EvalResult
     from optimizer.jobs.optimize.results import OptimizeResult
     from optimizer.jobs.settings import EvalSettings, OptimizeSettings
 
 __all__ = [
+    "BatchResult",
     "Error",
     "EvalResult",
     "EvalSettings",
@@ -26,6 +28,7 @@ __all__ = [
     "OptimizeResult",
     "OptimizeSettings",
     "apply",
+    "batch",
     "evaluate",
     "optimize",
     "plan",
@@ -38,6 +41,7 @@ _HOMES = (
     "jobs.settings",
     "jobs.evaluate",
     "jobs.optimize.results",
+    "jobs.batch.results",
 )
 
 

@@ -16,6 +16,7 @@ from optimizer.reports.render import write_report
 
 if TYPE_CHECKING:
     from optimizer.jobs.apply import ApplyResult
+    from optimizer.jobs.batch.results import BatchResult
     from optimizer.jobs.evaluate import EvalResult
     from optimizer.jobs.optimize.results import OptimizeResult
     from optimizer.jobs.settings import EvalSettings, OptimizeSettings
@@ -58,17 +59,37 @@ def settings_for(kind: str, values: Mapping[str, Any], origins: Mapping[str, Pat
 
 def evaluate(settings: EvalSettings, monitor: Monitor | None = None) -> EvalResult:
     """Measure a description on a trigger set."""
+    if settings.query:
+        raise InputError(
+            "`query` is for the command line.", "Write the requests into a file, and pass it as `queries`."
+        )
+    _require_one_skill(settings)
     return cast("EvalResult", run(settings, monitor))
 
 
 def optimize(settings: OptimizeSettings, monitor: Monitor | None = None) -> OptimizeResult:
     """Search for a better description, and say how sure the result is."""
+    _require_one_skill(settings)
     return cast("OptimizeResult", run(settings, monitor))
+
+
+def batch(settings: EvalSettings | OptimizeSettings, monitor: Monitor | None = None) -> BatchResult:
+    """As `evaluate` or `optimize`, for a folder of skills or for the several in `skill` and `more`."""
+    if settings.job_module != "batch.job":
+        raise InputError("These settings ask for no batch.", "Name a folder of skills, or several, and no `query`.")
+    return cast("BatchResult", run(settings, monitor))
 
 
 def apply(run_dir: Path | str, *, undo: bool = False) -> ApplyResult:
     """Write a run's description into SKILL.md, or restore the one that it replaced."""
     return cast("ApplyResult", run(settings_for("apply", {"run_dir": run_dir, "undo": undo})))
+
+
+def _require_one_skill(settings: EvalSettings | OptimizeSettings) -> None:
+    with _wording_os_errors():
+        if settings.names_many:
+            problem = "Several skills are named." if settings.more else f"There is no SKILL.md in {settings.skill}."
+            raise InputError(problem, "Give the folder of one skill, or call `optimizer.batch` for several.")
 
 
 def _require_consent(plan: Plan, settings: Settings, monitor: Monitor) -> None:

@@ -44,6 +44,11 @@ class Settings(BaseModel):
         """The files outside the workspace that this run writes, which its trials must not see."""
         return ()
 
+    @property
+    def job_module(self) -> str | None:
+        """The module under `optimizer.jobs` that takes these settings, where that is not the job's usual one."""
+        return None
+
     @classmethod
     def parse(cls, command: str, values: Mapping[str, Any], origins: Mapping[str, Path] | None = None) -> Self:
         """Validate values that are named as the flags are. `origins` has the file of each that came from one.

@@ -19,7 +19,7 @@ _OWN_FILE = re.compile(
     r"(journal\.jsonl|held-out\.json|confirm-\d+\.json|feedback\.json)(\.damaged-\w+)?"
     r"|(journal|held-out|iterations)\.lock|\.DS_Store|\.unfinished-iteration|iteration-\d+"
     r"|locks|runs(/\d{8}-\d{6}-\w+-\w+)?|history(/result\.json|/report\.html)?|store(/[0-9a-f]{64})?"
-    r"|files(/[0-9a-f]{12})?"
+    r"|files(/[0-9a-f]{12})?|unfinished-[0-9a-f]{12}\.json"
 )
 """The names of this program's own files. They show whether a folder with no `.gitignore` holds only results."""
 
@@ -34,8 +34,17 @@ class Workspace:
 
     @classmethod
     def beside(cls, subject: Path, chosen: Path | None = None) -> "Workspace":
-        """The workspace of a skill's or catalog's folder, unless the user chose one."""
+        """The workspace of a skill's or catalog's folder, unless the user chose one.
+
+        Where a batch has given the skill a folder of its own in the chosen one, its results are there.
+        """
+        if chosen and (own := cls.inside(chosen, subject)).folder.is_dir():
+            return own
         return cls((chosen or subject.with_name(subject.name + WORKSPACE_SUFFIX)).absolute())
+
+    @classmethod
+    def inside(cls, chosen: Path, subject: Path) -> "Workspace":
+        return cls(chosen.absolute() / (subject.name + WORKSPACE_SUFFIX))
 
     def create(self) -> None:
         """Make the folder and keep it out of git. Call this before writing anything in it.

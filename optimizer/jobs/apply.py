@@ -7,10 +7,11 @@ command warn, until `apply` writes the rest or `apply --undo` restores those tha
 
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal, TypeVar, get_args
 
+from optimizer.base.digest import digest
 from optimizer.base.documents import Document, Notice, Record, RunDocument
 from optimizer.base.errors import InputError, from_os_error
 from optimizer.base.limits import MAX_SKILL_FILE_BYTES, MIB, OverLimit
@@ -18,6 +19,7 @@ from optimizer.base.monitor import Monitor, PreparedJob
 from optimizer.base.storage import read_document, write_document
 from optimizer.base.workspace import REPORT_FILE, RESULT_FILE, Workspace
 from optimizer.jobs.settings import ApplySettings
+from optimizer.skills.discover import load_skills
 from optimizer.skills.edit import (
     FileRewrite,
     apply_marker,
@@ -29,8 +31,8 @@ from optimizer.skills.edit import (
     with_description_of,
 )
 from optimizer.skills.frontmatter import SkillText, parse_skill_text, read_skill_text, with_lf
-from optimizer.skills.model import SKILL_FILE, Edit, Part
-from optimizer.skills.read import absolute
+from optimizer.skills.model import SKILL_FILE, Edit, Part, Skill
+from optimizer.skills.read import absolute, load_skill
 from optimizer.skills.upload import why_refused
 
 UNDO_FILE = "undo.json"
@@ -43,6 +45,10 @@ class _ProposedEdits(RunDocument):
     """The part of a run's result that `apply` reads."""
 
     edits: tuple[Edit, ...] | None = None
+    job: str = ""
+    checked: dict[Path, str] = {}  # noqa: RUF012
+    left_out: tuple[Notice, ...] = ()
+    """Only a batch has these three."""
 
 
 class SavedFile(Record):
@@ -85,13 +91,15 @@ def apply(settings: ApplySettings, monitor: Monitor) -> ApplyResult:
     for rewrite in saved:
         sweep_drafts(rewrite)
     result = _undo(run) if settings.undo else _apply(run)
+    if not settings.undo:
+        result = result.model_copy(update={"notices": run.proposal.left_out})
     if not unfinished:
         return result
     for file in unfinished:
         apply_marker(file).unlink(missing_ok=True)
     outcome = "All its changes are now taken back." if settings.undo else "All its changes are now written."
     message = f"An earlier apply or undo of this run was stopped part-way. {outcome}"
-    return result.model_copy(update={"notices": (Notice(code="apply_resumed", message=message),)})
+    return result.model_copy(update={"notices": (Notice(code="apply_resumed", message=message), *result.notices)})
 
 
 def apply_if_measured(result: R, verdict: str | None, workspace: Workspace, monitor: Monitor) -> R:
@@ -126,6 +134,22 @@ def apply_scope(run_dir: Path) -> ApplyScope:
     return ApplyScope(files={path: run.locate(path) for path in stated}, can_undo=can_undo)
 
 
+def listing_state(skill: Skill) -> str:
+    """A hash of what decides how a skill is listed. A change to its body cannot undo a check of descriptions."""
+    return digest(skill.description, dict(skill.fields))[:12]
+
+
+def listing_states_beside(files: Iterable[Path]) -> dict[Path, str]:
+    """The `listing_state` of each skill that lies in the same folder as one of these, by its SKILL.md."""
+    folders = dict.fromkeys(file.parent.parent for file in files)
+    return {file: _state_now(file) for folder in folders for file in sorted(folder.glob(f"*/{SKILL_FILE}"))}
+
+
+def _state_now(file: Path) -> str:
+    """Empty for a skill that cannot be read, which no client lists."""
+    return next(map(listing_state, load_skills([file]).skills), "")
+
+
 class _RunFolder:
     def __init__(self, path: Path) -> None:
         self.folder = absolute(path.parent if path.name in (RESULT_FILE, REPORT_FILE) else path)
@@ -139,15 +163,19 @@ class _RunFolder:
         self.record = read_document(self.undo_file, UndoRecord) if self.undo_file.exists() else UndoRecord()
 
     def locate(self, path: Path) -> Path:
-        """An edit's SKILL.md. If the project was moved or copied with its workspace, it is found in the new place."""
+        """An edit's SKILL.md, which must exist."""
+        if not (file := self.place_of(path)).is_file():
+            raise InputError(f"{file} no longer exists, so nothing was changed.", "Put the skill back where it was.")
+        return file
+
+    def place_of(self, path: Path) -> Path:
+        """A skill's SKILL.md. If the project was moved or copied with its workspace, it is found in the new place."""
         file = path if path.name == SKILL_FILE else path / SKILL_FILE
         then, now = self.proposal.run_dir or self.folder, self.folder
         while then.name and then.name == now.name and not file.is_relative_to(then):
             then, now = then.parent, now.parent
         if file.is_relative_to(then) and (moved := now / file.relative_to(then)).is_file():
             return moved
-        if not file.is_file():
-            raise InputError(f"{file} no longer exists, so nothing was changed.", "Put the skill back where it was.")
         return file
 
     def has_marked(self, file: Path) -> bool:
@@ -159,10 +187,7 @@ class _RunFolder:
 
 def _apply(run: _RunFolder) -> ApplyResult:
     if run.proposal.edits is None:
-        raise InputError(
-            f"This is a run of {run.proposal.kind}, which proposes no change.",
-            "Give the folder of a run of optimize.",
-        )
+        raise _no_proposal(run.proposal)
     by_file: dict[Path, list[Edit]] = {}
     for edit in run.proposal.edits:
         if edit.before != edit.after:
@@ -180,6 +205,7 @@ def _apply(run: _RunFolder) -> ApplyResult:
             changes.append((source, changed))
     if not changes:
         return ApplyResult(run_dir=run.folder, status="already_applied")
+    _require_as_checked(run)
     write_document(run.undo_file, UndoRecord(files=tuple(saved.values())))
     try:
         return ApplyResult(run_dir=run.folder, status="applied", edits=_write(run, changes))
@@ -187,6 +213,35 @@ def _apply(run: _RunFolder) -> ApplyResult:
         if not any(run.has_marked(source.path) for source, _ in changes):
             write_document(run.undo_file, run.record)  # Nothing was changed, so there is nothing new to undo.
         raise
+
+
+def _no_proposal(run: _ProposedEdits) -> InputError:
+    if run.job == "optimize":
+        return InputError(
+            "This batch stopped before it had checked its winners together, so nothing was changed.",
+            "Run the same command again to finish it. A single skill's run can be applied by its own folder.",
+        )
+    message = f"This is a run of {run.job or run.kind}, which proposes no change."
+    return InputError(message, "Give the folder of a run of optimize.")
+
+
+def _require_as_checked(run: _RunFolder) -> None:
+    """A batch's winners hold together only among the skills that they were checked beside, as those were then."""
+    if not run.proposal.checked:
+        return
+    then = {run.place_of(file): state for file, state in run.proposal.checked.items()}
+    originals = {run.locate(edit.path): edit.before for edit in run.proposal.edits or ()}
+    now = listing_states_beside(originals)
+    now |= {file: _state_now(file) for file in then if file not in now}
+    # A winner's own file may hold either text, as after an apply that was stopped.
+    now |= {file: listing_state(load_skill(file).with_description(text)) for file, text in originals.items()}
+    for file, state in now.items():
+        if state != then.get(file, ""):
+            change = "has changed" if file in then and file.exists() else "is new" if state else "is gone"
+            raise InputError(
+                f"{file} {change} since the winners were checked together, so nothing was changed.",
+                "Run the batch again, or apply a single skill's run by its own folder.",
+            )
 
 
 def _undo(run: _RunFolder) -> ApplyResult:

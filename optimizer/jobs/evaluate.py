@@ -10,20 +10,18 @@ from optimizer.base.errors import InputError, MeasureError
 from optimizer.base.monitor import Monitor, Plan, PreparedJob
 from optimizer.base.workspace import Workspace
 from optimizer.clients.protocol import Client, ClientInfo
+from optimizer.jobs.context import JobContext
 from optimizer.jobs.settings import EvalSettings
 from optimizer.jobs.setups import SetupUsed
-from optimizer.queries.load import label_files, load_trigger_set, require_both_labels
+from optimizer.queries.load import require_both_labels
 from optimizer.queries.model import Source
 from optimizer.queries.sample import sample_set
 from optimizer.scoring.confusion import Confusion
 from optimizer.skills.model import Skill, SkillSummary
 from optimizer.skills.read import load_skill
-from optimizer.trials.assembly import assemble
 from optimizer.trials.budget import Spend
-from optimizer.trials.choice import client_names
 from optimizer.trials.diagnosis import diagnose, joint_diagnosis
 from optimizer.trials.preflight import Seen, announce, check_listing, input_notices
-from optimizer.trials.runner import Runner
 from optimizer.trials.settings import Schedule
 from optimizer.trials.triggers import (
     QueryResult,
@@ -90,29 +88,23 @@ class EvalResult(RunDocument):
 
 
 def prepare(settings: EvalSettings, monitor: Monitor) -> PreparedJob:
-    job = _EvalJob(settings, monitor)
+    job = EvalJob(settings, monitor, JobContext(settings, monitor))
     return PreparedJob(job.run, job.plan())
 
 
-class _EvalJob:
-    def __init__(self, settings: EvalSettings, monitor: Monitor) -> None:
+class EvalJob:
+    def __init__(self, settings: EvalSettings, monitor: Monitor, context: JobContext) -> None:
         self.started = time.monotonic()
         self.settings = settings
-        self.skill = skill = _skill_under_test(settings)
-        self.trigger_set = trigger_set = sample_set(
-            load_trigger_set(skill, settings.queries), settings.sample, settings.seed
-        )
+        self.skill = skill = skill_under_test(settings)
+        self.trigger_set = trigger_set = sample_set(context.trigger_set(skill), settings.sample, settings.seed)
         if not settings.one_label:
             require_both_labels(trigger_set)
         self.questions = [question_for(query, skill.name) for query in trigger_set.queries]
         workspace = Workspace.beside(skill.folder, settings.workspace)
-        self.runner = Runner("eval", settings, workspace, monitor, subject=skill.hash)
-        withheld = (
-            *(source.path for source in trigger_set.sources),
-            *label_files(skill, settings.queries),
-            *self.runner.withheld,
-        )
-        self.setup, self.notices = assemble(skill, settings, client_names(settings), withheld)
+        self.runner = context.runner("eval", workspace, skill.hash)
+        withheld = (*(source.path for source in trigger_set.sources), *self.runner.withheld)
+        self.setup, self.notices = context.assemble(skill, withheld)
         self.notices += [*trigger_set.notices, *input_notices(skill, trigger_set.queries, self.runner.clients)]
         self.table = trigger_measurements(self.runner, settings, partial=True)
         announce(monitor, trigger_set.sources, self.notices)
@@ -182,7 +174,7 @@ class _EvalJob:
         )
 
 
-def _skill_under_test(settings: EvalSettings) -> Skill:
+def skill_under_test(settings: EvalSettings) -> Skill:
     skill = load_skill(settings.skill)
     if settings.description is None:
         return skill

@@ -262,7 +262,10 @@ def read_history(settings: HistorySettings) -> HistoryResult:
 
 def _workspaces(folder: Path, chosen: Path | None) -> list[Workspace]:
     """The skill's own workspace, and those where a `check` of a tree above it would be stored."""
-    return [Workspace.beside(folder, chosen), *(() if chosen else workspaces_above([folder]))]
+    return [
+        Workspace.beside(folder, chosen),
+        *([Workspace(chosen.absolute())] if chosen else workspaces_above([folder])),
+    ]
 
 
 class _History:

@@ -1,6 +1,7 @@
 """The `report` job."""
 
 from pathlib import Path
+from pkgutil import resolve_name
 
 from optimizer.base.documents import RunDocument
 from optimizer.base.errors import InputError
@@ -12,6 +13,7 @@ from optimizer.jobs.settings import ReportSettings
 from optimizer.jobs.table import JOBS
 
 _MERGED_FOLDER = "merged-shards"
+_BATCH_RESULT = "optimizer.jobs.batch.results:BatchResult"
 
 
 def prepare(settings: ReportSettings, monitor: Monitor) -> PreparedJob:
@@ -44,7 +46,7 @@ def read_run(run_dir: Path) -> RunDocument:
         )
     kind = read_json_object(file).get("kind")
     job = JOBS.get(str(kind))
-    model = job.result_model if job else None
+    model = job.result_model if job else resolve_name(_BATCH_RESULT) if kind == "batch" else None
     if model is None:
         raise InputError(f"{file} is not a run that this release knows (kind: {kind}).", "Check the path, or upgrade.")
     return read_document(file, model).model_copy(update={"run_dir": file.parent})

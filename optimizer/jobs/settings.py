@@ -6,9 +6,13 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import field_validator, model_validator
 
+from optimizer.base.errors import InputError
+from optimizer.base.limits import MAX_QUERY_CHARS
 from optimizer.base.settings import CLIENT, INPUT, METHOD, OUTPUT, Many, Settings, argument, setting
+from optimizer.base.text import encodable
 from optimizer.skills.exclusion import Exclusion
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS
+from optimizer.skills.read import is_folder_of_skills
 from optimizer.trials.deadline import limits_in_words
 from optimizer.trials.settings import (
     CATALOG,
@@ -162,8 +166,35 @@ class CiSettings(Settings):
         return tuple(self.ci_files.values())
 
 
-class OptimizeSettings(SearchSettings):
-    skill: SkillPath
+class SkillsSettings(ExcludeSettings, TrialSettings):
+    """For a job on one skill, which runs as a batch where several are named."""
+
+    skill: Annotated[Path, argument("PATH", "A skill's folder or its SKILL.md, or a folder that holds skills.")]
+    more: Annotated[Many[Path], argument("[PATH]...", "More skills, or folders of them.")] = ()
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        return self.skill, *self.more
+
+    @property
+    def names_many(self) -> bool:
+        """A folder of skills counts as many, however few it holds."""
+        return bool(self.more) or is_folder_of_skills(self.skill)
+
+    @property
+    def job_module(self) -> str | None:
+        return "batch.job" if self.names_many else None
+
+    def refuse_flags_for_one_skill(self) -> None:
+        for flag in ("candidates", "confirm", "description"):
+            if getattr(self, flag, None) not in (None, ()):
+                raise InputError(
+                    f"--{flag} is for one skill, and this command names several skills or a folder of them.",
+                    f"Give the folder of that one skill, or leave --{flag} out.",
+                )
+
+
+class OptimizeSettings(SkillsSettings, SearchSettings):
     queries: Many[Path] = _QUERIES
     candidates: Path | None = setting(
         None, "A JSON list of your own descriptions. No writer is called without --writer.", "FILE", request=True
@@ -181,9 +212,9 @@ class OptimizeSettings(SearchSettings):
     apply: bool = setting(False, "Write a confirmed or likely result into SKILL.md.", request=True)
 
 
-class EvalSettings(SampleSettings, TrialSettings):
-    skill: SkillPath
+class EvalSettings(SampleSettings, SkillsSettings):
     queries: Many[Path] = _QUERIES
+    query: Many[str] = setting((), "Try this request, with no trigger set, and show what loads.", "TEXT")
     description: str | None = setting(None, "Measure this text, not the skill's own.", "TEXT", request=True)
     schedule: Schedule = _schedule("full")
     one_label: bool = setting(
@@ -193,6 +224,19 @@ class EvalSettings(SampleSettings, TrialSettings):
     min_precision: float | None = setting(
         None, "Exit 1 if precision is lower.", "RATE", file=True, request=True, ge=0, le=1
     )
+
+    @property
+    def job_module(self) -> str | None:
+        return "trying" if self.query else super().job_module
+
+    @field_validator("query")
+    @classmethod
+    def _are_requests(cls, texts: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(0 < len(text.strip()) <= MAX_QUERY_CHARS for text in texts):
+            raise ValueError(f"give the request's text, of at most {MAX_QUERY_CHARS:,} characters")
+        if any(encodable(text) != text for text in texts):
+            raise ValueError("it has bytes that are not text in this terminal's encoding")
+        return tuple(text.strip() for text in texts)
 
 
 class ApplySettings(Settings):

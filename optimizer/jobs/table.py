@@ -31,7 +31,8 @@ class Job:
 
     def prepare(self, settings: Settings, monitor: Monitor) -> PreparedJob:
         """Read and check the job's inputs, and make its plan. Nothing is spent or written."""
-        return cast("PreparedJob", resolve_name(f"optimizer.jobs.{self.module}:prepare")(settings, monitor))
+        module = settings.job_module or self.module
+        return cast("PreparedJob", resolve_name(f"optimizer.jobs.{module}:prepare")(settings, monitor))
 
     @property
     def settings_model(self) -> type[Settings]:

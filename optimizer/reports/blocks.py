@@ -29,6 +29,8 @@ class Span:
     """What the terminal shows in its place."""
     link: str = ""
     """What follows `#` in a link: the `anchor` of a section or, in the app, the address of one of its pages."""
+    page: str = ""
+    """Another report to link to, by its path from this one's folder."""
 
 
 Inline: TypeAlias = str | Span | Sequence["Inline"]

@@ -8,6 +8,7 @@ from importlib.resources import files
 from itertools import count, groupby, pairwise
 from math import ceil
 from typing import TypeAlias
+from urllib.parse import quote
 
 from optimizer.base.documents import RunDocument
 from optimizer.reports import blocks as b
@@ -109,6 +110,8 @@ def _inline(text: b.Inline) -> _Content:
 
 
 def _span(span: b.Span) -> _Content:
+    if span.page:
+        return _tag("a", span.text, href=f"./{quote(span.page, errors='surrogateescape')}")
     if span.link:
         return _tag("a", span.text, href=f"#{span.link}")
     if not span.style or not span.text:

@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Any, cast
 from optimizer.base.documents import Document, RunDocument
 from optimizer.base.errors import Error
 from optimizer.base.storage import write_atomic
-from optimizer.base.workspace import REPORT_FILE
+from optimizer.base.workspace import REPORT_FILE, RESULT_FILE
 
 if TYPE_CHECKING:
     from rich.console import Console
 
+    from optimizer.jobs.batch.results import BatchResult
     from optimizer.reports.blocks import Report
     from optimizer.reports.ci import Gated
 
@@ -56,9 +57,13 @@ def verdict_lines(result: Document) -> list[str]:
 
 
 def write_report(result: Document | None) -> None:
-    """Write report.html beside a stored result, and benchmark.md too for `quality`. Other results have no report."""
+    """Write report.html beside a stored result and each run of a batch, and benchmark.md too for `quality`."""
     if isinstance(result, RunDocument) and result.run_dir:
         write_atomic(result.run_dir / REPORT_FILE, to_html(result))
+        if result.kind == "batch":
+            for run in cast("BatchResult", result).runs:
+                if run.run_dir and (run.run_dir / RESULT_FILE).exists() and not (run.run_dir / REPORT_FILE).exists():
+                    write_report(run)
         if result.kind == "quality":
             write_atomic(result.run_dir / "benchmark.md", to_markdown(result))
 

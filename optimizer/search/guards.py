@@ -1,6 +1,6 @@
 """What a new description must leave to a skill's neighbours: their queries, and their room in the listing."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from optimizer.base.errors import MeasureError
 from optimizer.clients.protocol import AgentCli, Listing
 from optimizer.offline.estimate import Estimator, judged_text
 from optimizer.queries.load import is_central, load_trigger_sets
-from optimizer.queries.model import Query
+from optimizer.queries.model import Query, TriggerSet
 from optimizer.skills.model import Skill
 from optimizer.trials.listing import describe
 from optimizer.trials.preflight import listing_of
@@ -19,24 +19,30 @@ from optimizer.trials.triggers import QueryResult
 
 MOST_GUARDS = 40
 
+Claims = Mapping[str, Mapping[str, Query]]
+"""By each neighbour's name, the queries that should load it: by key, and labelled as they are for any other skill."""
 
-def neighbours_queries(
-    skill: Skill, neighbours: Sequence[Skill], own: Sequence[Query], files: Sequence[Path] = ()
-) -> list[Query]:
-    """What the neighbours' trigger sets claim, labelled should-not-trigger. The skill's own labels come first.
 
-    `files` is what `--queries` names, which may be central data with the neighbours' sets in it.
-    """
-    names = {neighbour.name for neighbour in neighbours}
-    mine = {query.key: query for query in own}
-    found = {query.key: query for query in own if query.expected_skill in names and not query.should_trigger}
+def claims_of(skill: Skill, neighbours: Sequence[Skill], files: Sequence[Path] = ()) -> Claims:
+    """`files` is what `--queries` names, which may be central data with the neighbours' sets in it."""
     central = files if neighbours and is_central(skill, files) else ()
     sets = load_trigger_sets([skill, *neighbours] if central else neighbours, central).sets
-    for neighbour in neighbours:
-        # Most neighbours have no set. The run says so where none has.
-        queries = sets[neighbour.folder].queries if neighbour.folder in sets else ()
-        for query in (query for query in queries if query.should_trigger):
-            found.setdefault(query.key, mine.get(query.key) or query.model_copy(update={"should_trigger": False}))
+    # Most neighbours have no set. The run says so where none has.
+    return {each.name: claimed_in(sets.get(each.folder)) for each in neighbours}
+
+
+def claimed_in(trigger_set: TriggerSet | None) -> dict[str, Query]:
+    queries = trigger_set.queries if trigger_set else ()
+    return {query.key: query.model_copy(update={"should_trigger": False}) for query in queries if query.should_trigger}
+
+
+def neighbours_queries(claims: Claims, own: Sequence[Query]) -> list[Query]:
+    """All that the neighbours claim. The skill's own labels come first."""
+    mine = {query.key: query for query in own}
+    found = {query.key: query for query in own if query.expected_skill in claims and not query.should_trigger}
+    for claimed in claims.values():
+        for key, query in claimed.items():
+            found.setdefault(key, mine.get(key) or query)
     return [query for query in found.values() if not query.should_trigger]
 
 

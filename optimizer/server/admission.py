@@ -17,7 +17,7 @@ from optimizer.clients.openai import how_to_reach
 from optimizer.clients.registry import ESTIMATES, NAMES
 from optimizer.jobs.catalog.workspace import workspace_for
 from optimizer.jobs.quality.iterations import SNAPSHOT_FILE
-from optimizer.jobs.settings import CatalogSettings
+from optimizer.jobs.settings import CatalogSettings, SkillsSettings
 from optimizer.queries.paths import existing_part, find_files, is_glob
 from optimizer.server.errors import Forbidden
 from optimizer.server.requests import SERVED, SUBJECTS
@@ -25,6 +25,7 @@ from optimizer.server.root import Root
 from optimizer.server.settings import ServeSettings
 from optimizer.skills.discover import find_skill_files
 from optimizer.skills.model import SKILL_FILE
+from optimizer.skills.read import is_folder_of_skills
 from optimizer.trials.budget import Prices
 from optimizer.trials.journal import Journal
 from optimizer.trials.local_work import LOCAL_KIND
@@ -52,6 +53,11 @@ def admit(request: Mapping[str, Any], inline: Mapping[str, Path], root: Root, op
 
     changes = {name: _confined(root, name, value) for name, value in settings if name not in inline}
     subjects = subject_folders(request, root)
+    if isinstance(settings, SkillsSettings) and subjects and is_folder_of_skills(subjects[0]):
+        raise InputError(
+            f"There is no SKILL.md in {request['skill']}, and a request for {kind} takes one skill.",
+            f"Send a request for each skill, or run `optimize-description {kind}` on the folder.",
+        )
     if changes.get("baseline") is not None:
         changes["baseline"] = _checked_baseline(root, changes["baseline"], subjects[0])
     if changes.get("changed_since") is not None:

@@ -28,6 +28,11 @@ def load_skill(path: Path) -> Skill:
     return load_skill_file(folder / file)
 
 
+def is_folder_of_skills(path: Path) -> bool:
+    """Whether a path is a folder that is no skill itself, so that any skills are further down."""
+    return path.is_dir() and skill_file_among(os.listdir(path)) is None  # noqa: PTH208
+
+
 def load_skill_file(file: Path) -> Skill:
     """Load a skill whose file is known to exist under this absolute path."""
     if file.name != SKILL_FILE:

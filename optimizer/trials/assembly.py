@@ -24,7 +24,7 @@ from optimizer.trials.layout import Layout, Place
 from optimizer.trials.matching import with_matching_files
 from optimizer.trials.neighbours import Member, Neighbourhood, is_personal
 from optimizer.trials.omissions import labels_of, may_be_credential
-from optimizer.trials.project import copy_project
+from optimizer.trials.project import Project, copy_project
 from optimizer.trials.settings import SetupSettings
 from optimizer.trials.setup import Setup, is_folder_name
 from optimizer.trials.snapshot import Snapshot
@@ -77,11 +77,14 @@ class Assembly:
         faults = [Notice(code="plugin_unread", message=fault, next_step=next_step) for fault in self._finder.faults]
         return [*self.found.notices, *faults]
 
-    def set_up(self, withheld: Sequence[Path] = (), snapshot: Snapshot | None = None) -> tuple[Setup, list[Notice]]:
-        """The set-up, and a notice for each thing that it lacks."""
+    def set_up(
+        self, withheld: Sequence[Path] = (), snapshot: Snapshot | None = None, project: Project | None = None
+    ) -> tuple[Setup, list[Notice]]:
+        """The set-up, and a notice for each thing that it lacks. `project` is a copy that the snapshot already has."""
         settings, skills, snapshot = self._settings, self.found.skills, snapshot or Snapshot()
         labels = (*withheld, *(skill.file for skill in skills))
-        project = copy_project(settings.project, labels, snapshot) if settings.project else None
+        if settings.project and not project:
+            project = copy_project(settings.project, labels, snapshot)
         notices = [*project.notices] if project else [*self._unused_project(), *self._dropped_instructions(snapshot)]
         layouts = {}
         for client in self._clis:

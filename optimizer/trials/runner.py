@@ -84,8 +84,8 @@ class Runner:
         """The same for a run and for the one that resumes it."""
         self._journal = Journal(workspace.folder, self.command, fresh=settings.fresh, max_age=max_age)
         self._work = Work((), self._journal)
-        self._shared = shared or Shared()
-        self._shared.journals.append(self._journal)
+        self.shared = shared or Shared()
+        self.shared.journals.append(self._journal)
         self._journals = any(client.info.has_model for client in self.clients)
         self._writer: Client | None = None
         self._local: dict[str, LocalWork] = {}
@@ -105,8 +105,8 @@ class Runner:
 
     def writer_client(self, spec: str | None) -> Client:
         """The client that `--writer` names. By default, the first that has a model."""
-        writer = self._shared.writer or open_writer_client(spec, self.clients, self.settings)
-        self._writer = self._shared.writer = writer
+        writer = self.shared.writer or open_writer_client(spec, self.clients, self.settings)
+        self._writer = self.shared.writer = writer
         self._journals |= writer.info.has_model
         return writer
 
@@ -237,7 +237,7 @@ class Runner:
             pacing = Pacing(label, self.settings, self.monitor)
             supervisor = Supervisor(client, budget, pacing, self._journal, self.monitor.cancelled)
             if self._supervisors.setdefault(label, supervisor) is supervisor:
-                self._shared.hand_over(supervisor)
+                self.shared.hand_over(supervisor)
         return self._supervisors[label]
 
     def info(self, client: Client) -> ClientInfo:
@@ -333,7 +333,7 @@ class Runner:
                 found = self._look_up(list(wanted.values()))
         if label not in limits and not supervisor.outage:
             pairs = zip(wanted.values(), found, strict=True)
-            found = [session or self._shared.copy_into(self._journal, trial) for trial, session in pairs]
+            found = [session or self.shared.copy_into(self._journal, trial) for trial, session in pairs]
         recalled = {name: session for name, session in zip(wanted, found, strict=True) if session}
         self._sessions |= recalled
         supervisor.budget.cached += len(recalled)

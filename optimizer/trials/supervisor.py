@@ -78,6 +78,8 @@ class Supervisor:
         """Go on where an earlier job of this command left the client: with its spending, pauses and listings."""
         self.budget.follow(earlier.budget)
         self.pacing, self.listings = earlier.pacing, earlier.listings
+        if earlier.outage and earlier.is_barred:
+            self.outage, self.last_failure = earlier.outage, earlier.last_failure
 
     def pass_control(self, first: Trial) -> None:
         """Ask for a skill by name, once, before the `first` paid trial. A client that fails this has an outage."""

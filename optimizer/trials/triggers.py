@@ -152,8 +152,8 @@ class QueryResult(Record):
             rate=None if stopped_early or triggers is None else ratio(len(loads), len(loads) + len(missed)),
             evidence=Counter(load.evidence for load in loads),
             neighbours=Counter(load.skill for session in missed for load in session.loads),
-            instead=_most_common(map(_instead, missed)),
-            failures=_most_common(failure.cause for failure in failures if failure),
+            instead=most_common(map(what_it_did, missed)),
+            failures=most_common(failure.cause for failure in failures if failure),
             unreviewed=query.unreviewed,
             history=query.history,
             load_turns=tuple(session.load_turns[skill] for session in sessions if skill in session.load_turns),
@@ -214,7 +214,7 @@ def _subagents(session: Session) -> set[str]:
     return {action.detail for action in session.actions if action.kind == "delegate"}
 
 
-def _instead(session: Session) -> str:
+def what_it_did(session: Session) -> str:
     steps = [f"loaded {load.skill}" for load in session.loads]
     steps += [f"{action.tool} {clip(action.detail, 60)}".strip() for action in session.actions[:_MOST_LINES]]
     if session.text.strip():
@@ -222,5 +222,5 @@ def _instead(session: Session) -> str:
     return ", then ".join(steps) or "loaded no skill"
 
 
-def _most_common(lines: Iterable[str]) -> tuple[str, ...]:
+def most_common(lines: Iterable[str]) -> tuple[str, ...]:
     return tuple(line for line, _ in Counter(lines).most_common(_MOST_LINES))

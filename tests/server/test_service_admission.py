@@ -63,7 +63,8 @@ def test_each_setting_is_listed_or_knowingly_left_out(kind):
     left_out = SERVED[kind].model_fields.keys() - {*request_keys(kind), SUBJECTS[kind]}
     ci_files = {"junit", "sarif", "markdown", "annotations"} if kind == "check" else set()
     operators = {"client_option", "installed", "run_hooks", "within", "wait", "allow_overage"}
-    assert left_out == operators | ci_files, "decide whether a request may set it"
+    batch = {"eval": {"more", "query"}, "optimize": {"more"}}.get(kind, set())
+    assert left_out == operators | ci_files | batch, "decide whether a request may set it"
 
 
 def test_keys_are_spelt_as_flags_or_fields(ask, root):
@@ -117,7 +118,7 @@ def test_links_are_followed_within_root(ask, root):
 
 @pytest.mark.parametrize("kind", SERVED)
 def test_the_workspace_is_inside_where_root_is_the_subject(ask, root, kind):
-    for served in (root, root / "ledger"):
+    for served in [root / "ledger"] + [root] * (kind not in ("eval", "optimize")):  # Those two refuse a folder.
         assert ask(kind, served=served, skill=".").workspace.is_relative_to(served)
 
 

@@ -12,10 +12,10 @@ from optimizer.base.monitor import Monitor, Plan, PreparedJob
 from optimizer.base.workspace import Workspace
 from optimizer.clients.protocol import AgentCli
 from optimizer.jobs.apply import apply_if_measured
+from optimizer.jobs.context import JobContext
 from optimizer.jobs.drafting import (
     draft_confirmation,
     draft_trigger_set,
-    find_trigger_set,
     keep_queries,
     users_own,
     write_starter,
@@ -32,7 +32,7 @@ from optimizer.jobs.reviewing import offer_review, review_failures
 from optimizer.jobs.settings import OptimizeSettings
 from optimizer.jobs.setups import SetupUsed
 from optimizer.queries.export import save_drafts
-from optimizer.queries.load import label_files, load_files
+from optimizer.queries.load import load_files
 from optimizer.queries.model import Query, TriggerSet
 from optimizer.search.candidates import DescriptionSearch, SearchMethod
 from optimizer.search.drafted import Drafting, RoundOrder, drafts_workload, most_drafts
@@ -44,12 +44,9 @@ from optimizer.search.schedule import SearchSize
 from optimizer.search.verdict import Guard
 from optimizer.skills.model import Edit
 from optimizer.skills.read import load_skill
-from optimizer.trials.assembly import assemble
-from optimizer.trials.choice import client_names
 from optimizer.trials.measurements import Question
 from optimizer.trials.plan import Workload
 from optimizer.trials.preflight import Seen, announce, check_listing
-from optimizer.trials.runner import Runner
 from optimizer.trials.triggers import query_results, question_for, trigger_workload
 from optimizer.trials.window import Window
 from optimizer.writer.descriptions import open_writer
@@ -72,25 +69,26 @@ _UNGUARDED = Notice(
 
 
 def prepare(settings: OptimizeSettings, monitor: Monitor) -> PreparedJob:
-    job = _OptimizeJob(settings, monitor)
+    job = OptimizeJob(settings, monitor, JobContext(settings, monitor))
     return PreparedJob(job.run, job.plan())
 
 
-class _OptimizeJob:
-    def __init__(self, settings: OptimizeSettings, monitor: Monitor) -> None:
+class OptimizeJob:
+    def __init__(self, settings: OptimizeSettings, monitor: Monitor, context: JobContext) -> None:
         self.started = time.monotonic()
-        self.settings, self.monitor = settings, monitor
+        self.settings, self.monitor, self.context = settings, monitor, context
         self.skill = skill = load_skill(settings.skill)
         self.own = load_candidates(settings.candidates) if settings.candidates else []
         self.confirm = load_files(skill, settings.confirm) if settings.confirm else None
-        self.trigger_set = trigger_set = find_trigger_set(skill, settings.queries, monitor, exclude=settings.confirm)
+        self.trigger_set = trigger_set = context.find_trigger_set(skill, exclude=settings.confirm)
 
         # Drafts are left out, so that a run which drafted or reviewed its queries can be resumed.
-        labelled = [(q.key, q.should_trigger) for q in (users_own(skill, trigger_set) if trigger_set else ())]
+        own = users_own(skill, trigger_set) if trigger_set else []
+        labelled = [(q.key, q.should_trigger) for q in own if not q.shared]
         workspace = Workspace.beside(skill.folder, settings.workspace)
         confirming = [(q.key, q.should_trigger) for q in (self.confirm.queries if self.confirm else ())]
         subject = skill.hash, self.own, labelled, confirming
-        self.runner = Runner("optimize", settings, workspace, monitor, subject=subject, decides=True)
+        self.runner = context.runner("optimize", workspace, subject, decides=True)
         self.writer = self.runner.writer_client(settings.writer) if settings.writer or not self.own else None
         most = FINALISTS if settings.shorten else settings.iterations
         self.proposals = min(settings.iterations - 1, most) if self.writer else 0
@@ -99,13 +97,8 @@ class _OptimizeJob:
         self.method = SearchMethod.of(self.runner, settings, settings.schedule, goal, settings.max_chars)
 
         sources = (source.path for each in (trigger_set, self.confirm) if each for source in each.sources)
-        withheld = (
-            *sources,
-            *label_files(skill, settings.queries),
-            *filter(None, [settings.candidates]),
-            *self.runner.withheld,
-        )
-        self.setup, self.notices = assemble(skill, settings, client_names(settings), withheld)
+        withheld = (*sources, *filter(None, [settings.candidates]), *self.runner.withheld)
+        self.setup, self.notices = context.assemble(skill, withheld)
         announce(monitor, (), self.notices)
         self.neighbours = self.setup.neighbours_of(skill.name)
         self.queries = self._sort_queries(trigger_set) if trigger_set else None
@@ -199,7 +192,8 @@ class _OptimizeJob:
             return self._offer_fresh_queries(self._save_failures(result, search.drafted_failures()), queries)
 
     def _sort_queries(self, trigger_set: TriggerSet) -> QuerySets:
-        return sort_queries(self.skill, trigger_set, self.confirm, self.setup, self.runner, self.settings)
+        claims = self.context.claims(self.skill, self.neighbours)
+        return sort_queries(self.skill, trigger_set, self.confirm, claims, self.runner, self.settings)
 
     def _final_queries(self) -> QuerySets:
         """Draft a trigger set where there is none, and let the user review any drafts before trials are paid for."""

@@ -11,12 +11,11 @@ from optimizer.queries.load import require_both_labels
 from optimizer.queries.model import Query, Source, TriggerSet
 from optimizer.queries.sample import sample_set
 from optimizer.queries.split import Split
-from optimizer.search.guards import neighbours_queries
+from optimizer.search.guards import Claims, neighbours_queries
 from optimizer.search.held_out import HeldOutLog
 from optimizer.skills.model import Skill
 from optimizer.trials.preflight import announce, input_notices
 from optimizer.trials.runner import Runner
-from optimizer.trials.setup import Setup
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ def sort_queries(
     skill: Skill,
     trigger_set: TriggerSet,
     confirming: TriggerSet | None,
-    setup: Setup,
+    claims: Claims,
     runner: Runner,
     settings: OptimizeSettings,
 ) -> QuerySets:
@@ -46,7 +45,7 @@ def sort_queries(
     split = HeldOutLog(runner.workspace, runner.monitor).split(own, settings.holdout, settings.seed)
     notices = [*trigger_set.notices, *left_out, *input_notices(skill, own + confirm, runner.clients)]
     announce(runner.monitor, sources, notices)
-    theirs = neighbours_queries(skill, setup.neighbours_of(skill.name), own + confirm, settings.queries)
+    theirs = neighbours_queries(claims, own + confirm)
     return QuerySets(own, split, confirm, theirs, sources, notices)
 
 

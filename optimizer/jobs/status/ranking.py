@@ -81,7 +81,8 @@ class Ranking:
         """Each skill's own, and those where a run on a tree above it would be stored."""
         settings, folders = self.settings, [skill.folder for skill in self.skills]
         if settings.workspace:
-            return [Workspace(settings.workspace.absolute())]
+            own = (Workspace.beside(folder, settings.workspace) for folder in folders)
+            return list(dict.fromkeys([Workspace(settings.workspace.absolute()), *own]))
         given = [workspace_for(settings.paths)] if settings.paths else []
         return list(dict.fromkeys([*map(Workspace.beside, folders), *workspaces_above(folders), *given]))
 

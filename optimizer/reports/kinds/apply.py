@@ -12,12 +12,16 @@ OUTCOMES = {
     "undone": "Undone. SKILL.md has its earlier text.",
     "already_applied": "This run is already applied. No file was changed.",
     "already_undone": "This run is already undone. No file was changed.",
-    "nothing_to_apply": "This run kept the original, so there is nothing to apply. No file was changed.",
+    "nothing_to_apply": "This run proposes no new text, so there is nothing to apply. No file was changed.",
 }
 
 
 def report(result: ApplyResult) -> Report:
-    outcome = Paragraph(OUTCOMES[result.status])
+    files = len({edit.path for edit in result.edits})
+    several = (
+        f"{result.status.title()}. {files} skills have their {'earlier' if result.status == 'undone' else 'new'} text."
+    )
+    outcome = Paragraph(several if files > 1 else OUTCOMES[result.status])
     if result.status not in ("applied", "undone"):
         return Report(result, intro=[Notices(result.notices)], conclusion=[outcome])
     if result.status == "undone":

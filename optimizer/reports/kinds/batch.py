@@ -1,0 +1,178 @@
+"""The report of `optimize` or `eval` on several skills: one table, with a row for each."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from optimizer.base.documents import Notice
+from optimizer.base.workspace import REPORT_FILE
+from optimizer.jobs.batch.results import BatchResult, SkillRow, SkillRun
+from optimizer.jobs.evaluate import EvalResult
+from optimizer.jobs.optimize.results import OptimizeResult
+from optimizer.reports import words
+from optimizer.reports.blocks import (
+    Block,
+    DataTable,
+    Inline,
+    Notices,
+    Paragraph,
+    Report,
+    Section,
+    Span,
+    TableCell,
+    TableColumn,
+    Tone,
+    with_commands,
+)
+from optimizer.reports.kinds import common, optimize
+from optimizer.reports.setup import setup_flags, where_it_ran
+from optimizer.trials.triggers import Scores
+
+_TONES: dict[str, Tone] = {
+    **dict.fromkeys(("confirmed", "likely", "passes"), "good"),
+    **dict.fromkeys(("failed", "gate failed"), "bad"),
+    **dict.fromkeys(("kept", "not started"), "info"),
+}
+
+
+def report(result: BatchResult) -> Report:
+    clients = [each.client for each in result.runs[0].results] if result.runs else []
+    on = f" on {' and '.join(map(words.client_line, clients))}" if clients else ""
+    subject = words.count(len(result.skills), "skill")
+    return Report(
+        result,
+        title=f"{subject}: {'when each loads' if result.job == 'eval' else 'the search for descriptions'}",
+        intro=where_it_ran(result.runs[0].setup.model_copy(update={"plugins": ()})) if result.runs else (),
+        conclusion=[
+            Notices(result.notices),
+            Notices(result.left_out, evidence=3),
+            Paragraph(_tally(result), "strong"),
+            *_about_winners(result),
+        ],
+        body=[
+            Section(
+                f"{subject}{on}",
+                [*(Paragraph(words.evidence_line(each), "soft") for each in clients), *_table(result)],
+            ),
+            Notices(list(_problems(result)), brief=True),
+        ],
+        spent=words.spent_lines(result.spend),
+        next_step=_next_step(result),
+        wide=True,
+    )
+
+
+def _standing(row: SkillRow, run: SkillRun | None) -> str:
+    if row.status != "done" or run is None:
+        return row.status.replace("_", " ")
+    if isinstance(run, OptimizeResult):
+        return "left out" if row.left_out else run.verdict
+    if run.exit_code:
+        return "gate failed"
+    return "has errors" if _errors(run) else "passes"
+
+
+def _errors(run: EvalResult) -> int:
+    return sum(each.confusion.fn + each.confusion.fp for each in run.results)
+
+
+def _tally(result: BatchResult) -> str:
+    counts = Counter(_standing(row, result.run_of(row)) for row in result.skills)
+    plural = {"has errors": "with errors", "passes": "with no error", "gate failed": "under a minimum"}
+    return f"{', '.join(f'{times} {plural.get(word, word)}' for word, times in counts.most_common())}."
+
+
+def _table(result: BatchResult) -> Iterator[Block]:
+    titles = ["Missed", "Falsely took", *(["Gain"] if result.job == "optimize" else [])]
+    columns = [TableColumn("Skill"), TableColumn("Result"), *(TableColumn(title, "number") for title in titles)]
+    yield DataTable([*columns, TableColumn("Why", "prose", "fit")], [_row(result, row) for row in result.skills])
+    if any(run.results[1:] for run in result.runs):
+        yield Paragraph("The counts are those of the client on which the skill did worst.", "soft")
+    if any(isinstance(run, OptimizeResult) and run.gain for run in result.runs):
+        legend = "An arrow leads from the original's count to the winner's. The gain is in points of balanced accuracy."
+        yield Paragraph(legend, "soft")
+
+
+def _row(result: BatchResult, row: SkillRow) -> list[Inline | TableCell]:
+    run = result.run_of(row)
+    standing = _standing(row, run)
+    name = Span(row.name, page=_page(result.run_dir, row.run_dir))
+    gain = [words.points(run.gain.value) if isinstance(run, OptimizeResult) and run.gain else ""]
+    figures = [*_counts(run), *(gain if result.job == "optimize" else [])]
+    return [name, Span(standing, _TONES.get(standing, "warn")), *figures, _why(row, run)]
+
+
+def _page(start: Path | None, run_dir: Path | None) -> str:
+    """A skill's report, from the folder of the batch's."""
+    try:
+        return Path(os.path.relpath(run_dir / REPORT_FILE, start)).as_posix() if start and run_dir else ""
+    except ValueError:  # On Windows, they are on different drives.
+        return ""
+
+
+def _counts(run: SkillRun | None) -> tuple[str, str]:
+    if run is None:
+        return "", ""
+    pairs: list[tuple[Scores, Scores | None]]
+    pairs = (
+        [(e, None) for e in run.results] if isinstance(run, EvalResult) else [(e.before, e.after) for e in run.results]
+    )
+    before, after = max(pairs, key=lambda pair: pair[0].confusion.fn + pair[0].confusion.fp)
+    old = before.confusion
+    missed, took = (f" → {after.confusion.fn}", f" → {after.confusion.fp}") if after else ("", "")
+    return f"{old.fn}{missed} of {old.tp + old.fn}", f"{old.fp}{took} of {old.fp + old.tn}"
+
+
+def _why(row: SkillRow, run: SkillRun | None) -> Inline | TableCell:
+    """The terminal has a few words here, and gives each problem in full under the table."""
+    if row.error:
+        brief = "" if row.status == "stopped" else "See below."
+        next_step = [Paragraph(with_commands(row.error.next_step), "soft")] if row.error.next_step else []
+        return TableCell(Span(row.error.message, brief=brief), next_step)
+    if isinstance(run, OptimizeResult):
+        changes = [*common.changed_words(run.original, run.description)] if run.edits else []
+        if row.left_out:
+            lost = common.bullets(row.left_out.queries, 5)
+            return TableCell(Span(row.left_out.reason, brief="See below."), [lost, *changes])
+        headline = optimize.verdict_lines(run)[0]
+        return TableCell(Span(headline, brief=run.description if run.edits else headline), changes)
+    return run.diagnosis[0].message if run and run.diagnosis else ""
+
+
+def _problems(result: BatchResult) -> Iterator[Notice]:
+    """Skills that failed in the same words share a line."""
+    alike: dict[tuple[str, str], list[str]] = {}
+    for row in result.skills:
+        if row.error and row.status == "failed":
+            alike.setdefault((row.error.message, row.error.next_step), []).append(row.name)
+    for (message, next_step), names in alike.items():
+        yield Notice(code="skill_failed", message=f"{words.some(names)}: {message}", next_step=next_step)
+
+
+def _about_winners(result: BatchResult) -> Iterator[Block]:
+    verdicts = {run.verdict for run in result.runs if isinstance(run, OptimizeResult)}
+    if result.edits:
+        holds = "holds beside the other skills" if len(result.edits) == 1 else "hold together"
+        yield Paragraph(f"{words.count(len(result.edits), 'new description')} {holds}.")
+    elif result.partial and verdicts & {"confirmed", "likely"}:
+        yield Paragraph("The winners have not been checked together yet, so this batch cannot be applied.")
+
+
+def _next_step(result: BatchResult) -> str:
+    run_dir = result.run_dir or "RUN_DIR"
+    if result.partial:
+        return ""  # The error that stopped it has the next step.
+    if result.applied:
+        return f"The skills have their new descriptions. To take them back: {words.command('apply', run_dir, '--undo')}"
+    if result.edits:
+        return f"To write {'them' if result.edits[1:] else 'it'}: {words.command('apply', run_dir)}"
+    if any(row.error for row in result.skills):
+        return "Mend the skills that failed, and run the same command again. Finished trials are reused."
+    first = result.runs[0]
+    flags = setup_flags(first.setup)
+    if not any(each.client.paid for each in first.results):
+        return f"Run it on a real agent: {words.command(result.job, *result.paths, *flags, '--client', 'claude-code')}"
+    if failing := [run.skill.path for run in result.runs if isinstance(run, EvalResult) and _errors(run)]:
+        return f"Search for better descriptions: {words.command(*(result.paths if failing[3:] else failing), *flags)}"
+    return f"Guard them in CI: {words.command('check', *result.paths, *flags, '--update-baseline')}"

@@ -1,0 +1,182 @@
+"""`eval` and `optimize` on several skills: one plan, one budget, one table, and a run of its own for each skill."""
+
+import re
+import shutil
+import time
+from pathlib import Path
+from urllib.parse import unquote
+
+import pytest
+from fastapi.testclient import TestClient
+
+import optimizer
+from optimizer.cli.monitor import TerminalMonitor
+from optimizer.clients.events import Failed, Quota
+from optimizer.jobs.batch import inputs
+from optimizer.server.app import create_app
+from optimizer.server.settings import ServeSettings
+from optimizer.trials import assembly, pacing
+from tests.support.topics import SET, covering
+
+ALL_TRIALS = 3 + 15 + 4
+"""A control for each skill, their own queries, and the negatives that they share."""
+
+
+def statuses(result):
+    return {row["name"]: row["status"] for row in result["skills"]}
+
+
+def test_each_skill_gets_the_run_that_it_would_get_alone(run, cli, tree):
+    plan, result = run("eval", tree, "--dry-run").json, run("eval", tree).json
+    assert (result["kind"], result["spend"]["trials"], plan["likely_trials"]) == ("batch", ALL_TRIALS, ALL_TRIALS)
+    assert sum(each["spend"]["trials"] for each in result["runs"]) == ALL_TRIALS
+    for each in result["runs"]:
+        skill = tree / each["skill"]["name"]
+        assert [s["points"][0]["run_dir"] for s in cli("history", skill, "--json").json["series"]] == [each["run_dir"]]
+        alone = run("eval", skill).json
+        assert (alone["results"], alone["neighbours"]) == (each["results"], each["neighbours"])
+        assert alone["spend"]["trials"] == 0
+
+
+def test_the_page_links_to_each_report_and_can_be_drawn_again(run, cli, tree):
+    folder = Path(run("eval", tree).json["run_dir"])
+    links = re.findall(r'href="(\./[^"]+)"', (folder / "report.html").read_text())
+    assert [(folder / unquote(link)).is_file() for link in links] == [True] * 3
+    assert re.search(r"metals +has errors +4 of 5 +0 of 4", cli("report", folder).out)
+
+
+def test_a_skill_with_skills_inside_is_one_skill(run, tree, make_skill):
+    make_skill("citrus", covering("apple"), queries=SET, parent=tree / "fruit")
+    assert run("eval", tree / "fruit").json["kind"] == "eval"
+    assert list(statuses(run("eval", tree / "fruit", tree / "trees/SKILL.md", tree / "trees").json)) == [
+        "fruit",
+        "trees",
+    ]
+
+
+def test_the_worst_skill_goes_first(run, tree):
+    run("eval", tree / "trees")
+    assert next(iter(statuses(run("eval", tree).json))) == "trees"
+
+
+@pytest.mark.parametrize(
+    ("job", "flag"), [("optimize", "--candidates"), ("optimize", "--confirm"), ("eval", "--description")]
+)
+def test_a_flag_for_one_skill_is_refused(run, tree, job, flag):
+    assert f"{flag} is for one skill" in run(job, tree, flag, "x").json["error"]["message"]
+
+
+def test_the_command_name_may_be_left_out_and_drafts_are_not_applied(cli, tree, make_skill):
+    bare = make_skill("bare", parent=tree)
+    result = cli(tree, "--client", "offline", "--apply", "--json").json
+    assert (result["job"], len(result["runs"]), result["edits"], result["applied"]) == ("optimize", 3, [], False)
+    assert (statuses(result)["bare"], (bare / "evals").exists()) == ("failed", False)
+
+
+@pytest.mark.parametrize(("limit", "amount"), [("--max-trials", 12), ("--max-cost", 0.12)])
+def test_a_limit_holds_over_the_whole_batch_and_the_same_command_goes_on(run, client, tree, limit, amount):
+    stopped = run("eval", tree, limit, amount, "--fresh")
+    assert (stopped.code, len(client.sessions), stopped.json["spend"]["trials"]) == (4, 12, 12)
+    assert list(statuses(stopped.json).values()) == ["done", "stopped", "not_started"]
+    assert "finished 1 of 3 skills" in Path(stopped.json["run_dir"], "report.html").read_text()
+
+    ended = run("eval", tree, limit, amount * 2, "--fresh")
+    assert (ended.code, ended.json["partial"]) == (0, None)
+    assert stopped.json["runs"][0] in ended.json["runs"]
+    assert len(client.sessions) == ALL_TRIALS
+
+
+def test_a_skill_that_was_edited_after_a_stop_is_measured_again(run, tree):
+    [before] = run("eval", tree, "--max-trials", 12).json["runs"]
+    file = Path(before["skill"]["path"], "evals/triggers.json")
+    file.write_text(file.read_text().replace("socks", "hats"))
+    after = next(each for each in run("eval", tree).json["runs"] if each["skill"] == before["skill"])
+    assert "hats" in str(after["results"])
+
+
+def test_skills_that_fail_stop_no_other(run, client, tree, make_skill):
+    (make_skill("broken", parent=tree) / "SKILL.md").write_text("---\nname: [\n")
+    make_skill("bare", parent=tree)
+    client.before = lambda task: [Failed("crash", "boom")] if "fruit" in task.prompt else []
+    ran = run("eval", tree)
+    failed = {row["name"]: row["error"] for row in ran.json["skills"] if row["status"] == "failed"}
+    assert {name: error["exit_code"] for name, error in failed.items()} == {"broken": 2, "bare": 2, "fruit": 3}
+    assert (ran.code, len(ran.json["runs"]), "boom" in failed["fruit"]["message"]) == (3, 2, True)
+    assert "No trigger set" in run("eval", tree, json=False).out
+
+
+def test_a_writers_bad_reply_stops_no_other_skill(run, client, tree):
+    client.rewrites["metals"] = ""
+    ran = run("optimize", tree)
+    assert statuses(ran.json) == {"fruit": "done", "metals": "failed", "trees": "done"}
+    assert (ran.code, len(ran.json["edits"])) == (3, 2)
+
+
+@pytest.mark.parametrize("failure", [Failed("auth", "logged out"), Failed("rate_limit", "limit reached", 3600)])
+def test_a_client_that_is_barred_is_met_once(run, client, tree, failure):
+    client.before = lambda task: [failure]
+    ran = run("eval", tree)
+    assert (ran.code, len(client.sessions)) == (3, 1)
+    assert list(statuses(ran.json).values()) == ["stopped", "not_started", "not_started"]
+
+
+def test_a_client_that_fails_on_three_skills_in_a_row_stops_the_batch_and_those_go_last(run, client, tree, make_skill):
+    make_skill("zoo", "Books a visit to see animals.", queries=SET[2:4], parent=tree)
+    client.before = lambda task: [] if "zoo" in task.prompt or not task.control else [Failed("crash", "boom")]
+    first = statuses(run("eval", tree).json)
+    assert list(first.values()) == ["failed", "failed", "stopped", "not_started"]
+    assert statuses(run("eval", tree).json)["zoo"] == "done"
+
+
+def test_nothing_is_asked_after_the_start_and_wait_outlasts_a_usage_limit(run, client, tree, monkeypatch):
+    monkeypatch.setattr(TerminalMonitor, "ask", lambda self, question: pytest.fail(question))
+    monkeypatch.setattr(pacing, "CLOCK_MARGIN", 0)
+    limit = lambda seconds: [Quota("overage_next", "five-hour limit", time.time() + seconds, 1.0)]  # noqa: E731
+    client.before = lambda task: limit(3600) if len(client.sessions) == 10 else []
+    assert (run("eval", tree).code, len(client.sessions)) == (4, 10)  # The first skill's last trial met the limit.
+
+    client.before = lambda task: limit(0.5) if len(client.sessions) == 12 else []
+    assert (run("eval", tree, "--wait").code, len(client.sessions)) == (0, ALL_TRIALS)
+
+
+def test_the_user_agrees_once(cli, client, tree, monkeypatch):
+    asked = []
+    monkeypatch.setattr(TerminalMonitor, "ask", lambda self, question: not asked.append(question))
+    Path("optimize-description.toml").write_text('client = "scripted"\nruns = 1')
+    assert (cli("eval", tree).code, len(asked)) == (0, 1)
+
+
+def test_under_workspace_each_skill_has_a_folder_that_later_commands_find(run, cli, tree, tmp_path):
+    flag = "--workspace", tmp_path / "out"
+    run("eval", tree / "trees", *flag)
+    places = {each["skill"]["name"]: Path(each["run_dir"]).parents[1] for each in run("eval", tree, *flag).json["runs"]}
+    assert places == {"trees": flag[1], "fruit": flag[1] / "fruit-workspace", "metals": flag[1] / "metals-workspace"}
+    assert run("eval", tree / "fruit", *flag).json["spend"]["trials"] == 0
+    assert len(cli("history", tree / "fruit", *flag, "--json").json["series"][0]["points"]) == 2
+    assert list(tree.glob("*-workspace")) == []
+
+
+def test_the_project_is_copied_once_and_siblings_are_assembled_for_all(run, tree, monkeypatch):
+    copies, setups, copy, set_up = [], [], inputs.copy_project, assembly.Assembly.set_up
+    for module in (inputs, assembly):
+        monkeypatch.setattr(module, "copy_project", lambda *given: copies.append(1) or copy(*given))
+    monkeypatch.setattr(assembly.Assembly, "set_up", lambda *given: setups.append(1) or set_up(*given))
+    monkeypatch.setenv("PATH", str(Path(shutil.which("git", path="/usr/bin:/bin:/usr/local/bin")).parent))
+    assert run("optimize", tree, "--project", tree.parents[1], "--dry-run").code == 0
+    assert (copies, setups) == ([1], [1])
+
+
+def test_python_has_a_function_for_a_batch(tree):
+    settings = optimizer.EvalSettings(skill=tree, client=("offline",))
+    assert len(optimizer.batch(settings).runs) == 3
+    with pytest.raises(optimizer.InputError, match=r"optimizer\.batch"):
+        optimizer.evaluate(settings)
+
+
+def test_the_service_lists_a_batchs_runs_and_refuses_a_folder(run, make_tree, tmp_path):
+    run("eval", make_tree(tmp_path / "skills"))
+    app = create_app(ServeSettings(root=tmp_path), "token")
+    with TestClient(app, base_url="http://localhost", headers={"Authorization": "Bearer token"}) as service:
+        assert re.findall(r'"kind":"(\w+)"', service.get("/api/runs").text) == ["eval"] * 3
+        refused = service.post("/api/plan", json={"kind": "eval", "skill": "skills", "client": ["offline"]})
+    assert "takes one skill" in refused.json()["error"]["message"]

@@ -12,6 +12,7 @@ from optimizer.base.errors import Error, InputError, from_os_error
 from optimizer.base.monitor import ClientPlan, Monitor, Plan
 from optimizer.base.settings import Settings
 from optimizer.jobs.table import JOBS, job_for
+from optimizer.queries.columns import using_columns
 from optimizer.reports.render import write_report
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 def run(settings: Settings, monitor: Monitor | None = None) -> Document:
     """Run the job that the settings are for, and write the report of a stored result. Failures are `Error`s."""
     monitor = monitor or Monitor()
-    with _wording_os_errors():
+    with _wording_os_errors(), using_columns(getattr(settings, "column", ())):
         try:
             job = job_for(settings).prepare(settings, monitor)
             if job.plan:
@@ -41,7 +42,7 @@ def run(settings: Settings, monitor: Monitor | None = None) -> Document:
 
 def plan(settings: Settings, monitor: Monitor | None = None) -> Plan:
     """What a job is likely to spend, and the most that it can. Nothing is spent or written."""
-    with _wording_os_errors():
+    with _wording_os_errors(), using_columns(getattr(settings, "column", ())):
         job = job_for(settings).prepare(settings, monitor or Monitor())
     if job.plan is None:
         raise InputError("This job runs no trials, so it has no plan.", "Run it without --dry-run.")

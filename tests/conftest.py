@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from optimizer.cli.app import main
+from optimizer.jobs.quality.outputs import AgentWork, OutputStore, collect
 from optimizer.trials import supervisor
 from tests.support.agent import Agent
 from tests.support.environment import bare_environment
@@ -52,6 +53,24 @@ def cli(capsys):
         return Ran(exited.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def make_work(tmp_path_factory):
+    """The work of a run that gave this answer and wrote these files."""
+
+    def make(answer="", files=None, inputs=None):
+        root = tmp_path_factory.mktemp("work")
+        store, folder = OutputStore(root / "store"), root / "folder"
+        folder.mkdir()
+        keys = {name: store.put(text.encode()) for name, text in (inputs or {}).items()}
+        for name, content in {**(inputs or {}), **(files or {})}.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        collected = collect(folder, [], keys, (), store)
+        return AgentWork(answer, collected, {name: store.path(key) for name, key in keys.items()}, store)
+
+    return make
 
 
 @pytest.fixture

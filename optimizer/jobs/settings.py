@@ -4,12 +4,13 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import field_validator, model_validator
+from pydantic import BeforeValidator, field_validator, model_validator
 
 from optimizer.base.errors import InputError
 from optimizer.base.limits import MAX_QUERY_CHARS
 from optimizer.base.settings import CLIENT, INPUT, METHOD, OUTPUT, Many, Settings, argument, setting
 from optimizer.base.text import encodable
+from optimizer.queries.columns import checked_columns
 from optimizer.skills.exclusion import Exclusion
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS
 from optimizer.skills.read import is_folder_of_skills
@@ -30,6 +31,7 @@ from optimizer.trials.settings import (
 
 SkillPath = Annotated[Path, argument("SKILL", "The skill's folder, or its SKILL.md.")]
 SkillPaths = Annotated[Many[Path], argument("PATH...", "Skills, or folders that hold skills.", min_length=1)]
+Columns = Annotated[tuple[str, ...], BeforeValidator(checked_columns)]
 
 # Declarations that several jobs use without sharing a base class.
 _QUERIES = setting(
@@ -41,6 +43,14 @@ _QUERIES = setting(
     request=True,
     alias="eval_set",
     shown_default="found in evals/",
+)
+_COLUMN = setting(
+    (),
+    "The column or key that holds the query, label, skill, group and so on.",
+    "ROLE=NAME",
+    INPUT,
+    file=True,
+    request=True,
 )
 _WRITER = setting(
     None,
@@ -113,6 +123,7 @@ class ExcludeSettings(Settings):
 class SearchSettings(SampleSettings, TrialSettings):
     """For a job that searches for better descriptions."""
 
+    column: Columns = _COLUMN
     writer: str | None = _WRITER
     writer_context: int | None = _WRITER_CONTEXT
     language: str | None = _LANGUAGE
@@ -215,6 +226,7 @@ class OptimizeSettings(SkillsSettings, SearchSettings):
 class EvalSettings(SampleSettings, SkillsSettings):
     queries: Many[Path] = _QUERIES
     query: Many[str] = setting((), "Try this request, with no trigger set, and show what loads.", "TEXT")
+    column: Columns = _COLUMN
     description: str | None = setting(None, "Measure this text, not the skill's own.", "TEXT", request=True)
     schedule: Schedule = _schedule("full")
     one_label: bool = setting(
@@ -254,6 +266,7 @@ class ReportSettings(CiSettings):
 class QueriesSettings(SpendSettings):
     skill: SkillPath
     queries: Many[Path] = _QUERIES
+    column: Columns = _COLUMN
     catalog: Many[Path] = CATALOG
     fixtures: Path | None = FIXTURES
     project: Path | None = PROJECT
@@ -378,8 +391,9 @@ class CatalogSettings(ExcludeSettings, SearchSettings):
 class QualitySettings(SetupSettings, SpendSettings):
     skill: SkillPath
     cases: Many[Path] = setting(
-        (), "Output cases.", "FILE", request=True, alias="evals", shown_default="evals/evals.json"
+        (), "Output cases, or their folder.", "PATH", request=True, alias="evals", shown_default="evals/evals.json"
     )
+    column: Columns = _COLUMN
     brief: str = setting("", "What the output must be like. It is added to every prompt.", "TEXT_OR_FILE", request=True)
     brief_file: Path | None = setting(None, "A file that holds the brief.", request=True, flag=False)
     baseline: str | None = setting(
@@ -430,6 +444,7 @@ class QualitySettings(SetupSettings, SpendSettings):
 class CheckSettings(ExcludeSettings, CiSettings, TrialSettings):
     paths: SkillPaths
     queries: Many[Path] = _QUERIES
+    column: Columns = _COLUMN
     update_baseline: bool = setting(
         False,
         "Accept the results as they are, and write them under evals/.",

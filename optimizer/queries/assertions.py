@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from optimizer.queries.formats.structured import read_structured
-from optimizer.queries.graders import graded_skills
 from optimizer.queries.model import Assertion, Check
 from optimizer.queries.rows import BadRow, Fields, as_text, listed, truth
 from optimizer.queries.vocabulary import key, table
@@ -21,6 +20,7 @@ ASSERTION_KEYS = f"{_EXPECTED} {_FORBIDDEN}"
 
 _TEXT = "text description assertion expectation check criterion name"
 _TRIGGER_KEYS = table("shouldtrigger shouldactivate skillshouldmatch expectedskill")
+_ABOUT_LOADING = table("skillused notskillused skillinvocation")
 _NOT_FOR_THE_GRADER = table("id weight unreviewed passed evidence")
 
 _SPELLINGS: Mapping[Check, str] = {
@@ -45,6 +45,7 @@ _NEEDS: Mapping[Check, tuple[str, str]] = {
     "not_loaded": ("value", "The agent does not load the skill by itself"),
 }
 """The keys that may hold each check's value, and its text where the author gave none."""
+_OPPOSITES: Mapping[Check, Check] = {"contains": "not_contains", "not_contains": "contains"}
 
 
 def read_assertions(case: Fields, locate: Locate) -> tuple[Assertion, ...]:
@@ -64,7 +65,7 @@ def _read(item: Any, locate: Locate) -> Iterator[Assertion]:
     check = _CHECKS.get(key(row.text("type kind")))
     if check:
         yield from _by_code(check, row, locate)
-    elif any(graded_skills(row)):
+    elif key(row.text("type")) in _ABOUT_LOADING:
         return  # It is a trigger label. The grader is not told which skill loaded.
     elif row.has(f"type {_TEXT}"):
         yield _by_writer(row)
@@ -103,7 +104,11 @@ def _by_code(check: Check, row: Fields, locate: Locate) -> Iterator[Assertion]:
         raise BadRow(f"a {check} assertion has no `{names.split()[0]}`", "Add it, or write a plain sentence.")
     file = None if check == "file_exists" else row.text("file") or None
     ignore_case = bool(row.flag("ignore_case case_insensitive")) or row.flag("case_sensitive") is False
-    common = Assertion("", check, None, file, ignore_case, bool(row.flag("unreviewed")))
+    negated = bool(row.flag("negate"))
+    if negated and check in _OPPOSITES and not file:
+        check, negated = _OPPOSITES[check], False
+    usual_text = f"Not so: {usual_text}" if negated else _NEEDS[check][1]
+    common = Assertion("", check, None, file, ignore_case, bool(row.flag("unreviewed")), negated)
     for value in values:
         text = row.text(_TEXT) or usual_text.format(as_text(value)) + (f" ({file})" if file else "")
         text += f" ({as_text(value)})" if len(values) > 1 and row.text(_TEXT) else ""

@@ -10,11 +10,17 @@ from typing import Any
 from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError
 from optimizer.queries.assertions import ASSERTION_KEYS, read_assertions
+from optimizer.queries.columns import misspelt_notice, renamed
 from optimizer.queries.conversation import Conversation, as_messages, changed_conversations, read_conversation
 from optimizer.queries.fixtures import find_fixtures
-from optimizer.queries.formats.structured import PARSERS, read_structured
-from optimizer.queries.graders import routing_fields
+from optimizer.queries.formats.files import TABLE_SUFFIXES, Parsed
+from optimizer.queries.formats.structured import PARSERS
+from optimizer.queries.formats.tables import Outline, table_rows
 from optimizer.queries.model import Case, CaseKind, CaseSet
+from optimizer.queries.other_tools import read_suite
+from optimizer.queries.other_tools.as_rows import case_row
+from optimizer.queries.other_tools.plugin_eval import PROMPT_FILE
+from optimizer.queries.other_tools.suite import Suite
 from optimizer.queries.rows import BadRow, Fields, as_text, blaming, is_conversation, listed
 from optimizer.queries.vocabulary import key, skill_key
 from optimizer.skills.model import EVALS_FOLDER, Skill
@@ -26,6 +32,8 @@ _LISTS = "evals cases test_cases tests examples golden_examples scenarios tasks"
 _PROMPT = "prompt question input task query user_prompt request messages input_messages conversation"
 _EXPECTED_OUTPUT = "expected_output ground_truth expected_result expected"
 _INPUT_FOLDERS = frozenset({"files", "fixtures", "inputs", "assets", "outputs", "results"})
+_TOOLS_FILE = re.compile(r"(promptfooconfig|case|(.*\.)?eval)\.ya?ml")
+_TOOLS_DEPTH = 5
 _NAME_BYTES = 60
 _EXAMPLE = '{"evals": [{"prompt": "...", "assertions": ["..."]}]}'
 _WHERE = "Give a path from the case file or the skill's folder, to a file inside them."
@@ -58,6 +66,22 @@ class _CaseRow:
         return f"case {self.number} ({name})" if name and name != str(self.number) else f"case {self.number}"
 
 
+@dataclass(frozen=True)
+class _CaseFile:
+    path: Path
+    rows: list[_CaseRow]
+    suite: Suite | None = None
+    """What it was read as, where it is another tool's."""
+
+    @property
+    def parts(self) -> list[Path]:
+        return self.suite.parts if self.suite else []
+
+    def notices(self) -> Iterator[Notice]:
+        yield from self.suite.notices(self.suite.tests, grading=True) if self.suite else ()
+        yield from misspelt_notice(self.path, ((each.place, dict(each.row.all)) for each in self.rows))
+
+
 @dataclass
 class _CaseInputs:
     files: dict[str, Path] = field(default_factory=dict)
@@ -67,26 +91,25 @@ class _CaseInputs:
 
 
 def load_cases(skill: Skill, files: Sequence[Path] = (), *, is_client_setting: Callable[[Path], bool]) -> CaseSet:
-    """The cases in these files, or else those under the skill's evals/. Raises `InputError` for a broken one.
+    """The cases in these files and folders, or else under the skill's evals/. Raises `InputError` for a broken one.
 
     `is_client_setting` comes from the clients' registry, and marks the inputs that are withheld from a trial.
     """
-    for file in files:
-        if not file.is_file():
-            raise InputError(f"{file} is not a file.", "Give --cases the path of a JSON or YAML file of cases.")
-    sources = tuple(dict.fromkeys(file.absolute() for file in files)) or _discover(skill)
-    entries = [entry for source in sources for entry in _entries(source)]
+    named = [each for file in dict.fromkeys(file.absolute() for file in files) for each in _named(file, skill)]
+    found = _without_parts(named if files else _discover(skill))
+    sources, entries = tuple(file.path for file in found), [entry for file in found for entry in file.rows]
     if not entries:
-        where = ", ".join(map(str, sources)) or skill.folder / EVALS_FOLDER
+        where = ", ".join(map(str, files or sources)) or skill.folder / EVALS_FOLDER
         raise NoCases(f"Found no output cases in {where}.", f"Write evals/evals.json as {_EXAMPLE}, or pass --cases.")
     if len(entries) > MAX_CASES:
         raise InputError(f"There are {len(entries):,} cases, over the limit of {MAX_CASES:,}.", "Split the file.")
 
-    private = list(sources)
+    private = list(dict.fromkeys([*sources, *(part for file in found for part in file.parts)]))
+    first_checker = len(private)
     talks = list(map(_conversation, entries))
     bare = [_read_case(*pair, place, skill, private) for place, pair in enumerate(zip(entries, talks, strict=True), 1)]
     cases: list[Case] = []
-    notices: list[Notice] = []
+    notices = [each for file in found for each in file.notices()]
     names, kinds = _unique([case.name for case in bare]), _kinds_of([entry.row for entry in entries], skill)
     for entry, case, name, stated in zip(entries, bare, names, kinds, strict=True):
         with blaming(entry.source, entry.place):
@@ -96,60 +119,104 @@ def load_cases(skill: Skill, files: Sequence[Path] = (), *, is_client_setting: C
         kind = "missing_input" if inputs.missing and stated == "ordinary" else stated
         cases.append(replace(case, name=name, kind=kind, files=inputs.files, inline_files=inputs.inline))
         notices += _input_notices(name, inputs) if stated != "missing_input" else []
-    notices += _helper_notices(private[len(sources) :], skill)
+    notices += _helper_notices(private[first_checker:], skill)
     for source in sources:
         own = [(entry, talk) for entry, talk in zip(entries, talks, strict=True) if entry.source == source]
         notices += changed_conversations(source, [f"{e.place}: {each}" for e, talk in own for each in talk.changes])
     return CaseSet(tuple(cases), sources, tuple(private), tuple(notices))
 
 
-def _discover(skill: Skill) -> tuple[Path, ...]:
+def _named(path: Path, skill: Skill) -> list[_CaseFile]:
+    if path.is_dir():
+        return _search(path, skill)
+    if not path.is_file():
+        raise InputError(f"{path} is not a file.", "Give --cases the path of a file of cases, or of their folder.")
+    return [_read_file(path, skill)]
+
+
+def _discover(skill: Skill) -> list[_CaseFile]:
     """The file named `evals` and the golden examples beside it, or else every file of prompts with expectations."""
     folder = skill.folder / EVALS_FOLDER
     named = (home / f"evals{suffix}" for home in (folder, skill.folder) for suffix in PARSERS)
-    main = [file for file in named if file.is_file()][:1]
-    others = [
-        file
-        for pattern in ("*", "*/*")
-        for file in sorted(folder.glob(pattern))
-        if file.suffix.lower() in PARSERS and file not in main and not file.name.startswith(".")
-        if file.parent.name not in _INPUT_FOLDERS and _holds_cases(file, golden_only=bool(main))
-    ]
-    return (*main, *others)
+    if main := next((file for file in named if file.is_file()), None):
+        return [_read_file(main, skill), *(file for file in _search(folder, skill, main) if _is_golden(file))]
+    beside = (_read_file(path, skill) for path in sorted(skill.folder.glob("eval.y*ml")))
+    return [*filter(_holds_cases, beside), *_search(folder, skill)]
 
 
-def _holds_cases(file: Path, *, golden_only: bool) -> bool:
-    try:
-        rows = [entry.row for entry in _entries(file)]
-    except InputError:
-        if re.search("golden|cases", f"{file.parent.name}/{file.stem}") and "trigger" not in file.stem:
-            raise
-        return False
-    if golden_only:
-        return any(row.has("input") and isinstance(row.get("expect"), dict) for row in rows)
+def _search(folder: Path, skill: Skill, main: Path | None = None) -> list[_CaseFile]:
+    """The files of cases in a folder and its own folders. Other tools' files may lie deeper, and may be tables.
+
+    A broken file raises if its name says that it holds cases.
+    """
+    found, broken = [], {}
+    for depth in range(2 if main else _TOOLS_DEPTH):
+        for path in sorted(folder.glob("*/" * depth + "[!.]*")):
+            is_plain = depth < 2 and path.suffix.lower() in PARSERS
+            may_be_tools = not main and (path.suffix.lower() in {*PARSERS, *TABLE_SUFFIXES} or path.name == PROMPT_FILE)
+            if path == main or not (is_plain or may_be_tools) or _INPUT_FOLDERS & {*path.relative_to(folder).parts}:
+                continue
+            try:
+                file = _read_file(path, skill)
+            except InputError as error:
+                is_named = re.search("golden|cases", f"{path.parent.name}/{path.stem}") and "trigger" not in path.stem
+                if (is_plain and is_named) or (may_be_tools and _TOOLS_FILE.fullmatch(path.name)):
+                    broken[path] = error
+                continue
+            if (file.suite or is_plain) and _holds_cases(file):
+                found.append(file)
+    if alone := broken.keys() - {part for file in found for part in file.parts}:
+        raise broken[min(alone)]
+    return found
+
+
+def _holds_cases(file: _CaseFile) -> bool:
+    if file.suite:
+        return any(test.grades_output for test in file.suite.tests)
     expects = f"{ASSERTION_KEYS} expected_output ground_truth"
-    return any(row.has(_PROMPT) and any(not isinstance(value, bool) for value in row.each(expects)) for row in rows)
+    rows = [entry.row for entry in file.rows if entry.row.has(_PROMPT)]
+    return _is_golden(file) or any(not isinstance(value, bool) for row in rows for value in row.each(expects))
 
 
-def _entries(source: Path) -> list[_CaseRow]:
-    data = read_structured(source)
+def _is_golden(file: _CaseFile) -> bool:
+    return any(each.row.has("input") and isinstance(each.row.get("expect"), dict) for each in file.rows)
+
+
+def _without_parts(files: Sequence[_CaseFile]) -> list[_CaseFile]:
+    """The files, without those that were read as a part of another."""
+    parts = {part for file in files for part in file.parts if part != file.path}
+    return list({file.path: file for file in files if file.path not in parts}.values())
+
+
+def _read_file(source: Path, skill: Skill) -> _CaseFile:
+    parsed = Parsed.of(source)
+    if suite := read_suite(parsed, skill):
+        rows = [case_row(test, suite) for test in suite.tests if not test.unreadable]
+        if unread := [test for test in suite.tests if test.unreadable]:
+            _require_most(source, f"{unread[0].place}: {unread[0].unreadable}", len(unread), len(rows))
+        return _CaseFile(source, _numbered(source, rows, Fields({})), suite)
+    data = parsed.document
+    if isinstance(data, Outline) or source.suffix.lower() in TABLE_SUFFIXES:
+        if parsed.format.startswith(("Markdown", "text")):
+            raise InputError(f"{source} is not JSON, YAML, TOML or a table.", f"Write the file as {_EXAMPLE}.")
+        data = [row for _, row in table_rows(data)]
     shared = Fields(data if isinstance(data, dict) and Fields(data).has(_LISTS) else {})
-    rows = shared.get(_LISTS) if shared.all else data
-    if (
-        isinstance(rows, dict)
-        and rows
-        and all(isinstance(row, dict) and Fields(row).has(_PROMPT) for row in rows.values())
-    ):
-        rows = [{"name": name, **row} for name, row in rows.items()]
-    rows = listed(rows or None)
-    return [_CaseRow(source, number, len(rows) - 1, _fields(row), shared) for number, row in enumerate(rows, 1)]
+    stated = shared.get(_LISTS) if shared.all else data
+    by_name = list(map(renamed, stated.values())) if isinstance(stated, dict) else []
+    if by_name and all(isinstance(row, dict) and Fields(row).has(_PROMPT) for row in by_name):
+        stated = [{"name": name, **row} for name, row in stated.items()]
+    return _CaseFile(source, _numbered(source, list(map(renamed, listed(stated or None))), shared))
 
 
-def _fields(row: Any) -> Fields:
-    """A case's fields. One with no prompt of its own may have it under `vars`, as promptfoo's tests do."""
-    fields = Fields(row if isinstance(row, dict) else {"prompt": row})
-    inner = fields.get("vars execution")
-    return Fields([*inner.items(), *fields.all]) if isinstance(inner, dict) and not fields.has(_PROMPT) else fields
+def _require_most(source: Path, first: str, unread: int, read: int) -> None:
+    if unread > read:
+        message = f"{source}: {unread:,} of its {unread + read:,} tests could not be read. The first is {first}."
+        raise InputError(message, f"Write them out, or write a file such as {_EXAMPLE}.")
+
+
+def _numbered(source: Path, rows: Sequence[Any], shared: Fields) -> list[_CaseRow]:
+    fields = (Fields(row if isinstance(row, dict) else {"prompt": row}) for row in rows)
+    return [_CaseRow(source, number, len(rows) - 1, row, shared) for number, row in enumerate(fields, 1)]
 
 
 def _read_case(entry: _CaseRow, talk: Conversation, place: int, skill: Skill, private: list[Path]) -> Case:
@@ -188,7 +255,7 @@ def _conversation(entry: _CaseRow) -> Conversation:
         stated = Fields(stated).get(_PROMPT)
     with blaming(entry.source, entry.place):
         if not (prompt := as_text(stated).strip()):
-            raise BadRow("it has no prompt", f"Write the file as {_EXAMPLE}.")
+            raise BadRow("it has no prompt", f"Write the file as {_EXAMPLE}, or pass --column query=NAME.")
         return read_conversation(stated if is_conversation(stated) else prompt, others)
 
 
@@ -215,14 +282,7 @@ def _kinds_of(rows: Sequence[Fields], skill: Skill) -> list[CaseKind]:
     own = {skill_key(skill.name), skill_key(skill.folder.name)}
     is_named = any(own & _routes(row) for row in rows)
     elsewhere = [own.isdisjoint(_routes(row)) if is_named else _routes(row) <= _NO_SKILL for row in rows]
-    return [
-        _kind(row, (away and row.has("expected_skill")) or not own.isdisjoint(_ruled_out(row)))
-        for row, away in zip(rows, elsewhere, strict=True)
-    ]
-
-
-def _ruled_out(row: Fields) -> set[str]:
-    return {skill_key(as_text(name)) for name in listed(Fields(routing_fields(row)).get("forbidden_skills"))}
+    return [_kind(row, away and row.has("expected_skill")) for row, away in zip(rows, elsewhere, strict=True)]
 
 
 def _routes(row: Fields) -> set[str]:

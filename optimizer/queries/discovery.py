@@ -22,7 +22,7 @@ from optimizer.skills.model import EVALS_FOLDER, SKILL_FILE, Skill
 
 REPLACEMENT_SUFFIX = ".edited.json"
 
-_NOT_SETS = v.table("files fixtures fixture inputs assets outputs results runs workspace nodemodules pycache")
+_NOT_SETS = v.table("files fixtures fixture inputs assets outputs results runs mocks workspace nodemodules pycache")
 _TRIGGER_NAME = re.compile(
     r"trigger|quer(y|ies)|activation|routing|^(train|val|validation|positives?|negatives?)\b", re.I
 )
@@ -36,7 +36,8 @@ _FIXTURE_FOLDER = "a folder of fixtures or results"
 _STORED_RESULT = "a stored result"
 _FOR_CONFIRMING = "kept for --confirm"
 _OUTPUT_CASES = "output-eval cases with no trigger labels"
-USUAL_REASONS = frozenset({_FIXTURE_FOLDER, _STORED_RESULT, _FOR_CONFIRMING, _OUTPUT_CASES})
+PART_OF_ANOTHER = "read as a part of another file"
+USUAL_REASONS = frozenset({PART_OF_ANOTHER, _FIXTURE_FOLDER, _STORED_RESULT, _FOR_CONFIRMING, _OUTPUT_CASES})
 """Why a tidy `evals/` has files that are passed over. These need no notice."""
 
 
@@ -166,6 +167,7 @@ def _not_sets(readings: dict[Path, Reading], paths: list[Path], skill: Skill, no
         if cited:
             fixtures = [path for path in paths if not cited.isdisjoint((real[path], *real[path].parents))]
             reasons.update(dict.fromkeys(fixtures, f"a fixture of {source.name}"))
+        reasons.update(dict.fromkeys(set(paths) & {*reading.parts} - {source}, PART_OF_ANOTHER))
         if (original := replaced_file(reading.parsed)) in paths and original not in (None, source):
             reasons[original] = f"replaced by {source.name}"
             notices += _stale_notice(reading.parsed)
@@ -220,11 +222,13 @@ def doubt_about(reading: Reading) -> str:
 
 def why_empty(reading: Reading) -> str:
     """What a file holds in place of labelled queries."""
+    if reading.suite and (test := next((each for each in reading.suite.tests if each.unreadable), None)):
+        return f"no labelled query that can be read ({test.place}: {test.unreadable})"
     if any(entry.keys & v.OUTPUT_KEYS and not entry.expects.says_anything for entry in reading.entries):
         return _OUTPUT_CASES
     if reading.skipped:
         return f"no labelled query ({reading.skipped[0].row}: {reading.skipped[0].reason})"
-    return "no queries"
+    return f"no queries under a known key (it has {reading.unknown_keys})" if reading.unknown_keys else "no queries"
 
 
 def replacement_path(skill: Skill, original: Path) -> Path:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from optimizer.queries import vocabulary as v
+from optimizer.queries.columns import renamed
 from optimizer.queries.conversation import as_messages, messages_in
 from optimizer.queries.formats.tables import Located, Outline, read_grid, rows_of_columns
 from optimizer.queries.rows import (
@@ -74,6 +75,7 @@ class _Walker:
         self._collections = count()
 
     def walk(self, node: Any, place: str, context: RowContext) -> Iterator[FoundRow]:
+        node = renamed(node)
         if isinstance(node, Outline):
             yield from self._sections(node.sections, place, context)
         elif _is_dialogue(node):
@@ -99,6 +101,7 @@ class _Walker:
         for where, item in zip(places, items, strict=False):
             if isinstance(item, Located):
                 where, item = item.place, item.value
+            item = renamed(item)
             if is_conversation(item):
                 yield FoundRow(where, collection, item, context)
             elif isinstance(item, list | Outline):
@@ -139,8 +142,8 @@ class _Walker:
             for name, value in node.items():  # Each key is a query.
                 yield FoundRow(f"{place}[{name[:40]!r}]", collection, {"query": name, "expected": value}, context)
             return
-        rows = {name: row for name, row in node.items() if isinstance(row, dict) and _has_query(row)}
-        rows = {name: row for name, row in rows.items() if not self._holds_lists(row) and not self._label(name)}
+        rows = {name: renamed(row) for name, row in node.items() if isinstance(row, dict) and not self._label(name)}
+        rows = {name: row for name, row in rows.items() if _has_query(row) and not self._holds_lists(row)}
         context = self._stated(node, place, context, named)
         for name, row in rows.items():
             yield FoundRow(f"{place}.{name}".removeprefix("."), collection, row, context)

@@ -21,7 +21,7 @@ from optimizer.queries.trigger_file import Reading, read_queries, too_many
 from optimizer.queries.vocabulary import side_of, side_words
 from optimizer.skills.model import EVALS_FOLDER, Skill
 
-READER_REVISION = 2
+READER_REVISION = 3
 """Raise it when the same file gives other queries than before, so that no baseline's rows stand in for reading it."""
 
 _CLEAN_ROW = '{"query": "…", "should_trigger": true}'
@@ -235,7 +235,7 @@ def _read(file: Path, skill: Skill | None, next_step: str) -> Reading:
 def _named(skill: Skill, files: Sequence[Path]) -> tuple[list[Reading], list[Notice]]:
     distinct = list({file.absolute(): file for file in files}.values())
     readings = [
-        _read(file, skill, f"Write rows such as {_CLEAN_ROW}, or columns with those names.") for file in distinct
+        _read(file, skill, f"Write rows such as {_CLEAN_ROW}, or name the columns with --column.") for file in distinct
     ]
     return readings, [
         notice("edits_elsewhere", f"Edits to {file.name} were saved in {edited.path}.", "Name that file to use them.")

@@ -109,6 +109,10 @@ class SkippedRow(Record):
     reason: str
 
 
+class FaultyRow(SkippedRow):
+    """A row that seems meant as a query of the skill in hand, and could not be read as one."""
+
+
 class Source(Record):
     """What was read from one file."""
 
@@ -143,6 +147,8 @@ class Assertion:
     """The output to read, in place of the final answer."""
     ignore_case: bool = False
     unreviewed: bool = False
+    negated: bool = False
+    """It passes where its check fails."""
 
     def applies_to(self, arm: str) -> bool:
         """`not_loaded` applies only to the arm in which the agent chooses whether to load the skill."""
@@ -151,7 +157,7 @@ class Assertion:
     @property
     def hash(self) -> str:
         value = hash_files({"": self.value}) if self.check == "script" else self.value
-        return digest(self.text, self.check, value, self.file, self.ignore_case)
+        return digest(self.text, self.check, value, self.file, self.ignore_case, *[True] * self.negated)
 
 
 @dataclass(frozen=True)

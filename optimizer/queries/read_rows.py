@@ -12,10 +12,10 @@ from typing import Any, Literal
 
 from optimizer.base.text import encodable
 from optimizer.queries import vocabulary as v
+from optimizer.queries.columns import NAME_THE_COLUMNS
 from optimizer.queries.conversation import Conversation, UnfitConversation, as_messages, read_conversation
 from optimizer.queries.find_rows import FoundRow
-from optimizer.queries.graders import expected_answer, routing_fields
-from optimizer.queries.model import NO_SKILL, Message, SkippedRow
+from optimizer.queries.model import NO_SKILL, FaultyRow, Message, SkippedRow
 from optimizer.queries.rows import (
     BadRow,
     Field,
@@ -34,7 +34,6 @@ from optimizer.queries.vocabulary import bare_name, full_name, key, skill_key
 
 _Role = Literal["label", "category", "route", "not_route"]
 
-_STATED_KEYS = v.ROUTE_KEYS | v.LABEL_KEYS - v.OWNER_KEYS - v.OUTPUT_KEYS
 _NAME = re.compile(r"[`$@/]?\w[\w.:/-]{0,150}`?")
 
 
@@ -83,7 +82,11 @@ def read_rows(rows: Sequence[FoundRow], path: Path, names: Sequence[str]) -> Ite
     Raises `InputError`, naming the row and the cause, where a query or its label could be read in two ways.
     """
     about_triggers = "trigger" in f"{path.name} {rows[0].place}".casefold()
-    table = _with_implied_fields([_fields(row) for row in rows])
+    yield from (row.value for row in rows if isinstance(row.value, SkippedRow))
+    rows = [row for row in rows if not isinstance(row.value, SkippedRow)]
+    table = [_fields(row) for row in rows]
+    if any(fields.has("expect_activation") for fields in table):  # A file with this key marks only its negatives.
+        table = [each if _is_marked(each) else Fields([*each.all, ("expect_activation", True)]) for each in table]
     columns = _Columns(table, names, about_triggers)
     has_queries = any(fields.queries() for fields in table)
     for row, fields in zip(rows, table, strict=True):
@@ -106,20 +109,9 @@ def _fields(row: FoundRow) -> Fields:
     return Fields([*own.all, *((name, x) for name, x in row.context.inherited.items() if key(name) not in stated)])
 
 
-def _with_implied_fields(table: Sequence[Fields]) -> list[Fields]:
-    """Each row, with the label that another tool's runner would take from its graders or give it by default."""
-    activates_by_default = any(fields.has("expect_activation") for fields in table)
-
-    def implied(fields: Fields) -> list[Field]:
-        if any(map(key_label, dict(fields.all))) or fields.keys & _STATED_KEYS:
-            return []
-        if stated := routing_fields(fields):
-            return stated
-        if activates_by_default and fields.queries():
-            return [("expect_activation", True)]
-        return [("expected", answer)] if isinstance(answer := expected_answer(fields), str) else []
-
-    return [Fields([*fields.all, *more]) if (more := implied(fields)) else fields for fields in table]
+def _is_marked(fields: Fields) -> bool:
+    stated = v.ROUTE_KEYS | v.NOT_ROUTE_KEYS | v.LABEL_KEYS - v.OWNER_KEYS - v.OUTPUT_KEYS
+    return bool(fields.keys & stated or any(map(key_label, dict(fields.all))) or not fields.queries())
 
 
 def _read(row: FoundRow, fields: Fields, columns: "_Columns", has_queries: bool) -> Iterator[QueryRow | SkippedRow]:
@@ -127,11 +119,11 @@ def _read(row: FoundRow, fields: Fields, columns: "_Columns", has_queries: bool)
     if not texts:
         if (columns.states_label(fields) or _is_labelled(row)) and fields.all and not fields.keys & v.RESULT_KEYS:
             raise BadRow(
-                f"it has a label, but no query among {', '.join(repr(name[:40]) for name, _ in fields.all[:8])}",
-                "Name the query's key or column `query`. In YAML, put quotation marks round a query with a colon.",
+                f"it has a label, but no query among {_listing(fields)}",
+                f"{NAME_THE_COLUMNS} In YAML, put quotation marks round a query with a colon.",
             )
-        if has_queries and fields.all:
-            yield SkippedRow(row=row.place, reason="it has no query")
+        if fields.all and has_queries:
+            yield FaultyRow(row=row.place, reason=f"none of {_listing(fields)} is known as a query")
         return
     if reason := _left_out(fields, texts):
         if not isinstance(dict(fields.all).get("skip"), str) or row.context.label or columns.states_label(fields):
@@ -145,13 +137,17 @@ def _read(row: FoundRow, fields: Fields, columns: "_Columns", has_queries: bool)
     try:
         entry = _entry(row, fields, expects)
     except UnfitConversation as error:
-        yield SkippedRow(row=row.place, reason=f"{error.message}. {error.next_step}")
+        yield FaultyRow(row=row.place, reason=f"{error.message}. {error.next_step}")
         return
     others = [text for _, value in fields.among(v.PARAPHRASE_KEYS) for text in _paraphrases(value)]
     if others and not entry.group:
         entry = replace(entry, group=entry.text[:60])
     yield entry
     yield from (replace(entry, text=check_text(other)) for other in others)
+
+
+def _listing(fields: Fields) -> str:
+    return ", ".join(repr(name[:40]) for name, _ in fields.all[:8])
 
 
 def _entry(row: FoundRow, fields: Fields, expects: Expectation) -> QueryRow:
@@ -189,9 +185,7 @@ def _conversation(fields: Fields) -> Conversation:
         read = read_conversation((key(name) in v.MESSAGES_KEYS and as_messages(value)) or value, others)
         found.add(replace(read, request=check_text(read.request)))
     if len(found) != 1:
-        raise BadRow(
-            f"the query could be in {' or '.join(repr(name) for name, _ in texts)}", "Keep one, and rename the other."
-        )
+        raise BadRow(f"the query could be in {' or '.join(repr(name) for name, _ in texts)}", NAME_THE_COLUMNS)
     return found.pop()
 
 

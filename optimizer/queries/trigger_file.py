@@ -1,7 +1,8 @@
 """Read one file's queries for one skill, or for a catalog.
 
-`formats` parses the file, `find_rows` finds its rows, and `read_rows` reads what each row says about any skill.
-This module turns that into labels for the skill in hand, and says what was skipped or doubtful.
+`formats` parses the file. `other_tools` gives its rows if it is another tool's, and otherwise `find_rows` finds them.
+`read_rows` reads what each row says about any skill. This module turns that into labels for the skill in hand, and says
+what was skipped or doubtful.
 """
 
 import re
@@ -15,13 +16,17 @@ from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError
 from optimizer.base.limits import MAX_QUERIES, OverLimit
 from optimizer.base.text import decode_input
+from optimizer.queries.columns import NAME_THE_COLUMNS, misspelt, misspelt_notice
 from optimizer.queries.conversation import changed_conversations
 from optimizer.queries.find_rows import FoundRow, find_rows
 from optimizer.queries.fixtures import find_fixtures
 from optimizer.queries.formats.files import Parsed
-from optimizer.queries.model import NO_SKILL, Query, SkippedRow, Source
+from optimizer.queries.model import NO_SKILL, FaultyRow, Query, SkippedRow, Source
+from optimizer.queries.other_tools import read_suite
+from optimizer.queries.other_tools.as_rows import query_rows
+from optimizer.queries.other_tools.suite import Suite
 from optimizer.queries.read_rows import QueryRow, read_rows, with_label
-from optimizer.queries.rows import Label, Strength, key_label, title_label
+from optimizer.queries.rows import Fields, Label, Strength, key_label, title_label
 from optimizer.queries.vocabulary import (
     LABEL_KEYS,
     NOT_ROUTE_KEYS,
@@ -67,6 +72,15 @@ class Reading:
     found: list[tuple[QueryRow, Query]] = field(default_factory=list)
     """The labelled queries, each with the row that it came from."""
     notices: list[Notice] = field(default_factory=list)
+    suite: Suite | None = None
+    """What the file was read as, where it is another tool's."""
+    unknown_keys: str = ""
+    """The keys of its first row, where no row has a query."""
+
+    @property
+    def parts(self) -> list[Path]:
+        """The other files that were read as part of this one."""
+        return self.suite.parts if self.suite else []
 
     @property
     def source(self) -> Source:
@@ -74,7 +88,7 @@ class Reading:
         shapes = dict.fromkeys(_shape(entry) for entry, _ in self.found)
         return Source(
             path=self.parsed.path,
-            shape=f"{self.parsed.format}, {' and '.join(shapes)}",
+            shape=f"{self.parsed.format}, {self.suite.tool if self.suite else ' and '.join(shapes)}",
             positives=positives,
             negatives=len(self.found) - positives,
             skipped=tuple(self.skipped),
@@ -87,7 +101,9 @@ def read_queries(parsed: Parsed, skill: Skill | None, *, golden: bool = False) -
     `golden` says that the file's folder holds golden examples, in which an unmarked row is a positive.
     """
     names = (skill.name, skill.folder.name) if skill else ()
-    results = list(_results(parsed, names))
+    suite = read_suite(parsed, skill)
+    rows = _rows(parsed, suite, names)
+    results = list(_results(rows, parsed.path, names))
     entries = [result for result in results if isinstance(result, QueryRow)]
     if golden or any(map(is_golden_mark, entries)):
         entries = [_as_golden(entry, parsed.path) for entry in entries]
@@ -95,7 +111,13 @@ def read_queries(parsed: Parsed, skill: Skill | None, *, golden: bool = False) -
     if len(labelled) > MAX_QUERIES:
         raise too_many(str(parsed.path))
     skill_labels = _SkillLabels(labelled, parsed.path, names, skill.folder if skill else Path())
+    skill_labels.lists_negatives &= not suite  # Another tool's test forbids a skill only for itself.
     reading = Reading(parsed, entries, [row for row in results if isinstance(row, SkippedRow)], skill_labels.stands_for)
+    reading.suite = suite
+    if not entries:
+        reading.unknown_keys = next((", ".join(map(repr, r.value)) for r in rows if isinstance(r.value, dict)), "")[
+            :200
+        ]
     _report_unlabelled(reading, {entry.row.collection for entry in labelled})
     sides = {entry.side for entry in labelled}
     left_out: list[str] = []
@@ -118,8 +140,25 @@ def read_queries(parsed: Parsed, skill: Skill | None, *, golden: bool = False) -
             history=entry.history,
         )
         reading.found.append((entry, query))
+    _require_most_rows(reading, len(labelled))
     reading.notices += _notices(reading, left_out)
+    reading.notices += misspelt_notice(parsed.path, ((row.place, _keys(row)) for row in rows))
     return reading
+
+
+def _require_most_rows(reading: Reading, labelled: int) -> None:
+    """Refuse a file of which only the smaller part could be read, since that part may be misread too."""
+    faulty = [row for row in reading.skipped if isinstance(row, FaultyRow)]
+    if reading.found and len(faulty) > labelled:
+        raise InputError(
+            f"{reading.parsed.path}: {len(faulty):,} of its {len(faulty) + labelled:,} rows could not be read. "
+            f"The first is {faulty[0].row}: {faulty[0].reason.rstrip('.')}.",
+            "Mend or remove them." + f" If a column was not recognised: {NAME_THE_COLUMNS}" * (not reading.suite),
+        )
+
+
+def _keys(row: FoundRow) -> list[str]:
+    return [name for name, _ in Fields.unwrapped(row.value).all] if isinstance(row.value, dict) else []
 
 
 def _report_unlabelled(reading: Reading, labelled_lists: set[int]) -> None:
@@ -129,7 +168,9 @@ def _report_unlabelled(reading: Reading, labelled_lists: set[int]) -> None:
         if entry.expects.says_anything:
             continue
         if entry.row.collection in labelled_lists or not labelled_lists:
-            reading.skipped.append(SkippedRow(row=entry.row.place, reason=entry.expects.doubt or "it has no label"))
+            reason = entry.expects.doubt or "; ".join(["it has no label", *misspelt(_keys(entry.row))])
+            is_case = bool(entry.keys & OUTPUT_KEYS)  # An output case needs no label.
+            reading.skipped.append((SkippedRow if is_case else FaultyRow)(row=entry.row.place, reason=reason))
         elif not entry.keys & OUTPUT_KEYS and (" " in entry.text or not entry.text.isascii()):
             other_lists.setdefault(entry.row.collection, []).append(entry.row.place)
     if other_lists:
@@ -153,19 +194,25 @@ def too_many(subject: str) -> OverLimit:
     return OverLimit(f"{subject} has more than the limit of {MAX_QUERIES:,} queries.", "Use a sample of them.")
 
 
-def _results(parsed: Parsed, names: Sequence[str]) -> Iterator[QueryRow | SkippedRow]:
+def _rows(parsed: Parsed, suite: Suite | None, names: Sequence[str]) -> list[FoundRow]:
     titles = (parsed.path.name.partition(".")[0], parsed.path.absolute().parent.name)
     labels = [label for title in titles if (label := title_label(title, names[0] if names else ""))]
     # The name of a file or its folder labels only the rows that do not say otherwise.
     label = next((Label(x.value, Strength.HINT) for x in labels if x != Label(True, Strength.HINT)), None)
+    if suite:
+        return query_rows(suite, label)
     rows = list(islice(find_rows(parsed.document, parsed.path, names, label), _MAX_ROWS + 1))
     if len(rows) > _MAX_ROWS:
         raise too_many(str(parsed.path))
+    return rows
+
+
+def _results(rows: Sequence[FoundRow], path: Path, names: Sequence[str]) -> Iterator[QueryRow | SkippedRow]:
     collections: dict[int, list[FoundRow]] = {}
     for row in rows:
         collections.setdefault(row.collection, []).append(row)
     for collection in collections.values():
-        yield from read_rows(collection, parsed.path, names)
+        yield from read_rows(collection, path, names)
 
 
 def _expectations(entry: QueryRow) -> dict[str, Any]:
@@ -200,9 +247,15 @@ def _notices(reading: Reading, left_out: Sequence[str]) -> Iterator[Notice]:
         yield notice("fixture_left_out", message, "Put them beside it, and give their paths from there.", left_out)
     yield from changed_conversations(path, [f"{e.row.place}: {each}" for e, _ in reading.found for each in e.changes])
     yield from _merged_parts(reading)
+    if reading.suite:
+        places = {entry.row.place for entry, _ in reading.found}
+        used = [
+            test for test in reading.suite.tests if test.place in places or test.unreadable or not test.grades_output
+        ]
+        yield from reading.suite.notices(used, grading=False)
     if any(map(_is_labelled_by_skill_column, reading.entries)):
         message = f"{path.name} has no label that is known, so each row's `skill` was read as the one that should load."
-        yield notice("skill_as_label", message, "If another column holds the labels, name it `should_trigger`.")
+        yield notice("skill_as_label", message, "If another column holds the labels, name it with --column label=NAME.")
     yield from _doubtful_texts(reading)
 
 
@@ -259,7 +312,7 @@ class _SkillLabels:
         self._owners_are_tested = any(
             self._is_own(e.expects.owner) and e.expects.label and not e.expects.label.value for e in entries
         )
-        self._lists_negatives = any(
+        self.lists_negatives = any(
             entry.keys & NOT_ROUTE_KEYS and any(map(self._is_own, entry.expects.not_routes)) for entry in entries
         )
 
@@ -315,7 +368,7 @@ class _SkillLabels:
     def _by_route(self, route: str, named: bool) -> _Labelled | str:
         if named:
             return True, self._skill
-        if self._lists_negatives and route != NO_SKILL:
+        if self.lists_negatives and route != NO_SKILL:
             return "it is for another skill, and the file lists this skill's negatives by name"
         return False, route
 

@@ -88,9 +88,7 @@ SPEAKERS = {
     **dict.fromkeys(table("tool function toolresult observation"), "tool"),
 }
 PARAPHRASE_KEYS = table("paraphrases variants variations rephrasings phrasings")
-WRAPPER_KEYS = table(
-    "input inputs vars execution expect expects expected expectation metadata meta labels trigger routing"
-)
+WRAPPER_KEYS = table("input inputs vars expect expects expected expectation metadata meta labels trigger routing")
 """Mappings inside a row, whose keys count as the row's own."""
 
 LABEL_KEYS = table(

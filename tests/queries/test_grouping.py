@@ -30,6 +30,24 @@ def test_paraphrases_share_a_group_in_any_order():
         assert partition(grouped(texts)) == {*map(frozenset, PAIRS), *(frozenset([text]) for text in OTHERS)}
 
 
+@pytest.mark.parametrize(
+    ("one", "reworded", "other"),
+    [
+        ("你好，请问你能不能帮我把这个文件翻译一下", "翻译这份文件", "你好，请问你能不能帮我把这个文件删除一下"),
+        ("請幫我看一下這個 PDF 可以嗎", "幫我看看這份 PDF", "請幫我看一下這個 SQL 可以嗎"),
+        (
+            "すみませんが、この資料を翻訳していただけますか",
+            "資料を翻訳して",
+            "すみませんが、この資料を削除していただけますか",
+        ),
+        ("このファイルをまとめてください", "ファイルをまとめてくれる？", "このファイルをけしてください"),
+        ("รบกวนช่วยแปลไฟล์นี้ให้ผมหน่อยได้ไหมครับ", "แปลไฟล์นี้ด้วยค่ะ", "รบกวนช่วยลบรูปนี้ให้ผมหน่อยได้ไหมครับ"),
+    ],
+)
+def test_without_spaces_a_shared_polite_frame_is_no_paraphrase(one, reworded, other):
+    assert partition(grouped([one, reworded, other])) == {frozenset([one, reworded]), frozenset([other])}
+
+
 def test_names_stay_as_the_set_grows():
     first = [pair[0] for pair in PAIRS]
     assert grouped(first + OTHERS + [pair[1] for pair in PAIRS])[:3] == grouped(first)

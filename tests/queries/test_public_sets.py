@@ -1,6 +1,7 @@
 """Public trigger sets, against the counts and readings in their indexes."""
 
 import json
+import shutil
 from collections import Counter
 from dataclasses import replace
 
@@ -43,3 +44,33 @@ def test_each_corpus_set_is_found_read_and_split(shared_data):
         expected = json.loads((corpus / entry["normalized"]).read_text())
         assert [{"query": q.text, "should_trigger": q.should_trigger} for q in queries] == expected, entry["skill"]
         assert len({query.should_trigger for query in split_queries(queries).held_out}) == 2
+
+
+CASES = "promptfoo-equals-route promptfoo-skill-used vally-skill-invocation plugin-eval-case-yaml tsv-comment-header "
+CASES += "expect-activation-default japanese-headings multi-turn-history"
+
+
+@pytest.fixture
+def run_case(shared_data, cli, monkeypatch, tmp_path):
+    """Run one of the small cases beside the public data, on a copy."""
+
+    def run(name):
+        cases = shared_data.parent / "cases"
+        (entry,) = (each for each in json.loads((cases / "index.json").read_text()) if each["name"] == name)
+        monkeypatch.chdir(shutil.copytree(cases / name, tmp_path / name))
+        ran = cli(*entry["args"])
+        assert ran.code == 0, ran.err
+        return ran
+
+    return run
+
+
+@pytest.mark.parametrize("name", CASES.split())
+def test_each_case_gives_three_positives_and_two_negatives(run_case, name):
+    queries = run_case(name).json["queries"]
+    assert Counter(query["should_trigger"] for query in queries) == {True: 3, False: 2}
+    assert any(query["history"] for query in queries) == (name == "multi-turn-history")
+
+
+def test_the_case_of_promptfoo_tests_gives_three_output_cases(run_case):
+    assert "Read 3 case(s)" in run_case("quality-promptfoo-vars").err

@@ -163,6 +163,8 @@ TEXTS = {
     "spaced.csv": f'label, query, notes\n1, "{YES}", a b\n0, {NO}, c d\n',
     "loose.csv": f'query,label,notes\n"{YES}",1,a\n{NO}, 0,b\n',
     "subheaded.txt": f"Should trigger:\nDirect:\n{YES}\nMust not:\n{NO}\n",
+    "default.json": json.dumps({"scenarios": [{"prompt": YES}, {"prompt": NO, "expect_activation": False}]}),
+    "japanese.md": f"## トリガーしてほしい例（1件）\n\n- 「{YES}」\n\n## 発火しないケース\n\n- 「{NO}」\n",
     "fenced.md": f"Our set:\n```json\n{json.dumps(ROWS)}\n```\n",
 }
 

@@ -110,7 +110,12 @@ def _verdict(code: int, printed: str, errors: str) -> GradeOutcome:
 
 
 def check(assertion: Assertion, work: AgentWork, checkers: Checkers) -> GradeOutcome:
-    """Grade one assertion that has a check. If it names a file that is not there, it fails."""
+    """Grade one assertion that has a check. If it names a file that is not there, the check fails."""
+    passed, evidence = _run_check(assertion, work, checkers)
+    return (None if passed is None else passed != assertion.negated), evidence
+
+
+def _run_check(assertion: Assertion, work: AgentWork, checkers: Checkers) -> GradeOutcome:
     wanted = assertion.value if assertion.check == "file_exists" else assertion.file
     name = work.find(wanted) if wanted else None
     if wanted and name is None:

@@ -22,6 +22,7 @@ _BY_SUFFIX = {
 _WORKBOOKS = (".xlsx", ".xlsm")
 _OTHER_WORKBOOKS = (".xls", ".ods", ".numbers")
 
+TABLE_SUFFIXES = frozenset((".csv", ".tsv", ".tab", *_WORKBOOKS))
 SUFFIXES = frozenset((*_BY_SUFFIX, *_WORKBOOKS, *_OTHER_WORKBOOKS, ".txt"))
 """The suffixes of files that may hold a trigger set."""
 

@@ -8,7 +8,7 @@ import io
 import re
 import warnings
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice, zip_longest
 from pathlib import Path
@@ -23,6 +23,8 @@ from optimizer.base.limits import (
     MIB,
     OverLimit,
 )
+from optimizer.queries.columns import clean_name, named_columns
+from optimizer.queries.model import SkippedRow
 from optimizer.queries.rows import Strength, key_label, title_label, truth, value_label
 from optimizer.queries.vocabulary import ALL_TEXT_KEYS, CATEGORY_KEYS, LABEL_KEYS, ROUTE_KEYS, key
 
@@ -30,9 +32,8 @@ Line = tuple[str, Sequence[Any]]
 """A row's place in its file, and its cells."""
 
 _DELIMITERS = ",;\t|"
-_HEADER_IN_A_COMMENT = re.compile(r"(?m)^# (?:[^:\n]*:)? *+(\w+(?: ?<TAB> ?\w+)+).*$")
-"""Such as `# Each line: prompt<TAB>expected`."""
-_COMMENT = re.compile(r"#+(\s|$)")
+_COMMENT = re.compile(r"(?:#++|//)(?: (?! *[,;|])|\r?$)")
+_BETWEEN_NAMES = re.compile(r"\s*(?:<tab>|\\t|[\t,;|]|  )\s*", re.I)
 _HEADER_WITHIN = 30
 _MAX_COLUMNS = 256
 _SHEET_ROWS = 1_048_576
@@ -58,7 +59,6 @@ def parse_delimited(text: str, path: Path) -> Any:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_TRIGGER_FILE_BYTES))
     if re.search(rf"(?m)^(?:[^,;\t|\n\"]*+[,;\t|]){{{100 * _MAX_COLUMNS}}}", text):
         raise OverLimit(f"{path} has over {100 * _MAX_COLUMNS:,} columns.", "Check that it is the right file.")
-    text = _HEADER_IN_A_COMMENT.sub(lambda found: found[1].replace("<TAB>", "\t"), text, count=1)
     delimiter = max(_DELIMITERS, key=lambda delimiter: _fit(text, delimiter))
     try:
         grid = read_grid(_lines(text, delimiter, strict=True), path)
@@ -130,19 +130,24 @@ def parse_workbook(data: bytes, path: Path) -> Outline:
 
 def read_grid(lines: Iterable[Line], path: Path) -> Any:
     """A table's rows as mappings. Where the columns are named for labels, one list of queries for each column."""
-    rows = _filled(lines, path)
-    top = list(islice(rows, _HEADER_WITHIN))
-    start = max(range(len(top)), key=lambda index: _header_score(top[index][1]), default=0)
-    if not top or not _header_score(top[start][1]):
-        return _without_header(top + list(rows), path)
-    header = [str(cell).strip() for cell in top[start][1]]
+    filled = list(_filled(lines, path))
+    is_wide = any(len(cells) > 1 for _, cells in filled)
+    rows = [line for line in filled if not _is_comment(line[1], is_wide)]
+    comments = {place: cells for place, cells in filled if _is_comment(cells, is_wide)}
+    start = max(range(len(rows[:_HEADER_WITHIN])), key=lambda index: _header_score(rows[index][1]), default=0)
+    if rows and _header_score(rows[start][1]):
+        header, after = [str(cell).strip() for cell in rows[start][1]], filled.index(rows[start]) + 1
+    elif header := _unstated_header(rows, comments.values()):
+        after = 0
+    else:
+        return _with_unknown_header(rows)
     names = [key(name) for name in header]
-    body = (line for line in chain(top[start + 1 :], rows) if not _repeats(line[1], names))
+    body = [line for line in filled[after:] if not _repeats(line[1], names)]
     if not _is_two_lists(header):
         # A title such as "Should trigger" labels the table under it.
-        title = next((cells[0] for _, cells in top[:start] if len(cells) == 1 and title_label(str(cells[0]))), "")
-        return _in_sections(str(title), body, header, path)
-    table = [(place, _fitted(place, cells, header, path)) for place, cells in body]
+        title = next((cells[0] for _, cells in filled[:after] if len(cells) == 1 and title_label(str(cells[0]))), "")
+        return _in_sections(str(title), body, header, comments, path)
+    table = [(place, _fitted(place, cells, header, path)) for place, cells in body if place not in comments]
     columns = [(name, [Located(place, cells[i]) for place, cells in table]) for i, name in enumerate(header)]
     return Outline([(name, cells) for name, cells in columns if title_label(name)])
 
@@ -152,22 +157,35 @@ def _repeats(cells: Sequence[Any], names: Sequence[str]) -> bool:
     return len(cells) == len(names) and all(key(str(cell)) == name for cell, name in zip(cells, names, strict=True))
 
 
-def _in_sections(title: str, body: Iterable[Line], header: list[str], path: Path) -> Outline:
-    outline = Outline([(title, [])])
+def table_rows(table: Any) -> list[tuple[str, dict[str, Any]]]:
+    """The rows of a parsed table as one list, each with its place."""
+    if isinstance(table, Outline):
+        return [row for _, section in table.sections for row in table_rows(section)]
+    cells = [(row.place, row.value) for row in table if not isinstance(row.value, SkippedRow)]
+    return [(place, value if isinstance(value, dict) else {"query": value}) for place, value in cells]
+
+
+def _in_sections(title: str, body: Iterable[Line], header: list[str], comments: Container[str], path: Path) -> Outline:
+    outline, has_labels = Outline([(title, [])]), _header_score(list(map(clean_name, header))) == 2
     for place, cells in body:
         label = title_label(cells[0]) if len(cells) == 1 and isinstance(cells[0], str) else None
-        if label and label.strength > Strength.HINT and (title or _header_score(header) < 2):
+        if label and label.strength > Strength.HINT and (title or not has_labels):
             outline.sections.append((cells[0], []))
-        elif not _is_comment(cells, header):
+        elif place not in comments:
             outline.sections[-1][1].append(Located(place, _row(place, cells, header, path)))
+        elif any(truth(cell) is not None for cell in re.split(r"[,;\t|]", str(cells[0]))[1:]):
+            reason = "it is a comment. If it is a query, put quotation marks round it"
+            outline.sections[-1][1].append(Located(place, SkippedRow(row=place, reason=reason)))
     return outline
 
 
-def _is_comment(cells: Sequence[Any], header: Sequence[str]) -> bool:
-    """A row that starts with `#` is no comment if a later cell has a label, or if it reads like `#12 is failing`."""
-    if not str(cells[0]).startswith("#") or any(map(value_label, cells[1:])):
+def _is_comment(cells: Sequence[Any], is_wide: bool) -> bool:
+    """A row that starts with `#` or `//` is no comment if it has a label, is a header, or is like `#12 is failing`."""
+    if not str(cells[0]).startswith(("#", "//")) or any(map(value_label, cells[1:])):
         return False
-    return bool(_COMMENT.match(str(cells[0]))) or len(cells) > len(header)
+    if len(cells) > 1:
+        return bool(_COMMENT.match(cells[0])) and cells[0] != "#" and not _header_score(cells)
+    return bool(_COMMENT.match(cells[0])) or (is_wide and not cells[0][1:2].isdigit())
 
 
 def _row(place: str, cells: Sequence[Any], header: Sequence[str], path: Path) -> dict[str, Any]:
@@ -188,15 +206,27 @@ def _fitted(place: str, cells: Sequence[Any], header: Sequence[str], path: Path)
     return [cell for cell, _ in zip_longest(cells, header, fillvalue="")]
 
 
-def _without_header(rows: list[Line], path: Path) -> list[Located]:
-    """Single cells are queries, and pairs are a query and a label. Otherwise the first row names the columns."""
-    rows = [(place, cells) for place, cells in rows if len(cells) > 1 or not _COMMENT.match(str(cells[0]))]
+def _unstated_header(rows: list[Line], comments: Iterable[Sequence[Any]]) -> list[str]:
+    """The names of the columns where no row gives them: from the user, from a comment, or for a query and a label."""
+    width = max((len(cells) for _, cells in rows), default=0)
+    numbers = [str(number) for number in range(1, width + 1)]
+    if not named_columns().keys().isdisjoint(numbers):
+        return numbers
+    for cells in comments:
+        # Such as `# Each line: prompt<TAB>expected`.
+        names = _BETWEEN_NAMES.split(re.sub(r"^[#/ ]*(?:[^:,;\t|<]*:)?", "", str(cells[0])[:2000]).strip())
+        if _header_score(names) == 2 and len(names) >= width:
+            return [name.partition(" (")[0] for name in names]
+    for side in (1, 0):
+        if rows and all(len(cells) == 2 for _, cells in rows[:2]) and _starts_with_label(rows, side):
+            return ["query", "label"] if side else ["label", "query"]
+    return []
+
+
+def _with_unknown_header(rows: list[Line]) -> list[Located]:
+    """Single cells are queries. Otherwise the first row names the columns."""
     if all(len(cells) == 1 for _, cells in rows):
         return [Located(place, cells[0]) for place, cells in rows]
-    for side in (1, 0):
-        if all(len(cells) == 2 for _, cells in rows[:2]) and _starts_with_label(rows, side):
-            names = ("query", "label") if side else ("label", "query")
-            return [Located(place, _row(place, cells, names, path)) for place, cells in rows]
     header = [str(cell) for cell in rows[0][1]]
     return [Located(place, dict(zip(header, cells, strict=False))) for place, cells in rows[1:] or rows]
 
@@ -208,7 +238,7 @@ def _starts_with_label(rows: list[Line], column: int) -> bool:
 
 
 def _is_text(name: str) -> bool:
-    return key(name) in ALL_TEXT_KEYS
+    return key(clean_name(name)) in ALL_TEXT_KEYS
 
 
 def _is_two_lists(names: Sequence[str]) -> bool:
@@ -218,7 +248,7 @@ def _is_two_lists(names: Sequence[str]) -> bool:
 
 def _header_score(cells: Sequence[Any]) -> int:
     """How much a row looks like a header: 2 if it names both queries and labels, 1 if either, and otherwise 0."""
-    names = [cell for cell in cells if isinstance(cell, str)]
+    names = [clean_name(cell) for cell in cells if isinstance(cell, str) and not cell.isdigit()]
     if _is_two_lists(names):
         return 2
     named = any(key(name) in LABEL_KEYS | ROUTE_KEYS | CATEGORY_KEYS for name in names)
@@ -227,22 +257,25 @@ def _header_score(cells: Sequence[Any]) -> int:
     return int(len(cells) > 1 and any(key(name) in LABEL_KEYS | ROUTE_KEYS for name in names))
 
 
-def _fit(text: str, delimiter: str) -> tuple[int, int]:
-    """How well a delimiter fits: the score of the best header, then the number of rows with a label."""
-    top = [cells for _, cells in islice(_lines(text[:200_000], delimiter), 10 * _HEADER_WITHIN) if any(cells)]
+def _fit(text: str, delimiter: str) -> tuple[int, int, int]:
+    """How well a delimiter fits: the best header's score, the rows with a label, then the rows that it divides."""
+    lines = (cells for _, cells in _lines(text[:200_000], delimiter) if any(cells) and not _is_comment(cells, False))
+    top = list(islice(lines, 10 * _HEADER_WITHIN))
     labelled = sum(len(cells) > 1 and any(map(value_label, cells[:_MAX_COLUMNS])) for cells in top)
-    return max(map(_header_score, top[:_HEADER_WITHIN]), default=0), labelled
+    return max(map(_header_score, top[:_HEADER_WITHIN]), default=0), labelled, sum(len(cells) > 1 for cells in top)
 
 
 def _lines(text: str, delimiter: str, **dialect: Any) -> Iterator[Line]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, **dialect)
-    line = 1
+    """The rows of delimited text. A comment is one cell, whatever separators and quotation marks it holds."""
+    lines, number = enumerate(io.StringIO(text), 1), 0
     try:
-        for cells in reader:
-            yield f"line {line}", cells
-            line = reader.line_num + 1
+        for number, line in lines:
+            # The reader takes further lines only while a quoted cell is open.
+            row = chain([line], (more for _, more in lines))
+            reader = csv.reader(row, delimiter=delimiter, skipinitialspace=True, **dialect)
+            yield f"line {number}", [line] if _COMMENT.match(line.lstrip(" ")) else next(reader, [])
     except csv.Error as error:
-        raise csv.Error(f"line {line}") from error
+        raise csv.Error(f"line {number}") from error
 
 
 def _sheet_lines(sheet: Any) -> Iterator[Line]:

@@ -310,6 +310,7 @@ class StatusSettings(SetupSettings, ClientSettings):
     """This is not a setting here, since no hook runs while a listing is read."""
     paths: SkillPaths
     queries: Many[Path] = _QUERIES
+    column: Columns = _COLUMN
     listing: bool = setting(True, "Start each agent CLI once, to see what it lists. This needs no login.")
     top: int = setting(4, "Rows to show for each kind of problem. --json has them all.", "N", ge=1)
     ignore: Many[str] = _IGNORE

@@ -26,6 +26,7 @@ from optimizer.queries.discovery import (
 )
 from optimizer.queries.formats.files import Parsed
 from optimizer.queries.model import NO_SKILL
+from optimizer.queries.other_tools import read_suite
 from optimizer.queries.owners import Owners, has_plain_name, is_named_as_shared, keys_of
 from optimizer.queries.paths import FoundFile, find_files
 from optimizer.queries.read_rows import QueryRow
@@ -95,12 +96,13 @@ class CentralData:
         owners = self._owners.of_files(self.files)
         named = {skill.folder for found in owners.values() for skill in found or ()}
         self._is_alone = (for_one_skill or len(self._owners.all) == 1) and named <= {skills[0].folder}
+        parts = {part for file in self.files for part in self._parts_of(file.path) if part != file.path}
         for file in self.files:
             if (found := owners[file.path]) is None:
                 self.unmatched[file.path] = "its path could name several skills"
             elif found:
                 self._give(file, found)
-            else:
+            elif file.path not in parts:
                 self._sort_by_rows(file)
 
     @property
@@ -177,6 +179,14 @@ class CentralData:
         start = os.path.commonpath([file.top for file in self.files])
         return [f"{os.path.relpath(path, start)} ({why.rstrip('.')})" for path, why in sorted(reasons.items())]
 
+    def _parts_of(self, path: Path) -> list[Path]:
+        """The files that are read as part of this one, where it is another tool's."""
+        try:
+            suite = read_suite(self.parse(path), None)
+        except (InputError, OSError):
+            return []  # It is reported when it is sorted.
+        return suite.parts if suite else []
+
     def _give(self, file: FoundFile, skills: Sequence[Skill]) -> None:
         for skill in skills:
             self._own[skill.folder].append(file.path)
@@ -215,7 +225,7 @@ class CentralData:
             self.unmatched[file.path] = f"it has queries for {', '.join(list(subjects.values())[:8])}"
         elif len(subjects) == 1:  # It is that skill's file, negatives and all.
             self.common.append(CommonFile(replace(reading, found=[]), subjects))
-        elif subjects or is_meant or all(entry.expects.routes for entry in rows):
+        elif subjects or is_meant or reading.suite or all(entry.expects.routes for entry in rows):
             self.common.append(CommonFile(_only_shared(reading), spoken_of))
         else:
             self.unmatched[file.path] = "its negatives name no skill, and it is not called `negatives` or `shared`"

@@ -36,8 +36,8 @@ _FIXTURE_FOLDER = "a folder of fixtures or results"
 _STORED_RESULT = "a stored result"
 _FOR_CONFIRMING = "kept for --confirm"
 _OUTPUT_CASES = "output-eval cases with no trigger labels"
-PART_OF_ANOTHER = "read as a part of another file"
-USUAL_REASONS = frozenset({PART_OF_ANOTHER, _FIXTURE_FOLDER, _STORED_RESULT, _FOR_CONFIRMING, _OUTPUT_CASES})
+_PART_OF_ANOTHER = "read as a part of another file"
+USUAL_REASONS = frozenset({_PART_OF_ANOTHER, _FIXTURE_FOLDER, _STORED_RESULT, _FOR_CONFIRMING, _OUTPUT_CASES})
 """Why a tidy `evals/` has files that are passed over. These need no notice."""
 
 
@@ -167,7 +167,7 @@ def _not_sets(readings: dict[Path, Reading], paths: list[Path], skill: Skill, no
         if cited:
             fixtures = [path for path in paths if not cited.isdisjoint((real[path], *real[path].parents))]
             reasons.update(dict.fromkeys(fixtures, f"a fixture of {source.name}"))
-        reasons.update(dict.fromkeys(set(paths) & {*reading.parts} - {source}, PART_OF_ANOTHER))
+        reasons.update(dict.fromkeys({*reading.parts} - {source}, _PART_OF_ANOTHER))
         if (original := replaced_file(reading.parsed)) in paths and original not in (None, source):
             reasons[original] = f"replaced by {source.name}"
             notices += _stale_notice(reading.parsed)
@@ -204,7 +204,7 @@ def _choose(readings: list[Reading], found: Discovered) -> None:
 
 def doubt_about(reading: Reading) -> str:
     """Why a file with labelled queries may not be this skill's trigger set, or "" if it surely is."""
-    entries = [entry for entry, _ in reading.found]
+    entries = [entry for entry, _ in reading.found] or reading.entries  # Its rows may all be for other skills.
     if _is_readme(reading.parsed.path):
         return "notes, not a trigger set"
     if reading.stands_for:

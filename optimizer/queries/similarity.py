@@ -36,6 +36,7 @@ _UNSPACED_FILLER = """
     นั้น ของ และ เป็น การ ความ จะ ได้ อย่างไร ยังไง ขอบคุณ สวัสดี
 """
 _UNSPACED_FILLERS = re.compile("|".join(sorted(_UNSPACED_FILLER.split(), key=len, reverse=True)))
+_DOUBLED_VERB = re.compile("([\u4e00-\u9fff])\\1")
 _KANA_OR_THAI = re.compile("([\u3041-\u3096]+)|([\u30a1-\u30fa\u30fc]+)|([\u0e01-\u0e4e]+)")
 _PARTICLE_OR_ENDING = re.compile(
     "^(?:から|まで|[をはがのにでともへやかねよし])+|(?:[っんい]?[てでただ]い?|[るかねよ])+$"
@@ -55,7 +56,7 @@ def terms(*texts: str) -> Terms:
     text = "\n".join(texts)
     words = telling = paired_words(plain := _POINT_IN_A_NUMBER.sub("", text))
     if not plain.isascii():
-        plain = _UNSPACED_FILLERS.sub(" ", unicodedata.normalize("NFC", plain))
+        plain = _DOUBLED_VERB.sub(r"\1", _UNSPACED_FILLERS.sub(" ", unicodedata.normalize("NFC", plain)))
         telling = paired_words(_KANA_OR_THAI.sub(" ", plain))
         telling += [word for run in _KANA_OR_THAI.findall(plain) for word in _words_of_run(*run)]
     return frozenset([stem(word) for word in telling if word not in _FILLER] or words or [text])

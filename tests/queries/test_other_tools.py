@@ -6,8 +6,9 @@ import pytest
 
 from optimizer.queries.edit import add_drafts, read_for_editing, save_edits
 from optimizer.queries.export import export
-from optimizer.queries.load import load_trigger_set
+from optimizer.queries.load import load_trigger_set, load_trigger_sets
 from optimizer.queries.model import Query
+from optimizer.skills.read import load_skill
 
 YES, NO, OWN = "total the March books", "paint the fence", "ledger-report"
 BOTH = [(YES, True), (NO, False)]
@@ -158,3 +159,16 @@ def test_an_iteration_of_skill_creators_gives_its_cases(cases):
     files = {"it/eval-0/eval_metadata.json": metadata, "it/eval-0/with_skill/grading.json": {"expectations": []}}
     (case,), _ = cases(files, "it")
     assert (case.id, case.name, case.prompt, case.assertions[0].text) == (0, "may-totals", YES, "Has a total")
+
+
+def test_a_plugins_own_folder_of_cases_serves_its_skills(skill, make_skill, tmp_path):
+    other = load_skill(make_skill("odd-jobs"))
+    files = FOLDERS | {"fence/case.yaml": whole_case("mend the gate", skill_call(input_match="office:odd-jobs"))}
+    for name, content in files.items():
+        (path := tmp_path / "plugin-evals" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content if isinstance(content, str) else json.dumps(content))
+    found = load_trigger_sets([other, skill], [tmp_path / "plugin-evals"], grouped=False)
+    texts = [
+        [(query.text, query.should_trigger) for query in found.sets[each.folder].queries] for each in (skill, other)
+    ]
+    assert (texts, found.notices) == ([BOTH, [("mend the gate", True)]], ())

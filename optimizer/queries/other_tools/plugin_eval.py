@@ -144,11 +144,11 @@ def _skills_matching(pattern: str, suite: Suite) -> list[str]:
     import regex
 
     plain = _PATTERN_SYNTAX.sub(" ", pattern[:1000]).replace("\\", "")
-    plugins = re.findall(r"(\w[\w-]*):", plain)[:5]
+    plugins = re.findall(r"(\w[\w-]*):", plain)[:5] + ["any"] * ("(?!" not in pattern)
     spelt = re.findall(r"\w[\w-]*+(?!:)", plain)[:20]
 
     def is_matched(name: str) -> bool:
-        spellings = (name, *(f"{plugin}:{name}" for plugin in (*plugins, "x")))
+        spellings = (name, *(f"{plugin}:{name}" for plugin in plugins))
         calls = (json.dumps({"skill": each}, separators=(",", gap)) for each in spellings for gap in (":", ": "))
         return any(regex.search(pattern, call, timeout=1) for call in calls)
 

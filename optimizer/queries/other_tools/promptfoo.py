@@ -207,8 +207,7 @@ class _Reader:
         if test.prompt and isinstance(test.prompt, str):
             test.prompt = as_text(options.get("prefix")) + test.prompt + as_text(options.get("suffix"))
         test.left_out += [f"the var `{name}` has no value" for name in sorted(names_in(template) - variables.keys())]
-        spare = own.keys() - names_in(stated["assert"]) if template is None else ()
-        spare = [name for name in sorted(spare) if not (key(name) in _ROW_KEYS or key_label(name))]
+        spare = filter(_is_content, sorted(own.keys() - names_in(stated["assert"])) if template is None else ())
         test.left_out += [f"no prompt in this file says where the var `{name}` goes" for name in spare]
         test.left_out += not_applied(options, "transformVars storeOutputAs")
         test.ungraded += not_applied(stated, "threshold providerOutput assertScoringFunction")
@@ -314,8 +313,13 @@ def _request_name(variables: dict[str, Any]) -> str:
     for keys in (named, *v.TEXT_KEYS):
         if found := [name for name, value in variables.items() if key(name) in keys and value not in (None, "")]:
             return found[0] if len(found) == 1 else ""
-    rest = [name for name in variables if not (key(name) in _ROW_KEYS or key_label(name))]
+    rest = list(filter(_is_content, variables))
     return rest[0] if len(rest) == 1 else ""
+
+
+def _is_content(name: str) -> bool:
+    """Whether a variable is meant for the prompt, and is not a label, a group or the like."""
+    return not (key(name) in _ROW_KEYS or key_label(name) or key(name) in named_columns())
 
 
 def _expands(value: Any, stated: dict[str, Any]) -> bool:

@@ -80,7 +80,7 @@ def _read_grader(grader: dict[str, Any], test: Test) -> None:
         test.assertions.append({"type": "regex", "pattern": r"\S", "text": "Gives an answer"})
     elif found := _TEXT_GRADER.fullmatch(kind):
         path = output_path(config.get("path")) if found[1] == "file" else ""
-        common = {"file": path, "negate": bool(found[2] or config.get("negate"))}
+        common: dict[str, Any] = {"file": path, "negate": bool(found[2] or config.get("negate"))}
         if found[3] == "matches":
             test.assertions.append(matches(config.get("pattern"), **common))
         elif found[3] == "contains":

@@ -16,6 +16,8 @@ from optimizer.jobs.batch import inputs
 from optimizer.server.app import create_app
 from optimizer.server.settings import ServeSettings
 from optimizer.trials import assembly, pacing
+from tests.support.drafted import drafted_rows, drafting_writer, is_drafting
+from tests.support.repository import RepositoryClient, build_repository
 from tests.support.topics import SET, covering
 
 ALL_TRIALS = 3 + 15 + 4
@@ -92,6 +94,28 @@ def test_a_skill_that_was_edited_after_a_stop_is_measured_again(run, tree):
     file.write_text(file.read_text().replace("socks", "hats"))
     after = next(each for each in run("eval", tree).json["runs"] if each["skill"] == before["skill"])
     assert "hats" in str(after["results"])
+
+
+def test_a_set_that_was_drafted_before_a_stop_is_not_drafted_again(run, client, tree, make_skill):
+    bare = make_skill("bare", "Sorts out money.", parent=tree)
+    client.drafter = drafting_writer(drafted_rows(20))
+    client.replies = ["Handles invoices."]
+    command = "optimize", bare, tree / "trees", "--fresh"
+    whole = run(*command, "--dry-run").json
+    assert "not_started" not in statuses(run(*command, "--max-trials", 25).json).values()
+    drafted = [call for call in client.calls if is_drafting(call)]
+    assert (bool(drafted), whole["likely_writer_calls"] > len(drafted)) == (True, True)
+    assert set(statuses(run(*command).json).values()) == {"done"}
+    assert [call for call in client.calls if is_drafting(call)] == drafted
+
+
+def test_central_queries_are_sampled_and_skills_excluded(cli, monkeypatch, tmp_path):
+    repository = build_repository(tmp_path, skills=3, queries=10, negatives=4)
+    RepositoryClient().install(monkeypatch)
+    flags = "--queries", repository.queries, "--sample", 4, "--exclude", repository.names[0], "--runs", 1
+    runs = cli("eval", repository.skills, *flags, "--client", "scripted", "--json").json["runs"]
+    sizes = {each["skill"]["name"]: len(each["results"][0]["queries"]) for each in runs}
+    assert sizes == dict.fromkeys(repository.names[1:], 4)
 
 
 def test_skills_that_fail_stop_no_other(run, client, tree, make_skill):

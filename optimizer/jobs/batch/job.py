@@ -151,7 +151,7 @@ class _Batch:
 
     def _inputs_hash(self, job: EvalJob | OptimizeJob) -> str:
         """A hash of all that a skill's result rests on."""
-        queries = [query.model_dump(mode="json") for query in self.inputs.queries_of(job.skill)]
+        queries = [query.model_dump_json() for query in self.inputs.queries_of(job.skill)]
         clients = [(client.info.model_dump(), job.setup.hash_for(client)) for client in job.runner.clients]
         return digest(str(job.skill.folder), job.skill.hash, clients, queries)
 
@@ -217,6 +217,7 @@ class _Batch:
         return BatchResult(
             job=self.kind,
             paths=tuple(map(absolute, self.settings.paths)),
+            queries=() if "queries" in self.settings.origins else tuple(map(absolute, self.settings.queries)),
             skills=tuple(rows),
             runs=tuple(each.run for each in self.members if each.run),
             edits=tuple(edits) if outcome else None,
@@ -243,7 +244,7 @@ class _Batch:
                 yield notice("winner_left_out", message, next_step, row.left_out.queries)
         if drafts := sum(isinstance(each.run, OptimizeResult) and each.run.verdict == "draft" for each in self.members):
             message = f"Only an estimate has seen {drafts} of the new descriptions, so `apply` leaves those out."
-            yield notice("drafts_left_out", message, "To take one, apply that skill's own run. Its report says how.")
+            yield notice("drafts_left_out", message, "To take one, apply its own run, which this report links to.")
 
     def _measured_apart(self) -> Iterator[Notice]:
         jobs = [each.job for each in self.members if each.job]

@@ -48,6 +48,8 @@ class BatchResult(RunDocument):
     kind: Literal["batch"] = "batch"
     job: Literal["eval", "optimize"]
     paths: tuple[Path, ...]
+    queries: tuple[Path, ...] = ()
+    """What `--queries` named on the command line."""
     skills: Annotated[tuple[SkillRow, ...], NOT_EMPTY]
     """In the order in which they were taken, which is worst first."""
     runs: tuple[Annotated[SkillRun, Field(discriminator="kind")], ...]

@@ -80,13 +80,13 @@ def _errors(run: EvalResult) -> int:
 def _tally(result: BatchResult) -> str:
     counts = Counter(_standing(row, result.run_of(row)) for row in result.skills)
     plural = {"has errors": "with errors", "passes": "with no error", "gate failed": "under a minimum"}
-    return f"{', '.join(f'{times} {plural.get(word, word)}' for word, times in counts.most_common())}."
+    return f"Results: {', '.join(f'{times} {plural.get(word, word)}' for word, times in counts.most_common())}."
 
 
 def _table(result: BatchResult) -> Iterator[Block]:
     titles = ["Missed", "Falsely took", *(["Gain"] if result.job == "optimize" else [])]
     columns = [TableColumn("Skill"), TableColumn("Result"), *(TableColumn(title, "number") for title in titles)]
-    yield DataTable([*columns, TableColumn("Why", "prose", "fit")], [_row(result, row) for row in result.skills])
+    yield DataTable([*columns, TableColumn("Details", "prose", "fit")], [_row(result, row) for row in result.skills])
     if any(run.results[1:] for run in result.runs):
         yield Paragraph("The counts are those of the client on which the skill did worst.", "soft")
     if any(isinstance(run, OptimizeResult) and run.gain for run in result.runs):
@@ -170,7 +170,7 @@ def _next_step(result: BatchResult) -> str:
     if any(row.error for row in result.skills):
         return "Mend the skills that failed, and run the same command again. Finished trials are reused."
     first = result.runs[0]
-    flags = setup_flags(first.setup)
+    flags = [*(word for path in result.queries for word in ("--queries", path)), *setup_flags(first.setup)]
     if not any(each.client.paid for each in first.results):
         return f"Run it on a real agent: {words.command(result.job, *result.paths, *flags, '--client', 'claude-code')}"
     if failing := [run.skill.path for run in result.runs if isinstance(run, EvalResult) and _errors(run)]:

@@ -24,7 +24,7 @@ def report(result: TriedResult) -> Report:
 def _requests(tried: TriedOnClient, only: str | None) -> Iterator[Block]:
     yield Paragraph(words.evidence_line(tried.client), "soft")
     for query in tried.queries:
-        yield Details(Span(query.query, "strong"), _outcome(query, only, is_agent=tried.client.paid))
+        yield Details(["Request: ", Span(query.query, "strong")], _outcome(query, only, is_agent=tried.client.paid))
 
 
 def _outcome(query: TriedQuery, only: str | None, *, is_agent: bool) -> Iterator[Block]:

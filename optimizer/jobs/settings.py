@@ -327,11 +327,15 @@ class StatusSettings(SetupSettings, ClientSettings):
 class CatalogSettings(ExcludeSettings, SearchSettings):
     catalog: ClassVar[tuple[Path, ...]] = ()  # type: ignore[misc]
     """This is not a setting here, since `dirs` is the catalog."""
-    dirs: Annotated[Many[Path], argument("DIR...", "Folders that hold the skills, at any depth.", min_length=1)]
+    dirs: Annotated[
+        Many[Path],
+        argument("[DIR...]", "Folders that hold the skills. With none, those installed for you and this folder."),
+    ] = ()
     queries: Many[Path] = _QUERIES
     pairs: int | None = setting(
         None, "Spend only on the N most suspect pairs. 0 is the screen alone.", "N", request=True, ge=0
     )
+    pair: tuple[tuple[str, str], ...] = setting((), "Test or fix only this pair.", "NAME,NAME", request=True)
     alone: bool = setting(False, "Also measure each affected skill by itself.", request=True)
     add: Path | None = setting(None, "Show what breaks if this skill is installed.", "SKILL", request=True)
     fix: bool = setting(
@@ -361,11 +365,15 @@ class CatalogSettings(ExcludeSettings, SearchSettings):
     @property
     def needs_client(self) -> bool:
         """Whether the run needs trials. It does not if only the free screen was asked for."""
-        named = [name for name in ("queries", "sample") if getattr(self, name) and name not in self.origins]
-        asked = self.client or named or self.pairs or self.alone or self.add or self.fix or self.fit
-        return bool(asked) and self.pairs != 0
+        return bool(self.client or self.asks_for_routing or self.fix or self.fit) and self.pairs != 0
 
-    @field_validator("accept", mode="before")
+    @property
+    def asks_for_routing(self) -> bool:
+        """A settings file says where the queries are and how many to take, and not that they should be run."""
+        flags = ("queries", "sample", "pair", "pairs", "alone", "add")
+        return any(getattr(self, name) for name in flags if name not in self.origins)
+
+    @field_validator("accept", "pair", mode="before")
     @classmethod
     def _as_pairs(cls, value: Any) -> Any:
         pairs = []
@@ -384,6 +392,8 @@ class CatalogSettings(ExcludeSettings, SearchSettings):
             raise ValueError("--apply needs --fix or --fit")
         if self.fix and self.iterations < 2:
             raise ValueError("--fix needs --iterations 2 or more, as the first measures the originals")
+        if self.pair and self.pairs is not None:
+            raise ValueError("--pair names the pairs and --pairs counts them, so give only one of the two")
         if self.pairs == 0 and (self.fix or self.fit or self.alone):
             raise ValueError("--pairs 0 is the screen alone, which leaves nothing for --fix, --fit or --alone")
         return self

@@ -9,7 +9,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 
 from optimizer.base.documents import Notice, notice
@@ -92,6 +92,7 @@ class CentralData:
         self._skills, self._owners = skills, Owners(skills)
         self._own: dict[Path, list[Path]] = defaultdict(list)
         self._passed_over: dict[Path, str] = {}
+        self._unused: dict[Path, str] = {}
         self.files = find_files(paths, self._passed_over)
         owners = self._owners.of_files(self.files)
         named = {skill.folder for found in owners.values() for skill in found or ()}
@@ -132,6 +133,7 @@ class CentralData:
         for reading in [each for each in found.readings if self._owners.called(each.stands_for)]:
             found.readings.remove(reading)
             found.passed_over[reading.parsed.path] = f"its rows are for the skill {reading.stands_for}"
+        self._unused |= found.passed_over
         common = [(file, file.reading_for(skill)) for file in self.common if is_wanted(file.shared.parsed.path)]
         readings = [*local.readings, *found.readings]
         # The negatives that hold for every skill are no trigger set by themselves.
@@ -139,7 +141,7 @@ class CentralData:
             not query.shared for file, each in common if not file.is_negatives for _, query in each.found
         ):
             readings += [reading for _, reading in common if reading.found]
-        return Discovered(readings, local.passed_over | found.passed_over, local.notices + found.notices)
+        return Discovered(readings, local.passed_over, local.notices + found.notices)
 
     def take_routes(self) -> list[Reading]:
         """For a catalog, the rows that say where a query should go, of the files that are no one skill's.
@@ -155,9 +157,9 @@ class CentralData:
                         del self.unmatched[file.path]
         return routes
 
-    @cached_property
+    @property
     def notices(self) -> list[Notice]:
-        """What concerns no one skill."""
+        """What was shared, and what was not read. Ask after `sets_of`, which finds more of that."""
         return list(self._notices())
 
     def _notices(self) -> Iterator[Notice]:
@@ -166,7 +168,8 @@ class CentralData:
         if lines := self._listed(self.unmatched):
             some = "1 file of --queries matches" if len(lines) == 1 else f"{len(lines):,} files of --queries match"
             yield notice("queries_unmatched", f"{some} no skill: {_first(lines)}.", HOW_TO_NAME, lines)
-        if lines := self._listed({path: why for path, why in self._passed_over.items() if why not in USUAL_REASONS}):
+        passed = self._passed_over | self._unused
+        if lines := self._listed({path: why for path, why in passed.items() if why not in USUAL_REASONS}):
             message = f"Not everything that --queries names is a trigger set: {_first(lines)}."
             yield notice("passed_over", message, evidence=lines)
         if counts := {each.shared.parsed.path: len(each.shared.found) for each in self.common if each.shared.found}:

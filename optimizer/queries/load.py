@@ -1,6 +1,5 @@
 """Load a skill's trigger set, those of a tree of skills, or a catalog's routing file."""
 
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -106,9 +105,17 @@ def load_catalog_queries(skills: Sequence[Skill], files: Sequence[Path]) -> tupl
     if central and not routes:
         _require_a_match(central, files)
     found = _each(skills, lambda skill: _as_set(skill, *_discovered(skill, central)), **_of_all(central))
-    queries: list[Query] = []
+    queries, common = list[Query](), {reading.parsed.path for reading in routes}
     for reading in routes:
         queries += _routes(reading, notices.append)
+    sources = (source for each in found.sets.values() for source in each.sources if source.path in found.label_files)
+    if skipped := [
+        f"{each.path.name}, {row.row}: {row.reason}"
+        for each in sources
+        for row in each.skipped
+        if each.path not in common
+    ]:
+        notices.append(notice("rows_skipped", "Not every row of --queries was read.", "Give each a label.", skipped))
     return replace(found, notices=(*found.notices, *notices)), tuple(queries)
 
 
@@ -251,7 +258,7 @@ def _discovered(
     evals = skill.folder / EVALS_FOLDER
     found = central.sets_of(skill, exclude) if central else discover(skill, exclude)
     passed = [
-        f"{os.path.relpath(path, skill.folder)}: {why.rstrip('.')}"
+        f"{path.relative_to(skill.folder)}: {why.rstrip('.')}"
         for path, why in sorted(found.passed_over.items())
         if not (found.readings and why in USUAL_REASONS)
     ]
@@ -267,8 +274,7 @@ def _discovered(
             f"Add a JSON list of {_CLEAN_ROW} there, name a file with --queries, or run `queries --draft 20`.",
         )
     if passed:
-        where = f"of {skill.name}'s" if central else f"in {EVALS_FOLDER}/"
-        message = f"Not everything {where} was read as a trigger set."
+        message = f"Not everything in {EVALS_FOLDER}/ was read as a trigger set."
         found.notices.append(notice("passed_over", message, "To read a file anyway, name it with --queries.", passed))
     return found.readings, found.notices
 

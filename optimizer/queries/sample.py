@@ -6,7 +6,7 @@ from itertools import zip_longest
 from typing import TypeVar
 
 from optimizer.base.digest import digest
-from optimizer.base.documents import notice
+from optimizer.base.documents import Notice, notice
 from optimizer.queries.model import Query, TriggerSet
 
 T = TypeVar("T")
@@ -50,11 +50,13 @@ def sample_queries(queries: Sequence[Query], size: int | None, seed: int = 0) ->
 def sample_set(trigger_set: TriggerSet, size: int | None, seed: int = 0) -> TriggerSet:
     """The set with a sample of its queries, and a notice if that leaves any out."""
     queries = sample_queries(trigger_set.queries, size, seed)
-    if len(queries) == len(trigger_set.queries):
-        return trigger_set
-    message = f"This is a sample of {len(queries):,} of the {len(trigger_set.queries):,} queries."
-    sampled = notice("sampled", message, "Raise --sample, or leave it out, to measure more.")
-    return trigger_set.model_copy(update={"queries": queries, "notices": (*trigger_set.notices, sampled)})
+    notices = (*trigger_set.notices, *sample_notices(len(queries), len(trigger_set.queries)))
+    return trigger_set.model_copy(update={"queries": queries, "notices": notices})
+
+
+def sample_notices(chosen: int, total: int) -> list[Notice]:
+    message = f"This is a sample of {chosen:,} of the {total:,} queries."
+    return [notice("sampled", message, "Raise --sample, or leave it out, to measure more.")] if chosen < total else []
 
 
 def _over_groups(queries: Sequence[Query]) -> list[Query]:

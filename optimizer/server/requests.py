@@ -111,9 +111,12 @@ _INLINE = {
 _OWN_TYPES: dict[str, dict[str, Any]] = {
     "eval": _INLINE,
     "optimize": _INLINE,
-    "catalog": {"accept": (Many[str | tuple[str, str]], ())},
+    "catalog": {
+        "skill": (Many[Path], Field(min_length=1)),  # With none, the job would take the operator's installed skills.
+        **dict.fromkeys(("accept", "pair"), (Many[str | tuple[str, str]], ())),
+    },
 }
-"""The keys that take more in a request than the type of their setting says."""
+"""The keys that take something else in a request than the type of their setting says."""
 
 
 def _request_model(kind: str) -> type[JobRequest]:

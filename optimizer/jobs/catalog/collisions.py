@@ -42,7 +42,20 @@ def crossings(queries: Sequence[RoutedQuery], catalog: Collection[str]) -> dict[
     return found
 
 
-def with_routing(collisions: Sequence[Collision], routings: Sequence[Routing], inventory: Inventory) -> list[Collision]:
+def worst_crossed(routings: Sequence[Routing], catalog: Collection[str]) -> list[Pair]:
+    """The pairs that crossed, by the largest share of one's queries that the other took. A client's come first."""
+    harm: dict[Pair, tuple[bool, float, int]] = {}
+    for routing in routings:
+        owned, owners = _owned(routing), {query.caption: query.expected for query in routing.queries}
+        for pair, texts in crossings(routing.queries, catalog).items():
+            share = max(count / max(owned[name], count) for name, count in Counter(map(owners.get, texts)).items())
+            harm[pair] = max(harm.get(pair, (False, 0, 0)), (routing.client.paid, share, len(texts)))
+    return sorted(sorted(harm), key=harm.__getitem__, reverse=True)
+
+
+def with_routing(
+    collisions: Sequence[Collision], routings: Sequence[Routing], inventory: Inventory, *, may_clear: bool = True
+) -> list[Collision]:
     """Mark the pairs that crossed or were cleared, and add those that the screen missed. Worst first."""
     folders = {skill.name: skill.folder for skill in inventory.installed}
     marked = {each.paths: each for each in collisions}
@@ -60,7 +73,7 @@ def with_routing(collisions: Sequence[Collision], routings: Sequence[Routing], i
             marked[paths] = _crossed(marked.get(paths, new), routing, lost, owned, texts)
             if routing.client.paid:
                 crossed.add(paths)
-    tested = [_owned(routing) for routing in routings if routing.client.paid]
+    tested = [_owned(routing) for routing in routings if routing.client.paid and may_clear]
     for paths, each in marked.items():
         installed = tuple(map(folders.get, each.skills)) == paths
         enough = tested and all(owned[name] >= _FEWEST_TO_CLEAR for owned in tested for name in each.skills)

@@ -5,22 +5,25 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from optimizer.base.documents import Notice, notice
-from optimizer.base.errors import InputError, from_os_error
+from optimizer.base.errors import InputError
 from optimizer.jobs.catalog.results import CatalogEntry
 from optimizer.jobs.settings import CatalogSettings
-from optimizer.queries.load import NoTriggerSet, load_trigger_set
-from optimizer.queries.model import NO_SKILL, TriggerSet
+from optimizer.queries.load import NoTriggerSet, load_catalog_queries, load_trigger_sets
+from optimizer.queries.model import NO_SKILL, Query, TriggerSet
 from optimizer.skills.discover import Broken, find_skills
 from optimizer.skills.edit import unfinished_apply_notices
-from optimizer.skills.model import EVALS_FOLDER, SKILL_FILE, Skill
+from optimizer.skills.model import SKILL_FILE, Skill
 from optimizer.skills.read import load_skill
 from optimizer.trials.assembly import Assembly
 from optimizer.trials.choice import client_names
+from optimizer.trials.installed import installed_skill_folders
 from optimizer.trials.neighbours import with_distinct_names
 
 
 @dataclass(frozen=True)
 class Inventory:
+    dirs: tuple[Path, ...]
+    """The folders that were given, or else those that hold the installed skills."""
     skills: tuple[Skill, ...]
     """All that were found, the newcomer, and the `outsiders`."""
     installed: tuple[Skill, ...]
@@ -30,6 +33,9 @@ class Inventory:
     """The skill whose name the newcomer has."""
     trigger_sets: Mapping[Path, TriggerSet]
     """By skill folder."""
+    routes: tuple[Query, ...]
+    """The queries of the files that are no one skill's, each with the skill that it should load."""
+    label_files: tuple[Path, ...]
     broken: tuple[Broken, ...]
     notices: tuple[Notice, ...]
     assembly: Assembly
@@ -53,8 +59,9 @@ class Inventory:
 
 def take_inventory(settings: CatalogSettings) -> Inventory:
     """A skill or a trigger set that cannot be read is reported. Only a catalog with no skill at all raises."""
-    dirs, add = settings.dirs, settings.add
-    found = find_skills(dirs)
+    roots, add = settings.dirs or installed_skill_folders(), settings.add
+    dirs = settings.dirs or tuple(dict.fromkeys(folder.parent for folder in roots))
+    found = find_skills(roots, settings.exclusion)
     if not found.skills:
         where = ", ".join(map(str, dirs))
         if found.broken:
@@ -65,7 +72,7 @@ def take_inventory(settings: CatalogSettings) -> Inventory:
         raise InputError(f"No {SKILL_FILE} was found in {where}.", "Give a folder that holds skills, at any depth.")
     newcomer = load_skill(add) if add else None
     present = [skill for skill in found.skills if not (newcomer and skill.folder.samefile(newcomer.folder))]
-    trigger_sets, unread = _trigger_sets([*present, newcomer] if newcomer else present)
+    as_read = [*present, newcomer] if newcomer else present
     present = with_distinct_names(present, settings.within)
     named: dict[str, Skill] = {}
     left_out = [skill for skill in present if named.setdefault(skill.name.casefold(), skill) is not skill]
@@ -78,25 +85,34 @@ def take_inventory(settings: CatalogSettings) -> Inventory:
         newcomer, replaced = apart, None  # It comes in a plugin of its own.
     if newcomer:
         named[newcomer.name.casefold()] = newcomer
-    notices = [_same_name_notice(left_out)] if left_out else []
+    # Central data knows a skill by its name, so it goes to the one that trials install under that name.
+    shadowed = {skill.folder for skill in (*left_out, replaced) if skill}
+    read, routes = load_catalog_queries([skill for skill in as_read if skill.folder not in shadowed], settings.queries)
+    others = load_trigger_sets([skill for skill in as_read if skill.folder in shadowed])
+    notices = [*found.notices, *read.notices, *_unread_notice(as_read, {**read.errors, **others.errors})]
+    notices += [_same_name_notice(left_out)] if left_out else []
     notices += unfinished_apply_notices(skill.file for skill in present)
     if clash := named.pop(NO_SKILL, None):
         message = f"{clash.folder} is left out of trials: in routing, the name {NO_SKILL} means that no skill loads."
         notices.append(notice("reserved_name", message, "Rename the skill."))
     skills = (*present, newcomer) if newcomer else tuple(present)
     without = [skill.folder for skill in (*left_out, replaced, clash) if skill] + [b.path.parent for b in found.broken]
+    without += found.excluded
     assembly = Assembly(
         list(named.values()), settings, client_names(settings) if settings.needs_client else (), without
     )
     outsiders = [member.skill for member in assembly.found.all if not member.is_subject]
     return Inventory(
+        dirs=dirs,
         skills=(*skills, *outsiders),
         installed=assembly.found.skills,
         newcomer=newcomer,
         replaced=replaced,
-        trigger_sets=trigger_sets,
+        trigger_sets={**read.sets, **others.sets},
+        routes=routes,
+        label_files=read.label_files,
         broken=found.broken,
-        notices=(*notices, *unread, *assembly.notices, *_outsiders_notice(outsiders)),
+        notices=(*notices, *assembly.notices, *_outsiders_notice(outsiders)),
         assembly=assembly,
         outsiders=frozenset(skill.name for skill in outsiders),
     )
@@ -124,19 +140,12 @@ def _same_name_notice(left_out: Sequence[Skill]) -> Notice:
     )
 
 
-def _trigger_sets(skills: Sequence[Skill]) -> tuple[dict[Path, TriggerSet], list[Notice]]:
-    sets, faults = {}, []
-    for skill in skills:
-        try:
-            if (skill.folder / EVALS_FOLDER).is_dir():
-                sets[skill.folder] = load_trigger_set(skill)
-        except NoTriggerSet:
-            continue
-        except (InputError, OSError) as error:
-            faults.append((skill.name, from_os_error(error) if isinstance(error, OSError) else error))
+def _unread_notice(skills: Sequence[Skill], errors: Mapping[Path, InputError]) -> list[Notice]:
+    unread = {folder: error for folder, error in errors.items() if not isinstance(error, NoTriggerSet)}
+    faults = [(skill.name, unread[skill.folder]) for skill in skills if skill.folder in unread]
     if not faults:
-        return sets, []
+        return []
     names = ", ".join(name for name, _ in faults[:5]) + (f" and {len(faults) - 5:,} more" if len(faults) > 5 else "")
     message = f"The trigger set of {names} cannot be read, so its queries are left out. {faults[0][1].message}"
     evidence = [f"{name}: {error}" for name, error in faults]
-    return sets, [notice("trigger_set_unread", message, "`optimize-description queries SKILL` checks one.", evidence)]
+    return [notice("trigger_set_unread", message, "`optimize-description queries SKILL` checks one.", evidence)]

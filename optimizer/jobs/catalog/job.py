@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from optimizer.base.documents import Notice
@@ -12,7 +13,8 @@ from optimizer.jobs.apply import apply_if_measured
 from optimizer.jobs.catalog.budget import stated_budget
 from optimizer.jobs.catalog.collisions import clusters, suspects, unknown_accepted, with_accepted, with_merges
 from optimizer.jobs.catalog.inventory import take_inventory
-from optimizer.jobs.catalog.results import CatalogResult, Collision
+from optimizer.jobs.catalog.pairs import named_pairs
+from optimizer.jobs.catalog.results import CatalogResult, Collision, Selection
 from optimizer.jobs.catalog.workspace import workspace_for
 from optimizer.jobs.settings import CatalogSettings
 from optimizer.jobs.setups import SetupUsed
@@ -30,7 +32,7 @@ def prepare(settings: CatalogSettings, monitor: Monitor) -> PreparedJob:
         return PreparedJob(job.screen_alone, Plan.free("catalog"))
     from optimizer.jobs.catalog.measure import CatalogTrials  # Imported late, so that the screen alone stays quick.
 
-    trials = CatalogTrials(settings, job.inventory, job.suspects, job.workspace, monitor)
+    trials = CatalogTrials(settings, job.inventory, job.suspects, job.named, job.workspace, monitor)
     return PreparedJob(partial(job.with_clients, trials), trials.plan())
 
 
@@ -39,8 +41,10 @@ class _CatalogJob:
         self.started = time.monotonic()
         self.settings, self.monitor = settings, monitor
         self.inventory = take_inventory(settings)
-        self.workspace = workspace_for(settings.dirs, settings.workspace)
-        self.suspects = with_accepted(suspects(self.inventory), set(settings.accept))
+        self.workspace = workspace_for(settings.dirs or [Path()], settings.workspace)
+        self.named = named_pairs(settings.pair, self.inventory)
+        suspected = [each for each in suspects(self.inventory) if not self.named or each.skills in self.named]
+        self.suspects = with_accepted(suspected, set(settings.accept))
 
     def screen_alone(self) -> CatalogResult:
         budget, inventory = self.settings.budget, self.inventory
@@ -51,7 +55,7 @@ class _CatalogJob:
         )
 
     def with_clients(self, trials: "CatalogTrials") -> CatalogResult:
-        """Measure, and store the result. Raises `MeasureError`, with the result, if a part could not be measured."""
+        """Measure, and store the result. A limit, or a part that could not be measured, is raised with the result."""
         with trials.runner as runner:
             fields = trials.run()
             collisions = with_merges(trials.collisions, self.inventory, trials.unmended)
@@ -59,6 +63,9 @@ class _CatalogJob:
             assert result.run_dir
             if trials.drafted:
                 save_drafts([query for _, query in trials.drafted], result.run_dir / DRAFTS_FILE)
+            if trials.stop:
+                trials.stop.result = result
+                raise trials.stop
             if errors := trials.router.errors:
                 raise MeasureError(errors[0].message, errors[0].next_step, result=result)
             if self.settings.apply:
@@ -68,15 +75,23 @@ class _CatalogJob:
     def _store(self, collisions: Sequence[Collision], notices: Sequence[Notice], **fields: Any) -> CatalogResult:
         inventory, settings = self.inventory, self.settings
         result = CatalogResult(
-            dirs=tuple(folder.resolve() for folder in settings.dirs),
+            dirs=tuple(folder.resolve() for folder in inventory.dirs),
             skills=len(inventory.skills),
             entries=inventory.entries(),
             broken=inventory.broken,
             collisions=tuple(collisions),
             clusters=clusters(collisions),
             gated=settings.fail_on_collision,
+            selection=self._selection(),
             notices=(*inventory.notices, *unknown_accepted(settings.accept, inventory), *notices),
             seconds=round(time.monotonic() - self.started, 1),
             **fields,
         )
         return self.workspace.store(result)
+
+    def _selection(self) -> Selection:
+        """What came from a settings file will come from there again."""
+        settings = self.settings
+        given = settings.model_dump(include={"exclude", "sample", "seed", "pairs"} - settings.origins.keys())
+        queries = () if "queries" in settings.origins else tuple(path.absolute() for path in settings.queries)
+        return Selection(installed=not settings.dirs, queries=queries, pair=self.named, **given)

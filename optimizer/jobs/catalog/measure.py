@@ -4,16 +4,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from optimizer.base.documents import Notice, notice
-from optimizer.base.errors import InputError, MeasureError
+from optimizer.base.documents import Notice, Partial, notice
+from optimizer.base.errors import Error, InputError, LimitReached, MeasureError
 from optimizer.base.monitor import Monitor, Plan
 from optimizer.base.workspace import Workspace
 from optimizer.clients.protocol import AgentCli, Client
 from optimizer.jobs.catalog.budget import Gauge, NothingShown, is_offered, stated_budget
-from optimizer.jobs.catalog.collisions import Pair, with_accepted, with_merges, with_routing
+from optimizer.jobs.catalog.collisions import Pair, with_accepted, with_merges, with_routing, worst_crossed
 from optimizer.jobs.catalog.fit import Fitter, judge_fit
 from optimizer.jobs.catalog.fix import Fixer, count_fix_trials, drafts_of_fix
 from optimizer.jobs.catalog.inventory import Inventory
+from optimizer.jobs.catalog.pairs import worst_pairs
 from optimizer.jobs.catalog.results import Collision, Fit, Fix, ListingBudget, Newcomer
 from optimizer.jobs.catalog.routes import Claim, Route, choose_scope
 from optimizer.jobs.catalog.routing import FIT_ROUND, Router, Routings
@@ -46,6 +47,7 @@ class CatalogTrials:
         settings: CatalogSettings,
         inventory: Inventory,
         collisions: Sequence[Collision],
+        named: Sequence[Pair],
         workspace: Workspace,
         monitor: Monitor,
     ) -> None:
@@ -54,13 +56,15 @@ class CatalogTrials:
         self.notices: list[Notice] = []
         self.drafted: list[Claim] = []
         self.unmended: list[Pair] = []
-        self.scope = choose_scope(settings, inventory, collisions)
+        self.stop: Error | None = None
+        """The limit or outage that ended the run early. The same command goes on from there."""
+        self.scope = choose_scope(settings, inventory, named or worst_pairs(settings, inventory, collisions, workspace))
         subject = [skill.listing_hash for skill in inventory.installed], [q.key for _, q in self.scope.claims]
         decides = settings.fix or settings.fit
         self.runner = runner = Runner("catalog", settings, workspace, monitor, subject=subject, decides=decides)
         self.router = Router(runner, settings, self.scope.names)
         self.writer = runner.writer_client(settings.writer)
-        setup, left_out = inventory.assembly.set_up((*settings.queries, *runner.withheld))
+        setup, left_out = inventory.assembly.set_up((*inventory.label_files, *runner.withheld))
         self.own = [skill for skill in setup.skills if skill.name not in inventory.outsiders]
         self.setup, matched = with_matching_files(setup, self.own)
         self.notices += [*left_out, *matched]
@@ -83,14 +87,41 @@ class CatalogTrials:
         return self.runner.plan([*map(self._trial_workload, self.runner.clients), self._writer_workload()])
 
     def run(self) -> ResultFields:
-        """Measure all that was asked for. What could not be measured is in `router.errors`."""
+        """Measure all that was asked for, or as much as a `stop` allows. Other failures are in `router.errors`."""
+        runner, fields = self.runner, ResultFields(setup=SetupUsed.of(self.settings, self.setup))
+        try:
+            self._measure(fields)
+        except (LimitReached, MeasureError) as error:  # The writer and the search raise what routing keeps.
+            if not isinstance(error, LimitReached) and error not in runner.stops.values():
+                raise
+            self.stop = error
+        self.stop = self.stop or next(iter(runner.stops.values()), None)
+        return self._as_partial(fields, self.stop) if self.stop else fields
+
+    def _as_partial(self, fields: ResultFields, stop: Error) -> ResultFields:
+        """Keep the routing. A change that was not measured in full gets no verdict, and cannot be applied."""
+        finished, unfinished = self.router.finished, self.router.unfinished
+        if not finished + unfinished:
+            unfinished = len(self.in_scope) * len(self.runner.clients)
+        asked = [f"--{name}" for name in ("alone", "add", "fix", "fit") if getattr(self.settings, name)]
+        if asked:
+            self.notices.append(
+                notice("not_finished", f"The run stopped before it had finished {' and '.join(asked)}.")
+            )
+        partial = Partial(cause=stop.message, exit_code=stop.exit_code, finished=finished, unfinished=unfinished)
+        kept = {name: value for name, value in fields.items() if name not in ("fix", "fit", "verdict", "edits")}
+        return kept | {"partial": partial}
+
+    def _measure(self, fields: ResultFields) -> None:
+        """Each step adds to `fields`, so that a stop loses nothing of the steps before it."""
         settings, router = self.settings, self.router
         budgets = self._budgets()
-        fields: ResultFields = {"budgets": tuple(budgets), "setup": SetupUsed.of(settings, self.setup)}
+        fields["budgets"] = tuple(budgets)
         fit = self._shorten(budgets) if settings.fit else None
-        more_asked = settings.pairs or settings.queries or settings.alone or settings.add or settings.fail_on_collision
+        more_asked = settings.asks_for_routing or settings.fail_on_collision
         if fit and fit.status != "fits" and not more_asked:  # There is no change to measure.
-            return fields | self._judge(fit)
+            fields |= self._judge(fit)
+            return
         self._gather_routes()
         if fit and fit.status == "fits":
             routing, fit = self._route_shortened(fit)
@@ -98,13 +129,19 @@ class CatalogTrials:
             routing = router.route(self.setup, self.in_scope, "Routing")
         if settings.alone and not router.errors:
             routing = router.with_alone(self.setup, self.in_scope, routing)
-        self.collisions = with_accepted(with_routing(self.collisions, routing, self.inventory), settings.accept)
+        marked = with_routing(self.collisions, routing, self.inventory, may_clear=not router.unfinished)
+        self.collisions = [
+            each
+            for each in with_accepted(marked, settings.accept)
+            if not settings.pair or each.skills in self.scope.pairs
+        ]
         fields["routing"] = routing
         if settings.add:
             fields["newcomer"] = self._newcomer(routing, budgets)
         if settings.fix and not router.errors:
-            fields |= self._fix(budgets)
-        return fields | self._judge(fit) if fit else fields
+            fields |= self._fix(routing, budgets)
+        if fit:
+            fields |= self._judge(fit)
 
     def _trial_workload(self, client: Client) -> Workload:
         settings, drafts = self.settings, _BOUNDARY_QUERIES * len(self.to_draft)
@@ -203,8 +240,9 @@ class CatalogTrials:
             crowded_out=tuple(sorted(crowded)),
         )
 
-    def _fix(self, budgets: Sequence[ListingBudget]) -> ResultFields:
-        crossed = [each.skills for each in self.collisions if each.is_open and each.status != "suspected"]
+    def _fix(self, routing: Routings, budgets: Sequence[ListingBudget]) -> ResultFields:
+        still_open = {each.skills for each in self.collisions if each.is_open}
+        crossed = [pair for pair in worst_crossed(routing, self.scope.names) if pair in still_open]
         cuts = (cut for budget in budgets if budget.client for cut in (*budget.cut, *budget.hidden))
         unseen = {cut.skill for cut in cuts if cut.status != "truncated"}
         if blind := [" and ".join(pair) for pair in crossed if not unseen.isdisjoint(pair)]:
@@ -254,7 +292,7 @@ class CatalogTrials:
 
 def _query_notices(routes: Sequence[Route]) -> list[Notice]:
     if not routes:
-        next_step = "Add trigger sets, pass --queries FILE, or have a model client draft some with --pairs N."
+        next_step = "Add trigger sets, pass --queries PATH, or have a model client draft some with --pairs N."
         return [notice("no_queries", "There is no query to run, so routing was not measured.", next_step)]
     if unreviewed := sum(route.query.unreviewed for route in routes):
         message = f"{unreviewed} of {len(routes)} queries are model-labelled drafts, and unreviewed."

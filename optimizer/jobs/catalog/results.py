@@ -118,6 +118,8 @@ class Routing(Record):
     takes: tuple[Take, ...]
     double_loads: tuple[DoubleLoad, ...]
     queries: tuple[RoutedQuery, ...]
+    untried: int = 0
+    """In a partial result, the queries that had no trial. They are not in `queries`, and not unknown."""
     error: str | None = None
 
 
@@ -213,6 +215,19 @@ class Fit(Record):
     comparisons: tuple[RoutingChange, ...] = ()
 
 
+class Selection(Record):
+    """The flags that chose the skills and queries of a run, as far as a later command must repeat them."""
+
+    installed: bool = False
+    """No folder was given, so the skills are those installed for the user and the current folder."""
+    exclude: tuple[str, ...] = ()
+    queries: tuple[Path, ...] = ()
+    sample: int | None = None
+    seed: int = 0
+    pairs: int | None = None
+    pair: tuple[tuple[str, str], ...] = ()
+
+
 class CatalogResult(RunDocument):
     kind: Literal["catalog"] = "catalog"
     dirs: Annotated[tuple[Path, ...], NOT_EMPTY]
@@ -220,7 +235,7 @@ class CatalogResult(RunDocument):
     entries: tuple[CatalogEntry, ...]
     broken: tuple[Broken, ...]
     collisions: tuple[Collision, ...]
-    """Worst first. Under `--add`, only the newcomer's."""
+    """Worst first. Under `--add`, only the newcomer's, and under `--pair`, only those named."""
     clusters: tuple[tuple[str, ...], ...]
     """Skills that open collisions join, worst first."""
     routing: tuple[Routing, ...] = ()
@@ -234,6 +249,7 @@ class CatalogResult(RunDocument):
     edits: tuple[Edit, ...] = ()
     applied: bool = False
     gated: bool = False
+    selection: Selection = Selection()
     setup: SetupUsed = SetupUsed()
     notices: tuple[Notice, ...] = ()
     spend: Spend | None = None
@@ -247,4 +263,4 @@ class CatalogResult(RunDocument):
 
     @property
     def exit_code(self) -> int:
-        return int(self.gated and bool(self.open_collisions))
+        return self.partial.exit_code if self.partial else int(self.gated and bool(self.open_collisions))

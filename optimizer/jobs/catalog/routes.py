@@ -6,20 +6,16 @@ from dataclasses import dataclass
 
 from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError
-from optimizer.jobs.catalog.collisions import Pair, suspects
+from optimizer.jobs.catalog.collisions import Pair
 from optimizer.jobs.catalog.inventory import Inventory
-from optimizer.jobs.catalog.results import Collision
 from optimizer.jobs.settings import CatalogSettings
 from optimizer.queries.grouping import AUTO_PREFIX, group_queries
-from optimizer.queries.load import load_routes
 from optimizer.queries.model import NO_SKILL, Query
+from optimizer.queries.sample import round_the_skills, sample_notices, sample_queries
 from optimizer.queries.split import Split
 from optimizer.queries.vocabulary import skill_key
 from optimizer.search.held_out import HeldOutLog
 from optimizer.trials.measurements import Question
-
-_DRAFTED_PAIRS = 3
-"""How many pairs get queries drafted for `--add` and `--fix`, where `--pairs` does not say."""
 
 Claim = tuple[str | None, Query]
 """A query, and the skill whose trigger set holds it. None for a routing file's."""
@@ -110,20 +106,25 @@ class Scope:
     names: frozenset[str]
     """The catalog's skills."""
     pairs: tuple[Pair, ...]
-    """The suspects that get queries drafted, where either skill has none."""
+    """The pairs that get queries drafted, where either skill has none."""
     focus: Collection[str] | None
-    """Under `--pairs`, the skills whose queries are run."""
-    notices: tuple[Notice, ...] = ()
-    """What was amiss in the files of `--queries`."""
+    """Under `--pair` or `--pairs`, the skills whose queries are run."""
+    sample: int | None = None
+    seed: int = 0
 
     def routes(self, drafted: Sequence[Claim] = ()) -> tuple[list[Route], list[Route], list[Notice]]:
-        """All of the catalog's routes, those that are run, and what was amiss with them."""
+        """All of the catalog's routes that are in the sample, those that are run, and what was amiss with them."""
         routes, notices = merge_routes((*self.claims, *drafted), self.names)
-        run = [route for route in routes if self.focus is None or route.concerns(self.focus)]
-        return routes, run, [*self.notices, *notices]
+        asked = {route.query.key for route in routes if self.focus is None or route.concerns(self.focus)}
+        if self.sample:
+            samples = (sample_queries(queries, self.sample, self.seed) for queries in _by_skill(routes))
+            chosen = {query.key for queries in samples for query in queries}
+            routes = [route for route in routes if route.query.key in chosen]
+        run = [route for route in routes if route.query.key in asked]
+        return routes, run, [*notices, *sample_notices(len(run), len(asked))]
 
 
-def choose_scope(settings: CatalogSettings, inventory: Inventory, collisions: Sequence[Collision]) -> Scope:
+def choose_scope(settings: CatalogSettings, inventory: Inventory, pairs: Sequence[Pair]) -> Scope:
     names = frozenset(skill.name for skill in inventory.installed)
     owners = [(skill.name, skill.folder) for skill in inventory.installed]
     if inventory.newcomer and inventory.replaced:
@@ -131,21 +132,25 @@ def choose_scope(settings: CatalogSettings, inventory: Inventory, collisions: Se
         owners.insert(0, (inventory.newcomer.name, inventory.replaced.folder))
     sets = ((name, inventory.trigger_sets.get(folder)) for name, folder in owners)
     claims: list[Claim] = [(name, query) for name, found in sets if found for query in found.queries]
-    notices: list[Notice] = []
-    claims += [(None, query) for file in settings.queries for query in load_routes(file, notices.append)]
-    count = settings.pairs or (_DRAFTED_PAIRS if settings.add or settings.fix else 0)
-    pairs = _testable(collisions, inventory, settings)[:count]
-    if len(pairs) < count and (settings.pairs or settings.add):
-        pairs = _testable(suspects(inventory, threshold=0), inventory, settings)[:count]
-    focus = {name for pair in pairs for name in pair} if settings.pairs else None
-    return Scope(tuple(claims), names, tuple(pairs), focus, tuple(notices))
+    claims += [(None, query) for query in inventory.routes]
+    focus = {name for pair in pairs for name in pair} if settings.pairs or settings.pair else None
+    return Scope(tuple(claims), names, tuple(pairs), focus, settings.sample, settings.seed)
 
 
-def _testable(collisions: Sequence[Collision], inventory: Inventory, settings: CatalogSettings) -> list[Pair]:
-    installed = {skill.folder for skill in inventory.installed}
-    return [
-        each.skills for each in collisions if installed.issuperset(each.paths) and each.skills not in settings.accept
-    ]
+def in_running_order(routes: Sequence[Route], seed: int) -> list[Route]:
+    """The routes go round the skills in turn, so that a run which stops has measured some of each."""
+    by_key = {route.query.key: route for route in routes}
+    return [by_key[query.key] for query in round_the_skills(_by_skill(routes), seed)]
+
+
+def _by_skill(routes: Sequence[Route]) -> list[list[Query]]:
+    """Each skill's queries, and with them those that are for no skill. Any other query is in one skill's list."""
+    own: dict[str, list[Query]] = defaultdict(list)
+    shared = []
+    for route in routes:
+        query = route.query.model_copy(update={"should_trigger": bool(route.wanted), "shared": not route.labels})
+        (own[min(route.wanted or route.labels)] if route.labels else shared).append(query)
+    return [[*own[name], *shared] for name in sorted(own)] or [shared]
 
 
 def split_routes(routes: Sequence[Route], skills: Collection[str], log: HeldOutLog, holdout: float, seed: int) -> Split:

@@ -7,11 +7,11 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from statistics import fmean
 
-from optimizer.base.errors import MeasureError
+from optimizer.base.errors import Error
 from optimizer.clients.protocol import Client, ClientInfo
 from optimizer.jobs.catalog.collisions import crossings
 from optimizer.jobs.catalog.results import DoubleLoad, RoutedQuery, Routing, RoutingChange, SkillRouting, Take
-from optimizer.jobs.catalog.routes import Route
+from optimizer.jobs.catalog.routes import Route, in_running_order
 from optimizer.jobs.settings import CatalogSettings
 from optimizer.queries.model import NO_SKILL, Query, caption
 from optimizer.scoring.confusion import ratio, vote
@@ -37,9 +37,11 @@ class Router:
         self.settings = settings
         self.names = names
         """The catalog's skills."""
-        self.errors: list[MeasureError] = []
+        self.errors: list[Error] = []
         """Why something could not be measured. The other results still hold."""
-        self._table = trigger_measurements(runner, settings, partial=True)
+        self._table = trigger_measurements(runner, settings, until_stopped=True)
+        self.finished = self.unfinished = 0
+        """The queries of the first routing that have had all their trials, and the others."""
 
     def route(self, setup: Setup, routes: Sequence[Route], phase: str) -> Routings:
         return self._route_all(self._table, [setup], routes, phase)[0]
@@ -77,8 +79,9 @@ class Router:
         return compare(scores(before), scores(after))
 
     def changes(self, before: Routings, after: Routings, routes: Sequence[Route]) -> tuple[RoutingChange, ...]:
-        """What a change breaks and mends among these queries, on each client."""
-        return tuple(self._change(old, new, routes) for old, new in zip(before, after, strict=False))
+        """What a change breaks and mends among these queries, on each client that was not stopped."""
+        sides = zip(before, after, strict=False)
+        return tuple(self._change(old, new, routes) for old, new in sides if not (old.untried or new.untried))
 
     def _change(self, before: Routing, after: Routing, routes: Sequence[Route]) -> RoutingChange:
         """A query that was already routed wrongly is broken too if the skill that it is for no longer loads."""
@@ -96,16 +99,23 @@ class Router:
         self, table: Measurements[Setup], setups: Sequence[Setup], routes: Sequence[Route], phase: str
     ) -> list[Routings]:
         questions = [route.question(self.names) for route in routes]
-        self._measure(table, table.cells(setups, questions), phase)
+        in_order = [route.question(self.names) for route in in_running_order(routes, self.settings.seed)]
+        self._measure(table, [cell for question in in_order for cell in table.cells(setups, [question])], phase)
+        if not self.finished + self.unfinished:
+            cells = table.cells(setups[:1], questions)
+            self.unfinished = len(table.unfinished.intersection(cells))
+            self.finished = len(cells) - self.unfinished
 
         def routing(setup: Setup, client: Client) -> Routing:
             label = client.info.label
             queries = [
-                routed(route, table.sessions(Cell(setup, question, label)), self.names, table.threshold, table.runs)
+                routed(route, sessions, self.names, table.threshold, table.runs)
                 for route, question in zip(routes, questions, strict=True)
+                if (sessions := table.sessions(Cell(setup, question, label)))
             ]
             error = self._check(table, setup, questions, label)
-            return summarise(self.runner.info(client), self.names, queries, str(error) if error else None)
+            summary = summarise(self.runner.info(client), self.names, queries, str(error) if error else None)
+            return summary.model_copy(update={"untried": len(routes) - len(queries)})
 
         return [tuple(routing(setup, client) for client in self.runner.clients if routes) for setup in setups]
 
@@ -132,9 +142,9 @@ class Router:
 
     def _check(
         self, table: Measurements[Setup], setup: Setup, questions: Sequence[Question], client: str
-    ) -> MeasureError | None:
+    ) -> Error | None:
         """Why these trials are no measurement, if they are not. It is added to `errors`."""
-        error = self.runner.outages.get(client) or table.too_many_unknown(setup, questions, client)
+        error = self.runner.stops.get(client) or table.too_many_unknown(setup, questions, client)
         if error and error not in self.errors:
             self.errors.append(error)
         return error

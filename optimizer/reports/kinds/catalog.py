@@ -3,8 +3,10 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 
+from optimizer.base.errors import MeasureError
 from optimizer.jobs.catalog.results import (
     CatalogEntry,
     CatalogResult,
@@ -51,9 +53,10 @@ _OPEN = 5
 
 
 def report(result: CatalogResult) -> Report:
+    subject = "Installed skills" if result.selection.installed else words.some([folder.name for folder in result.dirs])
     return Report(
         result,
-        title=f"{words.some([folder.name for folder in result.dirs])}: collisions and routing",
+        title=f"{subject}: collisions and routing",
         intro=[
             Paragraph(headline(result), "strong"),
             *_caveat(result),
@@ -70,6 +73,9 @@ def report(result: CatalogResult) -> Report:
 def headline(result: CatalogResult) -> str:
     skills = words.count(result.skills, "skill")
     whose = f" with {result.newcomer.name}" if result.newcomer else ""
+    if not result.collisions and (named := result.selection.pair):
+        pairs = words.some([" and ".join(pair) for pair in named])
+        return f"{skills}. Nothing {'so far ' if result.partial else ''}shows that {pairs} compete."
     if not result.collisions:
         return f"{skills}, and no pair{whose} seems to compete."
     counts = Counter(map(_status, result.collisions))
@@ -105,7 +111,10 @@ def _caveat(result: CatalogResult) -> Iterator[Block]:
 
 
 def _gate(result: CatalogResult) -> Iterator[Block]:
-    if result.exit_code:
+    if result.partial:
+        if result.gated:
+            yield Paragraph([Span("Gate not passed", "warn", "Gate not passed:"), " a partial result cannot pass it."])
+    elif result.exit_code:
         failed = words.count(len(result.open_collisions), "collision is", "collisions are")
         yield Paragraph([Span("Gate failed", "bad", "Gate failed:"), f" {failed} neither accepted nor cleared."])
     elif result.gated:
@@ -372,6 +381,9 @@ def _marked(text: str, phrases: Sequence[str]) -> Inline:
 
 def _next_step(result: CatalogResult) -> str:
     run_dir = result.run_dir or "RUN_DIR"
+    if result.partial:
+        first = "Fix what failed, and run" if result.partial.exit_code == MeasureError.exit_code else "Run"
+        return f"{first} the same command again to go on. Finished trials are saved."
     if result.applied:
         return f"The new descriptions are written. To take them back: {words.command('apply', run_dir, '--undo')}"
     if result.edits and result.fit and _routes_worse(result.fit):
@@ -418,6 +430,8 @@ def _after_routing(result: CatalogResult) -> str:
     if all(each.kind == "same_name" for each in result.open_collisions):
         return "Rename or remove one skill of each name."
     client = ("--client", agents[0]) if agents else _ON_AN_AGENT
+    if result.selection.pair:
+        return f"Test it on an agent: {_again(result, *client)}"
     pairs = str(min(len(result.open_collisions), 5))
     return f"Test the worst pairs on an agent: {_again(result, *client, '--pairs', pairs)}"
 
@@ -431,10 +445,24 @@ def _with_no_collision(result: CatalogResult) -> str:
     if not worst or not worst.fn + worst.fp:
         return "Nothing to mend."
     neighbours = (word for folder in result.dirs for word in ("--catalog", folder))
-    command = words.command("optimize", paths[worst.skill], *neighbours, *setup_flags(result.setup))
+    command = words.command(
+        "optimize", paths[worst.skill], *neighbours, *_central_flags(result), *setup_flags(result.setup)
+    )
     return f"No collision is open, but {worst.skill} gets {words.queries(worst.fn + worst.fp)} wrong: {command}"
 
 
 def _again(result: CatalogResult, *flags: str) -> str:
     newcomer = ("--add", result.newcomer.path) if result.newcomer else ()
-    return words.command("catalog", *result.dirs, *newcomer, *setup_flags(result.setup), *flags)
+    chosen, dirs = result.selection, () if result.selection.installed else result.dirs
+    named = [
+        *(("--exclude", pattern) for pattern in chosen.exclude),
+        *(("--queries", path) for path in chosen.queries),
+        *(("--pair", ",".join(pair)) for pair in chosen.pair),
+        *((flag, str(value)) for flag, value in (("--sample", chosen.sample), ("--seed", chosen.seed)) if value),
+    ]
+    return words.command("catalog", *dirs, *newcomer, *chain(*named), *setup_flags(result.setup), *flags)
+
+
+def _central_flags(result: CatalogResult) -> list[str | Path]:
+    """For one skill, a file that is named would take the place of its own set, so only folders and globs are passed."""
+    return [word for path in result.selection.queries if not path.is_file() for word in ("--queries", path)]

@@ -72,6 +72,8 @@ def _summary_line(routing: Routing) -> str:
     ]
     if routing.unknown:
         parts.append(f"{routing.unknown:,} unknown and not scored")
+    if routing.untried:
+        parts.append(f"{routing.untried:,} not run")
     return ", ".join(parts) + "."
 
 
@@ -153,7 +155,9 @@ def _routing(routing: Routing, most_queries: int | None) -> Iterator[Block]:
     if routing.error:
         yield Paragraph(f"Not measured in full: {routing.error}", "bad", detail=True)
     if routing.unknown == len(routing.queries):
-        yield Paragraph(f"Not measured: none of the {words.queries(routing.unknown)} has a known outcome.")
+        yield Paragraph(
+            f"Not measured: none of the {words.queries(routing.unknown + routing.untried)} has a known outcome."
+        )
     else:
         yield Paragraph([_summary_line(routing), Span(" A cell opens its queries.", "soft", brief="")])
         yield from _map(routing, most_queries)

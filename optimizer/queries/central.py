@@ -172,7 +172,9 @@ class CentralData:
         if lines := self._listed({path: why for path, why in passed.items() if why not in USUAL_REASONS}):
             message = f"Not everything that --queries names is a trigger set: {_first(lines)}."
             yield notice("passed_over", message, evidence=lines)
-        if counts := {each.shared.parsed.path: len(each.shared.found) for each in self.common if each.shared.found}:
+        # In a catalog's routing file, the rows for no skill need no remark.
+        sharing = [each.shared for each in self.common if len(each.routed) <= len(each.shared.found)]
+        if counts := {each.parsed.path: len(each.found) for each in sharing if each.found}:
             lines = self._listed({path: f"{count:,}" for path, count in counts.items()})
             names = _first([path.name for path in counts])
             message = f"Negatives that belong to no one skill hold for all: {sum(counts.values()):,} in {names}."

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 from unicodedata import normalize
 
 from optimizer.base.documents import Notice, notice
@@ -88,11 +87,9 @@ def load_trigger_sets(skills: Sequence[Skill], files: Sequence[Path] = (), *, gr
     Raises `InputError` only where a path of `files` gives nothing. A fault in one skill's files stops no other skill.
     """
     if len(skills) == 1 and files and not is_central(skills[0], files):
-        return _each(skills, lambda skill: load_trigger_set(skill, files, grouped=grouped), label_files=tuple(files))
-    central = _open_central(skills, files)
-    return _each(
-        skills, lambda skill: _as_set(skill, *_discovered(skill, central), grouped=grouped), **_of_all(central)
-    )
+        found = _each(skills, lambda skill: load_trigger_set(skill, files, grouped=grouped))
+        return replace(found, label_files=tuple(files))
+    return _shared_out(skills, _open_central(skills, files), grouped=grouped)
 
 
 def load_catalog_queries(skills: Sequence[Skill], files: Sequence[Path]) -> tuple[TriggerSets, tuple[Query, ...]]:
@@ -104,7 +101,7 @@ def load_catalog_queries(skills: Sequence[Skill], files: Sequence[Path]) -> tupl
     routes, notices = central.take_routes() if central else [], list[Notice]()
     if central and not routes:
         _require_a_match(central, files)
-    found = _each(skills, lambda skill: _as_set(skill, *_discovered(skill, central)), **_of_all(central))
+    found = _shared_out(skills, central)
     queries, common = list[Query](), {reading.parsed.path for reading in routes}
     for reading in routes:
         queries += _routes(reading, notices.append)
@@ -159,22 +156,24 @@ def _require_a_match(central: CentralData, files: Sequence[Path]) -> None:
     )
 
 
-def _of_all(central: CentralData | None) -> dict[str, Any]:
-    """The fields of `TriggerSets` that concern no one skill."""
-    if not central:
-        return {}
-    shared = {query.key: query for file in central.common for _, query in file.shared.found}
-    return {"notices": tuple(central.notices), "shared": tuple(shared.values()), "label_files": central.label_files}
-
-
-def _each(skills: Sequence[Skill], load: Callable[[Skill], TriggerSet], **of_all: Any) -> TriggerSets:
+def _each(skills: Sequence[Skill], load: Callable[[Skill], TriggerSet]) -> TriggerSets:
     sets, errors = {}, {}
     for skill in skills:
         try:
             sets[skill.folder] = load(skill)
         except (InputError, OSError) as error:
             errors[skill.folder] = from_os_error(error) if isinstance(error, OSError) else error
-    return TriggerSets(sets, errors, **of_all)
+    return TriggerSets(sets, errors)
+
+
+def _shared_out(skills: Sequence[Skill], central: CentralData | None, *, grouped: bool = True) -> TriggerSets:
+    found = _each(skills, lambda skill: _as_set(skill, *_discovered(skill, central), grouped=grouped))
+    if not central:
+        return found
+    shared = {query.key: query for file in central.common for _, query in file.shared.found}
+    return replace(
+        found, notices=tuple(central.notices), shared=tuple(shared.values()), label_files=central.label_files
+    )
 
 
 def _as_set(

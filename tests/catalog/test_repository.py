@@ -105,7 +105,9 @@ def test_a_stopped_run_has_some_of_every_skill_and_goes_on_without_paying_twice(
 
 def test_an_outage_keeps_the_matrix_and_its_exit_code(catalog, scripted, repository):
     events = scripted.events
-    scripted.events = lambda *given: iter([Failed("auth", "logged out")]) if scripted.trials[7:] else events(*given)
+    scripted.events = lambda *given: (
+        (x for x in [Failed("auth", "logged out")]) if scripted.trials[7:] else events(*given)
+    )
     assert catalog().code == 3
     result = stored(repository)
     assert (result["partial"]["exit_code"], sum(map(sum, result["routing"][0]["matrix"]))) == (3, 8)
@@ -121,7 +123,7 @@ def test_a_fix_that_is_stopped_keeps_its_routing_and_applies_nothing(cli, catalo
     result = stored(repository)
     assert (result["verdict"], result["edits"], len(result["routing"][0]["queries"])) == (None, [], 44)
     assert "not_finished" in codes(result)
-    assert cli("apply", result["run_dir"]).code == 2
+    assert "nothing to apply" in cli("apply", result["run_dir"]).out
     assert repository.description("billing-audit") == taking
     assert catalog("--fix", "--apply", "--drafts", 0, "--json").json["applied"]
 

@@ -228,3 +228,23 @@ def test_a_projects_history_must_be_inside_root(ask, root):
     commit_all(root.parent)
     with pytest.raises(Forbidden, match="project's history"):
         ask(project=".")
+
+
+def test_a_glob_of_queries_stays_inside_the_served_folder(ask, root):
+    (root / "central").mkdir()
+    (root / "central/ledger.json").write_text("[]")
+    assert ask(queries="central/*.json").queries == (root / "central/*.json",)
+    with pytest.raises(InputError, match="matches no file"):
+        ask(queries="central/*.csv")
+    for glob in ("../*/*.json", "*/../../outside/*", f"{root.parent}/*/*.json"):
+        with pytest.raises(Forbidden):
+            ask(queries=glob)
+    link(root / "central/more", root.parent / "outside")
+    with pytest.raises(Forbidden):
+        ask(queries="cent*/*/*.json")
+
+
+@pytest.mark.parametrize("keys", [{}, {"skill": []}])
+def test_a_request_for_a_catalog_must_name_its_folders(keys):
+    with pytest.raises(ValueError, match="skill"):
+        REQUESTS.validate_python({"kind": "catalog", **keys})

@@ -89,9 +89,10 @@ def take_inventory(settings: CatalogSettings) -> Inventory:
     shadowed = {skill.folder for skill in (*left_out, replaced) if skill}
     read, routes = load_catalog_queries([skill for skill in as_read if skill.folder not in shadowed], settings.queries)
     others = load_trigger_sets([skill for skill in as_read if skill.folder in shadowed])
-    notices = [*found.notices, *read.notices, *_unread_notice(as_read, {**read.errors, **others.errors})]
+    notices = [*found.notices, *read.notices]
     notices += [_same_name_notice(left_out)] if left_out else []
     notices += unfinished_apply_notices(skill.file for skill in present)
+    notices += _unread_notice(as_read, {**read.errors, **others.errors})
     if clash := named.pop(NO_SKILL, None):
         message = f"{clash.folder} is left out of trials: in routing, the name {NO_SKILL} means that no skill loads."
         notices.append(notice("reserved_name", message, "Rename the skill."))

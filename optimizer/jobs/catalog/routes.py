@@ -146,7 +146,7 @@ def in_running_order(routes: Sequence[Route], seed: int) -> list[Route]:
 def _by_skill(routes: Sequence[Route]) -> list[list[Query]]:
     """Each skill's queries, and with them those that are for no skill. Any other query is in one skill's list."""
     own: dict[str, list[Query]] = defaultdict(list)
-    shared = []
+    shared: list[Query] = []
     for route in routes:
         query = route.query.model_copy(update={"should_trigger": bool(route.wanted), "shared": not route.labels})
         (own[min(route.wanted or route.labels)] if route.labels else shared).append(query)

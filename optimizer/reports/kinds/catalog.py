@@ -454,7 +454,7 @@ def _with_no_collision(result: CatalogResult) -> str:
 def _again(result: CatalogResult, *flags: str) -> str:
     newcomer = ("--add", result.newcomer.path) if result.newcomer else ()
     chosen, dirs = result.selection, () if result.selection.installed else result.dirs
-    named = [
+    named: list[tuple[str, str | Path]] = [
         *(("--exclude", pattern) for pattern in chosen.exclude),
         *(("--queries", path) for path in chosen.queries),
         *(("--pair", ",".join(pair)) for pair in chosen.pair),

@@ -125,8 +125,8 @@ class _Batch:
         return result
 
     def _in_order(self, skills: Sequence[Skill]) -> list[Skill]:
-        shared = {name: value for name, value in self.settings if name in StatusSettings.model_fields and value}
-        ranked = worst_first(skills, StatusSettings(paths=self.settings.paths, **shared))
+        shared = {name: getattr(self.settings, name) for name in ("paths", "queries", "workspace", "client")}
+        ranked = worst_first(skills, StatusSettings(**shared))
         last = {folder: place for place, folder in enumerate(self.bookmark.unanswered, 1)}
         return sorted(ranked, key=lambda skill: last.get(skill.folder, 0))
 

@@ -82,7 +82,7 @@ def test_an_earlier_loss_is_used_and_judged_again_on_its_dimensions_without_the_
 def test_a_loss_to_an_older_version_counts_until_the_skill_is_edited(quality, agent, waffler, make_skill, tmp_path):
     old = make_skill(body="Be plain.\n", parent=tmp_path / "old")
     first = quality(waffler, "--compare", "--baseline", old).json
-    shutil.rmtree(Path(first["run_dir"], "eval-q3/old_skill"))
+    shutil.rmtree(Path(first["run_dir"], "eval-q3/x_old_skill"))
     assert quality(waffler, "--revise").json["revision"]
     assert "The winning output, with an older version of the skill" in field(revising(agent), "lost_comparisons")
     assert "nothing_to_revise" in codes(quality(make_skill(body="Other.\n"), "--revise").json["notices"])

@@ -8,9 +8,21 @@ from typing import Self
 from optimizer.base.workspace import Workspace
 from optimizer.jobs.quality.iterations import iterations_of, stored_outputs, stored_steps
 from optimizer.jobs.quality.outputs import CaseRun
-from optimizer.jobs.quality.results import Arm, BlindComparison, CaseResult, Grade, Judgement, RunResult, names_case
+from optimizer.jobs.quality.results import (
+    Arm,
+    BlindComparison,
+    CaseResult,
+    Grade,
+    Judgement,
+    RunResult,
+    arm_in,
+    names_case,
+)
 from optimizer.queries.model import Case
 from optimizer.skills.model import Skill
+
+_OTHER_ARMS = {"without_skill": "(Of the run without the skill.) ", "old_skill": "(Of an older version's run.) "}
+"""A reviewer sees every arm, and the writer must not take a remark on one of these for a fault of the present body."""
 
 
 @dataclass(frozen=True)
@@ -113,7 +125,8 @@ def find_faults(
     for subject, text in remarks.items():
         if text:
             about = [run for run in own if names_case(subject, run.case.name, run.case.id)]
-            complaints.append((about[0].case.name if about else subject, text))
+            aside = _OTHER_ARMS.get(arm_in(subject) or "", "")
+            complaints.append((about[0].case.name if about else subject, aside + text))
             named = [run for run in about if subject.endswith(f"-run-{run.number}")]
             criticised += map(ShownRun.of, (named or about)[:1])
     return Faults([*_failed_runs(fair, max_turns), *earlier.unasked], losses, complaints, criticised)

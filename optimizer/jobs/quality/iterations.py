@@ -1,7 +1,6 @@
 """Writes and reads the workspace's `iteration-N` folders: results, feedback and the archived skill.
 
-The files have the names and shapes that skill-creator's aggregator and viewer read. That tool writes iterations too,
-so no number is ever used twice.
+skill-creator writes iterations too, so no number is ever used twice.
 """
 
 import io
@@ -11,7 +10,7 @@ import re
 import shutil
 import subprocess
 import tarfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -24,8 +23,8 @@ from optimizer.base.limits import MAX_TREE_BYTES, MAX_TREE_FILES, read_limited
 from optimizer.base.storage import read_document, write_atomic, write_document
 from optimizer.base.workspace import RESULT_FILE, Workspace
 from optimizer.clients.instructions import name_in
-from optimizer.jobs.quality.outputs import CaseRun, copy_out, read_text
-from optimizer.jobs.quality.results import CaseResult, Previous, QualityResult, RunResult, case_folder
+from optimizer.jobs.quality.outputs import read_text
+from optimizer.jobs.quality.results import Previous, QualityResult, RunResult
 from optimizer.queries.formats.structured import read_structured
 from optimizer.skills.copy import copy_skill
 from optimizer.skills.model import SKILL_FILE, Skill
@@ -37,12 +36,12 @@ FEEDBACK_FILE = "feedback.json"
 SNAPSHOT_FILE = "skill-snapshot.tar.gz"
 """An archive, since a client would take a plain SKILL.md in the workspace for a second copy of the skill."""
 
-_TRANSCRIPT_FILE = "transcript.md"
-_STEPS = "\n\n## Steps\n\n"
+TRANSCRIPT_FILE = "transcript.md"
+STEPS_HEADING = "\n\n## Steps\n\n"
+
 _DRAFT = ".unfinished-iteration"
 _GIT_SECONDS = 120
 _CHOICES = "Give a skill's folder, an earlier iteration's folder, or a git ref such as HEAD~1."
-_DELTA_FORMATS = {"pass_rate": "+.2f", "time_seconds": "+.1f", "tokens": "+.0f"}
 _SUBJECT_KEYS = ("run_id", "case", "eval_name", "name", "eval_id", "id")
 _TEXT_KEYS = ("feedback", "comment", "text", "note")
 _NOT_SUBJECTS = ("status", "format_version", "timestamp")
@@ -121,8 +120,8 @@ def stored_outputs(folder: Path, run: RunResult) -> tuple[str, dict[str, Path | 
 
 
 def stored_steps(folder: Path, run: RunResult) -> str:
-    file = _file_in(folder, f"{run.folder}/{_TRANSCRIPT_FILE}")
-    return ((file and read_text(file)) or "").partition(_STEPS)[2].strip()
+    file = _file_in(folder, f"{run.folder}/{TRANSCRIPT_FILE}")
+    return ((file and read_text(file)) or "").partition(STEPS_HEADING)[2].strip()
 
 
 def _file_in(folder: Path, name: str | None) -> Path | None:
@@ -135,102 +134,9 @@ def _result_in(folder: Path) -> QualityResult | None:
     return None
 
 
-def write_layout(folder: Path, result: QualityResult, runs: Sequence[CaseRun]) -> None:
-    """Write a folder for each case, arm and run, and benchmark.json."""
-    by_folder = {run.folder: run for run in runs}
-    for case in result.cases:
-        metadata = {
-            "eval_id": case.id,
-            "eval_name": case.name,
-            "prompt": case.prompt,
-            "assertions": case.assertions,
-            "kind": case.kind,
-        }
-        write_json(folder / case_folder(case.name) / "eval_metadata.json", metadata)
-        for arm in case.pass_rates:
-            # The viewer looks no higher than a run's parent.
-            write_json(folder / case_folder(case.name) / arm / "eval_metadata.json", metadata)
-        for record in case.runs:
-            _write_run(folder / record.folder, record, by_folder[record.folder])
-    write_json(folder / "benchmark.json", _benchmark(result))
-
-
 def write_json(path: Path, document: Mapping[str, Any]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(json.dumps({"format_version": 1, **document}, indent=2).encode() + b"\n")
-
-
-def _write_run(folder: Path, record: RunResult, run: CaseRun) -> None:
-    outputs = folder / "outputs"
-    outputs.mkdir(parents=True)
-    if run.work:
-        saved = run.work.saved_names()
-        copy_out({saved[name]: file for name, file in run.work.outputs.items()}, outputs)
-        (outputs / run.work.free_name(ANSWER_FILE)).write_bytes(run.work.answer.encode())
-    ending = f"\n## Failure\n\n{record.error}\n" if record.error else ""
-    transcript = f"## Eval Prompt\n\n{run.prompt}{_STEPS}{run.transcript}\n{ending}"
-    (folder / _TRANSCRIPT_FILE).write_bytes(transcript.encode(errors="replace"))
-    timing = {
-        "total_tokens": record.tokens,
-        "duration_ms": round(run.session.seconds * 1000),
-        "total_duration_seconds": run.session.seconds,
-    }
-    write_json(folder / "timing.json", _known(timing))
-    # The aggregator would score a grading.json that has no rate as zero. It passes over a run that has no such file.
-    write_json(folder / ("unscored.json" if record.pass_rate is None else "grading.json"), _grading(record))
-
-
-def _grading(run: RunResult) -> dict[str, Any]:
-    scored = [grade for grade in run.grades if grade.passed is not None]
-    passed = sum(bool(grade.passed) for grade in scored)
-    return {
-        "expectations": [grade.model_dump() for grade in scored],
-        "summary": {"passed": passed, "failed": len(scored) - passed, "total": len(scored), "pass_rate": run.pass_rate},
-        "unscored": [grade.model_dump() for grade in run.grades if grade.passed is None],
-        "error": run.error,
-    }
-
-
-def _benchmark(result: QualityResult) -> dict[str, Any]:
-    summary = {arm: each.model_dump() for arm, each in result.run_summary.items()}
-    means = {name: [summary[arm][name]["mean"] for arm in ("with_skill", "without_skill")] for name in _DELTA_FORMATS}
-    delta = {name: format(pair[0] - pair[1], _DELTA_FORMATS[name]) for name, pair in means.items() if None not in pair}
-    if result.lift is None:
-        delta.pop("pass_rate", None)
-    return {
-        "metadata": {
-            "skill_name": result.skill.name,
-            "skill_path": str(result.skill.path),
-            "executor_model": result.client.label,
-            "analyzer_model": result.writer.label if result.writer else None,
-            "timestamp": result.created,
-            "evals_run": [case.id for case in result.cases],
-            "runs_per_configuration": result.runs,
-        },
-        "runs": [_row(case, run) for case in result.cases for run in case.runs if run.pass_rate is not None],
-        "run_summary": {**summary, "delta": delta},
-        "lift": result.lift,
-        "lift_interval": result.lift_interval,
-        "notes": [" ".join((each.message, *each.evidence)) for each in (*result.diagnosis, *result.flags)],
-    }
-
-
-def _row(case: CaseResult, run: RunResult) -> dict[str, Any]:
-    grading = _grading(run)
-    return {
-        "eval_id": case.id,
-        "eval_name": case.name,
-        "configuration": run.arm,
-        "run_number": run.number,
-        "result": _known({**grading["summary"], "time_seconds": run.seconds, "tokens": run.tokens}),
-        "expectations": grading["expectations"],
-        "notes": [],
-    }
-
-
-def _known(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Leave out the missing figures. The aggregator adds them up, and cannot add a null."""
-    return {name: value for name, value in values.items() if value is not None}
 
 
 def read_feedback(path: Path) -> dict[str, str]:

@@ -23,7 +23,6 @@ from optimizer.jobs.quality.iterations import (
     publish,
     read_feedback,
     write_json,
-    write_layout,
     write_snapshot,
 )
 from optimizer.jobs.quality.measure import (
@@ -48,6 +47,7 @@ from optimizer.jobs.quality.scores import (
     summarize_apart,
     too_many_unscored,
 )
+from optimizer.jobs.quality.skill_creator import write_layout
 from optimizer.jobs.settings import QualitySettings
 from optimizer.jobs.setups import SetupUsed
 from optimizer.queries.cases import load_cases

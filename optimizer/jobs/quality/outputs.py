@@ -17,7 +17,7 @@ from optimizer.base.storage import write_atomic
 from optimizer.base.text import decode, encodable
 from optimizer.base.workspace import Workspace
 from optimizer.clients.events import Action, Event, Load, Said
-from optimizer.jobs.quality.results import Arm, Grade, case_folder
+from optimizer.jobs.quality.results import Arm, Grade, arm_folder, case_folder
 from optimizer.queries.model import Case
 from optimizer.skills.model import SKILL_FILE
 from optimizer.skills.trees import GENERATED
@@ -248,7 +248,7 @@ class CaseRun:
     @property
     def folder(self) -> str:
         """Its path in an iteration's folder."""
-        return f"{case_folder(self.case.name)}/{self.arm}/run-{self.number}"
+        return f"{case_folder(self.case.name)}/{arm_folder(self.arm)}/run-{self.number}"
 
     @property
     def transcript(self) -> str:

@@ -15,14 +15,28 @@ from optimizer.trials.budget import Spend
 Arm = Literal["with_skill", "without_skill", "automatic", "old_skill"]
 Layer = Literal["description", "procedure", "task"]
 
+_RUN_ENDING = re.compile(rf"-(?:x_)?({'|'.join(get_args(Arm))})(-run-\d+)?$")
+_ITERATION = re.compile(r"^iteration-\d+-(?=eval-)")
+"""skill-creator's viewer begins a run's id with this when it is given the whole workspace."""
+
 
 def case_folder(name: object) -> str:
     return f"eval-{name}"
 
 
+def arm_folder(arm: Arm) -> str:
+    """skill-creator's aggregator subtracts the second folder by name from the first, so the extra arms sort last."""
+    return arm if arm in ("with_skill", "without_skill") else f"x_{arm}"
+
+
+def arm_in(subject: str) -> str | None:
+    """The arm of the run that feedback on `subject` is for, if it names one."""
+    return found[1] if (found := _RUN_ENDING.search(subject)) else None
+
+
 def names_case(subject: str, name: str, case_id: int | str) -> bool:
     """Whether feedback on `subject` is for this case: it may give its name, its id, its folder or one of its runs."""
-    bare = re.sub(rf"-({'|'.join(get_args(Arm))})(-run-\d+)?$", "", subject)
+    bare = _RUN_ENDING.sub("", _ITERATION.sub("", subject))
     return bare in (name, str(case_id), case_folder(name), case_folder(case_id))
 
 

@@ -124,7 +124,7 @@ def _benchmark(result: QualityResult, ids: Mapping[str, int | str]) -> dict[str,
         "run_summary": {**summary, "delta": delta},
         "lift": result.lift,
         "lift_interval": result.lift_interval,
-        "notes": [" ".join((each.message, *each.evidence)) for each in (*result.diagnosis, *result.flags)],
+        "notes": [f"{each.message} ({'; '.join(each.evidence)})" for each in (*result.diagnosis, *result.flags)],
     }
 
 

@@ -51,6 +51,8 @@ def project_settings(kind: str, flags: Mapping[str, Any]) -> Project | None:
     own = {name: _known_keys(file, section) for name, section in sections.items()}.get(kind, {})
     if idle := [key.replace("_", "-") for key in own if key not in _FILE_KEYS[kind]]:
         raise InputError(f"{file} sets `{idle[0]}` for {kind}, which does not take it.", "Move it, or remove it.")
+    if kind == "status" and "accept" in sections.get("catalog", {}):
+        table["accept"] = sections["catalog"]["accept"]  # A pair that the catalog's gate accepts is no problem.
     values = _known_keys(file, table) | own
     if "client" in flags and _listed(values.get("client", flags["client"])) != flags["client"]:
         # The model and the options were written for the file's own client.

@@ -305,10 +305,12 @@ class InspectSettings(SetupSettings, ClientSettings):
     timeout: float = time_limit(90)
 
 
-class StatusSettings(SetupSettings, ClientSettings):
+class StatusSettings(ExcludeSettings, SetupSettings, ClientSettings):
     run_hooks: ClassVar[bool] = False  # type: ignore[misc]
     """This is not a setting here, since no hook runs while a listing is read."""
-    paths: SkillPaths
+    paths: Annotated[
+        Many[Path], argument("[PATH...]", "Skills, or folders that hold skills. By default, those that are installed.")
+    ] = ()
     queries: Many[Path] = _QUERIES
     column: Columns = _COLUMN
     listing: bool = setting(True, "Start each agent CLI once, to see what it lists. This needs no login.")

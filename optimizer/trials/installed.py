@@ -1,6 +1,7 @@
 """Finds the skills that are installed for this user and this folder, for a command that was given no path."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from optimizer.base.errors import InputError
@@ -8,13 +9,13 @@ from optimizer.clients.registry import AGENT_CLIS, parts_reader, plugin_manifest
 from optimizer.skills.plugins import PluginFinder
 
 
-def installed_skill_folders() -> list[Path]:
-    """The folder of each skill that some agent CLI would find if it were started here, whether or not it can be read.
+def installed_skill_folders(clients: Sequence[str] = AGENT_CLIS) -> list[Path]:
+    """The folder of each skill that one of these agent CLIs would find if started here, even if it cannot be read.
 
     The project's come first. Raises `InputError` if there is none.
     """
     finder, found = PluginFinder(plugin_manifests(), None), dict[str, Path]()
-    for reader in map(parts_reader, AGENT_CLIS):
+    for reader in map(parts_reader, clients):
         projects = [reader.of_project(folder, finder, run_hooks=False) for folder in _project_folders()]
         off = [plugin for project in projects for plugin in project.plugins_off]
         for parts in (*projects, reader.of_user(Path.home(), finder)):

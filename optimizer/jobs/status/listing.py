@@ -50,7 +50,9 @@ class ListingCheck:
 
     def _check(self, client: AgentCli, spec: str) -> None:
         ranking, name = self._ranking, client.info.name
-        assembly = Assembly(ranking.offered, ranking.settings, [name])
+        if not (own := [skill for skill in ranking.offered if name in ranking.clients_of(skill.folder)]):
+            return
+        assembly = Assembly(own, ranking.settings, [name])
         subjects = [member.skill for member in assembly.found.all if member.is_subject]
         setup, _ = with_matching_files(assembly.set_up()[0], subjects)
         listing = capture_listing(client, setup, timeout=ranking.settings.timeout, cancelled=self._monitor.cancelled)

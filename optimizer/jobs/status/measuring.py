@@ -8,11 +8,10 @@ from pathlib import Path
 from optimizer.base.commands import command
 from optimizer.base.errors import InputError
 from optimizer.base.text import clip
-from optimizer.clients.registry import ESTIMATES
 from optimizer.jobs.status.next_steps import NextSteps
 from optimizer.jobs.status.results import Measured, Problem
 from optimizer.jobs.status.stored import Measurement, Stored, Votes
-from optimizer.queries.load import require_both_labels
+from optimizer.queries.load import NoTriggerSet, require_both_labels
 from optimizer.queries.model import TriggerSet
 from optimizer.skills.model import Skill
 
@@ -30,7 +29,7 @@ class Evidence:
     """What is known of how well one skill's description works."""
 
     skill: Skill
-    trigger_set: TriggerSet | InputError | None
+    trigger_set: TriggerSet | InputError
     stored: Stored
     steps: NextSteps
     has_agent: bool
@@ -70,6 +69,8 @@ class Evidence:
         changed = f" Changed: {', '.join(first.changes)}." if first.changes else ""
         message = f'{_source(first.client, estimate)}, of its {kind} {fail}: "{clip(first.query, 60)}".{changed}'
         mend = self._optimize(in_tree=True) if kind == "queries" else self.steps.on_skill("quality", self.skill.folder)
+        if self.stored.tree_has_changed:
+            message, mend = f"{message} A skill has been edited since.", self._check()
         yield Problem(
             code="regressed",
             message=message,
@@ -107,24 +108,22 @@ class Evidence:
 
     def _unmeasured(self, measured: Sequence[Measured]) -> Iterator[Problem]:
         folder, steps, found = self.skill.folder, self.steps, self.trigger_set
-        if isinstance(found, InputError):
-            yield Problem(code="queries_unusable", message=found.message, next_step=steps.on_skill("queries", folder))
-        elif found is None:
+        if isinstance(found, NoTriggerSet):
             if not measured:
                 draft = steps.on_skill("queries", folder, "--draft", _FIRST_DRAFTS, without=["queries"])
                 yield Problem(code="no_queries", message="It has no trigger set.", next_step=draft)
+        elif isinstance(found, InputError):
+            yield Problem(code="queries_unusable", message=found.message, next_step=steps.on_skill("queries", folder))
         elif lacking := _lacking_label(found):
-            draft = steps.on_skill("queries", folder, "--draft", _MORE_DRAFTS)
+            draft = self._with_queries("queries", "--draft", _MORE_DRAFTS)
             yield Problem(code="queries_unusable", message=lacking, next_step=draft)
         elif message := self._why_unmeasured(len(found.queries), measured):
-            measure = steps.on_tree("check") if self.stored.has_baseline else steps.on_skill("eval", folder)
+            measure = self._check() if self.stored.has_baseline else self._with_queries("eval")
             was_measured = bool(self.stored.outdated or measured)
             yield Problem(code="never_measured", message=message, next_step=measure, weight=was_measured)
         elif measured and measured[0].estimate and self.has_agent:
             message = f"Only the {measured[0].estimate} has measured this description."
-            yield Problem(
-                code="only_estimated", message=message, next_step=steps.on_skill("eval", folder), estimate=True
-            )
+            yield Problem(code="only_estimated", message=message, next_step=self._with_queries("eval"), estimate=True)
 
     def _why_unmeasured(self, queries: int, measured: Sequence[Measured]) -> str:
         """Empty where at least half of the queries have a vote, or a `check` let the description pass."""
@@ -144,13 +143,21 @@ class Evidence:
     def _optimize(self, *, in_tree: bool, files: Sequence[Path] = ()) -> str:
         """The search must meet the same failures, so it gets the neighbours and the queries that the run had."""
         flags = [word for path in self.steps.paths if in_tree and self.in_tree for word in ("--catalog", path)]
-        if self.trigger_set is None:
-            flags += [word for file in files if file.exists() for word in ("--queries", file)]
-        return self.steps.on_skill("optimize", self.skill.folder, *flags)
+        return self._with_queries("optimize", *flags, otherwise=[file for file in files if file.exists()])
 
+    def _check(self) -> str:
+        return self.steps.on_tree("check") if self.steps.paths else self._with_queries("check")
 
-def is_agent(spec: str) -> bool:
-    return spec.partition(":")[0] not in ESTIMATES
+    def _with_queries(self, job: str, *flags: str | Path, otherwise: Sequence[Path] = ()) -> str:
+        """A command that reads the skill's present set or, where it has none, the files of `otherwise`.
+
+        Files that are named for a tree add to each skill's own, but for one skill they are its whole set.
+        """
+        files = otherwise
+        if isinstance(self.trigger_set, TriggerSet):
+            files = [source.path for source in self.trigger_set.sources if self.steps.names_query_files]
+        named = [word for file in files for word in ("--queries", file)]
+        return self.steps.on_skill(job, self.skill.folder, *flags, *named, without=["queries"] * bool(files))
 
 
 def _summary(latest: Measurement, votes: Votes) -> Measured:

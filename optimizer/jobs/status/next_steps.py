@@ -6,6 +6,7 @@ from pathlib import Path
 from optimizer.base.commands import command
 from optimizer.jobs.settings import StatusSettings
 from optimizer.jobs.table import JOBS
+from optimizer.queries.paths import are_named_files
 
 _CARRIED = ("queries", "exclude", "client", "model", "client_option", "catalog", "project", "fixtures", "workspace")
 _FOR_TREES = frozenset({"exclude"})
@@ -19,8 +20,13 @@ class NextSteps:
     def paths(self) -> Sequence[Path]:
         return self._settings.paths
 
+    @property
+    def names_query_files(self) -> bool:
+        """Whether `--queries` names files one by one."""
+        return bool(self._settings.queries) and are_named_files(self._settings.queries)
+
     def on_skill(self, job: str, path: Path, *flags: str | Path, without: Sequence[str] = ()) -> str:
-        """`without` names the user's settings to leave out, besides those that `flags` give again."""
+        """`without` names those of the user's settings to leave out."""
         return command(job, path, *flags, *self._carried(job, {*_FOR_TREES, *without}))
 
     def on_tree(self, job: str, *flags: str | Path, without: Sequence[str] = ()) -> str:

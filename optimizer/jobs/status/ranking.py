@@ -4,19 +4,19 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from optimizer.base.errors import InputError, from_os_error
+from optimizer.base.documents import Notice
 from optimizer.base.workspace import Workspace
-from optimizer.clients.registry import AGENT_CLIS, default_client, frontmatter_traps
+from optimizer.clients.registry import AGENT_CLIS, ESTIMATES, default_client, frontmatter_traps
 from optimizer.jobs.catalog.budget import is_offered
 from optimizer.jobs.catalog.workspace import workspace_for, workspaces_above
 from optimizer.jobs.settings import StatusSettings
 from optimizer.jobs.status.competing import competing_problems, open_pairs
 from optimizer.jobs.status.loading import loading_problem, unreadable_problem
-from optimizer.jobs.status.measuring import Evidence, is_agent
+from optimizer.jobs.status.measuring import Evidence
 from optimizer.jobs.status.next_steps import NextSteps
 from optimizer.jobs.status.results import WORST_FIRST, Problem, ProblemCode, SkillStatus
 from optimizer.jobs.status.stored import StoredResults
-from optimizer.queries.load import NoTriggerSet, load_trigger_set
+from optimizer.queries.load import load_trigger_sets
 from optimizer.queries.model import TriggerSet
 from optimizer.skills.discover import FoundSkills
 from optimizer.skills.lint.rules import Finding
@@ -35,24 +35,39 @@ def worst_first(skills: Sequence[Skill], settings: StatusSettings) -> list[Skill
 
 
 class Ranking:
-    """All that lint, the screen and the stored results say of some skills."""
+    """All that lint, the screen and the stored results say of some skills.
 
-    def __init__(self, found: FoundSkills, settings: StatusSettings) -> None:
-        self.settings, self.steps = settings, NextSteps(settings)
+    `installed_for` has the agent CLIs that find each skill, by its resolved folder. Without it, all find every skill.
+    Raises `InputError` only for a wrong setting, such as a path of `queries` that does not exist.
+    """
+
+    def __init__(
+        self, found: FoundSkills, settings: StatusSettings, installed_for: Mapping[Path, set[str]] | None = None
+    ) -> None:
+        self.settings, self.steps, self._installed_for = settings, NextSteps(settings), installed_for
         self.skills = with_distinct_names(found.skills, settings.within)
         self.offered = list(filter(is_offered, self.skills))
-        self.stored = StoredResults(self.skills, self._workspaces())
         self.other_findings: list[Finding] = []
         """Those that keep no skill from the model."""
         self.explained: set[tuple[Path, str, ProblemCode]] = set()
         """Each problem that lint found, as the skill's folder, an agent CLI and the code."""
         self._unreadable = {_folder_of(each.path): each.message for each in found.broken}
         self._loading = self._lint([*(skill.file for skill in self.skills), *(each.path for each in found.broken)])
-        self._trigger_sets = {skill.folder: self._trigger_set(skill) for skill in self.offered}
-        queries = {folder: each.queries for folder, each in self._trigger_sets.items() if isinstance(each, TriggerSet)}
-        self.pairs = open_pairs(self.offered, queries, self.stored.collisions, settings.accept)
+        self._stored = StoredResults(self.skills, self._workspaces())
+        self._queries = load_trigger_sets(found.skills, settings.queries, grouped=False)
+        queries = {folder: each.queries for folder, each in self._queries.sets.items()}
+        pairs = open_pairs(self.offered, queries, self._stored.collisions, settings.accept)
+        self.pairs = [pair for pair in pairs if set.intersection(*map(self.clients_of, pair.paths))]
         self._competing = competing_problems(self.pairs, self.steps)
-        self._has_agent = any(map(is_agent, settings.client or [default_client()]))
+        self._has_agent = any(spec.partition(":")[0] not in ESTIMATES for spec in settings.client or [default_client()])
+
+    @property
+    def notices(self) -> list[Notice]:
+        return [*(each for each in self._queries.notices if each.code != "shared_negatives"), *self._stored.notices]
+
+    def clients_of(self, folder: Path) -> set[str]:
+        """The agent CLIs that would find the skill in this folder."""
+        return (self._installed_for and self._installed_for.get(folder.resolve())) or set(AGENT_CLIS)
 
     def rows(self, listed: Mapping[Path, Sequence[Problem]] | None = None) -> list[SkillStatus]:
         """A row for each skill, worst first. `listed` has what the listing check found, by folder."""
@@ -63,10 +78,10 @@ class Ranking:
 
     def _row(self, skill: Skill, listed: Sequence[Problem]) -> SkillStatus:
         folder, loading = skill.folder, self._loading[skill.folder]
-        if folder not in self._trigger_sets:
+        if not is_offered(skill):
             return SkillStatus(name=skill.name, path=folder, problems=_in_order(loading), manual_only=True)
-        found = self._trigger_sets[folder]
-        evidence = Evidence(skill, found, self.stored.of[folder], self.steps, self._has_agent, len(self.skills) > 1)
+        found = self._queries.sets.get(folder) or self._queries.errors[folder]
+        evidence = Evidence(skill, found, self._stored.of[folder], self.steps, self._has_agent, len(self.skills) > 1)
         measured = evidence.measured()
         competing = filter(None, [self._competing.get(folder)])
         return SkillStatus(
@@ -96,23 +111,14 @@ class Ranking:
         for folder, message in self._unreadable.items():
             problems[folder].append(unreadable_problem(message, findings.pop(folder, ()), folder))
         for folder, own in findings.items():
+            clients = self.clients_of(folder).intersection(named or AGENT_CLIS)
             for finding in own:
-                if problem := loading_problem(finding, folder, named or AGENT_CLIS, self.steps):
+                if problem := loading_problem(finding, folder, clients, self.steps):
                     problems[folder].append(problem)
                     self.explained.update((folder, client, problem.code) for client in finding.clients)
                 else:
                     self.other_findings.append(finding)
         return problems
-
-    def _trigger_set(self, skill: Skill) -> TriggerSet | InputError | None:
-        try:
-            return load_trigger_set(skill, self.settings.queries, grouped=False)
-        except NoTriggerSet:
-            return None
-        except InputError as error:
-            return error
-        except OSError as error:
-            return from_os_error(error)
 
 
 def _in_order(problems: Iterable[Problem]) -> tuple[Problem, ...]:

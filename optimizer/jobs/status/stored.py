@@ -60,6 +60,8 @@ class Stored:
     check: "SkillCheck | None" = None
     """The latest that measured, unless the baseline is newer."""
     checked: str = ""
+    tree_has_changed: bool = False
+    """Since `check`, some skill has changed, which may have mended what it found."""
     search: Search | None = None
     """The latest."""
     outdated: str = ""
@@ -140,10 +142,12 @@ class StoredResults:
                 stored.measurements.append(Measurement(each.client, run.created, _votes(queries), files))
 
     def _read_check(self, run: "CheckResult") -> None:
+        skills = self._by_folder.values()
+        has_changed = any(run.catalog.get(skill.name, skill.hash) != skill.hash for skill in skills)
         for check in run.skills:
             if check.skill and check.clients and (stored := self._present(check.skill, run)):
                 if check.regressions or check.status != "unmeasured":
-                    stored.check, stored.checked = check, run.created
+                    stored.check, stored.checked, stored.tree_has_changed = check, run.created, has_changed
                 stored.measurements += [
                     Measurement(each.client, run.created, _votes(each.scores.queries), in_tree=len(run.catalog) > 1)
                     for each in check.clients

@@ -73,6 +73,8 @@ def _rows(result: StatusResult, code: ProblemCode, having: Sequence[SkillStatus]
     if left_out := len(having) - sum(map(len, shown)):
         for_all = result.commands.get(_FOR_ALL.get(code, ""))
         yield Paragraph(f"  and {left_out:,} more" + (f". For all of them: {for_all}" if for_all else ""), "soft")
+    if code == "no_queries" and not any(skill.queries for skill in result.skills):
+        yield Paragraph("  If you keep queries outside the skills' evals/ folders, name them with --queries.", "soft")
 
 
 def _row(members: Sequence[tuple[str, Problem]]) -> Iterator[Block]:

@@ -36,7 +36,7 @@ def add(make_skill):
     """Put a skill in the tree. Its description has the topics that it `knows`, and its queries those that it `wants`."""
 
     def write(name, knows="", wants=""):
-        queries = rows(wants.split(), [f"not-{name}"]) if wants else None
+        queries = rows(wants.split(), [f"not-{name}", f"no-{name}"]) if wants else None
         return make_skill(name, f"Use for {knows or name}.", queries=queries, parent=Path.cwd() / TREE)
 
     return write
@@ -91,6 +91,7 @@ def test_skills_are_ranked_worst_first_and_nothing_is_spent_or_written(cli, add,
     ]
     assert found["missing"]["misses"]["message"] == "On scripted, it missed 1 of 2 queries."
     assert words(found["missing"]["misses"]) == ["optimize", "my skills/missing", "--catalog", "my skills"]
+    assert words(found["worse"]["misses"]) == ["queries", "my skills/worse", "--draft", "10"]  # Too few to split.
     assert (files(), len(client.trials)) == (before, trials)
     ranked = worst_first(find_skills([TREE]).skills, StatusSettings(paths=[TREE]))
     assert [skill.name for skill in ranked] == list(found)[1:]
@@ -111,8 +112,8 @@ def test_a_result_counts_only_for_the_description_and_queries_that_it_measured(c
     assert "has changed since" in status()["plants"]["never_measured"]["message"]
     add("plants", "apple", "apple")
     assert status()["plants"] == {}
-    add("plants", "apple", "apple cedar daisy elder")
-    assert "Only 2 of its 5" in status()["plants"]["never_measured"]["message"]
+    add("plants", "apple", "apple cedar daisy elder fern")
+    assert "Only 3 of its 7" in status()["plants"]["never_measured"]["message"]
 
 
 def test_a_moved_tree_keeps_its_results_and_a_clone_has_its_baselines(cli, add, status):
@@ -160,12 +161,12 @@ def test_a_winner_is_offered_until_it_is_applied_or_taken_back(cli, make_skill, 
 
 
 def test_routing_confirms_or_clears_a_pair_until_a_description_changes(cli, add, status, client):
-    add("fruit", "apple birch orchard harvest", "apple birch")
-    add("trees", "cedar daisy orchard harvest", "cedar daisy")
+    add("fruit", "apple birch orchard harvest pruning seasons, soil and irrigation", "apple birch")
+    add("trees", "cedar daisy orchard harvest pruning seasons, soil and irrigation", "cedar daisy")
     assert status()["fruit"]["competes"]["estimate"] is True
     cli("catalog", TREE, *PAID)
     assert status() == {"fruit": {}, "trees": {}}
-    add("trees", "apple cedar daisy orchard harvest", "cedar daisy")
+    add("trees", "apple cedar daisy orchard harvest pruning seasons, soil and irrigation", "cedar daisy")
     assert "may compete" in status()["fruit"]["competes"]["message"]
     cli("catalog", TREE, *PAID)
     problem = status()["fruit"]["competes"]

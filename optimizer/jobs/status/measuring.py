@@ -64,11 +64,12 @@ class Evidence:
         first, lost = check.regressions[0], len({each.query for each in check.regressions})
         client = next((each.client for each in check.clients if each.client.label == first.client), None)
         estimate = client.estimate if client and not client.paid else ""
-        fail = "1 that passed in the baseline fails" if lost == 1 else f"{lost:,} that passed in the baseline fail"
-        kind = "cases" if first.should_trigger is None else "queries"
-        changed = f" Changed: {', '.join(first.changes)}." if first.changes else ""
-        message = f'{_source(first.client, estimate)}, of its {kind} {fail}: "{clip(first.query, 60)}".{changed}'
-        mend = self._optimize(in_tree=True) if kind == "queries" else self.steps.on_skill("quality", self.skill.folder)
+        is_case = first.should_trigger is None
+        one, many = ("case", "cases") if is_case else ("query", "queries")
+        fail = f"1 {one} that passed now fails:" if lost == 1 else f"{lost:,} {many} that passed now fail, such as"
+        changed = f" Changed: {clip(', '.join(first.changes))}." if first.changes else ""
+        message = f'{_source(first.client, estimate)}, {fail} "{clip(first.query, 60)}".{changed}'
+        mend = self.steps.on_skill("quality", self.skill.folder) if is_case else self._optimize(in_tree=True)
         if self.stored.tree_has_changed:
             message, mend = f"{message} A skill has been edited since.", self._check()
         yield Problem(
@@ -142,6 +143,10 @@ class Evidence:
 
     def _optimize(self, *, in_tree: bool, files: Sequence[Path] = ()) -> str:
         """The search must meet the same failures, so it gets the neighbours and the queries that the run had."""
+        if isinstance(found := self.trigger_set, TriggerSet):
+            labels = [query.should_trigger for query in found.queries]
+            if min(labels.count(True), labels.count(False)) < 2:  # It needs one of each on both sides of its split.
+                return self._with_queries("queries", "--draft", _MORE_DRAFTS)
         flags = [word for path in self.steps.paths if in_tree and self.in_tree for word in ("--catalog", path)]
         return self._with_queries("optimize", *flags, otherwise=[file for file in files if file.exists()])
 

@@ -28,6 +28,7 @@ def key(name: str) -> str:
     return "".join(words(re.split(r"(?<=\w)\s*[(\[]", name[: _MAX_NAME_CHARS + 1])[0]))
 
 
+@lru_cache(maxsize=4096)
 def skill_key(name: str) -> str:
     """One spelling of a skill's name, without a plugin's prefix or a path."""
     return "".join(words(bare_name(name))) or name

@@ -33,7 +33,7 @@ def client(monkeypatch, request):
 
 @pytest.fixture
 def add(make_skill):
-    """Put a skill in the tree. Its description has the topics that it `knows`, and its queries those that it `wants`."""
+    """Put a skill in the tree. Its description has the topics in `knows`, and its queries those in `wants`."""
 
     def write(name, knows="", wants=""):
         queries = rows(wants.split(), [f"not-{name}", f"no-{name}"]) if wants else None

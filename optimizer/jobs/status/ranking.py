@@ -52,7 +52,7 @@ class Ranking:
         self.explained: set[tuple[Path, str, ProblemCode]] = set()
         """Each problem that lint found, as the skill's folder, an agent CLI and the code."""
         self._unreadable = {_folder_of(each.path): each.message for each in found.broken}
-        self._loading = self._lint([*(skill.file for skill in self.skills), *(each.path for each in found.broken)])
+        self._loading = self._lint(found)
         self._stored = StoredResults(self.skills, self._workspaces())
         self._queries = load_trigger_sets(found.skills, settings.queries, grouped=False)
         queries = {folder: each.queries for folder, each in self._queries.sets.items()}
@@ -101,11 +101,15 @@ class Ranking:
         given = [workspace_for(settings.paths)] if settings.paths else []
         return list(dict.fromkeys([*map(Workspace.beside, folders), *workspaces_above(folders), *given]))
 
-    def _lint(self, files: Sequence[Path]) -> dict[Path, list[Problem]]:
-        named = {spec.partition(":")[0] for spec in self.settings.client}.intersection(AGENT_CLIS)
+    def _lint(self, found: FoundSkills) -> dict[Path, list[Problem]]:
+        settings = self.settings
+        named = {spec.partition(":")[0] for spec in settings.client}.intersection(AGENT_CLIS)
         findings: dict[Path, list[Finding]] = defaultdict(list)
-        existing = [file for file in files if file.exists()]
-        for finding in lint_skills(existing, frontmatter_traps(), self.settings.ignore).findings if existing else ():
+        where = settings.paths or [*(skill.folder for skill in found.skills), *self._unreadable]
+        linted = lint_skills(
+            where, frontmatter_traps(), settings.ignore, exclusion=settings.exclusion, loaded=found.skills
+        )
+        for finding in linted.findings:
             findings[_folder_of(finding.path)].append(finding)
         problems: dict[Path, list[Problem]] = defaultdict(list)
         for folder, message in self._unreadable.items():

@@ -11,7 +11,6 @@ from optimizer.base.errors import InputError, from_os_error
 from optimizer.base.storage import read_document, read_json_object
 from optimizer.base.workspace import RESULT_FILE, Workspace
 from optimizer.clients.protocol import ClientInfo
-from optimizer.jobs.apply import UNDO_FILE
 from optimizer.jobs.catalog.results import CatalogResult, Collision, Routing
 from optimizer.jobs.check.baseline import read_baseline
 from optimizer.jobs.table import JOBS
@@ -214,6 +213,8 @@ def _votes_by_skill(routing: Routing) -> Mapping[str, Votes]:
 
 
 def _search(run: "OptimizeResult | CatalogResult", clients: Iterable[ClientInfo]) -> Search:
+    from optimizer.jobs.apply import UNDO_FILE
+
     assert run.run_dir
     has_winner = any(edit.before != edit.after for edit in run.edits) and not (run.run_dir / UNDO_FILE).exists()
     return Search(run.run_dir, run.verdict or "kept", has_winner, frozenset(client.label for client in clients))

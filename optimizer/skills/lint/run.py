@@ -34,11 +34,14 @@ def lint_skills(
     strict: bool = False,
     fix: bool = False,
     exclusion: Exclusion | None = None,
+    loaded: Sequence[Skill] = (),
 ) -> LintResult:
     """Check every skill under these paths against the specification and the clients' traps.
 
-    A broken skill is a finding. Only a path that holds no skill, or an unknown rule, raises `InputError`.
+    A broken skill is a finding. Only a path that holds no skill, or an unknown rule, raises `InputError`. The files
+    of the `loaded` skills are not read again.
     """
+    already = {skill.file: skill.source for skill in loaded}
     ignored = _known_rules(ignore)
     found = find_skill_paths(where, exclusion)
     paths, closed = found.files, found.closed
@@ -53,7 +56,7 @@ def lint_skills(
         if path.name != SKILL_FILE:
             findings.append(Flaw("file-name-case", 1, f"No client loads a file named {path.name}.", clients).at(path))
         try:
-            source = read_skill_text(path)
+            source = already.get(path) or read_skill_text(path)
             place = places.of(path, other_paths)
             flaws = _flaws(source, clients, place, ignored)
         except (InputError, OSError) as error:

@@ -2,10 +2,14 @@
 
 import shlex
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from optimizer.clients.protocol import ClientInfo, Listing
+from optimizer.clients.registry import open_client
 from optimizer.jobs.settings import StatusSettings
+from optimizer.jobs.status import listing
 from optimizer.jobs.status.ranking import worst_first
 from optimizer.skills.discover import find_skills
 from tests.support.harnesses.claude_code import HARNESS
@@ -19,15 +23,12 @@ TWIN = 'Merges PDF forms and rotates scanned pages. Use when the user says "merg
 
 
 @pytest.fixture(autouse=True)
-def client(monkeypatch, request):
+def client(monkeypatch):
     scripted = TopicClient("scripted")
-    if "real_client" not in request.keywords:
-        from optimizer.clients.registry import open_client
-
-        monkeypatch.setattr(
-            "optimizer.trials.choice.open_client",
-            lambda spec, *rest: scripted if spec == "scripted" else open_client(spec, *rest),
-        )
+    monkeypatch.setattr(
+        "optimizer.trials.choice.open_client",
+        lambda spec, *rest: scripted if spec == "scripted" else open_client(spec, *rest),
+    )
     return scripted
 
 
@@ -228,10 +229,24 @@ def test_repeated_findings_take_a_few_lines(cli):
     assert len(cli("lint", TREE, "--json").json["findings"]) == 40
 
 
+def test_a_client_that_is_set_to_show_no_descriptions_is_one_row_with_its_cure(cli, add, monkeypatch):
+    add("plants"), add("stones")
+    causes = dict.fromkeys(("plants", "stones"), ("It lists names alone.", "Turn that setting off."))
+    client = SimpleNamespace(info=ClientInfo(name="codex", model=None, version="1", evidence="client"))
+    monkeypatch.setattr(listing, "open_among", lambda *_, **__: client)
+    monkeypatch.setattr(listing, "AgentCli", SimpleNamespace)
+    monkeypatch.setattr(listing, "capture_listing", lambda *_, **__: Listing(dict.fromkeys(causes, ""), 400, causes))
+    assert cli("status", TREE, "--client", "codex").out.splitlines()[2:6] == [
+        "Listed without a description: 2 skills",
+        "  plants, stones: Codex shows no description. It lists names alone. Turn that setting off.",
+        "    optimize-description inspect 'my skills/plants' --client codex",
+        "",
+    ]
+    assert "Listed without" not in cli("status", TREE, "--client", "codex", "--no-listing").out
+
+
 @pytest.mark.real_client
 def test_one_start_of_a_real_client_shows_who_is_listed_without_a_description(cli, monkeypatch):
-    from optimizer.jobs.status import listing
-
     for number in range(50):
         write_skill(TREE, f"skill-{number}", f"Handles task {number}. " * 18)
     captured, capture = [], listing.capture_listing

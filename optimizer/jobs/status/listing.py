@@ -1,22 +1,29 @@
 """The listing check of `status`: one free capture for each agent CLI, with all the skills installed together."""
 
 from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import MeasureError
 from optimizer.base.limits import OverLimit
 from optimizer.base.monitor import Monitor, Progress
-from optimizer.clients.protocol import AgentCli
+from optimizer.clients.protocol import AgentCli, Listing, ListingStatus
 from optimizer.clients.registry import AGENT_CLIS, NAMES, facts_of, installed_clis
 from optimizer.jobs.status.ranking import Ranking
-from optimizer.jobs.status.results import ListingCost, Problem
+from optimizer.jobs.status.results import ListingCost, Problem, ProblemCode
 from optimizer.skills.lint.loading import hiding_files
 from optimizer.skills.model import Skill
 from optimizer.trials.assembly import Assembly
 from optimizer.trials.choice import open_among
-from optimizer.trials.listing import Shown, capture_listing, describe
+from optimizer.trials.listing import capture_listing, describe
 from optimizer.trials.matching import with_matching_files
+
+_NOT_IN_FULL: Mapping[ListingStatus, tuple[ProblemCode, str]] = {
+    "absent": ("will_not_load", "does not list the skill"),
+    "name_only": ("listed_without_description", "shows no description"),
+    "truncated": ("description_cut", "shows only part of the description"),
+}
 
 
 class ListingCheck:
@@ -58,28 +65,28 @@ class ListingCheck:
         listing = capture_listing(client, setup, timeout=ranking.settings.timeout, cancelled=self._monitor.cancelled)
         self.costs.append(ListingCost.of(client.info.label, len(listing.entries), listing.chars))
         traps, unseen = facts_of(name).traps, setup.layout(client).unseen
-        for skill in subjects:
-            shown = describe(listing, skill)
-            if shown.status == "full" or skill.name in unseen or hiding_files(skill.folder, traps):
-                continue
-            problem = self._problem(spec, skill, shown)
+        expected = [skill for skill in subjects if skill.name not in unseen and not hiding_files(skill.folder, traps)]
+        for skill, problem in self._problems(spec, listing, expected):
             if ranking.explained.isdisjoint((skill.folder, name, code) for code in ("will_not_load", problem.code)):
                 self.problems[skill.folder].append(problem)
 
-    def _problem(self, spec: str, skill: Skill, shown: Shown) -> Problem:
+    def _problems(self, spec: str, listing: Listing, skills: Sequence[Skill]) -> Iterator[tuple[Skill, Problem]]:
         steps, product = self._ranking.steps, facts_of(_name(spec)).traps.product
-        next_step = steps.on_skill("inspect", skill.folder, "--client", spec, without=["client"])
-        if shown.status == "absent":
-            message = f"{product} does not list it. {shown.cause}"
-            return Problem(code="will_not_load", message=message, next_step=next_step, weight=1)
-        if len(self._ranking.offered) > 1:  # The skills share the room, so they must be shortened together.
-            next_step = steps.on_tree("catalog", "--fit", "--client", spec, without=["client"])
-        if shown.status == "name_only":
-            message = f"{product} does not show its description. {shown.cause}"
-            return Problem(code="listed_without_description", message=message, next_step=next_step, weight=1)
-        message = f"{product} shows only part of its description. {shown.cause}"
-        lost = 1 - len(shown.shown) / len(skill.description)
-        return Problem(code="description_cut", message=message, next_step=next_step, weight=round(lost, 3))
+        # A client that describes no skill at all has been set to, and shorter descriptions would not help.
+        shows_none = not any(listing.entries.values())
+        for skill in skills:
+            if (shown := describe(listing, skill)).status == "full":
+                continue
+            code, verb = _NOT_IN_FULL[shown.status]
+            message = f"{product} {verb}. {shown.cause}"
+            if shown.status == "absent" or shows_none or len(skills) == 1:
+                example = skills[0] if shows_none and shown.status != "absent" else skill
+                message += f" {shown.cure}"
+                next_step = steps.on_skill("inspect", example.folder, "--client", spec, without=["client"])
+            else:  # The skills share the room, so they must be shortened together.
+                next_step = steps.on_tree("catalog", "--fit", "--client", spec, without=["client"])
+            lost = round(1 - len(shown.shown) / len(skill.description), 3) if shown.status == "truncated" else 1
+            yield skill, Problem(code=code, message=message, next_step=next_step, weight=lost)
 
 
 def _name(spec: str) -> str:

@@ -1,6 +1,7 @@
 """The report of `status`: the worst few skills for each kind of problem, each with the command to run next."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from optimizer.jobs.status.results import WORST_FIRST, Problem, ProblemCode, SkillStatus, StatusResult
 from optimizer.reports import words
@@ -20,7 +21,7 @@ _KINDS: dict[ProblemCode, tuple[str, Tone]] = {
     "no_queries": ("No queries", "info"),
 }
 _TITLE_SAYS_ALL = frozenset({"never_measured", "no_queries"})
-_FOR_ALL = {"competes": "catalog", "never_measured": "eval"}
+_FOR_ALL = {"will_not_load": "lint", "competes": "catalog", "never_measured": "eval"}
 _MOST_NAMES = 4
 _MOST_RULES = 3
 
@@ -63,14 +64,14 @@ def _section(result: StatusResult, code: ProblemCode) -> Section:
 
 def _rows(result: StatusResult, code: ProblemCode, having: Sequence[SkillStatus]) -> Iterator[Block]:
     """Skills with the same command share a row, as the two of a pair do. Those with a worse problem come last."""
-    rows: dict[str, list[tuple[str, Problem]]] = {}
+    rows: dict[str, dict[Path, tuple[str, Problem]]] = {}
     for skill in sorted(having, key=lambda skill: skill.problems[0].code != code):
-        problem = next(each for each in skill.problems if each.code == code)
-        rows.setdefault(problem.next_step, []).append((skill.name, problem))
+        for problem in (each for each in skill.problems if each.code == code):
+            rows.setdefault(problem.next_step, {}).setdefault(skill.path, (skill.name, problem))
     shown = list(rows.values())[: result.top]
     for row in shown:
-        yield from _row(row)
-    if left_out := len(having) - sum(map(len, shown)):
+        yield from _row(list(row.values()))
+    if left_out := len(having) - len({path for row in shown for path in row}):
         for_all = result.commands.get(_FOR_ALL.get(code, ""))
         yield Paragraph(f"  and {left_out:,} more" + (f". For all of them: {for_all}" if for_all else ""), "soft")
     if code == "no_queries" and not any(skill.queries for skill in result.skills):
@@ -103,6 +104,6 @@ def _cost_lines(result: StatusResult) -> Iterator[str]:
     for cost in result.listings:
         size = f"about {words.count(cost.tokens, 'token')} in every request"
         if cost.client:
-            yield f"On {cost.client} the listing is {size}, for {words.count(cost.skills, 'skill')} with its own."
+            yield f"On {cost.client} the listing is {size}, for {cost.skills:,} skills with the bundled ones."
         elif cost.skills:
             yield f"Listing {words.count(cost.skills, 'skill')} in full costs {size}."

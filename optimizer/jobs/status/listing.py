@@ -72,7 +72,7 @@ class ListingCheck:
 
     def _problems(self, spec: str, listing: Listing, skills: Sequence[Skill]) -> Iterator[tuple[Skill, Problem]]:
         steps, product = self._ranking.steps, facts_of(_name(spec)).traps.product
-        # A client that describes no skill at all has been set to, and shorter descriptions would not help.
+        # A client that describes no skill at all may be set to do so, and then shorter descriptions would not help.
         shows_none = not any(listing.entries.values())
         for skill in skills:
             if (shown := describe(listing, skill)).status == "full":

@@ -8,7 +8,18 @@ from optimizer.jobs.settings import StatusSettings
 from optimizer.jobs.table import JOBS
 from optimizer.queries.paths import are_named_files
 
-_CARRIED = ("queries", "exclude", "client", "model", "client_option", "catalog", "project", "fixtures", "workspace")
+_CARRIED = (
+    "queries",
+    "column",
+    "exclude",
+    "client",
+    "model",
+    "client_option",
+    "catalog",
+    "project",
+    "fixtures",
+    "workspace",
+)
 _FOR_TREES = frozenset({"exclude"})
 
 

@@ -309,7 +309,7 @@ class StatusSettings(ExcludeSettings, SetupSettings, ClientSettings):
     run_hooks: ClassVar[bool] = False  # type: ignore[misc]
     """This is not a setting here, since no hook runs while a listing is read."""
     paths: Annotated[
-        Many[Path], argument("[PATH...]", "Skills, or folders that hold skills. By default, those that are installed.")
+        Many[Path], argument("PATH...", "Skills, or folders that hold skills. By default, those that are installed.")
     ] = ()
     queries: Many[Path] = _QUERIES
     column: Columns = _COLUMN

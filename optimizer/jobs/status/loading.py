@@ -59,4 +59,4 @@ def _how_to_mend(finding: Finding, folder: Path) -> tuple[str, str]:
     """A message and a command. Where the user must make the edit, the message says which, and `lint` says where."""
     if finding.fixable:
         return finding.message, command("lint", folder, "--fix")
-    return f"{finding.message} {finding.fix}", command("lint", folder)
+    return f"{finding.message.removesuffix(finding.fix).rstrip()} {finding.fix}", command("lint", folder)

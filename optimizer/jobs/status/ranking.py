@@ -98,8 +98,8 @@ class Ranking:
         if settings.workspace:
             own = (Workspace.beside(folder, settings.workspace) for folder in folders)
             return list(dict.fromkeys([Workspace(settings.workspace.absolute()), *own]))
-        given = [workspace_for(settings.paths)] if settings.paths else []
-        return list(dict.fromkeys([*map(Workspace.beside, folders), *workspaces_above(folders), *given]))
+        given = workspace_for(settings.paths or [Path()])
+        return list(dict.fromkeys([*map(Workspace.beside, folders), *workspaces_above(folders), given]))
 
     def _lint(self, found: FoundSkills) -> dict[Path, list[Problem]]:
         settings = self.settings

@@ -454,7 +454,7 @@ class QualitySettings(SetupSettings, SpendSettings):
         return self
 
 
-class CheckSettings(ExcludeSettings, CiSettings, TrialSettings):
+class CheckSettings(ExcludeSettings, SampleSettings, CiSettings, TrialSettings):
     paths: SkillPaths
     queries: Many[Path] = _QUERIES
     column: Columns = _COLUMN

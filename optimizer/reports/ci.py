@@ -12,8 +12,19 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from optimizer.base.text import clip
 from optimizer.jobs.check.results import CheckResult, SkillCheck
 from optimizer.reports import markdown, words
-from optimizer.reports.blocks import Block, DataTable, Inline, Limit, Paragraph, Report, Span, TableColumn
+from optimizer.reports.blocks import (
+    Block,
+    DataTable,
+    Inline,
+    Limit,
+    Paragraph,
+    Report,
+    Span,
+    TableColumn,
+    with_commands,
+)
 from optimizer.reports.kinds import check, lint
+from optimizer.reports.partial import marked_if_partial, partial_line
 from optimizer.skills.lint.rules import RULES, Finding, LintResult
 from optimizer.skills.model import SKILL_FILE
 
@@ -22,6 +33,7 @@ _Level = Literal["error", "warning", "notice"]
 
 _LEVELS_BY_TONE: Mapping[str, _Level] = {"bad": "error", "warn": "warning"}
 _JUNIT_ELEMENTS = {"failed": "failure", "unmeasured": "error", "new": "skipped"}
+_SARIF_LEVELS = {"error": "error", "warning": "warning", "notice": "note"}
 _IN_MESSAGE = {"%": "%25", "\n": "%0A"}
 _MESSAGE_ESCAPES = str.maketrans(_IN_MESSAGE)
 _PROPERTY_ESCAPES = str.maketrans(_IN_MESSAGE | {":": "%3A", ",": "%2C"})
@@ -41,9 +53,20 @@ class _Annotation:
     message: str
 
 
+@dataclass(frozen=True)
+class _Gap:
+    """Something that a check as a whole did not measure."""
+
+    level: _Level
+    title: str
+    message: str
+
+
 def annotations(result: Gated) -> str:
     """GitHub Actions workflow commands, which put each error and warning beside its file in a pull request."""
-    lines = []
+    lines = [
+        f"::{each.level} title={each.title}::{each.message.translate(_MESSAGE_ESCAPES)}\n" for each in _gaps(result)
+    ]
     for each in _annotations_of(result):
         if each.level != "notice":
             file = _repository_path(each.file).translate(_PROPERTY_ESCAPES)
@@ -65,7 +88,7 @@ def junit(result: Gated) -> str:
 
 
 def sarif(result: Gated) -> str:
-    """The lint findings as SARIF 2.1.0."""
+    """The lint findings as SARIF 2.1.0. What a check did not measure is among the notifications of its invocation."""
     rules = [
         {
             "id": rule.id,
@@ -77,16 +100,21 @@ def sarif(result: Gated) -> str:
     ]
     findings = result.findings if isinstance(result, LintResult) else [f for s in result.skills for f in s.findings]
     driver = {"name": "optimize-description", "version": version("optimize-description"), "rules": rules}
+    run = {"tool": {"driver": driver}, "results": [_sarif_result(finding) for finding in findings]}
+    if gaps := _gaps(result):
+        said = [{"level": _SARIF_LEVELS[each.level], "message": _sarif_message(each.message)} for each in gaps]
+        is_whole = not (isinstance(result, CheckResult) and result.partial)
+        run["invocations"] = [{"executionSuccessful": is_whole, "toolExecutionNotifications": said}]
     log = {
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",
-        "runs": [{"tool": {"driver": driver}, "results": [_sarif_result(finding) for finding in findings]}],
+        "runs": [run],
     }
     return json.dumps(log, indent=2) + "\n"
 
 
 def pull_request_summary(result: Gated) -> str:
-    outcome = {0: "passed", 1: "failed"}.get(result.exit_code, "could not measure")
+    outcome = {0: "passed", 1: "failed", 4: "stopped at a limit"}.get(result.exit_code, "could not measure")
     title = f"Skill {result.kind}: {outcome}"
     found = sorted(_annotations_of(result), key=lambda each: get_args(_Level).index(each.level))
     findings = _table("Finding", [(_literal(each.skill), each.title, _literal(each.message)) for each in found])
@@ -97,12 +125,16 @@ def pull_request_summary(result: Gated) -> str:
     report = Report(
         result,
         title,
-        intro=[Paragraph(check.totals_line(result)), *(Paragraph(_literal(line)) for line in remarks)],
+        intro=[Paragraph(check.totals_line(result))],
+        conclusion=[
+            *(Paragraph(with_commands(line)) for line in check.coverage_lines(result)),
+            *(Paragraph(_literal(line)) for line in remarks),
+        ],
         body=[*_table("Status", skills), *findings],
         spent=words.spent_lines(result.spend),
         next_step=check.next_step(result),
     )
-    return markdown.document(report, level=2)
+    return markdown.document(marked_if_partial(report), level=2)
 
 
 FORMATS: Mapping[str, Callable[[Gated], str]] = {
@@ -111,6 +143,15 @@ FORMATS: Mapping[str, Callable[[Gated], str]] = {
     "sarif": sarif,
     "markdown": pull_request_summary,
 }
+
+
+def _gaps(result: Gated) -> list[_Gap]:
+    if isinstance(result, LintResult):
+        return []
+    gaps = [_Gap("error", "Partial result", partial_line(result.partial))] if result.partial else []
+    for each in (each for each in result.notices if each.code == "no_queries"):
+        gaps.append(_Gap("error" if result.strict else "warning", "No queries", f"{each.message} {each.next_step}"))
+    return [*gaps, *(_Gap("notice", "Not measured", line) for line in check.coverage_lines(result))]
 
 
 def _annotations_of(result: Gated) -> list[_Annotation]:
@@ -151,6 +192,8 @@ def _cases_of_check(result: CheckResult) -> Iterator[Element]:
         found = list(_of_skill(skill, strict=result.strict))
         message = skill.error or check.status_line(skill)
         yield _case(name, _JUNIT_ELEMENTS.get(skill.status), message, found)
+    for gap in _gaps(result):
+        yield _case(gap.title, "error" if gap.level == "error" else "skipped", gap.message, [])
     for number in result.missing_shards:
         yield _case(f"shard {number}", "error", "Its result is missing.", [])
 
@@ -173,8 +216,6 @@ def _case(name: str, outcome: str | None, message: str, found: Sequence[_Annotat
 
 
 def _sarif_result(finding: Finding) -> dict[str, object]:
-    # In a SARIF message, square brackets make a link.
-    message = words.printable(f"{finding.message} {finding.fix}").replace("[", "\\[").replace("]", "\\]")
     place = {
         "artifactLocation": {"uri": quote(_repository_path(finding.path), errors="replace")},
         "region": {"startLine": finding.line},
@@ -182,9 +223,14 @@ def _sarif_result(finding: Finding) -> dict[str, object]:
     return {
         "ruleId": finding.rule,
         "level": finding.severity,
-        "message": {"text": message},
+        "message": _sarif_message(f"{finding.message} {finding.fix}"),
         "locations": [{"physicalLocation": place}],
     }
+
+
+def _sarif_message(text: str) -> dict[str, str]:
+    """In a SARIF message, square brackets make a link."""
+    return {"text": words.printable(text).replace("[", "\\[").replace("]", "\\]")}
 
 
 def _table(subject: str, rows: Sequence[Sequence[Inline]]) -> list[Block]:

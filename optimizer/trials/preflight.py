@@ -85,10 +85,13 @@ def check_instruction(runner: Runner, client: Client, setup: Setup) -> Notice | 
     )
 
 
-def check_listing(runner: Runner, client: Client, setup: Setup, skill: Skill) -> tuple[Seen | None, list[Notice]]:
+def check_listing(
+    runner: Runner, client: Client, setup: Setup, skill: Skill, *, name_will_do: bool = False
+) -> tuple[Seen | None, list[Notice]]:
     """See what an agent CLI shows its model of this skill, which also becomes the subject of its control.
 
-    Raises `MeasureError` where no description is shown. Where the check cannot run, the control is the only guard.
+    Raises `MeasureError` where no description is shown, unless the name is and `name_will_do`. Where the check cannot
+    run, the control is the only guard.
     """
     runner.supervisor(client).control_subject = (setup, skill.name)
     if not isinstance(client, AgentCli):
@@ -104,6 +107,9 @@ def check_listing(runner: Runner, client: Client, setup: Setup, skill: Skill) ->
     seen = Seen(status=shown.status, shown=shown.shown)
     if shown.status == "full":
         return seen, []
+    if shown.status == "name_only" and name_will_do:
+        message = f"{label} shows the model {skill.name} by name only. {shown.cause}"
+        return seen, [Notice(code="description_cut", message=message, next_step=shown.cure)]
     if shown.status != "truncated":
         how = "by name only" if shown.status == "name_only" else "not at all"
         raise MeasureError(

@@ -165,6 +165,10 @@ class Runner:
         """
         return [None if session is NOT_TRIED else session for session in self._run(trials, phase, self._limits)]
 
+    def keep_limit(self, client: Client, limit: LimitReached) -> None:
+        """Put a limit that `run` or a writer call raised into `stops`, for a job that goes on to its result."""
+        self._limits.setdefault(client.info.label, limit)
+
     def partial(self, finished: int, unfinished: int) -> Partial | None:
         """What marks a result as partial, given its counts of queries. None unless a client was stopped."""
         for stop in self.stops.values():

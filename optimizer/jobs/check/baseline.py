@@ -3,7 +3,8 @@
 import contextlib
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from hashlib import sha256
 from pathlib import Path
@@ -17,7 +18,7 @@ from optimizer.base.documents import Document, Notice, Record
 from optimizer.base.errors import InputError
 from optimizer.base.storage import DamagedFile, read_document, set_aside, write_atomic
 from optimizer.clients.protocol import Client, ClientInfo, Evidence
-from optimizer.queries.model import Message
+from optimizer.queries.model import Message, Query
 from optimizer.skills.model import EVALS_FOLDER, Skill
 from optimizer.trials.setup import Setup
 
@@ -29,9 +30,17 @@ CONTENT_INPUTS = frozenset({"body", "helper_files"})
 """The inputs that cannot change whether the skill loads, since a trial ends when it does."""
 
 _MOST_NAMED_NEIGHBOURS = 30
+_LISTING_CHARS = 8
 _MOST_NAMED_PLUGINS = 5
 _MOST_HASHED_BYTES = 2**20
 _LOCK_SECONDS = 30
+
+QueryKey = tuple[str, bool, tuple[Message, ...]]
+"""A query's text, label and earlier turns. A query in which any of them changes is a new one."""
+
+
+def query_key_of(query: Query) -> QueryKey:
+    return query.text, query.should_trigger, query.history
 
 
 class BaselineInputs(Record):
@@ -46,10 +55,14 @@ class BaselineInputs(Record):
     neighbour_count: int
     each_neighbour: dict[str, str] | None = None
     """Left out in a large catalog, to keep the file small."""
+    neighbour_hashes: str | None = None
+    """In its place there, the start of each neighbour's hash. An older baseline of a large catalog has neither."""
     siblings: bool | None = None
     """Whether its siblings, if it has any, were among the neighbours. None in a baseline from before they could be."""
     surroundings: dict[str, str] | None = None
     """A hash of each plugin, of the project and of the like, by the words for it. None where there are none."""
+    surroundings_alone: str | None = None
+    """One hash of those without the places of their skills, which adding or removing a skill leaves as it is."""
     model: str | None = None
     """The model that was asked for."""
     answering_model: str | None = None
@@ -64,6 +77,7 @@ class BaselineInputs(Record):
     def of(cls, skill: Skill, setup: Setup, client: Client, method: str, *, siblings: bool) -> "BaselineInputs":
         """The withheld paths of `setup` must be resolved."""
         neighbours = {other.name: other.listing_hash for other in setup.skills_for(client) if other.name != skill.name}
+        is_large, around = len(neighbours) > _MOST_NAMED_NEIGHBOURS, setup.surroundings(client.info.name)
         return cls(
             description=_short_hash(skill.description),
             frontmatter=skill.frontmatter_hash,
@@ -72,9 +86,13 @@ class BaselineInputs(Record):
             fixtures=setup.fixtures_hash[:12],
             neighbours=_short_hash("".join(neighbours.values())),
             neighbour_count=len(neighbours),
-            each_neighbour=neighbours if len(neighbours) <= _MOST_NAMED_NEIGHBOURS else None,
+            each_neighbour=None if is_large else neighbours,
+            neighbour_hashes=" ".join(each[:_LISTING_CHARS] for each in neighbours.values()) if is_large else None,
             siblings=siblings,
-            surroundings=_few(setup.surroundings(client.info.name)) or None,
+            surroundings=_few(around) or None,
+            surroundings_alone=_short_hash(replace(setup, skills=()).surroundings(client.info.name))
+            if around
+            else None,
             model=client.info.model,
             client_version=client.info.version,
             client_options=_short_hash(client.info.options),
@@ -114,6 +132,19 @@ class BaselineInputs(Record):
             words["answering_model"] = f"answering model ({old.answering_model} → {self.answering_model})"
         return {name: text for name, text in words.items() if getattr(self, name) != getattr(old, name)}
 
+    def changed_by_neighbours(self, old: "BaselineInputs") -> frozenset[str]:
+        """The inputs that differ only since a neighbour was edited, added or removed, where `old` can tell which."""
+        if self.neighbours == old.neighbours or (old.each_neighbour is None and old.neighbour_hashes is None):
+            return frozenset()
+        is_only_skills = self.surroundings_alone and self.surroundings_alone == old.surroundings_alone
+        return frozenset({"neighbours", "surroundings"} if is_only_skills else {"neighbours"})
+
+    def strangers_among(self, neighbours: Iterable[Skill]) -> list[Skill]:
+        """Those that were not installed for these inputs, or were listed otherwise."""
+        hashes = [*(self.each_neighbour or {}).values(), *(self.neighbour_hashes or "").split()]
+        known = {each[:_LISTING_CHARS] for each in hashes}
+        return [skill for skill in neighbours if skill.listing_hash[:_LISTING_CHARS] not in known]
+
     def _neighbour_changes(self, old: "BaselineInputs") -> str:
         before, now = old.each_neighbour, self.each_neighbour
         if before is None or now is None:
@@ -132,6 +163,16 @@ class QueryBaseline(Record):
     """A hash of its own fixtures, where it has any."""
     history: tuple[Message, ...] | None = None
     """None where it has no earlier turns, which keeps them out of the file."""
+    others: tuple[str, ...] | None = None
+    """The skills that loaded in the trials where this one did not."""
+    last_tried: int | None = None
+    """Set where a neighbour has changed since it was measured: the count of `edits` when it last had a trial."""
+    due: bool | None = None
+    """A sample left it out when it should have been measured, so the next check that includes it measures it."""
+
+    @property
+    def key(self) -> QueryKey:
+        return self.query, self.should_trigger, self.history or ()
 
 
 class CaseBaseline(Record):
@@ -146,7 +187,7 @@ class BaselinePart(Record):
     """One client's results for the trigger set, or for the output cases."""
 
     measured: AwareDatetime
-    """When its trials ran. A query or case that was added later shares this time."""
+    """When its oldest trials ran. A query or case that was added or measured later shares this time."""
     inputs: BaselineInputs
 
     def is_older_than(self, days: float | None) -> bool:
@@ -154,6 +195,14 @@ class BaselinePart(Record):
 
 
 class TriggerBaseline(BaselinePart):
+    description: str | None = None
+    """The text that was measured, which shows the words that an edit has changed. None in an older baseline."""
+    shown: str | None = None
+    """Where the client cut the description, a hash of what it showed."""
+    lists_others: bool | None = None
+    """Whether every query has its `others`. None where some results are from before those were recorded."""
+    edits: int | None = None
+    """How many changes of its neighbours were accepted since all of its queries were last measured."""
     evals_hash: str | None = None
     """While the files under `evals/` have this hash, `queries` is their trigger set and they need no parsing."""
     queries: tuple[QueryBaseline, ...]

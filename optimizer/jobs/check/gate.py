@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -11,12 +11,11 @@ from optimizer.base.documents import Notice
 from optimizer.base.errors import MeasureError
 from optimizer.clients.protocol import Client
 from optimizer.jobs.check.baseline import BaselineInputs, BaselinePart
-from optimizer.jobs.check.results import Difference, DifferenceKind
+from optimizer.jobs.check.results import Coverage, Difference, DifferenceKind
 from optimizer.jobs.settings import CheckSettings
 from optimizer.skills.model import Skill
 from optimizer.trials.compare import Comparison, Measured, compare
 from optimizer.trials.measurements import Question
-from optimizer.trials.plan import Workload
 from optimizer.trials.runner import Runner
 from optimizer.trials.setup import Setup
 from optimizer.trials.triggers import Scores
@@ -25,11 +24,17 @@ RERUNS = ("rerun 1", "rerun 2")
 """What passed in the baseline and now fails is a regression only if it fails in each of these rounds too."""
 _FEWEST_RERUN_TRIALS = 3
 
+NOT_FINISHED = "The run was stopped before this skill was finished."
+
 K = TypeVar("K", bound=Hashable)
 """The key of an item, which is a query or an output case."""
 
 Votes = Mapping[Question, bool | None]
 """Whether each question of an item passes. A query is one question, and a case has one for each assertion."""
+
+
+def runs_in(round: str, settings: CheckSettings) -> int:
+    return max(settings.runs, _FEWEST_RERUN_TRIALS) if round else settings.runs
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,8 @@ class BaselineGate(ABC, Generic[K]):
     """Measures the items that a change can affect, and compares them with one part of the baseline.
 
     `items` are those that the skill has now, and `unchanged` those of them that the baseline has in the same form.
-    `passed` gives, for each item of the baseline, the text of its questions that passed.
+    `passed` gives, for each item of the baseline, the text of its questions that passed. A change to the `spared`
+    inputs does not outdate every item.
     """
 
     part: ClassVar[str]
@@ -64,12 +70,14 @@ class BaselineGate(ABC, Generic[K]):
         items: Collection[K],
         unchanged: Collection[K],
         passed: Mapping[K, Collection[str]],
+        spared: frozenset[str] = frozenset(),
     ) -> None:
         self.target = target
         self.old = old
         self.items = items
         self._unchanged = unchanged
         self._passed = passed
+        self._spared = spared
         self._updating = target.settings.update_baseline
         self.differences: dict[DifferenceKind, list[Difference]] = defaultdict(list)
         self.scores: Scores | None = None
@@ -79,28 +87,26 @@ class BaselineGate(ABC, Generic[K]):
         self._choose_pending(inputs)
 
     @classmethod
-    def is_outdated(cls, old: BaselinePart | None, inputs: BaselineInputs, settings: CheckSettings) -> bool:
+    def is_outdated(
+        cls,
+        old: BaselinePart | None,
+        inputs: BaselineInputs,
+        settings: CheckSettings,
+        spared: frozenset[str] = frozenset(),
+    ) -> bool:
         """Whether none of the baseline's results can be used."""
         if old is None or settings.fresh or old.is_older_than(settings.max_age):
             return True
-        return bool(inputs.changes_since(old.inputs).keys() - cls.harmless_inputs)
+        return bool(inputs.changes_since(old.inputs).keys() - cls.harmless_inputs - spared)
 
-    def workloads(self, *, client_is_used: bool) -> list[Workload]:
-        """For the plan. A client that is used at all may show a new model, and then every item is measured."""
+    def may_follow(self, *, client_is_used: bool) -> list[K]:
+        """For the plan, the items that may yet be measured. A client that is used at all may show a new model."""
         may_all_run = client_is_used and self.old is not None and self.old.inputs.answering_model is not None
-        rest = [key for key in self.items if key in self._unchanged] if may_all_run and not self._outdated else []
-        settled = self._settled_by_journal(self.pending)
-        suspects = [key for key in (*self.pending, *rest) if self._passed.get(key) and not settled.get(key)]
+        return [key for key in self.items if key in self._unchanged] if may_all_run and not self._outdated else []
 
-        def of(keys: Sequence[K], round: str = "", **counts: Any) -> list[Workload]:
-            return [replace(each, **counts) for each in self._workloads(keys, round)] if keys else []
-
-        return [
-            *of([key for key in self.pending if key not in settled]),
-            *of(list(settled), likely=0, most=0),
-            *of(rest, likely=0),
-            *(each for round in RERUNS if not self._updating for each in of(suspects, round, likely=0)),
-        ]
+    def may_regress(self, key: K) -> bool:
+        """Whether an item would be run again if it failed."""
+        return bool(self._passed.get(key)) and not self._updating
 
     def run(self) -> None:
         """Fill `differences`, or `error` if the client gave too few outcomes to decide."""
@@ -122,8 +128,8 @@ class BaselineGate(ABC, Generic[K]):
         """The results to store, after a `run` that had no error."""
 
     @abstractmethod
-    def _workloads(self, keys: Sequence[K], round: str) -> list[Workload]:
-        """What `_measure` would ask for."""
+    def coverage(self) -> Coverage:
+        """How many of the items the `run` measured, and how many it did not."""
 
     @abstractmethod
     def _measure(self, keys: Sequence[K], round: str) -> Mapping[K, Votes]:
@@ -141,17 +147,9 @@ class BaselineGate(ABC, Generic[K]):
     def _difference(self, key: K) -> Difference:
         """An item's result in the baseline, beside its result in all rounds of this run."""
 
-    def _settled_by_journal(self, keys: Sequence[K]) -> Mapping[K, bool | None]:
-        """Whether each item passes, for those whose whole first round is known to be in the journal."""
-        return {}
-
-    def _runs_in(self, round: str) -> int:
-        runs = self.target.settings.runs
-        return max(runs, _FEWEST_RERUN_TRIALS) if round else runs
-
     def _part_fields(self) -> dict[str, Any]:
         """The fields of a new `BaselinePart`. While any of the old results are kept, so are their time and model."""
-        if self.old and not self._outdated:
+        if self.old and not self._outdated and len(self.pending) < len(self.items):
             inputs = self.inputs.model_copy(update={"answering_model": self.old.inputs.answering_model})
             return {"measured": self.old.measured, "inputs": inputs}
         return {"measured": datetime.fromtimestamp(int(self.target.runner.oldest_trial), UTC), "inputs": self.inputs}
@@ -159,7 +157,7 @@ class BaselineGate(ABC, Generic[K]):
     def _choose_pending(self, inputs: BaselineInputs) -> None:
         self.inputs = inputs
         self.changes = inputs.changes_since(self.old.inputs) if self.old else {}
-        self._outdated |= self.is_outdated(self.old, inputs, self.target.settings)
+        self._outdated |= self.is_outdated(self.old, inputs, self.target.settings, self._spared)
         wanted = self.items if self.old or self._updating else ()
         self.pending = [key for key in wanted if self._outdated or key not in self._unchanged]
         """The items to measure. A skill with no baseline has none until `--update-baseline`."""

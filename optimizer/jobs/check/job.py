@@ -1,18 +1,20 @@
 """The steps of `check`: lint the skills, measure what has changed, and compare each skill with its baseline."""
 
+import contextlib
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, cast, get_args
 
-from optimizer.base.documents import Notice, notice
+from optimizer.base.documents import Notice, Partial, notice
 from optimizer.base.errors import InputError, from_os_error
 from optimizer.base.monitor import Monitor, Plan, PreparedJob
 from optimizer.base.workspace import Workspace
 from optimizer.clients.protocol import Client
 from optimizer.jobs.catalog.workspace import workspace_for
+from optimizer.jobs.check.at_risk import TreeBaselines
 from optimizer.jobs.check.baseline import (
     LISTING_INPUTS,
     Baseline,
@@ -22,18 +24,22 @@ from optimizer.jobs.check.baseline import (
     update_baseline,
 )
 from optimizer.jobs.check.gate import BaselineGate, GateTarget
+from optimizer.jobs.check.queries import TreeQueries
 from optimizer.jobs.check.results import (
     CheckResult,
     CheckStatus,
     ClientCheck,
+    Coverage,
     DifferenceKind,
     NewCollision,
     SkillCheck,
     require_measured,
     worst,
 )
+from optimizer.jobs.check.shared_trials import SharedTrials
+from optimizer.jobs.check.together import measure_together, workloads_together
 from optimizer.jobs.check.tree import SkillTree, read_tree
-from optimizer.jobs.check.trigger_gate import open_trigger_gate
+from optimizer.jobs.check.trigger_gate import TriggerGate
 from optimizer.jobs.settings import CheckSettings
 from optimizer.jobs.setups import SetupUsed
 from optimizer.queries.load import NoTriggerSet
@@ -46,6 +52,14 @@ from optimizer.trials.runner import Runner
 from optimizer.trials.setup import Setup
 from optimizer.trials.window import Window
 
+if TYPE_CHECKING:
+    from optimizer.jobs.check.output_gate import OutputGate
+
+_ADD_QUERIES = (
+    "Put a trigger set in each skill's evals/, name a central folder with --queries or in the settings file, "
+    "or draft a set with `optimize-description queries SKILL --draft 20`."
+)
+
 
 def prepare(settings: CheckSettings, monitor: Monitor) -> PreparedJob:
     job = _CheckJob(settings, monitor)
@@ -56,39 +70,44 @@ class _CheckJob:
     def __init__(self, settings: CheckSettings, monitor: Monitor) -> None:
         self.started = time.monotonic()
         self.settings = settings
-        self.tree = tree = read_tree(settings, monitor)
+        self.tree = tree = read_tree(settings)
         workspace = _workspace(settings, tree)
         self.runner = Runner("check", settings, workspace, monitor, subject=tree.listings, max_age=settings.max_age)
-        withheld = tuple(path.resolve() for path in (*settings.queries, *self.runner.withheld))
+        self.queries = TreeQueries(list(tree.skills.values()), settings)
+        withheld = tuple(path.resolve() for path in (*self.queries.central.label_files, *self.runner.withheld))
         self.setup, self.notices = tree.assembly.set_up(withheld, self.runner.snapshot)
         self.fixtures_hash = self.setup.fixtures_hash  # A fault in the fixtures is raised here, not for each skill.
+        self.trials = SharedTrials(self.runner, settings)
+        self._tree_baselines: dict[str, TreeBaselines] = {}
         self.skills = [_SkillChecker(self, folder) for folder in tree.chosen]
         self.gates = [gate for skill in self.skills for gate in skill.gates]
+        self.trigger_gates = [gate for gate in self.gates if isinstance(gate, TriggerGate)]
+        self.output_gates = cast("list[OutputGate]", [gate for gate in self.gates if gate.part == "outputs"])
+        self.has_no_queries = not (self.gates or tree.had_baselines or self.queries.exist())
 
     def plan(self) -> Plan:
-        gates = [gate for gate in self.gates if gate.target.client.info.has_model]
-        used = {gate.target.client.info.label for gate in gates if gate.pending}
-        return self.runner.plan(
-            workload
-            for gate in gates
-            for workload in gate.workloads(client_is_used=gate.target.client.info.label in used)
-        )
+        used = {gate.target.client.info.label for gate in self.gates if gate.pending}
+        used |= {gate.target.client.info.label for gate in self.trigger_gates if gate.spot_checks}
+        paying = [gate for gate in self.trigger_gates if gate.target.client.info.has_model]
+        workloads = workloads_together(paying, self.trials, used)
+        for gate in self.output_gates:
+            workloads += gate.workloads(client_is_used=gate.target.client.info.label in used)
+        return self.runner.plan(workloads)
 
     def run(self) -> CheckResult:
-        """Check each skill, and store the result. Raises `MeasureError`, with it, if a skill could not be measured."""
+        """Check each skill, and store the result. A stop, or a skill that could not be measured, is raised with it."""
         with self.runner:
-            # The changed skills go first. Their trials show which model answers, which may outdate the others.
+            measure_together(self.trigger_gates, self.trials)
+            # The skills with changed cases go first. Their runs show which model answers, which may outdate the others.
             in_order = sorted(self.skills, key=lambda skill: not any(gate.pending for gate in skill.gates))
             checked = {skill: skill.run() for skill in in_order}
             checks = [checked[skill] for skill in self.skills]
             result = self.runner.workspace.store(self._result(checks))
+            self.runner.raise_stop(result)
             require_measured(result)
             if self.settings.update_baseline and checks and not self.gates and not self.tree.shard:
-                raise InputError(
-                    "No skill has anything to measure, so no baseline was written.",
-                    "Put a trigger set in evals/, or draft one with `optimize-description queries SKILL --draft 20`.",
-                    result=result,
-                )
+                message = "No skill has anything to measure, so no baseline was written."
+                raise InputError(message, _ADD_QUERIES, result=result)
             return result
 
     def setup_for(self, skill: Skill) -> tuple[Setup, list[Notice]]:
@@ -106,15 +125,33 @@ class _CheckJob:
         assembly = Assembly(list(self.tree.skills.values()), settings, client_names(settings))
         return assembly.set_up(self.setup.withheld, self.setup.snapshot)[0]
 
+    def tree_baselines(self, client: Client) -> TreeBaselines:
+        """One client's baselines of the whole tree. A damaged one is reported where its own skill is checked."""
+        if (label := client.info.label) not in self._tree_baselines:
+            found, beside = {}, [each.info for each in self.runner.clients]
+            for folder, skill in self.tree.skills.items():
+                with contextlib.suppress(InputError, OSError):
+                    baseline = read_baseline(skill, replacing=False)
+                    if baseline and (old := baseline.of_client(client.info, beside)) and old.triggers:
+                        found[folder] = old.triggers
+            self._tree_baselines[label] = TreeBaselines(self.tree.skills, found, self.settings.runs)
+        return self._tree_baselines[label]
+
     def has_say(self, client: Client) -> bool:
         """Whether a client's results decide a status. An estimate's do not, beside a real client."""
         return client.info.paid or not any(other.info.paid for other in self.runner.clients)
 
     def _result(self, checks: Sequence[SkillCheck]) -> CheckResult:
         settings, tree = self.settings, self.tree
+        notices = [*tree.notices, *self.notices, *self.queries.central.notices]
+        if self.has_no_queries:
+            message = "No skill has any queries, so this check only linted them, and guards no description."
+            notices.append(Notice(code="no_queries", message=message, next_step=_ADD_QUERIES))
         return CheckResult(
             skills=tuple(checks),
             unaffected=tree.unaffected,
+            sample=settings.sample,
+            no_queries=self.has_no_queries,
             shard=tree.shard,
             catalog={name: skill.hash for name, skill in tree.installed.items()},
             fixtures_hash=self.fixtures_hash,
@@ -124,10 +161,16 @@ class _CheckJob:
             window=Window.of(settings.window).turns,
             working_turns=settings.window is None,
             setup=SetupUsed.of(settings, self.setup),
-            notices=(*tree.notices, *self.notices, *self._unrecorded_settings()),
+            notices=(*notices, *self._unrecorded_settings()),
+            partial=self._partial(),
             spend=self.runner.spend,
             seconds=round(time.monotonic() - self.started, 1),
         )
+
+    def _partial(self) -> Partial | None:
+        finished, unfinished = self.trials.count()
+        cases = Coverage.total([gate.coverage() for gate in self.output_gates])
+        return self.runner.partial(finished + cases.measured, unfinished + cases.unfinished)
 
     def _unrecorded_settings(self) -> list[Notice]:
         """Say so where an older baseline was trusted, although the user has settings that it knows nothing of."""
@@ -176,6 +219,7 @@ class _SkillChecker:
 
         statuses: list[CheckStatus] = [check.status for check in deciding] or ["unmeasured" if self._error else "new"]
         flawed = any(finding.severity == "error" or self._settings.strict for finding in findings)
+        flawed |= self._settings.strict and self._job.has_no_queries
         if flawed or (collisions and self._settings.fail_on_collision and not self._settings.update_baseline):
             statuses.append("failed")
         self._set_aside_estimate()
@@ -220,7 +264,9 @@ class _SkillChecker:
         gates: list[BaselineGate[Any]] = []
         try:
             if not stays_hidden(target.setup, target.skill, client):  # The set-up's notice says why it does.
-                gates.append(open_trigger_gate(target, inputs, old.triggers if old else None))
+                triggers, tree = old.triggers if old else None, partial(job.tree_baselines, client)
+                queries, evals_hash = job.queries.of(target.skill, inputs, triggers)
+                gates.append(TriggerGate(target, inputs, triggers, queries, job.trials, tree, evals_hash))
         except NoTriggerSet as error:
             if old and old.triggers:
                 raise
@@ -295,10 +341,9 @@ def _client_check(gates: Sequence[BaselineGate[Any]]) -> ClientCheck:
         client=target.runner.info(target.client),
         status=worst(status for status, holds in statuses.items() if holds),
         changes=tuple(dict.fromkeys(words for gate in gates for words in gate.changes.values())),
-        measured=sum(len(gate.pending) for gate in gates),
-        reused=sum(len(gate.items) - len(gate.pending) for gate in gates if gate.old),
         scores=next((gate.scores for gate in gates if gate.scores), None),
         error=error,
+        **Coverage.total([gate.coverage() for gate in gates]).model_dump(),
     )
 
 

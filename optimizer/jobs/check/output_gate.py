@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from optimizer.base.errors import MeasureError
+from optimizer.base.errors import LimitReached, MeasureError
 from optimizer.clients.registry import is_client_setting
 from optimizer.jobs.check.baseline import BaselineInputs, CaseBaseline, OutputBaseline
-from optimizer.jobs.check.gate import BaselineGate, GateTarget, Votes
-from optimizer.jobs.check.results import Difference
+from optimizer.jobs.check.gate import NOT_FINISHED, RERUNS, BaselineGate, GateTarget, Votes, runs_in
+from optimizer.jobs.check.results import Coverage, Difference
 from optimizer.jobs.quality.measure import case_workloads, check_client, check_writer, measure_cases
 from optimizer.jobs.quality.results import CaseResult
 from optimizer.jobs.settings import QualitySettings
@@ -62,7 +62,33 @@ class OutputGate(BaselineGate[str]):
         rows = self._rows | {key: _row(self._results[key][""]) for key in self.pending}
         return OutputBaseline(**self._part_fields(), cases=tuple(rows[key] for key in self._cases))
 
+    def workloads(self, *, client_is_used: bool) -> list[Workload]:
+        """For the plan."""
+        rest = self.may_follow(client_is_used=client_is_used)
+        suspects = list(filter(self.may_regress, (*self.pending, *rest)))
+        unlikely = [
+            *self._workloads(rest, ""),
+            *(each for round in RERUNS for each in self._workloads(suspects, round)),
+        ]
+        return [*self._workloads(self.pending, ""), *(replace(each, likely=0) for each in unlikely)]
+
+    def run(self) -> None:
+        try:
+            super().run()
+        except LimitReached as limit:
+            self.target.runner.keep_limit(self.target.client, limit)
+            self.error = NOT_FINISHED
+
+    def coverage(self) -> Coverage:
+        is_stopped = self.error and self.target.client.info.label in self.target.runner.stops
+        unfinished, reused = len(self.pending) if is_stopped else 0, len(self.items) - len(self.pending)
+        return Coverage(
+            measured=len(self.pending) - unfinished, reused=reused if self.old else 0, unfinished=unfinished
+        )
+
     def _workloads(self, keys: Sequence[str], round: str) -> list[Workload]:
+        if not keys:
+            return []
         target, cases = self.target, [self._cases[key] for key in keys]
         settings = self._settings(round)
         workloads = case_workloads(target.runner, target.client, settings, target.skill, self._case_set, cases, round)
@@ -111,7 +137,7 @@ class OutputGate(BaselineGate[str]):
         settings = self.target.settings
         shared = settings.model_dump(include=_SHARED_SETTINGS, exclude_unset=True)
         catalog = (*settings.paths, *settings.catalog)
-        return QualitySettings(skill=self.target.skill.folder, catalog=catalog, runs=self._runs_in(round), **shared)
+        return QualitySettings(skill=self.target.skill.folder, catalog=catalog, runs=runs_in(round, settings), **shared)
 
 
 def _gradable(cases: CaseSet) -> list[Case]:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal
 
-from optimizer.base.documents import Notice, Record, RunDocument
-from optimizer.base.errors import InputError, MeasureError
+from optimizer.base.documents import Notice, Partial, Record, RunDocument
+from optimizer.base.errors import InputError, LimitReached, MeasureError
 from optimizer.clients.protocol import ClientInfo
 from optimizer.jobs.setups import SetupUsed
 from optimizer.skills.lint.rules import Finding
@@ -17,7 +17,7 @@ from optimizer.trials.triggers import Scores
 CheckStatus = Literal["unmeasured", "failed", "new", "passed"]
 """From the worst to the best."""
 
-DifferenceKind = Literal["regressions", "accepted", "flaky", "fixed", "unknown", "added", "removed"]
+DifferenceKind = Literal["regressions", "unconfirmed", "accepted", "flaky", "fixed", "unknown", "added", "removed"]
 """The fields of a `SkillCheck` that list differences from the baseline."""
 
 
@@ -40,14 +40,29 @@ class NewCollision(Record):
     reason: str
 
 
-class ClientCheck(Record):
+class Coverage(Record):
+    """How many queries and output cases were measured, and how many were not. Each is in one of the counts."""
+
+    measured: int = 0
+    reused: int = 0
+    """Those whose result in the baseline still holds, since nothing that it depends on has changed."""
+    spot_checked: int = 0
+    """Those that had a single trial after a neighbour's edit, which agreed with the baseline."""
+    not_measured: int = 0
+    """Those that a sample left out, or whose result is from before a neighbour's edit, be it this one or an earlier."""
+    unfinished: int = 0
+    """Those that the run was stopped before finishing."""
+
+    @classmethod
+    def total(cls, parts: Sequence["Coverage"]) -> "Coverage":
+        return Coverage(**{name: sum(getattr(each, name) for each in parts) for name in Coverage.model_fields})
+
+
+class ClientCheck(Coverage):
     client: ClientInfo
     status: CheckStatus
     changes: tuple[str, ...] = ()
     """What differs from the baseline."""
-    measured: int = 0
-    reused: int = 0
-    """How many queries and cases were tried, and how many kept their result from the baseline."""
     scores: Scores | None = None
     """None unless every query was tried."""
     error: str | None = None
@@ -60,6 +75,8 @@ class SkillCheck(Record):
     skill: SkillSummary | None = None
     """None where SKILL.md cannot be read."""
     regressions: tuple[Difference, ...] = ()
+    unconfirmed: tuple[Difference, ...] = ()
+    """Those that were failing when the run was stopped, and that did not fail in the baseline."""
     accepted: tuple[Difference, ...] = ()
     """Those that passed and now fail, which `--update-baseline` recorded as failing."""
     flaky: tuple[Difference, ...] = ()
@@ -90,6 +107,9 @@ class CheckResult(RunDocument):
     skills: tuple[SkillCheck, ...]
     unaffected: int = 0
     """How many skills `--changed-since` left out."""
+    sample: int | None = None
+    no_queries: bool = False
+    """No skill of the tree has anything to measure, so the check only linted them."""
     shard: Shard | None = None
     missing_shards: tuple[int, ...] = ()
     catalog: dict[str, str]
@@ -108,13 +128,21 @@ class CheckResult(RunDocument):
 
     @property
     def exit_code(self) -> int:
+        if self.partial:
+            return self.partial.exit_code
         if self.missing_shards:
             return 3
         return {"unmeasured": 3, "failed": 1}.get(worst(skill.status for skill in self.skills), 0)
 
 
 def require_measured(result: CheckResult) -> None:
-    """Raise `MeasureError`, with the result, if a shard is missing or a skill could not be measured."""
+    """Raise `MeasureError`, with the result, if a shard is missing or a skill could not be measured.
+
+    Where a shard was stopped at a limit, it is `LimitReached`.
+    """
+    if partial := result.partial:
+        error = LimitReached if partial.exit_code == LimitReached.exit_code else MeasureError
+        raise error(f"A shard was not finished. {partial.cause}", "Run it again, and give its result.", result=result)
     if result.missing_shards:
         numbers = ", ".join(map(str, result.missing_shards))
         raise MeasureError(
@@ -150,6 +178,7 @@ def merge_shards(results: Sequence[CheckResult]) -> CheckResult:
     merged = {
         "skills": tuple(sorted((skill for result in results for skill in result.skills), key=lambda skill: skill.path)),
         "unaffected": sum(result.unaffected for result in results),
+        "partial": _total_partial(results),
         "shard": None,
         "missing_shards": tuple(missing),
         "notices": (*results[0].notices, *notices),
@@ -161,7 +190,16 @@ def merge_shards(results: Sequence[CheckResult]) -> CheckResult:
 
 def _method(result: CheckResult) -> object:
     window = result.window, result.working_turns
-    return result.runs, result.threshold, window, result.strict, result.fixtures_hash, result.setup.hash
+    return result.runs, result.threshold, window, result.strict, result.sample, result.fixtures_hash, result.setup.hash
+
+
+def _total_partial(results: Sequence[CheckResult]) -> Partial | None:
+    stopped = [result.partial for result in results if result.partial]
+    if not stopped:
+        return None
+    whole = Coverage.total([each for r in results if not r.partial for skill in r.skills for each in skill.clients])
+    finished = whole.measured + whole.spot_checked + sum(each.finished for each in stopped)
+    return stopped[0].model_copy(update={"finished": finished, "unfinished": sum(each.unfinished for each in stopped)})
 
 
 def _total_spend(results: Sequence[CheckResult]) -> Spend:

@@ -10,12 +10,12 @@ from pathlib import Path
 from optimizer.base.digest import digest
 from optimizer.base.documents import Notice
 from optimizer.base.errors import InputError
-from optimizer.base.monitor import Monitor
 from optimizer.clients.registry import frontmatter_traps
 from optimizer.jobs.catalog.screen import screen
 from optimizer.jobs.check.baseline import baseline_file
 from optimizer.jobs.check.results import NewCollision, Shard
 from optimizer.jobs.settings import CheckSettings
+from optimizer.queries.paths import existing_part
 from optimizer.skills.discover import find_skills
 from optimizer.skills.lint.rules import Finding
 from optimizer.skills.lint.run import lint_skills
@@ -66,14 +66,10 @@ class SkillTree:
         return found
 
 
-def read_tree(settings: CheckSettings, monitor: Monitor) -> SkillTree:
+def read_tree(settings: CheckSettings) -> SkillTree:
     """Find and lint the skills, and choose those to check."""
     linted = lint_skills(settings.paths, frontmatter_traps(), settings.ignore, exclusion=settings.exclusion)
     found = find_skills(settings.paths, settings.exclusion)
-    if settings.queries and len(found.skills) > 1:
-        raise InputError(
-            "--queries is for one skill, and the paths hold several.", "Keep each set in its skill's evals/."
-        )
     findings: dict[Path, list[Finding]] = {}
     for finding in linted.findings:
         findings.setdefault(_folder_of(finding.path), []).append(finding)
@@ -91,7 +87,7 @@ def read_tree(settings: CheckSettings, monitor: Monitor) -> SkillTree:
         plugins = assembly.found.plugins
         siblings = [skill.folder.parent for skill in neighbours]
         roots = [*settings.paths, *settings.catalog, *dict.fromkeys(siblings)]
-        shared = [*settings.queries, *filter(None, [settings.fixtures])]
+        shared = [*map(existing_part, settings.queries), *filter(None, [settings.fixtures])]
         around = [*filter(None, [settings.project]), *(plugin.root for plugin in plugins)]
         chosen = _affected_since(settings.changed_since, mine, roots, shared, around)
     return SkillTree(

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import get_args
 
-from optimizer.jobs.check.results import CheckResult, CheckStatus, Difference, SkillCheck
+from optimizer.jobs.check.results import CheckResult, CheckStatus, Coverage, Difference, SkillCheck
 from optimizer.reports import words
 from optimizer.reports.blocks import (
     Block,
@@ -20,6 +20,7 @@ from optimizer.reports.blocks import (
     TableCell,
     TableColumn,
     Tone,
+    with_commands,
 )
 from optimizer.reports.kinds import common, lint
 from optimizer.reports.setup import where_it_ran
@@ -27,6 +28,7 @@ from optimizer.reports.setup import where_it_ran
 _TONES: Mapping[str, Tone] = {"passed": "good", "failed": "bad", "unmeasured": "warn", "new": "info"}
 _DIFFERENCES: Mapping[str, tuple[str, Tone]] = {
     "regressions": ("Regression", "bad"),
+    "unconfirmed": ("Failing so far", "warn"),
     "accepted": ("Accepted as failing", "info"),
     "flaky": ("Flaky", "warn"),
     "unknown": ("Unknown", "warn"),
@@ -47,6 +49,7 @@ def report(result: CheckResult) -> Report:
             *where_it_ran(result.setup),
             Notices(result.notices),
             Paragraph(totals_line(result), "strong", brief=True),
+            *(Paragraph(with_commands(line)) for line in coverage_lines(result)),
             *(Paragraph(line, "soft") for line in evidence_lines(result)),
         ],
         body=(_skill_section(result, skill) for skill in worst_first(result)),
@@ -66,6 +69,29 @@ def totals_line(result: CheckResult) -> str:
     return f"Checked {words.count(len(result.skills), 'skill')}{shard}{': ' + counts if counts else ''}.{unaffected}"
 
 
+def coverage_lines(result: CheckResult) -> list[str]:
+    """What the check did not measure, and how to have it measured."""
+    by_skill = [Coverage.total(skill.clients) for skill in result.skills]
+    total, lines = Coverage.total(by_skill), []
+    if total.not_measured:
+        skills = words.count(sum(bool(each.not_measured) for each in by_skill), "skill")
+        lines.append(f"Not measured: {words.queries(total.not_measured)} of {skills}.")
+    if total.not_measured and result.sample:
+        lines.append(
+            f"This was a sample of at most {words.queries(result.sample)} a skill. The baseline keeps any others, "
+            "and a check without `--sample` measures those that are due."
+        )
+    elif total.not_measured:
+        lines.append("Their results are from before a neighbour's edit, which was unlikely to change them.")
+    if total.spot_checked:
+        lines.append(
+            f"Spot-checked with one trial, which agreed with the baseline: {words.queries(total.spot_checked)}."
+        )
+    if lines and not result.sample:
+        lines.append("`--fresh` measures every query.")
+    return [" ".join(lines)] if lines else []
+
+
 def evidence_lines(result: CheckResult) -> list[str]:
     clients = {each.client.name: each.client for skill in result.skills for each in skill.clients}
     return [f"{client.label}: {words.evidence_line(client)}" for client in clients.values()]
@@ -75,17 +101,25 @@ def status_line(skill: SkillCheck) -> str:
     """What a skill's status rests on, such as "3 regressions, 11 measured"."""
     errors = sum(finding.severity == "error" for finding in skill.findings)
     faults = {"regression": len(skill.regressions), "lint error": errors}
+    total = Coverage.total(skill.clients)
     counts = {
-        "measured": sum(each.measured for each in skill.clients),
+        "measured": total.measured,
         "unknown": len(skill.unknown),
-        "unchanged": sum(each.reused for each in skill.clients),
+        "unfinished": total.unfinished,
+        "spot-checked": total.spot_checked,
+        "not measured": total.not_measured,
+        "unchanged": total.reused,
     }
     parts = [words.count(number, noun) for noun, number in faults.items() if number]
     parts += [f"{number} {state}" for state, number in counts.items() if number]
     if skill.baseline_written:
         parts.append("baseline written")
+    elif skill.status == "new" and skill.clients:
+        parts.append("no baseline")
+    elif any(notice.code == "no_trigger_set" for notice in skill.notices) and not skill.clients:
+        parts.append("no queries")
     elif skill.status == "new":
-        parts.append("no baseline" if skill.clients else "nothing to measure")
+        parts.append("nothing to measure")
     return ", ".join(parts)
 
 
@@ -111,6 +145,10 @@ def collision_lines(skill: SkillCheck) -> list[str]:
 
 def next_step(result: CheckResult) -> str:
     statuses = {skill.status for skill in result.skills}
+    if result.partial:
+        return "Run the same command again to go on. Finished trials are not paid for twice."
+    if result.no_queries:
+        return next(notice.next_step for notice in result.notices if notice.code == "no_queries")
     if "unmeasured" in statuses or result.missing_shards:
         return "Fix what could not be measured, and run the same command again."
     if any(skill.regressions for skill in result.skills):
@@ -119,12 +157,18 @@ def next_step(result: CheckResult) -> str:
         return "Tell the colliding skills apart with `optimize-description catalog`, or accept with --update-baseline."
     if "failed" in statuses:
         return "Mend the lint findings. `optimize-description lint --fix` mends some."
+    return _step_after_passing(result)
+
+
+def _step_after_passing(result: CheckResult) -> str:
     if any(skill.baseline_written for skill in result.skills):
         return "Commit the baselines, which are under each skill's evals/."
     if any(skill.status == "new" and skill.clients for skill in result.skills):
         return "Run again with --update-baseline to measure the new skills, and commit their baselines."
-    if any(each.measured for skill in result.skills for each in skill.clients):
+    if any(each.measured or each.spot_checked for skill in result.skills for each in skill.clients):
         return "Run again with --update-baseline and commit, so that the next check is free."
+    if without := sum(skill.status == "new" for skill in result.skills):
+        return f"Add queries to guard the {words.count(without, 'skill')} with nothing to measure."
     return "Nothing to do."
 
 
@@ -132,8 +176,15 @@ def _skill_section(result: CheckResult, skill: SkillCheck) -> Section:
     status = Span(skill.status, _TONES[skill.status], brief=f"{skill.status:10}")
     title: Inline = [status, " ", Span(skill.name, "strong"), "  ", Span(status_line(skill), "soft")]
     blocks = list(_skill(skill, strict=result.strict))
-    is_quiet = skill.status == "passed" and not blocks and len(result.skills) > _MOST_QUIET_SKILLS
+    is_dull = not blocks or _is_bystander(skill)
+    is_quiet = skill.status == "passed" and is_dull and len(result.skills) > _MOST_QUIET_SKILLS
     return Section(title, blocks, compact=True, detail=is_quiet)
+
+
+def _is_bystander(skill: SkillCheck) -> bool:
+    """Whether only a neighbour has changed, and nothing but noise came of it."""
+    has_news = skill.findings or skill.collisions or skill.notices or len(differences(skill)) > len(skill.flaky)
+    return not has_news and any(each.spot_checked for each in skill.clients)
 
 
 def _skill(skill: SkillCheck, *, strict: bool) -> Iterator[Block]:

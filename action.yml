@@ -9,7 +9,7 @@ inputs:
     description: The clients, one on each line. Install an agent CLI in an earlier step, and set its key in `env`.
     default: offline
   arguments:
-    description: More flags for `check`, separated by spaces, such as `--max-trials 300 --shard 1/3`.
+    description: More flags for `check`, separated by spaces, such as `--queries evals --max-trials 300 --shard 1/3`.
     default: ""
   python:
     description: The Python to install with, 3.11 or later.

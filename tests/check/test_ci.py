@@ -71,7 +71,8 @@ def test_an_unmeasured_skill_is_a_junit_error(check, agent, tmp_path):
     check("--update-baseline")
     agent.script = lambda request: 1
     assert check("--fresh", "--junit", tmp_path / "junit").code == 3
-    assert JUnitXml.fromfile(str(tmp_path / "junit")).errors == 1
+    [suite] = JUnitXml.fromfile(str(tmp_path / "junit"))
+    assert (suite.errors, [case.name for case in suite]) == (2, ["ledger-report", "Partial result"])
 
 
 def test_the_workflows_pass_actionlint():

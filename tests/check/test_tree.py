@@ -12,8 +12,11 @@ from sarif_pydantic import Sarif
 
 from optimizer.clients.protocol import Listing
 from optimizer.jobs.check import trigger_gate
-from optimizer.jobs.check.baseline import BASELINE_FILE
+from optimizer.jobs.check.baseline import BASELINE_FILE, BaselineInputs
+from optimizer.jobs.settings import CheckSettings
+from optimizer.skills.discover import find_skills
 from optimizer.trials import preflight
+from optimizer.trials.assembly import Assembly
 from tests.support.repository import RepositoryClient, build_repository
 
 FIRST, SECOND, FAR = "billing-desk", "billing-audit", "shipping-audit"
@@ -137,7 +140,7 @@ def test_carried_results_are_marked_and_the_next_check_is_free(tree):
 
 def test_over_small_edits_every_query_gets_its_turn(tree):
     tried = set()
-    for number in range(5):
+    for number in range(7):
         tree.repository.describe(FIRST, f"{tree.repository.description(FIRST)} Note {number}.")
         tree.check("--update-baseline")
         assert len(tree.client.asked) < tree.repository.distinct_queries
@@ -167,6 +170,24 @@ def test_a_removed_skill_gives_up_the_near_misses_that_it_took(new_tree, monkeyp
     shutil.rmtree(tree.repository.skills / FIRST)
     ran = tree.check()
     assert (lost(ran), counts(ran.skills[SECOND])[2] > 0) == ({miss}, True)
+
+
+def test_a_skill_that_joins_a_plugin_is_an_edit_and_a_command_is_not(tmp_path):
+    repository, client = build_repository(tmp_path, 2, 2, 0), RepositoryClient("claude-code")
+    for name, text in {".claude-plugin/plugin.json": '{"name": "office"}', "commands/go.md": "Go."}.items():
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_text(text)
+
+    def inputs():
+        skills = find_skills([repository.skills]).skills
+        setup, _ = Assembly(skills, CheckSettings(paths=(tmp_path,)), ["claude-code"]).set_up()
+        return BaselineInputs.of(setup.by_name[FIRST], setup, client, "", siblings=True)
+
+    old = inputs()
+    repository.cover("newcomer", ["poems"])
+    assert inputs().changes_since(old).keys() == inputs().changed_by_neighbours(old) == {"neighbours", "surroundings"}
+    (tmp_path / "commands/go.md").write_text("Stop.")
+    assert inputs().changed_by_neighbours(old) == {"neighbours"}
 
 
 def test_an_older_baseline_is_free_and_is_spared_by_an_edit(tree):

@@ -174,7 +174,7 @@ class TriggerGate(BaselineGate[QueryKey]):
     def _choose_at_risk(self, old: TriggerBaseline, tree: TreeBaselines) -> None:
         target = self.target
         neighbours = {each.name: each for each in target.setup.skills_for(target.client)}
-        del neighbours[target.skill.name]
+        neighbours.pop(target.skill.name, None)
         edited = old.inputs.strangers_among(neighbours.values())
         self._rivals = {each.name for each in edited}
         removed = len(neighbours) < old.inputs.neighbour_count or set(old.inputs.each_neighbour or ()) - set(neighbours)

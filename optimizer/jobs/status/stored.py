@@ -188,7 +188,9 @@ class StoredResults:
                 continue
             name, _, model = each.client.partition(":")
             client = ClientInfo(name=name, model=model or None, version=None, evidence=each.evidence)
-            votes = {(query_key(q.query, q.history or ()), q.should_trigger): q.passed for q in part.queries}
+            votes = {
+                (query_key(q.query, q.history or ()), q.should_trigger): q.passed for q in part.queries if not q.due
+            }
             stored.measurements.append(Measurement(client, created, votes, in_tree=part.inputs.neighbour_count > 0))
             if created > stored.checked:  # Somebody has accepted later results, perhaps on another machine.
                 stored.check = None

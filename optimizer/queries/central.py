@@ -31,7 +31,7 @@ from optimizer.queries.owners import Owners, has_plain_name, is_named_as_shared,
 from optimizer.queries.paths import FoundFile, find_files
 from optimizer.queries.read_rows import QueryRow
 from optimizer.queries.trigger_file import ForOtherSkills, Reading, read_queries
-from optimizer.queries.vocabulary import skill_key
+from optimizer.queries.vocabulary import bare_name, plugin_in, skill_key
 from optimizer.skills.model import EVALS_FOLDER, Skill
 
 HOW_TO_NAME = "Name each file or its folder after its skill, or give its rows `expected_skill`."
@@ -53,10 +53,12 @@ class CommonFile:
     """It is a file of shared negatives, so a skill that a row names is the one that should load instead."""
     routed: Collection[_RowKey] = ()
     """The rows that a catalog has taken."""
+    as_negatives: Reading | None = None
+    """Where each row only names one expected skill: all of them as negatives, so that no skill reads the file again."""
 
     def reading_for(self, skill: Skill) -> Reading:
         names, shared = keys_of(skill), {_key(entry): query for entry, query in self.shared.found}
-        reading = self.shared if names.isdisjoint(self.readers) else read_queries(self.shared.parsed, skill)
+        reading = self.shared if names.isdisjoint(self.readers) else self._read(skill)
         found = [
             (entry, shared.get(_key(entry), query))
             for entry, query in reading.found
@@ -66,6 +68,16 @@ class CommonFile:
             )
         ]
         return replace(reading, found=found)
+
+    def _read(self, skill: Skill) -> Reading:
+        if self.as_negatives is None:
+            return read_queries(self.shared.parsed, skill)
+        names, own = keys_of(skill), {"should_trigger": True, "expected_skill": bare_name(skill.name)}
+        found = [
+            (entry, query.model_copy(update=own) if skill_key(entry.expects.routes[0]) in names else query)
+            for entry, query in self.as_negatives.found
+        ]
+        return replace(self.as_negatives, found=found)
 
     def take_routes(self) -> Reading:
         reading, shared = _read_routes(self.shared), {_key(entry) for entry, _ in self.shared.found}
@@ -150,11 +162,12 @@ class CentralData:
         """
         routes = [file.take_routes() for file in self.common]
         for file in self.files:
-            if file.is_named and file.path in self.unmatched:
+            left_out = [each for each in (self.unmatched, self.unread, self._passed_over) if file.path in each]
+            if file.is_named and left_out:  # It may name only skills from outside the catalog's folders.
                 with contextlib.suppress(InputError, OSError):  # It is reported as it is.
                     if (reading := read_queries(self.parse(file.path), None)).found:
                         routes.append(reading)
-                        del self.unmatched[file.path]
+                        del left_out[0][file.path]
         return routes
 
     @property
@@ -167,7 +180,12 @@ class CentralData:
             yield notice("queries_unread", f"A file of --queries was left out. {error.message}", error.next_step)
         if lines := self._listed(self.unmatched):
             some = "1 file of --queries matches" if len(lines) == 1 else f"{len(lines):,} files of --queries match"
-            yield notice("queries_unmatched", f"{some} no skill: {_first(lines)}.", HOW_TO_NAME, lines)
+            yield notice(
+                "queries_unmatched",
+                f"{some} no skill: {_first(lines)}.",
+                f"{HOW_TO_NAME} Remove one whose skill is gone.",
+                lines,
+            )
         passed = self._passed_over | self._unused
         if lines := self._listed({path: why for path, why in passed.items() if why not in USUAL_REASONS}):
             message = f"Not everything that --queries names is a trigger set: {_first(lines)}."
@@ -231,7 +249,7 @@ class CentralData:
         elif len(subjects) == 1:  # It is that skill's file, negatives and all.
             self.common.append(CommonFile(replace(reading, found=[]), subjects))
         elif subjects or is_meant or reading.suite or all(entry.expects.routes for entry in rows):
-            self.common.append(CommonFile(_only_shared(reading), spoken_of))
+            self.common.append(CommonFile(_only_shared(reading), spoken_of, as_negatives=_as_negatives(reading)))
         else:
             self.unmatched[file.path] = "its negatives name no skill, and it is not called `negatives` or `shared`"
 
@@ -290,6 +308,24 @@ def _only_shared(reading: Reading) -> Reading:
     skipped = [row for row in reading.skipped if row.row not in labelled]
     notices = [each for each in reading.notices if each.code != "other_skill_named"]
     return replace(reading, found=found, skipped=skipped, notices=notices, stands_for="")
+
+
+def _as_negatives(reading: Reading) -> Reading | None:
+    rows = [entry for entry in reading.entries if entry.expects.says_anything]
+    if reading.suite or not all(map(_only_routes, rows)):
+        return None
+    found = [
+        (entry, query.model_copy(update={"should_trigger": False, "expected_skill": entry.expects.routes[0]}))
+        for entry, query in reading.found
+    ]
+    return replace(reading, found=found)
+
+
+def _only_routes(entry: QueryRow) -> bool:
+    """Whether the row reads alike for every skill. A plugin's prefix and a fixture depend on where the skill lies."""
+    expects = entry.expects
+    says_more = expects.label or expects.not_routes or _owner(entry) or entry.files
+    return not says_more and len(expects.routes) == 1 and not plugin_in(expects.routes[0])
 
 
 def _read_routes(reading: Reading) -> Reading:

@@ -1,4 +1,4 @@
-"""Load a skill's trigger set, those of a tree of skills, or a catalog's routing file."""
+"""Load a skill's trigger set, or those of a tree of skills."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -193,13 +193,8 @@ def _as_set(
     )
 
 
-def load_routes(file: Path, report: Callable[[Notice], object] = lambda notice: None) -> tuple[Query, ...]:
-    """The queries that name an expected skill. `should_trigger` is false where that is `NO_SKILL`."""
-    next_step = 'Write rows such as {"query": "…", "expected_skill": "NAME"}, with none for no skill.'
-    return _routes(_read(file, None, next_step), report)
-
-
 def _routes(reading: Reading, report: Callable[[Notice], object]) -> tuple[Query, ...]:
+    """The queries that name an expected skill. `should_trigger` is false where that is `NO_SKILL`."""
     file = reading.parsed.path
     queries, merged = _merge([reading], "", keep_conflicts=False)
     if skipped := [f"{each.row}: {each.reason}" for each in reading.skipped]:
@@ -229,7 +224,7 @@ def require_both_labels(trigger_set: TriggerSet) -> None:
         )
 
 
-def _read(file: Path, skill: Skill | None, next_step: str) -> Reading:
+def _read(file: Path, skill: Skill, next_step: str) -> Reading:
     if not file.exists():
         raise InputError(f"{file} does not exist.", "Check the path.")
     reading = read_queries(Parsed.of(file.absolute()), skill)

@@ -97,6 +97,9 @@ def test_one_file_of_expected_skills_reads_in_a_tree_as_it_does_when_named_for_o
     assert said(tree.sets[skills[0].folder]) == ["*hi", "+do pdf", "-do pdf-forms"]
     assert said(load_trigger_set(skills[0], [file])) == ["+do pdf", "-do pdf-forms", "-hi"]
     assert isinstance(tree.errors[skills[2].folder], NoTriggerSet)
+    for skill in skills[:2]:
+        in_tree = tuple(query.model_copy(update={"shared": False}) for query in tree.sets[skill.folder].queries)
+        assert in_tree == load_trigger_set(skill, [file]).queries
 
 
 def test_files_that_a_shell_made_of_a_glob_are_shared_out_too(skills, central):

@@ -14,7 +14,7 @@ import pathlib, resource, sys
 resource.setrlimit(resource.RLIMIT_DATA, (600 * 2**20,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
 from optimizer.base.errors import InputError
-from optimizer.queries.load import load_routes
+from tests.support.routes import load_routes
 for name in sys.argv[1:]:
     try:
         load_routes(pathlib.Path(name))

@@ -5,7 +5,8 @@ import os
 import pytest
 
 from optimizer.base.errors import InputError
-from optimizer.queries.load import NoTriggerSet, load_routes, load_trigger_set, require_both_labels
+from optimizer.queries.load import NoTriggerSet, load_trigger_set, require_both_labels
+from tests.support.routes import load_routes
 
 
 def rows(*texts, label=True, **more):

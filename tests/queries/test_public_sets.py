@@ -8,10 +8,11 @@ from dataclasses import replace
 import pytest
 
 from optimizer.queries.formats.files import Parsed
-from optimizer.queries.load import load_routes, load_trigger_set
+from optimizer.queries.load import load_trigger_set
 from optimizer.queries.split import split_queries
 from optimizer.queries.trigger_file import read_queries
 from optimizer.skills.read import load_skill
+from tests.support.routes import load_routes
 
 
 @pytest.mark.slow

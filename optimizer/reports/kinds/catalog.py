@@ -104,6 +104,8 @@ def findings(result: CatalogResult, find: str) -> Iterator[Block]:
 
 
 def _caveat(result: CatalogResult) -> Iterator[Block]:
+    if result.partial and sum(len(each.queries) for each in result.routing) > result.partial.finished:
+        yield Paragraph("A query that is not finished counts by the trials that it has had so far.", "soft")
     if not result.routing or any(each.status == "suspected" for each in result.collisions):
         yield Paragraph(
             "Where no query was run, a pair is judged by wording alone: it is suspicion, not proof.", "soft"
@@ -113,7 +115,7 @@ def _caveat(result: CatalogResult) -> Iterator[Block]:
 def _gate(result: CatalogResult) -> Iterator[Block]:
     if result.partial:
         if result.gated:
-            yield Paragraph([Span("Gate not passed", "warn", "Gate not passed:"), " a partial result cannot pass it."])
+            yield Paragraph([Span("Gate not passed", "warn", "Gate not passed."), " A partial result cannot pass it."])
     elif result.exit_code:
         failed = words.count(len(result.open_collisions), "collision is", "collisions are")
         yield Paragraph([Span("Gate failed", "bad", "Gate failed:"), f" {failed} neither accepted nor cleared."])
@@ -443,7 +445,8 @@ def _with_no_collision(result: CatalogResult) -> str:
     rows = (row for each in result.routing if each.client.paid for row in each.by_skill if row.skill in paths)
     worst = max(rows, key=lambda row: row.fn + row.fp, default=None)
     if not worst or not worst.fn + worst.fp:
-        return "Nothing to mend."
+        is_part = result.selection.pair or result.selection.pairs or any(x.code == "sampled" for x in result.notices)
+        return "Nothing to mend among the queries that were run." if is_part else "Nothing to mend."
     neighbours = (word for folder in result.dirs for word in ("--catalog", folder))
     command = words.command(
         "optimize", paths[worst.skill], *neighbours, *_central_flags(result), *setup_flags(result.setup)

@@ -48,7 +48,7 @@ def test_every_command_still_takes_its_arguments_and_flags():
     commands = typer.main.get_command(build_app()).commands
     assert gone("flags", interface.flags(commands)) == []
     assert [sum(each.required for each in commands[name].params) for name in RELEASE["flags"]] == [
-        int(name != "serve") for name in RELEASE["flags"]
+        int(name not in ("serve", "catalog")) for name in RELEASE["flags"]
     ]
 
 

@@ -4,7 +4,8 @@ import pytest
 
 from optimizer.base.errors import InputError
 from optimizer.queries.edit import read_for_editing, save_edits
-from optimizer.queries.load import NoTriggerSet, load_routes
+from optimizer.queries.load import NoTriggerSet
+from tests.support.routes import load_routes
 
 YES, NO, OWN = "total the March books", "paint the fence", "ledger-report"
 BOTH = [(YES, True), (NO, False)]

@@ -1,9 +1,10 @@
-"""Feed damaged trigger sets to the readers and the editor for a set time. Anything but a clear refusal fails.
+"""Feed damaged trigger sets and cases to the readers and the editor for a set time. Anything but a clear refusal fails.
 
 Usage: python scripts/fuzz_queries.py [--seconds 60] [--seed 0] [FOLDER_OF_MORE_SAMPLES]
 """
 
 import argparse
+import contextlib
 import faulthandler
 import io
 import json
@@ -19,6 +20,7 @@ from pathlib import Path
 import openpyxl
 
 from optimizer.base.errors import InputError
+from optimizer.queries.cases import load_cases
 from optimizer.queries.discovery import discover
 from optimizer.queries.edit import read_for_editing, save_edits
 from optimizer.queries.formats.files import Parsed
@@ -39,6 +41,15 @@ SAMPLES = {
     ".md": '## Should trigger\n- "sum it" - why\n  - note\n\n**Negative**\n| Query | Type |\n|-|-|\n| b c | x |\n',
     ".txt": "Should trigger:\nsum it\n# Should not trigger\nscan it -> no\n",
 }
+OTHER_TOOLS = [
+    "prompts: ['do {{ask | trim}}']\ndefaultTest: {vars: {ask: [a, b]}, assert: [{type: is-json, value: {}}]}\ntests:\n"
+    "- file://*.yaml\n- {vars: {ask: c}, metadata: {skill: ledger}, assert: [{type: equals, value: ledger}]}\n"
+    "scenarios:\n- config: [{vars: {ask: d}}]\n  tests: [{assert: [{type: skill-used, value: {name: ledger}}]}]\n",
+    "environment: {files: [{src: a/b, dest: b}]}\nstimuli:\n- prompt: sum it\n  rubric: [Adds up]\n  graders:\n"
+    "  - {type: skill-invocation, config: {required: [ledger]}}\n  - {type: file-matches, config: {path: a, pattern: b}}",
+    "execution: {prompt: sum it}\ncontext: {add_dirs: [a]}\ngraders:\n"
+    "- {type: tool_used, tool: Skill, input_match: ledger, max: 0}\n- {type: regex, pattern: a, flags: i}\n",
+]
 PIECES = [
     *(bytes([byte]) for byte in b"\"'{}[],;:|#*&-\\\n\r\t\0\xff`>"),
     *b"null true 1e999 NaN [] {} \\ud800 \\u0000 ../ *a --- ``` query input expect skills none files role".split(),
@@ -65,6 +76,8 @@ def damaged(data: bytes, rng: random.Random) -> bytes:
 
 
 def attempt(skill: Skill, file: Path) -> str:
+    with contextlib.suppress(InputError):
+        load_cases(skill, [file], is_client_setting=lambda path: False)
     try:
         discover(skill)
         read_queries(Parsed.of(file), None)
@@ -85,6 +98,10 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     own = [*((suffix, text.encode()) for suffix, text in SAMPLES.items()), (".xlsx", workbook())]
+    own += [(".yaml", text.encode()) for text in OTHER_TOOLS]
+    own.append(
+        (".csv", b"# note\nprompt,__expected,__metadata:skill\nsum it,skill-used:ledger,x\nscan it,contains-any: a,\n")
+    )
     more = [(file.suffix, file.read_bytes()) for file in sorted(options.samples.glob("*.*"))] if options.samples else []
     rng, outcomes, end = random.Random(options.seed), Counter[str](), time.monotonic() + options.seconds
     folder = Path(tempfile.mkdtemp(prefix="fuzz-queries-"))

@@ -18,7 +18,7 @@ from optimizer.queries.formats.structured import PARSERS
 from optimizer.queries.formats.tables import Outline, table_rows
 from optimizer.queries.model import Case, CaseKind, CaseSet
 from optimizer.queries.other_tools import read_suite
-from optimizer.queries.other_tools.as_rows import case_row
+from optimizer.queries.other_tools.as_rows import case_rows
 from optimizer.queries.other_tools.plugin_eval import PROMPT_FILE
 from optimizer.queries.other_tools.suite import Suite
 from optimizer.queries.rows import BadRow, Fields, as_text, blaming, is_conversation, listed
@@ -191,7 +191,7 @@ def _without_parts(files: Sequence[_CaseFile]) -> list[_CaseFile]:
 def _read_file(source: Path, skill: Skill) -> _CaseFile:
     parsed = Parsed.of(source)
     if suite := read_suite(parsed, skill):
-        rows = [case_row(test, suite) for test in suite.tests if not test.unreadable]
+        rows = case_rows(suite)
         if unread := [test for test in suite.tests if test.unreadable]:
             _require_most(source, f"{unread[0].place}: {unread[0].unreadable}", len(unread), len(rows))
         return _CaseFile(source, _numbered(source, rows, Fields({})), suite)

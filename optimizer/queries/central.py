@@ -109,13 +109,15 @@ class CentralData:
         owners = self._owners.of_files(self.files)
         named = {skill.folder for found in owners.values() for skill in found or ()}
         self._is_alone = (for_one_skill or len(self._owners.all) == 1) and named <= {skills[0].folder}
-        parts = {part for file in self.files for part in self._parts_of(file.path) if part != file.path}
-        for file in self.files:
+        holders = {part: file.path for file in self.files for part in self._parts_of(file.path) if part != file.path}
+        for file in sorted(self.files, key=lambda file: file.path in holders):
+            if file.path in holders and holders[file.path] not in (*self.unmatched, *self.unread):
+                continue  # It is read with the file that refers to it.
             if (found := owners[file.path]) is None:
                 self.unmatched[file.path] = "its path could name several skills"
             elif found:
                 self._give(file, found)
-            elif file.path not in parts:
+            else:
                 self._sort_by_rows(file)
 
     @property

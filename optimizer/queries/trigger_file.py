@@ -114,10 +114,9 @@ def read_queries(parsed: Parsed, skill: Skill | None, *, golden: bool = False) -
     skill_labels.lists_negatives &= not suite  # Another tool's test forbids a skill only for itself.
     reading = Reading(parsed, entries, [row for row in results if isinstance(row, SkippedRow)], skill_labels.stands_for)
     reading.suite = suite
-    if not entries:
-        reading.unknown_keys = next((", ".join(map(repr, r.value)) for r in rows if isinstance(r.value, dict)), "")[
-            :200
-        ]
+    if not results:
+        unknown = next((keys for row in rows if "query" not in (keys := _keys(row))), [])
+        reading.unknown_keys = ", ".join(repr(name[:40]) for name in unknown[:8])
     _report_unlabelled(reading, {entry.row.collection for entry in labelled})
     sides = {entry.side for entry in labelled}
     left_out: list[str] = []

@@ -25,7 +25,7 @@ def test_a_comment_may_stand_anywhere_in_a_table(read, name, gap, mark, table):
     if name == "a.txt" and table.startswith("Y"):
         name = "a.tab"
     lines = table.replace(",", gap).replace("Y", YES).replace("N", NO).split("/")
-    text = "".join(f"{mark}{REMARK}\n{line}\n" for line in lines) + "#end\n"
+    text = "".join(f"{mark}{REMARK}\n{line}\n" for line in lines) + "#end\n" * ("Should" not in table)
     assert labelled(read(name, text)) == BOTH
 
 

@@ -73,6 +73,8 @@ VALUES = {
     "expect names": rows("prompt", "expect", "ledger-report", "NONE"),
     "skill under test": rows("query", "should_trigger", True, False, expected_skill="ledger-report"),
     "renamed skill": rows("query", "should_trigger", True, False, expected_skill="old-name"),
+    "providers beside rows": {"providers": ["any"], "prompts": ROWS},
+    "a route among vars": [{"vars": row} for row in rows("query", "expected_skill", "ledger-report", None)],
     "wrapped": [
         {"vars": {"prompt": YES}, "metadata": {"should_trigger": True}},
         {"vars": {"prompt": NO}, "metadata": {"should_trigger": False}},
@@ -163,6 +165,7 @@ TEXTS = {
     "spaced.csv": f'label, query, notes\n1, "{YES}", a b\n0, {NO}, c d\n',
     "loose.csv": f'query,label,notes\n"{YES}",1,a\n{NO}, 0,b\n',
     "subheaded.txt": f"Should trigger:\nDirect:\n{YES}\nMust not:\n{NO}\n",
+    "answers.csv": f'prompt,__expected\n"{YES}",true\n{NO},false\n',
     "default.json": json.dumps({"scenarios": [{"prompt": YES}, {"prompt": NO, "expect_activation": False}]}),
     "japanese.md": f"## トリガーしてほしい例（1件）\n\n- 「{YES}」\n\n## 発火しないケース\n\n- 「{NO}」\n",
     "fenced.md": f"Our set:\n```json\n{json.dumps(ROWS)}\n```\n",

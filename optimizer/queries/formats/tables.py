@@ -8,7 +8,7 @@ import io
 import re
 import warnings
 import zipfile
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice, zip_longest
 from pathlib import Path
@@ -133,11 +133,10 @@ def read_grid(lines: Iterable[Line], path: Path) -> Any:
     filled = list(_filled(lines, path))
     is_wide = any(len(cells) > 1 for _, cells in filled)
     rows = [line for line in filled if not _is_comment(line[1], is_wide)]
-    comments = {place: cells for place, cells in filled if _is_comment(cells, is_wide)}
     start = max(range(len(rows[:_HEADER_WITHIN])), key=lambda index: _header_score(rows[index][1]), default=0)
     if rows and _header_score(rows[start][1]):
         header, after = [str(cell).strip() for cell in rows[start][1]], filled.index(rows[start]) + 1
-    elif header := _unstated_header(rows, comments.values()):
+    elif header := _unstated_header(rows, (cells[0] for _, cells in filled if _is_comment(cells, is_wide))):
         after = 0
     else:
         return _with_unknown_header(rows)
@@ -146,8 +145,8 @@ def read_grid(lines: Iterable[Line], path: Path) -> Any:
     if not _is_two_lists(header):
         # A title such as "Should trigger" labels the table under it.
         title = next((cells[0] for _, cells in filled[:after] if len(cells) == 1 and title_label(str(cells[0]))), "")
-        return _in_sections(str(title), body, header, comments, path)
-    table = [(place, _fitted(place, cells, header, path)) for place, cells in body if place not in comments]
+        return _in_sections(str(title), body, header, path)
+    table = [(place, _fitted(place, cells, header, path)) for place, cells in body if not _is_comment(cells, False)]
     columns = [(name, [Located(place, cells[i]) for place, cells in table]) for i, name in enumerate(header)]
     return Outline([(name, cells) for name, cells in columns if title_label(name)])
 
@@ -165,27 +164,35 @@ def table_rows(table: Any) -> list[tuple[str, dict[str, Any]]]:
     return [(place, value if isinstance(value, dict) else {"query": value}) for place, value in cells]
 
 
-def _in_sections(title: str, body: Iterable[Line], header: list[str], comments: Container[str], path: Path) -> Outline:
+def _in_sections(title: str, body: Iterable[Line], header: list[str], path: Path) -> Outline:
     outline, has_labels = Outline([(title, [])]), _header_score(list(map(clean_name, header))) == 2
     for place, cells in body:
         label = title_label(cells[0]) if len(cells) == 1 and isinstance(cells[0], str) else None
         if label and label.strength > Strength.HINT and (title or not has_labels):
             outline.sections.append((cells[0], []))
-        elif place not in comments:
+        elif not _is_comment(cells, has_labels):
             outline.sections[-1][1].append(Located(place, _row(place, cells, header, path)))
-        elif any(truth(cell) is not None for cell in re.split(r"[,;\t|]", str(cells[0]))[1:]):
+        elif _may_be_a_row(cells[0], header):
             reason = "it is a comment. If it is a query, put quotation marks round it"
             outline.sections[-1][1].append(Located(place, SkippedRow(row=place, reason=reason)))
     return outline
 
 
-def _is_comment(cells: Sequence[Any], is_wide: bool) -> bool:
-    """A row that starts with `#` or `//` is no comment if it has a label, is a header, or is like `#12 is failing`."""
+def _is_comment(cells: Sequence[Any], needs_label: bool) -> bool:
+    """Whether a row starts with `# ` or `// `, and is no header and has no label.
+
+    Where each row needs a label, `#note` alone is a comment too, but `#12 is failing` is not.
+    """
     if not str(cells[0]).startswith(("#", "//")) or any(map(value_label, cells[1:])):
         return False
     if len(cells) > 1:
         return bool(_COMMENT.match(cells[0])) and cells[0] != "#" and not _header_score(cells)
-    return bool(_COMMENT.match(cells[0])) or (is_wide and not cells[0][1:2].isdigit())
+    return bool(_COMMENT.match(cells[0])) or (needs_label and not cells[0][1:2].isdigit())
+
+
+def _may_be_a_row(comment: str, header: Sequence[str]) -> bool:
+    cells = re.split(r"\t|[,;|](?! )", comment)
+    return len(cells) == len(header) > 1 and not _header_score(cells)
 
 
 def _row(place: str, cells: Sequence[Any], header: Sequence[str], path: Path) -> dict[str, Any]:
@@ -206,15 +213,15 @@ def _fitted(place: str, cells: Sequence[Any], header: Sequence[str], path: Path)
     return [cell for cell, _ in zip_longest(cells, header, fillvalue="")]
 
 
-def _unstated_header(rows: list[Line], comments: Iterable[Sequence[Any]]) -> list[str]:
+def _unstated_header(rows: list[Line], comments: Iterable[str]) -> list[str]:
     """The names of the columns where no row gives them: from the user, from a comment, or for a query and a label."""
     width = max((len(cells) for _, cells in rows), default=0)
     numbers = [str(number) for number in range(1, width + 1)]
     if not named_columns().keys().isdisjoint(numbers):
         return numbers
-    for cells in comments:
+    for comment in comments:
         # Such as `# Each line: prompt<TAB>expected`.
-        names = _BETWEEN_NAMES.split(re.sub(r"^[#/ ]*(?:[^:,;\t|<]*:)?", "", str(cells[0])[:2000]).strip())
+        names = _BETWEEN_NAMES.split(re.sub(r"^[#/ ]*(?:[^:,;\t|<]*:)?", "", comment[:2000]).strip())
         if _header_score(names) == 2 and len(names) >= width:
             return [name.partition(" (")[0] for name in names]
     for side in (1, 0):
@@ -257,12 +264,14 @@ def _header_score(cells: Sequence[Any]) -> int:
     return int(len(cells) > 1 and any(key(name) in LABEL_KEYS | ROUTE_KEYS for name in names))
 
 
-def _fit(text: str, delimiter: str) -> tuple[int, int, int]:
-    """How well a delimiter fits: the best header's score, the rows with a label, then the rows that it divides."""
+def _fit(text: str, delimiter: str) -> tuple[int, ...]:
+    """How well a delimiter fits: the score of the best header, and then the signs that break a tie."""
     lines = (cells for _, cells in _lines(text[:200_000], delimiter) if any(cells) and not _is_comment(cells, False))
     top = list(islice(lines, 10 * _HEADER_WITHIN))
-    labelled = sum(len(cells) > 1 and any(map(value_label, cells[:_MAX_COLUMNS])) for cells in top)
-    return max(map(_header_score, top[:_HEADER_WITHIN]), default=0), labelled, sum(len(cells) > 1 for cells in top)
+    divided = [cells for cells in top if len(cells) > 1]
+    labelled = sum(any(map(value_label, cells[:_MAX_COLUMNS])) for cells in divided)
+    has_tabs = delimiter == "\t" and 2 * len(divided) > len(top)
+    return max(map(_header_score, top[:_HEADER_WITHIN]), default=0), has_tabs, labelled, divided == top
 
 
 def _lines(text: str, delimiter: str, **dialect: Any) -> Iterator[Line]:

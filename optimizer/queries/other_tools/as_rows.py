@@ -13,15 +13,26 @@ from optimizer.queries.vocabulary import key
 def query_rows(suite: Suite, label: Label | None) -> list[FoundRow]:
     """A row for each test. `label` is the one that the file's name gives, if any."""
     rows, seen = [], set()
+    # Beside assertions, `skill` is the one under test, unless some test has `skill: none`.
+    stated = (value for test in suite.tests for _, value in Fields(_fields(test)).among(v.OWNER_KEYS))
+    skill_is_label = any(key(str(value)) in v.NO_SKILL_WORDS for value in stated)
     for test in suite.tests:
-        value = _skipped(test) if test.unreadable and not test.request else _query_row(test)
+        value = _skipped(test) if test.unreadable and not test.request else _query_row(test, skill_is_label)
         if (identity := (test.place, repr(value))) not in seen:  # Several prompts may wrap one request.
             seen.add(identity)
             rows.append(FoundRow(test.place, 0, value, RowContext(label=label)))
     return rows
 
 
-def case_row(test: Test, suite: Suite) -> dict[str, Any]:
+def case_rows(suite: Suite) -> list[dict[str, Any]]:
+    """A row for each test that can be run. One whose input is out of reach cannot, and is marked so."""
+    for test in suite.tests:
+        if outside := [path for path, _ in test.inputs if not suite.is_inside(suite.path.parent / path)]:
+            test.unreadable = f"its input {outside[0]} leads out of the folder"
+    return [_case_row(test, suite) for test in suite.tests if not test.unreadable]
+
+
+def _case_row(test: Test, suite: Suite) -> dict[str, Any]:
     is_ruled_out = any(map(suite.is_own, test.forbidden)) or test.required == [NO_SKILL]
     is_ruled_out |= test.fields.get("expect_activation") is False
     row = _fields(test) | {"name": test.name or test.fields.get("name"), "prompt": test.prompt}
@@ -38,14 +49,13 @@ def _skipped(test: Test) -> SkippedRow:
     return (SkippedRow if is_case else FaultyRow)(row=test.place, reason=test.unreadable)
 
 
-def _query_row(test: Test) -> dict[str, Any]:
+def _query_row(test: Test, skill_is_label: bool) -> dict[str, Any]:
     row = _fields(test) | {"query": test.request or test.prompt} | _inputs(test)
     row |= {name: x for name, x in (("expected_skills", test.required), ("forbidden_skills", test.forbidden)) if x}
     if test.grades_output:
         row["assertions"] = ""
-    is_labelled = any(key_label(name) or key(name) in v.LABEL_KEYS - v.OWNER_KEYS for name in row)
+    is_labelled = skill_is_label or any(key_label(name) or key(name) in v.LABEL_KEYS - v.OWNER_KEYS for name in row)
     if (test.grades_output or test.required or test.forbidden or test.left_out) and not is_labelled:
-        # Beside assertions, `skill` is the one under test, and says nothing of which should load.
         return {name: value for name, value in row.items() if key(name) not in v.OWNER_KEYS}
     return row
 
@@ -53,7 +63,7 @@ def _query_row(test: Test) -> dict[str, Any]:
 def _fields(test: Test) -> dict[str, Any]:
     """Its other fields, without any that could be taken for its prompt."""
     fields = Fields.unwrapped(test.fields).all
-    return {name: value for name, value in fields if value is not None and key(name) not in v.PLAIN_TEXT_KEYS}
+    return {name: value for name, value in fields if key(name) not in v.PLAIN_TEXT_KEYS}
 
 
 def _inputs(test: Test) -> dict[str, Any]:

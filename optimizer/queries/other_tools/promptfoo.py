@@ -46,13 +46,11 @@ def recognises(parsed: Parsed) -> bool:
         return True
     if any(Fields(row).queries() and not row.keys() & {"prompts", "providers"} for row in rows):
         return False  # A promptfoo test has its text under `vars`.
-    is_config = "defaultTest" in document or bool("prompts" in document and document.keys() & {"providers", "targets"})
-    refers = "tests" in document or "scenarios" in document
-    return (
-        is_config
-        or any("vars" in row or {"config", "tests"} <= row.keys() for row in rows)
-        or (refers and any(isinstance(each, str) and each.startswith(_FILE) for each in stated))
+    refers = any(isinstance(each, str) and each.startswith(_FILE) for each in stated)
+    is_config = bool(document.keys() & {"tests", "scenarios"}) and (
+        refers or {"prompts", "providers"} <= document.keys()
     )
+    return is_config or "defaultTest" in document or any("vars" in x or {"config", "tests"} <= x.keys() for x in rows)
 
 
 def read(parsed: Parsed, suite: Suite) -> None:

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from optimizer.queries import vocabulary as v
+from optimizer.queries.formats.files import TABLE_SUFFIXES
 from optimizer.queries.model import NO_SKILL
 from optimizer.queries.other_tools.suite import Suite, Test, mapping, matches, texts
 from optimizer.queries.rows import Strength, as_text, value_label
@@ -57,6 +58,8 @@ def read_assertions(tests: Sequence[_Asserted], suite: Suite) -> None:
     """Give each test its skills and its assertions on the output."""
     answers = [(kind, names) for _, asserted in tests if len(asserted) == 1 for kind, names in [_answer(asserted[0])]]
     routing = {kind for kind in ("equals", "contains") if _name_skills(kind, answers, suite)}
+    if suite.path.suffix.lower() in TABLE_SUFFIXES and all(names and value_label(names[0]) for _, names in answers):
+        routing.add("label")  # A table with only labels under `__expected`.
     for test, asserted in tests:
         for assertion in asserted:
             stated = as_text(assertion.get("type"))
@@ -112,7 +115,7 @@ def _read_route(assertion: dict[str, Any], routing: set[str], test: Test, suite:
         return False
     is_said = _ABOUT_ROUTING.search(f"{suite.path.name} {test.place} {as_text(list(test.fields['metadata'].values()))}")
     label = None if suite.is_own(names[0]) else value_label(names[0])
-    if label and kind == "equals" and (is_said or label.strength == Strength.EXPLICIT):
+    if label and kind == "equals" and (is_said or "label" in routing or label.strength == Strength.EXPLICIT):
         test.fields.setdefault("should_trigger", label.value != negated)
         return True
     are_skills = all(name == NO_SKILL or "-" in name or suite.is_own(name) for name in names)

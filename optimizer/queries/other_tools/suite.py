@@ -81,13 +81,13 @@ class Suite:
             raise Unsupported(f"{stated} is not a local file, and nothing is fetched")
         folder, pattern = folder or self.path.parent, as_text(stated).replace("\\", "/").replace("\0", "")
         pattern = os.path.normpath(pattern)
-        if not self._is_inside(folder / pattern):
+        if not self.is_inside(folder / pattern):
             raise Unsupported(f"{stated} leads out of the folder")
         is_file = os.path.isfile(folder / pattern)  # noqa: PTH113 (Path.is_file raises on a long name)
         names = glob.iglob(glob.escape(pattern) if is_file else pattern, root_dir=folder, recursive=True)  # noqa: PTH207
         files = sorted(file for name in islice(names, MAX_TREE_FILES) if (file := folder / name).is_file())
         files = [Path(os.path.normpath(file)) for file in files]
-        if not files or not all(map(self._is_inside, files)):
+        if not files or not all(map(self.is_inside, files)):
             raise Unsupported(f"{stated} {'leads out of the folder' if files else 'is missing'}")
         self.parts += files
         if len(self.parts) > MAX_TREE_FILES:
@@ -112,9 +112,13 @@ class Suite:
             next_step = "If a result depends on one of these, write it out in a plain file."
             yield notice("not_honoured", message, next_step, evidence)
 
-    def _is_inside(self, path: Path) -> bool:
+    def is_inside(self, path: Path) -> bool:
+        """Whether a path, links followed, is in the suite's folder or the skill's. No other is ever read."""
         folders = [self.path.parent, *([self.skill.folder] if self.skill else [])]
-        return any(Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder)) for folder in folders)
+        return any(
+            Path(os.path.realpath(str(path).replace("\0", ""))).is_relative_to(os.path.realpath(folder))
+            for folder in folders
+        )
 
 
 def text_of(file: Path) -> str:

@@ -46,7 +46,7 @@ OTHER_TOOLS = [
     "- file://*.yaml\n- {vars: {ask: c}, metadata: {skill: ledger}, assert: [{type: equals, value: ledger}]}\n"
     "scenarios:\n- config: [{vars: {ask: d}}]\n  tests: [{assert: [{type: skill-used, value: {name: ledger}}]}]\n",
     "environment: {files: [{src: a/b, dest: b}]}\nstimuli:\n- prompt: sum it\n  rubric: [Adds up]\n  graders:\n"
-    "  - {type: skill-invocation, config: {required: [ledger]}}\n  - {type: file-matches, config: {path: a, pattern: b}}",
+    "  - {type: skill-invocation, config: {required: [ledger]}}\n  - {type: file-exists, config: {path: a}}",
     "execution: {prompt: sum it}\ncontext: {add_dirs: [a]}\ngraders:\n"
     "- {type: tool_used, tool: Skill, input_match: ledger, max: 0}\n- {type: regex, pattern: a, flags: i}\n",
 ]

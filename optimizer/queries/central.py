@@ -26,7 +26,7 @@ from optimizer.queries.discovery import (
 )
 from optimizer.queries.formats.files import Parsed
 from optimizer.queries.model import NO_SKILL
-from optimizer.queries.other_tools import read_suite
+from optimizer.queries.other_tools import parts_of
 from optimizer.queries.owners import Owners, has_plain_name, is_named_as_shared, keys_of
 from optimizer.queries.paths import FoundFile, find_files
 from optimizer.queries.read_rows import QueryRow
@@ -109,7 +109,7 @@ class CentralData:
         owners = self._owners.of_files(self.files)
         named = {skill.folder for found in owners.values() for skill in found or ()}
         self._is_alone = (for_one_skill or len(self._owners.all) == 1) and named <= {skills[0].folder}
-        holders = {part: file.path for file in self.files for part in self._parts_of(file.path) if part != file.path}
+        holders = {part: file.path for file in self.files for part in parts_of(file.path, self.parse)}
         for file in sorted(self.files, key=lambda file: file.path in holders):
             if file.path in holders and holders[file.path] not in (*self.unmatched, *self.unread):
                 continue  # It is read with the file that refers to it.
@@ -203,14 +203,6 @@ class CentralData:
     def _listed(self, reasons: dict[Path, str]) -> list[str]:
         start = os.path.commonpath([file.top for file in self.files])
         return [f"{os.path.relpath(path, start)} ({why.rstrip('.')})" for path, why in sorted(reasons.items())]
-
-    def _parts_of(self, path: Path) -> list[Path]:
-        """The files that are read as part of this one, where it is another tool's."""
-        try:
-            suite = read_suite(self.parse(path), None)
-        except (InputError, OSError):
-            return []  # It is reported when it is sorted.
-        return suite.parts if suite else []
 
     def _give(self, file: FoundFile, skills: Sequence[Skill]) -> None:
         for skill in skills:

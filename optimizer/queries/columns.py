@@ -103,7 +103,10 @@ def misspelt(names: Collection[str]) -> list[str]:
 def misspelt_notice(path: Path, rows: Iterable[tuple[str, Collection[str]]]) -> Iterator[Notice]:
     """The notice for the misspelt keys of a file's rows, each of which comes with its place."""
     firsts: dict[str, str] = {}
+    layouts: dict[tuple[str, ...], str] = {}
     for place, names in rows:
+        layouts.setdefault(tuple(names), place)
+    for names, place in layouts.items():
         for remark in misspelt(names):
             firsts.setdefault(remark, place)
     if firsts:

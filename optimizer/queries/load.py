@@ -13,6 +13,7 @@ from optimizer.queries.discovery import REPLACEMENT_SUFFIX, USUAL_REASONS, disco
 from optimizer.queries.formats.files import Parsed
 from optimizer.queries.grouping import group_queries, loosen_groups
 from optimizer.queries.model import LABEL_NAMES, NO_SKILL, Query, Side, TriggerSet
+from optimizer.queries.other_tools import parts_of
 from optimizer.queries.owners import Owners
 from optimizer.queries.paths import CentralPath, are_named_files
 from optimizer.queries.trigger_file import Reading, read_queries, too_many
@@ -88,7 +89,7 @@ def load_trigger_sets(skills: Sequence[Skill], files: Sequence[Path] = (), *, gr
     """
     if len(skills) == 1 and files and not is_central(skills[0], files):
         found = _each(skills, lambda skill: load_trigger_set(skill, files, grouped=grouped))
-        return replace(found, label_files=tuple(files))
+        return replace(found, label_files=label_files(skills[0], files))
     return _shared_out(skills, _open_central(skills, files), grouped=grouped)
 
 
@@ -131,7 +132,9 @@ def is_central(skill: Skill, files: Sequence[Path]) -> bool:
 
 def label_files(skill: Skill, files: Sequence[Path]) -> tuple[Path, ...]:
     """The files of `--queries` that trials of this skill must not see. Other skills' central files are among them."""
-    return _central_for(skill, files).label_files if is_central(skill, files) else tuple(files)
+    if is_central(skill, files):
+        return _central_for(skill, files).label_files
+    return (*files, *(part for file in files for part in parts_of(file)))
 
 
 def _open_central(skills: Sequence[Skill], files: Sequence[Path], *, must_match: bool = True) -> CentralData | None:

@@ -16,7 +16,7 @@ from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError
 from optimizer.base.limits import MAX_QUERIES, OverLimit
 from optimizer.base.text import decode_input
-from optimizer.queries.columns import NAME_THE_COLUMNS, misspelt, misspelt_notice
+from optimizer.queries.columns import misspelt, misspelt_notice
 from optimizer.queries.conversation import changed_conversations
 from optimizer.queries.find_rows import FoundRow, find_rows
 from optimizer.queries.fixtures import find_fixtures
@@ -152,7 +152,7 @@ def _require_most_rows(reading: Reading, labelled: int) -> None:
         raise InputError(
             f"{reading.parsed.path}: {len(faulty):,} of its {len(faulty) + labelled:,} rows could not be read. "
             f"The first is {faulty[0].row}: {faulty[0].reason.rstrip('.')}.",
-            "Mend or remove them." + f" If a column was not recognised: {NAME_THE_COLUMNS}" * (not reading.suite),
+            "Mend or remove them. If a column's name is not known, name it with --column, as in --column label=NAME.",
         )
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from optimizer.base.errors import InputError
 from optimizer.queries.edit import read_for_editing, save_edits
-from optimizer.queries.load import NoTriggerSet
+from optimizer.queries.load import NoTriggerSet, label_files
 from tests.support.routes import load_routes
 
 YES, NO, OWN = "total the March books", "paint the fence", "ledger-report"
@@ -20,7 +20,7 @@ TESTED = {"metadata": {"skill": OWN}}
 LAYOUTS = {
     "a list": {"tests.json": USED},
     "counts": {
-        "t.json": [row(YES, "skill-used", {"pattern": "*:ledger-*"}), row(NO, "skill-used", {"name": OWN, "max": 0})]
+        "t.json": [row(YES, "skill-used", {"pattern": "*:ledger-*"}), row(NO, "skill-used", {"name": OWN, "max": "0"})]
     },
     "another skill": {"t.json": [USED[0], row(NO, "skill-used", ["odd-jobs"])]},
     "a router's answer": {"t.json": [row(YES, "equals", OWN, **TESTED), row(NO, "equals", "none", **TESTED)]},
@@ -198,3 +198,8 @@ def test_a_table_of_cases_is_read_once_through_its_configuration(cases):
 def test_cases_that_are_mostly_code_are_refused(cases):
     with pytest.raises(InputError, match="1 of its 1 tests could not be read"):
         cases({"promptfooconfig.yaml": "tests: file://make.js\n"})
+
+
+def test_trials_see_none_of_the_files_that_a_named_configuration_refers_to(skill, put):
+    files = (put("c.json", {"tests": "file://t.json"}), put("t.json", USED))
+    assert label_files(skill, files[:1]) == files

@@ -34,7 +34,7 @@ class TreeQueries:
         settings = self._settings
         # The hash comes first, so that a file that is edited during the run is parsed again in the next.
         files_hash = None if settings.queries else hash_evals(skill)
-        evals_hash = files_hash and digest(files_hash, READER_REVISION)[:12]
+        evals_hash = files_hash and digest(files_hash, READER_REVISION, *settings.column)[:12]
         is_unchanged = old and evals_hash and old.evals_hash == evals_hash and not settings.sample
         if old and is_unchanged and not TriggerGate.is_outdated(old, inputs, settings):
             rows = (row.key for row in old.queries)

@@ -1,5 +1,9 @@
 """Readers for the test files of other tools, one module a tool. Each gives a `Suite`, for queries and cases alike."""
 
+from collections.abc import Callable
+from pathlib import Path
+
+from optimizer.base.errors import InputError
 from optimizer.queries.formats.files import Parsed
 from optimizer.queries.other_tools import plugin_eval, promptfoo, skill_creator, vally
 from optimizer.queries.other_tools.suite import Suite
@@ -21,3 +25,12 @@ def read_suite(parsed: Parsed, skill: Skill | None) -> Suite | None:
             reader.read(parsed, suite)
             return suite
     return None
+
+
+def parts_of(path: Path, parse: Callable[[Path], Parsed] = Parsed.of) -> list[Path]:
+    """The other files that are read as part of this one. A broken file has none, and is reported when it is read."""
+    try:
+        suite = read_suite(parse(path), None)
+    except (InputError, OSError):
+        return []
+    return [part for part in suite.parts if part != path] if suite else []

@@ -15,12 +15,13 @@ from optimizer.queries.other_tools.suite import (
     Unsupported,
     mapping,
     matches,
+    must_load,
     not_applied,
     output_path,
     text_of,
     texts,
 )
-from optimizer.queries.rows import as_text, listed
+from optimizer.queries.rows import as_text, listed, truth
 from optimizer.skills.model import SKILL_FILE
 
 PROMPT_FILE, CASE_FILE = "prompt.md", "case.yaml"
@@ -98,7 +99,7 @@ def _read_grader(grader: dict[str, Any], suite: Suite, test: Test) -> None:
     target = grader.get("target", grader.get("focus", "last_message"))
     file = as_text(mapping(target).get("path"))
     match = grader.get("match", "contains")
-    if kind == "tool_used" and grader.get("tool") == "Skill":
+    if kind == "tool_used" and as_text(grader.get("tool")).lower() == "skill":
         _read_skill_call(grader, suite, test)
     elif kind == "regex" and (file or target == "last_message") and match in ("contains", "not_contains"):
         flags = as_text(grader.get("flags"))
@@ -106,7 +107,7 @@ def _read_grader(grader: dict[str, Any], suite: Suite, test: Test) -> None:
     elif kind == "regex":
         test.ungraded.append(f"a `regex` with the target {as_text(target)} and the match {as_text(match)} is not run")
     elif kind == "file_exists":
-        absent = grader.get("exists") is False
+        absent = truth(grader.get("exists")) is False
         test.assertions.append({"type": "file_exists", "path": output_path(grader.get("path")), "negate": absent})
     elif kind == "llm" and (criteria := as_text(grader.get("criteria"))):
         test.assertions.append(f"In {file}: {criteria}" if file else criteria)
@@ -115,17 +116,17 @@ def _read_grader(grader: dict[str, Any], suite: Suite, test: Test) -> None:
 
 
 def _read_skill_call(grader: dict[str, Any], suite: Suite, test: Test) -> None:
-    pattern, is_forbidden = as_text(grader.get("input_match")), grader.get("max") in (0, "0")
-    if not is_forbidden and grader.get("min") in (0, "0"):
-        return  # It passes whether or not the skill loads.
+    pattern, loads = as_text(grader.get("input_match")), must_load(grader.get("min"), grader.get("max"))
+    if loads is None:
+        return
     if pattern:
         names = _skills_matching(pattern, suite)
-    elif is_forbidden:
+    elif not loads:
         test.required.append(NO_SKILL)
         return
     else:
         names = _only_skill(suite)
-    (test.forbidden if is_forbidden else test.required).extend(names)
+    (test.required if loads else test.forbidden).extend(names)
     if not names:
         test.left_out.append(f"it is not clear which skill a `tool_used` with the input_match {pattern!r} is about")
 

@@ -39,7 +39,7 @@ _Stated = tuple[str, dict[str, Any]]
 def recognises(parsed: Parsed) -> bool:
     document = mapping(parsed.document)
     if parsed.path.suffix.lower() in TABLE_SUFFIXES:
-        return any(name.startswith("__expected") for _, row in table_rows(parsed.document)[:1] for name in row)
+        return any(name.lower().startswith("__expected") for _, row in table_rows(parsed.document)[:1] for name in row)
     stated = [*listed(document.get("tests")), *listed(document.get("scenarios"))] or listed(parsed.document)
     rows = [row for row in stated if isinstance(row, dict)]
     if any(isinstance(row.get("assert"), list) and "skill-used" in as_text(row["assert"]) for row in rows):
@@ -267,9 +267,11 @@ def _joined(default: dict[str, Any], test: dict[str, Any]) -> dict[str, Any]:
 
 def _from_row(row: dict[str, Any]) -> dict[str, Any]:
     """The test in a row of a table. A column is a variable unless its name starts with two underscores."""
-    own = {name[2:]: cell for name, cell in row.items() if name.startswith("__") and cell != ""}
+    own = {name[2:].lower(): cell for name, cell in row.items() if name.startswith("__") and cell != ""}
     metadata = {name[9:].removesuffix("[]"): cell for name, cell in own.items() if name.startswith("metadata:")}
-    return {name: own[name] for name in ("description", "threshold", "providerOutput") if name in own} | {
+    return {
+        name: own[name.lower()] for name in ("description", "threshold", "providerOutput") if name.lower() in own
+    } | {
         "vars": {name: cell for name, cell in row.items() if not name.startswith("__")},
         "assert": [assertion_in_cell(as_text(cell)) for name, cell in own.items() if name.startswith("expected")],
         "options": {name: own[name] for name in ("prefix", "suffix") if name in own},

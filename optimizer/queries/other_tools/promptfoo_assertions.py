@@ -8,7 +8,7 @@ from typing import Any
 from optimizer.queries import vocabulary as v
 from optimizer.queries.formats.files import TABLE_SUFFIXES
 from optimizer.queries.model import NO_SKILL
-from optimizer.queries.other_tools.suite import Suite, Test, mapping, matches, texts
+from optimizer.queries.other_tools.suite import Suite, Test, mapping, matches, must_load, texts
 from optimizer.queries.rows import Strength, as_text, value_label
 
 _Asserted = tuple[Test, list[dict[str, Any]]]
@@ -85,9 +85,11 @@ def _read_skill_used(value: Any, negated: bool, test: Test, suite: Suite) -> Non
         if not names and suite.skill and fnmatchcase(suite.skill.name, pattern.rpartition(":")[2].lower()):
             names = [suite.skill.name]
         names = names or [pattern] * bool(_NAME.fullmatch(pattern))
-        negated |= counts.get("max") == 0
-        if not negated and not counts.get("min", "max" not in counts):
-            return  # It passes whether or not the skill loads.
+        loads = must_load(counts.get("min", "max" not in counts), counts.get("max"))
+        if loads is None and not negated:
+            test.left_out.append("a `skill-used` with a `max` and no `min` passes either way, so it is no label")
+            return
+        negated |= not loads
     (test.forbidden if negated else test.required).extend(filter(None, names))
     if not any(names):
         test.left_out.append(f"it is not clear which skill `skill-used` means by {as_text(value)!r}")

@@ -12,7 +12,7 @@ from typing import Any
 from optimizer.base.documents import Notice, notice
 from optimizer.base.limits import MAX_QUERIES, MAX_TREE_FILES, MAX_TRIGGER_FILE_BYTES, OverLimit, read_limited
 from optimizer.base.text import decode_input
-from optimizer.queries.rows import as_text, listed
+from optimizer.queries.rows import as_text, listed, truth
 from optimizer.queries.vocabulary import skill_key
 from optimizer.skills.model import Skill
 
@@ -138,6 +138,13 @@ def texts(value: Any) -> list[str]:
 def not_applied(settings: Mapping[str, Any], names: str) -> list[str]:
     """A clause for each of these settings that is given."""
     return [f"`{name}` is not applied" for name in names.split() if settings.get(name)]
+
+
+def must_load(least: Any, most: Any) -> bool | None:
+    """What bounds on the number of a skill's loads come to: it must load, it must not, or None for either."""
+    if truth(most) is False:
+        return False
+    return None if truth(least) is False else True
 
 
 def matches(pattern: Any, flags: str = "", **more: Any) -> dict[str, Any]:

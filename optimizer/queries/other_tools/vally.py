@@ -6,7 +6,7 @@ from typing import Any
 from optimizer.queries.formats.files import Parsed
 from optimizer.queries.model import NO_SKILL
 from optimizer.queries.other_tools.suite import Suite, Test, mapping, matches, not_applied, output_path, texts
-from optimizer.queries.rows import Fields, as_text, listed
+from optimizer.queries.rows import Fields, as_text, listed, truth
 
 _OWN_KEYS = frozenset(
     {"name", "prompt", "turns", "graders", "rubric", "constraints", "environment", "agent_environment", "tags"}
@@ -80,12 +80,12 @@ def _read_grader(grader: dict[str, Any], test: Test) -> None:
         test.assertions.append({"type": "regex", "pattern": r"\S", "text": "Gives an answer"})
     elif found := _TEXT_GRADER.fullmatch(kind):
         path = output_path(config.get("path")) if found[1] == "file" else ""
-        common: dict[str, Any] = {"file": path, "negate": bool(found[2] or config.get("negate"))}
+        common: dict[str, Any] = {"file": path, "negate": bool(found[2] or truth(config.get("negate")))}
         if found[3] == "matches":
             test.assertions.append(matches(config.get("pattern"), **common))
         elif found[3] == "contains":
             value, exact = Fields(config).get("substring value"), config.get("case_sensitive", bool(path))
-            test.assertions.append({"type": "contains", "value": value, "ignore_case": not exact, **common})
+            test.assertions.append({"type": "contains", "value": value, "ignore_case": not truth(exact), **common})
         else:
             test.assertions.append({"type": "file_exists", **common})
         if "*" in path and found[3] != "exists":

@@ -286,6 +286,10 @@ def _doubtful_texts(reading: Reading) -> Iterator[Notice]:
     if is_prose and (remarked := [query.text for _, query in reading.found if _REMARK.search(query.text)]):
         message = f"In {path.name}, these queries were read whole, with what may be a remark at the end."
         yield notice("remark_kept", message, "Put quotation marks round the query alone.", remarked)
+    is_table = reading.parsed.format.startswith(("CSV", "TSV", "xlsx"))
+    if is_table and (marked := [query.text for _, query in reading.found if query.text.startswith(("# ", "// "))]):
+        message = f"In {path.name}, these rows start as comments do, but have labels, so they were read as queries."
+        yield notice("comment_read", message, "To leave a row out, delete it, or add a `skip` column.", marked)
     if reading.parsed.format.startswith("YAML"):
         cut = {text.strip() for text in _CUT_BY_COMMENT.findall(decode_input(reading.parsed.data, path).text)}
         if texts := [query.text for _, query in reading.found if query.text in cut]:

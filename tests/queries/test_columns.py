@@ -49,10 +49,11 @@ def test_the_header_may_be_in_a_comment(read, comment):
     assert labelled(read("a.tsv", text)) == BOTH
 
 
-def test_a_row_that_is_commented_out_is_reported_and_a_query_may_start_with_the_mark(read):
-    reading = read("a.csv", 'query,label\n# old one,true\n"# of rows?",true\n#12 fails,false\n#general,false\n')
+def test_a_line_that_could_be_a_comment_or_a_row_is_reported(read):
+    reading = read("a.csv", "query,label\n# old one,maybe\n# of rows?,true\n#12 fails,false\n#general,false\n")
     assert [text for text, _ in labelled(reading)] == ["# of rows?", "#12 fails", "#general"]
     assert [row.row for row in reading.skipped] == ["line 2"]
+    assert [(each.code, each.evidence) for each in reading.notices] == [("comment_read", ("# of rows?",))]
     assert labelled(read("a.csv", f"#,query,label\n1,{YES},1\n2,{NO},0\n")) == BOTH
 
 

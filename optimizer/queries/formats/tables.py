@@ -219,15 +219,18 @@ def _unstated_header(rows: list[Line], comments: Iterable[str]) -> list[str]:
     numbers = [str(number) for number in range(1, width + 1)]
     if not named_columns().keys().isdisjoint(numbers):
         return numbers
-    for comment in comments:
-        # Such as `# Each line: prompt<TAB>expected`.
-        names = _BETWEEN_NAMES.split(re.sub(r"^[#/ ]*(?:[^:,;\t|<]*:)?", "", comment[:2000]).strip())
+    for names in map(_names_in, comments):
         if _header_score(names) == 2 and len(names) >= width:
             return [name.partition(" (")[0] for name in names]
     for side in (1, 0):
         if rows and all(len(cells) == 2 for _, cells in rows[:2]) and _starts_with_label(rows, side):
             return ["query", "label"] if side else ["label", "query"]
     return []
+
+
+def _names_in(comment: str) -> list[str]:
+    """The columns that a comment would name if it were like `# Each line: prompt<TAB>expected`."""
+    return _BETWEEN_NAMES.split(re.sub(r"^[#/ ]*(?:[^:,;\t|<]*:)?", "", comment[:2000]).strip())
 
 
 def _with_unknown_header(rows: list[Line]) -> list[Located]:
@@ -282,9 +285,17 @@ def _lines(text: str, delimiter: str, **dialect: Any) -> Iterator[Line]:
             # The reader takes further lines only while a quoted cell is open.
             row = chain([line], (more for _, more in lines))
             reader = csv.reader(row, delimiter=delimiter, skipinitialspace=True, **dialect)
-            yield f"line {number}", [line] if _COMMENT.match(line.lstrip(" ")) else next(reader, [])
+            yield f"line {number}", [line] if _is_comment_line(line.strip(), delimiter) else next(reader, [])
     except csv.Error as error:
         raise csv.Error(f"line {number}") from error
+
+
+def _is_comment_line(line: str, delimiter: str) -> bool:
+    """A program writes a query such as `# of rows` with no quotation marks, so a line with a label is a row."""
+    if not _COMMENT.match(line):
+        return False
+    cells = re.split(f"[{delimiter}](?! )", line, maxsplit=_MAX_COLUMNS)
+    return not any(map(value_label, cells[1:])) or _header_score(_names_in(line)) == 2
 
 
 def _sheet_lines(sheet: Any) -> Iterator[Line]:

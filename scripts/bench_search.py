@@ -172,8 +172,6 @@ def misses(world: str, lean: Figures, loop: Figures) -> list[str]:
         "standard": {"trials": 0.4, "false_changes": 0.25, "overclaim": 0.03},
     }
     least_gain = {"fitted": 1.25, "standard": 0.7}
-    if world not in most:
-        return []
     found = vars(lean) | {"trials": lean.trials / loop.trials, "requests": lean.requests / loop.requests}
     limits = most[world] | {"false_confirmed": 0.05}
     missed = [f"{name} of at most {limit}" for name, limit in limits.items() if found[name] > limit]

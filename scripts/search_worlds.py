@@ -7,7 +7,7 @@ import math
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 
@@ -34,15 +34,15 @@ def session(asked: Question, right: bool) -> Session:
 
 
 class World(ABC):
-    """One skill, with the user's queries split 60/40. Half of each side should trigger."""
+    """One skill, with the user's 20 queries split 60/40. Half of each side should trigger."""
 
-    def __init__(self, rng: random.Random, size: int) -> None:
+    def __init__(self, rng: random.Random) -> None:
         self.rng = rng
         self.lengths = rng.sample(range(TEXTS), TEXTS)
         self.failures_seen = dict.fromkeys(range(TEXTS), 0)
         self._chances: dict[Question, Callable[[int], float]] = {}
-        own = [self.query(number % 2 == 0) for number in range(size)]
-        self.train, self.held_out = own[: size * 6 // 10], own[size * 6 // 10 :]
+        own = [self.query(number % 2 == 0) for number in range(20)]
+        self.train, self.held_out = own[:12], own[12:]
 
     def query(self, should: bool, *, drafted: bool = False) -> Question:
         """A new query, which is a group of its own."""
@@ -79,7 +79,7 @@ class FittedWorld(World):
         self._fixes = [rng.betavariate(1.2, 1.5) for _ in range(TEXTS)]
         self._breaks = [rng.betavariate(0.3, 15) for _ in range(TEXTS)]
         self._takes = [0.3 if rng.random() < 0.15 else 0 for _ in range(TEXTS)]
-        super().__init__(rng, 20)
+        super().__init__(rng)
 
     def gain(self, text: int) -> float:
         changes = ((error, *self._shares(text, should)) for should, error in self._errors.items())
@@ -116,9 +116,9 @@ class StandardWorld(World):
     A trial's log-odds are q + c + i: q ~ N(1.5, 3) for the query, c ~ N(0, 1) for the text, and i ~ N(0, 1.5) for both.
     """
 
-    def __init__(self, rng: random.Random, null: bool, size: int = 20) -> None:
+    def __init__(self, rng: random.Random, null: bool) -> None:
         self._quality = [0 if null or text == 0 else rng.gauss(0, 1) for text in range(TEXTS)]
-        super().__init__(rng, size)
+        super().__init__(rng)
 
     def gain(self, text: int) -> float:
         return _share_of_votes(self._quality[text]) - _share_of_votes(0)
@@ -140,5 +140,4 @@ def _share_of_votes(quality: float) -> float:
 WORLDS: Mapping[str, Callable[[random.Random, bool], World]] = {
     "fitted": FittedWorld,
     "standard": StandardWorld,
-    "standard, 60 queries": partial(StandardWorld, size=60),
 }

@@ -96,7 +96,7 @@ class SearchMethod:
 
 
 class DescriptionSearch:
-    """Call `gather` and then `conclude`. `skills` names those whose descriptions may change."""
+    """Call `gather`, `conclude` and then `record_use`. `skills` names those whose descriptions may change."""
 
     def __init__(
         self,
@@ -186,17 +186,25 @@ class DescriptionSearch:
             self.writer_error = None if self.loop.candidates else error
 
     def conclude(self, guards_for: GuardsFor[Setup], wear_cure: str) -> Conclusion[Setup]:
-        """Give the verdict, and record that the held-out queries were used. `wear_cure` says how to get new ones."""
-        texts, by_estimate = self._texts(), self.method.by_estimate
+        """Give the verdict. `wear_cure` says how to get new queries, where those that decide it are worn."""
+        texts = self._texts()
         confirm = [self._question_for(query) for query in self.confirm]
         conclusion = self.loop.conclude(guards_for, confirm=confirm, is_worn=lambda: bool(self._wear(texts, wear_cure)))
         wear = self._wear(texts, wear_cure)
         self.worn = bool(wear)
         self.notices += [*wear, *(self._nothing_fails() if conclusion.verdict == "kept" else ())]
-        split = self.with_drafts
-        used = split.held_out + (self.confirm if conclusion.finalist else ())
-        self._log.record(texts, split.train + used, used if self.loop.candidates and not by_estimate else ())
+        if failure := self._drafts.failure:
+            message = f"The search went on without more drafted queries. {failure.message}"
+            next_step = "Name another model with --writer NAME:MODEL, or pass --drafts 0."
+            self.notices.append(Notice(code="drafting_failed", message=message, next_step=next_step))
         return conclusion
+
+    def record_use(self) -> None:
+        """Note in the workspace which queries the user will see, and which have judged candidates."""
+        split, table = self.with_drafts, self.method.table
+        confirm = tuple(query for query in self.confirm if table.was_asked(self._question_for(query)))
+        selected_on = split.held_out + confirm if self.loop.candidates and not self.method.by_estimate else ()
+        self._log.record(self._texts(), split.train + split.held_out + confirm, selected_on)
 
     def setup_of(self, proposal: Proposal) -> Setup:
         return self.original.with_descriptions(proposal.descriptions)
@@ -288,13 +296,14 @@ class DescriptionSearch:
         return notices
 
     def _nothing_fails(self) -> Iterator[Notice]:
-        """What it shows that the original failed no query, where that is so."""
+        """What it shows that the original failed no query, where that is so. An estimate shows nothing of recall."""
         loop, table = self.loop, self.method.table
+        if self.method.by_estimate or self.method.goal != "better" or loop.train.failures or loop.held_out.failures:
+            return
         questions = [*loop.train.questions, *loop.held_out.questions]
         known = [each for each in questions if all(map(table.passed, table.cells([self.original], [each])))]
         loads, others = ([each for each in known if each.should_trigger == label] for label in (True, False))
-        recall = share_of_groups([(each.group, True) for each in loads])
-        if recall and self.method.goal == "better" and not loop.train.failures + loop.held_out.failures:
+        if recall := share_of_groups([(each.group, True) for each in loads]):
             groups = len({each.group for each in loads})
             requests = "different requests" if groups == len(loads) else f"requests, in {groups} groups of paraphrases"
             message = (

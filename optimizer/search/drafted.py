@@ -9,6 +9,7 @@ from optimizer.queries.split import Split, extend_split
 from optimizer.search.pool import USUAL_DRAFTS, round_sizes
 from optimizer.trials.measurements import Question
 from optimizer.trials.plan import Workload
+from optimizer.trials.runner import WriterFailed
 from optimizer.writer.query_drafts import DraftRound, rounds_workload
 
 _RESEMBLES = 0.5
@@ -66,6 +67,8 @@ class DraftedQueries:
         """`others` are the rest of the run's queries, which no draft may repeat."""
         self.queries = {question_for(query): query for query in (*split.train, *split.held_out)}
         self.rounds: list[DraftRound] = []
+        self.failure: WriterFailed | None = None
+        """Why drafting stopped, where the writer failed. The search goes on with the queries that it has."""
         self._drafting = drafting
         self._split = split
         self._question_for = question_for
@@ -73,10 +76,15 @@ class DraftedQueries:
 
     def draft(self, should: int, should_not: int, failures: Sequence[Question]) -> Mapping[Question, Side]:
         """The new queries join the split by the usual rule, and every earlier one keeps its side."""
-        assert self._drafting
+        if self.failure or not self._drafting:
+            return {}
         drafting, old = self._drafting, (*self._split.train, *self._split.held_out)
         steering, train, known = [self.queries[each] for each in failures], self._split.train, (*old, *self._others)
-        drafts = drafting.write(RoundOrder(len(self.rounds) + 1, should, should_not, steering, train, known))
+        try:
+            drafts = drafting.write(RoundOrder(len(self.rounds) + 1, should, should_not, steering, train, known))
+        except WriterFailed as error:
+            self.failure = error
+            return {}
         self.rounds.append(drafts)
         self._split = extend_split(self._split, drafts.queries, holdout=drafting.holdout, seed=drafting.seed)
         new = {self._question_for(query): query for query in drafts.queries}

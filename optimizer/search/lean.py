@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from optimizer.scoring import paired
-from optimizer.search.failures import WANTED, add_near_misses, find_failures
+from optimizer.search.failures import TO_CHOOSE, TO_CONFIRM, TO_LEARN, add_near_misses, find_failures, review
 from optimizer.search.noise import Noise
 from optimizer.search.results import CandidateStatus, Goal
 from optimizer.search.schedule import SearchSize, TrialCount
@@ -30,6 +30,7 @@ _FIXES_A_BREAK = 4
 _FEWEST_IN_BATCH = 4
 _MOST_BATCHES = 6
 _MOST_FRESH_RUNS = 2
+_CHECKING = "Measuring: what it might break"
 
 
 class LeanSchedule:
@@ -39,7 +40,7 @@ class LeanSchedule:
         selection.table.sample(selection.table.cells([selection.original], selection.questions), "Measuring: original")
 
     def find_failures(self, selection: Selection[V]) -> None:
-        find_failures(selection, "train")
+        find_failures(selection, "train", TO_LEARN)
 
     def best_on_train(self, selection: Selection[V], new: Sequence[V], leader: V) -> V:
         """Candidates meet only the original's failures, and one that cannot take the lead is paused."""
@@ -59,17 +60,19 @@ class LeanSchedule:
         table, rules = selection.table, selection.rules
         left = _best_on_train(selection, candidates, _FINALISTS + 1)
         if any(map(rules.must_win, left)):
-            find_failures(selection, "held_out")
+            find_failures(selection, "held_out", TO_CHOOSE)
         while finalists := _best_on_train(selection, left, _FINALISTS):
             leaders = _leaders(finalists, lambda each: selection.rank(each, then_by_train=True))
             best = leaders[0]
+            if _look_again(selection, best):
+                continue
             if self.objection(selection, best):
                 left.remove(best)
             elif table.untried(best, failures := selection.held_out.failures):
                 table.sample(_batch(table, leaders, failures), "Measuring: held-out")
             elif table.untried(best, checks := _checks(selection, best)):
-                _check(selection, _batch(table, [best], checks))
-            elif not (_pushes_hard(selection, best) and add_near_misses(selection)):
+                table.sample(_batch(table, [best], checks), _CHECKING)
+            elif not _add_drafts_for(selection, best):
                 return best
         return None
 
@@ -77,7 +80,10 @@ class LeanSchedule:
         """Single trials are weak evidence, so a better candidate must also stand out over both sides together."""
         if _fixes_nothing(selection, candidate):
             return "worse_on_train"
-        if (objection := selection.objection(candidate)) or not selection.rules.must_win(candidate):
+        objection, must_win = selection.objection(candidate), selection.rules.must_win(candidate)
+        if objection == "beaten" and must_win and _losses(selection, candidate):
+            return "breaks_passes"
+        if objection or not must_win:
             return objection
         both_sides = _on_both_sides(selection, candidate)
         noise = Noise.of(selection.table.cells([selection.original, candidate], selection.questions), selection.table)
@@ -97,11 +103,6 @@ class LeanSchedule:
         rerun.run(untied, 1)
         if rerun.noise.is_high:
             rerun.run(untied, runs)
-        if rerun.comparison().gain.mean > 0 and rerun.gain().p_value <= paired.ALPHA:
-            # A lead that could be confirmed is tested with no query taken for a tie that the finalist has not met.
-            unmet = [cell for cell in rerun.cells() if cell not in selection.table.votes]
-            selection.table.sample(unmet, "Measuring: what it might break")
-            rerun.run([cell for cell in unmet if not _is_tie(selection, cell)], 1)
         if (status := rerun.status()) != "winner":
             return status
         both_sides, lead = _on_both_sides(selection, finalist, rerun.table), rerun.comparison().gain.mean
@@ -114,8 +115,8 @@ class LeanSchedule:
         queries, judges = own + size.drafts, size.confirm or size.held_out + size.drafts // 2
         repeats = 2 * (table.runs - 1) * _most_repeated(queries)
         most = queries + size.candidates * (queries + repeats) + 2 * runs * judges
-        fresh = size.confirm or (size.held_out if goal != "better" else min(WANTED["train"], size.held_out))
-        likely = 2 * own + size.drafts // 2 + size.candidates * min(WANTED["train"], size.train) + 2 * fresh
+        fresh = size.confirm or (size.held_out if goal != "better" else min(TO_CHOOSE, size.held_out))
+        likely = 2 * own + size.drafts // 2 + size.candidates * min(TO_LEARN, size.train) + 2 * fresh
         return TrialCount(min(likely, most), most)
 
 
@@ -139,8 +140,9 @@ def _is_screened(selection: Selection[V], candidate: V) -> bool:
 
 def _fixes_nothing(selection: Selection[V], candidate: V) -> bool:
     """Whether a candidate has missed every one of the train failures that it was written for."""
-    cells = selection.table.cells([candidate], selection.train.failures)
-    return bool(cells) and _is_screened(selection, candidate) and {*map(selection.table.passed, cells)} == {False}
+    table, failures = selection.table, selection.train.failures
+    failed = (cell for cell in table.cells([selection.original], failures) if table.passed(cell) is False)
+    return _is_screened(selection, candidate) and {table.passed(cell.under(candidate)) for cell in failed} == {False}
 
 
 def _best_on_train(selection: Selection[V], candidates: Sequence[V], count: int) -> list[V]:
@@ -154,16 +156,27 @@ def _best_on_train(selection: Selection[V], candidates: Sequence[V], count: int)
 
 
 def _checks(selection: Selection[V], candidate: V) -> list[Question]:
-    """What a leader must meet, near misses first: the user's queries, and the drafted failures.
+    """What a leader must meet: all of held-out, and on train the user's queries and the failures.
 
-    One that pushes hard meets every drafted near miss too.
+    One that pushes hard meets the drafted near misses of train too. Near misses come first, as they fail soonest.
     """
-    wanted = set(selection.train.failures)
-    if _pushes_hard(selection, candidate):
-        wanted.update(each for each in selection.questions if not each.should_trigger)
-    both = selection.held_out.questions + selection.train.questions
-    checks = [each for each in both if each in wanted or each not in selection.pool.taken]
-    return sorted(checks, key=lambda each: each.should_trigger)
+    train, drafts, pushes = selection.train, selection.pool.taken, _pushes_hard(selection, candidate)
+    failures = set(train.failures)
+    on_train = (q for q in train.questions if q not in drafts or q in failures or (pushes and not q.should_trigger))
+    return sorted([*selection.held_out.questions, *on_train], key=lambda each: (each.should_trigger, each in drafts))
+
+
+def _add_drafts_for(selection: Selection[V], leader: V) -> bool:
+    """Add queries for a leader that has met all the others, and say whether there were any.
+
+    One that pushes hard gets near misses. One that has fixed nearly every failure gets enough more to be confirmed.
+    """
+    if _pushes_hard(selection, leader) and add_near_misses(selection):
+        return True
+    cells = selection.table.cells([leader], selection.held_out.failures)
+    unfixed = {cell.question for cell in cells if not selection.table.passed(cell)}
+    is_near = selection.rules.must_win(leader) and len(unfixed) <= 1 and not selection.rules.by_estimate
+    return is_near and find_failures(selection, "held_out", TO_CONFIRM)
 
 
 def _pushes_hard(selection: Selection[V], candidate: V) -> bool:
@@ -176,15 +189,21 @@ def _losses(selection: Selection[V], candidate: V) -> list[Cell[V]]:
     return selection.train.losses(selection.table.cells([candidate], selection.questions))
 
 
-def _check(selection: Selection[V], cells: Sequence[Cell[V]]) -> None:
-    """Try one candidate on these cells. A loss may be chance, so both texts get a vote on it, unless there are many."""
-    table, candidate, phase = selection.table, cells[0].variant, "Measuring: what it might break"
-    table.sample(cells, phase)
-    table.sample([cell.under(selection.original) for cell in cells if not table.passed(cell)], phase)
-    repeated = {cell.question for cell in table.cells([candidate], selection.questions) if table.sessions(cell)[1:]}
-    room = max(_most_repeated(len(selection.questions)) - len(repeated), 0) * len(table.clients)
-    lost = selection.train.losses(cells)[:room]
-    table.settle([*lost, *(cell.under(selection.original) for cell in lost)], phase)
+def _look_again(selection: Selection[V], candidate: V) -> bool:
+    """Make sure of what a candidate seems to break, and say whether that took any trial.
+
+    A loss may be chance, so both texts get a vote on it, unless there are many. It may also be a draft's wrong label.
+    """
+    table, before = selection.table, selection.table.batches
+    cells = table.cells([candidate], selection.questions)
+    table.sample([cell.under(selection.original) for cell in cells if not table.votes.get(cell, True)], _CHECKING)
+    room = _most_repeated(len(selection.questions)) * len(table.clients) - sum(
+        len(table.sessions(c)) > 1 for c in cells
+    )
+    lost = [cell for cell in selection.train.losses(cells) if len(table.sessions(cell)) == 1][: max(room, 0)]
+    table.settle([*lost, *(cell.under(selection.original) for cell in lost)], _CHECKING)
+    review(selection, [cell.question for cell in selection.train.losses(cells)])
+    return table.batches > before
 
 
 def _most_repeated(queries: int) -> int:
@@ -192,13 +211,10 @@ def _most_repeated(queries: int) -> int:
 
 
 def _is_tie(selection: Selection[V], cell: Cell[V]) -> bool:
-    """Whether a candidate had the original's vote, in the same run.
-
-    A draft that only one of the two has met is a tie if that one passed it.
-    """
+    """Whether a candidate had the original's vote, in the same run, or passed a near miss that only it has met."""
     table, original = selection.table, cell.under(selection.original)
-    if cell not in table.votes or original not in table.votes:
-        return table.votes.get(cell, True) is True
+    if original not in table.votes:
+        return bool(table.passed(cell))
     same_vote = table.passed(cell) is not None and table.passed(cell) == table.passed(original)
     return same_vote and table.in_one_run(cell, original)
 
@@ -218,8 +234,6 @@ def _on_both_sides(selection: Selection[V], candidate: V, fresh: Measurements[V]
 
 
 def _stands_out(both_sides: Comparison, held_out_lead: float, noise: Noise) -> bool:
-    """A noisy client fixes and breaks queries by chance alone, so its lead must be clearer."""
-    if noise.is_high:
-        return paired.p_value(both_sides.gain.groups) <= _MOST_CHANCE / 2
+    """A noisy client fixes and breaks queries by chance alone, so a few of them are not enough there."""
     is_large = held_out_lead >= _LARGE_LEAD and len(both_sides.fixed) >= _FIXES_A_BREAK * len(both_sides.broken)
-    return is_large or paired.p_value(both_sides.gain.groups) <= _MOST_CHANCE
+    return (is_large and not noise.is_high) or paired.p_value(both_sides.gain.groups) <= _MOST_CHANCE

@@ -63,6 +63,7 @@ class Search(Generic[V]):
         self.train_leader = original
         """The best variant on train. It has been tried on each of the original's failures there."""
         self._selection = Selection(self.train, self.held_out, rules, self.pool)
+        self._own = {*train, *held_out} - self.pool.taken.keys()
         self._decided: dict[V, CandidateStatus] = {original: "original"}
         self._lost: dict[V, tuple[Question, ...]] = {}
 
@@ -116,11 +117,12 @@ class Search(Generic[V]):
 
     def own(self, side: SplitScores[V]) -> SplitScores[V]:
         """One side without its drafts."""
-        return SplitScores(self.table, self.original, [each for each in side.questions if each not in self.pool.taken])
+        return SplitScores(self.table, self.original, [each for each in side.questions if each in self._own])
 
     def scored(self, variant: V) -> Scored:
         """How the original or a candidate has fared so far."""
         train, held_out = self.own(self.train), self.own(self.held_out)
+        broken = self.train.losses(self.table.cells([variant], self._selection.questions))
         return Scored(
             status=self._status(variant),
             train_score=self._worst_score(train, variant),
@@ -129,7 +131,8 @@ class Search(Generic[V]):
             held_out_at_most=held_out.rank(variant)[0],
             train_failures=self._fixes(self.train, variant),
             held_out_failures=self._fixes(self.held_out, variant),
-            taken=tuple(dict.fromkeys(caption(each.text, each.history) for each in self._lost.get(variant, ()))),
+            taken=_captions(self._lost.get(variant, ())),
+            drafts_broken=_captions(cell.question for cell in broken if cell.question not in self._own),
         )
 
     def _select(self, guards_for: GuardsFor[V]) -> V | None:
@@ -164,3 +167,7 @@ class Search(Generic[V]):
     def _fixes(self, side: SplitScores[V], variant: V) -> Tally:
         change = compare(*(by_vote(self.table, each, side.failures) for each in (self.original, variant)))
         return Tally(queries=len(change.compared), fixed=len(change.fixed))
+
+
+def _captions(questions: Iterable[Question]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(caption(each.text, each.history) for each in questions))

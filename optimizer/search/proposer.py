@@ -23,6 +23,7 @@ from optimizer.writer.shorter import FINALISTS, shorter_versions
 
 MAX_CANDIDATES = 200
 
+_LOCAL_BATCH = 4
 _SHAPE = 'Write a JSON list of descriptions, such as ["First text.", "Second text."].'
 _TRAIN_SOLVED = "No train query fails, so the writer had nothing to learn from and was not asked."
 _NOTHING_TO_CUT = "No clause of the description can be cut so that the rest is whole and within the limit."
@@ -65,10 +66,10 @@ class SkillProposer:
             left -= count
 
     def _at_once(self, search: DescriptionSearch) -> int:
-        """A local model writes all its texts in little more time than one, and the offline writer only ever one."""
+        """A local model writes a few texts in little more time than one, and the offline writer only ever one."""
         if not isinstance(self.writer, ModelWriter):
             return 1
-        return search.loop.schedule.texts_at_once if self.writer.client.info.paid else self.count
+        return search.loop.schedule.texts_at_once if self.writer.client.info.paid else _LOCAL_BATCH
 
     def _is_done(self, search: DescriptionSearch) -> bool:
         """A vague description that an estimate finds no fault with still gets one candidate, which may tie with it."""
@@ -94,6 +95,7 @@ class SkillProposer:
             attempts=[search.as_told(each, each.descriptions[name]) for each in told],
             max_chars=search.method.max_chars,
             shown_chars=self.shown_chars,
+            insist=not search.loop.candidates,
         )
 
 

@@ -109,3 +109,5 @@ class Scored(Record):
     """The original's failures that it was tried on, the drafted ones too."""
     taken: tuple[str, ...] = ()
     """The queries that it cost the skill that they are for."""
+    drafts_broken: tuple[str, ...] = ()
+    """The drafted queries that it fails and the original passes."""

@@ -133,6 +133,10 @@ class Measurements(Generic[V]):
     def untried(self, variant: V, questions: Iterable[Question]) -> list[Question]:
         return [question for question in questions if (variant, question, self.clients[0]) not in self.votes]
 
+    def was_asked(self, question: Question) -> bool:
+        """Whether any variant has met a question, here or in a named round."""
+        return any(cell.question == question for table in (self, *self._rounds.values()) for cell in table.votes)
+
     def repeat(self, cells: Iterable[Cell[V]], phase: str, times: int | None = None) -> None:
         """Bring each cell to the planned number of trials, or to `times`."""
         self._fill(cells, lambda cell: (times or self.runs) - len(self.sessions(cell)), phase)

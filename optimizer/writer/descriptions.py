@@ -58,7 +58,9 @@ class ModelWriter:
         strategies = choose_strategies([skill.with_description(brief.current)], brief.train, brief.attempts, count)
         each = [inputs | {"strategy": strategy_text(strategy, size)} for strategy in strategies]
         tokens = most_tokens(skill.description, size)
-        replies = predict_each(signature, self.client, self.runner, each, read=read, most_tokens=tokens)
+        replies = predict_each(
+            signature, self.client, self.runner, each, read=read, most_tokens=tokens, insist=brief.insist
+        )
         different: dict[str, Written] = {}
         for strategy, written in zip(strategies, replies, strict=True):
             if written:

@@ -61,6 +61,8 @@ class PairBrief:
     attempts: tuple[EarlierCandidate, ...]
     originals: Mapping[str, str] = field(default_factory=dict)
     """The authors' descriptions, by the skill's name. A skill with no entry still has its author's."""
+    insist: bool = True
+    """As in `Brief`."""
 
     def as_authored(self, skill: Skill) -> Skill:
         return without_tags(skill.with_description(self.originals.get(skill.name, skill.description)))
@@ -101,7 +103,7 @@ def _together(brief: PairBrief, client: Client, runner: Runner, count: int) -> l
         note_if_abridged(inputs["second_skill"], second, runner)
     each = [inputs | {"strategy": strategy_text(strategy, size)} for strategy in strategies]
     tokens = sum(most_tokens(skill.description, size) for skill in (first, second))
-    replies = predict_each(signature, client, runner, each, read=read, most_tokens=tokens)
+    replies = predict_each(signature, client, runner, each, read=read, most_tokens=tokens, insist=brief.insist)
     different: dict[tuple[str, ...], WrittenPair] = {}
     for strategy, pair in zip(strategies, replies, strict=True):
         if pair:

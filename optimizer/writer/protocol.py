@@ -103,6 +103,8 @@ class Brief:
     max_chars: int = MAX_DESCRIPTION_CHARS
     shown_chars: int | None = None
     """How many characters of a description the client shows the model, where it cuts them."""
+    insist: bool = True
+    """Whether to make new tries where an earlier run got no usable reply. Not if the search went on without one."""
 
     @classmethod
     def of(
@@ -116,10 +118,11 @@ class Brief:
         attempts: Sequence[EarlierCandidate] = (),
         max_chars: int = MAX_DESCRIPTION_CHARS,
         shown_chars: int | None = None,
+        insist: bool = True,
     ) -> Brief:
         """`observed` is keyed by `Query.key`. Its entries for held-out queries are ignored."""
         train, current = train_results(split.train, observed), current or skill.description
-        return cls(skill, current, train, tuple(neighbours), tuple(attempts), max_chars, shown_chars)
+        return cls(skill, current, train, tuple(neighbours), tuple(attempts), max_chars, shown_chars, insist)
 
 
 @dataclass(frozen=True)

@@ -91,7 +91,8 @@ def test_no_held_out_query_or_result_reaches_a_prompt_that_proposes_or_steers(op
     assert any("crop1x" in prompt for prompt in client.prompts) and sum("crop1x" in text for text in held_out) > 4
     assert not [text for text in held_out for prompt in first if text in prompt]
     second, _ = prompts(held_out[:1] + held_out[4:6])
-    assert len(second) > 4 and first[: len(second)] == second[: len(first)]
+    last_proposal = max(place for place, prompt in enumerate(first) if "</strategy>" in prompt)
+    assert last_proposal >= 3 and first[: last_proposal + 1] == second[: last_proposal + 1]
 
 
 def test_where_nothing_fails_the_search_stops_early_and_says_what_that_shows(optimize, client, make_skill):
@@ -120,13 +121,13 @@ def test_a_stopped_search_resumes_to_the_same_result_and_jobs_change_nothing(opt
 
 
 def test_the_user_reviews_the_drafted_failures_and_may_keep_them(optimize, skill, monkeypatch):
-    monkeypatch.setattr("sys.stdin", Terminal("d\nr\nf\nr\ny\n"))
+    monkeypatch.setattr("sys.stdin", Terminal("d\nr\nf\nr\nr\ny\n"))
     ran = optimize(drafts=50)
     shown = re.findall(r"should load ledger-report\s+(crop\w+)", ran.err)
     kept = {each.text.split()[0]: each for each in load_trigger_set(load_skill(skill)).queries if "crop" in each.text}
     used = " ".join(ran.json["drafts"]["split"]["train"] + ran.json["drafts"]["split"]["held_out"]).split()
-    assert (len(shown), ran.json["description"]) == (4, WIDE)
-    assert [(name in kept, name in used) for name in shown] == [(False, False), (True, True)] * 2
+    assert (len(shown), ran.json["description"]) == (5, WIDE)
+    assert [(name in kept, name in used) for name in shown[:4]] == [(False, False), (True, True)] * 2
     assert {(each.unreviewed, each.side) for each in kept.values()} == {(False, "train"), (False, "held_out")}
 
 
@@ -141,6 +142,31 @@ def test_a_writer_that_cannot_draft_still_proposes(optimize, client, make_skill)
     client.drafter, client.replies = lambda prompt: "No.", [ALL_OWN]
     ran = optimize(drafts=50)
     assert (ran.json["verdict"], ran.json["drafts"]["written"], "gave no queries" in ran.err) == ("likely", 0, True)
+
+
+def test_a_client_that_cannot_write_still_gets_its_verdict_where_none_is_needed(optimize, client, agent, make_skill):
+    agent.script = lambda request: 1
+    ran = optimize("--writer", agent.spec, drafts=50)
+    assert (ran.code, [each["code"] for each in ran.json["notices"]][-2:]) == (0, ["nothing_fails", "drafting_failed"])
+    make_skill(description=covering("apple"), queries=SET)
+    assert optimize("--writer", agent.spec, candidates=[ALL_OWN], drafts=50).json["description"] == ALL_OWN
+
+
+def test_a_round_that_gave_nothing_is_not_paid_for_again_on_resuming(optimize, client, make_skill):
+    make_skill(description=covering("apple"), queries=SET)
+    partly = covering("apple", "birch", "daisy")
+    client.replies = [partly] * 3 + [""] * 3 + [ALL_OWN]
+    assert optimize("--max-trials", 15).code == 4
+    assert (optimize().json["description"], len(client.prompts)) == (partly, 6)
+
+
+def test_an_estimate_says_nothing_of_recall(cli, make_skill):
+    skill = make_skill(
+        "helper", ALL_OWN, queries={"apple birch": True, "cedar daisy": True, "tin": False, "ore": False}
+    )
+    result = cli(skill, "--client", "offline", "--json").json
+    assert result["results"][0]["before"]["balanced_accuracy"] == 1
+    assert "nothing_fails" not in [notice["code"] for notice in result["notices"]]
 
 
 def test_the_plan_covers_the_drafts(optimize, client):
@@ -169,7 +195,8 @@ class TestALineForTheInstructions:
 
     def test_one_that_takes_near_misses_is_not_recommended(self, optimize, client):
         client.obeys = lambda text: text.split()[-2] not in TRAIN_NO[:1] + HELD_NO[:1]
-        assert "It is not recommended: breaks too much" in optimize(json=False).out
+        shown = " ".join(optimize(json=False).out.split())
+        assert "not recommended, because it breaks too many" in shown and "it fixed 2 of 2 on train" in shown
 
     def test_it_has_the_same_guard_for_neighbours(self, optimize, client, make_skill, tmp_path):
         make_skill("herbs", covering("thyme"), queries={query("thyme"): True, "zinc": False}, parent=tmp_path / "more")

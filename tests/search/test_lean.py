@@ -60,7 +60,7 @@ def test_where_nothing_fails_each_query_is_tried_once_and_no_candidate_is():
 def test_drafting_stops_once_recall_is_probably_good():
     trials, drafts = Trials(), Drafts()
     run(OWN + SHOULD, [], trials=trials, pool=DraftPool(drafts, 50))
-    assert (len(trials.asks), drafts.rounds) == (20 + 8, [(20, 0, "")])
+    assert (len(trials.asks), drafts.rounds) == (20 + 12, [(20, 0, "")])
 
 
 def test_a_set_with_failures_enough_gets_no_drafts():
@@ -90,12 +90,18 @@ def test_the_gain_is_over_all_the_held_out_queries_and_not_over_the_failures():
     assert outcome.gain.measured == pytest.approx(4 / 20 / 2)
 
 
-def test_a_lead_is_not_confirmed_until_the_drafted_passes_have_been_tried_too():
-    passes = SHOULD[3:40:5]
-    original = without("acMOQS") + passes
-    assert run(original, [OWN + SHOULD], pool=DraftPool(Drafts(), 50)).verdict == "confirmed"
-    outcome = run(original, [without(passes, OWN + SHOULD)], pool=DraftPool(Drafts(), 50))
-    assert outcome.verdict != "confirmed" and outcome.search.scored(original).held_out_failures.queries >= 7
+def test_a_winner_has_met_every_held_out_draft_and_what_it_breaks_is_named():
+    failed = SHOULD[1] + SHOULD[3]
+    original, only_those = without(failed + "aceg", OWN + SHOULD), OWN + failed
+    outcome = run(original, [only_those], pool=DraftPool(Drafts(), 50))
+    assert statuses(outcome) == ["breaks_passes"] and SHOULD[6] in outcome.scored[0].drafts_broken
+
+
+def test_held_out_results_have_no_say_in_which_drafts_join_train():
+    def train(original):
+        return run(original + SHOULD, [], pool=DraftPool(Drafts(), 50)).search.train.questions
+
+    assert train(OWN) == train(without("MOQ"))
 
 
 def test_only_train_failures_steer_a_round_and_near_misses_are_drafted_where_one_was_taken():
@@ -172,9 +178,21 @@ def test_a_text_that_pushes_hard_meets_more_near_misses(order, taken, guards):
     assert sum(ask.question.text in NEAR for ask in trials.asks) == guards
 
 
-def test_an_order_that_takes_drafted_near_misses_is_refused():
-    rest = {"pool": DraftPool(Drafts(), 50), "is_an_order": lambda text: True}
-    assert statuses(run(without("acegMOQS") + NEAR, [OWN + SHOULD], **rest)) == ["breaks_passes"]
+@pytest.mark.parametrize(("wrong", "status"), [("", "breaks_passes"), (NEAR, "winner")])
+def test_an_order_that_takes_drafted_near_misses_is_refused_unless_the_user_rejects_their_labels(wrong, status):
+    rest = {"pool": DraftPool(Drafts(wrong=wrong), 50), "is_an_order": lambda text: True}
+    assert statuses(run(without("acegMOQS") + NEAR, [OWN + SHOULD], **rest)) == [status]
+
+
+def test_with_two_clients_a_chance_loss_is_repeated_and_fixing_nothing_is_noticed():
+    original = without("aceMOQ")
+
+    def right(ask):
+        slips = (ask.variant, ask.client, ask.question.text) == (OWN, "two", "M") and is_first(ask)
+        return (ask.client == "two" or steady(ask)) and not slips
+
+    outcome = run(original, [OWN, original + "MOQ"], trials=Trials(right), clients=("one", "two"), by_user=False)
+    assert statuses(outcome) == ["winner", "worse_on_train"]
 
 
 @pytest.mark.parametrize(("wavers", "repeats", "status"), [("", 1, "winner"), ("MO", 2, "within_noise")])

@@ -91,6 +91,7 @@ class Fixer:
         new_texts = [text for each in search.proposals if not each.refusal for text in each.descriptions.values()]
         guarded = _unique([*self.in_scope, *own, *nearby, *_at_risk(others, new_texts)])
         conclusion = search.conclude(lambda candidate: self._guards(search, candidate, guarded), _WEAR_CURE)
+        search.record_use()
         self.notices += search.notices
         if search.writer_error:
             router.errors.append(search.writer_error)

@@ -78,7 +78,12 @@ class PairProposer:
         )
         first, second = (without_tags(skills.pop(name)) for name in pair)
         return PairBrief(
-            (first, second), train, tuple(skills.values()), tuple(self.attempts.get(pair, ())), search.originals
+            (first, second),
+            train,
+            tuple(skills.values()),
+            tuple(self.attempts.get(pair, ())),
+            search.originals,
+            insist=not search.loop.candidates,
         )
 
     def _proposal(self, search: DescriptionSearch, pair: Pair, written: WrittenPair) -> Proposal:

@@ -182,6 +182,7 @@ class OptimizeJob:
             self.notices += [*search.notices, *room.cuts(winner)]
             self.notices += check_scope(skill, winner.by_name[skill.name].description, self.writer, runner)
             remedy = try_instruction(runner, search, proposer, winner, guarded, self.notices.append)
+            search.record_use()
 
             findings = Findings(skill, search, conclusion, queries)
             result = runner.workspace.store(self._result(findings, listings, len(guarded), remedy))

@@ -278,12 +278,18 @@ def _from_first_change(original: str, candidate: Candidate) -> str:
 
 def _differences(candidate: Candidate) -> Iterator[Block]:
     """The queries on which a candidate differs from the original, and its scores on each client."""
-    lists = {"Fixed": candidate.fixed, "Broken": candidate.broke, "Taken from neighbours": candidate.taken}
+    lists = {
+        "Fixed": candidate.fixed,
+        "Broken": candidate.broke,
+        "Drafted queries broken": candidate.drafts_broken,
+        "Taken from neighbours": candidate.taken,
+    }
     if any(lists.values()):
         subject = "As far as it was tried, it" if None in (candidate.train_score, candidate.held_out_score) else "It"
+        own = f" of yours, and breaks {len(candidate.drafts_broken)} drafted" if candidate.drafts_broken else ""
         taken = f", and takes {len(candidate.taken)} from neighbours" if candidate.taken else ""
         yield Details(
-            f"{subject} {words.fixes_and_breaks(len(candidate.fixed), len(candidate.broke))}{taken}",
+            f"{subject} {words.fixes_and_breaks(len(candidate.fixed), len(candidate.broke))}{own}{taken}",
             [
                 part
                 for name, texts in lists.items()
@@ -401,7 +407,9 @@ def _after_kept(result: OptimizeResult) -> str:
         return "Try a higher --max-chars, or shorter texts of your own with --candidates FILE."
     if "nothing_fails" in codes and result.drafts:
         return "If the skill is missed in daily use, add those requests to its queries, and try --project DIR."
-    if "train_solved" in codes or any(each.held_out_score == 1 for each in result.candidates[:1]):
+    original = result.candidates[0]
+    judged_on = original.held_out_failures.queries if original.held_out_failures else original.held_out_score != 1
+    if "train_solved" in codes or not judged_on:
         return f"Add harder queries, so that a difference can show: {words.command('queries', skill, '--draft', '20')}"
     other = next((notice for notice in result.diagnosis if notice.code not in common.REWORDING_HELPS), None)
     return other.next_step if other else "Read the failed queries in the report, and try texts with --candidates FILE."

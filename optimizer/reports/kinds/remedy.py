@@ -6,6 +6,17 @@ from optimizer.jobs.optimize.results import OptimizeResult, Remedy
 from optimizer.reports import words
 from optimizer.reports.blocks import Block, Details, Paragraph, Preformatted, Section
 from optimizer.reports.kinds import common, search
+from optimizer.search.results import Scored
+
+_WHY_NOT = {
+    "worse_on_train": "it did not help on train",
+    "breaks_passes": "it breaks too many queries for those that it fixes",
+    "takes_neighbour": "it takes a neighbour's queries",
+    "hurts_client": "it makes one client worse",
+    "not_repeated": "its lead did not hold in fresh trials",
+    "within_noise": "its lead could be chance",
+    "undecided": "too many of its trials have no known outcome",
+}
 
 
 def section(result: OptimizeResult) -> Iterator[Block]:
@@ -39,5 +50,15 @@ def _blocks(result: OptimizeResult, remedy: Remedy) -> Iterator[Block]:
             "soft",
         )
     else:
-        yield Paragraph(f"It is not recommended: {search.FATES[remedy.scored.status]}.")
+        yield Paragraph(f"It is not recommended, because {_why_not(remedy.scored)}. {_effect(remedy.scored)}")
     yield Details("The queries that called for it", [common.bullets(remedy.misses)], detail=True)
+
+
+def _why_not(scored: Scored) -> str:
+    return _WHY_NOT.get(scored.status, "no held-out query showed a gain")
+
+
+def _effect(scored: Scored) -> str:
+    sides = {"train": scored.train_failures, "held-out": scored.held_out_failures}
+    fixes = [f"{each.fixed} of {each.queries} on {side}" for side, each in sides.items() if each and each.queries]
+    return f"Of the failures that it was tried on, it fixed {' and '.join(fixes) or 'none'}."

@@ -134,6 +134,12 @@ def footnotes(candidates: Sequence[Scored]) -> Iterator[Block]:
     for number, each in enumerate(candidates, 1):
         if each.altered:
             yield Paragraph(f"#{number}: {each.altered}", "soft", brief=True)
+        if each.drafts_broken:
+            yield Paragraph(
+                f"#{number}: It breaks these drafted queries: {clip('; '.join(each.drafts_broken), 300)}",
+                "soft",
+                brief=True,
+            )
         if each.refusal or each.taken:
             why = each.refusal or f"It sends these to the wrong skill: {clip('; '.join(each.taken), 200)}"
             yield Paragraph(f"#{number}: {why}", "soft", brief=True)

@@ -26,7 +26,9 @@ _OTHER_HEADINGS = {
     (True, None): "Should load it, and not tried with this text:",
     (False, None): "Should not load it, and not tried with this text:",
 }
+_COMPACT_LENGTH = "At most {} characters. Aim for {} words, in one paragraph with no steps or lists."
 _ECHO_WORDS = 8
+_FEWEST_PROMPT_WORDS = 4
 _CHARS_PER_WORD = 8
 """With its space an English word has about six, so this leaves a margin for a model that overshoots."""
 _USUAL_WORDS = 70
@@ -88,9 +90,7 @@ def length_rule(max_chars: int, original: str, size: PromptSize, shown_chars: in
     """What a model is told of a description's length. Models count words better than characters."""
     if size.compact:  # Told only a limit, a small model copies out the body.
         words = min(min(max_chars, shown_chars or max_chars) // _CHARS_PER_WORD, usual_words(original))
-        rule = (
-            f"At most {max_chars} characters. Aim for {max(words, 4)} words, in one paragraph with no steps or lists."
-        )
+        rule = _COMPACT_LENGTH.format(max_chars, max(words, 4))
     else:
         rule = (
             f"At most {max_chars} characters, which is about {max(max_chars // 7, 1)} English words. "
@@ -116,7 +116,7 @@ def as_written(text: str, skill: Skill, signature: Any, size: PromptSize, unfini
     kept, dropped = _without_rambling(text, skill) if size.compact else (text, [])
     refuse_echo(kept, skill, signature)
     if removed := clip_at_word(" ".join([*dropped, unfinished]), _QUOTED_CHARS):
-        reason = "went on past its closing exclusion" if dropped else "stopped in the middle of a sentence"
+        reason = "went on with more than a description" if dropped else "stopped in the middle of a sentence"
         return Written(kept, altered=f"The model's reply {reason}, so this was cut from it: “{removed}”")
     return Written(kept)
 
@@ -131,6 +131,7 @@ def _without_rambling(text: str, skill: Skill) -> tuple[str, list[str]]:
     """A text up to its "Not for" sentence, and the rest. A small model goes on with steps and invented limits.
 
     A later exclusion stays if the author has used all its words, and so does a later sentence on when to use the skill.
+    A sentence that retells the prompt goes wherever it is, unless it is the first.
     """
     sentences, known = whole_sentences(text), set(stems(f"not {skill.description} {skill.body}"))
     end = next((place + 1 for place, each in enumerate(sentences) if place and is_exclusion(each)), len(sentences))
@@ -139,8 +140,16 @@ def _without_rambling(text: str, skill: Skill) -> tuple[str, list[str]]:
         for each in sentences[end:]
         if not (known.issuperset(stems(each)) if is_exclusion(each) else each.startswith(("Use ", "Also use ")))
     ]
-    kept = [*sentences[:end], *(each for each in sentences[end:] if each not in dropped)]
+    dropped = [each for each in sentences[1:] if each in dropped or _retells_the_prompt(each, skill)]
+    kept = [*sentences[:1], *(each for each in sentences[1:] if each not in dropped)]
     return " ".join(kept) if dropped else text, dropped
+
+
+def _retells_the_prompt(sentence: str, skill: Skill) -> bool:
+    """Such as "Aim for one paragraph, in under 1024 characters"."""
+    words = set(stems(sentence))
+    prompts = words & set(stems(f"{_COMPACT_INSTRUCTIONS} {_COMPACT_LENGTH}")) - set(stems(skill.description))
+    return len(prompts) >= max(len(words) / 2, _FEWEST_PROMPT_WORDS)
 
 
 _COMPACT_INSTRUCTIONS = """Write a better description for an agent's skill.

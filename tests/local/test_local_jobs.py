@@ -148,6 +148,14 @@ def test_a_tie_on_held_out_goes_to_the_better_on_train(cli, skill, mind):
     assert cli(skill, "--client", mind.spec, "--candidates", "own.json", "--json").json["description"] == WHOLE
 
 
+def test_a_sentence_that_retells_the_prompt_is_cut_and_quoted(cli, skill, mind):
+    advice = "Keep the description to one plain paragraph of about 70 words."
+    mind.write = lambda prompt, position: f"{WHOLE} {advice} Use it even for a quick request."
+    result = cli(skill, "--client", mind.spec, "--drafts", 0, "--json").json
+    assert result["description"] == f"{WHOLE} Use it even for a quick request."
+    assert advice in result["candidates"][1]["altered"]
+
+
 def test_what_a_model_rambles_on_with_is_cut_from_its_description(cli, make_skill, mind):
     skill = make_skill("books", "Sums ledgers.", "Sums the books. It never files tax returns.", queries=QUERIES)
     kept = f"{WHOLE} Not for audits. Not for tax returns."

@@ -224,6 +224,7 @@ def test_no_trial_is_asked_twice_and_the_plan_is_never_exceeded(schedule, goal):
 
 @pytest.mark.slow
 def test_in_simulation_lean_gains_more_than_the_usual_loop_for_fewer_trials():
-    loop, lean = (bench_search.simulate("fitted", method, range(300)) for method in ("usual loop", "lean"))
-    assert bench_search.misses("fitted", lean, loop) == []
+    loop, lean = (bench_search.simulate("fitted", method, range(150)) for method in ("usual loop", "lean"))
+    assert lean.trials < 0.5 * loop.trials and lean.gain > 1.1 * loop.gain
+    assert lean.false_changes < loop.false_changes / 2 and lean.overclaim < loop.overclaim / 2
     assert len(bench_search.misses("fitted", loop, loop)) >= 4

@@ -170,12 +170,15 @@ def _add_drafts_for(selection: Selection[V], leader: V) -> bool:
     """Add queries for a leader that has met all the others, and say whether there were any.
 
     One that pushes hard gets near misses. One that has fixed nearly every failure gets enough more to be confirmed.
+    An estimate confirms nothing, and cannot be pressed as an agent can, so it gets neither.
     """
+    if selection.rules.by_estimate:
+        return False
     if _pushes_hard(selection, leader) and add_near_misses(selection):
         return True
     cells = selection.table.cells([leader], selection.held_out.failures)
     unfixed = {cell.question for cell in cells if not selection.table.passed(cell)}
-    is_near = selection.rules.must_win(leader) and len(unfixed) <= 1 and not selection.rules.by_estimate
+    is_near = selection.rules.must_win(leader) and len(unfixed) <= 1
     return is_near and find_failures(selection, "held_out", TO_CONFIRM)
 
 

@@ -13,7 +13,10 @@ _SLICE = 2**21
 """How many weights are widened at once."""
 _FEW_ROWS = 3
 """For so few tokens, widening the weights would take longer than multiplying them as they are."""
-_MANY_ROWS = 128
+_SOME_ROWS = range(32, 129)
+"""For these numbers of tokens, the product is quicker if it is stored by columns."""
+_SMALL_BATCH = 8
+"""Up to this many tokens, a quarter of a slice is quicker, since it stays in the processor's cache."""
 
 
 def needs_widening(weights: torch.dtype) -> bool:
@@ -39,12 +42,10 @@ def _linear(layer: nn.Linear, room: torch.Tensor, inputs: torch.Tensor) -> torch
     rows = inputs.reshape(-1, layer.in_features)
     if len(rows) <= _FEW_ROWS:
         return nn.functional.linear(inputs.to(layer.weight.dtype), layer.weight, layer.bias).float()
-    # The product is quicker with its longer side first.
-    is_tall = len(rows) > _MANY_ROWS
-    outputs = (
-        rows.new_empty(len(rows), layer.out_features) if is_tall else rows.new_empty(layer.out_features, len(rows)).T
-    )
-    step = len(room) // layer.in_features
+    shape = len(rows), layer.out_features
+    by_columns = len(rows) in _SOME_ROWS or len(rows) <= _SMALL_BATCH
+    outputs = rows.new_empty(shape[::-1]).T if by_columns else rows.new_empty(shape)
+    step = len(room) // layer.in_features // (4 if len(rows) <= _SMALL_BATCH else 1)
     for weights, part in zip(layer.weight.split(step), outputs.split(step, dim=1), strict=True):
         torch.mm(rows, room[: weights.numel()].view_as(weights).copy_(weights).T, out=part)
     outputs = outputs.contiguous().view(*inputs.shape[:-1], -1)

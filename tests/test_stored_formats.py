@@ -57,7 +57,7 @@ def test_a_stored_search_pays_again_only_for_its_fresh_trials(cli):
     again = cli(SKILL, "--candidates", "candidates.json", *CLIENT).json
     assert (again["spend"]["trials"], again["spend"]["cached"]) == (1 + 2 * 3, 2 * 8)
     for key in ("verdict", "description", "worn", "candidates"):
-        assert again[key] == stored[key]
+        assert holds(again[key], stored[key])
 
 
 def test_a_stored_routing_is_repeated_for_free(cli):

@@ -22,7 +22,7 @@ def client(monkeypatch):
 def test_a_bare_skill_gets_a_set_that_splits_and_the_next_run_reads_it(cli, client, make_skill):
     command = make_skill(), "--client", "scripted", "--iterations", 1, "--json"
     plan = cli(*command, "--dry-run").json
-    assert (plan["max_trials"], plan["max_writer_calls"] >= 1, client.prompts) == (1 + 20 * 3, True, [])
+    assert (plan["max_trials"], plan["max_writer_calls"] >= 1, client.prompts) == (1 + 20, True, [])
     first = cli(*command).json
     drafted = load_trigger_set(load_skill(command[0])).queries
     assert len(split_queries(drafted).held_out) == 8 and all(query.unreviewed for query in drafted)

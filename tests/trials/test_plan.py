@@ -1,5 +1,7 @@
 """What a plan says that a run will cost, and what the run then spends."""
 
+import json
+
 import pytest
 
 from optimizer.cli.monitor import TerminalMonitor
@@ -17,8 +19,13 @@ def skill(make_skill):
 @pytest.fixture
 def run(cli, agent, skill):
     trial = loads_when(lambda text, skill: on_topic(text, skill["description"]), usage={"usd": TRIAL_USD})
-    written = {"text": covering(*TRAIN_YES, *HELD_YES), "usage": {"usd": WRITER_USD}}
-    agent.script = lambda request: written if request["task"] == "complete" else trial(request)
+
+    def written(request):
+        is_check = "</new_text>" in request["prompt"]
+        text = json.dumps(TopicClient("").scope) if is_check else covering(*TRAIN_YES, *HELD_YES)
+        return {"text": text, "usage": {"usd": WRITER_USD}}
+
+    agent.script = lambda request: written(request) if request["task"] == "complete" else trial(request)
     return lambda job, *flags: cli(job, skill, "--client", agent.spec, "--json", *flags)
 
 
@@ -32,10 +39,11 @@ def test_a_plan_counts_only_what_the_journal_lacks(run):
 
 @pytest.mark.slow
 def test_the_dollars_of_a_plan_include_the_writer(run):
-    run("optimize", "--iterations", 2)
-    plan = run("optimize", "--iterations", 2, "--fresh", "--dry-run").json
-    spent = run("optimize", "--iterations", 2, "--fresh").json["spend"]["usd"]
-    assert plan["likely_usd"] == pytest.approx(plan["likely_trials"] * TRIAL_USD + WRITER_USD)
+    command = "optimize", "--iterations", 2, "--drafts", 0
+    run(*command)
+    plan = run(*command, "--fresh", "--dry-run").json
+    spent = run(*command, "--fresh").json["spend"]["usd"]
+    assert plan["likely_usd"] == pytest.approx(plan["likely_trials"] * TRIAL_USD + plan["likely_writer_calls"] * WRITER_USD)
     assert 0.8 * spent <= plan["likely_usd"] <= 1.25 * spent <= plan["max_usd"]
 
 

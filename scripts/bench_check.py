@@ -276,7 +276,7 @@ def time_free_check(folder: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=2000, help="seeded runs for each edit of one skill")
+    parser.add_argument("--runs", type=int, default=1000, help="seeded runs for each edit of one skill")
     parser.add_argument("--tree-runs", type=int, default=30, help="seeded runs for each edit in a tree")
     parser.add_argument("--corpus", type=Path, help="a folder of public skills, with an index.json")
     parser.add_argument("--corpus-runs", type=int, default=15, help="seeded edits in each of its repositories")

@@ -267,6 +267,7 @@ def test_a_sample_neither_shrinks_a_baseline_nor_accepts_what_it_left_out(tree):
     ran = tree.check("--sample", 4, "--update-baseline")
     accepted = {each["query"] for each in ran.skills[FIRST]["accepted"]}
     assert (len(accepted), ran.skills[FIRST]["removed"], len(tree.baseline(FIRST)["queries"])) == (2, [], 24)
+    assert all(sum(counts(skill)[:2]) == 4 for skill in ran.skills.values())
     assert lost(tree.check()) == set(tree.repository.positives[FIRST]) - accepted
 
 

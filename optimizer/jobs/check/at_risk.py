@@ -39,8 +39,19 @@ class TreeBaselines:
         self._skills, self._baselines, self._runs = skills, baselines, runs
         self._nearest: dict[str, set[tuple[Path, QueryKey]]] = {}
 
-    def at_risk(self, skill: Skill, old: TriggerBaseline, edited: Collection[Skill], *, removed: bool) -> AtRisk:
-        """`edited` has the neighbours that are new or changed since `old`, and `removed` says that one has gone."""
+    def at_risk(
+        self,
+        skill: Skill,
+        old: TriggerBaseline,
+        edited: Collection[Skill],
+        sample: Collection[QueryKey],
+        *,
+        removed: bool,
+    ) -> AtRisk:
+        """`edited` has the neighbours that are new or changed since `old`, and `removed` says that one has gone.
+
+        Only the queries in `sample` take turns.
+        """
         theirs = {(row.query, row.history) for each in edited for row in self._rows_of(each)}
         measured = {
             row.key for row in old.queries if (row.query, row.history) in theirs or row.key in self._shared_negatives
@@ -57,7 +68,7 @@ class TreeBaselines:
             waited = 0 if row.last_tried is None else (old.edits or 0) - row.last_tried
             return -(waited + 1) * _weight(row), sha256(f"{seed} {row.query}".encode(errors="replace")).digest()
 
-        waiting = sorted((row for row in rest if row.key not in spot_checked), key=place_in_turn)
+        waiting = sorted((row for row in rest if row.key in sample and row.key not in spot_checked), key=place_in_turn)
         turns = max(round(_IN_TURN_SHARE * self._runs * len(rest)), self._runs)
         return AtRisk(measured, spot_checked | {row.key for row in waiting[:turns]})
 

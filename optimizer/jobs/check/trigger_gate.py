@@ -31,9 +31,10 @@ from optimizer.trials.triggers import QueryResult, Scores, question_for
 
 
 class TriggerGate(BaselineGate[QueryKey]):
-    """After a neighbour's edit most queries keep their results, and only then is `tree` called.
+    """One skill's queries on one client. `measure_together` runs the first round of all gates before their `run`.
 
-    A few are spot-checked, with one trial each, and are measured only if it disagrees with the baseline.
+    After a neighbour's edit most queries keep their results. A few are spot-checked, with one trial each, and are
+    measured only if it disagrees with the baseline. `tree` gives the baselines from which those are chosen.
     """
 
     part = "triggers"
@@ -178,7 +179,7 @@ class TriggerGate(BaselineGate[QueryKey]):
         edited = old.inputs.strangers_among(neighbours.values())
         self._rivals = {each.name for each in edited}
         removed = len(neighbours) < old.inputs.neighbour_count or set(old.inputs.each_neighbour or ()) - set(neighbours)
-        at_risk = tree.at_risk(target.skill, old, edited, removed=bool(removed))
+        at_risk = tree.at_risk(target.skill, old, edited, self._sample, removed=bool(removed))
         self._spot_checks = set(at_risk.spot_checked)
         self._spot_check_near_misses(lambda name: name in self._rivals or name not in neighbours)
         self._measure_too(at_risk.measured)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import get_args
 
+from optimizer.base.errors import LimitReached, MeasureError
 from optimizer.jobs.check.results import CheckResult, CheckStatus, Coverage, Difference, SkillCheck
 from optimizer.reports import words
 from optimizer.reports.blocks import (
@@ -145,11 +146,11 @@ def collision_lines(skill: SkillCheck) -> list[str]:
 
 def next_step(result: CheckResult) -> str:
     statuses = {skill.status for skill in result.skills}
-    if result.partial:
+    if result.exit_code == LimitReached.exit_code:
         return "Run the same command again to go on. Finished trials are not paid for twice."
     if result.no_queries:
         return next(notice.next_step for notice in result.notices if notice.code == "no_queries")
-    if "unmeasured" in statuses or result.missing_shards:
+    if result.exit_code == MeasureError.exit_code:
         return "Fix what could not be measured, and run the same command again."
     if any(skill.regressions for skill in result.skills):
         return "Undo the change or optimize the description. If the change is meant, run again with --update-baseline."
@@ -182,9 +183,9 @@ def _skill_section(result: CheckResult, skill: SkillCheck) -> Section:
 
 
 def _is_bystander(skill: SkillCheck) -> bool:
-    """Whether only a neighbour has changed, and nothing but noise came of it."""
+    """Whether only some of its queries were tried, and nothing but noise came of them."""
     has_news = skill.findings or skill.collisions or skill.notices or len(differences(skill)) > len(skill.flaky)
-    return not has_news and any(each.spot_checked for each in skill.clients)
+    return not has_news and any(each.not_measured for each in skill.clients)
 
 
 def _skill(skill: SkillCheck, *, strict: bool) -> Iterator[Block]:

@@ -57,6 +57,11 @@ def load_yaml(text: str, source: Path | str) -> Any:
     return _YamlReader(text, source, 1).read()
 
 
+def load_documents(text: str, source: Path | str) -> Iterator[Any]:
+    """The value of each document in `text`. The limits hold for each one by itself."""
+    return (value for _, value in _YamlReader(text, source, 1).documents())
+
+
 def load_entries(text: str, source: Path | str, first_line: int = 1) -> tuple[Any, list[YamlEntry]]:
     """Like `load_yaml`, with the place of each top-level key. Those keys may repeat, and the last one counts."""
     reader = _YamlReader(text, source, first_line, entries=[])
@@ -89,13 +94,19 @@ class _YamlReader:
 
     def read(self) -> Any:
         found = None
+        for start, value in self.documents():
+            if found is not None and value is not None:
+                raise self._broken(start, "a second document starts here")
+            found = found if value is None else value
+        return found
+
+    def documents(self) -> Iterator[tuple[Any, Any]]:
+        """Each document's first event, and its value."""
         try:
             for event in self.events:
                 if isinstance(event, yaml.DocumentStartEvent):
-                    value = self._node(next(self.events), 0).value
-                    if found is not None and value is not None:
-                        raise self._broken(event, "a second document starts here")
-                    found = found if value is None else value
+                    self.anchors, self.aliases = {}, 0
+                    yield event, self._node(next(self.events), 0).value
         except yaml.MarkedYAMLError as error:
             if "maximum nesting" in (error.problem or ""):  # libyaml reads ahead, and met its own limit first.
                 self._limit(MAX_NESTING + 1, MAX_NESTING, "levels of nesting")
@@ -111,7 +122,6 @@ class _YamlReader:
             bad = yaml.reader.Reader.NON_PRINTABLE.search(self.text)
             line = self.first_line + self.text.count("\n", 0, bad.start() if bad else 0)
             raise YamlError(self.source, line, "it holds a control character") from error
-        return found
 
     def _node(self, event: Any, depth: int) -> _YamlNode:
         if isinstance(event, yaml.AliasEvent):

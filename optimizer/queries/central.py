@@ -15,6 +15,7 @@ from pathlib import Path
 from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError
 from optimizer.queries.discovery import (
+    FOR_CONFIRMING,
     USUAL_REASONS,
     Discovered,
     choose_sets,
@@ -27,7 +28,7 @@ from optimizer.queries.discovery import (
 from optimizer.queries.formats.files import Parsed
 from optimizer.queries.model import NO_SKILL
 from optimizer.queries.other_tools import parts_of
-from optimizer.queries.owners import Owners, has_plain_name, is_named_as_shared, keys_of
+from optimizer.queries.owners import Owners, has_plain_name, is_named_as_shared, is_part_of, keys_of
 from optimizer.queries.paths import FoundFile, find_files
 from optimizer.queries.read_rows import QueryRow
 from optimizer.queries.trigger_file import ForOtherSkills, Reading, read_queries
@@ -55,6 +56,8 @@ class CommonFile:
     """The rows that a catalog has taken."""
     as_negatives: Reading | None = None
     """Where each row only names one expected skill: all of them as negatives, so that no skill reads the file again."""
+    subject: str = ""
+    """The one skill whose file it is, if any. Another skill gets only the rows that rule it out."""
 
     def reading_for(self, skill: Skill) -> Reading:
         names, shared = keys_of(skill), {_key(entry): query for entry, query in self.shared.found}
@@ -63,6 +66,7 @@ class CommonFile:
             (entry, shared.get(_key(entry), query))
             for entry, query in reading.found
             if _key(entry) not in self.routed
+            and (not self.subject or not names.isdisjoint([self.subject, *map(skill_key, entry.expects.not_routes)]))
             and (
                 query.should_trigger or not self.is_negatives or names.isdisjoint(map(skill_key, entry.expects.routes))
             )
@@ -109,7 +113,7 @@ class CentralData:
         owners = self._owners.of_files(self.files)
         named = {skill.folder for found in owners.values() for skill in found or ()}
         self._is_alone = (for_one_skill or len(self._owners.all) == 1) and named <= {skills[0].folder}
-        holders = {part: file.path for file in self.files for part in parts_of(file.path, self.parse)}
+        self._holders = holders = {part: file.path for file in self.files for part in parts_of(file.path, self.parse)}
         for file in sorted(self.files, key=lambda file: file.path in holders):
             if file.path in holders and holders[file.path] not in (*self.unmatched, *self.unread):
                 continue  # It is read with the file that refers to it.
@@ -127,7 +131,10 @@ class CentralData:
     @property
     def label_files(self) -> tuple[Path, ...]:
         """The files that may hold labels, for whichever skill. No trial may see them."""
-        return tuple(file.path for file in self.files if file.path not in self._passed_over)
+        others = {path for path, why in self._passed_over.items() if why != FOR_CONFIRMING}
+        referred_to = (part for part, holder in self._holders.items() if holder not in others)
+        parts = (part for part in referred_to if not any(is_part_of(skill, part) for skill in self._owners.all))
+        return tuple(dict.fromkeys([*(file.path for file in self.files if file.path not in others), *parts]))
 
     def sets_of(self, skill: Skill, exclude: Sequence[Path] = ()) -> Discovered:
         """The skill's own central files, those under its `evals/`, and its rows of the other files.
@@ -225,7 +232,9 @@ class CentralData:
     def _sort_labelled(self, file: FoundFile, reading: Reading) -> None:
         rows = [entry for entry in reading.entries if entry.expects.says_anything]
         subjects = {skill_key(name): name for entry in rows for name in _subjects(entry)}
-        spoken_of = {skill_key(name) for entry in rows for name in _mentions(entry)}
+        spoken_of = {skill_key(name) for entry in rows for name in entry.mentions}
+        ruled_out = {skill_key(name) for entry in rows for name in entry.expects.not_routes}
+        everyone = {key for skill in self._skills for key in keys_of(skill)}
         is_shared, is_meant = is_named_as_shared(file), file.is_named or has_plain_name(file)
         if not file.is_named and not reading.stands_for and (doubt := doubt_about(reading)):
             self.unmatched[file.path] = doubt
@@ -235,13 +244,14 @@ class CentralData:
             else:
                 self.unmatched[file.path] = "it does not say which skill should load"
         elif is_shared:
-            everyone = {key for skill in self._skills for key in keys_of(skill)}
             is_mixed = spoken_of and not subjects
             self.common.append(CommonFile(_only_shared(reading), everyone if is_mixed else spoken_of, not subjects))
-        elif subjects and not any(map(self._owners.called, subjects)):
+        elif subjects and not any(map(self._owners.called, {*subjects, *ruled_out})):
             self.unmatched[file.path] = f"it has queries for {', '.join(list(subjects.values())[:8])}"
         elif len(subjects) == 1:  # It is that skill's file, negatives and all.
-            self.common.append(CommonFile(replace(reading, found=[]), subjects))
+            self.common.append(CommonFile(replace(reading, found=[]), {*subjects, *ruled_out}, subject=min(subjects)))
+        elif reading.suite and ruled_out and not subjects:  # One pattern may rule out several skills.
+            self.common.append(CommonFile(_only_shared(reading), everyone))
         elif subjects or is_meant or reading.suite or all(entry.expects.routes for entry in rows):
             self.common.append(CommonFile(_only_shared(reading), spoken_of, as_negatives=_as_negatives(reading)))
         else:
@@ -255,7 +265,7 @@ class CentralData:
         for skill in self._written_in(file.path):
             reading = read_candidate(file.path, skill, self.parse, is_set=file.is_named)
             entries = reading.entries if isinstance(reading, Reading) else ()
-            if any(skill_key(name) in keys_of(skill) for entry in entries for name in _mentions(entry)):
+            if any(skill_key(name) in keys_of(skill) for entry in entries for name in entry.mentions):
                 return reading
         return read_candidate(file.path, self._skills[0], self.parse, is_set=file.is_named)
 
@@ -268,19 +278,10 @@ class CentralData:
         return [skill for skill in self._owners.all if any(key in text for key in keys_of(skill))]
 
 
-def _owner(entry: QueryRow) -> str:
-    return entry.expects.owner or entry.row.context.owner
-
-
-def _mentions(entry: QueryRow) -> list[str]:
-    names = (_owner(entry), *entry.expects.routes, *entry.expects.not_routes)
-    return [name for name in names if name and name != NO_SKILL]
-
-
 def _subjects(entry: QueryRow) -> list[str]:
     """The skills whose queries the row is among. A negative's other skill is only a remark."""
-    if entry.expects.label and (_owner(entry) or not entry.expects.label.value):
-        return [_owner(entry)] if _owner(entry) else []
+    if entry.expects.label and (entry.owner or not entry.expects.label.value):
+        return [entry.owner] if entry.owner else []
     return [name for name in entry.expects.routes if name != NO_SKILL]
 
 
@@ -291,7 +292,7 @@ def _is_anyones_positive(entry: QueryRow) -> bool:
 def _is_for_no_skill(entry: QueryRow) -> bool:
     """Whether the row says that no skill should load, or is a negative that names none."""
     expects = entry.expects
-    return not _mentions(entry) if expects.label else expects.routes == (NO_SKILL,)
+    return not entry.mentions if expects.label else expects.routes == (NO_SKILL,)
 
 
 def _only_shared(reading: Reading) -> Reading:
@@ -318,7 +319,7 @@ def _as_negatives(reading: Reading) -> Reading | None:
 def _only_routes(entry: QueryRow) -> bool:
     """Whether the row reads alike for every skill. A plugin's prefix and a fixture depend on where the skill lies."""
     expects = entry.expects
-    says_more = expects.label or expects.not_routes or _owner(entry) or entry.files
+    says_more = expects.label or expects.not_routes or entry.owner or entry.files
     return not says_more and len(expects.routes) == 1 and not plugin_in(expects.routes[0])
 
 

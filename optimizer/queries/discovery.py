@@ -34,10 +34,10 @@ _OWN_DOCUMENT = re.compile(rb'\A\s*\{\s*"format_version"\s*:\s*\d+\s*,\s*"kind"'
 
 _FIXTURE_FOLDER = "a folder of fixtures or results"
 _STORED_RESULT = "a stored result"
-_FOR_CONFIRMING = "kept for --confirm"
+FOR_CONFIRMING = "kept for --confirm"
 _OUTPUT_CASES = "output-eval cases with no trigger labels"
 _PART_OF_ANOTHER = "read as a part of another file"
-USUAL_REASONS = frozenset({_PART_OF_ANOTHER, _FIXTURE_FOLDER, _STORED_RESULT, _FOR_CONFIRMING, _OUTPUT_CASES})
+USUAL_REASONS = frozenset({_PART_OF_ANOTHER, _FIXTURE_FOLDER, _STORED_RESULT, FOR_CONFIRMING, _OUTPUT_CASES})
 """Why a tidy `evals/` has files that are passed over. These need no notice."""
 
 
@@ -122,7 +122,7 @@ def read_candidate(
 ) -> Reading | InputError | str:
     """The file's queries, or the error in a broken trigger set, or the reason to pass the file over."""
     if _CONFIRMATION.match(path.name.removeprefix(skill.name)):
-        return _FOR_CONFIRMING
+        return FOR_CONFIRMING
     try:
         parsed = parse(path)
     except (InputError, OSError) as cause:
@@ -228,7 +228,9 @@ def why_empty(reading: Reading) -> str:
         return _OUTPUT_CASES
     if reading.skipped:
         return f"no labelled query ({reading.skipped[0].row}: {reading.skipped[0].reason})"
-    return f"no queries under a known key (it has {reading.unknown_keys})" if reading.unknown_keys else "no queries"
+    if reading.unknown_keys:
+        return f"no queries under a known key (it has {reading.unknown_keys}; name the query's with --column)"
+    return "no queries"
 
 
 def replacement_path(skill: Skill, original: Path) -> Path:

@@ -11,12 +11,14 @@ from optimizer.queries import vocabulary as v
 from optimizer.queries.columns import renamed
 from optimizer.queries.conversation import as_messages, messages_in
 from optimizer.queries.formats.tables import Located, Outline, read_grid, rows_of_columns
+from optimizer.queries.model import FaultyRow
 from optimizer.queries.rows import (
     Fields,
     Label,
     Strength,
     is_conversation,
     key_label,
+    listed,
     reverses,
     speaker_of,
     title_label,
@@ -56,6 +58,14 @@ class FoundRow:
     """A mapping or a bare query, as it is in the document."""
     context: RowContext
 
+    @property
+    def fields(self) -> Fields:
+        """The row's own fields, and those that it inherits and does not state."""
+        own = Fields.unwrapped(self.value if isinstance(self.value, dict) else {"query": self.value})
+        stated = {key(name) for name, value in own.all if value != ""}
+        inherited = [(name, x) for name, x in self.context.inherited.items() if key(name) not in stated]
+        return Fields([*own.all, *inherited]) if inherited else own
+
 
 def find_rows(document: Any, path: Path, names: Sequence[str], label: Label | None) -> Iterator[FoundRow]:
     """The rows for the skill with these names, the first of which is its own. With no names, those for all skills.
@@ -75,17 +85,18 @@ class _Walker:
         self._collections = count()
 
     def walk(self, node: Any, place: str, context: RowContext) -> Iterator[FoundRow]:
-        node = renamed(node)
+        node, where = renamed(node), place or "the top level"
         if isinstance(node, Outline):
             yield from self._sections(node.sections, place, context)
-        elif _is_dialogue(node):
-            yield FoundRow(place or "the top level", next(self._collections), node, context)
+        elif _is_dialogue(node) or self._is_row(node):
+            yield FoundRow(where, next(self._collections), node, context)
         elif _are_turns(_parent(place), node):
             yield from self._turns(node, place, context)
         elif isinstance(node, list):
             yield from self._list(node, place, context)
-        elif isinstance(node, dict) and _has_query(node) and not self._holds_lists(node):
-            yield FoundRow(place or "the top level", next(self._collections), node, context)
+        elif isinstance(node, dict) and _has_sentences_as_keys(node):
+            reason = "its keys may be queries or settings, so they are not read. Put each query under `query`"
+            yield FoundRow(where, next(self._collections), FaultyRow(row=where, reason=reason), context)
         elif isinstance(node, dict) and (rows := rows_of_columns(node)):
             yield from self._list(rows, place, context)
         elif isinstance(node, dict):
@@ -106,8 +117,6 @@ class _Walker:
                 yield FoundRow(where, collection, item, context)
             elif isinstance(item, list | Outline):
                 yield from self.walk(item, where, context)
-            elif isinstance(item, dict) and _is_query_with_label(item):
-                yield from (FoundRow(where, collection, {"query": q, "expected": x}, context) for q, x in item.items())
             elif isinstance(item, dict) and not _has_query(item):
                 inner = self._mapping(item, where, context, named=named)
                 first = next(inner, None)
@@ -134,16 +143,10 @@ class _Walker:
     def _mapping(self, node: dict[str, Any], place: str, context: RowContext, named: bool) -> Iterator[FoundRow]:
         """Find the rows in a mapping. `named` says that it is in a list of skills, so its `name` is a skill's."""
         collection = next(self._collections)
-        is_flat = not any(map(_nests, node.values()))
-        if is_flat and context.label and node and all(map(_is_numbered, node)):
+        if context.label and node and all(name[-1:].isdigit() and not _nests(x) for name, x in node.items()):
             yield from (FoundRow(f"{place}.{name}", collection, text, context) for name, text in node.items())
             return
-        if is_flat and sum(" " in name.strip() for name in node) > max(1, len(node) / 2):
-            for name, value in node.items():  # Each key is a query.
-                yield FoundRow(f"{place}[{name[:40]!r}]", collection, {"query": name, "expected": value}, context)
-            return
-        rows = {name: renamed(row) for name, row in node.items() if isinstance(row, dict) and not self._label(name)}
-        rows = {name: row for name, row in rows.items() if _has_query(row) and not self._holds_lists(row)}
+        rows = {name: row for name, x in node.items() if self._is_row(row := renamed(x)) and not self._label(name)}
         context = self._stated(node, place, context, named)
         for name, row in rows.items():
             yield FoundRow(f"{place}.{name}".removeprefix("."), collection, row, context)
@@ -196,9 +199,10 @@ class _Walker:
             if (label and _are_names(title, label, value, alone)) or self._is_about_the_test(title, value, context):
                 continue
             if label and (label != Label(True, Strength.HINT) or has_negative):
-                inner = replace(inner, label=_nested_label(context.label, label))
+                is_overruled = context.label and label.strength == Strength.HINT < context.label.strength
+                inner = inner if is_overruled else replace(inner, label=label)
             elif by_skill and title in topics and not side:
-                inner = self._for_skill(title, value, inner, among_names=sum(map(_is_name, topics)) > 1)
+                inner = _for_skill(title, value, inner)
             elif v.NOTE_WORDS.intersection(words(title)) and not self._holds_queries(value):
                 if not context.label:
                     continue
@@ -212,18 +216,6 @@ class _Walker:
                 kept = {n: x for n, x in context.inherited.items() if _holds_mappings(value) or _is_history(n, x)}
                 inner = replace(inner, section=section, inherited=kept)
             yield from self.walk(value, where, inner)
-
-    def _for_skill(self, name: str, value: Any, context: RowContext, among_names: bool) -> RowContext:
-        """Find the rows under a skill's name. A bare query there should load that skill.
-
-        A labelled query belongs to that skill's own trigger set.
-        """
-        is_bare = isinstance(value, list) and all(isinstance(item, str) for item in value)
-        # A heading with this skill's name may be only the title of some notes.
-        is_bare |= among_names and _is_name(name) and isinstance(value, Outline) and _is_flat(value)
-        if not context.label and is_bare:
-            return replace(context, inherited={**context.inherited, "expected_skill": name})
-        return replace(context, owner=name)
 
     def _label(self, title: str) -> Label | None:
         return title_label(title, self._skill) if skill_key(title) not in self._names else None
@@ -250,16 +242,25 @@ class _Walker:
         parts = value.sections if isinstance(value, Outline) else value.items()
         return any(self._label(title) or (_nests(part) and self._holds_queries(part)) for title, part in parts)
 
-    def _holds_lists(self, node: dict[str, Any]) -> bool:
-        """Whether a mapping with a `task` or `prompt` field is a header above lists of queries, and not a row."""
+    def _is_row(self, node: Any) -> bool:
+        """Whether this is a mapping with a query. One that also holds lists of queries is only their header."""
+        if not isinstance(node, dict) or not _has_query(node):
+            return False
         for name, value in node.items():
             if isinstance(value, list) and value and not is_conversation(value):
                 label = self._label(name)
                 if label and label.strength == Strength.EXPLICIT and (_nests(value[0]) or " " in str(value[0])):
-                    return True
+                    return False
                 if isinstance(value[0], dict) and _has_query(value[0]) and key(name) not in v.OUTPUT_KEYS | v.FILE_KEYS:
-                    return True
-        return False
+                    return False
+        return True
+
+
+def _for_skill(name: str, value: Any, context: RowContext) -> RowContext:
+    """What a skill's name says of the rows under it. Bare queries should load it, and labelled ones are its set."""
+    if not context.label and isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return replace(context, inherited={**context.inherited, "expected_skill": name})
+    return replace(context, owner=name)
 
 
 def _has_query(node: dict[str, Any]) -> bool:
@@ -304,10 +305,6 @@ def _is_inherited(name: str, label: Label | None, top: bool) -> bool:
     return bool(label and ((said and said.strength == Strength.EXPLICIT) or (key(name) in v.LABEL_KEYS and not top)))
 
 
-def _nested_label(outer: Label | None, inner: Label) -> Label:
-    return outer if outer and inner.strength == Strength.HINT < outer.strength else inner
-
-
 def _are_names(title: str, label: Label, value: Any, alone: bool) -> bool:
     """Whether a list holds names and not queries.
 
@@ -320,24 +317,8 @@ def _are_names(title: str, label: Label, value: Any, alone: bool) -> bool:
     return label.value or key(title) == "distractors" or any("-" in item for item in value)
 
 
-def _is_name(title: str) -> bool:
-    return bool(_NAME.fullmatch(title))
-
-
-def _is_flat(node: Any) -> bool:
-    """Whether a section has only bare items, with no subheading or table."""
-    if isinstance(node, Outline):
-        return all(not title and _is_flat(part) for title, part in node.sections)
-    items = node if isinstance(node, list) else [node]
-    return all(isinstance(item, Located) and (not _is_mapping(item) or "skip" in item.value) for item in items)
-
-
-def _is_query_with_label(item: dict[str, Any]) -> bool:
-    return len(item) == 1 and all(" " in q.strip() and not key_label(q) and value_label(x) for q, x in item.items())
-
-
-def _is_numbered(name: str) -> bool:
-    return name[-1:].isdigit()
+def _has_sentences_as_keys(node: dict[str, Any]) -> bool:
+    return not any(map(_nests, node.values())) and sum(" " in name.strip() for name in node) > max(1, len(node) / 2)
 
 
 def _nests(value: Any) -> bool:
@@ -345,8 +326,4 @@ def _nests(value: Any) -> bool:
 
 
 def _holds_mappings(value: Any) -> bool:
-    return isinstance(value, dict) or (isinstance(value, list) and any(map(_is_mapping, value)))
-
-
-def _is_mapping(item: Any) -> bool:
-    return isinstance(item.value if isinstance(item, Located) else item, dict)
+    return any(isinstance(item.value if isinstance(item, Located) else item, dict) for item in listed(value))

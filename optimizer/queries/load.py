@@ -1,5 +1,6 @@
 """Load a skill's trigger set, or those of a tree of skills."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,13 +15,13 @@ from optimizer.queries.formats.files import Parsed
 from optimizer.queries.grouping import group_queries, loosen_groups
 from optimizer.queries.model import LABEL_NAMES, NO_SKILL, Query, Side, TriggerSet
 from optimizer.queries.other_tools import parts_of
-from optimizer.queries.owners import Owners
-from optimizer.queries.paths import CentralPath, are_named_files
+from optimizer.queries.owners import Owners, is_part_of
+from optimizer.queries.paths import CentralPath, FoundFile, are_named_files
 from optimizer.queries.trigger_file import Reading, read_queries, too_many
 from optimizer.queries.vocabulary import side_of, side_words
 from optimizer.skills.model import EVALS_FOLDER, Skill
 
-READER_REVISION = 3
+READER_REVISION = 4
 """Raise it when the same file gives other queries than before, so that no baseline's rows stand in for reading it."""
 
 _CLEAN_ROW = '{"query": "…", "should_trigger": true}'
@@ -120,21 +121,26 @@ def load_catalog_queries(skills: Sequence[Skill], files: Sequence[Path]) -> tupl
 def is_central(skill: Skill, files: Sequence[Path]) -> bool:
     """Whether `files` is data for any skills, and not a list of this skill's own files.
 
-    A shell turns a glob into files, which are then known by their being named after several skills.
+    A shell turns a glob into files, which are then known by their being named after several skills, or by
+    their having one name in the folders of several.
     """
     if not are_named_files(files):
         return True
     if len(files) < 2:
         return False
     owners = Owners([skill])
-    return len({each.folder for file in files for each in owners.in_title(file.stem)}) > 1
+    names = Counter(file.name for file in files)
+    alike = [FoundFile(path, path.parent, True) for file in files if names[file.name] > 1 for path in [file.absolute()]]
+    by_name = {each.folder for file in files for each in owners.in_title(file.stem)}
+    by_folder = {each.folder for found in owners.of_files(alike).values() for each in found or ()}
+    return len(by_name) > 1 or len(by_folder) > 1
 
 
 def label_files(skill: Skill, files: Sequence[Path]) -> tuple[Path, ...]:
     """The files of `--queries` that trials of this skill must not see. Other skills' central files are among them."""
     if is_central(skill, files):
         return _central_for(skill, files).label_files
-    return (*files, *(part for file in files for part in parts_of(file)))
+    return (*files, *(part for file in files for part in parts_of(file) if not is_part_of(skill, part.absolute())))
 
 
 def _open_central(skills: Sequence[Skill], files: Sequence[Path], *, must_match: bool = True) -> CentralData | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from optimizer.queries import vocabulary as v
 from optimizer.queries.paths import FoundFile
-from optimizer.skills.model import SKILL_FILE, Skill
+from optimizer.skills.model import EVALS_FOLDER, SKILL_FILE, Skill
 
 _FOR_NO_SKILL = v.table(
     "negative negatives neg none shared common global distractor distractors unrelated irrelevant offtopic off"
@@ -82,6 +82,11 @@ class Owners:
 
 def keys_of(skill: Skill) -> set[str]:
     return {v.skill_key(skill.name), v.skill_key(skill.folder.name)}
+
+
+def is_part_of(skill: Skill, file: Path) -> bool:
+    """Whether the skill is staged with this file. A test may refer to such a file, and trials still need it."""
+    return file.is_relative_to(skill.folder) and not file.is_relative_to(skill.folder / EVALS_FOLDER)
 
 
 def titles_of(file: FoundFile) -> list[str]:

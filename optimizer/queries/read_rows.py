@@ -75,6 +75,17 @@ class QueryRow:
     files_root: str = ""
     """The folder from which the paths of `files` start, where the row states one."""
 
+    @property
+    def owner(self) -> str:
+        """The skill that its label is about, as the row or a key above it says."""
+        return self.expects.owner or self.row.context.owner
+
+    @property
+    def mentions(self) -> list[str]:
+        """Every skill that it names."""
+        names = (self.owner, *self.expects.routes, *self.expects.not_routes)
+        return [name for name in names if name and name != NO_SKILL]
+
 
 def read_rows(rows: Sequence[FoundRow], path: Path, names: Sequence[str]) -> Iterator[QueryRow | SkippedRow]:
     """Read the rows of one list or table, for the skill with these names.
@@ -84,7 +95,7 @@ def read_rows(rows: Sequence[FoundRow], path: Path, names: Sequence[str]) -> Ite
     about_triggers = "trigger" in f"{path.name} {rows[0].place}".casefold()
     yield from (row.value for row in rows if isinstance(row.value, SkippedRow))
     rows = [row for row in rows if not isinstance(row.value, SkippedRow)]
-    table = [_fields(row) for row in rows]
+    table = [row.fields for row in rows]
     if any(fields.has("expect_activation") for fields in table):  # A file with this key marks only its negatives.
         table = [each if _is_marked(each) else Fields([*each.all, ("expect_activation", True)]) for each in table]
     columns = _Columns(table, names, about_triggers)
@@ -97,16 +108,7 @@ def read_rows(rows: Sequence[FoundRow], path: Path, names: Sequence[str]) -> Ite
 def with_label(entry: QueryRow, label: Label, path: Path) -> QueryRow:
     """Read an unlabelled row in full, now that its label is known."""
     with blaming(path, entry.row.place):
-        return _entry(entry.row, _fields(entry.row), Expectation(label))
-
-
-def _fields(row: FoundRow) -> Fields:
-    """The row's own fields, and those that it inherits and does not state."""
-    own = Fields.unwrapped(row.value) if isinstance(row.value, dict) else Fields({"query": row.value})
-    if not row.context.inherited:
-        return own
-    stated = {key(name) for name, value in own.all if value != ""}
-    return Fields([*own.all, *((name, x) for name, x in row.context.inherited.items() if key(name) not in stated)])
+        return _entry(entry.row, entry.row.fields, Expectation(label))
 
 
 def _is_marked(fields: Fields) -> bool:
@@ -117,13 +119,15 @@ def _is_marked(fields: Fields) -> bool:
 def _read(row: FoundRow, fields: Fields, columns: "_Columns", has_queries: bool) -> Iterator[QueryRow | SkippedRow]:
     texts = fields.queries()
     if not texts:
-        if (columns.states_label(fields) or _is_labelled(row)) and fields.all and not fields.keys & v.RESULT_KEYS:
+        is_labelled = row.context.label and row.context.label.strength > Strength.HINT
+        if (is_labelled or columns.states_label(fields)) and fields.all and not fields.keys & v.RESULT_KEYS:
             raise BadRow(
-                f"it has a label, but no query among {_listing(fields)}",
+                f"it has a label, but no query among {listing(fields)}",
                 f"{NAME_THE_COLUMNS} In YAML, put quotation marks round a query with a colon.",
             )
-        if fields.all and has_queries:
-            yield FaultyRow(row=row.place, reason=f"none of {_listing(fields)} is known as a query")
+        if fields.all and (has_queries or row.context.label):
+            reason = f"none of {listing(fields)} is known as a query"
+            yield (FaultyRow if has_queries else SkippedRow)(row=row.place, reason=reason)
         return
     if reason := _left_out(fields, texts):
         if not isinstance(dict(fields.all).get("skip"), str) or row.context.label or columns.states_label(fields):
@@ -139,14 +143,16 @@ def _read(row: FoundRow, fields: Fields, columns: "_Columns", has_queries: bool)
     except UnfitConversation as error:
         yield FaultyRow(row=row.place, reason=f"{error.message}. {error.next_step}")
         return
-    others = [text for _, value in fields.among(v.PARAPHRASE_KEYS) for text in _paraphrases(value)]
+    lists = (value for _, value in fields.among(v.PARAPHRASE_KEYS) if isinstance(value, list))
+    others = [text for value in lists for text in value if isinstance(text, str) and text.strip()]
     if others and not entry.group:
         entry = replace(entry, group=entry.text[:60])
     yield entry
     yield from (replace(entry, text=check_text(other)) for other in others)
 
 
-def _listing(fields: Fields) -> str:
+def listing(fields: Fields) -> str:
+    """A row's first keys, for a message."""
     return ", ".join(repr(name[:40]) for name, _ in fields.all[:8])
 
 
@@ -156,10 +162,6 @@ def _entry(row: FoundRow, fields: Fields, expects: Expectation) -> QueryRow:
     stated = _group(fields), _side(fields, row), _files(fields), unreviewed
     root = next((value for _, value in fields.among({"filesroot"}) if isinstance(value, str)), "")
     return QueryRow(row, said.request, expects, *stated, fields.keys, said.history, said.changes, root)
-
-
-def _is_labelled(row: FoundRow) -> bool:
-    return bool(row.context.label and row.context.label.strength > Strength.HINT)
 
 
 def _left_out(fields: Fields, texts: Sequence[Field]) -> str:
@@ -187,10 +189,6 @@ def _conversation(fields: Fields) -> Conversation:
     if len(found) != 1:
         raise BadRow(f"the query could be in {' or '.join(repr(name) for name, _ in texts)}", NAME_THE_COLUMNS)
     return found.pop()
-
-
-def _paraphrases(value: Any) -> list[str]:
-    return [text for text in value if isinstance(text, str) and text.strip()] if isinstance(value, list) else []
 
 
 def _group(fields: Fields) -> str:

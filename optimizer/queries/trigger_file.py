@@ -16,6 +16,7 @@ from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError
 from optimizer.base.limits import MAX_QUERIES, OverLimit
 from optimizer.base.text import decode_input
+from optimizer.queries import vocabulary as v
 from optimizer.queries.columns import misspelt, misspelt_notice
 from optimizer.queries.conversation import changed_conversations
 from optimizer.queries.find_rows import FoundRow, find_rows
@@ -25,21 +26,9 @@ from optimizer.queries.model import NO_SKILL, FaultyRow, Query, SkippedRow, Sour
 from optimizer.queries.other_tools import read_suite
 from optimizer.queries.other_tools.as_rows import query_rows
 from optimizer.queries.other_tools.suite import Suite
-from optimizer.queries.read_rows import QueryRow, read_rows, with_label
-from optimizer.queries.rows import Fields, Label, Strength, key_label, title_label
-from optimizer.queries.vocabulary import (
-    LABEL_KEYS,
-    NOT_ROUTE_KEYS,
-    OUTPUT_KEYS,
-    OWNER_KEYS,
-    ROUTE_KEYS,
-    bare_name,
-    full_name,
-    key,
-    plugin_in,
-    side_of,
-    skill_key,
-)
+from optimizer.queries.read_rows import QueryRow, listing, read_rows, with_label
+from optimizer.queries.rows import Label, Strength, key_label, title_label
+from optimizer.queries.vocabulary import bare_name, full_name, key, plugin_in, side_of, skill_key
 from optimizer.skills.model import Skill
 
 _Labelled = tuple[bool, str | None]
@@ -114,9 +103,8 @@ def read_queries(parsed: Parsed, skill: Skill | None, *, golden: bool = False) -
     skill_labels.lists_negatives &= not suite  # Another tool's test forbids a skill only for itself.
     reading = Reading(parsed, entries, [row for row in results if isinstance(row, SkippedRow)], skill_labels.stands_for)
     reading.suite = suite
-    if not results:
-        unknown = next((keys for row in rows if "query" not in (keys := _keys(row))), [])
-        reading.unknown_keys = ", ".join(repr(name[:40]) for name in unknown[:8])
+    if rows and not results:
+        reading.unknown_keys = listing(rows[0].fields)
     _report_unlabelled(reading, {entry.row.collection for entry in labelled})
     sides = {entry.side for entry in labelled}
     left_out: list[str] = []
@@ -141,7 +129,7 @@ def read_queries(parsed: Parsed, skill: Skill | None, *, golden: bool = False) -
         reading.found.append((entry, query))
     _require_most_rows(reading, len(labelled))
     reading.notices += _notices(reading, left_out)
-    reading.notices += misspelt_notice(parsed.path, ((row.place, _keys(row)) for row in rows))
+    reading.notices += misspelt_notice(parsed.path, ((row.place, dict(row.fields.all)) for row in rows))
     return reading
 
 
@@ -156,10 +144,6 @@ def _require_most_rows(reading: Reading, labelled: int) -> None:
         )
 
 
-def _keys(row: FoundRow) -> list[str]:
-    return [name for name, _ in Fields.unwrapped(row.value).all] if isinstance(row.value, dict) else []
-
-
 def _report_unlabelled(reading: Reading, labelled_lists: set[int]) -> None:
     """Report the rows that have no label. One among labelled rows is skipped, and a whole list gets a notice."""
     other_lists: dict[int, list[str]] = {}
@@ -167,10 +151,10 @@ def _report_unlabelled(reading: Reading, labelled_lists: set[int]) -> None:
         if entry.expects.says_anything:
             continue
         if entry.row.collection in labelled_lists or not labelled_lists:
-            reason = entry.expects.doubt or "; ".join(["it has no label", *misspelt(_keys(entry.row))])
-            is_case = bool(entry.keys & OUTPUT_KEYS)  # An output case needs no label.
+            reason = entry.expects.doubt or "; ".join(["it has no label", *misspelt(dict(entry.row.fields.all))])
+            is_case = bool(entry.keys & v.OUTPUT_KEYS)  # An output case needs no label.
             reading.skipped.append((SkippedRow if is_case else FaultyRow)(row=entry.row.place, reason=reason))
-        elif not entry.keys & OUTPUT_KEYS and (" " in entry.text or not entry.text.isascii()):
+        elif not entry.keys & v.OUTPUT_KEYS and (" " in entry.text or not entry.text.isascii()):
             other_lists.setdefault(entry.row.collection, []).append(entry.row.place)
     if other_lists:
         message = f"{reading.parsed.path.name} also has lists with no labels, which were not read."
@@ -232,8 +216,8 @@ def _shape(entry: QueryRow) -> str:
 
 
 def _is_labelled_by_skill_column(entry: QueryRow) -> bool:
-    is_stated = entry.keys & (ROUTE_KEYS | LABEL_KEYS - OWNER_KEYS) or _expectations(entry)
-    return bool(entry.expects.routes and not entry.expects.label and entry.keys & OWNER_KEYS and not is_stated)
+    is_stated = entry.keys & (v.ROUTE_KEYS | v.LABEL_KEYS - v.OWNER_KEYS) or _expectations(entry)
+    return bool(entry.expects.routes and not entry.expects.label and entry.keys & v.OWNER_KEYS and not is_stated)
 
 
 def _notices(reading: Reading, left_out: Sequence[str]) -> Iterator[Notice]:
@@ -304,19 +288,19 @@ class _SkillLabels:
         self._skill = names[0] if names else ""
         self._names = {skill_key(name) for name in names}
         positives = [entry for entry in entries if entry.expects.label and entry.expects.label.value]
-        self._subjects = {skill_key(name): name for e in positives for name in e.expects.routes or [_owner(e)] if name}
+        self._subjects = {skill_key(name): name for e in positives for name in e.expects.routes or [e.owner] if name}
         self.stands_for = ""
-        mentioned = {n for e in entries for n in (_owner(e), *e.expects.routes, *e.expects.not_routes) if n}
+        mentioned = {name for entry in entries for name in entry.mentions}
         self._other_plugins = _other_plugins([n for n in mentioned if skill_key(n) in self._names], path, folder)
         if names and not any(map(self._is_own, mentioned)):
             self._read_as_other(entries, path)
-        self._has_own_lists = any(self._is_own(_owner(entry)) for entry in entries)
+        self._has_own_lists = any(self._is_own(entry.owner) for entry in entries)
         # With this skill's name on a negative row, that column holds the skill under test, not the one to load.
         self._owners_are_tested = any(
             self._is_own(e.expects.owner) and e.expects.label and not e.expects.label.value for e in entries
         )
         self.lists_negatives = any(
-            entry.keys & NOT_ROUTE_KEYS and any(map(self._is_own, entry.expects.not_routes)) for entry in entries
+            entry.keys & v.NOT_ROUTE_KEYS and any(map(self._is_own, entry.expects.not_routes)) for entry in entries
         )
 
     def _read_as_other(self, entries: Sequence[QueryRow], path: Path) -> None:
@@ -329,7 +313,7 @@ class _SkillLabels:
         if len(owners) == 1:
             self.stands_for = bare_name(next(iter(owners.values())))
             self._names |= {*owners, *(self._subjects if len(self._subjects) == 1 else ())}
-        elif owners and any(map(_owner, entries)):
+        elif owners and any(entry.owner for entry in entries):
             raise ForOtherSkills(
                 f"{path} has queries for {', '.join(list(owners.values())[:8])}, and none for {self._skill}.",
                 f"Add a list for {self._skill}, or name another file with --queries.",
@@ -338,7 +322,7 @@ class _SkillLabels:
 
     def for_skill(self, entry: QueryRow) -> _Labelled | str:
         """The entry as this skill's query, or the reason why it is not one."""
-        expects, owner = entry.expects, _owner(entry)
+        expects, owner = entry.expects, entry.owner
         named = any(map(self._is_own, expects.routes))
         route = expects.routes[0] if expects.routes else None
         if any(map(self._is_own, expects.not_routes)):
@@ -360,7 +344,7 @@ class _SkillLabels:
 
     def for_catalog(self, entry: QueryRow) -> _Labelled | str:
         """The skill that should load for the entry, or the reason why it is left out."""
-        expects, owner = entry.expects, full_name(_owner(entry))
+        expects, owner = entry.expects, full_name(entry.owner)
         route = expects.routes[0] if expects.routes else None
         if expects.label and expects.label.value:
             route = route or owner
@@ -394,7 +378,3 @@ def _other_plugins(spellings: Sequence[str], path: Path, folder: Path) -> set[st
             "Give this skill's rows its name without a prefix, and the other's rows `should_trigger: false`.",
         )
     return others
-
-
-def _owner(entry: QueryRow) -> str:
-    return entry.expects.owner or entry.row.context.owner

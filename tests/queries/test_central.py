@@ -6,7 +6,7 @@ import pytest
 
 from optimizer.base.errors import InputError
 from optimizer.queries.formats.files import Parsed
-from optimizer.queries.load import NoTriggerSet, load_trigger_set, load_trigger_sets
+from optimizer.queries.load import NoTriggerSet, label_files, load_trigger_set, load_trigger_sets
 from optimizer.queries.paths import CentralPath
 from optimizer.skills.read import load_skill
 from tests.support.repository import build_repository
@@ -213,3 +213,28 @@ def test_a_tree_parses_each_central_file_once(tmp_path, monkeypatch):
     assert sorted(parsed) == sorted(repository.queries.iterdir()) == sorted(tree.label_files)
     assert [len(each.queries) for each in tree.sets.values()] == [18] * 6
     assert [query.text for query in tree.shared] == repository.negatives
+
+
+def test_files_of_one_name_in_each_skills_folder_are_shared_out_too(skills, central):
+    files = sorted(central(LAYOUTS["a folder each"]).glob("*/evals/cases.json"))
+    assert said(load_trigger_set(skills[0], files)) == ["+do pdf", "-near pdf"]
+
+
+def test_a_skill_that_anothers_file_rules_out_gets_only_those_rows(skills, central):
+    rows = [*plain("pdf"), {"query": "split it", "should_trigger": True, "forbidden_skills": ["docx"]}]
+    folder = central({"suite-a.json": {"skill": "pdf", "cases": rows}, "docx.json": plain("docx")})
+    assert said(load_trigger_set(skills[2], [folder])) == ["+do docx", "-near docx", "-split it"]
+
+
+def test_a_skills_own_file_that_a_test_refers_to_is_not_hidden(skills, tmp_path):
+    test = {"vars": {"prompt": "do pdf"}, "assert": [{"type": "skill-used", "value": "pdf"}]}
+    file = tmp_path / "c.json"
+    file.write_text(json.dumps({"prompts": ["file://skills/pdf/SKILL.md"], "tests": [test]}))
+    assert label_files(skills[0], [file]) == load_trigger_sets(skills, [file]).label_files == (file,)
+
+
+def test_trials_see_neither_the_files_that_are_referred_to_nor_those_for_confirming(skills, central):
+    test = {"vars": {"prompt": "do pdf"}, "assert": [{"type": "skill-used", "value": "pdf"}]}
+    folder = central({"c.json": {"tests": "file://t.yaml"}, "t.yaml": [test], "confirm.json": plain("pdf")})
+    hidden = load_trigger_sets(skills, [folder / "*.json"]).label_files
+    assert sorted(hidden) == sorted(folder.iterdir())

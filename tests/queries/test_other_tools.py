@@ -172,3 +172,45 @@ def test_a_plugins_own_folder_of_cases_serves_its_skills(skill, make_skill, tmp_
         [(query.text, query.should_trigger) for query in found.sets[each.folder].queries] for each in (skill, other)
     ]
     assert (texts, found.notices) == ([BOTH, [("mend the gate", True)]], ())
+
+
+def test_a_siblings_name_that_starts_this_skills_means_the_sibling(read, make_skill, skill):
+    make_skill("ledger", parent=skill.folder.parent)
+    ((_, query),) = read("a/case.yaml", whole_case(YES, skill_call(input_match="ledger"))).found
+    assert (query.should_trigger, query.expected_skill) == (False, "ledger")
+
+
+@pytest.fixture
+def plugin(make_skill, tmp_path):
+    """Write one case beside two skills. Give each skill's labels, and check that they are the same alone."""
+    skills = [load_skill(make_skill(name, parent=tmp_path / "skills")) for name in ("pdf-forms", "pdf")]
+
+    def load(*graders):
+        (file := tmp_path / "evals/a/case.yaml").parent.mkdir(parents=True)
+        file.write_text(json.dumps(whole_case(YES, *graders)))
+
+        def labels(among):
+            sets = load_trigger_sets(among, [tmp_path / "evals"], grouped=False).sets
+            return {folder.name: each.queries[0].should_trigger for folder, each in sets.items()}
+
+        assert labels(skills) == labels(skills[:1]) | labels(skills[1:])
+        return labels(skills)
+
+    return load
+
+
+@pytest.mark.parametrize(
+    ("graders", "expected"),
+    [
+        ([skill_call(input_match="pdf")], {"pdf": True}),
+        ([skill_call(input_match="office:")], {}),
+        ([skill_call(input_match="office:", **NEVER)], {"pdf": False, "pdf-forms": False}),
+        (
+            [skill_call(input_match='pdf"'), skill_call(input_match="pdf-forms", **NEVER)],
+            {"pdf": True, "pdf-forms": False},
+        ),
+        ([skill_call(input_match="odd-jobs"), skill_call(input_match="pdf-forms", **NEVER)], {"pdf-forms": False}),
+    ],
+)
+def test_a_case_goes_to_the_skills_that_it_asks_for_or_rules_out(plugin, graders, expected):
+    assert plugin(*graders) == expected

@@ -203,3 +203,53 @@ def test_cases_that_are_mostly_code_are_refused(cases):
 def test_trials_see_none_of_the_files_that_a_named_configuration_refers_to(skill, put):
     files = (put("c.json", {"tests": "file://t.json"}), put("t.json", USED))
     assert label_files(skill, files[:1]) == files
+
+
+def labels(reading):
+    return [(query.text, query.should_trigger) for _, query in reading.found]
+
+
+def test_a_glob_for_another_plugins_skills_is_not_about_this_one(read):
+    reading = read("t.json", [*USED, row("mend the gate", "skill-used", {"pattern": "garden:*"})])
+    assert labels(reading) == BOTH
+    assert "it is not clear which skill" in reading.notices[0].evidence[0]
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        row(YES, "contains", "year-end", metadata={"should_trigger": True}),
+        USED[0] | {"assert": [*USED[0]["assert"], {"type": "equals", "value": "no"}]},
+        USED[0] | {"metadata": {"expected": "no"}},
+        USED[0] | {"metadata": {"type": "negative"}},
+    ],
+)
+def test_what_is_said_of_the_output_makes_no_positive_a_negative(read, test):
+    assert labels(read("triggers.json", [test, USED[1]])) == BOTH
+
+
+def test_a_test_keeps_its_group(read):
+    assert read("t.json", [USED[0] | {"metadata": {"group": "sums"}}]).found[0][1].group == "sums"
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        row(NO, "javascript", "check()", metadata={"skill": OWN, "expected": "declines politely"}),
+        row(NO, "contains-any", [OWN, "none"]),
+    ],
+)
+def test_a_test_that_may_pass_without_the_skill_is_no_positive(read, test):
+    assert read("triggers.json", [test]).found == []
+
+
+def test_a_test_with_none_of_the_prompts_is_reported(read):
+    tests = [*USED, row("a b", "skill-used", OWN, prompts=["gone"])]
+    reading = read("c.json", {"prompts": [{"raw": "{{prompt}}", "label": "plain"}], "tests": tests})
+    assert (labels(reading), len(reading.skipped)) == (BOTH, 1)
+    assert reading.notices[0].evidence == ("tests, row 3: none of the file's `prompts` is for it",)
+
+
+def test_a_table_of_one_column_has_a_header(discovered):
+    config = {"prompts": ["total {{month}}"], "defaultTest": {"assert": USED[0]["assert"]}, "tests": "file://t.csv"}
+    assert discovered({"c.json": config, "t.csv": "month\nMay\n"}) == ([("total May", True)], "")

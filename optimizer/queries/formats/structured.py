@@ -4,18 +4,18 @@ import json
 import re
 import tomllib
 from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from optimizer.base.errors import InputError
 from optimizer.base.limits import MAX_NESTING, MAX_TRIGGER_FILE_BYTES, MAX_YAML_VALUES, OverLimit, read_limited
-from optimizer.base.safe_yaml import load_yaml
+from optimizer.base.safe_yaml import load_documents
 from optimizer.base.text import decode_input, no_break_space_advice
 
 # An unclosed string runs to the end. Otherwise the search would start again at each later quotation mark.
 _STRING = r'"(?:[^"\\]++|\\.?)*+"?'
 _BETWEEN_VALUES = re.compile(r"(?:[\s,;]++|(?://|#).*+|(?s:/\*.*?(?:\*/|\Z)))*+")
-_YAML_DOCUMENT = re.compile(r"^(?=---(?:[ \t]+#.*|[ \t]*)$)", re.M)
 _MAX_YAML_DOCUMENTS = 2_000
 
 
@@ -52,17 +52,9 @@ def parse_json(text: str, path: Path) -> Any:
 
 
 def parse_yaml(text: str, path: Path) -> Any:
-    parts = [text] if text.startswith("%") else _YAML_DOCUMENT.split(text)
-    if len(parts) > _MAX_YAML_DOCUMENTS:
+    documents = list(islice(load_documents(text, path), _MAX_YAML_DOCUMENTS + 1))
+    if len(documents) > _MAX_YAML_DOCUMENTS:
         raise OverLimit(f"{path} has over {_MAX_YAML_DOCUMENTS:,} YAML documents.", "Make them one list.")
-    documents, lines = [], 0
-    for part in parts:
-        try:
-            documents.append(load_yaml(part, path))
-        except InputError:
-            load_yaml("\n" * lines + part, path)  # Raises again, with the line's number in the whole file.
-            raise
-        lines += part.count("\n")
     documents = [document for document in documents if document is not None]
     return _checked(documents[0] if len(documents) == 1 else documents, path)
 

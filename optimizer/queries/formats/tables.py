@@ -224,7 +224,7 @@ def _unstated_header(rows: list[Line], comments: Iterable[str]) -> list[str]:
             return [name.partition(" (")[0] for name in names]
     for side in (1, 0):
         if rows and all(len(cells) == 2 for _, cells in rows[:2]) and _starts_with_label(rows, side):
-            return ["query", "label"] if side else ["label", "query"]
+            return ["text", "label"] if side else ["label", "text"]  # Unlike `query`, `text` may be any data.
     return []
 
 

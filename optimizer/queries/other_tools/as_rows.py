@@ -6,7 +6,7 @@ from optimizer.queries import vocabulary as v
 from optimizer.queries.find_rows import FoundRow, RowContext
 from optimizer.queries.model import NO_SKILL, FaultyRow, SkippedRow
 from optimizer.queries.other_tools.suite import Suite, Test
-from optimizer.queries.rows import Fields, Label, key_label
+from optimizer.queries.rows import Fields, Label, key_label, value_label
 from optimizer.queries.vocabulary import key
 
 
@@ -51,10 +51,14 @@ def _skipped(test: Test) -> SkippedRow:
 
 def _query_row(test: Test, skill_is_label: bool) -> dict[str, Any]:
     row = _fields(test) | {"query": test.request or test.prompt} | _inputs(test)
+    if test.required:  # The tool's own check decides, and `tags: [negative]` or `expected: no` is about something else.
+        vague = (v.LABEL_KEYS | v.CATEGORY_KEYS) - v.OWNER_KEYS - v.GROUP_KEYS
+        row = {name: value for name, value in row.items() if key(name) not in vague}
     row |= {name: x for name, x in (("expected_skills", test.required), ("forbidden_skills", test.forbidden)) if x}
     if test.grades_output:
         row["assertions"] = ""
-    is_labelled = skill_is_label or any(key_label(name) or key(name) in v.LABEL_KEYS - v.OWNER_KEYS for name in row)
+    stated = (value for name, value in row.items() if key_label(name) or key(name) in v.LABEL_KEYS - v.OWNER_KEYS)
+    is_labelled = skill_is_label or any(map(value_label, stated))
     if (test.grades_output or test.required or test.forbidden or test.left_out) and not is_labelled:
         return {name: value for name, value in row.items() if key(name) not in v.OWNER_KEYS}
     return row

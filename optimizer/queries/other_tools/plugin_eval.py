@@ -120,27 +120,18 @@ def _read_skill_call(grader: dict[str, Any], suite: Suite, test: Test) -> None:
     if loads is None:
         return
     if pattern:
-        names = _skills_matching(pattern, suite)
+        names = _skills_matching(pattern, suite, loads=loads)
     elif not loads:
         test.required.append(NO_SKILL)
         return
     else:
-        names = _only_skill(suite)
+        names = suite.meant_by_any(loads=True)
     (test.required if loads else test.forbidden).extend(names)
     if not names:
         test.left_out.append(f"it is not clear which skill a `tool_used` with the input_match {pattern!r} is about")
 
 
-def _only_skill(suite: Suite) -> list[str]:
-    """The skill that a call of any skill must mean: the one that holds the case, or that has no sibling."""
-    if suite.skill is None:
-        return []
-    folder = suite.skill.folder.resolve()
-    is_meant = suite.path.resolve().is_relative_to(folder) or len(list(folder.parent.glob(f"*/{SKILL_FILE}"))) == 1
-    return [suite.skill.name] * is_meant
-
-
-def _skills_matching(pattern: str, suite: Suite) -> list[str]:
+def _skills_matching(pattern: str, suite: Suite, *, loads: bool) -> list[str]:
     """The skills whose call the pattern matches, among the one under test and those that it spells out."""
     import regex
 
@@ -155,6 +146,17 @@ def _skills_matching(pattern: str, suite: Suite) -> list[str]:
 
     try:
         own = [suite.skill.name] if suite.skill and is_matched(suite.skill.name) else []
+        if own and is_matched("0") and is_matched("z"):  # Such as `plugin:`, which fits all of a plugin's skills.
+            return suite.meant_by_any(loads=loads)
+        if own and loads and own[0] not in spelt and _ends_with_sibling(pattern, suite):
+            own = []
         return own + [name for name in spelt if not (own and name in own[0]) and is_matched(name)]
     except (regex.error, TimeoutError, RecursionError, OverflowError) as error:
         raise Unsupported(f"its input_match cannot be used ({error})") from error
+
+
+def _ends_with_sibling(pattern: str, suite: Suite) -> bool:
+    """Whether the pattern ends with the name of a sibling that starts this skill's, as `pdf` starts `pdf-forms`."""
+    name = re.split(r"[^\w-]", pattern)[-1]
+    skill = suite.skill
+    return bool(skill and skill.name.startswith(f"{name}-") and (skill.folder.parent / name / SKILL_FILE).is_file())

@@ -77,9 +77,10 @@ class _Reader:
             joined = _joined(default, stated)
             if not config.get("prompts"):
                 self._add(place, joined, None)
-            for label, template in prompts:
-                if _is_chosen(label, listed(joined.get("prompts"))):
-                    self._add(place, joined, template)
+                continue
+            chosen = [template for label, template in prompts if _is_chosen(label, listed(joined.get("prompts")))]
+            for template in chosen or [Unsupported("none of the file's `prompts` is for it")]:
+                self._add(place, joined, template)
         read_assertions(self._asserted, self._suite)
 
     def _tests(self) -> Iterator[_Stated]:
@@ -123,7 +124,7 @@ class _Reader:
                 continue  # A glob may take in the file that holds it.
             place = file.name if file.parent == within[0].parent else f"{file.parent.name}/{file.name}"
             if file.suffix.lower() in TABLE_SUFFIXES:
-                rows = table_rows(_sheet(Parsed.of(file), sheet))
+                rows = _rows_under_header(_sheet(Parsed.of(file), sheet))
                 yield from ((f"{place}, {line}", _from_row(row)) for line, row in rows)
             else:
                 document = read_structured(file)
@@ -277,6 +278,13 @@ def _from_row(row: dict[str, Any]) -> dict[str, Any]:
         "options": {name: own[name] for name in ("prefix", "suffix") if name in own},
         "metadata": metadata,
     }
+
+
+def _rows_under_header(table: Any) -> list[tuple[str, dict[str, Any]]]:
+    """In promptfoo's tables the first line is always the header, even where there is one column of an unknown name."""
+    if isinstance(table, list) and table and not isinstance(table[0].value, dict):
+        return [(cell.place, {as_text(table[0].value): cell.value}) for cell in table[1:]]
+    return table_rows(table)
 
 
 def _sheet(parsed: Parsed, name: str) -> Any:

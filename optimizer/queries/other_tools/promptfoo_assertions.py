@@ -60,7 +60,11 @@ def read_assertions(tests: Sequence[_Asserted], suite: Suite) -> None:
     routing = {kind for kind in ("equals", "contains") if _name_skills(kind, answers, suite)}
     if suite.path.suffix.lower() in TABLE_SUFFIXES and all(names and value_label(names[0]) for _, names in answers):
         routing.add("label")  # A table with only labels under `__expected`.
+    named = {name for _, asserted in tests for each in asserted for name in _answer(each)[1]}
+    # A file's name may speak of triggers, and yet `contains: year-end` be about the output.
+    may_route = suite.skill is None or NO_SKILL in named or any(map(suite.is_own, named))
     for test, asserted in tests:
+        asks_an_agent = any(as_text(each.get("type")).endswith("skill-used") for each in asserted)
         for assertion in asserted:
             stated = as_text(assertion.get("type"))
             kind, negated = stated.removeprefix("not-"), stated.startswith("not-")
@@ -68,31 +72,40 @@ def read_assertions(tests: Sequence[_Asserted], suite: Suite) -> None:
                 test.ungraded.append(f"a `{stated}` with the weight 0 is not run")
             elif kind == "skill-used":
                 _read_skill_used(assertion["value"], negated, test, suite)
-            elif _read_route(assertion, routing, test, suite):
+            elif not asks_an_agent and _read_route(assertion, routing, test, suite, may_route=may_route):
                 continue
             elif assertion.get("transform"):
                 test.ungraded.append(f"a `{stated}` is not run, as it needs a `transform`")
             else:
                 _read_check(kind, negated, assertion["value"], test)
-        if any(as_text(each.get("type")).endswith("skill-used") for each in asserted):
+        if asks_an_agent:
             test.request = ""  # An agent is sent the whole prompt, and so that is the query.
 
 
 def _read_skill_used(value: Any, negated: bool, test: Test, suite: Suite) -> None:
     names, counts = texts(value), mapping(value)
     if counts:
-        names, pattern = texts(counts.get("name")), as_text(counts.get("pattern"))
-        if not names and suite.skill and fnmatchcase(suite.skill.name, pattern.rpartition(":")[2].lower()):
-            names = [suite.skill.name]
-        names = names or [pattern] * bool(_NAME.fullmatch(pattern))
+        names, pattern = texts(counts.get("name")), as_text(counts.get("pattern")).lower()
         loads = must_load(counts.get("min", "max" not in counts), counts.get("max"))
         if loads is None and not negated:
             test.left_out.append("a `skill-used` with a `max` and no `min` passes either way, so it is no label")
             return
         negated |= not loads
+        names = names or _skills_matching(pattern, suite, loads=not negated)
     (test.forbidden if negated else test.required).extend(filter(None, names))
     if not any(names):
         test.left_out.append(f"it is not clear which skill `skill-used` means by {as_text(value)!r}")
+
+
+def _skills_matching(pattern: str, suite: Suite, *, loads: bool) -> list[str]:
+    """The skill under test if a glob is about it, or else the one skill that the glob spells out."""
+    plugin, _, name = pattern.rpartition(":")
+    if suite.skill and name == "*":
+        is_its_plugin = not plugin or any(fnmatchcase(part.lower(), plugin) for part in suite.skill.folder.parts)
+        return suite.meant_by_any(loads=loads) if is_its_plugin else []
+    if suite.skill and fnmatchcase(suite.skill.name, name):
+        return [suite.skill.name]
+    return [pattern] if _NAME.fullmatch(pattern) else []
 
 
 def _answer(assertion: dict[str, Any]) -> tuple[str, list[str]]:
@@ -110,8 +123,8 @@ def _name_skills(kind: str, answers: Sequence[tuple[str, list[str]]], suite: Sui
     return own or bool(hyphenated and NO_SKILL in names)
 
 
-def _read_route(assertion: dict[str, Any], routing: set[str], test: Test, suite: Suite) -> bool:
-    """Read an assertion on a router's answer, if it is one."""
+def _read_route(assertion: dict[str, Any], routing: set[str], test: Test, suite: Suite, *, may_route: bool) -> bool:
+    """Read an assertion on a router's answer, if it is one. `may_route` is that some answer is surely a route."""
     (kind, names), negated = _answer(assertion), as_text(assertion.get("type")).startswith("not-")
     if not names:
         return False
@@ -121,8 +134,9 @@ def _read_route(assertion: dict[str, Any], routing: set[str], test: Test, suite:
         test.fields.setdefault("should_trigger", label.value != negated)
         return True
     are_skills = all(name == NO_SKILL or "-" in name or suite.is_own(name) for name in names)
-    is_route = (kind in routing and (kind == "equals" or are_skills)) or (is_said and are_skills)
-    if not is_route or (negated and NO_SKILL in names):
+    is_route = kind in routing or (is_said and are_skills and (may_route or kind == "equals"))
+    is_either = NO_SKILL in names and any(map(suite.is_own, names))
+    if not is_route or not (are_skills or kind == "equals") or is_either or (negated and NO_SKILL in names):
         return False
     (test.forbidden if negated else test.required).extend(names)
     return True

@@ -14,7 +14,7 @@ from optimizer.base.limits import MAX_QUERIES, MAX_TREE_FILES, MAX_TRIGGER_FILE_
 from optimizer.base.text import decode_input
 from optimizer.queries.rows import as_text, listed, truth
 from optimizer.queries.vocabulary import skill_key
-from optimizer.skills.model import Skill
+from optimizer.skills.model import SKILL_FILE, Skill
 
 
 class Unsupported(Exception):
@@ -71,6 +71,17 @@ class Suite:
     def is_own(self, name: str) -> bool:
         """Whether this is the name of the skill under test."""
         return bool(self.skill and skill_key(name) in map(skill_key, (self.skill.name, self.skill.folder.name)))
+
+    def meant_by_any(self, *, loads: bool) -> list[str]:
+        """The skill under test, if a check that fits every skill is about it.
+
+        One that forbids a load is. One that asks for a load is only if this skill holds the file or has no sibling.
+        """
+        if self.skill is None:
+            return []
+        folder = self.skill.folder.resolve()
+        is_only = self.path.resolve().is_relative_to(folder) or len(list(folder.parent.glob(f"*/{SKILL_FILE}"))) == 1
+        return [self.skill.name] if is_only or not loads else []
 
     def find(self, stated: str, folder: Path | None = None) -> list[Path]:
         """The files that a path or a glob names, from `folder` or else from the suite's own.

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 from rich.text import Text
 
 from optimizer import api
-from optimizer.base.documents import Document
+from optimizer.base.documents import Document, RunDocument
 from optimizer.base.errors import Error, InputError, Interrupted, from_os_error
 from optimizer.base.settings import Settings
 from optimizer.base.verbose import showing_sessions
@@ -101,12 +101,12 @@ def _write_ci_formats(settings: Settings, result: Document, *, as_json: bool) ->
         print(to_ci_format(result, "annotations"), end="", file=sys.stderr if as_json else sys.stdout)
 
 
-def show(result: Document, *, as_json: bool) -> None:
+def show(result: Document, *, as_json: bool, next_step: bool = True) -> None:
     with _writing_output():
         if as_json:
             print(json.dumps(result.model_dump(mode="json"), indent=2))
         else:
-            to_terminal(result, open_console())
+            to_terminal(result, open_console(), next_step=next_step)
 
 
 def fail(error: Error, *, as_json: bool) -> NoReturn:
@@ -114,7 +114,8 @@ def fail(error: Error, *, as_json: bool) -> NoReturn:
         with _writing_output():
             print(json.dumps(failure_document(error), indent=2))
     elif error.result:
-        show(error.result, as_json=False)
+        is_stopped = isinstance(error.result, RunDocument) and error.result.partial is not None
+        show(error.result, as_json=False, next_step=not is_stopped)  # What stopped it says how to go on.
     console = open_console(stderr=True)
     console.print(Text.assemble(("Error: " if error.exit_code in (2, 3) else "", "bold red"), error.message))
     if error.next_step:

@@ -36,6 +36,8 @@ from optimizer.skills.read import absolute, load_skill
 from optimizer.skills.upload import why_refused
 
 UNDO_FILE = "undo.json"
+LEFT_OUT = "winner_left_out"
+"""The code of the notice on a winner that did not hold beside the other skills of its batch."""
 
 
 R = TypeVar("R", bound=RunDocument)
@@ -45,6 +47,7 @@ class _ProposedEdits(RunDocument):
     """The part of a run's result that `apply` reads."""
 
     edits: tuple[Edit, ...] | None = None
+    notices: tuple[Notice, ...] = ()
     job: str = ""
     checked: dict[Path, str] = {}  # noqa: RUF012
     left_out: tuple[Notice, ...] = ()
@@ -92,7 +95,8 @@ def apply(settings: ApplySettings, monitor: Monitor) -> ApplyResult:
         sweep_drafts(rewrite)
     result = _undo(run) if settings.undo else _apply(run)
     if not settings.undo:
-        result = result.model_copy(update={"notices": run.proposal.left_out})
+        own = (each for each in run.proposal.notices if each.code == LEFT_OUT)
+        result = result.model_copy(update={"notices": (*run.proposal.left_out, *own)})
     if not unfinished:
         return result
     for file in unfinished:
@@ -132,6 +136,18 @@ def apply_scope(run_dir: Path) -> ApplyScope:
     stated = [*(edit.path for edit in run.proposal.edits or ()), *(saved.path for saved in run.record.files)]
     can_undo = bool(run.record.files) and not run.record.undone
     return ApplyScope(files={path: run.locate(path) for path in stated}, can_undo=can_undo)
+
+
+def can_apply(run_dir: Path) -> bool:
+    """Whether the skills are still such that `apply` would take this run. Nothing is written."""
+    try:
+        run = _RunFolder(run_dir)
+        for edit in run.proposal.edits or ():
+            _edited(read_skill_text(run.locate(edit.path)), [edit])
+        _require_as_checked(run)
+    except (InputError, OSError):
+        return False
+    return True
 
 
 def listing_state(skill: Skill) -> str:

@@ -12,7 +12,7 @@ from optimizer.base.workspace import Workspace
 from optimizer.clients.protocol import Client, ClientInfo
 from optimizer.jobs.context import JobContext
 from optimizer.jobs.settings import EvalSettings
-from optimizer.jobs.setups import SetupUsed
+from optimizer.jobs.setups import Selection, SetupUsed
 from optimizer.queries.load import require_both_labels
 from optimizer.queries.model import Source
 from optimizer.queries.sample import sample_set
@@ -78,6 +78,7 @@ class EvalResult(RunDocument):
     working_turns: bool = False
     """Whether the window counted only working turns, and closed at a write."""
     setup: SetupUsed = SetupUsed()
+    selection: Selection = Selection()
     schedule: Schedule
     spend: Spend
     seconds: float
@@ -168,6 +169,7 @@ class EvalJob:
             window=Window.of(settings.window).turns,
             working_turns=settings.window is None,
             setup=SetupUsed.of(settings, self.setup),
+            selection=Selection.of(settings),
             schedule=settings.schedule,
             spend=self.runner.spend,
             seconds=round(time.monotonic() - self.started, 1),

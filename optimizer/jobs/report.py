@@ -1,7 +1,6 @@
 """The `report` job."""
 
 from pathlib import Path
-from pkgutil import resolve_name
 
 from optimizer.base.documents import RunDocument
 from optimizer.base.errors import InputError
@@ -10,10 +9,9 @@ from optimizer.base.storage import read_document, read_json_object
 from optimizer.base.workspace import RESULT_FILE, Workspace
 from optimizer.jobs.check.results import CheckResult, merge_shards, require_measured
 from optimizer.jobs.settings import ReportSettings
-from optimizer.jobs.table import JOBS
+from optimizer.jobs.table import result_model
 
 _MERGED_FOLDER = "merged-shards"
-_BATCH_RESULT = "optimizer.jobs.batch.results:BatchResult"
 
 
 def prepare(settings: ReportSettings, monitor: Monitor) -> PreparedJob:
@@ -45,9 +43,7 @@ def read_run(run_dir: Path) -> RunDocument:
             f"{run_dir} holds no {RESULT_FILE}.", "Give the folder of one run, such as SKILL-workspace/runs/NAME."
         )
     kind = read_json_object(file).get("kind")
-    job = JOBS.get(str(kind))
-    model = job.result_model if job else resolve_name(_BATCH_RESULT) if kind == "batch" else None
-    if model is None:
+    if (model := result_model(kind)) is None:
         raise InputError(f"{file} is not a run that this release knows (kind: {kind}).", "Check the path, or upgrade.")
     return read_document(file, model).model_copy(update={"run_dir": file.parent})
 

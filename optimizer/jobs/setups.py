@@ -1,7 +1,10 @@
-"""What a result records of its set-up."""
+"""What a result records of its set-up, and of the flags that chose its skills and queries."""
 
 from pathlib import Path
+from typing import Self
 
+from optimizer.base.documents import Record
+from optimizer.base.settings import Settings
 from optimizer.trials.settings import SetupSettings
 from optimizer.trials.setup import Setup, SetupSummary
 
@@ -25,3 +28,18 @@ class SetupUsed(SetupSummary):
             siblings=settings.siblings,
             installed=settings.installed,
         )
+
+
+class Selection(Record):
+    """The flags that chose the skills and queries of a run, as far as a later command must repeat them."""
+
+    exclude: tuple[str, ...] = ()
+    queries: tuple[Path, ...] = ()
+    column: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, settings: Settings, **others: object) -> Self:
+        """What came from a settings file is left out, as it will come from there again."""
+        given = {name: value for name, value in settings if name in cls.model_fields and name not in settings.origins}
+        queries = [Path(path).absolute() for path in given.get("queries", ())]
+        return cls.model_validate(given | {"queries": queries} | others)

@@ -124,6 +124,13 @@ _ROWS = (
 JOBS = {job.name: job for job in _ROWS}
 
 
+def result_model(kind: object) -> type[RunDocument] | None:
+    """The model of a stored result of this `kind`. None for one that this release does not know."""
+    if kind == "batch":
+        return cast("type[RunDocument]", resolve_name("optimizer.jobs.batch.results:BatchResult"))
+    return job.result_model if (job := JOBS.get(str(kind))) else None
+
+
 def job_for(settings: Settings) -> Job:
     """The job that takes these settings, or a subclass of them."""
     for job in _ROWS:

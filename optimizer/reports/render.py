@@ -5,6 +5,7 @@ Each function imports what it needs when it is called, so that a command loads o
 
 from __future__ import annotations
 
+from dataclasses import replace
 from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, cast
@@ -22,11 +23,12 @@ if TYPE_CHECKING:
     from optimizer.reports.ci import Gated
 
 
-def to_terminal(result: Document, console: Console) -> None:
+def to_terminal(result: Document, console: Console, *, next_step: bool = True) -> None:
     """Print a result or a plan, on a console from `terminal.open_console`."""
     from optimizer.reports.terminal import print_report
 
-    print_report(_report_of(result), console)
+    report = _report_of(result)
+    print_report(report if next_step else replace(report, next_step=""), console)
 
 
 def to_html(result: Document) -> str:

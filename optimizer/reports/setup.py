@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from optimizer.jobs.setups import SetupUsed
+from optimizer.jobs.setups import Selection, SetupUsed
 from optimizer.reports import words
 from optimizer.reports.blocks import Block, Paragraph
 
@@ -32,3 +32,14 @@ def setup_flags(setup: SetupUsed) -> list[str | Path]:
     switches = {"--no-siblings": not setup.siblings, "--installed": setup.installed, "--run-hooks": setup.run_hooks}
     flags: list[str | Path] = [word for flag, path in named if path for word in (flag, path)]
     return flags + [flag for flag, is_on in switches.items() if is_on]
+
+
+def query_flags(selection: Selection) -> list[str | Path]:
+    """The flags that give another command the same queries."""
+    columns = (word for each in selection.column for word in ("--column", each))
+    return [*(word for path in selection.queries for word in ("--queries", path)), *columns]
+
+
+def tree_flags(selection: Selection) -> list[str | Path]:
+    """The flags that give another command on the same folders the same skills and queries."""
+    return [*(word for pattern in selection.exclude for word in ("--exclude", pattern)), *query_flags(selection)]

@@ -12,10 +12,11 @@ from fastapi.testclient import TestClient
 import optimizer
 from optimizer.cli.monitor import TerminalMonitor
 from optimizer.clients.events import Failed, Quota
+from optimizer.clients.protocol import Listing
 from optimizer.jobs.batch import inputs
 from optimizer.server.app import create_app
 from optimizer.server.settings import ServeSettings
-from optimizer.trials import assembly, pacing
+from optimizer.trials import assembly, pacing, preflight
 from tests.support.drafted import drafted_rows, drafting_writer, is_drafting
 from tests.support.repository import RepositoryClient, build_repository
 from tests.support.topics import SET, covering
@@ -161,6 +162,67 @@ def test_nothing_is_asked_after_the_start_and_wait_outlasts_a_usage_limit(run, c
 
     client.before = lambda task: limit(0.5) if len(client.sessions) == 12 else []
     assert (run("eval", tree, "--wait").code, len(client.sessions)) == (0, ALL_TRIALS)
+
+
+def test_a_search_that_would_ask_about_its_drafts_asks_nothing_in_a_batch(cli, client, tree, monkeypatch):
+    asked = []
+    monkeypatch.setattr(TerminalMonitor, "is_attended", True)
+    for method in ("ask", "choose"):
+        monkeypatch.setattr(TerminalMonitor, method, lambda self, question, *choices: asked.append(question))
+    client.drafter = drafting_writer(drafted_rows(20))
+    flags = "--client", "scripted", "--runs", 1, "--iterations", 2, "--json"
+    batch = cli("optimize", tree, "--exclude", "metals", *flags).json
+    assert (asked, [bool(each["failures_file"]) for each in batch["runs"]]) == ([], [True, True])
+    cli("optimize", tree / "metals", *flags)
+    assert any("should load metals" in question for question in asked)
+
+
+@pytest.mark.parametrize("job", ["eval", "optimize"])
+def test_a_skill_that_is_not_listed_is_not_paid_for_and_stops_no_other(run, client, tree, monkeypatch, job):
+    def capture_listing(client, setup, **limits):
+        return Listing({skill.name: skill.description for skill in setup.skills if skill.name != "fruit"}, 0)
+
+    monkeypatch.setattr(preflight, "AgentCli", type(client))
+    monkeypatch.setattr(preflight, "capture_listing", capture_listing)
+    ran = run(job, tree)
+    assert (ran.code, statuses(ran.json)) == (3, {"fruit": "failed", "metals": "done", "trees": "done"})
+    assert {task.prompt.split()[2] for task in client.sessions if task.control} == {"metals", "trees"}
+    assert "fruit not at all" in next(row["error"]["message"] for row in ran.json["skills"] if row["error"])
+
+
+def test_skills_that_are_measured_apart_are_said_to_be_whatever_other_neighbours_they_have(
+    run, cli, make_tree, make_skill, tmp_path
+):
+    tree, other = make_tree(tmp_path / "skills"), make_skill("other", "Plans trips.", parent=tmp_path / "others")
+
+    def notices(catalog):
+        return [each["code"] for each in run("eval", tree, "--catalog", catalog).json["notices"]]
+
+    assert (notices(other.parent), notices(tree)) == (["measured_apart"], [])
+    assert "--catalog" in cli("status", tree, "--no-listing").out.partition("Next:")[2]
+
+
+def test_the_next_command_has_the_same_skills_and_queries(cli, monkeypatch, tmp_path):
+    repository = build_repository(tmp_path, skills=3, queries=5, negatives=2)
+    RepositoryClient().install(monkeypatch)
+    monkeypatch.chdir(tmp_path)
+    central = "--queries activation --column query=prompt"
+
+    def next_step(words, client="scripted"):
+        out = cli(*f"{words} {central} --runs 1 --client {client}".split()).out
+        return " ".join(out.partition("Next:")[2].split())
+
+    assert f"check skills --exclude shipping-desk {central}" in next_step("eval skills --exclude shipping-desk")
+    repository.cover("billing-desk", ["invoices"])
+    assert f"skills/billing-desk {central}" in next_step("eval skills/billing-desk")
+    assert f"skills/billing-desk {central}" in next_step("optimize skills/billing-desk", "offline")
+    assert central in next_step("catalog skills", "offline")
+
+
+@pytest.mark.parametrize("words", [["eval"], ["catalog"], ["check", "--update-baseline"]])
+def test_a_run_that_is_stopped_says_once_how_to_go_on(cli, client, tree, words):
+    ran = cli(*words, tree, "--client", "scripted", "--max-trials", 3)
+    assert (ran.code, "This result is partial" in ran.out, (ran.out + ran.err).count("Next:")) == (4, True, 1)
 
 
 def test_the_user_agrees_once(cli, client, tree, monkeypatch):

@@ -1,5 +1,8 @@
 """A batch's winners are checked together, and `apply` takes only those that were."""
 
+from pathlib import Path
+
+from optimizer.base.commands import command
 from optimizer.clients.protocol import Listing
 from optimizer.jobs.batch import together
 from optimizer.skills.read import load_skill
@@ -61,6 +64,43 @@ def test_skills_of_a_plain_folder_are_searched_alone_and_checked_together(run, c
     result = run("optimize", make_tree(tmp_path / "skills")).json
     assert ([each["neighbours"] for each in result["runs"]], list(left_out(result))) == ([{}] * 3, ["fruit"])
     assert [each["code"] for each in result["notices"]] == ["measured_apart"]
+
+
+def test_a_winner_that_was_found_alone_may_not_lose_its_own_queries_to_a_sibling(run, client, make_tree, tmp_path):
+    """Beside trees, the new text of fruit loses a query that its original keeps. A later `check` would fail."""
+
+    def takes(text, name, all):
+        if "apple" in text and "trees" in all and "pear" in all.get("fruit", ""):
+            return name == "trees"
+        return Router.takes(client, text, name, all)
+
+    client.takes, client.rewrites["trees"] = takes, covering("birch", "nothing")
+    result = run("optimize", make_tree(tmp_path / "skills"), "--exclude", "metals").json
+    assert (left_out(result)["fruit"]["queries"], result["edits"]) == ([query("apple")], [])
+
+
+def test_status_offers_the_winners_that_held_as_one_apply_and_no_other(run, cli, client, make_tree, tmp_path):
+    client.rewrites["fruit"] = covering(*TOPICS["fruit"], "iron")
+    tree = make_tree(tmp_path / "skills")
+    result = run("optimize", tree).json
+    runs = {row["name"]: row["run_dir"] for row in result["skills"]}
+
+    def steps(code):
+        rows = cli("status", tree, "--no-listing", "--json").json["skills"]
+        return {row["name"]: each["next_step"] for row in rows for each in row["problems"] if each["code"] == code}
+
+    def applying(run_dir):
+        return command("apply", Path(run_dir))
+
+    assert steps("winner_unapplied") == dict.fromkeys(["metals", "trees"], applying(result["run_dir"]))
+    assert steps("misses")["fruit"] == command("optimize", tree / "fruit", "--catalog", tree)
+
+    assert "left out of its batch" in cli("apply", runs["fruit"]).out
+    assert steps("winner_unapplied") == {name: applying(runs[name]) for name in ("metals", "trees")}
+    cli("apply", runs["fruit"], "--undo")
+
+    assert (cli("apply", result["run_dir"]).code, cli("apply", result["run_dir"], "--undo").code) == (0, 0)
+    assert steps("winner_unapplied") == {}
 
 
 def test_the_winner_that_grew_most_gives_way_in_a_full_listing(run, client, tree, monkeypatch):

@@ -220,7 +220,7 @@ def test_a_client_that_answers_nothing_gets_no_empty_tables_and_no_all_clear(cli
     client.decide = lambda text, shown: None
     ran = cli("catalog", clean, "--client", "shop", "--runs", 1)
     assert (ran.code, "Not measured" in ran.out, "Precision" in ran.out) == (3, True, False)
-    assert "Next: Fix what failed" in ran.out
+    assert (ran.out + ran.err).count("Next: ") == 1
 
 
 def test_a_skill_that_misses_its_queries_with_no_collision_is_sent_to_optimize(cli, client, clean):

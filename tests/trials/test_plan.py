@@ -43,7 +43,9 @@ def test_the_dollars_of_a_plan_include_the_writer(run):
     run(*command)
     plan = run(*command, "--fresh", "--dry-run").json
     spent = run(*command, "--fresh").json["spend"]["usd"]
-    assert plan["likely_usd"] == pytest.approx(plan["likely_trials"] * TRIAL_USD + plan["likely_writer_calls"] * WRITER_USD)
+    assert plan["likely_usd"] == pytest.approx(
+        plan["likely_trials"] * TRIAL_USD + plan["likely_writer_calls"] * WRITER_USD
+    )
     assert 0.8 * spent <= plan["likely_usd"] <= 1.25 * spent <= plan["max_usd"]
 
 

@@ -13,6 +13,7 @@ from optimizer.jobs.settings import EvalSettings, OptimizeSettings
 from optimizer.queries.load import NoTriggerSet, load_trigger_sets
 from optimizer.queries.model import Query, TriggerSet
 from optimizer.queries.paths import CentralPath
+from optimizer.queries.vocabulary import skill_key
 from optimizer.search.guards import Claims, claimed_in
 from optimizer.skills.model import Skill
 from optimizer.skills.plugins import PluginFinder
@@ -69,6 +70,11 @@ class SharedInputs:
         if (staged := setup.by_name.get(skill.name)) is None or staged.folder != skill.folder:
             return self.together([skill])  # Another skill has its name there.
         return setup, notices
+
+    def are_apart(self, skills: Sequence[Skill]) -> bool:
+        """Whether any of these skills lacks another of them among its neighbours."""
+        names = {skill_key(skill.name) for skill in skills}
+        return not all(names.issubset(map(skill_key, self.setup_of(skill)[0].by_name)) for skill in skills)
 
     def together(self, skills: Sequence[Skill]) -> tuple[Setup, list[Notice]]:
         """The set-up that has all these skills, with all that is installed with any of them."""

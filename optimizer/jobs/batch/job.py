@@ -11,11 +11,12 @@ from optimizer.base.digest import digest
 from optimizer.base.documents import Notice, Partial, notice
 from optimizer.base.errors import Error, InputError, Interrupted, LimitReached, from_os_error
 from optimizer.base.monitor import Monitor, Plan, PreparedJob, Progress
-from optimizer.base.workspace import Workspace
+from optimizer.base.storage import write_document
+from optimizer.base.workspace import REPORT_FILE, RESULT_FILE, Workspace
 from optimizer.clients.local.client import LocalClient
-from optimizer.jobs.apply import apply_if_measured
+from optimizer.jobs.apply import LEFT_OUT, apply_if_measured
 from optimizer.jobs.batch.inputs import BatchContext, SharedInputs
-from optimizer.jobs.batch.results import BatchResult, Failure, SkillRow, SkillRun
+from optimizer.jobs.batch.results import BatchResult, Failure, LeftOut, SkillRow, SkillRun
 from optimizer.jobs.batch.resuming import Bookmark
 from optimizer.jobs.batch.skills import named_skills, skill_workspaces
 from optimizer.jobs.batch.together import JointCheck, Outcome
@@ -24,6 +25,7 @@ from optimizer.jobs.evaluate import EvalJob
 from optimizer.jobs.optimize.job import OptimizeJob
 from optimizer.jobs.optimize.results import OptimizeResult
 from optimizer.jobs.settings import EvalSettings, OptimizeSettings, StatusSettings
+from optimizer.jobs.setups import Selection
 from optimizer.jobs.status.ranking import worst_first
 from optimizer.queries.sample import sample_queries
 from optimizer.skills.model import SKILL_FILE, Skill
@@ -197,7 +199,11 @@ class _Batch:
     def _check_together(self, check: JointCheck) -> Outcome:
         if winners := self._winners():
             self.monitor.note("Checking that the winners hold together.")
-        return check.run(winners)
+        outcome = check.run(winners)
+        for member in self.members:
+            if member.run and (why := outcome.left_out.get(member.folder)):
+                member.run = _with_notice(member.run, _left_out_notice(member.name, why))
+        return outcome
 
     def _result(self, outcome: Outcome | None, stop: Error | None) -> BatchResult:
         left_out = outcome.left_out if outcome else {}
@@ -217,7 +223,7 @@ class _Batch:
         return BatchResult(
             job=self.kind,
             paths=tuple(map(absolute, self.settings.paths)),
-            queries=() if "queries" in self.settings.origins else tuple(map(absolute, self.settings.queries)),
+            selection=Selection.of(self.settings),
             skills=tuple(rows),
             runs=tuple(each.run for each in self.members if each.run),
             edits=tuple(edits) if outcome else None,
@@ -237,21 +243,18 @@ class _Batch:
         )
 
     def _left_out(self, rows: Sequence[SkillRow]) -> Iterator[Notice]:
-        for row in rows:
-            if row.left_out:
-                message = f"The winner for {row.name} is left out. {row.left_out.reason}"
-                next_step = "Search for that skill again once the others are applied."
-                yield notice("winner_left_out", message, next_step, row.left_out.queries)
+        yield from (_left_out_notice(row.name, row.left_out) for row in rows if row.left_out)
         if drafts := sum(isinstance(each.run, OptimizeResult) and each.run.verdict == "draft" for each in self.members):
             message = f"Only an estimate has seen {drafts} of the new descriptions, so `apply` leaves those out."
             yield notice("drafts_left_out", message, "To take one, apply its own run, which this report links to.")
 
     def _measured_apart(self) -> Iterator[Notice]:
         jobs = [each.job for each in self.members if each.job]
-        if self.settings.siblings and jobs[1:] and all(len(job.setup.skills) == 1 for job in jobs):
+        if self.settings.siblings and self.inputs.are_apart([job.skill for job in jobs]):
             yield Notice(
                 code="measured_apart",
-                message="No plugin or client's folder installs these skills together, so each is measured alone.",
+                message="No plugin or client's folder holds all these skills, so they are not measured side by side. "
+                "`check` and `catalog` do install them together, and their results may differ.",
                 next_step="To measure each beside the others, pass their folder as --catalog too.",
             )
 
@@ -279,6 +282,20 @@ class _Batch:
         for (name, warning), *others in warnings.values():
             yield f"Warning for {name}{f' and {len(others)} more' if others else ''}: {warning}"
         yield from (f"{each.message} {each.next_step}".strip() for each in self.notices)
+
+
+def _left_out_notice(name: str, why: LeftOut) -> Notice:
+    next_step = "Search for that skill again beside the others, once they are applied."
+    return notice(LEFT_OUT, f"The winner for {name} is left out of its batch. {why.reason}", next_step, why.queries)
+
+
+def _with_notice(run: SkillRun, added: Notice) -> SkillRun:
+    """Add to a skill's stored run, so that its own report, `apply` and `status` know it too."""
+    run = run.model_copy(update={"notices": (*run.notices, added)})
+    assert run.run_dir
+    write_document(run.run_dir / RESULT_FILE, run)
+    (run.run_dir / REPORT_FILE).unlink(missing_ok=True)  # It is drawn again with the batch's.
+    return run
 
 
 def _unreadable(path: Path, message: str) -> _Member:

@@ -62,7 +62,8 @@ class JointCheck:
             sets = [own[skill.folder] for skill in group if skill.folder in own]
             if group[1:] and sets:
                 likely += len({key for keys in sets for key in keys})
-                asked = sum(len(keys) + drafts + MOST_GUARDS for keys in sets)
+                guards_of_own = 2 if self._inputs.are_apart(group) else 1
+                asked = sum(guards_of_own * len(keys) + drafts + MOST_GUARDS for keys in sets)
                 most += MOST_ROUNDS * Guard.most_trials(asked, 1, self._settings.runs)
         return (Workload(client, "trigger", likely, most) for client in self._inputs.runner.clients)
 
@@ -120,8 +121,10 @@ class _GroupCheck:
 
     def _is_as_measured(self) -> bool:
         """Whether there is nothing new to measure: no winner, or a single one that has met all these neighbours."""
-        runs = [each.run for each in self._winners.values()]
-        return not runs[1:] and all(self._original.by_name.keys() <= {run.skill.name, *run.neighbours} for run in runs)
+        return len(self._winners) <= 1 and all(map(self._has_met_all, self._winners.values()))
+
+    def _has_met_all(self, winner: _Winner) -> bool:
+        return self._original.by_name.keys() <= {winner.run.skill.name, *winner.run.neighbours}
 
     def _make_room_in_listings(self) -> None:
         """The winner that has grown most gives way, until each client shows as much of every skill as it did."""
@@ -173,10 +176,19 @@ class _GroupCheck:
                 self._leave_out(culprit, LeftOut(reason=reason, queries=captions))
 
     def _guards(self, together: Setup) -> Iterator[tuple[str, Guard[Setup]]]:
-        """A winner must pass all that it passes alone. Each other skill must keep its queries nearest to a winner."""
+        """A winner must pass all that it passes alone. Each other skill must keep its queries nearest to a winner.
+
+        A winner that was found without some of these skills must also hold against its original beside them.
+        """
         for name, winner in self._winners.items():
             if (alone := self._with(name)) != together:
                 yield name, Guard(alone, together, [question_for(query, name) for query in self._queries_of(winner)])
+            if not self._has_met_all(winner):
+                # Its search has already weighed the queries that it fails whatever is beside it.
+                results = (query for each in winner.run.results if each.after for query in each.after.queries)
+                failed = {query.key for query in results if query.passed is False}
+                kept = [question_for(query, name) for query in self._own_queries(winner) if query.key not in failed]
+                yield name, Guard(self._original, together, kept)
         others = [skill for skill in self._original.skills if skill.name not in self._winners]
         claims = self._inputs.claims(others)
         theirs = list({key: query for claimed in claims.values() for key, query in claimed.items()}.values())
@@ -188,16 +200,19 @@ class _GroupCheck:
 
     def _queries_of(self, winner: _Winner) -> list[Query]:
         """Its own queries that the search measured, and the drafts that its original failed."""
-        run = winner.run
-        measured = {query.key for each in run.results for query in each.before.queries}
+        file = winner.run.failures_file
+        drafts = file and file.exists() and load_files(winner.skill, [file])
+        return [*self._own_queries(winner), *(drafts.queries if drafts else ())]
+
+    def _own_queries(self, winner: _Winner) -> list[Query]:
+        measured = {query.key for each in winner.run.results for query in each.before.queries}
         own = [query for query in self._inputs.queries_of(winner.skill) if query.key in measured]
         if not own:
             raise MeasureError(
                 f"The queries of {winner.skill.name} have changed since its search, so its winner cannot be checked.",
                 "Run the same command again.",
             )
-        drafts = run.failures_file and run.failures_file.exists() and load_files(winner.skill, [run.failures_file])
-        return [*own, *(drafts.queries if drafts else ())]
+        return own
 
 
 def _wanting(skill: str, claimed: Query) -> Question:

@@ -14,7 +14,7 @@ from optimizer.jobs.catalog.budget import stated_budget
 from optimizer.jobs.catalog.collisions import clusters, suspects, unknown_accepted, with_accepted, with_merges
 from optimizer.jobs.catalog.inventory import take_inventory
 from optimizer.jobs.catalog.pairs import named_pairs
-from optimizer.jobs.catalog.results import CatalogResult, Collision, Selection
+from optimizer.jobs.catalog.results import CatalogResult, CatalogSelection, Collision
 from optimizer.jobs.catalog.workspace import workspace_for
 from optimizer.jobs.settings import CatalogSettings
 from optimizer.jobs.setups import SetupUsed
@@ -82,16 +82,9 @@ class _CatalogJob:
             collisions=tuple(collisions),
             clusters=clusters(collisions),
             gated=settings.fail_on_collision,
-            selection=self._selection(),
+            selection=CatalogSelection.of(settings, installed=not settings.dirs, pair=self.named),
             notices=(*inventory.notices, *unknown_accepted(settings.accept, inventory), *notices),
             seconds=round(time.monotonic() - self.started, 1),
             **fields,
         )
         return self.workspace.store(result)
-
-    def _selection(self) -> Selection:
-        """What came from a settings file will come from there again."""
-        settings = self.settings
-        given = settings.model_dump(include={"exclude", "sample", "seed", "pairs"} - settings.origins.keys())
-        queries = () if "queries" in settings.origins else tuple(path.absolute() for path in settings.queries)
-        return Selection(installed=not settings.dirs, queries=queries, pair=self.named, **given)

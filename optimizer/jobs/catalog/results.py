@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from optimizer.base.documents import NOT_EMPTY, Notice, Record, RunDocument
 from optimizer.clients.protocol import ClientInfo, ListingStatus
-from optimizer.jobs.setups import SetupUsed
+from optimizer.jobs.setups import Selection, SetupUsed
 from optimizer.queries.model import Message, caption
 from optimizer.search.results import DraftsUsed, Gain, Scored, SplitTexts, Verdict
 from optimizer.skills.discover import Broken
@@ -215,13 +215,9 @@ class Fit(Record):
     comparisons: tuple[RoutingChange, ...] = ()
 
 
-class Selection(Record):
-    """The flags that chose the skills and queries of a run, as far as a later command must repeat them."""
-
+class CatalogSelection(Selection):
     installed: bool = False
     """No folder was given, so the skills are those installed for the user and the current folder."""
-    exclude: tuple[str, ...] = ()
-    queries: tuple[Path, ...] = ()
     sample: int | None = None
     seed: int = 0
     pairs: int | None = None
@@ -249,7 +245,7 @@ class CatalogResult(RunDocument):
     edits: tuple[Edit, ...] = ()
     applied: bool = False
     gated: bool = False
-    selection: Selection = Selection()
+    selection: CatalogSelection = CatalogSelection()
     setup: SetupUsed = SetupUsed()
     notices: tuple[Notice, ...] = ()
     spend: Spend | None = None

@@ -30,7 +30,7 @@ from optimizer.jobs.optimize.results import (
 )
 from optimizer.jobs.reviewing import offer_review, review_failures
 from optimizer.jobs.settings import OptimizeSettings
-from optimizer.jobs.setups import SetupUsed
+from optimizer.jobs.setups import Selection, SetupUsed
 from optimizer.queries.export import save_drafts
 from optimizer.queries.load import load_files
 from optimizer.queries.model import Query, TriggerSet
@@ -323,6 +323,7 @@ class OptimizeJob:
             window=Window.of(settings.window).turns,
             working_turns=settings.window is None,
             setup=SetupUsed.of(settings, self.setup),
+            selection=Selection.of(settings),
             holdout=settings.holdout,
             seed=settings.seed,
             spend=runner.spend,

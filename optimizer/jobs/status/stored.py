@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,11 +13,12 @@ from optimizer.base.workspace import RESULT_FILE, Workspace
 from optimizer.clients.protocol import ClientInfo
 from optimizer.jobs.catalog.results import CatalogResult, Collision, Routing
 from optimizer.jobs.check.baseline import read_baseline
-from optimizer.jobs.table import JOBS
+from optimizer.jobs.table import result_model
 from optimizer.queries.model import query_key
 from optimizer.skills.model import Skill, SkillSummary
 
 if TYPE_CHECKING:  # Most trees have no stored run, and need not wait for these.
+    from optimizer.jobs.batch.results import BatchResult
     from optimizer.jobs.check.results import CheckResult, SkillCheck
     from optimizer.jobs.evaluate import EvalResult
     from optimizer.jobs.optimize.results import OptimizeResult
@@ -37,7 +38,7 @@ class Measurement:
     files: tuple[Path, ...] = ()
     """The trigger set, where the run names it."""
     in_tree: bool = False
-    """The whole tree was installed, as `check` and `catalog` do."""
+    """The whole tree was installed, as `check` and `catalog` do, and as `--catalog` can."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Search:
     run_dir: Path
     verdict: str
     has_winner: bool
-    """It found one, which has not been applied and taken back."""
+    """It found one, which was neither left out of its batch, nor applied and taken back."""
     clients: frozenset[str]
 
 
@@ -98,7 +99,7 @@ class StoredResults:
         file = run_dir / RESULT_FILE
         try:
             kind = read_json_object(file).get("kind")
-            if kind in ("eval", "optimize", "check", "catalog") and (model := JOBS[kind].result_model):
+            if kind in ("eval", "optimize", "batch", "check", "catalog") and (model := result_model(kind)):
                 return read_document(file, model).model_copy(update={"run_dir": run_dir})
         except (InputError, OSError) as error:
             self._note(error)
@@ -125,20 +126,41 @@ class StoredResults:
 
     def _read_eval(self, run: "EvalResult") -> None:
         if stored := self._present(run.skill, run):
-            files = tuple(source.path for source in run.sources)
-            stored.measurements += [Measurement(e.client, run.created, _votes(e.queries), files) for e in run.results]
+            files, in_tree = tuple(source.path for source in run.sources), self._needs_the_tree(run)
+            stored.measurements += [
+                Measurement(each.client, run.created, _votes(each.queries), files, in_tree) for each in run.results
+            ]
 
     def _read_optimize(self, run: "OptimizeResult") -> None:
-        files = tuple(source.path for source in run.sources)
+        files, in_tree = tuple(source.path for source in run.sources), self._needs_the_tree(run)
         if stored := self._present(run.skill, run):
             stored.search = _search(run, (each.client for each in run.results))
             stored.measurements += [
-                Measurement(each.client, run.created, _votes(each.before.queries), files) for each in run.results
+                Measurement(each.client, run.created, _votes(each.before.queries), files, in_tree)
+                for each in run.results
             ]
         elif stored := self._present(run.skill.model_copy(update={"description": run.description}), run):
             for each in run.results:  # The fresh trials come last, as those that chose the winner flatter it.
                 queries = [*(each.after.queries if each.after else ()), *(pair.after for pair in each.fresh)]
-                stored.measurements.append(Measurement(each.client, run.created, _votes(queries), files))
+                stored.measurements.append(Measurement(each.client, run.created, _votes(queries), files, in_tree))
+
+    def _needs_the_tree(self, run: "EvalResult | OptimizeResult") -> bool:
+        """Whether `--catalog` put others of these skills beside this one, or its winner did not hold beside them."""
+        return _is_left_out(run) or bool(run.setup.catalog and self._by_name.keys() & map(_bare, run.neighbours))
+
+    def _read_batch(self, run: "BatchResult") -> None:
+        """Its skills' runs have been read. Their winners are applied together for as long as they can be."""
+        from optimizer.jobs.apply import UNDO_FILE, can_apply
+
+        assert run.run_dir
+        was_applied = (run.run_dir / UNDO_FILE).exists()
+        if not (run.edits and (was_applied or can_apply(run.run_dir))):
+            return
+        winners = {row.run_dir.name for row in run.skills if row.run_dir and not row.left_out}
+        for stored in self.of.values():
+            search = stored.search
+            if search and search.run_dir.name in winners and search.has_winner and search.verdict != "draft":
+                stored.search = replace(search, run_dir=run.run_dir, has_winner=not was_applied)
 
     def _read_check(self, run: "CheckResult") -> None:
         skills = self._by_folder.values()
@@ -219,4 +241,11 @@ def _search(run: "OptimizeResult | CatalogResult", clients: Iterable[ClientInfo]
 
     assert run.run_dir
     has_winner = any(edit.before != edit.after for edit in run.edits) and not (run.run_dir / UNDO_FILE).exists()
-    return Search(run.run_dir, run.verdict or "kept", has_winner, frozenset(client.label for client in clients))
+    labels = frozenset(client.label for client in clients)
+    return Search(run.run_dir, run.verdict or "kept", has_winner and not _is_left_out(run), labels)
+
+
+def _is_left_out(run: "EvalResult | OptimizeResult | CatalogResult") -> bool:
+    from optimizer.jobs.apply import LEFT_OUT
+
+    return any(each.code == LEFT_OUT for each in run.notices)

@@ -26,7 +26,7 @@ from optimizer.reports.blocks import (
     with_commands,
 )
 from optimizer.reports.kinds import common, optimize
-from optimizer.reports.setup import setup_flags, where_it_ran
+from optimizer.reports.setup import query_flags, setup_flags, tree_flags, where_it_ran
 from optimizer.trials.triggers import Scores
 
 _TONES: dict[str, Tone] = {
@@ -168,11 +168,15 @@ def _next_step(result: BatchResult) -> str:
     if result.edits:
         return f"To write {'them' if result.edits[1:] else 'it'}: {words.command('apply', run_dir)}"
     if any(row.error for row in result.skills):
-        return "Mend the skills that failed, and run the same command again. Finished trials are reused."
+        return (
+            "Mend the skills that failed, and run the same command again. Finished trials are reused without --fresh."
+        )
     first = result.runs[0]
-    flags = [*(word for path in result.queries for word in ("--queries", path)), *setup_flags(first.setup)]
+    setup = setup_flags(first.setup)
+    again = *result.paths, *tree_flags(result.selection), *setup
     if not any(each.client.paid for each in first.results):
-        return f"Run it on a real agent: {words.command(result.job, *result.paths, *flags, '--client', 'claude-code')}"
+        return f"Run it on a real agent: {words.command(result.job, *again, '--client', 'claude-code')}"
     if failing := [run.skill.path for run in result.runs if isinstance(run, EvalResult) and _errors(run)]:
-        return f"Search for better descriptions: {words.command(*(result.paths if failing[3:] else failing), *flags)}"
-    return f"Guard them in CI: {words.command('check', *result.paths, *flags, '--update-baseline')}"
+        search = again if failing[3:] else (*failing, *query_flags(result.selection), *setup)
+        return f"Search for better descriptions: {words.command(*search)}"
+    return f"Guard them in CI: {words.command('check', *again, '--update-baseline')}"

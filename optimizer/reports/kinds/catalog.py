@@ -37,7 +37,7 @@ from optimizer.reports.blocks import (
     TableColumn,
 )
 from optimizer.reports.kinds import common, routing, search
-from optimizer.reports.setup import setup_flags, where_it_ran
+from optimizer.reports.setup import query_flags, setup_flags, tree_flags, where_it_ran
 
 _STATUSES: Mapping[str, Span] = {
     "observed": Span("seen on a client", "bad"),
@@ -458,14 +458,14 @@ def _again(result: CatalogResult, *flags: str) -> str:
     newcomer = ("--add", result.newcomer.path) if result.newcomer else ()
     chosen, dirs = result.selection, () if result.selection.installed else result.dirs
     named: list[tuple[str, str | Path]] = [
-        *(("--exclude", pattern) for pattern in chosen.exclude),
-        *(("--queries", path) for path in chosen.queries),
         *(("--pair", ",".join(pair)) for pair in chosen.pair),
         *((flag, str(value)) for flag, value in (("--sample", chosen.sample), ("--seed", chosen.seed)) if value),
     ]
-    return words.command("catalog", *dirs, *newcomer, *chain(*named), *setup_flags(result.setup), *flags)
+    same = *tree_flags(chosen), *chain(*named), *setup_flags(result.setup)
+    return words.command("catalog", *dirs, *newcomer, *same, *flags)
 
 
 def _central_flags(result: CatalogResult) -> list[str | Path]:
     """For one skill, a file that is named would take the place of its own set, so only folders and globs are passed."""
-    return [word for path in result.selection.queries if not path.is_file() for word in ("--queries", path)]
+    central = tuple(path for path in result.selection.queries if not path.is_file())
+    return query_flags(result.selection.model_copy(update={"queries": central}))

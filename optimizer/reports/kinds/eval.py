@@ -20,7 +20,7 @@ from optimizer.reports.blocks import (
     TableColumn,
 )
 from optimizer.reports.kinds import common
-from optimizer.reports.setup import setup_flags, where_it_ran
+from optimizer.reports.setup import query_flags, setup_flags, where_it_ran
 from optimizer.trials.triggers import ONE_STEP_CLIENTS, QueryResult
 
 _CLIP = 70
@@ -121,7 +121,7 @@ def _row(by_client: Sequence[QueryResult]) -> list[Inline | TableCell]:
 
 
 def _next_step(result: EvalResult) -> str:
-    skill = result.skill.path, *setup_flags(result.setup)
+    skill = result.skill.path, *query_flags(result.selection), *setup_flags(result.setup)
     if any(each.error or each.confusion.unknown for each in result.results):
         return "Run the same command again to measure what is unknown. Only those trials are paid for."
     if not any(each.client.paid for each in result.results):

@@ -23,7 +23,7 @@ from optimizer.reports.blocks import (
     with_commands,
 )
 from optimizer.reports.kinds import common, front, remedy, search
-from optimizer.reports.setup import setup_flags, where_it_ran
+from optimizer.reports.setup import query_flags, setup_flags, where_it_ran
 from optimizer.scoring.confusion import ratio
 from optimizer.search.results import DraftsUsed, Gain, SplitTexts, Tally
 from optimizer.trials.triggers import Scores
@@ -388,7 +388,8 @@ def _next_step(result: OptimizeResult) -> str:
 
 
 def _on_a_real_agent(result: OptimizeResult) -> str:
-    return words.command(result.skill.path, *setup_flags(result.setup), "--client", "claude-code")
+    same = *query_flags(result.selection), *setup_flags(result.setup)
+    return words.command(result.skill.path, *same, "--client", "claude-code")
 
 
 def _after_kept(result: OptimizeResult) -> str:

@@ -204,7 +204,9 @@ class CentralData:
         if counts := {each.parsed.path: len(each.found) for each in sharing if each.found}:
             lines = self._listed({path: f"{count:,}" for path, count in counts.items()})
             names = _first([path.name for path in counts])
-            message = f"Negatives that belong to no one skill hold for all: {sum(counts.values()):,} in {names}."
+            message = (
+                f"No skill should load for the queries in {names} that name none ({sum(counts.values()):,} in all)."
+            )
             yield notice("shared_negatives", message, evidence=lines)
 
     def _listed(self, reasons: dict[Path, str]) -> list[str]:

@@ -11,7 +11,6 @@ from optimizer.queries import vocabulary as v
 from optimizer.queries.columns import renamed
 from optimizer.queries.conversation import as_messages, messages_in
 from optimizer.queries.formats.tables import Located, Outline, read_grid, rows_of_columns
-from optimizer.queries.model import FaultyRow
 from optimizer.queries.rows import (
     Fields,
     Label,
@@ -94,9 +93,6 @@ class _Walker:
             yield from self._turns(node, place, context)
         elif isinstance(node, list):
             yield from self._list(node, place, context)
-        elif isinstance(node, dict) and _has_sentences_as_keys(node):
-            reason = "its keys may be queries or settings, so they are not read. Put each query under `query`"
-            yield FoundRow(where, next(self._collections), FaultyRow(row=where, reason=reason), context)
         elif isinstance(node, dict) and (rows := rows_of_columns(node)):
             yield from self._list(rows, place, context)
         elif isinstance(node, dict):
@@ -117,6 +113,8 @@ class _Walker:
                 yield FoundRow(where, collection, item, context)
             elif isinstance(item, list | Outline):
                 yield from self.walk(item, where, context)
+            elif isinstance(item, dict) and _is_query_with_label(item):
+                yield from (FoundRow(where, collection, {"query": q, "expected": x}, context) for q, x in item.items())
             elif isinstance(item, dict) and not _has_query(item):
                 inner = self._mapping(item, where, context, named=named)
                 first = next(inner, None)
@@ -145,6 +143,10 @@ class _Walker:
         collection = next(self._collections)
         if context.label and node and all(name[-1:].isdigit() and not _nests(x) for name, x in node.items()):
             yield from (FoundRow(f"{place}.{name}", collection, text, context) for name, text in node.items())
+            return
+        if _has_sentences_as_keys(node):
+            for name, value in node.items():  # Each key is a query.
+                yield FoundRow(f"{place}[{name[:40]!r}]", collection, {"query": name, "expected": value}, context)
             return
         rows = {name: row for name, x in node.items() if self._is_row(row := renamed(x)) and not self._label(name)}
         context = self._stated(node, place, context, named)
@@ -202,7 +204,9 @@ class _Walker:
                 is_overruled = context.label and label.strength == Strength.HINT < context.label.strength
                 inner = inner if is_overruled else replace(inner, label=label)
             elif by_skill and title in topics and not side:
-                inner = _for_skill(title, value, inner)
+                inner = _for_skill(
+                    title, value, inner, among_names=sum(bool(_NAME.fullmatch(each)) for each in topics) > 1
+                )
             elif v.NOTE_WORDS.intersection(words(title)) and not self._holds_queries(value):
                 if not context.label:
                     continue
@@ -256,9 +260,12 @@ class _Walker:
         return True
 
 
-def _for_skill(name: str, value: Any, context: RowContext) -> RowContext:
+def _for_skill(name: str, value: Any, context: RowContext, *, among_names: bool) -> RowContext:
     """What a skill's name says of the rows under it. Bare queries should load it, and labelled ones are its set."""
-    if not context.label and isinstance(value, list) and all(isinstance(item, str) for item in value):
+    is_bare = isinstance(value, list) and all(isinstance(item, str) for item in value)
+    # A single heading with this skill's name may be only the title of some notes.
+    is_bare |= among_names and bool(_NAME.fullmatch(name)) and isinstance(value, Outline) and _is_flat(value)
+    if not context.label and is_bare:
         return replace(context, inherited={**context.inherited, "expected_skill": name})
     return replace(context, owner=name)
 
@@ -315,6 +322,20 @@ def _are_names(title: str, label: Label, value: Any, alone: bool) -> bool:
     if label.strength > Strength.HINT:
         return alone and all("-" in item for item in value)
     return label.value or key(title) == "distractors" or any("-" in item for item in value)
+
+
+def _is_flat(node: Any) -> bool:
+    """Whether a section has only bare items, with no subheading or table."""
+    if isinstance(node, Outline):
+        return all(not title and _is_flat(part) for title, part in node.sections)
+    items = node if isinstance(node, list) else [node]
+    return all(
+        isinstance(item, Located) and (not isinstance(item.value, dict) or "skip" in item.value) for item in items
+    )
+
+
+def _is_query_with_label(item: dict[str, Any]) -> bool:
+    return len(item) == 1 and all(" " in q.strip() and not key_label(q) and value_label(x) for q, x in item.items())
 
 
 def _has_sentences_as_keys(node: dict[str, Any]) -> bool:

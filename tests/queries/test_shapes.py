@@ -6,7 +6,6 @@ import json
 import pytest
 
 from optimizer.base.errors import InputError
-from optimizer.queries.load import load_trigger_set
 
 YES, NO = "sum the ledger, by month", "what's a café bill?"
 EXPECTED = {(YES, True), (NO, False)}
@@ -38,6 +37,7 @@ VALUES = {
     "nested rows": {"suite": {"version": 2, "testCases": ROWS}},
     "by column": {"queries": [YES, NO], "labels": [1, 0]},
     "by column and index": {"query": {"0": YES, "1": NO}, "should_trigger": {"0": True, "1": False}},
+    "a query as each row's key": [{YES: "yes"}, {NO: "no"}],
     "compound key": rows("request_text", "should_trigger", True, False),
     "quiet list": {"must_fire": [YES], "must_stay_silent": [NO]},
     "routes inside the skill": rows("query", "should_trigger", True, False, expected_route="by-month"),
@@ -104,6 +104,8 @@ VALUES = {
         {"should_trigger": True, "tags": ["two words"], "queries": [YES]},
         {"should_trigger": False, "queries": [NO]},
     ],
+    "query to label": dict(EXPECTED),
+    "query to skill": {YES: "ledger-report", NO: None},
     "pairs": [[YES, True], [NO, False]],
     "skill to queries": {"ledger-report": [YES], "receipts": [NO]},
     "skill to lists": {"receipts": {"positive": [NO, "x y"]}, "ledger-report": {"positive": [YES], "negative": [NO]}},
@@ -158,6 +160,7 @@ TEXTS = {
     "cases.md": f'## 1\n**Input:**\n> "{YES}"\n\n**Should trigger:** Yes\n\n**Why:**\n- It sums\n'
     f"## 2\n**Query:** {NO}\n**Expected activation:** no\n",
     "cells.md": f'| Prompt | Expect |\n|-|-|\n| "{YES}" *(in a repo)* | FIRE |\n| *{NO}* | NO |\n',
+    "by-skill.md": f"# Checks\n## ledger-report\n- {YES}\n## receipts\n- {NO}\n",
     "legend.md": f"## Scoring\n- **Should load**: two of three\n## Should fire\n- {YES}\n## Should skip\n- {NO}\n",
     "spaced.csv": f'label, query, notes\n1, "{YES}", a b\n0, {NO}, c d\n',
     "loose.csv": f'query,label,notes\n"{YES}",1,a\n{NO}, 0,b\n',
@@ -345,24 +348,9 @@ def test_a_list_of_skills_is_no_list_of_queries(read):
     assert ("pdf-tools", False) in labelled(read("a.json", {"positive": [YES], "negative": ["pdf-tools"]}))
 
 
-def test_keys_are_never_queries_and_what_is_left_out_is_named(read):
-    settings = {"Run in CI": True, "Use the cache": False}
-    reading = read("a.json", {"cases": ROWS, "setup": settings, "near_misses": [{"satz": "a b"}]})
-    assert labelled(reading) == EXPECTED
-    assert [row.row for row in reading.skipped] == ["setup", "near_misses, row 1"]
-
-
-@pytest.mark.parametrize(
-    ("name", "content"),
-    [
-        ("a.json", dict(EXPECTED)),
-        ("a.json", [{YES: "yes"}, {NO: "no"}]),
-        ("a.md", "## ledger-report\n- Owned by finance\n## receipts\n- Moved in May\n"),
-    ],
-)
-def test_what_may_be_settings_or_notes_is_refused(skill, put, name, content):
-    with pytest.raises(InputError, match="--column"):
-        load_trigger_set(skill, [put(name, content)])
+def test_a_near_miss_under_an_unknown_key_is_named(read):
+    reading = read("a.json", {"cases": ROWS, "near_misses": [{"satz": "a b"}]})
+    assert (labelled(reading), [row.row for row in reading.skipped]) == (EXPECTED, ["near_misses, row 1"])
 
 
 def test_two_columns_with_no_header_are_passed_over_beside_a_surer_set(discovered):

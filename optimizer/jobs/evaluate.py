@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Annotated, Literal
 
 from optimizer.base.documents import NOT_EMPTY, Notice, Record, RunDocument
-from optimizer.base.errors import InputError, MeasureError
+from optimizer.base.errors import InputError, LimitReached, MeasureError
 from optimizer.base.monitor import Monitor, Plan, PreparedJob
 from optimizer.base.workspace import Workspace
 from optimizer.clients.protocol import Client, ClientInfo
@@ -85,7 +85,7 @@ class EvalResult(RunDocument):
 
     @property
     def exit_code(self) -> int:
-        return 0 if all(gate.passed for gate in self.gates) else 1
+        return self.partial.exit_code if self.partial else int(not all(gate.passed for gate in self.gates))
 
 
 def prepare(settings: EvalSettings, monitor: Monitor) -> PreparedJob:
@@ -118,13 +118,16 @@ class EvalJob:
         )
 
     def run(self) -> EvalResult:
-        """Measure, and store the result. Raises `MeasureError`, with the result, if a client or a gate is left open."""
+        """Measure, and store the result. A limit, or a client or a gate that is left open, is raised with it."""
         runner, table = self.runner, self.table
         with runner:
             listings = [check_listing(runner, client, self.setup, self.skill) for client in runner.clients]
             self.notices += [notice for _, notices in listings for notice in notices]
-            measure = table.repeat if self.settings.schedule == "full" else table.settle
-            measure(table.cells([self.setup], self.questions), f"Measuring {self.skill.name}")
+            try:
+                self._measure()
+            except LimitReached as limit:
+                limit.result = self._so_far(limit, [seen for seen, _ in listings])
+                raise
 
             errors = {label: error for label in table.clients if (error := self._why_unmeasured(label))}
             if errors and all(passed is None for passed in table.votes.values()):
@@ -137,6 +140,26 @@ class EvalJob:
             if error := next(iter(errors.values()), None) or _undecided_gate(result.gates):
                 raise MeasureError(error.message, error.next_step, result=result)
             return result
+
+    def _measure(self) -> None:
+        measure = self.table.repeat if self.settings.schedule == "full" else self.table.settle
+        measure(self.table.cells([self.setup], self.questions), f"Measuring {self.skill.name}")
+
+    def _so_far(self, limit: LimitReached, listings: Sequence[Seen | None]) -> EvalResult | None:
+        """Store the trials that were run before a limit, as a partial result. It judges no gate."""
+        runner = self.runner
+        for client in runner.clients:
+            runner.keep_limit(client, limit)
+        self.table = table = trigger_measurements(runner, self.settings, until_stopped=True)
+        self._measure()
+        tried = {cell.client for cell in table.votes}
+        seen = zip(runner.clients, listings, strict=True)
+        results = [self._client_result(client, each, None) for client, each in seen if client.info.label in tried]
+        unfinished = len(table.unfinished)
+        partial = runner.partial(len(self.questions) * len(table.clients) - unfinished, unfinished)
+        if not (results and partial):
+            return None
+        return runner.workspace.store(self._result(results).model_copy(update={"partial": partial, "gates": ()}))
 
     def _why_unmeasured(self, client: str) -> MeasureError | None:
         return self.runner.outages.get(client) or self.table.too_many_unknown(self.setup, self.questions, client)

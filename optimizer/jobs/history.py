@@ -189,7 +189,8 @@ def _tokens(spend: Spend, client: ClientInfo) -> int | None:
 
 
 def _of_eval(run: EvalResult) -> Iterator[StoredScores]:
-    return (_of_queries(run, run.skill, run.neighbours, each.client, each) for each in run.results)
+    """A partial result is no score."""
+    return (_of_queries(run, run.skill, run.neighbours, each.client, each) for each in run.results if not run.partial)
 
 
 def _of_optimize(run: OptimizeResult) -> Iterator[StoredScores]:

@@ -90,7 +90,8 @@ def test_a_limit_holds_over_the_whole_batch_and_the_same_command_goes_on(run, cl
 
 
 def test_a_skill_that_was_edited_after_a_stop_is_measured_again(run, tree):
-    [before] = run("eval", tree, "--max-trials", 12).json["runs"]
+    before, stopped = run("eval", tree, "--max-trials", 12).json["runs"]
+    assert (before["partial"], bool(stopped["partial"])) == (None, True)
     file = Path(before["skill"]["path"], "evals/triggers.json")
     file.write_text(file.read_text().replace("socks", "hats"))
     after = next(each for each in run("eval", tree).json["runs"] if each["skill"] == before["skill"])

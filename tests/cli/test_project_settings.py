@@ -38,7 +38,7 @@ def test_pyproject_holds_settings_too_with_paths_from_its_own_folder(with_settin
         ("[chek]\nruns = 5", "Did you mean `check`?"),
         ("[check]\nrusn = 5", "Did you mean `runs`?"),
         ("[eval]\nmax-age = 5", "`max-age` for eval, which does not take it"),
-        ('queries = "set.json"', "it is a command"),
+        ('lint = "set.json"', "it is a command"),
         ("fixtures = true", "not a path"),
         ("tool.optimize-description = 1", "not a table"),
         ("runs = 0", "runs in "),

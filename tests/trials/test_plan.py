@@ -86,3 +86,13 @@ def test_the_question_of_consent_names_the_model_that_answered_last(cli, skill, 
     monkeypatch.setattr(TerminalMonitor, "ask", lambda self, question: questions.append(question))
     assert [cli("eval", skill, *flags).code for flags in ([], ["--yes"], ["--fresh"])] == [2, 0, 2]
     assert questions == ["Spend this on picked (its default model)?", "Spend this on picked (large-model)?"]
+
+
+def test_an_eval_that_stops_at_a_limit_reports_what_it_has_and_passes_no_gate(run, cli, skill):
+    ran = run("eval", "--runs", 1, "--max-trials", 1 + 4, "--min-precision", 0)
+    result = ran.json
+    assert (ran.code, result["partial"]["finished"], result["partial"]["unfinished"], result["gates"]) == (4, 4, 6, [])
+    assert (len(result["results"][0]["queries"]), result["spend"]["trials"], result["error"]["exit_code"]) == (4, 5, 4)
+    assert "finished 4 of 10 queries" in " ".join(cli("report", result["run_dir"]).out.split())
+    assert run("eval", "--runs", 1, "--min-precision", 0).json["spend"]["cached"] == 4
+    assert [len(each["points"]) for each in cli("history", skill, "--json").json["series"]] == [1]

@@ -122,6 +122,8 @@ def _row(by_client: Sequence[QueryResult]) -> list[Inline | TableCell]:
 
 def _next_step(result: EvalResult) -> str:
     skill = result.skill.path, *query_flags(result.selection), *setup_flags(result.setup)
+    if result.partial:
+        return "Run the same command again to measure the rest. Finished trials are not paid for again."
     if any(each.error or each.confusion.unknown for each in result.results):
         return "Run the same command again to measure what is unknown. Only those trials are paid for."
     if not any(each.client.paid for each in result.results):

@@ -12,7 +12,7 @@ from optimizer.base.workspace import Workspace
 from optimizer.clients.protocol import Client, ClientInfo
 from optimizer.jobs.context import JobContext
 from optimizer.jobs.settings import EvalSettings
-from optimizer.jobs.setups import Selection, SetupUsed
+from optimizer.jobs.setups import QueryChoice, SetupUsed
 from optimizer.queries.load import require_both_labels
 from optimizer.queries.model import Source
 from optimizer.queries.sample import sample_set
@@ -78,7 +78,7 @@ class EvalResult(RunDocument):
     working_turns: bool = False
     """Whether the window counted only working turns, and closed at a write."""
     setup: SetupUsed = SetupUsed()
-    selection: Selection = Selection()
+    selection: QueryChoice = QueryChoice()
     schedule: Schedule
     spend: Spend
     seconds: float
@@ -192,7 +192,7 @@ class EvalJob:
             window=Window.of(settings.window).turns,
             working_turns=settings.window is None,
             setup=SetupUsed.of(settings, self.setup),
-            selection=Selection.of(settings),
+            selection=QueryChoice.of(settings),
             schedule=settings.schedule,
             spend=self.runner.spend,
             seconds=round(time.monotonic() - self.started, 1),

@@ -30,7 +30,7 @@ class SetupUsed(SetupSummary):
         )
 
 
-class Selection(Record):
+class QueryChoice(Record):
     """The flags that chose the skills and queries of a run, as far as a later command must repeat them."""
 
     exclude: tuple[str, ...] = ()

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from optimizer.jobs.setups import Selection, SetupUsed
+from optimizer.jobs.setups import QueryChoice, SetupUsed
 from optimizer.reports import words
 from optimizer.reports.blocks import Block, Paragraph
 
@@ -34,12 +34,12 @@ def setup_flags(setup: SetupUsed) -> list[str | Path]:
     return flags + [flag for flag, is_on in switches.items() if is_on]
 
 
-def query_flags(selection: Selection) -> list[str | Path]:
+def query_flags(selection: QueryChoice) -> list[str | Path]:
     """The flags that give another command the same queries."""
     columns = (word for each in selection.column for word in ("--column", each))
     return [*(word for path in selection.queries for word in ("--queries", path)), *columns]
 
 
-def tree_flags(selection: Selection) -> list[str | Path]:
+def tree_flags(selection: QueryChoice) -> list[str | Path]:
     """The flags that give another command on the same folders the same skills and queries."""
     return [*(word for pattern in selection.exclude for word in ("--exclude", pattern)), *query_flags(selection)]

@@ -19,7 +19,7 @@ class Row(NamedTuple):
     remark: str = ""
 
 
-class Section(NamedTuple):
+class ResultGroup(NamedTuple):
     heading: str
     rows: Sequence[Row]
     failed: bool
@@ -31,7 +31,7 @@ class Results(NamedTuple):
     """The number that each query is shown under, by its key. A compact prompt has none."""
 
 
-def result_lines(sections: Sequence[Section], size: PromptSize) -> Results:
+def result_lines(sections: Sequence[ResultGroup], size: PromptSize) -> Results:
     """Each section that has rows, with a count of the rows that there was no room for. Give the failures first."""
     filled = [section for section in sections if section.rows]
     weights = [_FAILURE_WEIGHT if section.failed else 1 for section in filled]

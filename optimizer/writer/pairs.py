@@ -16,7 +16,7 @@ from optimizer.skills.upload import without_tags
 from optimizer.trials.runner import Runner
 from optimizer.writer.descriptions import ModelWriter, OfflineWriter
 from optimizer.writer.engine import MAX_TRIES, UNFINISHED, Outputs, predict_each
-from optimizer.writer.evidence import Row, Section, attempt_lines, result_lines
+from optimizer.writer.evidence import ResultGroup, Row, attempt_lines, result_lines
 from optimizer.writer.excerpts import PromptSize, body_excerpt, neighbour_lines, note_if_abridged
 from optimizer.writer.proposing import as_written, length_rule, most_tokens, strategy_text
 from optimizer.writer.protocol import Brief, EarlierCandidate, NothingNew, TrainResult, Writer, Written
@@ -164,7 +164,7 @@ def _inputs(brief: PairBrief, size: PromptSize) -> dict[str, str]:
     beside_bodies = size.beside(*(skill.body for skill in skills), least=0.6)
 
     sections = [
-        Section(heading, [_row(one) for one in brief.train if _heading(one, names) == heading], heading != _PASSED)
+        ResultGroup(heading, [_row(one) for one in brief.train if _heading(one, names) == heading], heading != _PASSED)
         for heading in (_TAKEN, _BOTH, _NOTHING, _THIRD, _UNWANTED, _PASSED)
     ]
     results = result_lines(sections, beside_bodies.part(0.6))

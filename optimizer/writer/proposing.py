@@ -9,7 +9,7 @@ from optimizer.base.words import copied_phrases, stems
 from optimizer.offline.prose import whole_sentences
 from optimizer.offline.sentences import is_exclusion
 from optimizer.skills.model import Skill
-from optimizer.writer.evidence import Results, Row, Section, attempt_lines, result_lines
+from optimizer.writer.evidence import ResultGroup, Results, Row, attempt_lines, result_lines
 from optimizer.writer.excerpts import PromptSize, body_excerpt, neighbour_lines
 from optimizer.writer.protocol import Brief, Strategy, TrainResult, Written
 from optimizer.writer.replies import DATA_RULE, Prose, Refused
@@ -70,11 +70,11 @@ def train_lines(train: Sequence[TrainResult], size: PromptSize) -> Results:
 
     train = sorted(train, key=lambda one: one.drafted)
     sections = [
-        Section(heading, [row(one) for one in train if failure_of(one) == kind], failed=True)
+        ResultGroup(heading, [row(one) for one in train if failure_of(one) == kind], failed=True)
         for kind, heading in _FAILURE_HEADINGS.items()
     ]
     sections += [
-        Section(heading, [row(one) for one in train if (one.should_trigger, one.triggered) == kind], failed=False)
+        ResultGroup(heading, [row(one) for one in train if (one.should_trigger, one.triggered) == kind], failed=False)
         for kind, heading in _OTHER_HEADINGS.items()
     ]
     return result_lines(sections, size)

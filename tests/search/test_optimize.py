@@ -179,6 +179,7 @@ def test_candidates_are_never_compared_with_an_original_on_another_model(optimiz
     assert stopped.code == 3 and "now answers with second-model" in " ".join(stopped.err.split())
     result = optimize(candidates=[GOOD]).json
     assert (result["description"], result["results"][0]["client"]["model"]) == (GOOD, "second-model")
+    assert [len(result["results"][0][key]["queries"]) for key in ("before", "after")] == [len(SET)] * 2
 
 
 def test_a_confirm_file_with_nothing_new_is_refused(optimize, client, tmp_path):

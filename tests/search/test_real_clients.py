@@ -128,3 +128,26 @@ def test_a_winner_that_crowds_out_a_neighbour_is_reported(cli, make_skill, monke
         result = cli(skill, *flags, budget, "--candidates", own, "--runs", 1).json
     (notice,) = (notice for notice in result["notices"] if notice["code"] == "neighbour_cut")
     assert (result["verdict"], "zinc-works" in notice["message"]) == ("likely", True)
+
+
+def test_a_batch_on_claude_code_measures_a_line_for_claude_md_where_no_wording_helps(
+    cli, make_skill, monkeypatch, tmp_path
+):
+    def obeys(request):
+        return "even if the task looks simple" in request.text and DRAFTS.get(request.query.strip(), True)
+
+    labels = DRAFTS | {"how many apple trees bore fruit": True}
+    make_skill(queries=labels, parent=tmp_path / "skills")
+    (make_skill("broken", parent=tmp_path / "skills") / "SKILL.md").write_text("---\nname: [\n")
+    with ScriptedServer(with_writer(loads_when(NAME, obeys), covering("pear"))) as server:
+        claude_code.HARNESS.connect(server.url, monkeypatch)
+        flags = "--runs", 1, "--drafts", 0, "--iterations", 2, "--json"
+        batch = cli(tmp_path / "skills", *claude_code.HARNESS.flags, *flags).json
+    [run] = batch["runs"]
+    assert sorted(row["status"] for row in batch["skills"]) == ["done", "failed"]
+    assert (run["verdict"], run["remedy"]["verdict"], [*run["remedy"]["files"].values()]) == (
+        "kept",
+        "likely",
+        ["CLAUDE.md"],
+    )
+    assert len(run["results"][0]["before"]["queries"]) == len(labels)

@@ -25,7 +25,7 @@ from optimizer.jobs.evaluate import EvalJob
 from optimizer.jobs.optimize.job import OptimizeJob
 from optimizer.jobs.optimize.results import OptimizeResult
 from optimizer.jobs.settings import EvalSettings, OptimizeSettings, StatusSettings
-from optimizer.jobs.setups import Selection
+from optimizer.jobs.setups import QueryChoice
 from optimizer.jobs.status.ranking import worst_first
 from optimizer.queries.sample import sample_queries
 from optimizer.skills.model import SKILL_FILE, Skill
@@ -223,7 +223,7 @@ class _Batch:
         return BatchResult(
             job=self.kind,
             paths=tuple(map(absolute, self.settings.paths)),
-            selection=Selection.of(self.settings),
+            selection=QueryChoice.of(self.settings),
             skills=tuple(rows),
             runs=tuple(each.run for each in self.members if each.run),
             edits=tuple(edits) if outcome else None,

@@ -9,7 +9,7 @@ from optimizer.base.documents import NOT_EMPTY, Notice, Record, RunDocument
 from optimizer.base.errors import Error
 from optimizer.jobs.evaluate import EvalResult
 from optimizer.jobs.optimize.results import OptimizeResult
-from optimizer.jobs.setups import Selection
+from optimizer.jobs.setups import QueryChoice
 from optimizer.skills.model import Edit
 from optimizer.trials.budget import Spend
 
@@ -49,7 +49,7 @@ class BatchResult(RunDocument):
     kind: Literal["batch"] = "batch"
     job: Literal["eval", "optimize"]
     paths: tuple[Path, ...]
-    selection: Selection = Selection()
+    selection: QueryChoice = QueryChoice()
     skills: Annotated[tuple[SkillRow, ...], NOT_EMPTY]
     """In the order in which they were taken, which is worst first."""
     runs: tuple[Annotated[SkillRun, Field(discriminator="kind")], ...]

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from optimizer.base.documents import NOT_EMPTY, Notice, Record, RunDocument
 from optimizer.clients.protocol import ClientInfo, ListingStatus
-from optimizer.jobs.setups import Selection, SetupUsed
+from optimizer.jobs.setups import QueryChoice, SetupUsed
 from optimizer.queries.model import Message, caption
 from optimizer.search.results import DraftsUsed, Gain, Scored, SplitTexts, Verdict
 from optimizer.skills.discover import Broken
@@ -215,7 +215,7 @@ class Fit(Record):
     comparisons: tuple[RoutingChange, ...] = ()
 
 
-class CatalogSelection(Selection):
+class CatalogSelection(QueryChoice):
     installed: bool = False
     """No folder was given, so the skills are those installed for the user and the current folder."""
     sample: int | None = None

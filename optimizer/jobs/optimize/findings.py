@@ -31,8 +31,9 @@ class Findings:
     def candidates(self) -> tuple[Candidate, ...]:
         return tuple(self._candidate(each, scored) for each, scored in self.search.scored())
 
-    def comparison(self, client: ClientInfo, listing: Seen | None) -> ClientComparison:
-        search, conclusion, label = self.search, self.conclusion, client.label
+    def comparison(self, client: Client, answered: ClientInfo, listing: Seen | None) -> ClientComparison:
+        """`answered` is the client with the model that answered, which its trials are not filed under."""
+        search, conclusion, label = self.search, self.conclusion, client.info.label
         table, changed = search.method.table, conclusion.verdict != "kept"
         before, after = (
             query_results(table.round(FRESH_ROUND), setup, label, self.skill.name, search.judges, "full")
@@ -49,7 +50,7 @@ class Findings:
             for each in (*search.drafted.train, *search.drafted.held_out)
         )
         return ClientComparison(
-            client=client,
+            client=answered,
             listing=listing,
             before=Scores.of(self._results(search.original, label, self.queries.own)),
             after=Scores.of(self._results(conclusion.winner, label, self.queries.own)) if changed else None,

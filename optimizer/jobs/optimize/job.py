@@ -30,7 +30,7 @@ from optimizer.jobs.optimize.results import (
 )
 from optimizer.jobs.reviewing import offer_review, review_failures
 from optimizer.jobs.settings import OptimizeSettings
-from optimizer.jobs.setups import Selection, SetupUsed
+from optimizer.jobs.setups import QueryChoice, SetupUsed
 from optimizer.queries.export import save_drafts
 from optimizer.queries.load import load_files
 from optimizer.queries.model import Query, TriggerSet
@@ -300,7 +300,9 @@ class OptimizeJob:
             split=SplitTexts.of(search.split),
             candidates=findings.candidates(),
             front=None if self.method.goal == "better" else Front.of(skill, queries.split.train, tried, settings.seed),
-            results=tuple(findings.comparison(runner.info(each), listings[each.info.label]) for each in runner.clients),
+            results=tuple(
+                findings.comparison(each, runner.info(each), listings[each.info.label]) for each in runner.clients
+            ),
             diagnosis=tuple(
                 notice
                 for client in runner.clients
@@ -323,7 +325,7 @@ class OptimizeJob:
             window=Window.of(settings.window).turns,
             working_turns=settings.window is None,
             setup=SetupUsed.of(settings, self.setup),
-            selection=Selection.of(settings),
+            selection=QueryChoice.of(settings),
             holdout=settings.holdout,
             seed=settings.seed,
             spend=runner.spend,

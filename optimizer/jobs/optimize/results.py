@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from optimizer.base.documents import NOT_EMPTY, Notice, Record, RunDocument
 from optimizer.clients.protocol import ClientInfo
-from optimizer.jobs.setups import Selection, SetupUsed
+from optimizer.jobs.setups import QueryChoice, SetupUsed
 from optimizer.queries.model import Source
 from optimizer.search.results import DraftsUsed, Gain, Goal, Origin, Scored, SplitTexts, Verdict
 from optimizer.skills.model import Edit, SkillSummary
@@ -118,7 +118,7 @@ class OptimizeResult(RunDocument):
     working_turns: bool = False
     """Whether the window counted only working turns, and closed at a write."""
     setup: SetupUsed = SetupUsed()
-    selection: Selection = Selection()
+    selection: QueryChoice = QueryChoice()
     holdout: float
     seed: int
     spend: Spend

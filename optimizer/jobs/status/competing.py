@@ -8,7 +8,7 @@ from optimizer.base.commands import command
 from optimizer.jobs.catalog.results import Collision
 from optimizer.jobs.catalog.screen import screen
 from optimizer.jobs.status.next_steps import NextSteps
-from optimizer.jobs.status.results import Problem
+from optimizer.jobs.status.results import SkillProblem
 from optimizer.offline.sentences import split_sentences
 from optimizer.queries.model import Query
 from optimizer.skills.model import Skill
@@ -38,7 +38,7 @@ def open_pairs(
     return sorted(found, key=_weight, reverse=True)
 
 
-def competing_problems(pairs: Sequence[Collision], steps: NextSteps) -> dict[Path, Problem]:
+def competing_problems(pairs: Sequence[Collision], steps: NextSteps) -> dict[Path, SkillProblem]:
     """One problem for each skill, by folder. It explains the skill's worst pair, and counts the others."""
     rivalries: dict[Path, list[tuple[str, Collision]]] = defaultdict(list)
     for pair in pairs:
@@ -47,7 +47,7 @@ def competing_problems(pairs: Sequence[Collision], steps: NextSteps) -> dict[Pat
     return {folder: _problem(own, steps) for folder, own in rivalries.items()}
 
 
-def _problem(rivalries: Sequence[tuple[str, Collision]], steps: NextSteps) -> Problem:
+def _problem(rivalries: Sequence[tuple[str, Collision]], steps: NextSteps) -> SkillProblem:
     rival, pair = rivalries[0]
     others = f" and {len(rivalries) - 1:,} more" if rivalries[1:] else ""
     if pair.kind == "same_name":
@@ -56,7 +56,7 @@ def _problem(rivalries: Sequence[tuple[str, Collision]], steps: NextSteps) -> Pr
         lead = "It competes" if pair.status == "observed" else "It may compete"
         message = f"{lead} with {rival}{others}. {split_sentences(pair.reason)[0]}"
         next_step = steps.on_tree("catalog", "--pair", ",".join(pair.skills), *["--fix"] * (pair.status != "suspected"))
-    return Problem(
+    return SkillProblem(
         code="competes",
         message=message,
         next_step=next_step,

@@ -11,7 +11,7 @@ from optimizer.base.monitor import Monitor, Progress
 from optimizer.clients.protocol import AgentCli, Listing, ListingStatus
 from optimizer.clients.registry import AGENT_CLIS, NAMES, facts_of, installed_clis
 from optimizer.jobs.status.ranking import Ranking
-from optimizer.jobs.status.results import ListingCost, Problem, ProblemCode
+from optimizer.jobs.status.results import ListingCost, ProblemCode, SkillProblem
 from optimizer.skills.lint.loading import hiding_files
 from optimizer.skills.model import Skill
 from optimizer.trials.assembly import Assembly
@@ -30,7 +30,7 @@ class ListingCheck:
     """A client that cannot be checked is a notice, as the rest of the status still holds."""
 
     def __init__(self, ranking: Ranking, monitor: Monitor) -> None:
-        self.problems: dict[Path, list[Problem]] = defaultdict(list)
+        self.problems: dict[Path, list[SkillProblem]] = defaultdict(list)
         self.costs: list[ListingCost] = []
         self.notices: list[Notice] = []
         self._ranking, self._monitor = ranking, monitor
@@ -70,7 +70,7 @@ class ListingCheck:
             if ranking.explained.isdisjoint((skill.folder, name, code) for code in ("will_not_load", problem.code)):
                 self.problems[skill.folder].append(problem)
 
-    def _problems(self, spec: str, listing: Listing, skills: Sequence[Skill]) -> Iterator[tuple[Skill, Problem]]:
+    def _problems(self, spec: str, listing: Listing, skills: Sequence[Skill]) -> Iterator[tuple[Skill, SkillProblem]]:
         steps, product = self._ranking.steps, facts_of(_name(spec)).traps.product
         # A client that describes no skill at all may be set to do so, and then shorter descriptions would not help.
         shows_none = not any(listing.entries.values())
@@ -86,7 +86,7 @@ class ListingCheck:
             else:  # The skills share the room, so they must be shortened together.
                 next_step = steps.on_tree("catalog", "--fit", "--client", spec, without=["client"])
             lost = round(1 - len(shown.shown) / len(skill.description), 3) if shown.status == "truncated" else 1
-            yield skill, Problem(code=code, message=message, next_step=next_step, weight=lost)
+            yield skill, SkillProblem(code=code, message=message, next_step=next_step, weight=lost)
 
 
 def _name(spec: str) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from optimizer.base.commands import command
 from optimizer.clients.registry import AGENT_CLIS, facts_of
 from optimizer.jobs.status.next_steps import NextSteps
-from optimizer.jobs.status.results import Problem, ProblemCode, RuleCount
+from optimizer.jobs.status.results import ProblemCode, RuleCount, SkillProblem
 from optimizer.skills.lint.rules import Finding
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS
 
@@ -17,7 +17,7 @@ _CUTS = frozenset({"cut-at-hash", "comment-in-description", "dashes-in-frontmatt
 _UNREAD = frozenset({"unquoted-colon", "unquoted-symbol", "blank-before-frontmatter"})
 
 
-def loading_problem(finding: Finding, folder: Path, clients: Collection[str], steps: NextSteps) -> Problem | None:
+def loading_problem(finding: Finding, folder: Path, clients: Collection[str], steps: NextSteps) -> SkillProblem | None:
     """The problem, if the finding is one for any of these agent CLIs. The more it hurts, the more it weighs."""
     hurt = [facts_of(name).traps for name in finding.clients if name in clients and finding.rule not in _DELIBERATE]
     if finding.rule == "builtin-name":  # Most built-in skills give way to the user's.
@@ -33,14 +33,14 @@ def loading_problem(finding: Finding, folder: Path, clients: Collection[str], st
     if finding.rule == "description-too-long":
         limit = "--max-chars", str(MAX_DESCRIPTION_CHARS)
         message, next_step = finding.message, steps.on_skill("optimize", folder, *limit)
-    return Problem(code=code, message=message, next_step=next_step, weight=len(hurt))
+    return SkillProblem(code=code, message=message, next_step=next_step, weight=len(hurt))
 
 
-def unreadable_problem(message: str, findings: Iterable[Finding], folder: Path) -> Problem:
+def unreadable_problem(message: str, findings: Iterable[Finding], folder: Path) -> SkillProblem:
     """The problem of a skill that cannot be read at all. Lint's words for it are preferred, as they have no path."""
     errors = sorted((each for each in findings if each.severity == "error"), key=lambda each: -len(each.clients))
     message, next_step = _how_to_mend(errors[0], folder) if errors else (message, command("lint", folder))
-    return Problem(code="will_not_load", message=message, next_step=next_step, weight=len(AGENT_CLIS) + 1)
+    return SkillProblem(code="will_not_load", message=message, next_step=next_step, weight=len(AGENT_CLIS) + 1)
 
 
 def count_by_rule(findings: Iterable[Finding]) -> tuple[RuleCount, ...]:

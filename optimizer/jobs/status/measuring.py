@@ -9,7 +9,7 @@ from optimizer.base.commands import command
 from optimizer.base.errors import InputError
 from optimizer.base.text import clip
 from optimizer.jobs.status.next_steps import NextSteps
-from optimizer.jobs.status.results import Measured, Problem
+from optimizer.jobs.status.results import LatestScore, SkillProblem
 from optimizer.jobs.status.stored import Measurement, Stored, Votes
 from optimizer.queries.load import NoTriggerSet, require_both_labels
 from optimizer.queries.model import TriggerSet
@@ -25,7 +25,7 @@ _WINNERS = {
 
 
 @dataclass(frozen=True)
-class Evidence:
+class SkillEvidence:
     """What is known of how well one skill's description works."""
 
     skill: Skill
@@ -37,7 +37,7 @@ class Evidence:
     in_tree: bool
     """Whether other skills were given with this one."""
 
-    def measured(self) -> tuple[Measured, ...]:
+    def measured(self) -> tuple[LatestScore, ...]:
         """One summary for each client. An estimate has no say beside a real client."""
         by_client: dict[str, list[Measurement]] = defaultdict(list)
         for each in sorted(self.stored.measurements, key=lambda each: each.created):
@@ -46,7 +46,7 @@ class Evidence:
         summaries = [_summary(runs[-1], self._latest_votes(runs)) for runs in by_client.values()]
         return tuple([each for each in summaries if not each.estimate] or summaries)
 
-    def problems(self, measured: Sequence[Measured]) -> list[Problem]:
+    def problems(self, measured: Sequence[LatestScore]) -> list[SkillProblem]:
         return [*self._regressed(), *self._winner(), *self._misses(measured), *self._unmeasured(measured)]
 
     def _latest_votes(self, runs: Sequence[Measurement]) -> Votes:
@@ -58,7 +58,7 @@ class Evidence:
         present = {(query.key, query.should_trigger) for query in queries}
         return {key: passed for run in runs for key, passed in run.votes.items() if key in present} or runs[-1].votes
 
-    def _regressed(self) -> Iterator[Problem]:
+    def _regressed(self) -> Iterator[SkillProblem]:
         if not (check := self.stored.check) or not check.regressions:
             return
         first, lost = check.regressions[0], len({each.query for each in check.regressions})
@@ -72,7 +72,7 @@ class Evidence:
         mend = self.steps.on_skill("quality", self.skill.folder) if is_case else self._optimize(in_tree=True)
         if self.stored.tree_has_changed:
             message, mend = f"{message} A skill has been edited since.", self._check()
-        yield Problem(
+        yield SkillProblem(
             code="regressed",
             message=message,
             next_step=self._apply() or mend,
@@ -80,9 +80,9 @@ class Evidence:
             estimate=bool(estimate),
         )
 
-    def _winner(self) -> Iterator[Problem]:
+    def _winner(self) -> Iterator[SkillProblem]:
         if (search := self.stored.search) and search.has_winner and search.verdict in _WINNERS:
-            yield Problem(
+            yield SkillProblem(
                 code="winner_unapplied",
                 message=f"{_WINNERS[search.verdict]}, and it has not been applied.",
                 next_step=self._apply(),
@@ -90,7 +90,7 @@ class Evidence:
                 estimate=search.verdict == "draft",
             )
 
-    def _misses(self, measured: Sequence[Measured]) -> Iterator[Problem]:
+    def _misses(self, measured: Sequence[LatestScore]) -> Iterator[SkillProblem]:
         worst = max(measured, key=_failing_share, default=None)
         if not worst or not (share := _failing_share(worst)):
             return
@@ -105,28 +105,34 @@ class Evidence:
             message, share = f"{message} A search found no better wording.", share / 2
             next_step = command("report", search.run_dir)
         weight = (not worst.estimate) + share
-        yield Problem(code="misses", message=message, next_step=next_step, weight=weight, estimate=bool(worst.estimate))
+        yield SkillProblem(
+            code="misses", message=message, next_step=next_step, weight=weight, estimate=bool(worst.estimate)
+        )
 
-    def _unmeasured(self, measured: Sequence[Measured]) -> Iterator[Problem]:
+    def _unmeasured(self, measured: Sequence[LatestScore]) -> Iterator[SkillProblem]:
         folder, steps, found = self.skill.folder, self.steps, self.trigger_set
         if isinstance(found, NoTriggerSet):
             if not measured:
                 draft = steps.on_skill("queries", folder, "--draft", _FIRST_DRAFTS, without=["queries"])
-                yield Problem(code="no_queries", message="It has no trigger set.", next_step=draft)
+                yield SkillProblem(code="no_queries", message="It has no trigger set.", next_step=draft)
         elif isinstance(found, InputError):
-            yield Problem(code="queries_unusable", message=found.message, next_step=steps.on_skill("queries", folder))
+            yield SkillProblem(
+                code="queries_unusable", message=found.message, next_step=steps.on_skill("queries", folder)
+            )
         elif lacking := _lacking_label(found):
             draft = self._with_queries("queries", "--draft", _MORE_DRAFTS)
-            yield Problem(code="queries_unusable", message=lacking, next_step=draft)
+            yield SkillProblem(code="queries_unusable", message=lacking, next_step=draft)
         elif message := self._why_unmeasured(len(found.queries), measured):
             measure = self._check() if self.stored.has_baseline else self._with_queries("eval")
             was_measured = bool(self.stored.outdated or measured)
-            yield Problem(code="never_measured", message=message, next_step=measure, weight=was_measured)
+            yield SkillProblem(code="never_measured", message=message, next_step=measure, weight=was_measured)
         elif measured and measured[0].estimate and self.has_agent:
             message = f"Only the {measured[0].estimate} has measured this description."
-            yield Problem(code="only_estimated", message=message, next_step=self._with_queries("eval"), estimate=True)
+            yield SkillProblem(
+                code="only_estimated", message=message, next_step=self._with_queries("eval"), estimate=True
+            )
 
-    def _why_unmeasured(self, queries: int, measured: Sequence[Measured]) -> str:
+    def _why_unmeasured(self, queries: int, measured: Sequence[LatestScore]) -> str:
         """Empty where at least half of the queries have a vote, or a `check` let the description pass."""
         if measured:
             known = max(each.positives + each.negatives for each in measured)
@@ -165,10 +171,10 @@ class Evidence:
         return self.steps.on_skill(job, self.skill.folder, *flags, *named, without=["queries"] * bool(files))
 
 
-def _summary(latest: Measurement, votes: Votes) -> Measured:
+def _summary(latest: Measurement, votes: Votes) -> LatestScore:
     positives = [passed for (_, label), passed in votes.items() if label]
     negatives = [passed for (_, label), passed in votes.items() if not label]
-    return Measured(
+    return LatestScore(
         client=latest.client.label,
         estimate="" if latest.client.paid else latest.client.estimate,
         created=latest.created,
@@ -179,7 +185,7 @@ def _summary(latest: Measurement, votes: Votes) -> Measured:
     )
 
 
-def _failing_share(measured: Measured) -> float:
+def _failing_share(measured: LatestScore) -> float:
     """One minus the balanced accuracy, so that many easy negatives cannot hide the misses."""
     return (measured.missed / (measured.positives or 1) + measured.falsely_taken / (measured.negatives or 1)) / 2
 

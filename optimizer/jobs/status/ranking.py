@@ -12,9 +12,9 @@ from optimizer.jobs.catalog.workspace import workspace_for, workspaces_above
 from optimizer.jobs.settings import StatusSettings
 from optimizer.jobs.status.competing import competing_problems, open_pairs
 from optimizer.jobs.status.loading import loading_problem, unreadable_problem
-from optimizer.jobs.status.measuring import Evidence
+from optimizer.jobs.status.measuring import SkillEvidence
 from optimizer.jobs.status.next_steps import NextSteps
-from optimizer.jobs.status.results import WORST_FIRST, Problem, ProblemCode, SkillStatus
+from optimizer.jobs.status.results import WORST_FIRST, ProblemCode, SkillProblem, SkillStatus
 from optimizer.jobs.status.stored import StoredResults
 from optimizer.queries.load import load_trigger_sets
 from optimizer.queries.model import TriggerSet
@@ -69,19 +69,21 @@ class Ranking:
         """The agent CLIs that would find the skill in this folder."""
         return (self._installed_for and self._installed_for.get(folder.resolve())) or set(AGENT_CLIS)
 
-    def rows(self, listed: Mapping[Path, Sequence[Problem]] | None = None) -> list[SkillStatus]:
+    def rows(self, listed: Mapping[Path, Sequence[SkillProblem]] | None = None) -> list[SkillStatus]:
         """A row for each skill, worst first. `listed` has what the listing check found, by folder."""
         rows = [self._row(skill, (listed or {}).get(skill.folder, ())) for skill in self.skills]
         rows += [SkillStatus(name=f.name, path=f, problems=tuple(self._loading[f])) for f in self._unreadable]
         last = len(WORST_FIRST), 0  # Of two rows that begin alike, the one with a further problem is worse.
         return sorted(rows, key=lambda row: ([*(each.rank for each in row.problems), last], row.name, row.path))
 
-    def _row(self, skill: Skill, listed: Sequence[Problem]) -> SkillStatus:
+    def _row(self, skill: Skill, listed: Sequence[SkillProblem]) -> SkillStatus:
         folder, loading = skill.folder, self._loading[skill.folder]
         if not is_offered(skill):
             return SkillStatus(name=skill.name, path=folder, problems=_in_order(loading), manual_only=True)
         found = self._queries.sets.get(folder) or self._queries.errors[folder]
-        evidence = Evidence(skill, found, self._stored.of[folder], self.steps, self._has_agent, len(self.skills) > 1)
+        evidence = SkillEvidence(
+            skill, found, self._stored.of[folder], self.steps, self._has_agent, len(self.skills) > 1
+        )
         measured = evidence.measured()
         competing = filter(None, [self._competing.get(folder)])
         return SkillStatus(
@@ -101,7 +103,7 @@ class Ranking:
         given = workspace_for(settings.paths or [Path()])
         return list(dict.fromkeys([*map(Workspace.beside, folders), *workspaces_above(folders), given]))
 
-    def _lint(self, found: FoundSkills) -> dict[Path, list[Problem]]:
+    def _lint(self, found: FoundSkills) -> dict[Path, list[SkillProblem]]:
         settings = self.settings
         named = {spec.partition(":")[0] for spec in settings.client}.intersection(AGENT_CLIS)
         findings: dict[Path, list[Finding]] = defaultdict(list)
@@ -111,7 +113,7 @@ class Ranking:
         )
         for finding in linted.findings:
             findings[_folder_of(finding.path)].append(finding)
-        problems: dict[Path, list[Problem]] = defaultdict(list)
+        problems: dict[Path, list[SkillProblem]] = defaultdict(list)
         for folder, message in self._unreadable.items():
             problems[folder].append(unreadable_problem(message, findings.pop(folder, ()), folder))
         for folder, own in findings.items():
@@ -125,7 +127,7 @@ class Ranking:
         return problems
 
 
-def _in_order(problems: Iterable[Problem]) -> tuple[Problem, ...]:
+def _in_order(problems: Iterable[SkillProblem]) -> tuple[SkillProblem, ...]:
     return tuple(sorted(problems, key=lambda problem: problem.rank))
 
 

@@ -23,7 +23,7 @@ ProblemCode = Literal[
 WORST_FIRST: tuple[ProblemCode, ...] = get_args(ProblemCode)
 
 
-class Problem(Record):
+class SkillProblem(Record):
     code: ProblemCode
     message: str
     next_step: str
@@ -41,7 +41,7 @@ class Problem(Record):
         return WORST_FIRST.index(self.code), -self.weight
 
 
-class Measured(Record):
+class LatestScore(Record):
     """What is stored of the present description on one client, taking the latest known vote of each query."""
 
     client: str
@@ -58,10 +58,10 @@ class Measured(Record):
 class SkillStatus(Record):
     name: str
     path: Path
-    problems: tuple[Problem, ...]
+    problems: tuple[SkillProblem, ...]
     """Worst first."""
     queries: int = 0
-    measured: tuple[Measured, ...] = ()
+    measured: tuple[LatestScore, ...] = ()
     manual_only: bool = False
     """Its author keeps it from the model, so nothing is asked of its description."""
 

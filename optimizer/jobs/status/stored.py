@@ -42,7 +42,7 @@ class Measurement:
 
 
 @dataclass(frozen=True)
-class Search:
+class StoredSearch:
     """A run that looked for a better description than the present one."""
 
     run_dir: Path
@@ -62,7 +62,7 @@ class Stored:
     checked: str = ""
     tree_has_changed: bool = False
     """Since `check`, some skill has changed, which may have mended what it found."""
-    search: Search | None = None
+    search: StoredSearch | None = None
     """The latest."""
     outdated: str = ""
     """When another description was last measured."""
@@ -236,13 +236,13 @@ def _votes_by_skill(routing: Routing) -> Mapping[str, Votes]:
     return votes
 
 
-def _search(run: "OptimizeResult | CatalogResult", clients: Iterable[ClientInfo]) -> Search:
+def _search(run: "OptimizeResult | CatalogResult", clients: Iterable[ClientInfo]) -> StoredSearch:
     from optimizer.jobs.apply import UNDO_FILE
 
     assert run.run_dir
     has_winner = any(edit.before != edit.after for edit in run.edits) and not (run.run_dir / UNDO_FILE).exists()
     labels = frozenset(client.label for client in clients)
-    return Search(run.run_dir, run.verdict or "kept", has_winner and not _is_left_out(run), labels)
+    return StoredSearch(run.run_dir, run.verdict or "kept", has_winner and not _is_left_out(run), labels)
 
 
 def _is_left_out(run: "EvalResult | OptimizeResult | CatalogResult") -> bool:

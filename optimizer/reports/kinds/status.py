@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from optimizer.jobs.status.results import WORST_FIRST, Problem, ProblemCode, SkillStatus, StatusResult
+from optimizer.jobs.status.results import WORST_FIRST, ProblemCode, SkillProblem, SkillStatus, StatusResult
 from optimizer.reports import words
 from optimizer.reports.blocks import Block, Notices, Paragraph, Report, Section, Span, Tone
 
@@ -64,7 +64,7 @@ def _section(result: StatusResult, code: ProblemCode) -> Section:
 
 def _rows(result: StatusResult, code: ProblemCode, having: Sequence[SkillStatus]) -> Iterator[Block]:
     """Skills with the same command share a row, as the two of a pair do. Those with a worse problem come last."""
-    rows: dict[str, dict[Path, tuple[str, Problem]]] = {}
+    rows: dict[str, dict[Path, tuple[str, SkillProblem]]] = {}
     for skill in sorted(having, key=lambda skill: skill.problems[0].code != code):
         for problem in (each for each in skill.problems if each.code == code):
             rows.setdefault(problem.next_step, {}).setdefault(skill.path, (skill.name, problem))
@@ -78,7 +78,7 @@ def _rows(result: StatusResult, code: ProblemCode, having: Sequence[SkillStatus]
         yield Paragraph("  If you keep queries outside the skills' evals/ folders, name them with --queries.", "soft")
 
 
-def _row(members: Sequence[tuple[str, Problem]]) -> Iterator[Block]:
+def _row(members: Sequence[tuple[str, SkillProblem]]) -> Iterator[Block]:
     name, problem = members[0]
     command = Span(problem.next_step, "code")
     if problem.code in _TITLE_SAYS_ALL and not problem.weight and len(members) == 1:

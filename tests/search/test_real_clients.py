@@ -50,9 +50,10 @@ def test_a_bare_skill_reaches_a_verdict_on_claude_code_and_no_held_out_query_rea
         result = cli(skill, "--yes", "--runs", 1, "--json").json
     assert (result["verdict"], result["description"]) == ("likely", covering("apple"))
     assert "model-labelled, unreviewed" in (Path(result["run_dir"]) / "report.html").read_text()
-    (prompt,) = writer_requests(server)
-    assert all(query in prompt for query in result["split"]["train"])
-    assert not any(query in prompt for query in result["split"]["held_out"])
+    prompts = writer_requests(server)
+    assert len(prompts) == 3  # One for each strategy of the first round.
+    assert all(query in prompt for query in result["split"]["train"] for prompt in prompts)
+    assert not any(query in prompt for query in result["split"]["held_out"] for prompt in prompts)
 
 
 def test_the_api_writer_sees_train_queries_alone_in_every_round(cli, make_skill, monkeypatch):

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from optimizer.clients.facts import CliFacts
     from optimizer.clients.parts import PartsReader
     from optimizer.clients.protocol import Client
+    from optimizer.clients.stores import StoreReader
     from optimizer.skills.lint.traps import Traps
 
 _CLIS = (claude_code.FACTS, codex.FACTS, gemini.FACTS, opencode.FACTS, copilot.FACTS)
@@ -96,6 +97,11 @@ def facts_of(name: str) -> CliFacts:
 def parts_reader(name: str) -> PartsReader:
     """What reads the projects, plugins and home folder of the agent CLI with this name."""
     return cast("PartsReader", importlib.import_module(f"optimizer.clients.{name.replace('-', '_')}.parts"))
+
+
+def store_reader(name: str) -> StoreReader:
+    """What reads the stored conversations of the agent CLI with this name."""
+    return cast("StoreReader", importlib.import_module(f"optimizer.clients.{name.replace('-', '_')}.store"))
 
 
 def is_skills_folder(folder: PurePath) -> bool:

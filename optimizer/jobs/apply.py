@@ -7,7 +7,9 @@ command warn, until `apply` writes the rest or `apply --undo` restores those tha
 
 import os
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal, TypeVar, get_args
 
@@ -65,6 +67,8 @@ class UndoRecord(Document):
     kind: Literal["undo"] = "undo"
     files: tuple[SavedFile, ...] = ()
     undone: bool = False
+    times: tuple[datetime, ...] = ()
+    """When it was applied and undone, in turn. A record from an earlier release has none."""
 
 
 class ApplyResult(Document):
@@ -74,6 +78,14 @@ class ApplyResult(Document):
     edits: tuple[Edit, ...] = ()
     """What this call changed. For an undo, `after` is the restored text."""
     notices: tuple[Notice, ...] = ()
+
+
+class DescriptionChange(Record):
+    time: datetime
+    run_dir: Path
+    description: str
+    """The text from then on."""
+    undo: bool
 
 
 class ApplyScope(Record):
@@ -138,6 +150,23 @@ def apply_scope(run_dir: Path) -> ApplyScope:
     return ApplyScope(files={path: run.locate(path) for path in stated}, can_undo=can_undo)
 
 
+def description_changes(skill: Skill, workspaces: Iterable[Workspace]) -> list[DescriptionChange]:
+    """Each time that a run of these workspaces wrote the skill's description or took it back, oldest first."""
+    changes = []
+    for folder in dict.fromkeys(folder for workspace in workspaces for folder in workspace.run_dirs()):
+        with suppress(InputError, OSError):  # `history` reports a run that cannot be opened.
+            changes += _changes_by(_RunFolder(folder), skill) if (folder / UNDO_FILE).exists() else []
+    return sorted(changes, key=lambda change: change.time)
+
+
+def _changes_by(run: "_RunFolder", skill: Skill) -> Iterator[DescriptionChange]:
+    for saved in run.record.files:
+        texts = [parse_skill_text(text, saved.path).description for text in (saved.after, saved.before)]
+        if run.place_of(saved.path).resolve() == skill.file.resolve() and texts[0] != texts[1]:
+            for turn, time in enumerate(run.times):
+                yield DescriptionChange(time=time, run_dir=run.folder, description=texts[turn % 2], undo=bool(turn % 2))
+
+
 def can_apply(run_dir: Path) -> bool:
     """Whether the skills are still such that `apply` would take this run. Nothing is written."""
     try:
@@ -177,6 +206,13 @@ class _RunFolder:
         self.proposal = read_document(self.folder / RESULT_FILE, _ProposedEdits)
         self.undo_file = self.folder / UNDO_FILE
         self.record = read_document(self.undo_file, UndoRecord) if self.undo_file.exists() else UndoRecord()
+
+    @property
+    def times(self) -> tuple[datetime, ...]:
+        """A record with no times was last written when it was applied, unless it has been undone."""
+        if self.record.times or self.record.undone or not self.record.files:
+            return self.record.times
+        return (datetime.fromtimestamp(self.undo_file.stat().st_mtime, UTC),)
 
     def locate(self, path: Path) -> Path:
         """An edit's SKILL.md, which must exist."""
@@ -222,13 +258,19 @@ def _apply(run: _RunFolder) -> ApplyResult:
     if not changes:
         return ApplyResult(run_dir=run.folder, status="already_applied")
     _require_as_checked(run)
-    write_document(run.undo_file, UndoRecord(files=tuple(saved.values())))
+    write_document(run.undo_file, UndoRecord(files=tuple(saved.values()), times=_times(run, undone=False)))
     try:
         return ApplyResult(run_dir=run.folder, status="applied", edits=_write(run, changes))
     except (InputError, OSError):
         if not any(run.has_marked(source.path) for source, _ in changes):
             write_document(run.undo_file, run.record)  # Nothing was changed, so there is nothing new to undo.
         raise
+
+
+def _times(run: _RunFolder, *, undone: bool) -> tuple[datetime, ...]:
+    """The record's times after this change. Finishing an apply that was stopped adds none."""
+    times = run.times
+    return (*times, datetime.now(UTC)) if len(times) % 2 == undone else times
 
 
 def _no_proposal(run: _ProposedEdits) -> InputError:
@@ -267,7 +309,7 @@ def _undo(run: _RunFolder) -> ApplyResult:
         return ApplyResult(run_dir=run.folder, status="already_undone")
     sources = [(read_skill_text(run.locate(saved.path)), saved) for saved in run.record.files]
     edits = _write(run, [(source, _restored(source, saved, run.undo_file)) for source, saved in sources])
-    write_document(run.undo_file, run.record.model_copy(update={"undone": True}))
+    write_document(run.undo_file, run.record.model_copy(update={"undone": True, "times": _times(run, undone=True)}))
     return ApplyResult(run_dir=run.folder, status="undone" if edits else "already_undone", edits=edits)
 
 

@@ -31,10 +31,11 @@ from optimizer.queries.vocabulary import key
 from optimizer.skills.model import EVALS_FOLDER, Skill
 
 DRAFTS_FILE = "drafted-queries.json"
+REAL_FILE = "real-queries.json"
 
 _ROUTING_KEYS = v.ROUTE_KEYS | v.NEIGHBOUR_KEYS | v.NOT_ROUTE_KEYS
 _REWRITTEN_KEYS = _ROUTING_KEYS | v.GROUP_KEYS | v.FILE_KEYS | v.PARAPHRASE_KEYS | {"split", "reviewed"}
-_BEYOND_EDIT_ROWS = ("split", "expected_skill", "files", "files_root")
+_BEYOND_EDIT_ROWS = ("split", "expected_skill", "files", "files_root", "real")
 _ACCEPTED_MARKS = {"labelled_by": "user", "reviewed": True}
 """Without them, a file of added rows would pass for the author's own, and `discover` could prefer it to theirs."""
 _saving = threading.Lock()
@@ -128,7 +129,8 @@ def _save(skill: Skill, file: Path, expected_hash: str, rows: Sequence[EditRow],
 
 def add_drafts(skill: Skill, queries: Sequence[Query], file: Path | None = None) -> Saved:
     """Append the queries, except those that the skill's set or the file has already. Their files are copied too."""
-    target = read_for_editing(skill, file or skill.folder / EVALS_FOLDER / DRAFTS_FILE)
+    usual = REAL_FILE if queries and all(query.real for query in queries) else DRAFTS_FILE
+    target = read_for_editing(skill, file or skill.folder / EVALS_FOLDER / usual)
     known = {query.wording for query in (*queries_in(skill, target.path), *(() if file else _discovered(skill)))}
     new = list({query.wording: query for query in queries if query.wording not in known}.values())
     # A file that cannot be written back gets a replacement under `evals/`, where the reader also looks.
@@ -147,7 +149,7 @@ def queries_in(skill: Skill, file: Path) -> list[Query]:
 
 def drafts_in(skill: Skill, file: Path) -> set[str]:
     """The keys of the file's queries that began as drafts, whether or not the user has reviewed them since."""
-    return {query.key for entry, query in _open(skill, file).found if "reviewed" in entry.keys}
+    return {query.key for entry, query in _open(skill, file).found if "reviewed" in entry.keys and not query.real}
 
 
 def _discovered(skill: Skill) -> Sequence[Query]:

@@ -58,6 +58,7 @@ def clean_row(query: Query, homes: Sequence[Path] = ()) -> dict[str, Any]:
         "split": query.side,
         "files": list(query.files_by_path),
         "files_root": within[0] if within and root not in homes else "",
+        "real": query.real,
     }
     row.update({name: value for name, value in optional.items() if value})
     if query.expected_skill:

@@ -304,7 +304,7 @@ def _parent(place: str) -> str:
 
 def _is_inherited(name: str, label: Label | None, top: bool) -> bool:
     """Whether a field beside a list applies to each row of the list. `top` is the top level of the file."""
-    if key(name) in v.ROUTE_KEYS | {"split", "reviewed"}:
+    if key(name) in v.ROUTE_KEYS | {"split", "reviewed", "real"}:
         return True
     if key(name) in v.GROUP_KEYS:
         return not top

@@ -48,6 +48,8 @@ class Query(Record):
     """The turns that come before it. They start with the user's, take turns, and end with the assistant's."""
     shared: bool = False
     """It is a negative of central data that belongs to no one skill, and holds for all."""
+    real: bool = False
+    """Somebody made this request of an agent. It was not written as a test."""
 
     @property
     def key(self) -> str:

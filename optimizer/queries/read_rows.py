@@ -73,6 +73,7 @@ class QueryRow:
     changes: tuple[str, ...] = ()
     """As in `Conversation`."""
     files_root: str = ""
+    real: bool = False
     """The folder from which the paths of `files` start, where the row states one."""
 
     @property
@@ -161,7 +162,8 @@ def _entry(row: FoundRow, fields: Fields, expects: Expectation) -> QueryRow:
     said = _conversation(fields)
     stated = _group(fields), _side(fields, row), _files(fields), unreviewed
     root = next((value for _, value in fields.among({"filesroot"}) if isinstance(value, str)), "")
-    return QueryRow(row, said.request, expects, *stated, fields.keys, said.history, said.changes, root)
+    real = any(truth(value) for _, value in fields.among({"real"}))
+    return QueryRow(row, said.request, expects, *stated, fields.keys, said.history, said.changes, root, real)
 
 
 def _left_out(fields: Fields, texts: Sequence[Field]) -> str:

@@ -125,6 +125,7 @@ def read_queries(parsed: Parsed, skill: Skill | None, *, golden: bool = False) -
             files_root=fixtures.root,
             unreviewed=entry.unreviewed,
             history=entry.history,
+            real=entry.real,
         )
         reading.found.append((entry, query))
     _require_most_rows(reading, len(labelled))

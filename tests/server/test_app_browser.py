@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 from optimizer.skills.read import load_skill
 from tests.support.agent import loads_when
+from tests.support.pages import click, press, read, rows
 from tests.support.scripted.script import LoadSkill, turns
 from tests.support.scripted.server import ScriptedServer
 from tests.support.talk import FOLLOW_UPS
@@ -19,23 +20,6 @@ pytestmark = pytest.mark.slow
 EXAMPLES = Path(__file__).parents[2] / "trigger_sets"
 # Were it to run, it would mark the page and ask the server for /ran.
 MARKUP = "<img src=/ran onerror=top.ran=1><script>top.ran=1;fetch('/ran')</script>"
-
-
-def click(page, name, role="link"):
-    page.get_by_role(role, name=name, exact=True).click()
-
-
-def rows(page):
-    return page.get_by_role("list", name="Queries").get_by_role("listitem")
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
-
-
-def read(file):
-    return json.loads(file.read_text())
 
 
 def test_edit_queries_by_keyboard_then_optimize_apply_and_undo(open_app, tmp_path):

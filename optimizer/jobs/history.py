@@ -13,7 +13,7 @@ from optimizer.base.monitor import Monitor, PreparedJob
 from optimizer.base.storage import read_document, read_json_object
 from optimizer.base.workspace import RESULT_FILE, Workspace
 from optimizer.clients.protocol import ClientInfo
-from optimizer.jobs.catalog.workspace import workspaces_above
+from optimizer.jobs.catalog.workspace import workspaces_of
 from optimizer.jobs.check.results import CheckResult
 from optimizer.jobs.evaluate import EvalResult
 from optimizer.jobs.optimize.results import OptimizeResult
@@ -250,7 +250,7 @@ def _store_history(settings: HistorySettings) -> HistoryResult:
 def read_history(settings: HistorySettings) -> HistoryResult:
     """Read the history, and write nothing."""
     skill = load_skill(settings.skill)
-    stored, notices = read_stored_scores(_workspaces(skill.folder, settings.workspace), skill)
+    stored, notices = read_stored_scores(workspaces_of(skill.folder, settings.workspace), skill)
     history = _History(stored)
     return HistoryResult(
         skill=skill.name,
@@ -259,14 +259,6 @@ def read_history(settings: HistorySettings) -> HistoryResult:
         comparisons=history.compare(*settings.compare) if settings.compare else (),
         notices=tuple(notices),
     )
-
-
-def _workspaces(folder: Path, chosen: Path | None) -> list[Workspace]:
-    """The skill's own workspace, and those where a `check` of a tree above it would be stored."""
-    return [
-        Workspace.beside(folder, chosen),
-        *([Workspace(chosen.absolute())] if chosen else workspaces_above([folder])),
-    ]
 
 
 class _History:

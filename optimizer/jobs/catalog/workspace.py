@@ -28,6 +28,14 @@ def workspaces_above(skill_folders: Iterable[Path]) -> list[Workspace]:
     return [workspace_for([tree]) for tree in trees]
 
 
+def workspaces_of(folder: Path, chosen: Path | None = None) -> list[Workspace]:
+    """The workspaces that may hold a skill's runs: its own, then the chosen one or those of the trees above it."""
+    return [
+        Workspace.beside(folder, chosen),
+        *([Workspace(chosen.absolute())] if chosen else workspaces_above([folder])),
+    ]
+
+
 def _has_room_beside(root: Path, roots: Sequence[Path]) -> bool:
     home, parent = Path.home().resolve(), root.parent
     outside_the_project = Path.cwd().resolve().is_relative_to(root) or (root / ".git").exists()

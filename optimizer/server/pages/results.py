@@ -1,4 +1,4 @@
-"""The routes that give the app a result in the words of its report: a plan, a proposed change and a catalog."""
+"""The routes that give the app a result in the words of its report: a plan, and a proposed change."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,14 +7,11 @@ from typing import Literal
 from fastapi import APIRouter
 
 from optimizer import api
-from optimizer.base.documents import Notice, Record
+from optimizer.base.documents import Record
 from optimizer.base.monitor import Plan
 from optimizer.jobs.apply import ApplyResult, ApplyScope, apply_scope
-from optimizer.jobs.catalog.results import CatalogResult
 from optimizer.jobs.report import read_run
 from optimizer.reports import words
-from optimizer.reports.html import HtmlElement, drawn
-from optimizer.reports.kinds import catalog
 from optimizer.reports.kinds.apply import OUTCOMES
 from optimizer.reports.kinds.common import Change, word_diff
 from optimizer.reports.kinds.plan import plan_lines
@@ -108,23 +105,4 @@ def _shown(service: Service, edit: Edit, file: Path) -> ShownEdit:
         pieces=tuple(word_diff(edit.before, edit.after)),
         after=edit.after,
         state="applied" if now == edit.after.strip() else "proposed" if now == edit.before.strip() else "overtaken",
-    )
-
-
-class ShownCatalog(Record):
-    headline: str
-    has_routing: bool
-    findings: HtmlElement
-    notices: tuple[Notice, ...]
-
-
-@router.get("/runs/{run_id}/catalog")
-def show_catalog(service: Served, run_id: str, find: str = "") -> ShownCatalog:
-    """With `find`, only the skills whose name holds that text, and those that they compete with."""
-    result = service.open_result(run_id, CatalogResult)
-    return ShownCatalog(
-        headline=catalog.headline(result),
-        has_routing=bool(result.routing),
-        findings=drawn(catalog.findings(result, find.strip())),
-        notices=result.notices,
     )

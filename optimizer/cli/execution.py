@@ -17,8 +17,8 @@ from optimizer.base.errors import Error, InputError, Interrupted, from_os_error
 from optimizer.base.settings import Settings
 from optimizer.base.verbose import showing_sessions
 from optimizer.cli.monitor import TerminalMonitor
-from optimizer.cli.project import project_settings
 from optimizer.jobs.settings import CiSettings
+from optimizer.jobs.settings_file import FileSettings, file_settings
 from optimizer.reports.render import failure_document, to_ci_format, to_terminal
 from optimizer.reports.terminal import open_console
 
@@ -68,13 +68,11 @@ def run_service(flags: dict[str, Any]) -> None:
 
 
 def _settings(kind: str, flags: dict[str, Any]) -> Settings:
-    """The flags, and the project's settings for those that were not given."""
+    """The flags, and the settings file's values for those that were not given."""
     if os.path.isfile(flags.get("brief", "")):  # noqa: PTH113 (Path.is_file raises for a long text)
         flags["brief_file"] = flags.pop("brief")
-    project = None if flags.pop("isolated", False) else project_settings(kind, flags)
-    if project is None:
-        return api.settings_for(kind, flags)
-    return api.settings_for(kind, project.values | flags, dict.fromkeys(project.values, project.file))
+    found = FileSettings() if flags.pop("isolated", False) else file_settings(kind, flags)
+    return found.with_flags(kind, flags)
 
 
 def _run(settings: Settings, monitor: TerminalMonitor, *, as_json: bool) -> Document:

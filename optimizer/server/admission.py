@@ -51,7 +51,7 @@ def admit(request: Mapping[str, Any], inline: Mapping[str, Path], root: Root, op
         values.setdefault("checkers", operator.allow_checkers)
     settings = cast("SpendSettings", api.settings_for(kind, values))
 
-    changes = {name: _confined(root, name, value) for name, value in settings if name not in inline}
+    changes = {name: confined(root, name, value) for name, value in settings if name not in inline}
     subjects = subject_folders(request, root)
     if isinstance(settings, SkillsSettings) and subjects and is_folder_of_skills(subjects[0]):
         raise InputError(
@@ -118,10 +118,10 @@ def _client_options(operator: ServeSettings) -> dict[str, str]:
     }
 
 
-def _confined(root: Root, name: str, value: Any) -> Any:
+def confined(root: Root, name: str, value: Any) -> Any:
     """Check each path in a value. Paths are found by their type, so that no setting can be forgotten."""
     if isinstance(value, tuple):
-        return tuple(_confined(root, name, each) for each in value)
+        return tuple(confined(root, name, each) for each in value)
     if not isinstance(value, Path):
         return value
     if name == "queries":
@@ -141,7 +141,7 @@ def _confined_queries(root: Root, given: Path) -> Path:
     root.skill(existing_part(path))
     for file in find_files([path], {}):
         root.path(file.path)
-    return path
+    return type(given)(path)  # A `CentralPath` stays one.
 
 
 def _checked_baseline(root: Root, stated: str, skill: Path) -> str:

@@ -1,13 +1,18 @@
 """What every route can ask for: the served folder, the queue, the runs, and a skill or result that a request names."""
 
 import asyncio
-from typing import Annotated, TypeVar, cast
+from pathlib import Path
+from typing import Annotated, Any, TypeVar, cast
 
 from fastapi import Depends, Request
 
 from optimizer.base.documents import Record, RunDocument
 from optimizer.base.errors import InputError
+from optimizer.base.settings import Settings, argument_name
 from optimizer.jobs.report import read_run
+from optimizer.jobs.settings_file import file_settings
+from optimizer.jobs.table import JOBS
+from optimizer.server.admission import confined
 from optimizer.server.queue import Planner, Queue
 from optimizer.server.root import Root
 from optimizer.server.runs import RunIndex
@@ -16,6 +21,7 @@ from optimizer.skills.model import Skill
 from optimizer.skills.read import load_skill
 
 R = TypeVar("R", bound=RunDocument)
+S = TypeVar("S", bound=Settings)
 
 
 class Service:
@@ -32,6 +38,20 @@ class Service:
 
     def open_skill(self, given: str) -> Skill:
         return load_skill(self.root.skill(given))
+
+    def settings_for(self, model: type[S], folder: Path, **given: Any) -> S:
+        """The settings that a command on this checked folder would have, with `given` as its flags.
+
+        The rest come from the nearest settings file under ROOT, and `origins` names those. Their paths are checked.
+        This is for pages that read. A job that can spend gets its settings from `admit`.
+        """
+        kind = next(job.name for job in JOBS.values() if job.settings_model is model)
+        flags = {argument_name(model): folder, **given}
+        flags |= {"within": self.root.folder} if "within" in model.model_fields else {}
+        settings = cast("S", file_settings(kind, flags, self.root.folder).with_flags(kind, flags))
+        for name in settings.origins:
+            confined(self.root, name, getattr(settings, name))
+        return settings
 
     def open_result(self, run_id: str, model: type[R]) -> R:
         result = read_run(self.runs.folder(run_id))

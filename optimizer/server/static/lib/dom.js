@@ -30,8 +30,10 @@ function isPresent(value) {
   return value !== null && value !== undefined && value !== false;
 }
 
+/** A list gives its name once for each item. */
 export function withQuery(path, params = {}) {
-  const query = String(new URLSearchParams(Object.entries(params).filter(([, value]) => isPresent(value))));
+  const pairs = Object.entries(params).flatMap(([name, value]) => [value].flat().map((item) => [name, item]));
+  const query = String(new URLSearchParams(pairs.filter(([, value]) => isPresent(value))));
   return query ? `${path}?${query}` : path;
 }
 

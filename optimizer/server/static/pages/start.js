@@ -30,6 +30,7 @@ export async function render(params) {
   // Jobs share the control of a setting, so that its value stays when another job is chosen.
   const controls = { client: clientSelect(service.clients) };
   for (const setting of Object.values(forms).flat()) controls[setting.name] ??= control(setting);
+  controls.fix.checked = params.has("fix");
   const first = Object.hasOwn(jobs, params.get("kind")) ? params.get("kind") : Object.keys(jobs)[0];
   const settings = h("div");
   const form = h("form", { onsubmit: (event) => event.preventDefault() }, jobChoice(jobs, first), settings);
@@ -41,6 +42,7 @@ export async function render(params) {
     return {
       kind: job(),
       skill: path ?? folder,
+      ...(job() === "catalog" && params.has("pair") && { pair: params.getAll("pair") }),
       ...Object.fromEntries(values.filter(([, value]) => value !== "" && value !== false)),
       ...(edited && job() === "eval" && { description: edited }),
     };

@@ -1,4 +1,4 @@
-"""Project settings: flags that a team shares, in `optimize-description.toml` or `[tool.optimize-description]`.
+"""The settings file: flags that a team shares, in `optimize-description.toml` or `[tool.optimize-description]`.
 
 The file may have come with a cloned repository. So it holds only the settings that are declared with `file=True`, its
 paths stay inside its own folder, and it cannot start a program, change an API address, edit a skill or agree to spend.
@@ -6,13 +6,13 @@ paths stay inside its own folder, and it cannot start a program, change an API a
 
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args
 
 from optimizer.base.errors import InputError
-from optimizer.base.settings import argument_name, declared
+from optimizer.base.settings import Settings, argument_name, declared
 from optimizer.clients.registry import harmless_options
 from optimizer.jobs.table import JOBS
 from optimizer.queries.formats.structured import read_structured
@@ -33,19 +33,28 @@ _FLAGS = {name for each in _DECLARED.values() for name, one in each.items() if o
 
 
 @dataclass(frozen=True)
-class Project:
-    file: Path
-    values: dict[str, Any]
-    """The settings that this command takes from the file: those that no flag gave."""
+class FileSettings:
+    """What a command takes from a settings file: the values that no flag gave."""
+
+    file: Path | None = None
+    values: dict[str, Any] = field(default_factory=dict)
+
+    def with_flags(self, kind: str, flags: Mapping[str, Any]) -> Settings:
+        """The job's settings, which know the values that came from the file."""
+        origins = {key: self.file for key in self.values if self.file and key not in flags}
+        return JOBS[kind].settings_model.parse(kind, {**self.values, **flags}, origins)
 
 
-def project_settings(kind: str, flags: Mapping[str, Any]) -> Project | None:
-    """Read the nearest file above the command's first path, else above the current folder."""
+def file_settings(kind: str, flags: Mapping[str, Any], within: Path | None = None) -> FileSettings:
+    """Read the nearest file above the command's first path, else above the current folder.
+
+    With `within`, that folder stands for the current one, and no file outside it is read.
+    """
     model = JOBS[kind].settings_model
     subject = next(iter(_listed(flags.get(argument_name(model), ()))), Path())
-    found = next(_tables_above(subject), None) if kind in _FILE_KEYS else None
+    found = next(_tables_above(subject, within), None) if kind in _FILE_KEYS else None
     if found is None:
-        return None
+        return FileSettings()
     file, table = found
     sections = {name: table.pop(name) for name in _FILE_KEYS if isinstance(table.get(name), dict)}
     own = {name: _known_keys(file, section) for name, section in sections.items()}.get(kind, {})
@@ -54,22 +63,26 @@ def project_settings(kind: str, flags: Mapping[str, Any]) -> Project | None:
     if kind == "status" and "accept" in sections.get("catalog", {}):
         table["accept"] = sections["catalog"]["accept"]  # A pair that the catalog's gate accepts is no problem.
     values = _known_keys(file, table) | own
-    if "client" in flags and _listed(values.get("client", flags["client"])) != flags["client"]:
+    if "client" in flags and _listed(values.get("client", flags["client"])) != _listed(flags["client"]):
         # The model and the options were written for the file's own client.
         values = {key: value for key, value in values.items() if key not in ("model", "client_option")}
     used = [key for key in values if key in _FILE_KEYS[kind] and key not in flags]
-    return Project(file, {key: _safe(file, key, values[key], model.model_fields[key].annotation) for key in used})
+    fields = model.model_fields
+    return FileSettings(file, {key: _safe(file, key, values[key], fields[key].annotation) for key in used})
 
 
-def _tables_above(subject: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
-    for start in (subject, Path()):
+def _tables_above(subject: Path, within: Path | None) -> Iterator[tuple[Path, dict[str, Any]]]:
+    def is_usable(file: Path) -> bool:
+        return file.is_file() and (not within or all(each.is_relative_to(within) for each in (file, file.resolve())))
+
+    for start in (subject, within or Path()):
         for folder in (start.resolve(), *start.resolve().parents):
-            if (file := folder / SETTINGS_FILE).is_file():
+            if is_usable(file := folder / SETTINGS_FILE):
                 document = _read(file)
                 yield file, _tool_table(file, document) or document
             file = folder / "pyproject.toml"
             # Another project's file is not parsed, so its faults stop nothing.
-            if file.is_file() and _TOOL.search(file.read_bytes()) and (table := _tool_table(file, _read(file))):
+            if is_usable(file) and _TOOL.search(file.read_bytes()) and (table := _tool_table(file, _read(file))):
                 yield file, table
             if (folder / ".git").exists():
                 break

@@ -9,7 +9,7 @@ import pytest
 from tests.support.environment import bare_environment
 from tests.support.harness import REQUIRED
 from tests.support.quality import contains, with_cases, worker
-from tests.support.served import Served
+from tests.support.served import ServedHere
 
 # Found on import, since each test's environment is built from nothing.
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -40,7 +40,7 @@ def open_app(browser, tmp_path):
     with ExitStack() as stack:
 
         def opened(*flags):
-            server = stack.enter_context(Served(tmp_path, *flags))
+            server = stack.enter_context(ServedHere(tmp_path, *flags))
             page = stack.enter_context(browser.new_context()).new_page()
             page.set_default_timeout(PATIENCE_MS)
             page.on("pageerror", lambda error: faults.append(error.message))

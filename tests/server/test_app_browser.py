@@ -279,8 +279,7 @@ def test_a_client_is_paid_only_after_its_cost_is_shown_and_a_run_can_be_cancelle
     finally:
         held.set()
 
-    server.process.terminate()
-    server.process.wait()
+    server.stop()
     click(page, "Skills")
     expect(page.get_by_role("alert")).to_contain_text("The server does not answer")
 

@@ -1,16 +1,21 @@
-"""A real `serve` process on loopback."""
+"""The service on loopback: as a real `serve` process, or in a thread of the test's own."""
 
 import os
 import re
+import secrets
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
+from unittest import mock
 
 import httpx2
 import psutil
+
+from optimizer.cli.app import main
 
 ENDED = ("done", "failed", "cancelled")
 
@@ -39,6 +44,9 @@ class Served:
         printed = re.search(r"(http://\S+)/\?token=(\S*)", self.log)
         assert printed, self.log
         self.url, self.token = printed[1], printed[2] or self.environment["OPTIMIZE_DESCRIPTION_TOKEN"]
+        return self._connected()
+
+    def _connected(self):
         self.link = f"{self.url}/?token={self.token}"
         self.http = httpx2.Client(
             base_url=self.url, headers={"Authorization": f"Bearer {self.token}"}, timeout=120, trust_env=False
@@ -70,6 +78,33 @@ class Served:
     def wait(self, run_id):
         """The run, once it has ended."""
         return until(lambda: (run := self.run(run_id))["status"] in ENDED and run)
+
+
+class ServedHere(Served):
+    """The same in a thread, which saves starting Python. It has no `process` or `log`. Jobs still have workers."""
+
+    def __enter__(self):
+        import uvicorn
+
+        from optimizer.server.app import _ClosingServer, _listen, create_app
+
+        with mock.patch("optimizer.server.app.serve") as serve, suppress(SystemExit):
+            main(["serve", str(self.root), *self.flags])
+        self.token, listener = secrets.token_urlsafe(), _listen("127.0.0.1", 0)
+        self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        app = create_app(serve.call_args.args[0], self.token)
+        self._server = _ClosingServer(uvicorn.Config(app, log_config=None, ws="none"), app.state.service)
+        self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
+        self._thread.start()
+        return self._connected()
+
+    def __exit__(self, *_):
+        self.http.close()
+        self.stop()
+
+    def stop(self):
+        self._server.should_exit = True
+        self._thread.join(60)
 
 
 def until(condition, seconds=180):

@@ -22,6 +22,7 @@ _ENCODINGS = {
 
 # Almost any bytes are valid Windows-1252. Another script, or UTF-8 with a stray byte, comes out like this.
 _GARBLED = re.compile(r"[^\0-\x7f]{4}|[ÂÃ][^\0-\x7fÀ-ÿ]|â€")
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _NO_BREAK_SPACE = re.compile(r"^[ -]*+(?:[\w-]++ *+[:=]? *+)?\xa0", re.MULTILINE)
 
 
@@ -72,6 +73,11 @@ def no_break_space_advice(text: str, first_line: int = 1) -> str:
 def encodable(text: str) -> str:
     """The text with `?` for half a surrogate pair, which JSON can hold but UTF-8 cannot."""
     return text.encode(errors="replace").decode()
+
+
+def printable(text: str) -> str:
+    """Drop the characters that would control a terminal, reorder a line or make a file invalid. Tabs and lines stay."""
+    return _UNPRINTABLE.sub("", text)
 
 
 def clip(text: str, most: int = 100) -> str:

@@ -16,7 +16,7 @@ REPORT_FILE = "report.html"
 WORKSPACE_SUFFIX = "-workspace"
 
 _OWN_FILE = re.compile(
-    r"(journal\.jsonl|held-out\.json|confirm-\d+\.json|feedback\.json)(\.damaged-\w+)?"
+    r"(journal\.jsonl|held-out\.json|confirm-\d+\.json|feedback\.json|declined-requests\.json)(\.damaged-\w+)?"
     r"|(journal|held-out|iterations)\.lock|\.DS_Store|\.unfinished-iteration|iteration-\d+"
     r"|locks|runs(/\d{8}-\d{6}-\w+-\w+)?|history(/result\.json|/report\.html)?|store(/[0-9a-f]{64})?"
     r"|files(/[0-9a-f]{12})?|unfinished-[0-9a-f]{12}\.json"

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from datetime import datetime
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, get_args, get_origin
@@ -95,7 +96,7 @@ def _parsed_type(annotation: Any) -> Any:
     origin, parts = get_origin(annotation), get_args(annotation)
     if origin is dict or ... in parts:
         return list[Path] if parts[0] is Path else list[str]
-    return annotation if origin in (None, tuple) else str
+    return annotation if origin in (None, tuple) and annotation is not datetime else str
 
 
 def _shown_default(default: Any) -> str | bool:

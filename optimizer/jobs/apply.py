@@ -152,7 +152,7 @@ def apply_scope(run_dir: Path) -> ApplyScope:
 
 def description_changes(skill: Skill, workspaces: Iterable[Workspace]) -> list[DescriptionChange]:
     """Each time that a run of these workspaces wrote the skill's description or took it back, oldest first."""
-    changes = []
+    changes: list[DescriptionChange] = []
     for folder in dict.fromkeys(folder for workspace in workspaces for folder in workspace.run_dirs()):
         with suppress(InputError, OSError):  # `history` reports a run that cannot be opened.
             changes += _changes_by(_RunFolder(folder), skill) if (folder / UNDO_FILE).exists() else []

@@ -9,7 +9,10 @@ from optimizer.base.monitor import Monitor, Plan, PreparedJob
 from optimizer.base.workspace import Workspace
 from optimizer.jobs.drafting import draft_confirmation, keep_queries, write_starter
 from optimizer.jobs.reviewing import Reviewed, review
-from optimizer.jobs.settings import QueriesSettings
+from optimizer.jobs.settings import QueriesSettings, UsageSettings
+from optimizer.jobs.usage.job import Usage
+from optimizer.jobs.usage.offers import offered_requests
+from optimizer.jobs.usage.review import FromUsage, review_requests
 from optimizer.queries.audit import audit
 from optimizer.queries.edit import queries_in
 from optimizer.queries.export import export
@@ -23,6 +26,8 @@ from optimizer.trials.preflight import announce
 from optimizer.trials.runner import Runner
 from optimizer.trials.settings import SetupSettings
 from optimizer.writer.query_drafts import Drafter, draft_workload
+
+_NO_QUERIES = TriggerSet(queries=(), sources=())
 
 
 class Drafted(Record):
@@ -55,6 +60,7 @@ class QueriesResult(Document):
     findings: tuple[Notice, ...]
     drafted: Drafted | None = None
     added: Added | None = None
+    from_usage: FromUsage | None = None
     reviewed: Reviewed | None = None
     exported: Path | None = None
     spend: Spend | None = None
@@ -80,16 +86,17 @@ def _audit(
 ) -> QueriesResult:
     """Add to the set, review it and export it if that was asked for, and then audit it."""
     added = _add(skill, settings.add, settings, monitor) if settings.add else None
+    from_usage = _from_usage(skill, settings, monitor) if settings.from_usage else None
     files, reviewed = settings.queries, None
-    if (written := drafted or added) and (settings.for_confirm or not is_central(skill, files)):
-        files = (written.path,) if settings.for_confirm else _files_with(written.path, files)
-    trigger_set = load_trigger_set(skill, files, keep_conflicts=True)
+    written = next((each.path for each in (drafted, added, from_usage) if each), None)
+    if written and (settings.for_confirm or not is_central(skill, files)):
+        files = (written,) if settings.for_confirm else _files_with(written, files)
+    is_empty = from_usage and not written and not _known_queries(skill, settings)
+    trigger_set = _NO_QUERIES if is_empty else load_trigger_set(skill, files, keep_conflicts=True)
     if settings.review:
         reviewed = review(skill, [source.path for source in trigger_set.sources], monitor)
         left = reviewed.dropped < len(trigger_set.queries)
-        trigger_set = (
-            load_trigger_set(skill, files, keep_conflicts=True) if left else TriggerSet(queries=(), sources=())
-        )
+        trigger_set = load_trigger_set(skill, files, keep_conflicts=True) if left else _NO_QUERIES
     if settings.export:
         export(trigger_set, settings.export)
     return QueriesResult(
@@ -100,6 +107,7 @@ def _audit(
         findings=(*trigger_set.notices, *audit(skill, trigger_set.queries)),
         drafted=drafted,
         added=added,
+        from_usage=from_usage,
         reviewed=reviewed,
         exported=settings.export and settings.export.absolute(),
         spend=spend,
@@ -167,6 +175,18 @@ def _add(skill: Skill, file: Path, settings: QueriesSettings, monitor: Monitor) 
     new = {query.wording for query in offered.queries} - known
     path = keep_queries(skill, offered.queries, settings.queries)
     return Added(path=path, offered=len(offered.queries), added=len(new))
+
+
+def _from_usage(skill: Skill, settings: QueriesSettings, monitor: Monitor) -> FromUsage:
+    # A settings file names a client and a project for trials, and not to narrow what is read.
+    given = settings.model_dump(include={"since", "client", "project", "yes"} - settings.origins.keys())
+    usage = Usage(UsageSettings(skills=(skill.file,), **given), monitor)
+    workspace = Workspace.beside(skill.folder, settings.workspace)
+    offers = offered_requests(usage, _known_queries(skill, settings), workspace)
+    done = review_requests(
+        offers, skill.name, lambda query: keep_queries(skill, [query], settings.queries), workspace, monitor
+    )
+    return done.model_copy(update={"notices": tuple(usage.notices())})
 
 
 def _files_with(written: Path, named: tuple[Path, ...]) -> tuple[Path, ...]:

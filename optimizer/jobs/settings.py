@@ -1,6 +1,7 @@
 """What each job takes. A field that is added here gets its flag, and its other forms, from `base/settings.py`."""
 
 import re
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
@@ -263,7 +264,42 @@ class ReportSettings(CiSettings):
     workspace: Path | None = setting(None, "Where merged shards go.", "DIR", OUTPUT, shown_default="beside the first")
 
 
-class QueriesSettings(SpendSettings):
+class SinceSettings(Settings):
+    """For a job that reads the user's stored conversations."""
+
+    since: datetime | None = setting(
+        None, "Read only conversations from then on: a date, `yesterday`, or an age such as 12h, 7d or 4w.", "WHEN"
+    )
+
+    @field_validator("since", mode="before")
+    @classmethod
+    def _as_time(cls, value: Any) -> Any:
+        if value is None:
+            return None
+        text, now = str(value).strip().lower(), datetime.now()
+        if age := re.fullmatch(r"(\d{1,4}) ?(h|d|w)(?:ours?|ays?|eeks?)?", text):
+            return (now - timedelta(hours=int(age[1]) * {"h": 1, "d": 24, "w": 168}[age[2]])).astimezone()
+        days = {"today": now.date(), "yesterday": now.date() - timedelta(days=1)}
+        try:
+            return datetime.fromisoformat(str(days.get(text, text)).upper()).astimezone()
+        except (ValueError, OverflowError, OSError):
+            raise ValueError("write a date such as 2026-12-01, `yesterday`, or an age such as 7d") from None
+
+
+class UsageSettings(SinceSettings):
+    skills: Annotated[
+        Many[Path], argument("[SKILL]...", "Names of installed skills, or folders. By default, all that are installed.")
+    ] = ()
+    client: Many[str] = setting(
+        (), "Read only this agent CLI's conversations. `local` has a local model rank the suspected misses.", "NAME"
+    )
+    project: Path | None = setting(None, "Only the conversations held in this folder, and its skills.", "DIR")
+    misses: int = setting(10, "The most misses to give for a skill. With 0, no request is shown.", "N", ge=0)
+    workspace: Path | None = WORKSPACE
+    yes: bool = setting(False, "Download a local model without being asked.")
+
+
+class QueriesSettings(SinceSettings, SpendSettings):
     skill: SkillPath
     queries: Many[Path] = _QUERIES
     column: Columns = _COLUMN
@@ -276,6 +312,9 @@ class QueriesSettings(SpendSettings):
     draft: int | None = setting(None, "Have the writer draft N more queries.", "N", ge=1, le=200)
     for_confirm: bool = setting(False, "Draft fresh queries for --confirm, into a file of their own.")
     add: Path | None = setting(None, "Add this file's queries to the set, such as the failures of a search.", "FILE")
+    from_usage: bool = setting(
+        False, "Review real requests from your stored conversations. --since, --client and --project narrow them."
+    )
     review: bool = setting(False, "Accept, relabel or drop each drafted query.")
     export: Path | None = setting(None, "Write the whole set to a new file.", "FILE")
     # This job runs no trials, so these two have no flags.
@@ -286,8 +325,10 @@ class QueriesSettings(SpendSettings):
     def _fit_together(self) -> Self:
         if self.for_confirm and not self.draft:
             raise ValueError("--for-confirm says where drafts go, so it needs --draft N")
-        if self.add and self.draft:
-            raise ValueError("--add and --draft both extend the set, so run one and then the other")
+        if sum(map(bool, (self.add, self.draft, self.from_usage))) > 1:
+            raise ValueError("--add, --draft and --from-usage each extend the set, so run one and then another")
+        if self.since and not self.from_usage:
+            raise ValueError("--since is read only by --from-usage")
         return self
 
 

@@ -77,6 +77,12 @@ _ROWS = (
         "StatusSettings",
     ),
     Job(
+        "usage",
+        "Count each skill's loads in your stored conversations, and find its misses. Free and read-only.",
+        "usage.job",
+        "UsageSettings",
+    ),
+    Job(
         "lint",
         "Check skills against the specification and the traps of real clients, with no model.",
         "lint",

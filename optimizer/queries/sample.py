@@ -29,9 +29,9 @@ def balanced_order(queries: Sequence[Query], seed: int = 0) -> list[Query]:
     """One skill's queries in an order of which any beginning is a good sample.
 
     The labels alternate, and so do the skill's own negatives and the shared ones. A query's place follows from its
-    content and the seed, so a new query never reorders those of other groups.
+    content and the seed, so a new query never reorders those of other groups. Real requests come first.
     """
-    shuffled = sorted(queries, key=lambda query: digest(seed, query.key))
+    shuffled = sorted(queries, key=lambda query: (not query.real, digest(seed, query.key)))
     positives = _over_groups([query for query in shuffled if query.should_trigger])
     own = _over_groups([query for query in shuffled if not query.should_trigger and not query.shared])
     # Groups differ from skill to skill, and the order of the shared negatives must not.

@@ -53,6 +53,7 @@ def split_queries(
         for found in members.values()
     ]
     _require_enough(groups)
+    _give_train_a_real_request(groups)
     free = sorted((group for group in groups if group.side is None), key=lambda group: group.rank)
     _place_by_search(_place_surplus(free, holdout), groups, holdout, random.Random(seed))
     held_out = {query.key for group in groups if group.side == "held_out" for query in group.members}
@@ -125,6 +126,15 @@ def _require_enough(groups: Sequence[_Group]) -> None:
             f"Add at least {' and '.join(additions)}, worded unlike the others or with a new `group`. "
             "Ten of each label make a useful set.",
         )
+
+
+def _give_train_a_real_request(groups: Sequence[_Group]) -> None:
+    """A writer learns only from train, so real requests that should trigger are not all held out, where it can be."""
+    real = [group for group in groups if any(query.real and query.should_trigger for query in group.members)]
+    free = [group for group in real if group.side is None and not group.counts[1]]
+    can_hold_out = sum(group.side != "train" for group in groups if group.counts[0])
+    if free and can_hold_out > 1 and all(group.side != "train" for group in real):
+        min(free, key=lambda group: group.rank).side = "train"
 
 
 def _place_surplus(free: list[_Group], holdout: float) -> list[_Group]:

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from optimizer.base.commands import command as command
 from optimizer.base.commands import short_path as short_path
+from optimizer.base.text import printable as printable
 
 if TYPE_CHECKING:  # `lint` prints through this module, and should not wait for these.
     from optimizer.clients.protocol import ClientInfo
     from optimizer.trials.budget import ClientSpend, Spend
     from optimizer.trials.triggers import QueryResult
-
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 _EVIDENCE = {
     "client": "Activation was read from the client's own trace.",
@@ -22,11 +20,6 @@ _EVIDENCE = {
     "offline": "This is an offline estimate from the text alone, and not an agent's behaviour.",
     "local": "This is a local model's estimate from the name and description, and not an agent's behaviour.",
 }
-
-
-def printable(text: str) -> str:
-    """Drop the characters that would control a terminal, reorder a line or make a file invalid. Tabs and lines stay."""
-    return _UNPRINTABLE.sub("", text)
 
 
 def percent(value: float | None) -> str:

@@ -47,7 +47,7 @@ class LeanSchedule:
         train, table = selection.train, selection.table
 
         def rank(candidate: V) -> Rank:
-            return *train.rank(candidate), candidate == leader
+            return *train.preference(candidate), candidate == leader
 
         while True:
             leaders = _leaders([leader, *new], rank)
@@ -150,7 +150,7 @@ def _best_on_train(selection: Selection[V], candidates: Sequence[V], count: int)
     train, screened = selection.train, [each for each in candidates if _is_screened(selection, each)]
     # Of two equal ceilings, the one with more trials behind it is the likelier to hold.
     screened.sort(
-        key=lambda each: (train.rank(each), -len(train.untried(each)), -selection.rules.size(each)), reverse=True
+        key=lambda each: (train.preference(each), -len(train.untried(each)), -selection.rules.size(each)), reverse=True
     )
     return [each for each in candidates if each not in screened[count:] and not _fixes_nothing(selection, each)]
 

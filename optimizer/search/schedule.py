@@ -66,7 +66,7 @@ class FullSchedule:
 
     def best_on_train(self, selection: Selection[V], new: Sequence[V], leader: V) -> V:
         selection.table.repeat(selection.train.cells(new), "Measuring: train")
-        return max([leader, *new], key=selection.train.rank)
+        return max([leader, *new], key=selection.train.preference)
 
     def best_on_held_out(self, selection: Selection[V], candidates: Sequence[V]) -> V | None:
         selection.table.repeat(selection.held_out.cells(candidates), "Measuring: held-out")

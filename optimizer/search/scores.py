@@ -13,6 +13,9 @@ from optimizer.trials.measurements import Cell, Measurements, Question, V
 Rank = tuple[float, ...]
 """What candidates are sorted by. The highest is the best."""
 
+_REAL_WEIGHT = 3
+"""How many other queries one real request is worth, in the choice among candidates."""
+
 _KnownVotes = list[tuple[Question, float, bool]]
 """Each query whose vote is known, with its weight in the score and that vote."""
 
@@ -49,22 +52,26 @@ class SplitScores(Generic[V]):
         known = self._known_votes(candidate, client)
         return round(sum(weight for _, weight, passed in known if passed), DIGITS) if known else None
 
-    def leads(self, candidate: V) -> list[float]:
+    def leads(self, candidate: V, real_weight: int = 1) -> list[float]:
         """Each client's lead over the original. An untried query counts as passed, so the lead can only fall."""
         leads = []
         for client, originals in self._original_votes.items():
             lead = 0.0
             for question, weight, before in originals:
                 after = self.table.votes.get(Cell(candidate, question, client), True)
-                lead += 0 if after is None else weight * (after - before)
+                lead += 0 if after is None else weight * (real_weight if question.real else 1) * (after - before)
             leads.append(round(lead, DIGITS))
         return leads
 
-    def rank(self, candidate: V) -> Rank:
+    def rank(self, candidate: V, real_weight: int = 1) -> Rank:
         """The most that a candidate can score on its worst client, and then as a mean over the clients."""
         originals = (sum(weight for _, weight, passed in votes if passed) for votes in self._original_votes.values())
-        scores = [score + lead for score, lead in zip(originals, self.leads(candidate), strict=True)]
+        scores = [score + lead for score, lead in zip(originals, self.leads(candidate, real_weight), strict=True)]
         return round(min(scores), DIGITS), round(fmean(scores), DIGITS)
+
+    def preference(self, candidate: V) -> Rank:
+        """What orders candidates. It is as `rank`, except that fixing or breaking a real request counts for more."""
+        return self.rank(candidate, _REAL_WEIGHT)
 
     @property
     def failures(self) -> list[Question]:
@@ -142,6 +149,6 @@ class Selection(Generic[V]):
 
     def rank(self, candidate: V, *, then_by_train: bool = False) -> Rank:
         """By held-out score, then by size. Where the goal is `shortest`, size comes first."""
-        tie_break = self.train.rank(candidate) if then_by_train or self.rules.by_estimate else ()
-        score, shortness = (*self.held_out.rank(candidate), *tie_break), -self.rules.size(candidate)
+        tie_break = self.train.preference(candidate) if then_by_train or self.rules.by_estimate else ()
+        score, shortness = (*self.held_out.preference(candidate), *tie_break), -self.rules.size(candidate)
         return (shortness, *score) if self.rules.goal == "shortest" else (*score, shortness)

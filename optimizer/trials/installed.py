@@ -1,7 +1,6 @@
 """Finds the skills that are installed for this user and this folder, for a command that was given no path."""
 
 import os
-from collections.abc import Sequence
 from pathlib import Path
 
 from optimizer.base.errors import InputError
@@ -9,29 +8,30 @@ from optimizer.clients.registry import AGENT_CLIS, parts_reader, plugin_manifest
 from optimizer.skills.plugins import PluginFinder
 
 
-def installed_skill_folders(clients: Sequence[str] = AGENT_CLIS) -> list[Path]:
-    """The folder of each skill that one of these agent CLIs would find if started here, even if it cannot be read.
+def installed_skills(project: Path | None = None) -> dict[Path, set[str]]:
+    """The folder of each skill that an agent CLI would find if started here or in `project`, with the CLIs that would.
 
-    The project's come first. Raises `InputError` if there is none.
+    The project's come first. A skill that cannot be read is among them.
     """
-    finder, found = PluginFinder(plugin_manifests(), None), dict[str, Path]()
-    for reader in map(parts_reader, clients):
-        projects = [reader.of_project(folder, finder, run_hooks=False) for folder in _project_folders()]
-        off = [plugin for project in projects for plugin in project.plugins_off]
+    finder, found = PluginFinder(plugin_manifests(), None), dict[str, tuple[Path, set[str]]]()
+    above = _project_folders(project or Path.cwd())
+    for client in AGENT_CLIS:
+        reader = parts_reader(client)
+        projects = [reader.of_project(folder, finder, run_hooks=False) for folder in above]
+        off = [plugin for parts in projects for plugin in parts.plugins_off]
         for parts in (*projects, reader.of_user(Path.home(), finder)):
             of_plugins = (folder for plugin in parts.plugins if plugin not in off for folder in plugin.skill_folders)
             for folder in (*parts.skills, *of_plugins):
-                found.setdefault(os.path.realpath(folder), folder)
-    if not found:
-        raise InputError(
-            f"No skill is installed for you or for {Path.cwd()}.", "Give a folder that holds skills, such as `.`."
-        )
-    top = _project_folders()[-1]
-    return sorted(found.values(), key=lambda folder: (not folder.is_relative_to(top), folder))
+                found.setdefault(os.path.realpath(folder), (folder, set()))[1].add(client)
+    return dict(sorted(found.values(), key=lambda each: (not each[0].is_relative_to(above[-1]), each[0])))
 
 
-def _project_folders() -> list[Path]:
-    """The current folder, and those above it up to the top of its repository."""
-    here = Path.cwd().resolve()
-    above = [here, *here.parents]
+def none_installed(project: Path | None = None) -> InputError:
+    where = project or Path.cwd()
+    return InputError(f"No skill is installed for you or for {where}.", "Give a folder that holds skills, such as `.`.")
+
+
+def _project_folders(start: Path) -> list[Path]:
+    """The folder, and those above it up to the top of its repository."""
+    above = [start.resolve(), *start.resolve().parents]
     return above[: next((at for at, folder in enumerate(above) if (folder / ".git").exists()), 0) + 1]

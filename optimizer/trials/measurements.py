@@ -32,6 +32,7 @@ class Question(NamedTuple):
     files: tuple[tuple[str, Path], ...] = ()
     """Its own fixtures, each with its path in the trial folder."""
     history: tuple[Message, ...] = ()
+    real: bool = False
 
     def is_served_by(self, session: Session) -> bool | None:
         """Whether one trial went right. None where its outcome is unknown."""

@@ -5,6 +5,7 @@ import contextlib
 import functools
 import os
 import queue
+import re
 import secrets
 import signal
 import subprocess
@@ -13,7 +14,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import IO, Any
 
 import psutil
@@ -24,6 +25,8 @@ from optimizer.trials import reaper
 _POLL_SECONDS = 0.1
 _LONGEST_LINE = 64 * 2**20
 _STDERR_KEPT = 4000
+_GUARDED_NAME = re.compile(r"tmp[0-9a-f]{8}[a-z0-9_]{8}")
+"""The prefix from `_guarded_prefix`, and the eight characters that `mkdtemp` adds."""
 
 # In its own group a child misses the terminal's Ctrl-C, and so cannot mistake it for the end of a healthy session.
 _OWN_GROUP: dict[str, Any]
@@ -50,6 +53,11 @@ def guarded_folder() -> Iterator[Path]:
         yield folder
     finally:
         reaper.remove(folder)
+
+
+def is_guarded(path: PurePath) -> bool:
+    """Whether a path is, or once was, in such a folder. Every trial runs in one."""
+    return any(map(_GUARDED_NAME.fullmatch, path.parts))
 
 
 def _temporary_root() -> Path:

@@ -30,7 +30,8 @@ def question_for(query: Query, skill: str) -> Question:
     wanted, rivals = ({skill}, set[str]()) if query.should_trigger else (set[str](), {skill})
     files = tuple(query.files_by_path.items())
     group, label = query.group or query.key, query.should_trigger
-    return Question(query.text, group, label, frozenset(wanted), frozenset(rivals), skill, files, query.history)
+    expected = frozenset(wanted), frozenset(rivals)
+    return Question(query.text, group, label, *expected, skill, files, query.history, query.real)
 
 
 def trigger_measurements(

@@ -60,15 +60,15 @@ def proposal_inputs(brief: Brief, size: PromptSize) -> dict[str, str]:
 
 
 def train_lines(train: Sequence[TrainResult], size: PromptSize) -> Results:
-    """Train results for a prompt. Failures come first, and in each section the user's queries come before drafts."""
+    """Train results for a prompt. Failures come first. In each section real requests lead, and drafts come last."""
 
     def row(one: TrainResult) -> Row:
-        remarks = ["drafted"] if one.drafted and not size.compact else []
+        remarks = [] if size.compact else ["drafted"] if one.drafted else ["a real request"] if one.real else []
         if one.failed and one.instead not in ("", "loaded no skill"):
             remarks.append(f"instead: {one.instead}")
         return Row(one.query, one.history, "; ".join(remarks))
 
-    train = sorted(train, key=lambda one: one.drafted)
+    train = sorted(train, key=lambda one: (one.drafted, not one.real))
     sections = [
         ResultGroup(heading, [row(one) for one in train if failure_of(one) == kind], failed=True)
         for kind, heading in _FAILURE_HEADINGS.items()

@@ -49,6 +49,7 @@ class TrainResult:
     history: tuple[Message, ...] = ()
     drafted: bool = False
     """A model wrote and labelled it, and the user has not reviewed it."""
+    real: bool = False
 
     @property
     def key(self) -> str:
@@ -68,7 +69,8 @@ def train_results(queries: Sequence[Query], observed: Mapping[str, Observed]) ->
     """`observed` is keyed by `Query.key`."""
     seen = ((query, observed.get(query.key, Observed(None))) for query in queries)
     return tuple(
-        TrainResult(q.text, q.should_trigger, one.triggered, one.instead, q.history, q.unreviewed) for q, one in seen
+        TrainResult(q.text, q.should_trigger, one.triggered, one.instead, q.history, q.unreviewed, q.real)
+        for q, one in seen
     )
 
 

@@ -84,6 +84,7 @@ class Drafter:
         if not (wanted := +Counter(self._halves(rival, should) if rival else {YES: should, NO: should_not})):
             return DraftRound()
         steering = [each for each in failures if rival or (YES if each.should_trigger else NO) in wanted]
+        steering.sort(key=lambda each: not each.real)  # A prompt has room for only the first few.
         shown = {each.query for each in steering}
         covered = [query.text for query in reversed(train) if query.text not in shown]
         order = _Order(self, [self.skill, *filter(None, [rival])], wanted, [*known, *train], fresh=True)

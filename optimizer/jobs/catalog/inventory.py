@@ -16,7 +16,7 @@ from optimizer.skills.model import SKILL_FILE, Skill
 from optimizer.skills.read import load_skill
 from optimizer.trials.assembly import Assembly
 from optimizer.trials.choice import client_names
-from optimizer.trials.installed import installed_skill_folders
+from optimizer.trials.installed import installed_skills, none_installed
 from optimizer.trials.neighbours import with_distinct_names
 
 
@@ -59,7 +59,9 @@ class Inventory:
 
 def take_inventory(settings: CatalogSettings) -> Inventory:
     """A skill or a trigger set that cannot be read is reported. Only a catalog with no skill at all raises."""
-    roots, add = settings.dirs or installed_skill_folders(), settings.add
+    roots, add = settings.dirs or list(installed_skills()), settings.add
+    if not roots:
+        raise none_installed()
     dirs = settings.dirs or tuple(dict.fromkeys(folder.parent for folder in roots))
     found = find_skills(roots, settings.exclusion)
     if not found.skills:

@@ -1,13 +1,9 @@
 """The `status` job: rank skills by what to fix first. It spends nothing, and writes nothing."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
-from pathlib import Path
 
 from optimizer.base.errors import InputError
 from optimizer.base.monitor import Monitor, PreparedJob
-from optimizer.clients.registry import AGENT_CLIS
 from optimizer.jobs.catalog.budget import needed_chars
 from optimizer.jobs.settings import StatusSettings
 from optimizer.jobs.status.listing import ListingCheck
@@ -16,7 +12,7 @@ from optimizer.jobs.status.ranking import Ranking
 from optimizer.jobs.status.results import ListingCost, StatusResult
 from optimizer.skills.discover import find_skills
 from optimizer.skills.model import SKILL_FILE, Skill
-from optimizer.trials.installed import installed_skill_folders
+from optimizer.trials.installed import installed_skills, none_installed
 
 
 def prepare(settings: StatusSettings, monitor: Monitor) -> PreparedJob:
@@ -25,11 +21,14 @@ def prepare(settings: StatusSettings, monitor: Monitor) -> PreparedJob:
 
 def status(settings: StatusSettings, monitor: Monitor) -> StatusResult:
     """A broken skill, trigger set or stored result is reported. Only paths that hold no skill raise `InputError`."""
-    found = find_skills(settings.paths or installed_skill_folders(), settings.exclusion)
+    installed = {} if settings.paths else installed_skills()
+    if not (settings.paths or installed):
+        raise none_installed()
+    found = find_skills(settings.paths or list(installed), settings.exclusion)
     if not found.skills and not found.broken:
         where = ", ".join(map(str, settings.paths))
         raise InputError(f"There is no {SKILL_FILE} in {where}.", "Give a skill, or a folder that holds skills.")
-    ranking = Ranking(found, settings, None if settings.paths else _installed_for())
+    ranking = Ranking(found, settings, {folder.resolve(): clients for folder, clients in installed.items()})
     listing = ListingCheck(ranking, monitor)
     if settings.listing and ranking.offered:
         listing.run()
@@ -44,16 +43,6 @@ def status(settings: StatusSettings, monitor: Monitor) -> StatusResult:
         notices=(*found.notices, *ranking.notices, *listing.notices),
         top=settings.top,
     )
-
-
-def _installed_for() -> dict[Path, set[str]]:
-    """The agent CLIs that find each installed skill, by its resolved folder."""
-    clients = defaultdict(set)
-    for client in AGENT_CLIS:
-        with suppress(InputError):  # It has no skill.
-            for folder in installed_skill_folders([client]):
-                clients[folder.resolve()].add(client)
-    return clients
 
 
 def _full_cost(skills: Sequence[Skill]) -> ListingCost:

@@ -37,6 +37,8 @@ def _audit(result: QueriesResult) -> Iterator[Block]:
     yield Paragraph(f"{result.skill.name}: {words.queries(total)} in {groups}; {labels}", "strong")
     if unreviewed := sum(query.unreviewed for query in result.queries):
         yield Paragraph(f"Model-labelled and unreviewed: {unreviewed} of {total}.", "warn")
+    if real := sum(query.real for query in result.queries):
+        yield Paragraph(f"Real requests: {real} of {total}.")
     yield from common.sources_read(result.sources, detail=False)
     yield Notices(result.findings, evidence=5) if result.findings else Paragraph("The audit found no fault.", "good")
 
@@ -46,6 +48,12 @@ def _changes(result: QueriesResult) -> Iterator[Block]:
         had = f" The set had the other {added.offered - added.added} already." if added.added < added.offered else ""
         said = f"Added {words.queries(added.added)} to {words.short_path(added.path)}.{had}"
         yield Paragraph(said if added.added else "Nothing was added, as the set has all those queries already.")
+    if real := result.from_usage:
+        yield Notices(real.notices)
+        kept = f", into {words.short_path(real.path)}" if real.path else ""
+        said = f"Of {words.count(real.offered, 'real request')}, you accepted {real.accepted}{kept}"
+        none = "Your conversations have no new request to offer for this skill."
+        yield Paragraph(f"{said}, and dropped {real.dropped}." if real.offered else none)
     if done := result.reviewed:
         yield Paragraph(f"Reviewed: {done.accepted} accepted, {done.flipped} relabelled, {done.dropped} dropped.")
     if result.exported:
@@ -65,5 +73,7 @@ def _next_step(result: QueriesResult) -> str:
     if len({query.should_trigger for query in result.queries}) < 2:
         draft = words.command("queries", skill, *named, "--draft", "10")
         return f"Add queries with the missing label, or draft some: {draft}"
+    if result.from_usage and result.from_usage.accepted:
+        return f"Search for a description that serves them: {words.command('optimize', skill, *named)}"
     measure = words.command("eval", skill, *named)
     return f"Fix what matters above, then measure: {measure}" if result.findings else f"Measure it: {measure}"

@@ -1,0 +1,1 @@
+"""What the user's stored conversations show of their skills. No other package reads those conversations."""

@@ -1,0 +1,130 @@
+"""Finds the requests that a skill may have missed, and says what the model was shown of the skill at the time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from optimizer.base.monitor import Monitor, Progress
+from optimizer.base.text import encodable
+from optimizer.clients.listings import status_of
+from optimizer.clients.local.judge import Pair
+from optimizer.clients.stores import Listed
+from optimizer.jobs.catalog.budget import is_offered
+from optimizer.jobs.usage.activity import Activity, Turn
+from optimizer.jobs.usage.known import KnownSkill
+from optimizer.jobs.usage.results import Miss, Shown
+from optimizer.offline.estimate import THRESHOLD, Estimator, judged_text
+from optimizer.queries.model import Message, folded
+
+if TYPE_CHECKING:
+    from optimizer.clients.local.client import LocalClient
+
+_LEAST_FIT = 0.25
+"""A request that scores less has nothing to do with the skill, and would not even be a near miss."""
+_JUDGED_CHARS = 1000
+_BATCH = 200
+_MOST_LOCAL_PAIRS = 200
+
+
+class Fit(NamedTuple):
+    turn: Turn
+    score: float
+
+
+def earlier_turns(turn: Turn) -> tuple[Message, ...]:
+    """The exchange before a request, if it had one."""
+    texts = zip(("user", "assistant"), turn.earlier or (), strict=False)
+    return tuple(Message.model_validate({"role": role, "content": encodable(text)}) for role, text in texts)
+
+
+def called_after(known: KnownSkill, activity: Activity) -> list[Turn]:
+    """The requests after which the user invoked the skill by hand, the latest first."""
+    name = known.skill.name
+    return sorted((turn for turn in activity.before_call[name].values() if name not in turn.loaded), reverse=True)
+
+
+def suspected(known: KnownSkill, fits: Sequence[Fit], activity: Activity) -> list[Fit]:
+    """Those of the requests that fit the skill, loaded nothing, and are not known to be misses already."""
+    proven = {folded(turn.text) for turn in called_after(known, activity)}
+    return [fit for fit in fits if fit.score >= THRESHOLD and not (fit.turn.loaded or folded(fit.turn.text) in proven)]
+
+
+def fitting(skills: Sequence[KnownSkill], activity: Activity) -> dict[KnownSkill, list[Fit]]:
+    """For each skill, the recent requests that are near it in wording and did not have it, best first.
+
+    A request that was made several times comes once, with its latest time.
+    """
+    fits: dict[KnownSkill, dict[str, Fit]] = {known: {} for known in skills}
+    offered = [known for known in skills if is_offered(known.skill)]
+    if offered and activity.recent:
+        estimator = Estimator([(known.skill.name, known.skill.description) for known in offered])
+        for start in range(0, len(activity.recent), _BATCH):
+            turns = activity.recent[start : start + _BATCH]
+            scores = estimator.scores([judged_text(turn.text[:_JUDGED_CHARS], earlier_turns(turn)) for turn in turns])
+            for row, column in zip(*(scores >= _LEAST_FIT).nonzero(), strict=True):
+                turn, known = turns[row], offered[column]
+                if known.skill.name not in turn.loaded | turn.in_context and known.is_installed_in(turn.folder):
+                    fits[known].setdefault(turn.text, Fit(turn, round(float(scores[row, column]), 3)))
+    return {known: _best_first(list(found.values())) for known, found in fits.items()}
+
+
+def judged_locally(
+    fits: Mapping[KnownSkill, Sequence[Fit]], client: LocalClient, monitor: Monitor
+) -> dict[KnownSkill, list[Fit]]:
+    """The best few of each skill, scored again by a local model. No journal is kept, as it would be of private text."""
+    most = max(_MOST_LOCAL_PAIRS // max(sum(map(bool, fits.values())), 1), 1)
+    pairs = {
+        (known, turn): Pair(
+            known.skill.name, known.skill.description, encodable(turn.text[:_JUDGED_CHARS]), earlier_turns(turn)
+        )
+        for known, found in fits.items()
+        for turn, _ in found[:most]
+    }
+    odds: dict[Pair, object] = {}
+    for batch in client.judge(list(dict.fromkeys(pairs.values())), monitor) if pairs else ():
+        odds |= batch
+        monitor.progress(Progress(phase="Judging requests", done=len(odds), total=len(pairs)))
+    judged: dict[KnownSkill, list[Fit]] = {known: [] for known in fits}
+    for (known, turn), pair in pairs.items():
+        if isinstance(value := odds[pair], float):
+            judged[known].append(Fit(turn, round((1 + math.tanh(value / 2)) / 2, 3)))
+    return {known: _best_first(found) for known, found in judged.items()}
+
+
+def miss_of(known: KnownSkill, turn: Turn, score: float | None = None) -> Miss:
+    """With no score, the evidence is a call by hand."""
+    return Miss(
+        query=encodable(turn.text),
+        client=turn.client,
+        time=turn.time,
+        evidence="invoked_by_hand" if score is None else "estimate",
+        shown=shown_in(turn.listing, known),
+        project=encodable(turn.folder),
+        score=score,
+    )
+
+
+def shown_in(listing: Listed | None, known: KnownSkill) -> Shown | None:
+    if listing is None:
+        return None
+    entry = known.entry_in(_entries(listing.entries_of, listing.text))
+    if not entry:
+        return "absent" if entry is None else "name_only"
+    descriptions = [" ".join(copy.description.split()) for copy in known.copies]
+    if any(status_of(entry, description) == "full" for description in descriptions):
+        return "full"
+    # An earlier description may be the start of today's. Unlike a cut one, it ends with its own full stop.
+    is_start = not entry.endswith(".") and any(each.startswith(" ".join(entry.split())) for each in descriptions)
+    return "truncated" if is_start or entry.endswith(("…", "...")) else "other_text"
+
+
+@lru_cache(maxsize=16)
+def _entries(entries_of: Callable[[str], Mapping[str, str]], text: str) -> Mapping[str, str]:
+    return entries_of(text)
+
+
+def _best_first(fits: Sequence[Fit]) -> list[Fit]:
+    return sorted(fits, key=lambda fit: -fit.score)

@@ -1,0 +1,169 @@
+"""From a stored request to a query, and on to a fix that the gate holds."""
+
+import io
+import json
+from pathlib import Path
+
+import pytest
+
+from optimizer.jobs.usage.sensitive import masked, sensitive_parts
+from optimizer.queries.model import Query
+from optimizer.queries.sample import sample_queries
+from optimizer.queries.split import split_queries
+from optimizer.skills.read import load_skill
+from tests.support import topics
+from tests.support.agent import loads_when
+from tests.support.sessions import StoredSession
+
+LEDGER = "Builds ledger reports. Use when the user wants a monthly ledger report or account totals."
+FITS = "build the monthly ledger report with account totals"
+# Made up, and put together here so that no scanner takes this file for a leak.
+TOKEN = "ghp_" + "a1B2c3D4e5F6g7H8i9J0" + "k1L2m3N4o5P6q7R8"
+KEY = "sk-ant-api03-" + "Zq8vN3xLw0RtY7uKp2Hs" + "Jd5Fg9Bc4Me6Xa1VoIiE"
+
+
+@pytest.fixture
+def answer(cli, monkeypatch):
+    def run(skill, answers, *flags):
+        monkeypatch.setattr("sys.stdin", io.StringIO("".join(f"{each}\n" for each in answers)))
+        ran = cli("queries", skill, "--from-usage", *flags)
+        assert ran.code == 0, ran.err
+        return ran
+
+    return run
+
+
+def kept(skill):
+    return json.loads((skill / "evals/real-queries.json").read_text())
+
+
+def all_text(folder):
+    return "".join(file.read_text() for file in folder.rglob("*") if file.is_file())
+
+
+def test_misses_loads_and_near_misses_are_offered_and_only_the_accepted_are_kept(make_skill, answer, tmp_path):
+    skill = make_skill("ledger", LEDGER, queries={"sum the books": True})
+    StoredSession().asks("open the books").says("Shall I total them?").asks("yes, do it").says().invokes(
+        "ledger"
+    ).save()
+    StoredSession().asks(FITS).says().save()
+    StoredSession().asks("what did we spend").loads("ledger").says().save()
+    StoredSession().asks("Sum the  books").loads("ledger").says().save()
+    StoredSession().asks("print a label for the monthly ledger report").loads("labels").says().save()
+
+    asked = answer(skill, "adsa").err
+    assert "4 of 4: should NOT load ledger" in asked
+    assert "The agent loaded labels." in asked
+    earlier = [{"role": "user", "content": "open the books"}, {"role": "assistant", "content": "Shall I total them?"}]
+    assert [(row["query"], row["should_trigger"], row.get("history"), row["real"]) for row in kept(skill)] == [
+        ("yes, do it", True, earlier, True),
+        ("print a label for the monthly ledger report", False, None, True),
+    ]
+    assert FITS not in all_text(tmp_path)
+    assert "what did we spend" not in all_text(tmp_path)
+
+    again = answer(skill, "fa", "--json")
+    assert "1 of 1: should load ledger" in again.err
+    assert [(q["text"], q["should_trigger"]) for q in again.json["queries"] if q["real"]][-1] == (
+        "what did we spend",
+        False,
+    )
+    assert "no new request to offer" in answer(skill, "").out
+
+
+def test_with_nobody_to_answer_nothing_is_kept_or_reported_even_with_yes(make_skill, answer, tmp_path):
+    skill = make_skill("ledger", LEDGER)
+    StoredSession().asks("how did we do").says().invokes("ledger").save()
+    ran = answer(skill, "", "--yes", "--json")
+    assert (ran.json["from_usage"]["offered"], ran.json["queries"]) == (1, [])
+    assert "how did we do" not in ran.out + all_text(tmp_path)
+
+
+def test_private_parts_are_warned_of_and_can_be_hidden(make_skill, answer, tmp_path):
+    skill = make_skill("ledger", LEDGER)
+    text = f"send /home/maria/books.csv to maria@shop.test\x1b with {TOKEN}"
+    StoredSession().asks(text).says().invokes("ledger").save()
+    asked = answer(skill, "ha").err
+    for warning in (f"a secret: {TOKEN}", "a personal path: /home/maria", "an email address: maria@shop.test"):
+        assert f"Warning: this looks like {warning}" in asked
+    assert kept(skill)[0]["query"] == "send ~/books.csv to someone@example.com with REDACTED"
+    assert "maria" not in all_text(tmp_path)
+    assert "no new request to offer" in answer(skill, "").out
+
+
+@pytest.mark.parametrize(
+    ("text", "hidden"),
+    [
+        (f"use the key {KEY}.", "use the key REDACTED."),
+        ("the password is hunter2x, log in", "the password is REDACTED, log in"),
+        ("open postgres://app:s3cretpw@db/shop", "open postgres://app:REDACTED@db/shop"),
+        (r"read C:\Users\maria\books.xlsx", r"read ~\books.xlsx"),
+        ("ssh to 93.184.216.34 now", "ssh to 192.0.2.1 now"),
+        ("a\n-----BEGIN RSA PRIVATE KEY-----\nMIIB\n-----END RSA PRIVATE KEY-----\nb", "a\nREDACTED\nb"),
+        ("clone git@example.org:shop/app and fix src/components/AccountOverview/index.tsx", None),
+        ("the token is missing from /usr/home/page, see v1.2.3", None),
+    ],
+)
+def test_what_looks_private(text, hidden):
+    assert masked(text, sensitive_parts([text])) == (hidden or text)
+    assert not sensitive_parts([hidden or text])
+
+
+def test_a_real_request_is_sampled_first_and_the_writer_gets_one():
+    queries = [Query(text=f"{label} {n}", should_trigger=label) for label in (True, False) for n in range(5)]
+    real = Query(text="real", should_trigger=True, real=True)
+    for seed in range(12):
+        assert real in sample_queries([*queries, real], 2, seed)
+        assert real in split_queries([*queries, real], seed=seed).train
+
+
+def test_of_two_candidates_the_one_that_fixes_a_real_request_wins(make_skill, cli, agent, tmp_path):
+    more = topics.rows(["fern", "gorse", "heath"], [], "held_out")
+    more[0] |= {"real": True}
+    skill = make_skill(
+        description=topics.covering("apple", "birch", "cedar", "daisy", "elder"), queries=topics.SET + more
+    )
+    original = load_skill(skill).description
+    texts = [f"{original} Also gorse heath.", f"{original} Also fern, in any season."]
+    agent.script = loads_when(lambda query, listed: topics.on_topic(query, listed["description"]))
+    file = topics.write_json(tmp_path / "texts.json", texts)
+    assert (
+        cli("optimize", skill, "--client", agent.spec, "--candidates", file, "--json").json["description"] == texts[1]
+    )
+
+
+def test_a_stored_miss_is_accepted_fixed_by_optimize_and_held_by_check(make_skill, answer, cli, agent):
+    """The scripted agent loads the skill where its description has the request's topic, or the word "plant"."""
+    old = topics.covering("apple", "birch", "cedar")
+    skill = make_skill(description=old, queries=topics.SET, parent=Path.home() / ".claude/skills")
+    missed = topics.query("juniper")
+    StoredSession().asks(missed).lists(**{"ledger-report": old}).says().invokes("ledger-report").save()
+    StoredSession().asks("a private matter, about the juniper batch of work").says().save()
+    [miss, *_] = cli("usage", "--json").json["skills"][0]["misses"]
+    assert (miss["query"], miss["evidence"], miss["shown"]) == (missed, "invoked_by_hand", "full")
+    answer(skill, "aq")
+
+    def decide(query, listed):
+        is_plant = not any(topic in query for topic in (*topics.TRAIN_NO, *topics.HELD_NO))
+        return topics.on_topic(query, listed["description"]) or (is_plant and "plant" in listed["description"])
+
+    def script(request):
+        if request["task"] == "trigger":
+            return loads_when(decide)(request)
+        # The writer learns of the gap only from the real request.
+        text = (
+            f"{old} Also any other plant." if f"{missed} [a real request" in request["prompt"].replace('"', "") else old
+        )
+        return {"text": f"<description>{text}</description>"}
+
+    agent.script = script
+    result = cli("optimize", skill, "--client", agent.spec, "--drafts", 0, "--apply", "--json").json
+    assert (result["verdict"], result["applied"]) == ("likely", True)
+    assert not [request for request in agent.requests if "private matter" in str(request)]
+
+    gate = "check", skill, "--client", agent.spec
+    assert cli(*gate, "--update-baseline").code == 0
+    assert cli(*gate).code == 0
+    assert cli("apply", result["run_dir"], "--undo").code == 0
+    failed = cli(*gate)
+    assert (failed.code, missed in failed.out) == (1, True)

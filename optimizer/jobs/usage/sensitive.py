@@ -65,11 +65,9 @@ def _found(text: str) -> Iterator[tuple[str, str]]:
 
 
 def _is_random(word: str, plugin: HighEntropyStringsPlugin) -> bool:
-    return (
-        len(word) >= 24
-        and any(map(str.isdigit, word))
-        and plugin.calculate_shannon_entropy(word) > plugin.entropy_limit
-    )
+    """Paths and long names can have much entropy too, but seldom have digits."""
+    is_like_a_key = len(word) >= 24 and any(map(str.isdigit, word))
+    return is_like_a_key and plugin.calculate_shannon_entropy(word) > plugin.entropy_limit
 
 
 def _whole_secret(part: str, text: str) -> str:

@@ -18,9 +18,8 @@ _MOST_NAMES = 30
 
 
 def report(result: UsageResult) -> Report:
-    missing = sorted(
-        (row for row in result.skills if row.misses), key=lambda row: [-n for n in row.miss_counts.values()]
-    )
+    missing = [row for row in result.skills if row.misses]
+    missing.sort(key=lambda row: list(row.miss_counts.values()), reverse=True)
     changed = [row for row in result.skills if row.periods]
     return Report(
         result,

@@ -104,7 +104,7 @@ def test_a_name_that_the_client_passed_on_as_text_is_a_call_by_hand(ledger, usag
 
 def test_a_plugins_skill_is_known_by_each_spelling_and_apart_from_its_namesake(ledger, make_skill, tmp_path, usage):
     write_files(tmp_path, {"books/.claude-plugin/plugin.json": {"name": "books"}})
-    make_skill("ledger", "Keeps the books.", parent=tmp_path / "books/skills")
+    make_skill("ledger", "Keeps the books.", "Another body.", parent=tmp_path / "books/skills")
     session = (
         StoredSession().asks("a").loads("books:ledger").asks("b").loads("ledger", tmp_path / "books/skills/ledger")
     )

@@ -16,7 +16,7 @@ from optimizer.jobs.catalog.budget import is_offered
 from optimizer.jobs.usage.activity import Activity, Turn
 from optimizer.jobs.usage.known import KnownSkill
 from optimizer.jobs.usage.results import Miss, Shown
-from optimizer.offline.estimate import THRESHOLD, Estimator, judged_text
+from optimizer.offline.estimate import THRESHOLD, Estimator
 from optimizer.queries.model import Message, folded
 
 if TYPE_CHECKING:
@@ -55,7 +55,8 @@ def suspected(known: KnownSkill, fits: Sequence[Fit], activity: Activity) -> lis
 def fitting(skills: Sequence[KnownSkill], activity: Activity) -> dict[KnownSkill, list[Fit]]:
     """For each skill, the recent requests that are near it in wording and did not have it, best first.
 
-    A request that was made several times comes once, with its latest time.
+    A request that was made several times comes once, with its latest time. Each is judged without its earlier turns,
+    or every "thanks" would be as suspect as the request before it.
     """
     fits: dict[KnownSkill, dict[str, Fit]] = {known: {} for known in skills}
     offered = [known for known in skills if is_offered(known.skill)]
@@ -63,7 +64,7 @@ def fitting(skills: Sequence[KnownSkill], activity: Activity) -> dict[KnownSkill
         estimator = Estimator([(known.skill.name, known.skill.description) for known in offered])
         for start in range(0, len(activity.recent), _BATCH):
             turns = activity.recent[start : start + _BATCH]
-            scores = estimator.scores([judged_text(turn.text[:_JUDGED_CHARS], earlier_turns(turn)) for turn in turns])
+            scores = estimator.scores([turn.text[:_JUDGED_CHARS] for turn in turns])
             for row, column in zip(*(scores >= _LEAST_FIT).nonzero(), strict=True):
                 turn, known = turns[row], offered[column]
                 if known.skill.name not in turn.loaded | turn.in_context and known.is_installed_in(turn.folder):

@@ -11,7 +11,12 @@ from detect_secrets.plugins.high_entropy_strings import HighEntropyStringsPlugin
 from optimizer.base.documents import Record
 
 _KEY_BLOCK = re.compile(r"-----BEGIN .*?(?:-----END [\w ]+-----|\Z)", re.DOTALL)
-_STAND_INS = {"a personal path": "~", "an email address": "someone@example.com", "an IP address": "192.0.2.1"}
+_STAND_INS = {
+    "a secret": "REDACTED",
+    "a personal path": "~",
+    "an email address": "someone@example.com",
+    "an IP address": "192.0.2.1",
+}
 _KINDS = {"Public IP (ipv4)": "an IP address"}
 
 
@@ -36,19 +41,21 @@ class _StatedPassword(RegexBasedDetector):
 
     secret_type = "password"
     denylist = (
-        re.compile(r"(?i)(?:password|passwd|passphrase|secret|token|api[ _-]?key)(?: is |\s*[:=]\s*)((?=\S*\d)\S{6,})"),
+        re.compile(
+            r"(?i)(?:password|passwd|passphrase|secret|token|api[ _-]?key)(?: is |\s*[:=]\s*)((?=\S*\d)\S{5,}[^\s,.;])"
+        ),
     )
 
 
 def sensitive_parts(texts: Iterable[str]) -> tuple[Sensitive, ...]:
     """Nothing is sent anywhere. The library can check a key with its issuer, and is never asked to."""
-    found = {part: kind for text in texts for part, kind in _found(text)}
+    found = {part: kind for text in texts for part, kind in _found(text) if part != _STAND_INS[kind]}
     return tuple(Sensitive(kind=kind, text=part) for part, kind in found.items() if not _is_inside(part, found))
 
 
 def masked(text: str, parts: Iterable[Sensitive]) -> str:
     for part in sorted(parts, key=lambda each: -len(each.text)):
-        text = text.replace(part.text, _STAND_INS.get(part.kind, "REDACTED"))
+        text = text.replace(part.text, _STAND_INS[part.kind])
     return text
 
 

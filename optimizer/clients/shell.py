@@ -1,8 +1,9 @@
 """What a shell command sets out to do, judged from its text alone."""
 
+import posixpath
 import re
-from collections.abc import Sequence
-from itertools import dropwhile, takewhile
+from collections.abc import Iterator, Sequence
+from itertools import dropwhile, pairwise, takewhile
 
 _SEARCHES = re.compile(r"\b(?:[ef]?grep|rg|ag|ack|findstr|select-string)\b", re.IGNORECASE)
 _READERS = re.compile(r"\b(?:cat|bat|sed|head|tail|nl|awk|less|more|type|get-content|gc)\b", re.IGNORECASE)
@@ -59,6 +60,29 @@ def writes_file(command: str) -> bool:
             programs.append([])
         redirected = kind == "redirection" and not re.search(r"&[\d-]", word)
     return any(map(_program_writes, programs))
+
+
+def printed_paths(command: str) -> Iterator[str]:
+    """The arguments of each program that prints files, as paths from the folder in which the command starts.
+
+    One whose output is searched, counted or written to a file is left out. Flags are not told apart from files.
+    """
+    pipelines: list[list[str]] = [[]]
+    for token in _TOKEN.finditer(_HERE_DOCUMENT.sub(r"\2", command).replace("||", ";")):
+        if token.lastgroup == "separator" and token[0] != "|":
+            pipelines.append([])
+        elif token.lastgroup != "ignored":
+            pipelines[-1].append(token[0])
+    folder = ""
+    for words in filter(None, pipelines):
+        first = dropwhile(_BEFORE_PROGRAM.fullmatch, takewhile(lambda word: word != "|", words))
+        program, *arguments = [_unquoted(word).replace("\\", "/") for word in first] or [""]
+        if program == "cd" and arguments:
+            folder = posixpath.join(folder, arguments[-1])
+        elif _READERS.fullmatch(posixpath.basename(program)) and not writes_file(" ".join(words)):
+            later = (word for before, word in pairwise(words) if before == "|")
+            if all(map(_READERS.fullmatch, later)):
+                yield from (posixpath.join(folder, argument) for argument in arguments)
 
 
 def _program_writes(words: Sequence[str]) -> bool:

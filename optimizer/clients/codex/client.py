@@ -8,6 +8,7 @@ from typing import Any
 
 from optimizer.clients.codex import FACTS
 from optimizer.clients.codex.history import write_history
+from optimizer.clients.codex.listing import listed_entries, split_listing
 from optimizer.clients.codex.parts import instruction_names
 from optimizer.clients.codex.plugins import link_skills, listed_name, plugin_hooks, staged_names
 from optimizer.clients.codex.settings import option_flags, overrides
@@ -68,8 +69,6 @@ _LOCKED = (*_ISOLATED, *(f"features.{name}" for name in _OLD_FEATURE_NAMES), "sa
 _NOTES = ("Codex runs without web search, image generation, the browser, apps, MCP servers and its advice on plugins.",)
 
 
-_BLOCK = re.compile(r"^(.*?)### Available skills\n(.*?)(?:^### |</skills_instructions>|\Z)", re.DOTALL | re.MULTILINE)
-_ENTRY = re.compile(r"^- (.+?): (?:(.*) )?\(file: .*\)$", re.MULTILINE)
 _PROMISES_DESCRIPTIONS = re.compile(r"Each entry includes [^.]*\bdescription")
 
 _OMITTED = (
@@ -257,18 +256,18 @@ def _prompt(task: Task) -> str:
 def _read_listing(request: Mapping[str, Any], skills: Sequence[StagedSkill]) -> Listing | None:
     if "input" not in request:
         return None
-    blocks = (_BLOCK.search(text) for text in strings_in(request["input"]) if "### Available skills\n" in text)
-    block = next(filter(None, blocks), None)
+    block = next(filter(None, map(split_listing, strings_in(request["input"]))), None)
     if block is None:
         return Listing({}, 0, {skill.name: _ON_REQUEST if _is_explicit(skill) else _NO_LISTING for skill in skills})
-    entries = _entries(dict(_ENTRY.findall(block[2])), skills)
-    omitted = not any(entries.values()) and not _PROMISES_DESCRIPTIONS.search(block[1])
+    introduction, listing = block
+    entries = _entries(listed_entries(listing), skills)
+    omitted = not any(entries.values()) and not _PROMISES_DESCRIPTIONS.search(introduction)
     causes = {
         skill.name: _cause(skill, entries, omitted)
         for skill in skills
         if status_of(entries.get(skill.name), skill.description) != "full"
     }
-    return Listing(entries, len(block[2].strip()), causes)
+    return Listing(entries, len(listing.strip()), causes)
 
 
 def _entries(listed: Mapping[str, str], skills: Sequence[StagedSkill]) -> dict[str, str]:

@@ -1,8 +1,6 @@
 """Starts Copilot CLI on the user's own login, and explains what its skill listing leaves out."""
 
-import html
 import os
-import re
 import shutil
 import sys
 from collections.abc import Generator, Mapping, Sequence
@@ -12,6 +10,7 @@ from typing import Any
 from optimizer.clients.copilot import BUDGET_VARIABLE, FACTS
 from optimizer.clients.copilot.confinement import confined, missing_sandbox
 from optimizer.clients.copilot.history import write_history
+from optimizer.clients.copilot.listing import listed_entries, listing_text
 from optimizer.clients.copilot.logs import Logs
 from optimizer.clients.copilot.parts import INSTRUCTIONS
 from optimizer.clients.copilot.trace import read_trace
@@ -29,7 +28,7 @@ from optimizer.clients.environment import (
 from optimizer.clients.events import Event
 from optimizer.clients.history import session_id
 from optimizer.clients.instructions import present
-from optimizer.clients.listings import Cause, status_of, xml_entries
+from optimizer.clients.listings import Cause, status_of
 from optimizer.clients.protocol import ClientInfo, Launch, Listing, Spawn, StagedSkill, Task, names_by_spelling
 from optimizer.clients.settings import strings_in
 from optimizer.clients.traces import json_lines
@@ -64,9 +63,6 @@ _PERMISSIONS = {
 _NOTES = ("Copilot CLI runs without MCP servers, its built-in GitHub one included, and without ask_user.",)
 
 # The tag is also mentioned in running text, so it must start a line.
-_BLOCK = re.compile(r"^<available_skills>\n(.*?)</available_skills>", re.DOTALL | re.MULTILINE)
-_NAMES_ALONE = re.compile(r"^Additional skills available[^:\n]*: (.*)\s*\Z", re.MULTILINE)
-
 _CROWDED = (
     "The catalog is over Copilot CLI's listing budget. The project's skills come first, then the others, each by "
     "name. They keep their descriptions until it is spent.",
@@ -200,11 +196,9 @@ def _package_cache() -> Path:
 def _read_listing(request: Mapping[str, Any], skills: Sequence[StagedSkill], disabled: Sequence[str]) -> Listing | None:
     if not request.get("tools"):
         return None
-    block = next((found[1] for found in map(_BLOCK.search, strings_in(dict(request))) if found), "")
-    rest = _NAMES_ALONE.search(block)
-    listed = xml_entries(block) | dict.fromkeys(html.unescape(rest[1]).split(", ") if rest else (), "")
+    block = next(filter(None, map(listing_text, strings_in(dict(request)))), "")
     names = names_by_spelling(skills)
-    entries = {names.get(name, name): shown for name, shown in listed.items()}
+    entries = {names.get(name, name): shown for name, shown in listed_entries(block).items()}
     causes = {
         skill.name: _CROWDED if skill.name in entries else _why_absent(skill, disabled)
         for skill in skills

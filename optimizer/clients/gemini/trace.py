@@ -19,7 +19,7 @@ _WORDINGS: Mapping[FailureKind, re.Pattern[str]] = {
     "rate_limit": re.compile(r"quota", re.IGNORECASE),
     "refusal": re.compile(r"response was blocked due to"),
 }
-_LOADED_FROM = re.compile(r"Resources loaded from `(.*)`:")
+LOADED_FROM = re.compile(r"Resources loaded from `(.*)`:")
 # Google gives the wait in the body of a 429, from where it reaches the client's error report or only its message.
 _RETRY_DELAY = re.compile(r"retryDelayMs: ([\d.]+)")
 _WAIT = re.compile(r"(?:retry in|retry after|reset after) (?=\d)(?:(\d+)h)?(?:(\d+)m(?!s))?(?:([\d.]*\d)s)?")
@@ -84,7 +84,7 @@ class _GeminiTrace:
         yield from self._recorded()
         if call.tool == TOOLS.shell and call.output.startswith(NOT_CONFINED):
             yield Failed("unsafe", f"{NOT_CONFINED} Update Gemini CLI.")
-        if call.tool == TOOLS.skill and (folder := _LOADED_FROM.search(call.output)):
+        if call.tool == TOOLS.skill and (folder := LOADED_FROM.search(call.output)):
             call = loading_from(folder[1], call, self._task)
         if line["tool_id"] not in self._given:
             yield from TOOLS.events_of(call, self._task)

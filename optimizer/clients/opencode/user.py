@@ -38,7 +38,7 @@ _DECIDING = (
     *("*_BASE_URL", "*_RESOURCE_NAME", "OPENCODE_MODELS_*", *OWN_SWITCHES),
 )
 """These decide which model answers, or how."""
-_XDG_DEFAULTS = {"CONFIG": ".config", "STATE": ".local/state"}
+_XDG_DEFAULTS = {"CONFIG": ".config", "DATA": ".local/share", "STATE": ".local/state"}
 _FILE_NAMES = ("opencode.json", "opencode.jsonc")
 _RELATIVE_FILE = re.compile(r"\{file:(?!~/)([^}]+)\}")
 _FILE = re.compile(r"\{file:([^}]+)\}")
@@ -48,7 +48,7 @@ _OTHER_PREFIXES = {"amazon": "AWS", "huggingface": "HF", "sap": "AICORE"}
 
 
 def users_folder(kind: str, home: Path) -> Path:
-    """The user's XDG base folder for CONFIG or STATE."""
+    """The user's XDG base folder for CONFIG, DATA or STATE."""
     return Path(os.environ.get(f"XDG_{kind}_HOME") or home / _XDG_DEFAULTS[kind])
 
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Set up, then run ruff, mypy, import-linter, the examples' gate and pytest. Other arguments go to pytest."""
+"""Set up, then run ruff, mypy, import-linter, the skills' gates and pytest. Other arguments go to pytest."""
 
 import argparse
 
@@ -18,9 +18,11 @@ if __name__ == "__main__":
     run(BIN / "ruff", "check")
     run(BIN / "ruff", "format", "--check")
     run(BIN / "lint-imports")
+    run(BIN / "optimize-description", "lint", "skills", "--strict")
     if options.quick:
         for_pytest += ["-m", "not real_client and not slow"]
     else:
         run(BIN / "mypy")
         run(BIN / "optimize-description", "check", "trigger_sets", "--client", "offline")
+        run(BIN / "optimize-description", "check", "skills", "--client", "offline")
     run(BIN / "pytest", "--quiet", "--numprocesses=auto", "--dist=worksteal", *for_pytest)

@@ -27,6 +27,7 @@ _OPENING = """# Commands
 | 2 | Bad input or usage, or a file could not be written |
 | 3 | Could not measure: the client is missing or logged out, the control failed, the description is not shown, or over 20% of queries are unknown |
 | 4 | Stopped at `--max-trials` or `--max-cost`, or before paid overage. The same command goes on from there |
+| 5 | From `follow`: the run has not ended yet |
 | 130 | Interrupted. The same command goes on from there |
 """  # noqa: E501
 _HEADING = "| Flag | Meaning | Default |\n|---|---|---|"

@@ -15,7 +15,8 @@ _SERVE = """Serve the review app and the HTTP API.
 
 The token comes from OPTIMIZE_DESCRIPTION_TOKEN. Without it, one is made and printed in a link.
 """
-_COMMANDS = {job.name: job.summary for job in JOBS.values()} | {"serve": _SERVE}
+_FOLLOW = "Wait for a run that was started with --background, and show its progress or its result."
+_COMMANDS = {job.name: job.summary for job in JOBS.values()} | {"follow": _FOLLOW, "serve": _SERVE}
 _OWN_FLAGS = ("--help", "-h", "--version")
 
 
@@ -54,8 +55,10 @@ def build_app(with_flags: Collection[str] = tuple(_COMMANDS)) -> typer.Typer:
 
 
 def _command(name: str) -> Callable[..., None]:
-    from optimizer.cli.flags import job_command, serve_command
+    from optimizer.cli.flags import follow_command, job_command, serve_command
 
+    if name == "follow":
+        return follow_command
     return job_command(JOBS[name]) if name in JOBS else serve_command()
 
 

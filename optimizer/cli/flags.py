@@ -24,14 +24,18 @@ def job_command(job: Job) -> Command:
         switches["isolated"] = Declaration("Ignore the project's settings file.", panel=INPUT)
     if issubclass(model, SpendSettings):
         switches["dry_run"] = Declaration("Show the plan and its cost, and stop.", panel=LIMITS)
+        switches["background"] = Declaration("Go on after this shell ends. `follow` shows the result.", panel=LIMITS)
     if issubclass(model, ClientSettings):
         switches["verbose"] = Declaration(VERBOSE_HELP, panel=OUTPUT)
     switches["json"] = Declaration("Print one JSON document on standard output.", panel=OUTPUT)
 
     def command(**flags: Any) -> None:
-        from optimizer.cli.execution import run_command  # Imported late, so that the command's --help stays quick.
-
-        run_command(job.name, _given(flags))
+        # Imported late, so that the command's --help stays quick.
+        if flags.pop("background", None):
+            from optimizer.cli.background import start as run
+        else:
+            from optimizer.cli.execution import run_command as run
+        run(job.name, _given(flags))
 
     return _with_flags(command, model, switches)
 
@@ -45,6 +49,16 @@ def serve_command() -> Command:
         run_service(_given(flags))
 
     return _with_flags(command, ServeSettings, {})
+
+
+def follow_command(
+    folder: Annotated[Path, Argument(metavar="FOLDER", help="The folder that --background printed.")],
+    seconds: Annotated[int, Option(metavar="N", min=0, help="The longest to wait.")] = 25,
+    stop: Annotated[bool, Option("--stop", help="Stop the run, as Ctrl-C would.")] = False,
+) -> None:
+    from optimizer.cli.background import follow
+
+    follow(folder, seconds, stop=stop)
 
 
 def _given(flags: Mapping[str, Any]) -> dict[str, Any]:

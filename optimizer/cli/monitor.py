@@ -1,5 +1,6 @@
 """Progress, notes and questions, on standard error."""
 
+import re
 import sys
 import threading
 import time
@@ -11,6 +12,8 @@ from optimizer.base.monitor import Monitor, Plan, Progress
 from optimizer.reports.render import to_terminal
 from optimizer.reports.terminal import open_console
 
+PROGRESS_LINE = re.compile(r".+: \d+ of \d+\n")
+"""What `progress` prints in a log."""
 _SECONDS_BETWEEN_LINES = 10
 
 

@@ -10,9 +10,7 @@ from optimizer.base.workspace import Workspace
 from optimizer.jobs.drafting import draft_confirmation, keep_queries, write_starter
 from optimizer.jobs.reviewing import Reviewed, review
 from optimizer.jobs.settings import QueriesSettings, UsageSettings
-from optimizer.jobs.usage.job import Usage
-from optimizer.jobs.usage.offers import offered_requests
-from optimizer.jobs.usage.review import FromUsage, review_requests
+from optimizer.jobs.usage.results import FromUsage
 from optimizer.queries.audit import audit
 from optimizer.queries.edit import queries_in
 from optimizer.queries.export import export
@@ -91,7 +89,7 @@ def _audit(
     written = next((each.path for each in (drafted, added, from_usage) if each), None)
     if written and (settings.for_confirm or not is_central(skill, files)):
         files = (written,) if settings.for_confirm else _files_with(written, files)
-    is_empty = from_usage and not written and not _known_queries(skill, settings)
+    is_empty = from_usage and not written and not known_queries(skill, settings)
     trigger_set = _NO_QUERIES if is_empty else load_trigger_set(skill, files, keep_conflicts=True)
     if settings.review:
         reviewed = review(skill, [source.path for source in trigger_set.sources], monitor)
@@ -117,7 +115,7 @@ def _audit(
 class _Draft:
     def __init__(self, skill: Skill, count: int, settings: QueriesSettings, monitor: Monitor) -> None:
         self.skill, self.count, self.settings = skill, count, settings
-        self.known = _known_queries(skill, settings)
+        self.known = known_queries(skill, settings)
         workspace = Workspace.beside(skill.folder, settings.workspace)
         around = SetupSettings(catalog=settings.catalog, fixtures=settings.fixtures, project=settings.project)
         self.setup, notices = assemble(
@@ -155,7 +153,7 @@ class _Draft:
         )
 
 
-def _known_queries(skill: Skill, settings: QueriesSettings) -> tuple[Query, ...]:
+def known_queries(skill: Skill, settings: QueriesSettings) -> tuple[Query, ...]:
     """The queries that a draft adds to. The last named file may not exist yet, if it is meant for the drafts."""
     files = settings.queries
     if files and not files[-1].exists() and not settings.for_confirm and not is_central(skill, files):
@@ -171,18 +169,22 @@ def _known_queries(skill: Skill, settings: QueriesSettings) -> tuple[Query, ...]
 def _add(skill: Skill, file: Path, settings: QueriesSettings, monitor: Monitor) -> Added:
     offered = load_files(skill, [file])
     announce(monitor, offered.sources, offered.notices)
-    known = {query.wording for query in _known_queries(skill, settings)}
+    known = {query.wording for query in known_queries(skill, settings)}
     new = {query.wording for query in offered.queries} - known
     path = keep_queries(skill, offered.queries, settings.queries)
     return Added(path=path, offered=len(offered.queries), added=len(new))
 
 
 def _from_usage(skill: Skill, settings: QueriesSettings, monitor: Monitor) -> FromUsage:
+    from optimizer.jobs.usage.job import Usage  # These take a while to import.
+    from optimizer.jobs.usage.offers import offered_requests
+    from optimizer.jobs.usage.review import review_requests
+
     # A settings file names a client and a project for trials, and not to narrow what is read.
     given = settings.model_dump(include={"since", "client", "project", "yes"} - settings.origins.keys())
     usage = Usage(UsageSettings(skills=(skill.file,), **given), monitor)
     workspace = Workspace.beside(skill.folder, settings.workspace)
-    offers = offered_requests(usage, _known_queries(skill, settings), workspace)
+    offers = offered_requests(usage, known_queries(skill, settings), workspace)
     done = review_requests(
         offers, skill.name, lambda query: keep_queries(skill, [query], settings.queries), workspace, monitor
     )

@@ -76,6 +76,12 @@ class Estimator:
         scores: ScoreMatrix = expit(self._weights.log_odds(self._features.of(queries)))
         return scores
 
+    def loading(self, scores: ScoreMatrix) -> NDArray[np.bool_]:
+        """From those scores, which skills each query would load when all are installed."""
+        from scipy.special import logit
+
+        return self._weights.loading(logit(scores))
+
     def loads(self, query: str) -> list[int]:
         """The positions of the skills that would load when all are installed, best first."""
         odds = self._weights.log_odds(self._features.of([query]))

@@ -27,6 +27,7 @@ class ServeSettings(ClientSettings):
     yes: bool = setting(False, "Download a local model without being asked.", panel=_ALLOWED)
     allow_checkers: bool = setting(False, "Run skills' script assertions.", panel=_ALLOWED)
     allow_unconfined: bool = setting(False, "Let a request lift the sandbox.", panel=_ALLOWED)
+    allow_usage: bool = setting(False, "Offer real requests from your stored conversations as queries.", panel=_ALLOWED)
     max_trials: int = setting(2000, "Paid trials of one job, over all its clients and restarts.", "N", _CAPS, ge=0)
     max_cost: float | None = setting(
         None, "The cost of one job, over all its clients and restarts.", "USD", _CAPS, ge=0

@@ -1,6 +1,5 @@
 """What a job asks of a local model. It is free, but slow, so every judgement and reply goes through the journal."""
 
-import math
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
@@ -11,7 +10,7 @@ from optimizer.base.errors import Interrupted
 from optimizer.base.monitor import Monitor, Progress
 from optimizer.clients.events import Failed, Load
 from optimizer.clients.local.client import LocalClient, ReplyForm
-from optimizer.clients.local.judge import Pair
+from optimizer.clients.local.judge import Pair, probability
 from optimizer.offline.estimate import Estimator, judged_text
 from optimizer.skills.model import Skill
 from optimizer.trials.journal import Journal
@@ -133,6 +132,6 @@ def _session(judged: Mapping[str, float | Failed]) -> Session:
     loaded = sorted((name for name in odds if odds[name] >= least), key=lambda name: -odds[name])
     return Session(
         loads=tuple(Load(name, "estimate") for name in loaded),
-        probabilities={name: round((1 + math.tanh(value / 2)) / 2, 3) for name, value in odds.items()},
+        probabilities={name: probability(value) for name, value in odds.items()},
         watched=True,
     )

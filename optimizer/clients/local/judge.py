@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -37,6 +38,10 @@ class Pair:
     description: str
     request: str
     history: tuple[Message, ...] = ()
+
+
+def probability(log_odds: float) -> float:
+    return round((1 + math.tanh(log_odds / 2)) / 2, 3)
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,7 @@ class Usage:
 
     @cached_property
     def fits(self) -> dict[KnownSkill, list[Fit]]:
-        fits = fitting(self.known.subjects, self.activity)
+        fits = fitting(self.known, self.activity)
         if self._judge.info.name != "local":
             return fits
         client = cast("LocalClient", self._judge)
@@ -92,7 +92,8 @@ class Usage:
         by_hand = called_after(known, self.activity)
         suspects = suspected(known, self.fits[known], self.activity)
         most = self._settings.misses
-        misses = [*(miss_of(known, turn) for turn in by_hand[:most]), *(miss_of(known, *s) for s in suspects[:most])]
+        misses = [miss_of(known, turn) for turn in by_hand[:most]]
+        misses += [miss_of(known, fit.turn, fit.score) for fit in suspects[: most - len(misses)]]
         return SkillUsage(
             name=skill.name,
             path=skill.folder,
@@ -102,7 +103,7 @@ class Usage:
             last_used=max((use.time for use in uses), default=None),
             listing_tokens=needed_chars([skill]) // CHARS_PER_TOKEN if is_offered(skill) else 0,
             manual_only=not is_offered(skill),
-            misses=tuple(misses[:most]),
+            misses=tuple(misses),
             miss_counts={"invoked_by_hand": len(by_hand), "estimate": len(suspects)},
             periods=tuple(self._periods(known)),
         )

@@ -50,13 +50,14 @@ class KnownSkills:
         self.notices = [notice("skill_unreadable", f"A skill is left out. {each.message}") for each in broken]
         self._by_folder: dict[str, KnownSkill] = {}
         self._by_spelling: dict[str, KnownSkill] = {}
-        every = self._gather([*(skill for one in given.values() for skill in one.skills), *found.skills], installed)
+        skills = [*(skill for one in given.values() for skill in one.skills), *found.skills]
+        self.every = self._gather(skills, installed)
 
         def meant_by(word: Path) -> list[KnownSkill]:
             inside = [self._by_folder[os.path.realpath(s.folder)] for s in given[word].skills] if word in given else []
             return inside or [self._by_spelling.get(str(word)) or self._refuse(word)]
 
-        self.subjects = list(dict.fromkeys(each for word in named for each in meant_by(word))) if named else every
+        self.subjects = list(dict.fromkeys(each for word in named for each in meant_by(word))) or self.every
         """The skills to report on."""
         if not self.subjects:
             raise none_installed(project)

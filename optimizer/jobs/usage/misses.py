@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
@@ -10,13 +9,13 @@ from typing import TYPE_CHECKING, NamedTuple
 from optimizer.base.monitor import Monitor, Progress
 from optimizer.base.text import encodable
 from optimizer.clients.listings import status_of
-from optimizer.clients.local.judge import Pair
+from optimizer.clients.local.judge import Pair, probability
 from optimizer.clients.stores import Listed
 from optimizer.jobs.catalog.budget import is_offered
 from optimizer.jobs.usage.activity import Activity, Turn
-from optimizer.jobs.usage.known import KnownSkill
+from optimizer.jobs.usage.known import KnownSkill, KnownSkills
 from optimizer.jobs.usage.results import Miss, Shown
-from optimizer.offline.estimate import THRESHOLD, Estimator
+from optimizer.offline.estimate import Estimator
 from optimizer.queries.model import Message, folded
 
 if TYPE_CHECKING:
@@ -32,6 +31,8 @@ _MOST_LOCAL_PAIRS = 200
 class Fit(NamedTuple):
     turn: Turn
     score: float
+    would_load: bool
+    """The estimate would load the skill, with the user's other skills installed."""
 
 
 def earlier_turns(turn: Turn) -> tuple[Message, ...]:
@@ -49,26 +50,29 @@ def called_after(known: KnownSkill, activity: Activity) -> list[Turn]:
 def suspected(known: KnownSkill, fits: Sequence[Fit], activity: Activity) -> list[Fit]:
     """Those of the requests that fit the skill, loaded nothing, and are not known to be misses already."""
     proven = {folded(turn.text) for turn in called_after(known, activity)}
-    return [fit for fit in fits if fit.score >= THRESHOLD and not (fit.turn.loaded or folded(fit.turn.text) in proven)]
+    return [fit for fit in fits if fit.would_load and not (fit.turn.loaded or folded(fit.turn.text) in proven)]
 
 
-def fitting(skills: Sequence[KnownSkill], activity: Activity) -> dict[KnownSkill, list[Fit]]:
-    """For each skill, the recent requests that are near it in wording and did not have it, best first.
+def fitting(skills: KnownSkills, activity: Activity) -> dict[KnownSkill, list[Fit]]:
+    """For each subject, the recent requests that are near it in wording and did not have it, best first.
 
     A request that was made several times comes once, with its latest time. Each is judged without its earlier turns,
     or every "thanks" would be as suspect as the request before it.
     """
-    fits: dict[KnownSkill, dict[str, Fit]] = {known: {} for known in skills}
-    offered = [known for known in skills if is_offered(known.skill)]
+    fits: dict[KnownSkill, dict[str, Fit]] = {known: {} for known in skills.subjects}
+    offered = [known for known in skills.every if is_offered(known.skill)]
     if offered and activity.recent:
         estimator = Estimator([(known.skill.name, known.skill.description) for known in offered])
         for start in range(0, len(activity.recent), _BATCH):
             turns = activity.recent[start : start + _BATCH]
             scores = estimator.scores([turn.text[:_JUDGED_CHARS] for turn in turns])
+            loading = estimator.loading(scores)
             for row, column in zip(*(scores >= _LEAST_FIT).nonzero(), strict=True):
                 turn, known = turns[row], offered[column]
-                if known.skill.name not in turn.loaded | turn.in_context and known.is_installed_in(turn.folder):
-                    fits[known].setdefault(turn.text, Fit(turn, round(float(scores[row, column]), 3)))
+                lacked_it = known in fits and known.skill.name not in turn.loaded | turn.in_context
+                if lacked_it and known.is_installed_in(turn.folder):
+                    fit = Fit(turn, round(float(scores[row, column]), 3), bool(loading[row, column]))
+                    fits[known].setdefault(turn.text, fit)
     return {known: _best_first(list(found.values())) for known, found in fits.items()}
 
 
@@ -82,7 +86,7 @@ def judged_locally(
             known.skill.name, known.skill.description, encodable(turn.text[:_JUDGED_CHARS]), earlier_turns(turn)
         )
         for known, found in fits.items()
-        for turn, _ in found[:most]
+        for turn, *_ in found[:most]
     }
     odds: dict[Pair, object] = {}
     for batch in client.judge(list(dict.fromkeys(pairs.values())), monitor) if pairs else ():
@@ -91,7 +95,7 @@ def judged_locally(
     judged: dict[KnownSkill, list[Fit]] = {known: [] for known in fits}
     for (known, turn), pair in pairs.items():
         if isinstance(value := odds[pair], float):
-            judged[known].append(Fit(turn, round((1 + math.tanh(value / 2)) / 2, 3)))
+            judged[known].append(Fit(turn, probability(value), value >= 0))
     return {known: _best_first(found) for known, found in judged.items()}
 
 

@@ -45,7 +45,6 @@ class OfferedRequest(Record):
     """The exchange before it, shortened."""
     needs_earlier: bool
     should_trigger: bool
-    reason: Reason
     explanation: str
     """When and where it was made, and why it is offered."""
 
@@ -75,18 +74,23 @@ def offered_requests(usage: Usage, in_set: Sequence[Query], workspace: Workspace
     A request comes once, and not at all if the set has it or the user has declined it.
     """
     [known] = usage.known.subjects
-    answered = {*_declined(workspace), *(_id_of(query.text) for query in in_set)}
+    answered = answered_ids(in_set, workspace)
     offers: list[OfferedRequest] = []
     for reason, turns in _candidates(known, usage):
         count = 0
         for turn in turns:
             text = _as_shown(turn.text)
             is_fit = 0 < len(text) <= _MOST_CHARS and not _STARTS_WITH_COMMAND.match(text)
-            if is_fit and count < _MOST_OF_EACH and _id_of(text) not in answered:
+            if is_fit and count < _MOST_OF_EACH and request_id(text) not in answered:
                 offers.append(_offer(known, turn, reason))
                 answered.add(offers[-1].id)
                 count += 1
     return offers
+
+
+def answered_ids(in_set: Sequence[Query], workspace: Workspace) -> set[str]:
+    """The ids of the requests that need no review, as the set has them or the user has declined them."""
+    return {*_declined(workspace), *(request_id(query.text) for query in in_set)}
 
 
 def decline(ids: Sequence[str], workspace: Workspace) -> None:
@@ -115,12 +119,11 @@ def _offer(known: KnownSkill, turn: Turn, reason: Reason) -> OfferedRequest:
     earlier = [each.model_copy(update={"content": _as_shown(each.content)}) for each in earlier_turns(turn)]
     earlier = earlier if all(each.content for each in earlier) else []
     return OfferedRequest(
-        id=_id_of(text),
+        id=request_id(text),
         text=text,
         earlier=tuple(earlier),
         needs_earlier=bool(earlier) and _leans_on_earlier(text),
         should_trigger=reason != "near_miss",
-        reason=reason,
         explanation=_explanation(known, turn, reason),
     )
 
@@ -143,5 +146,5 @@ def _as_shown(text: str) -> str:
     return printable(text).strip()
 
 
-def _id_of(text: str) -> str:
+def request_id(text: str) -> str:
     return digest(folded(text))[:16]

@@ -82,3 +82,14 @@ class UsageResult(Document):
     estimate: str
     """What ranked the suspected misses, as it is called after "the"."""
     notices: tuple[Notice, ...]
+
+
+class FromUsage(Record):
+    """What came of the real requests that `queries --from-usage` offered. It has none of their text."""
+
+    offered: int
+    accepted: int
+    dropped: int
+    path: Path | None
+    """The file that has the accepted ones."""
+    notices: tuple[Notice, ...] = ()

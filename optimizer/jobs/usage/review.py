@@ -4,26 +4,15 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from optimizer.base.documents import Notice, Record
 from optimizer.base.monitor import Monitor
 from optimizer.base.workspace import Workspace
 from optimizer.jobs.usage.offers import OfferedRequest, decline
+from optimizer.jobs.usage.results import FromUsage
 from optimizer.queries.model import Query
 
 # The terminal takes each by its first letter. No answer accepts a request that the user has not seen.
 _ACCEPT, _FLIP, _HIDE, _TURNS = "accept", "flip label", "hide private parts", "earlier turns on or off"
 _DROP, _SKIP, _QUIT = "drop for good", "skip", "quit"
-
-
-class FromUsage(Record):
-    """What came of the real requests that were offered. It has none of their text."""
-
-    offered: int
-    accepted: int
-    dropped: int
-    path: Path | None
-    """The file that has the accepted ones."""
-    notices: tuple[Notice, ...] = ()
 
 
 def review_requests(

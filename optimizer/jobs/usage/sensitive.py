@@ -24,6 +24,7 @@ class Sensitive(Record):
     kind: str
     """Such as "a secret"."""
     text: str
+    stand_in: str
 
 
 class _PersonalPath(RegexBasedDetector):
@@ -48,14 +49,15 @@ class _StatedPassword(RegexBasedDetector):
 
 
 def sensitive_parts(texts: Iterable[str]) -> tuple[Sensitive, ...]:
-    """Nothing is sent anywhere. The library can check a key with its issuer, and is never asked to."""
+    """The longest first. Nothing is sent anywhere: the library can check a key with its issuer, and is never asked to."""
     found = {part: kind for text in texts for part, kind in _found(text) if part != _STAND_INS[kind]}
-    return tuple(Sensitive(kind=kind, text=part) for part, kind in found.items() if not _is_inside(part, found))
+    whole = sorted((part for part in found if not _is_inside(part, found)), key=len, reverse=True)
+    return tuple(Sensitive(kind=found[part], text=part, stand_in=_STAND_INS[found[part]]) for part in whole)
 
 
 def masked(text: str, parts: Iterable[Sensitive]) -> str:
-    for part in sorted(parts, key=lambda each: -len(each.text)):
-        text = text.replace(part.text, _STAND_INS[part.kind])
+    for part in parts:
+        text = text.replace(part.text, part.stand_in)
     return text
 
 

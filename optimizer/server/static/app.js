@@ -4,6 +4,7 @@ import { ApiError } from "./lib/api.js";
 import { h } from "./lib/dom.js";
 import { failure } from "./lib/parts.js";
 import * as catalog from "./pages/catalog.js";
+import * as offers from "./pages/offers.js";
 import * as queries from "./pages/queries.js";
 import * as review from "./pages/review.js";
 import * as run from "./pages/run.js";
@@ -13,7 +14,9 @@ import * as skills from "./pages/skills.js";
 import * as start from "./pages/start.js";
 import * as trying from "./pages/try.js";
 
-const PAGES = new Map(Object.entries({ "": skills, skill, queries, try: trying, start, runs, run, catalog, review }));
+const PAGES = new Map(
+  Object.entries({ "": skills, skill, queries, try: trying, start, runs, run, catalog, review, offers }),
+);
 const main = document.querySelector("main");
 let leaving = null;
 

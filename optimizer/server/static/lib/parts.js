@@ -142,7 +142,7 @@ export function sandboxed(title, src, kind) {
   return h("iframe", { sandbox: true, src, title, class: kind });
 }
 
-const SKILL_TABS = { skill: "Overview", queries: "Queries", try: "Try", start: "Start a run" };
+const SKILL_TABS = { skill: "Overview", queries: "Queries", offers: "Real requests", try: "Try", start: "Start a run" };
 
 export function skillHeader(skill, current) {
   const tabs = Object.entries(SKILL_TABS).map(([page, text]) =>

@@ -37,7 +37,7 @@ export async function render(params, signal) {
   return box;
 }
 
-function results({ id, kind }) {
+function results({ id, kind, skill, result }) {
   const source = address(`${runPath(id)}/report`);
   const findings = () => [
     later("", () => changes(id)),
@@ -52,6 +52,8 @@ function results({ id, kind }) {
   if (kind !== "quality") {
     return [
       kind === "catalog" && h("p", {}, link("catalog", { id }, "Explore the heat map and pairs", "button primary")),
+      result?.failures_file &&
+        h("p", {}, link("offers", { path: skill, run: id }, "Review the drafted queries that it failed", "button")),
       findings(),
     ];
   }

@@ -19,7 +19,7 @@ from optimizer.base.monitor import Monitor
 from optimizer.clients.local.client import LocalClient
 from optimizer.reports.html import style_sheet
 from optimizer.server.guard import HEALTH_PATH, LOOPBACK_NAMES, TOKEN_VARIABLE, AccessGuard
-from optimizer.server.pages import offers, catalog, queries, results, review, skills
+from optimizer.server.pages import catalog, offers, queries, results, review, skills
 from optimizer.server.replies import ERROR_RESPONSES, ErrorDocument, JsonReply, handle_errors
 from optimizer.server.routes import router
 from optimizer.server.service import Service

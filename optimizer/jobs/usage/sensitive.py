@@ -49,7 +49,7 @@ class _StatedPassword(RegexBasedDetector):
 
 
 def sensitive_parts(texts: Iterable[str]) -> tuple[Sensitive, ...]:
-    """The longest first. Nothing is sent anywhere: the library can check a key with its issuer, and is never asked to."""
+    """The longest first. The library can check a key with its issuer, and is never asked to."""
     found = {part: kind for text in texts for part, kind in _found(text) if part != _STAND_INS[kind]}
     whole = sorted((part for part in found if not _is_inside(part, found)), key=len, reverse=True)
     return tuple(Sensitive(kind=found[part], text=part, stand_in=_STAND_INS[found[part]]) for part in whole)

@@ -71,10 +71,11 @@ def test_help_imports_no_heavy_library_and_no_job():
 
 
 def test_a_command_imports_only_its_own_job(make_skill):
-    assert jobs_in(modules_after("lint", make_skill())) == {"settings", "lint"}
+    assert jobs_in(modules_after("lint", make_skill())) == {"settings", "settings_file", "lint"}
     assert jobs_in(modules_after("optimize", "--help")) == {"settings"}
 
 
 def test_every_command_that_starts_a_client_has_verbose():
-    with_client = [name for name in (*JOBS, "serve") if "--client" in flags_of(name)]
+    # `usage` names clients only to choose whose conversations to read.
+    with_client = [name for name in (*JOBS, "serve") if "--client" in flags_of(name) and name != "usage"]
     assert [name for name in with_client if "--verbose" in flags_of(name)] == with_client != []

@@ -75,6 +75,13 @@ class Workspace:
         return all(_OWN_FILE.fullmatch(path.relative_to(self.folder).as_posix()) for path in paths)
 
 
+def moved_with_run(path: Path, then: Path, now: Path) -> Path:
+    """Where a path that a run recorded would be, if it was moved or copied along with the run's folder."""
+    while then.name and then.name == now.name and not path.is_relative_to(then):
+        then, now = then.parent, now.parent
+    return now / path.relative_to(then) if path.is_relative_to(then) else path
+
+
 def hide_from_git(folder: Path) -> None:
     """Give a folder a `.gitignore` for all that is in it. One that is already there is left as it is."""
     with contextlib.suppress(FileExistsError), (folder / ".gitignore").open("x", encoding="utf-8") as file:

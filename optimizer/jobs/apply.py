@@ -19,7 +19,7 @@ from optimizer.base.errors import InputError, from_os_error
 from optimizer.base.limits import MAX_SKILL_FILE_BYTES, MIB, OverLimit
 from optimizer.base.monitor import Monitor, PreparedJob
 from optimizer.base.storage import read_document, write_document
-from optimizer.base.workspace import REPORT_FILE, RESULT_FILE, Workspace
+from optimizer.base.workspace import REPORT_FILE, RESULT_FILE, Workspace, moved_with_run
 from optimizer.jobs.settings import ApplySettings
 from optimizer.skills.discover import load_skills
 from optimizer.skills.edit import (
@@ -159,6 +159,14 @@ def description_changes(skill: Skill, workspaces: Iterable[Workspace]) -> list[D
     return sorted(changes, key=lambda change: change.time)
 
 
+def times_applied(run_dir: Path) -> tuple[datetime, ...]:
+    """Each time that a run was applied, as far as its folder can be read."""
+    try:
+        return _RunFolder(run_dir).times[::2]
+    except (InputError, OSError):
+        return ()
+
+
 def _changes_by(run: "_RunFolder", skill: Skill) -> Iterator[DescriptionChange]:
     for saved in run.record.files:
         texts = [parse_skill_text(text, saved.path).description for text in (saved.after, saved.before)]
@@ -223,12 +231,8 @@ class _RunFolder:
     def place_of(self, path: Path) -> Path:
         """A skill's SKILL.md. If the project was moved or copied with its workspace, it is found in the new place."""
         file = path if path.name == SKILL_FILE else path / SKILL_FILE
-        then, now = self.proposal.run_dir or self.folder, self.folder
-        while then.name and then.name == now.name and not file.is_relative_to(then):
-            then, now = then.parent, now.parent
-        if file.is_relative_to(then) and (moved := now / file.relative_to(then)).is_file():
-            return moved
-        return file
+        moved = moved_with_run(file, self.proposal.run_dir or self.folder, self.folder)
+        return moved if moved.is_file() else file
 
     def has_marked(self, file: Path) -> bool:
         """Whether an earlier apply or undo of this run was killed and left its marker beside the file."""

@@ -64,6 +64,8 @@ class Gate(Record):
 class EvalResult(RunDocument):
     kind: Literal["eval"] = "eval"
     skill: SkillSummary
+    only_tried: bool | None = None
+    """The description came from `--description`, and was not the one in SKILL.md. The first release does not say."""
     results: Annotated[tuple[ClientResult, ...], NOT_EMPTY]
     diagnosis: tuple[Notice, ...]
     gates: tuple[Gate, ...]
@@ -101,6 +103,7 @@ class EvalJob:
         self.trigger_set = trigger_set = sample_set(context.trigger_set(skill), settings.sample, settings.seed)
         if not settings.one_label:
             require_both_labels(trigger_set)
+        self.only_tried = skill.source is not None and skill.source.description != skill.description
         self.questions = [question_for(query, skill.name) for query in trigger_set.queries]
         workspace = Workspace.beside(skill.folder, settings.workspace)
         self.runner = context.runner("eval", workspace, skill.hash)
@@ -180,6 +183,7 @@ class EvalJob:
         settings = self.settings
         return EvalResult(
             skill=self.skill.summary(),
+            only_tried=self.only_tried,
             results=tuple(results),
             diagnosis=joint_diagnosis({result.client.label: result.diagnosis for result in results}),
             gates=tuple(gate for result in results for gate in _gates(result, settings)),

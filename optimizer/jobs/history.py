@@ -1,36 +1,37 @@
 """The `history` job: a skill's scores over time, read from its stored runs, with what changed between them."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Literal, get_args
 
-from optimizer.base.digest import digest
 from optimizer.base.documents import NOT_EMPTY, Notice, Record, RunDocument
 from optimizer.base.errors import InputError
 from optimizer.base.monitor import Monitor, PreparedJob
-from optimizer.base.storage import read_document, read_json_object
-from optimizer.base.workspace import RESULT_FILE, Workspace
+from optimizer.base.workspace import Workspace
 from optimizer.clients.protocol import ClientInfo
 from optimizer.jobs.catalog.workspace import workspaces_of
-from optimizer.jobs.check.results import CheckResult
-from optimizer.jobs.evaluate import EvalResult
-from optimizer.jobs.optimize.results import OptimizeResult
-from optimizer.jobs.quality.results import QualityResult
 from optimizer.jobs.settings import HistorySettings
-from optimizer.queries.model import Message, caption
-from optimizer.scoring.confusion import ratio
-from optimizer.skills.model import Skill, SkillSummary
+from optimizer.jobs.stored_scores import Aside, Measures, Staleness, StoredRuns, StoredScores, latest_of
+from optimizer.queries.load import NoTriggerSet, load_trigger_sets
+from optimizer.queries.model import Message
+from optimizer.skills.model import Skill
 from optimizer.skills.read import load_skill
-from optimizer.trials.budget import Spend
 from optimizer.trials.compare import Measured, VariantScores, compare
 from optimizer.trials.measurements import Question
-from optimizer.trials.triggers import ONE_STEP_CLIENTS, QueryResult, Scores
+from optimizer.trials.triggers import ONE_STEP_CLIENTS, QueryResult
 from optimizer.trials.window import Window
 
 QueryChangeKind = Literal["broke", "fixed", "relabelled", "new", "removed", "unknown", "same"]
 """In the order in which a comparison lists them."""
+
+
+class QueryChange(Record):
+    query: str
+    change: QueryChangeKind
+    before: QueryResult | None
+    after: QueryResult | None
+    history: tuple[Message, ...] = ()
 
 
 class HistoryPoint(Record):
@@ -50,25 +51,26 @@ class HistoryPoint(Record):
     tokens: int | None
     seconds: float
     changes: tuple[str, ...]
-    """What differs from the previous point of its series. A first point is compared with the last run before it."""
+    """What differs from the run that `since` names."""
+    since: int | None = None
+    """The run before it in its series. For a first point, the client's run before it, or else any client's."""
+    flipped: tuple[QueryChange, ...] = ()
+    """The queries that broke or were fixed since that run, if it was on the same client."""
+    description: str = ""
+    measures: Measures = "queries"
+    size: int = 0
+    stale: tuple[Staleness, ...] = ()
+    aside: Aside | None = None
 
 
 class Series(Record):
     """The points that can be drawn as one line: one client, on one set of queries or cases."""
 
     client: str
-    measures: Literal["queries", "cases"]
+    measures: Measures
     size: int
     set_hash: str
     points: Annotated[tuple[HistoryPoint, ...], NOT_EMPTY]
-
-
-class QueryChange(Record):
-    query: str
-    change: QueryChangeKind
-    before: QueryResult | None
-    after: QueryResult | None
-    history: tuple[Message, ...] = ()
 
 
 class RunComparison(Record):
@@ -82,158 +84,16 @@ class HistoryResult(RunDocument):
     kind: Literal["history"] = "history"
     skill: str
     path: Path
+    description: str = ""
+    """As it is now."""
     series: tuple[Series, ...]
+    latest: tuple[HistoryPoint, ...] = ()
+    """Each client's score on queries, and on cases."""
+    others: tuple[HistoryPoint, ...] = ()
+    """The runs that are no score of the skill. Each has its reason in `aside`."""
     comparisons: tuple[RunComparison, ...]
     """One for each client of the two runs that `compare` names."""
     notices: tuple[Notice, ...]
-
-
-@dataclass(frozen=True)
-class StoredScores:
-    """What one stored run measured of one skill on one client, in the same form for every job."""
-
-    run: RunDocument
-    skill: SkillSummary
-    client: ClientInfo
-    measures: Literal["queries", "cases"]
-    size: int
-    set_hash: str
-    context: Mapping[str, object]
-    """The other inputs that can change a result. Each key is the word that a report uses for it."""
-    pass_rate: float | None
-    tokens: int | None
-    seconds: float
-    recall: float | None = None
-    precision: float | None = None
-    unknown: int = 0
-    queries: Sequence[QueryResult] = ()
-
-    @property
-    def run_dir(self) -> Path:
-        assert self.run.run_dir
-        return self.run.run_dir
-
-    def changes_since(self, earlier: "StoredScores") -> tuple[str, ...]:
-        old, new = earlier.client, self.client
-        same_text, same_client = self.skill.description == earlier.skill.description, old.name == new.name
-        both_have_settings = "settings_hash" in old.model_fields_set & new.model_fields_set  # An older run has none.
-        differences = {
-            "description": not same_text,
-            "skill's body or files": same_text and self.skill.hash != earlier.skill.hash,
-            f"client {old.name} → {new.name}": not same_client,
-            f"client version {old.version} → {new.version}": same_client and old.version != new.version,
-            f"model {old.model or 'default'} → {new.model or 'default'}": same_client and old.model != new.model,
-            "client options": same_client and old.options != new.options,
-            "client settings": same_client and both_have_settings and old.settings_hash != new.settings_hash,
-            self.measures: self.measures == earlier.measures and self.set_hash != earlier.set_hash,
-        }
-        differences |= {word: value != earlier.context.get(word, value) for word, value in self.context.items()}
-        return tuple(word for word, differs in differences.items() if differs)
-
-
-def read_stored_scores(workspaces: Sequence[Workspace], skill: Skill) -> tuple[list[StoredScores], list[Notice]]:
-    """The skill's scores in these workspaces, oldest first, and a notice for each run that cannot be opened."""
-    found: list[StoredScores] = []
-    notices = []
-    for run_dir in dict.fromkeys(folder for workspace in workspaces for folder in workspace.run_dirs()):
-        try:
-            if reader := _READERS.get(str(read_json_object(run_dir / RESULT_FILE).get("kind"))):
-                model, scores_of = reader
-                found += scores_of(read_document(run_dir / RESULT_FILE, model).model_copy(update={"run_dir": run_dir}))
-        except InputError as error:
-            notices.append(Notice(code="run_unreadable", message=error.message, next_step=error.next_step))
-    named = [each for each in found if each.skill.name == skill.name]
-    # A tree may have several skills of one name. A skill that has moved since a run is still known by its name.
-    in_place = {each.run_dir for each in named if each.skill.path == skill.folder}
-    own = (each for each in named if each.skill.path == skill.folder or each.run_dir not in in_place)
-    return sorted(own, key=lambda each: each.run.created), notices
-
-
-def _of_queries(
-    run: EvalResult | OptimizeResult | CheckResult,
-    skill: SkillSummary,
-    neighbours: Mapping[str, str],
-    client: ClientInfo,
-    scores: Scores,
-) -> StoredScores:
-    cells = scores.confusion
-    window = (
-        Window() if run.working_turns and client.name in ONE_STEP_CLIENTS else Window(run.window, run.working_turns)
-    )
-    return StoredScores(
-        run=run,
-        skill=skill,
-        client=client,
-        measures="queries",
-        size=len(scores.queries),
-        set_hash=digest(sorted((caption(each.query, each.history), each.should_trigger) for each in scores.queries)),
-        context={
-            "catalog": neighbours,
-            "fixtures": run.fixtures_hash,
-            "set-up": run.setup.hash,
-            "runs, threshold or window": (run.runs, run.threshold, window),
-        },
-        pass_rate=ratio(cells.tp + cells.tn, len(scores.queries) - cells.unknown),
-        tokens=None if isinstance(run, CheckResult) and run.skills[1:] else _tokens(run.spend, client),
-        seconds=run.seconds,
-        recall=scores.recall,
-        precision=scores.precision,
-        unknown=cells.unknown,
-        queries=scores.queries,
-    )
-
-
-def _tokens(spend: Spend, client: ClientInfo) -> int | None:
-    share = spend.clients.get(client.label) or spend.clients.get(client.name)
-    return share.tokens if share else None
-
-
-def _of_eval(run: EvalResult) -> Iterator[StoredScores]:
-    """A partial result is no score."""
-    return (_of_queries(run, run.skill, run.neighbours, each.client, each) for each in run.results if not run.partial)
-
-
-def _of_optimize(run: OptimizeResult) -> Iterator[StoredScores]:
-    """Only the original's scores count. The winner was chosen for its scores, so they are likely to be too high."""
-    return (_of_queries(run, run.skill, run.neighbours, each.client, each.before) for each in run.results)
-
-
-def _of_check(run: CheckResult) -> Iterator[StoredScores]:
-    for checked in run.skills:
-        for each in checked.clients:
-            if checked.skill and each.scores:
-                neighbours = {name: hashed for name, hashed in run.catalog.items() if name != checked.name}
-                yield _of_queries(run, checked.skill, neighbours, each.client, each.scores)
-
-
-def _of_quality(run: QualityResult) -> Iterator[StoredScores]:
-    summary = run.run_summary["with_skill"]
-    yield StoredScores(
-        run=run,
-        skill=run.skill,
-        client=run.client,
-        measures="cases",
-        size=len(run.cases),
-        set_hash=run.cases_hash,
-        context={
-            "catalog": run.neighbours,
-            "fixtures": run.fixtures_hash,
-            "set-up": run.setup.hash,
-            "brief": run.brief,
-        },
-        pass_rate=summary.pass_rate.mean,
-        tokens=_tokens(run.spend, run.client),
-        seconds=run.seconds,
-        unknown=summary.unscored,
-    )
-
-
-_READERS: Mapping[str, tuple[type[RunDocument], Callable[[Any], Iterator[StoredScores]]]] = {
-    "eval": (EvalResult, _of_eval),
-    "optimize": (OptimizeResult, _of_optimize),
-    "check": (CheckResult, _of_check),
-    "quality": (QualityResult, _of_quality),
-}
 
 
 def prepare(settings: HistorySettings, monitor: Monitor) -> PreparedJob:
@@ -242,22 +102,28 @@ def prepare(settings: HistorySettings, monitor: Monitor) -> PreparedJob:
 
 def _store_history(settings: HistorySettings) -> HistoryResult:
     """Read the history, and store it in the workspace's `history` folder in place of the one before."""
-    result = read_history(settings)
-    workspace = Workspace.beside(result.path, settings.workspace)
-    return workspace.store(result, workspace.folder / "history") if result.series else result
-
-
-def read_history(settings: HistorySettings) -> HistoryResult:
-    """Read the history, and write nothing."""
     skill = load_skill(settings.skill)
-    stored, notices = read_stored_scores(workspaces_of(skill.folder, settings.workspace), skill)
-    history = _History(stored)
+    result = read_history(skill, workspaces_of(skill.folder, settings.workspace), settings)
+    workspace = Workspace.beside(skill.folder, settings.workspace)
+    return workspace.store(result, workspace.folder / "history") if result.series or result.others else result
+
+
+def read_history(skill: Skill, workspaces: Iterable[Workspace], settings: HistorySettings) -> HistoryResult:
+    """Read the history, and write nothing."""
+    runs, found = StoredRuns([skill], workspaces), load_trigger_sets([skill], settings.queries, grouped=False)
+    scores = runs.scores_of(skill, found.sets.get(skill.folder) or found.errors[skill.folder])
+    history = _History(scores)
+    faults = [("run_unreadable", error) for error in runs.faults]
+    faults += [("queries_unusable", error) for error in found.errors.values() if not isinstance(error, NoTriggerSet)]
     return HistoryResult(
         skill=skill.name,
         path=skill.folder,
+        description=skill.description,
         series=history.series(),
+        latest=tuple(map(history.point, latest_of(scores))),
+        others=tuple(history.point(each) for each in scores if each.aside),
         comparisons=history.compare(*settings.compare) if settings.compare else (),
-        notices=tuple(notices),
+        notices=tuple(Notice(code=code, message=error.message, next_step=error.next_step) for code, error in faults),
     )
 
 
@@ -266,23 +132,25 @@ class _History:
 
     def __init__(self, stored: Sequence[StoredScores]) -> None:
         self._all = stored
-        self._numbers = {folder: n for n, folder in enumerate(dict.fromkeys(m.run_dir for m in stored), 1)}
+        in_order = dict.fromkeys(each.run_dir for each in sorted(stored, key=lambda each: each.run.created))
+        self._numbers = {folder: number for number, folder in enumerate(in_order, 1)}
         together = Counter((each.run_dir, each.client.name) for each in stored)
         # A client's models share one series, unless two of them were measured in the same run.
         self._by_model = {"command"} | {name for (_, name), count in together.items() if count > 1}
 
     def series(self) -> tuple[Series, ...]:
-        lines: dict[tuple[str, str], list[StoredScores]] = {}
-        points: dict[tuple[str, str], list[HistoryPoint]] = {}
-        for index, each in enumerate(self._all):
+        own = [each for each in self._all if not each.aside]
+        last: dict[tuple[str, str], StoredScores] = {}
+        lines: dict[tuple[str, str], list[HistoryPoint]] = {}
+        for index, each in enumerate(own):
             key = self._client(each), each.set_hash
-            alike = (m for m in self._all[:index] if m.measures == each.measures and m.run_dir != each.run_dir)
-            earlier = lines.get(key) or list(alike)
-            points.setdefault(key, []).append(self._point(each, each.changes_since(earlier[-1]) if earlier else ()))
-            lines.setdefault(key, []).append(each)
+            alike = [m for m in own[:index] if m.measures == each.measures and m.run_dir != each.run_dir]
+            earlier = [m for m in alike if self._client(m) == key[0]] or alike
+            lines.setdefault(key, []).append(self.point(each, last.get(key) or next(reversed(earlier), None)))
+            last[key] = each
         return tuple(
-            Series(client=key[0], set_hash=key[1], measures=first.measures, size=first.size, points=tuple(points[key]))
-            for key, (first, *_) in lines.items()
+            Series(client=client, set_hash=hashed, measures=line[0].measures, size=line[0].size, points=tuple(line))
+            for (client, hashed), line in lines.items()
         )
 
     def compare(self, first: str, second: str) -> tuple[RunComparison, ...]:
@@ -291,9 +159,9 @@ class _History:
         pairs = [(before, after) for before, after in every if self._client(before) == self._client(after)]
         return tuple(
             RunComparison(
-                before=self._point(before, ()),
-                after=self._point(after, ()),
-                changes=after.changes_since(before),
+                before=self.point(before),
+                after=self.point(after),
+                changes=_changes(before, after),
                 queries=_query_changes(before.queries, after.queries),
             )
             for before, after in pairs or every
@@ -312,7 +180,9 @@ class _History:
             )
         return found
 
-    def _point(self, scores: StoredScores, changes: tuple[str, ...]) -> HistoryPoint:
+    def point(self, scores: StoredScores, earlier: StoredScores | None = None) -> HistoryPoint:
+        same_client = earlier and self._client(earlier) == self._client(scores)
+        queries = _query_changes(earlier.queries, scores.queries) if earlier and same_client else ()
         return HistoryPoint(
             number=self._numbers[scores.run_dir],
             run_dir=scores.run_dir,
@@ -323,10 +193,54 @@ class _History:
             precision=scores.precision,
             pass_rate=scores.pass_rate,
             unknown=scores.unknown,
-            tokens=scores.tokens,
-            seconds=scores.seconds,
-            changes=changes,
+            tokens=_tokens(scores),
+            seconds=scores.run.seconds,
+            changes=_changes(earlier, scores) if earlier else (),
+            since=self._numbers[earlier.run_dir] if earlier else None,
+            flipped=tuple(each for each in queries if each.change in ("broke", "fixed")),
+            description=scores.skill.description,
+            measures=scores.measures,
+            size=scores.size,
+            stale=scores.stale,
+            aside=scores.aside,
         )
+
+
+def _tokens(scores: StoredScores) -> int | None:
+    """None for a check of several skills, which has one sum for them all."""
+    run, client = scores.run, scores.client
+    share = run.spend.clients.get(client.label) or run.spend.clients.get(client.name)
+    return share.tokens if share and not (run.kind == "check" and run.skills[1:]) else None
+
+
+def _changes(earlier: StoredScores, later: StoredScores) -> tuple[str, ...]:
+    old, new = earlier.client, later.client
+    same_text, same_client = later.skill.description == earlier.skill.description, old.name == new.name
+    both_have_settings = "settings_hash" in old.model_fields_set & new.model_fields_set  # An older run has none.
+    differences = {
+        "description": not same_text,
+        "skill's body or files": same_text and later.skill.hash != earlier.skill.hash,
+        f"client {old.name} → {new.name}": not same_client,
+        f"client version {old.version} → {new.version}": same_client and old.version != new.version,
+        f"model {old.model or 'default'} → {new.model or 'default'}": same_client and old.model != new.model,
+        "client options": same_client and old.options != new.options,
+        "client settings": same_client and both_have_settings and old.settings_hash != new.settings_hash,
+        later.measures: later.set_hash != earlier.set_hash,
+    }
+    before = _context(earlier)
+    differences |= {word: value != before[word] for word, value in _context(later).items()}
+    return tuple(word for word, differs in differences.items() if differs)
+
+
+def _context(scores: StoredScores) -> Mapping[str, object]:
+    """The other inputs that can change a result. Each key is the word that a report uses for it."""
+    run = scores.run
+    shared = {"catalog": scores.neighbours, "fixtures": run.fixtures_hash, "set-up": run.setup.hash}
+    if run.kind == "quality":
+        return {**shared, "brief": run.brief}
+    is_one_step = run.working_turns and scores.client.name in ONE_STEP_CLIENTS
+    window = Window() if is_one_step else Window(run.window, run.working_turns)
+    return {**shared, "runs, threshold or window": (run.runs, run.threshold, window)}
 
 
 def _query_changes(before: Sequence[QueryResult], after: Sequence[QueryResult]) -> tuple[QueryChange, ...]:

@@ -538,6 +538,8 @@ class CheckSettings(ExcludeSettings, SampleSettings, CiSettings, TrialSettings):
 
 class HistorySettings(Settings):
     skill: SkillPath
+    queries: Many[Path] = _QUERIES
+    column: Columns = _COLUMN
     workspace: Path | None = WORKSPACE
     compare: tuple[str, str] | None = setting(
         None, "Compare two runs query by query. Name each by its number, its name or its folder.", "RUN RUN"

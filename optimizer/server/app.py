@@ -19,7 +19,7 @@ from optimizer.base.monitor import Monitor
 from optimizer.clients.local.client import LocalClient
 from optimizer.reports.html import style_sheet
 from optimizer.server.guard import HEALTH_PATH, LOOPBACK_NAMES, TOKEN_VARIABLE, AccessGuard
-from optimizer.server.pages import catalog, offers, queries, results, review, skills
+from optimizer.server.pages import catalog, offers, queries, results, review, skills, trying
 from optimizer.server.replies import ERROR_RESPONSES, ErrorDocument, JsonReply, handle_errors
 from optimizer.server.routes import router
 from optimizer.server.service import Service
@@ -93,7 +93,7 @@ def create_app(settings: ServeSettings, token: str) -> FastAPI:
 
     documented_token = [Depends(HTTPBearer(auto_error=False))]  # The guard is what checks it.
     app.include_router(router, dependencies=documented_token)
-    for page in (skills, queries, results, catalog, review, offers):
+    for page in (skills, trying, queries, results, catalog, review, offers):
         app.include_router(page.router, prefix="/api", tags=["app"], dependencies=documented_token)
     app.mount("/static", StaticFiles(directory=_STATIC))
     return app

@@ -165,7 +165,7 @@ class Queue:
             progress=Progress(phase="Done", done=total, total=total) if outcome.status == "done" else progress,
             code=outcome.code,
             error=outcome.result.get("error"),
-            run_dir=self._root.relative(run_dir) if self._root.folder in run_dir.parents else None,
+            run_dir=self._root.relative(run_dir) if set(self._root.tops) & set(run_dir.parents) else None,
         )
         self._open.discard(job_id)
         try:

@@ -2,11 +2,14 @@
 
 import os
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from optimizer.base.digest import digest
 from optimizer.base.errors import InputError
 from optimizer.base.workspace import WORKSPACE_SUFFIX, Workspace
+from optimizer.jobs.catalog.workspace import workspaces_above
 from optimizer.server.errors import Forbidden
 from optimizer.skills.model import EVALS_FOLDER, SKILL_FILE
 from optimizer.skills.trees import GENERATED, SERVICE_FOLDER
@@ -16,12 +19,20 @@ _SEARCHED_WHOLE = (EVALS_FOLDER, "runs")
 
 
 class Root:
-    """The served folder. Each method raises `Forbidden` for a path that leads out of it, even to no file."""
+    """The served folder. Each method raises `Forbidden` for a path that leads out of it, even to no file.
+
+    Where the folder is itself a skill, that skill's workspace counts as a part of it, though it lies beside it.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
         if not self.folder.is_dir():
             raise InputError(f"{folder} is not a folder.", "Give the folder that holds your skills.")
+        self.tops = [self.folder]
+        """The folders that the service may use."""
+        if (self.folder / SKILL_FILE).is_file() and os.access(self.folder.parent, os.W_OK):
+            beside = Workspace.beside(self.folder).folder
+            self.tops += [] if beside.is_symlink() else [beside]
 
     @property
     def state(self) -> Path:
@@ -29,7 +40,7 @@ class Root:
         return self.path(SERVICE_FOLDER)
 
     def holds(self, path: Path | str) -> bool:
-        return Path(os.path.realpath(path)).is_relative_to(self.folder)
+        return any(map(Path(os.path.realpath(path)).is_relative_to, self.tops))
 
     def path(self, given: Path | str) -> Path:
         """Check a path that is absolute or relative to ROOT, and make it absolute.
@@ -69,16 +80,37 @@ class Root:
 
     def workspace(self, subject: Path) -> Workspace:
         """The checked workspace of a skill's folder: where the command line has it, unless that is outside ROOT."""
-        if subject == self.folder:
+        if subject == self.folder and not self.tops[1:]:
             return self.own_workspace("root")
         return Workspace(self.tree(Workspace.beside(subject).folder))
 
+    def workspaces(self, skill_folders: Sequence[Path]) -> list[Workspace]:
+        """The checked workspaces that may hold these skills' runs. One with a link that leads out is left out."""
+        trees = {
+            tree
+            for folder in skill_folders
+            for tree in (folder, *folder.parents)
+            if self.folder in (tree, *tree.parents)
+        }
+        found = [*map(Workspace.beside, skill_folders), *workspaces_above(skill_folders), self._own("root")]
+        found += [self._own("catalog", self.relative(tree)) for tree in sorted(trees)]
+        checked = []
+        for workspace in found:
+            with suppress(Forbidden, OSError):
+                checked += [Workspace(self.tree(workspace.folder))] if workspace.folder.is_dir() else []
+        return list(dict.fromkeys(checked))
+
     def own_workspace(self, *names: str) -> Workspace:
         """A workspace in the service's folder, the same for the same names."""
-        return Workspace(self.tree(self.state / "workspaces" / f"{digest(names)[:12]}{WORKSPACE_SUFFIX}"))
+        return Workspace(self.tree(self._own(*names).folder))
+
+    def _own(self, *names: str) -> Workspace:
+        return Workspace(self.folder / SERVICE_FOLDER / "workspaces" / f"{digest(names)[:12]}{WORKSPACE_SUFFIX}")
 
     def relative(self, path: Path) -> str:
         """A checked path as requests and replies give it: relative to ROOT, with forward slashes."""
+        if any(map(path.is_relative_to, self.tops[1:])):
+            return f"../{path.relative_to(self.folder.parent).as_posix()}"
         return path.relative_to(self.folder).as_posix()
 
     def _folders_in(self, folder: str, searched: bool) -> list[tuple[str, bool]]:

@@ -92,7 +92,7 @@ class RunIndex:
 
     def _search(self) -> dict[str, Run]:
         found: dict[str, Run] = {}
-        for file in _result_files(self._root.folder):
+        for file in (file for top in self._root.tops for file in _result_files(top)):
             try:
                 if self._root.holds(file) and file.is_file():
                     run = _stored_run(self._root, file, file.stat().st_mtime_ns)

@@ -57,7 +57,7 @@ def test_skills_have_their_findings_and_scores_and_nothing_outside_root(routes, 
     cli("eval", skill, "--client", agent.spec, "--runs", 1, "--description", "Only tried.")
 
     reply = routes.get("/api/skills")
-    bad, ledger = reply.json()["skills"]
+    ledger, bad = reply.json()["skills"]
     assert [each["path"] for each in reply.json()["unusable"]] == ["broken", "leaky", "shared"]
     assert "secret-plans" not in reply.text
     assert "error" in [finding["severity"] for finding in bad["findings"]]
@@ -68,7 +68,7 @@ def test_skills_have_their_findings_and_scores_and_nothing_outside_root(routes, 
     detail = routes.get("/api/skill", params={"path": "ledger"}).json()
     assert detail["latest"][0]["outdated"]
     recall = [text_of(row["children"][3]) for row in elements(detail["history"], "tr")]
-    assert recall == ["Recall", "0%", "100%"]
+    assert recall == ["Recall", "100%", "Recall", "0%"]
     links = {unquote(link["attributes"]["href"]) for link in elements(detail["history"], "a")}
     assert links == {f"#/run?id={run['id']}" for run in routes.get("/api/runs").json()["runs"]}
     for path in ("leaky", "shared/secret-plans", "../elsewhere/secret-plans", str(secret)):

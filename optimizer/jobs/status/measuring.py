@@ -43,20 +43,20 @@ class SkillEvidence:
         for each in sorted(self.stored.measurements, key=lambda each: each.created):
             if each.votes:
                 by_client[each.client.label].append(each)
-        summaries = [_summary(runs[-1], self._latest_votes(runs)) for runs in by_client.values()]
+        # As in `history`, a run on the skill and the queries as they are outranks a later one that is stale.
+        ranked = (sorted(runs, key=lambda each: not each.stale) for runs in by_client.values())
+        summaries = [_summary(runs[-1], votes) for runs in ranked if (votes := self._latest_votes(runs))]
         return tuple([each for each in summaries if not each.estimate] or summaries)
 
     def problems(self, measured: Sequence[LatestScore]) -> list[SkillProblem]:
         return [*self._regressed(), *self._winner(), *self._misses(measured), *self._unmeasured(measured)]
 
     def _latest_votes(self, runs: Sequence[Measurement]) -> Votes:
-        """Queries that have left the set, or been relabelled, no longer count.
-
-        If none of the votes is on a query of the set, the runs had another set, and the latest counts as it is.
-        """
-        queries = self.trigger_set.queries if isinstance(self.trigger_set, TriggerSet) else ()
-        present = {(query.key, query.should_trigger) for query in queries}
-        return {key: passed for run in runs for key, passed in run.votes.items() if key in present} or runs[-1].votes
+        """Queries that have left the set, or been relabelled, no longer count. With no set, the latest run does."""
+        if not isinstance(self.trigger_set, TriggerSet):
+            return runs[-1].votes
+        present = {(query.key, query.should_trigger) for query in self.trigger_set.queries}
+        return {key: passed for run in runs for key, passed in run.votes.items() if key in present}
 
     def _regressed(self) -> Iterator[SkillProblem]:
         if not (check := self.stored.check) or not check.regressions:
@@ -97,6 +97,7 @@ class SkillEvidence:
         failures = [f"missed {worst.missed} of {worst.positives}"] * bool(worst.missed)
         failures += [f"falsely took {worst.falsely_taken} of {worst.negatives}"] * bool(worst.falsely_taken)
         message = f"{_source(worst.client, worst.estimate)}, it {' and '.join(failures)} queries."
+        message += " The skill or its queries have changed since." if worst.stale else ""
         latest = max((m for m in self.stored.measurements if m.client.label == worst.client), key=lambda m: m.created)
         next_step = self._apply() or self._optimize(in_tree=latest.in_tree, files=latest.files)
         search = self.stored.search
@@ -124,7 +125,7 @@ class SkillEvidence:
             yield SkillProblem(code="queries_unusable", message=lacking, next_step=draft)
         elif message := self._why_unmeasured(len(found.queries), measured):
             measure = self._check() if self.stored.has_baseline else self._with_queries("eval")
-            was_measured = bool(self.stored.outdated or measured)
+            was_measured = bool(self.stored.outdated or self.stored.measurements)
             yield SkillProblem(code="never_measured", message=message, next_step=measure, weight=was_measured)
         elif measured and measured[0].estimate and self.has_agent:
             message = f"Only the {measured[0].estimate} has measured this description."
@@ -139,8 +140,12 @@ class SkillEvidence:
             return f"Only {known:,} of its {queries:,} queries have been measured." if 2 * known < queries else ""
         if self.stored.check and self.stored.check.status != "new":
             return ""
+        if any(each.votes and "queries" in each.stale for each in self.stored.measurements):
+            return "All its queries have changed since it was measured."
         if self.stored.outdated:
             return f"Its description has changed since it was measured on {self.stored.outdated[:10]}."
+        if any(each.measures == "queries" for each in self.stored.scores):
+            return f"It has {queries:,} queries, and no run has measured its own description on them all."
         return f"It has {queries:,} queries, and no stored result."
 
     def _apply(self) -> str:
@@ -182,6 +187,7 @@ def _summary(latest: Measurement, votes: Votes) -> LatestScore:
         missed=positives.count(False),
         negatives=len(negatives),
         falsely_taken=negatives.count(False),
+        stale=latest.stale,
     )
 
 

@@ -38,32 +38,41 @@ class Ranking:
     """All that lint, the screen and the stored results say of some skills.
 
     `installed_for` has the agent CLIs that find each skill, by its resolved folder. Without it, all find every skill.
+    `workspaces` are read in place of those that the settings lead to.
     Raises `InputError` only for a wrong setting, such as a path of `queries` that does not exist.
     """
 
     def __init__(
-        self, found: FoundSkills, settings: StatusSettings, installed_for: Mapping[Path, set[str]] | None = None
+        self,
+        found: FoundSkills,
+        settings: StatusSettings,
+        installed_for: Mapping[Path, set[str]] | None = None,
+        workspaces: Sequence[Workspace] | None = None,
     ) -> None:
         self.settings, self.steps, self._installed_for = settings, NextSteps(settings), installed_for
         self.skills = with_distinct_names(found.skills, settings.within)
         self.offered = list(filter(is_offered, self.skills))
+        self.findings: dict[Path, list[Finding]] = defaultdict(list)
+        """All that lint finds, by the skill's folder."""
         self.other_findings: list[Finding] = []
         """Those that keep no skill from the model."""
         self.explained: set[tuple[Path, str, ProblemCode]] = set()
         """Each problem that lint found, as the skill's folder, an agent CLI and the code."""
         self._unreadable = {_folder_of(each.path): each.message for each in found.broken}
         self._loading = self._lint(found)
-        self._stored = StoredResults(self.skills, self._workspaces())
         self._queries = load_trigger_sets(found.skills, settings.queries, grouped=False)
+        self.stored = StoredResults(
+            self.skills, self._workspaces() if workspaces is None else workspaces, self._queries
+        )
         queries = {folder: each.queries for folder, each in self._queries.sets.items()}
-        pairs = open_pairs(self.offered, queries, self._stored.collisions, settings.accept)
+        pairs = open_pairs(self.offered, queries, self.stored.collisions, settings.accept)
         self.pairs = [pair for pair in pairs if set.intersection(*map(self.clients_of, pair.paths))]
         self._competing = competing_problems(self.pairs, self.steps)
         self._has_agent = any(spec.partition(":")[0] not in ESTIMATES for spec in settings.client or [default_client()])
 
     @property
     def notices(self) -> list[Notice]:
-        return [*(each for each in self._queries.notices if each.code != "shared_negatives"), *self._stored.notices]
+        return [*(each for each in self._queries.notices if each.code != "shared_negatives"), *self.stored.notices]
 
     def clients_of(self, folder: Path) -> set[str]:
         """The agent CLIs that would find the skill in this folder."""
@@ -82,7 +91,7 @@ class Ranking:
             return SkillStatus(name=skill.name, path=folder, problems=_in_order(loading), manual_only=True)
         found = self._queries.sets.get(folder) or self._queries.errors[folder]
         evidence = SkillEvidence(
-            skill, found, self._stored.of[folder], self.steps, self._has_agent, len(self.skills) > 1
+            skill, found, self.stored.of[folder], self.steps, self._has_agent, len(self.skills) > 1
         )
         measured = evidence.measured()
         competing = filter(None, [self._competing.get(folder)])
@@ -106,7 +115,7 @@ class Ranking:
     def _lint(self, found: FoundSkills) -> dict[Path, list[SkillProblem]]:
         settings = self.settings
         named = {spec.partition(":")[0] for spec in settings.client}.intersection(AGENT_CLIS)
-        findings: dict[Path, list[Finding]] = defaultdict(list)
+        findings = self.findings
         where = settings.paths or [*(skill.folder for skill in found.skills), *self._unreadable]
         linted = lint_skills(
             where, frontmatter_traps(), settings.ignore, exclusion=settings.exclusion, loaded=found.skills

@@ -5,6 +5,7 @@ from typing import Literal, get_args
 
 from optimizer.base.documents import Document, Notice, Record
 from optimizer.clients.usage import CHARS_PER_TOKEN
+from optimizer.jobs.stored_scores import Staleness
 from optimizer.skills.lint.rules import Severity
 
 ProblemCode = Literal[
@@ -36,6 +37,11 @@ class SkillProblem(Record):
     """For `competes`: the other skills, worst first."""
 
     @property
+    def job(self) -> str:
+        """The command that `next_step` runs."""
+        return self.next_step.split()[1]
+
+    @property
     def rank(self) -> tuple[int, float]:
         """Lower is worse."""
         return WORST_FIRST.index(self.code), -self.weight
@@ -53,6 +59,8 @@ class LatestScore(Record):
     missed: int
     negatives: int
     falsely_taken: int
+    stale: tuple[Staleness, ...] = ()
+    """What has changed since then."""
 
 
 class SkillStatus(Record):

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 
 from optimizer.base.documents import Notice, RunDocument, notice
 from optimizer.base.errors import InputError, from_os_error
-from optimizer.base.storage import read_document, read_json_object
-from optimizer.base.workspace import RESULT_FILE, Workspace
+from optimizer.base.workspace import Workspace
 from optimizer.clients.protocol import ClientInfo
+from optimizer.jobs.apply import LEFT_OUT, UNDO_FILE, can_apply
 from optimizer.jobs.catalog.results import CatalogResult, Collision, Routing
 from optimizer.jobs.check.baseline import read_baseline
-from optimizer.jobs.table import result_model
+from optimizer.jobs.stored_scores import Staleness, StoredRuns, StoredScores
+from optimizer.queries.load import TriggerSets
 from optimizer.queries.model import query_key
 from optimizer.skills.model import Skill, SkillSummary
 
@@ -39,6 +40,7 @@ class Measurement:
     """The trigger set, where the run names it."""
     in_tree: bool = False
     """The whole tree was installed, as `check` and `catalog` do, and as `--catalog` can."""
+    stale: tuple[Staleness, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -54,8 +56,10 @@ class StoredSearch:
 
 @dataclass
 class Stored:
-    """All that is stored of one skill. Only `outdated` speaks of another description than its present one."""
+    """All that is stored of one skill. Only `scores` and `outdated` speak of other descriptions than its own."""
 
+    scores: Sequence[StoredScores] = ()
+    """As `history` has them."""
     measurements: list[Measurement] = field(default_factory=list)
     check: "SkillCheck | None" = None
     """The latest that measured, unless the baseline is newer."""
@@ -70,20 +74,19 @@ class Stored:
 
 
 class StoredResults:
-    """Reads each run once, oldest first, so that a later result takes the place of an earlier one."""
+    """Takes the runs oldest first, so that a later result takes the place of an earlier one."""
 
-    def __init__(self, skills: Sequence[Skill], workspaces: Iterable[Workspace]) -> None:
+    def __init__(self, skills: Sequence[Skill], workspaces: Iterable[Workspace], queries: TriggerSets) -> None:
         self.of: dict[Path, Stored] = {skill.folder: Stored() for skill in skills}
         self.collisions: dict[frozenset[Path], Collision] = {}
         """The pairs that were routed or accepted under their present descriptions, by their folders."""
-        self._by_folder = {skill.folder.resolve(): skill for skill in skills}
-        self._by_name: dict[str, list[Skill]] = defaultdict(list)
+        self._skills, self._queries, self._runs = skills, queries, StoredRuns(skills, workspaces)
+        self._faults = [error.message for error in self._runs.faults]
         for skill in skills:
-            self._by_name[_bare(skill.name)].append(skill)
-        self._faults: list[str] = []
-        run_dirs = dict.fromkeys(folder for workspace in workspaces for folder in workspace.run_dirs())
-        for run in sorted(filter(None, map(self._open, run_dirs)), key=lambda run: run.created):
-            getattr(self, f"_read_{run.kind}")(run)
+            self._read_scores(skill)
+        for run in self._runs.runs:
+            if run.kind in ("optimize", "batch", "check", "catalog"):
+                getattr(self, f"_read_{run.kind}")(run)
         for skill in skills:
             self._read_baseline(skill)
 
@@ -95,63 +98,47 @@ class StoredResults:
         message = f"{some} could not be read, and did not count. {self._faults[0]}"
         return [notice("run_unreadable", message, evidence=self._faults[1:])]
 
-    def _open(self, run_dir: Path) -> RunDocument | None:
-        file = run_dir / RESULT_FILE
-        try:
-            kind = read_json_object(file).get("kind")
-            if kind in ("eval", "optimize", "batch", "check", "catalog") and (model := result_model(kind)):
-                return read_document(file, model).model_copy(update={"run_dir": run_dir})
-        except (InputError, OSError) as error:
-            self._note(error)
-        return None
-
-    def _note(self, error: InputError | OSError) -> None:
-        self._faults.append((from_os_error(error) if isinstance(error, OSError) else error).message)
-
-    def _find(self, name: str, path: Path) -> Skill | None:
-        """A skill that has moved since a run is known by its name, unless another is still in its place."""
-        if skill := self._by_folder.get(path.resolve()):
-            return skill
-        named = self._by_name.get(_bare(name), [])
-        return named[0] if len(named) == 1 and not path.exists() else None
-
     def _present(self, measured: SkillSummary, run: RunDocument) -> Stored | None:
         """The skill's record, if the run measured the description that it has now."""
-        if not (skill := self._find(measured.name, measured.path)):
+        if not (skill := self._runs.find(measured.name, measured.path, run)):
             return None
+        stored = self.of[skill.folder]
         if skill.description == measured.description:
-            return self.of[skill.folder]
-        self.of[skill.folder].outdated = run.created
+            return stored
+        stored.outdated = max(stored.outdated, run.created)
         return None
 
-    def _read_eval(self, run: "EvalResult") -> None:
-        if stored := self._present(run.skill, run):
-            files, in_tree = tuple(source.path for source in run.sources), self._needs_the_tree(run)
-            stored.measurements += [
-                Measurement(each.client, run.created, _votes(each.queries), files, in_tree) for each in run.results
-            ]
+    def _read_scores(self, skill: Skill) -> None:
+        folder, stored = skill.folder, self.of[skill.folder]
+        stored.scores = self._runs.scores_of(skill, self._queries.sets.get(folder) or self._queries.errors[folder])
+        for each in stored.scores:
+            run, votes, stale = each.run, _votes(each.queries), each.stale
+            if each.aside or run.kind == "quality":
+                continue
+            if "description" in stale:
+                if run.kind != "optimize" or run.description != skill.description:
+                    stored.outdated = max(stored.outdated, run.created)
+                    continue
+                votes = _votes_of_winner(run, each.client)
+                stale = (
+                    stale[1:] if skill.with_description(run.original).hash == run.skill.hash else ("body", *stale[1:])
+                )
+            if run.kind == "check":
+                files, in_tree = tuple[Path, ...](), len(run.catalog) > 1
+            else:
+                files, in_tree = tuple(source.path for source in run.sources), self._needs_the_tree(run)
+            stored.measurements.append(Measurement(each.client, run.created, votes, files, in_tree, stale))
 
     def _read_optimize(self, run: "OptimizeResult") -> None:
-        files, in_tree = tuple(source.path for source in run.sources), self._needs_the_tree(run)
         if stored := self._present(run.skill, run):
             stored.search = _search(run, (each.client for each in run.results))
-            stored.measurements += [
-                Measurement(each.client, run.created, _votes(each.before.queries), files, in_tree)
-                for each in run.results
-            ]
-        elif stored := self._present(run.skill.model_copy(update={"description": run.description}), run):
-            for each in run.results:  # The fresh trials come last, as those that chose the winner flatter it.
-                queries = [*(each.after.queries if each.after else ()), *(pair.after for pair in each.fresh)]
-                stored.measurements.append(Measurement(each.client, run.created, _votes(queries), files, in_tree))
 
     def _needs_the_tree(self, run: "EvalResult | OptimizeResult") -> bool:
         """Whether `--catalog` put others of these skills beside this one, or its winner did not hold beside them."""
-        return _is_left_out(run) or bool(run.setup.catalog and self._by_name.keys() & map(_bare, run.neighbours))
+        return _is_left_out(run) or bool(run.setup.catalog and self._runs.includes_any(run.neighbours))
 
     def _read_batch(self, run: "BatchResult") -> None:
         """Its skills' runs have been read. Their winners are applied together for as long as they can be."""
-        from optimizer.jobs.apply import UNDO_FILE, can_apply
-
         assert run.run_dir
         was_applied = (run.run_dir / UNDO_FILE).exists()
         if not (run.edits and (was_applied or can_apply(run.run_dir))):
@@ -163,20 +150,14 @@ class StoredResults:
                 stored.search = replace(search, run_dir=run.run_dir, has_winner=not was_applied)
 
     def _read_check(self, run: "CheckResult") -> None:
-        skills = self._by_folder.values()
-        has_changed = any(run.catalog.get(skill.name, skill.hash) != skill.hash for skill in skills)
+        has_changed = any(run.catalog.get(skill.name, skill.hash) != skill.hash for skill in self._skills)
         for check in run.skills:
-            if check.skill and check.clients and (stored := self._present(check.skill, run)):
-                if check.regressions or check.status != "unmeasured":
-                    stored.check, stored.checked, stored.tree_has_changed = check, run.created, has_changed
-                stored.measurements += [
-                    Measurement(each.client, run.created, _votes(each.scores.queries), in_tree=len(run.catalog) > 1)
-                    for each in check.clients
-                    if each.scores
-                ]
+            stored = self._present(check.skill, run) if check.skill and check.clients else None
+            if stored and (check.regressions or check.status != "unmeasured"):
+                stored.check, stored.checked, stored.tree_has_changed = check, run.created, has_changed
 
     def _read_catalog(self, run: CatalogResult) -> None:
-        found = ((entry, self._find(entry.name, entry.path)) for entry in run.entries)
+        found = ((entry, self._runs.find(entry.name, entry.path, run)) for entry in run.entries)
         same = {entry.path: skill for entry, skill in found if skill and skill.description == entry.description}
         for routing in run.routing:
             votes = _votes_by_skill(routing)
@@ -199,7 +180,7 @@ class StoredResults:
         try:
             baseline = read_baseline(skill, replacing=False)
         except (InputError, OSError) as error:
-            self._note(error)
+            self._faults.append((from_os_error(error) if isinstance(error, OSError) else error).message)
             return
         for each in baseline.clients if baseline else ():
             if not (part := each.triggers):
@@ -213,17 +194,25 @@ class StoredResults:
             votes = {
                 (query_key(q.query, q.history or ()), q.should_trigger): q.passed for q in part.queries if not q.due
             }
-            stored.measurements.append(Measurement(client, created, votes, in_tree=part.inputs.neighbour_count > 0))
+            asked = {(query_key(q.query, q.history or ()), q.should_trigger) for q in part.queries}
+            present = self._queries.sets.get(skill.folder)
+            is_same = not present or asked == {(query.key, query.should_trigger) for query in present.queries}
+            in_tree = part.inputs.neighbour_count > 0
+            stored.measurements.append(
+                Measurement(client, created, votes, (), in_tree, () if is_same else ("queries",))
+            )
             if created > stored.checked:  # Somebody has accepted later results, perhaps on another machine.
                 stored.check = None
 
 
-def _bare(name: str) -> str:
-    return name.rpartition(":")[2]
-
-
 def _votes(queries: Iterable["QueryResult"]) -> Votes:
     return {(query.key, query.should_trigger): query.passed for query in queries if query.passed is not None}
+
+
+def _votes_of_winner(run: "OptimizeResult", client: ClientInfo) -> Votes:
+    """The fresh trials come last, as those that chose the winner flatter it."""
+    result = next(each for each in run.results if each.client == client)
+    return _votes([*(result.after.queries if result.after else ()), *(pair.after for pair in result.fresh)])
 
 
 def _votes_by_skill(routing: Routing) -> Mapping[str, Votes]:
@@ -237,8 +226,6 @@ def _votes_by_skill(routing: Routing) -> Mapping[str, Votes]:
 
 
 def _search(run: "OptimizeResult | CatalogResult", clients: Iterable[ClientInfo]) -> StoredSearch:
-    from optimizer.jobs.apply import UNDO_FILE
-
     assert run.run_dir
     has_winner = any(edit.before != edit.after for edit in run.edits) and not (run.run_dir / UNDO_FILE).exists()
     labels = frozenset(client.label for client in clients)
@@ -246,6 +233,4 @@ def _search(run: "OptimizeResult | CatalogResult", clients: Iterable[ClientInfo]
 
 
 def _is_left_out(run: "EvalResult | OptimizeResult | CatalogResult") -> bool:
-    from optimizer.jobs.apply import LEFT_OUT
-
     return any(each.code == LEFT_OUT for each in run.notices)

@@ -7,7 +7,7 @@ from optimizer.jobs.status.results import WORST_FIRST, ProblemCode, SkillProblem
 from optimizer.reports import words
 from optimizer.reports.blocks import Block, Notices, Paragraph, Report, Section, Span, Tone
 
-_KINDS: dict[ProblemCode, tuple[str, Tone]] = {
+PROBLEM_KINDS: dict[ProblemCode, tuple[str, Tone]] = {
     "will_not_load": ("Will not load", "bad"),
     "listed_without_description": ("Listed without a description", "bad"),
     "regressed": ("Regressed", "bad"),
@@ -47,6 +47,8 @@ def _totals(result: StatusResult) -> str:
     manual = sum(row.manual_only for row in fine)
     estimated = sum(any(each.estimate for each in row.measured) for row in fine)
     remarks = [f"{manual:,} manual-only"] * bool(manual) + [f"{estimated:,} by an estimate alone"] * bool(estimated)
+    stale = sum(any(each.stale for each in row.measured) for row in fine)
+    remarks += [f"{stale:,} with a score that is out of date"] * bool(stale)
     aside = f" ({', '.join(remarks)})" if remarks else ""
     skills = words.count(len(result.skills), "skill")
     if len(fine) == len(result.skills):
@@ -55,7 +57,7 @@ def _totals(result: StatusResult) -> str:
 
 
 def _section(result: StatusResult, code: ProblemCode) -> Section:
-    title, tone = _KINDS[code]
+    title, tone = PROBLEM_KINDS[code]
     having = _having(result, code)
     count = words.count(len(having), "skill")
     pairs = f" in {words.count(result.pairs, 'pair')}" if code == "competes" else ""

@@ -1,39 +1,37 @@
-"""The routes of the Skills and Try pages: scores, lint findings, history, and the estimate of an edited text."""
+"""The routes of the Skills page, which is `status`, and of one skill's page, which adds its `history`."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import urlencode
 
 from fastapi import APIRouter
-from pydantic import Field
 
+from optimizer import api
 from optimizer.base.documents import Notice, Record
 from optimizer.base.errors import InputError, from_os_error
-from optimizer.base.limits import MAX_FRONTMATTER_CHARS, MAX_QUERY_CHARS
-from optimizer.base.monitor import Monitor
 from optimizer.clients.protocol import ClientInfo
-from optimizer.jobs.history import Series, read_history, read_stored_scores
-from optimizer.jobs.lint import lint
-from optimizer.jobs.settings import HistorySettings, LintSettings
-from optimizer.offline.estimate import THRESHOLD, estimate, judged_text
-from optimizer.queries.load import load_trigger_set
-from optimizer.reports import words
-from optimizer.reports.blocks import Block, Heading
+from optimizer.jobs.history import HistoryResult, read_history
+from optimizer.jobs.settings import HistorySettings, LintSettings, StatusSettings
+from optimizer.jobs.status.ranking import Ranking
+from optimizer.jobs.status.results import WORST_FIRST, ProblemCode, SkillProblem, SkillStatus
+from optimizer.jobs.status.stored import Stored
+from optimizer.jobs.stored_scores import Staleness, latest_of
+from optimizer.queries.columns import using_columns
+from optimizer.reports.blocks import Block, Heading, Tone
 from optimizer.reports.html import HtmlElement, drawn
-from optimizer.reports.kinds.history import series_blocks, series_title
+from optimizer.reports.kinds.history import changed_since, figures, history_parts, pass_figure
+from optimizer.reports.kinds.status import PROBLEM_KINDS
+from optimizer.scoring.confusion import ratio
 from optimizer.server.requests import Body
 from optimizer.server.service import Served, Service, SkillName
-from optimizer.skills.discover import find_skill_files
+from optimizer.skills.discover import FoundSkills, find_skill_paths
 from optimizer.skills.lint.rules import Finding
-from optimizer.skills.model import MAX_DESCRIPTION_CHARS, Skill
+from optimizer.skills.model import Skill
 from optimizer.skills.read import load_skill_file
 
 router = APIRouter()
 _TRIES = "tries-workspace"
 """The workspace for single queries that were tried. The app's lists recognise such a run by this name."""
-_MOST_QUERIES = 500
-"""The most queries to estimate, since the Try page asks again at each pause in typing."""
 
 
 class Latest(Record):
@@ -44,13 +42,32 @@ class Latest(Record):
     """Each score as the reports write it, by its name."""
     created: str
     outdated: bool
-    """The skill has changed since."""
+    changed: str
+    """Why it is out of date, in a few words."""
+
+
+class Action(Record):
+    """A button that leads to a page of the app."""
+
+    label: str
+    page: str
+    params: dict[str, str]
+
+
+class ShownProblem(Record):
+    code: ProblemCode
+    message: str
+    action: Action
 
 
 class ListedSkill(Record):
     skill: SkillName
     latest: tuple[Latest, ...]
     findings: tuple[Finding, ...]
+    problems: tuple[ShownProblem, ...]
+    """Worst first."""
+    queries: int
+    manual_only: bool
 
 
 class Unusable(Record):
@@ -61,7 +78,11 @@ class Unusable(Record):
 class SkillList(Record):
     root: Path
     skills: tuple[ListedSkill, ...]
+    """Worst first."""
     unusable: tuple[Unusable, ...]
+    notices: tuple[Notice, ...]
+    kinds: dict[ProblemCode, tuple[str, Tone]] = {code: PROBLEM_KINDS[code] for code in WORST_FIRST}  # noqa: RUF012
+    """The title and the tone of each kind of problem, worst first."""
 
 
 class SkillDetail(ListedSkill):
@@ -71,132 +92,137 @@ class SkillDetail(ListedSkill):
     notices: tuple[Notice, ...]
 
 
+class LintedSkill(Body):
+    skill: str
+
+
 @router.get("/skills")
 def list_skills(service: Served) -> SkillList:
-    """List the skills under ROOT. One that is broken, or has a link that leads out, is listed under `unusable`."""
+    """Rank the skills under ROOT. One that is broken, or has a link that leads out, is listed under `unusable`."""
     root = service.root
-    files, closed = find_skill_files([root.folder])
+    settings = service.settings_for(StatusSettings, root.folder)
+    paths = find_skill_paths([root.folder], settings.exclusion)
     unusable = [
-        Unusable(path=root.relative(each.path), message=each.message) for each in closed if root.holds(each.path)
+        Unusable(path=root.relative(each.path), message=each.message) for each in paths.closed if root.holds(each.path)
     ]
-    found = []
-    for file in files:
+    skills = []
+    for file in paths.files:
         try:
-            root.skill(file)
-            skill = load_skill_file(file)
-            found.append((skill, _latest(service, skill)))
+            root.workspace(root.skill(file))
+            skills.append(load_skill_file(file))
         except (InputError, OSError) as error:
             cause = from_os_error(error) if isinstance(error, OSError) else error
             # A link to a whole tree elsewhere is one entry, and what that tree holds is not told.
             named = next((folder for folder in file.parents[::-1] if _leaves(service, folder)), file.parent)
             message = str(cause) if named == file.parent else "This link leads out of the served folder."
             unusable.append(Unusable(path=root.relative(named), message=message))
-    findings = _findings([skill for skill, _ in found])
-    listed = (
-        ListedSkill(skill=SkillName.of(service, skill), latest=latest, findings=tuple(findings[skill.file]))
-        for skill, latest in found
-    )
-    return SkillList(root=root.folder, skills=tuple(listed), unusable=tuple(dict.fromkeys(unusable)))
+    listed, notices = _ranked(service, skills, settings) if skills else ((), [])
+    return SkillList(root=root.folder, skills=listed, unusable=tuple(dict.fromkeys(unusable)), notices=tuple(notices))
 
 
 @router.get("/skill")
 def show_skill(service: Served, path: str) -> SkillDetail:
+    """The skill alone, and so without the problem of competing with others."""
     skill = service.open_skill(path)
-    history = read_history(HistorySettings(skill=skill.folder, workspace=service.root.workspace(skill.folder).folder))
+    service.root.workspace(skill.folder)
+    [listed], _ = _ranked(service, [skill], service.settings_for(StatusSettings, skill.folder))
+    settings = service.settings_for(HistorySettings, skill.folder)
+    with using_columns(settings.column):
+        history = read_history(skill, service.root.workspaces([skill.folder]), settings)
     return SkillDetail(
-        skill=SkillName.of(service, skill),
-        latest=_latest(service, skill),
-        findings=tuple(_findings([skill])[skill.file]),
+        **dict(listed),
         try_workspace=service.root.relative(service.root.state / _TRIES),
-        history=drawn(_history(service, history.series)) if history.series else None,
+        history=drawn(_history(service, history)) if history.series or history.others else None,
         notices=history.notices,
     )
 
 
-def _history(service: Service, every_series: Sequence[Series]) -> Iterator[Block]:
-    for series in reversed(every_series):
-        links = {each.run_dir: f"/run?{urlencode({'id': service.runs.id_of(each.run_dir)})}" for each in series.points}
-        yield Heading(f"On {series_title(series)}")
-        yield from series_blocks(series, (), links)
+@router.post("/skill/fix")
+def fix_skill(service: Served, named: LintedSkill) -> SkillDetail:
+    """As `lint --fix`, which mends what it can with no change of meaning."""
+    skill = service.open_skill(named.skill)
+    api.run(service.settings_for(LintSettings, skill.folder, paths=[skill.file], fix=True, exclude=()))
+    return show_skill(service, named.skill)
 
 
 def _leaves(service: Service, folder: Path) -> bool:
     return folder.is_relative_to(service.root.folder) and not service.root.holds(folder)
 
 
-def _latest(service: Service, skill: Skill) -> tuple[Latest, ...]:
-    measurements, _ = read_stored_scores([service.root.workspace(skill.folder)], skill)
-    # A run on the skill as it is outranks a later one on other text, such as a description that was only tried.
-    ranked = sorted(measurements, key=lambda each: each.skill.hash == skill.hash)
-    return tuple(
-        Latest(
-            client=each.client,
-            figures=(
-                {"recall": words.percent(each.recall), "precision": words.percent(each.precision)}
-                if each.measures == "queries"
-                else {"of assertions pass": words.percent(each.pass_rate)}
+def _ranked(
+    service: Service, skills: Sequence[Skill], settings: StatusSettings
+) -> tuple[tuple[ListedSkill, ...], list[Notice]]:
+    """With no `paths`, only these checked skills are read, and the folder is not searched again."""
+    settings = settings.model_copy(update={"paths": (), "exclude": (), "client": service.settings.client})
+    by_folder = {skill.folder: skill for skill in skills}
+    with using_columns(settings.column):
+        ranking = Ranking(FoundSkills(tuple(skills), ()), settings, None, service.root.workspaces(list(by_folder)))
+
+    def listed(row: SkillStatus) -> ListedSkill:
+        stored = ranking.stored.of[row.path]
+        return ListedSkill(
+            skill=SkillName.of(service, by_folder[row.path]),
+            latest=_latest(row, stored),
+            findings=tuple(ranking.findings[row.path]),
+            problems=tuple(
+                ShownProblem(code=each.code, message=each.message, action=_action(service, row, each, stored))
+                for each in row.problems
             ),
-            created=each.run.created,
-            outdated=each.skill.hash != skill.hash,
+            queries=row.queries,
+            manual_only=row.manual_only,
         )
-        for each in {(each.client.label, each.measures): each for each in ranked}.values()
-    )
+
+    return tuple(map(listed, ranking.rows())), ranking.notices
 
 
-def _findings(skills: Sequence[Skill]) -> dict[Path, list[Finding]]:
-    by_file = defaultdict(list)
-    if skills:
-        for finding in lint(LintSettings(paths=tuple(skill.file for skill in skills)), Monitor()).findings:
-            by_file[finding.path].append(finding)
-    return by_file
+def _action(service: Service, row: SkillStatus, problem: SkillProblem, stored: Stored) -> Action:
+    """What the app has in place of the command that `status` gives."""
+    job, path = problem.job, service.root.relative(row.path)
+    if job in ("apply", "report") and stored.search:
+        label = "Review and apply" if job == "apply" else "Read why"
+        return Action(label=label, page="run", params={"id": service.runs.id_of(stored.search.run_dir)})
+    if job == "catalog":
+        fix = {"fix": "true"} if "--fix" in problem.next_step.split() else {}
+        params = {"kind": job, "pair": f"{row.name},{problem.rivals[0]}", **fix}
+        return Action(label="Fix the pair" if fix else "Test the pair", page="start", params=params)
+    if job == "queries":
+        label = "Add queries" if problem.code == "no_queries" else "Edit queries"
+        return Action(label=label, page="queries", params={"path": path})
+    if job == "lint":
+        return Action(label="Mend it", page="skill", params={"path": path})
+    if problem.code in ("will_not_load", "description_cut"):
+        return Action(label="Shorten it", page="try", params={"path": path})
+    label = {"eval": "Measure", "check": "Check", "quality": "Grade its outputs"}.get(job, "Optimize")
+    return Action(label=label, page="start", params={"path": path, "kind": job})
 
 
-class TriedDescription(Body):
-    skill: str
-    description: str = Field(max_length=MAX_FRONTMATTER_CHARS)
-    query: str = Field("", max_length=MAX_QUERY_CHARS)
+def _latest(row: SkillStatus, stored: Stored) -> tuple[Latest, ...]:
+    """The latest of `history`, unless `status` knows better from a baseline, from routing or of an applied winner."""
+
+    def shown(client: ClientInfo, scores: dict[str, str], created: str, stale: Sequence[Staleness]) -> Latest:
+        return Latest(
+            client=client, figures=scores, created=created, outdated=bool(stale), changed=changed_since(stale)
+        )
+
+    found, times = {}, {}
+    for each in latest_of(stored.scores):
+        key = each.client.label, each.measures
+        scores = figures(each.recall, each.precision) if each.measures == "queries" else pass_figure(each.pass_rate)
+        found[key] = shown(each.client, scores, each.run.created, each.stale)
+        times[key] = "" if "description" in each.stale else each.run.created
+    clients = {each.client.label: each.client for each in stored.measurements}
+    for score in row.measured:
+        if score.created > times.get((score.client, "queries"), ""):
+            loaded = score.positives - score.missed
+            scores = figures(ratio(loaded, score.positives), ratio(loaded, loaded + score.falsely_taken))
+            found[score.client, "queries"] = shown(clients[score.client], scores, score.created, score.stale)
+    return tuple(found.values())
 
 
-class Estimated(Record):
-    """Scores from 0 to 1, under the description in SKILL.md and under the edited one."""
-
-    query: str
-    should_trigger: bool | None
-    saved: float
-    edited: float
-
-
-class Estimates(Record):
-    threshold: float = THRESHOLD
-    max_chars: int = MAX_DESCRIPTION_CHARS
-    tried: Estimated | None
-    queries: tuple[Estimated, ...]
-    left_out: int
-    problem: str
-    """Why the trigger set cannot be read, if it cannot."""
-
-
-@router.post("/try")
-def try_description(service: Served, attempt: TriedDescription) -> Estimates:
-    """Estimate an edited description offline. This is not an agent's behaviour. It is free and writes nothing."""
-    skill = service.open_skill(attempt.skill)
-    known: list[tuple[str, bool | None]] = []
-    problem = ""
-    try:
-        own = load_trigger_set(skill, grouped=False).queries
-        known += [(judged_text(query.text, query.history), query.should_trigger) for query in own]
-    except InputError as error:
-        problem = error.message
-    rows = [(attempt.query.strip(), None), *known[:_MOST_QUERIES]]
-    texts = [text for text, _ in rows]
-    saved, edited = (estimate(skill.name, text, texts) for text in (skill.description, attempt.description))
-    tried, *queries = (
-        Estimated(query=text, should_trigger=label, saved=before, edited=after)
-        for (text, label), before, after in zip(rows, saved, edited, strict=True)
-    )
-    return Estimates(
-        tried=tried if tried.query else None,
-        queries=tuple(queries),
-        left_out=len(known) - len(queries),
-        problem=problem,
-    )
+def _history(service: Service, history: HistoryResult) -> Iterator[Block]:
+    points = (*(point for series in history.series for point in series.points), *history.others)
+    links = {each.run_dir: f"/run?{urlencode({'id': service.runs.id_of(each.run_dir)})}" for each in points}
+    newest_first = history.model_copy(update={"series": history.series[::-1]})
+    for title, blocks in history_parts(newest_first, links):
+        yield Heading(title)
+        yield from blocks

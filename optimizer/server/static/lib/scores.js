@@ -1,12 +1,12 @@
-// A skill's latest scores and its lint findings, in brief.
+// A skill's latest scores, its problems and its lint findings, in brief.
 
 import { h } from "./dom.js";
-import { tag } from "./parts.js";
+import { link, prose, tag } from "./parts.js";
 import * as format from "./format.js";
 
 export function latestScores(latest) {
   if (latest.length === 0) return h("p", { class: "soft" }, "Not measured yet");
-  return latest.map(({ figures, client, created, outdated }) =>
+  return latest.map(({ figures, client, created, changed }) =>
     h(
       "div",
       { class: "latest" },
@@ -22,9 +22,19 @@ export function latestScores(latest) {
         "p",
         { class: "soft" },
         `${format.clientLabel(client)} · ${format.moment(created)} `,
-        outdated && tag("skill changed since", "warn"),
+        Boolean(changed) && tag(changed, "warn"),
       ),
     ),
+  );
+}
+
+/** One of the problems that `status` finds, with the button that leads to its cure. */
+export function problemLine({ message, action }, label = null) {
+  return h(
+    "div",
+    { class: "problem" },
+    h("p", { class: "grow" }, label, label && " ", prose(message)),
+    link(action.page, action.params, action.label, "button"),
   );
 }
 

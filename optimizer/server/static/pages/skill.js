@@ -1,18 +1,27 @@
-// One skill: its description, latest scores, lint findings, history and runs.
+// One skill: its description, problems, latest scores, lint findings, history and runs.
 
-import { get } from "../lib/api.js";
+import { get, post } from "../lib/api.js";
 import { drawn, h } from "../lib/dom.js";
-import { later, link, notices, prose, section, skillHeader, tag } from "../lib/parts.js";
+import { actionButton, later, link, notices, prose, section, skillHeader, tag } from "../lib/parts.js";
 import { runList } from "../lib/run-list.js";
-import { latestScores } from "../lib/scores.js";
+import { latestScores, problemLine } from "../lib/scores.js";
 
 export const area = "skills";
 
 export async function render(params) {
-  const { skill, latest, findings, history, notices: said } = await get("/skill", { path: params.get("path") });
+  const detail = await get("/skill", { path: params.get("path") });
+  const { skill, latest, findings, history } = detail;
   const { path } = skill;
+  // The others lead to this page, whose Lint section has them.
+  const problems = detail.problems.filter(({ action }) => action.page !== "skill");
   return [
     skillHeader(skill, "skill"),
+    findings.length > 0 && lint(path, findings),
+    problems.length > 0 &&
+      section(
+        "What to do next",
+        problems.map((problem) => problemLine(problem)),
+      ),
     h(
       "div",
       { class: "columns" },
@@ -33,12 +42,8 @@ export async function render(params) {
       ),
     ),
     section(
-      "Lint",
-      findings.length ? h("ul", { class: "plain" }, findings.map(finding)) : h("p", { class: "soft" }, "No findings."),
-    ),
-    section(
       "History",
-      notices(said),
+      notices(detail.notices),
       history
         ? h("div", { class: "history" }, drawn(history))
         : h(
@@ -54,6 +59,21 @@ export async function render(params) {
   ];
 }
 
+function lint(path, findings) {
+  const problem = h("div");
+  const fix = async () => {
+    await post("/skill/fix", { skill: path });
+    window.dispatchEvent(new Event("hashchange"));
+  };
+  return section(
+    "Lint",
+    h("ul", { class: "plain" }, findings.map(finding)),
+    problem,
+    findings.some(({ fixable }) => fixable) &&
+      h("p", { class: "actions" }, actionButton("Fix SKILL.md", problem, fix)),
+  );
+}
+
 function finding({ severity, rule, line, message, fix, fixable }) {
   return h(
     "li",
@@ -62,7 +82,7 @@ function finding({ severity, rule, line, message, fix, fixable }) {
     h(
       "p",
       { class: "soft" },
-      prose(`${fix}${fixable ? " `lint --fix` does that." : ""} Line ${line}, rule \`${rule}\`.`),
+      prose(`${fix}${fixable ? " The button below does that." : ""} Line ${line}, rule \`${rule}\`.`),
     ),
   );
 }

@@ -1,8 +1,9 @@
 // Try a query against an edited description: at once on the offline estimate, or on request on a client.
+// The description can be saved into the skill from here.
 
 import { get, post } from "../lib/api.js";
+import { descriptionEditor } from "../lib/description-editor.js";
 import { debounced, fill, h } from "../lib/dom.js";
-import { dropDraft, keepDraft, readDraft } from "../lib/drafts.js";
 import { failure, field, link, paged, section, skillHeader, tag } from "../lib/parts.js";
 import { clientSelect, costGate } from "../lib/spending.js";
 import { watch } from "../lib/watching.js";
@@ -15,20 +16,22 @@ export async function render(params, signal) {
     get("/skill", { path: params.get("path") }),
     get("/service"),
   ]);
-  const key = `description:${skill.path}`;
-  const description = h("textarea", { rows: 6 }, readDraft(key) ?? skill.description);
-  const query = h("textarea", { rows: 2, placeholder: "What a user would type", "data-focus": true });
   const [length, tried, whole] = [h("span"), h("div", { role: "status" }), h("div")];
+  const editor = await descriptionEditor(skill.path, () => changed(), length);
+  const { input: description, isEdited } = editor;
+  const queryKey = `tried-query:${skill.path}`;
+  const query = h("textarea", { rows: 2, placeholder: "What a user would type", "data-focus": true });
+  query.value = sessionStorage.getItem(queryKey) ?? "";
   const real = onClient(service, signal, { skill: skill.path, workspace: try_workspace }, description, query);
-  const isEdited = () => description.value.trim() !== skill.description;
   let version = 0;
   const estimate = async () => {
     const mine = ++version;
     try {
       const found = await post("/try", { skill: skill.path, description: description.value, query: query.value });
       if (mine !== version) return;
+      if (found.description !== editor.savedText()) await editor.reread();
       const size = [...description.value.trim()].length;
-      fill(length, `${size} of ${found.max_chars} characters `, size > found.max_chars && tag("too long", "bad"), " · ");
+      fill(length, `${size} of ${found.max_chars} characters `, size > found.max_chars && tag("too long", "bad"));
       fill(tried, verdict(found, isEdited()));
       fill(whole, wholeSet(found, isEdited(), skill.path, pick));
     } catch (error) {
@@ -36,30 +39,19 @@ export async function render(params, signal) {
     }
   };
   const estimateSoon = debounced(estimate, 150);
-  const oninput = () => {
-    if (isEdited()) keepDraft(key, description.value);
-    else dropDraft(key);
+  const changed = () => {
+    sessionStorage.setItem(queryKey, query.value);
     estimateSoon();
     real.refresh();
   };
-  const pick = (text) => (Object.assign(query, { value: text }).focus(), oninput());
-  const restore = () => ((description.value = skill.description), oninput());
+  const pick = (text) => (Object.assign(query, { value: text }).focus(), changed());
+  query.addEventListener("input", changed);
+  window.addEventListener("focus", estimateSoon, { signal });
   fill(tried, h("p", { class: "soft" }, "Loading the estimate…"));
   estimate();
   return [
     skillHeader(skill, "try"),
-    h(
-      "section",
-      { oninput },
-      field("Description", description),
-      h(
-        "p",
-        { class: "actions soft" },
-        h("span", { class: "grow" }, length, "SKILL.md is not changed"),
-        h("button", { class: "quiet", onclick: restore }, "Back to the saved text"),
-      ),
-      field("Query", query),
-    ),
+    h("section", {}, editor.element, field("Query", query)),
     h(
       "div",
       { class: "columns" },

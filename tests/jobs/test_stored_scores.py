@@ -128,4 +128,29 @@ def test_the_runs_of_the_release_count_as_they_did(cli, tmp_path):
     shutil.copytree(Path(__file__).parents[1] / "stored/v1/skills", tmp_path / "skills")
     result = cli("history", tmp_path / "skills/ledger-report", "--json").json
     assert (sum(len(each["points"]) for each in result["series"]), result["others"]) == (5, [])
-    assert [each["stale"] for each in result["latest"]] == [[], []]
+    assert [each["stale"] for each in result["latest"]] == [[], [], []]
+
+
+def test_a_revision_counts_once_it_is_applied_and_other_cases_never(cli, make_skill, agent, tmp_path):
+    case = {"prompt": "Sum it.", "assertions": [contains("Total")]}
+    skill = with_cases(make_skill(), case)
+    agent.script = worker(
+        lambda request, body: body or "none", write=lambda _: "<new_body>\nEnd with a Total.\n</new_body>"
+    )
+
+    def quality(*flags):
+        return cli("quality", skill, "--client", agent.spec, "--runs", 1, "--json", *flags).json
+
+    def scores():
+        result = cli("history", skill, "--json").json
+        latest = [(each["number"], each["pass_rate"], each["stale"]) for each in result["latest"]]
+        return latest, [each["aside"] for each in result["others"]]
+
+    quality()
+    revised = quality("--revise")
+    quality("--cases", write_json(tmp_path / "other.json", {"evals": [case | {"assertions": [contains("e")]}]}))
+    assert scores() == ([(1, 0, [])], ["unapplied", "other_set"])
+    cli("apply", revised["run_dir"])
+    assert scores() == ([(2, 1, [])], ["other_set"])
+    with_cases(make_skill(body="Edited again."), case | {"prompt": "Add it up."})
+    assert scores() == ([(2, 1, ["body", "cases"])], ["other_set"])

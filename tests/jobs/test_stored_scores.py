@@ -134,9 +134,8 @@ def test_the_runs_of_the_release_count_as_they_did(cli, tmp_path):
 def test_a_revision_counts_once_it_is_applied_and_other_cases_never(cli, make_skill, agent, tmp_path):
     case = {"prompt": "Sum it.", "assertions": [contains("Total")]}
     skill = with_cases(make_skill(), case)
-    agent.script = worker(
-        lambda request, body: body or "none", write=lambda _: "<new_body>\nEnd with a Total.\n</new_body>"
-    )
+    reply = "<explanation>No total.</explanation><helpers>None</helpers><new_body>\nEnd with a Total.\n</new_body>"
+    agent.script = worker(lambda request, body: body or "none", write=lambda _: reply)
 
     def quality(*flags):
         return cli("quality", skill, "--client", agent.spec, "--runs", 1, "--json", *flags).json

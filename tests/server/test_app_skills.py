@@ -6,6 +6,7 @@ from urllib.parse import parse_qs
 
 import pytest
 from fastapi.testclient import TestClient
+from playwright.sync_api import expect
 
 from optimizer.server.app import create_app
 from optimizer.server.settings import ServeSettings
@@ -13,7 +14,7 @@ from optimizer.skills.read import load_skill
 from tests.support.pages import click
 from tests.support.topics import rows, write_json
 
-expect = pytest.importorskip("playwright.sync_api").expect
+pytestmark = pytest.mark.slow
 
 QUERIES = {"sum the ledger": True, "total the ledger": True, "bake a cake": False, "water the roses": False}
 VAGUE, CLEAR = "Helps with things.", "Sums a ledger. Use to sum or total the ledger."
@@ -45,10 +46,11 @@ def test_the_list_is_that_of_status_under_the_folders_settings_file(routes, make
     assert root / run["run_dir"] == Path(winner.json["run_dir"])
     assert [(name, each["label"], each["page"]) for name, each in actions.items()] == [
         ("waiting", "Review and apply", "run"),
-        ("ledger", "Optimize", "start"),
+        ("ledger", "Test the pair", "start"),
         ("central", "Measure", "start"),
         ("bare", "Add queries", "queries"),
     ]
+    assert actions["ledger"]["params"] == {"kind": "catalog", "pair": "ledger,waiting"}
     assert len(routes.post("/api/try", json={"skill": "skills/central", "description": "x"}).json()["queries"]) == 3
 
     outside = write_json(tmp_path / "ledger.json", rows(["secret"], []))
@@ -108,7 +110,7 @@ def test_a_save_has_the_guards_of_apply_and_each_can_be_undone(routes, make_skil
 
 
 def test_find_a_skill_by_need_then_edit_save_and_undo_its_description(open_app, make_skill, cli):
-    skill = make_skill("ledger", VAGUE, queries=QUERIES)
+    skill = make_skill("tally", VAGUE, queries=QUERIES)
     cli("eval", skill, "--client", "offline")
     cli("eval", skill, "--client", "offline", "--description", CLEAR)
     make_skill("audit", "Checks a cake stall's takings.", queries={"check the takings": True, "paint a wall": False})
@@ -118,9 +120,9 @@ def test_find_a_skill_by_need_then_edit_save_and_undo_its_description(open_app, 
     page, _ = open_app()
     page.on("dialog", lambda dialog: dialog.accept())
 
-    names, ledger = page.locator(".skills h2 a"), page.locator(".skills > li", has_text="4 queries")
-    expect(names).to_have_text(["hail", "ledger", "audit", "cake"])
-    expect(ledger).to_contain_text("0% recall")
+    names, tally = page.locator(".skills h2 a"), page.locator(".skills > li", has_text="4 queries")
+    expect(names).to_have_text(["hail", "tally", "audit", "cake"])
+    expect(tally).to_contain_text("0% recall")
     page.get_by_label("Find a skill").fill("Cake")
     expect(names).to_have_text(["cake", "audit"])
     click(page, "Choose all that match", "button")
@@ -134,7 +136,7 @@ def test_find_a_skill_by_need_then_edit_save_and_undo_its_description(open_app, 
     expect(page.get_by_role("heading", name="Lint")).to_have_count(0)
     assert '"Use when: it hails"' in unquoted.read_text()
     page.go_back()
-    click(page, "ledger")
+    click(page, "tally")
     expect(page.locator(".history")).to_contain_text("a description that was only tried")
 
     click(page, "Try")
@@ -148,7 +150,7 @@ def test_find_a_skill_by_need_then_edit_save_and_undo_its_description(open_app, 
     click(page, "Back to the saved text", "button")
     expect(box).to_have_value(VAGUE)
     click(page, "Bring back my edit", "button")
-    make_skill("ledger", "Edited elsewhere.", queries=QUERIES)
+    make_skill("tally", "Edited elsewhere.", queries=QUERIES)
     click(page, "Save to SKILL.md", "button")
     expect(page.locator(".notice")).to_contain_text("Edited elsewhere.")
     page.reload()
@@ -162,7 +164,7 @@ def test_find_a_skill_by_need_then_edit_save_and_undo_its_description(open_app, 
     expect(page.locator(".latest")).to_contain_text("100% recall")
     expect(page.locator(".history del").first).to_contain_text("Helps")
     expect(page.locator(".history tr", has_text="sum the ledger")).to_contain_text("fixed")
-    make_skill("ledger", CLEAR, queries=QUERIES | {"add up the books": True})
+    make_skill("tally", CLEAR, queries=QUERIES | {"add up the books": True})
     page.reload()
     expect(page.locator(".latest")).to_contain_text("queries changed since")
     click(page, "Try")

@@ -64,7 +64,7 @@ def changed_since(stale: Sequence[Staleness]) -> str:
 def _latest(point: HistoryPoint) -> Paragraph:
     shown = figures(point.recall, point.precision) if point.measures == "queries" else pass_figure(point.pass_rate)
     scores = ", ".join(f"{value} {name}" for name, value in shown.items())
-    stale = [" It is out of date: ", Span(changed_since(point.stale), "warn"), "."] if point.stale else ""
+    stale: Inline = [" It is out of date: ", Span(changed_since(point.stale), "warn"), "."] if point.stale else ""
     return Paragraph([f"Latest on {point.client.label}, from run {point.number}: {scores}.", stale])
 
 

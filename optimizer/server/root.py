@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from optimizer.base.digest import digest
 from optimizer.base.errors import InputError
-from optimizer.base.workspace import WORKSPACE_SUFFIX, Workspace
-from optimizer.jobs.catalog.workspace import workspaces_above
+from optimizer.base.workspace import Workspace
+from optimizer.jobs.catalog.workspace import service_workspace, usual_workspaces
 from optimizer.server.errors import Forbidden
 from optimizer.skills.model import EVALS_FOLDER, SKILL_FILE
 from optimizer.skills.trees import GENERATED, SERVICE_FOLDER
@@ -30,7 +29,7 @@ class Root:
             raise InputError(f"{folder} is not a folder.", "Give the folder that holds your skills.")
         self.tops = [self.folder]
         """The folders that the service may use."""
-        if (self.folder / SKILL_FILE).is_file() and os.access(self.folder.parent, os.W_OK):
+        if (self.folder / SKILL_FILE).is_file():
             beside = Workspace.beside(self.folder).folder
             self.tops += [] if beside.is_symlink() else [beside]
 
@@ -80,20 +79,19 @@ class Root:
 
     def workspace(self, subject: Path) -> Workspace:
         """The checked workspace of a skill's folder: where the command line has it, unless that is outside ROOT."""
-        if subject == self.folder and not self.tops[1:]:
-            return self.own_workspace("root")
+        if subject == self.folder:  # Nothing is created beside ROOT, and a journal that the service began goes on.
+            own, beside = self.own_workspace("root"), self.tops[-1]
+            if own.folder.is_dir() or beside == self.folder or not os.access(beside, os.W_OK):
+                return own
         return Workspace(self.tree(Workspace.beside(subject).folder))
 
     def workspaces(self, skill_folders: Sequence[Path]) -> list[Workspace]:
         """The checked workspaces that may hold these skills' runs. One with a link that leads out is left out."""
         trees = {
-            tree
-            for folder in skill_folders
-            for tree in (folder, *folder.parents)
-            if self.folder in (tree, *tree.parents)
+            tree for folder in skill_folders for tree in (folder, *folder.parents) if tree.is_relative_to(self.folder)
         }
-        found = [*map(Workspace.beside, skill_folders), *workspaces_above(skill_folders), self._own("root")]
-        found += [self._own("catalog", self.relative(tree)) for tree in sorted(trees)]
+        found = usual_workspaces(skill_folders)
+        found += [service_workspace(self.folder, "catalog", self.relative(tree)) for tree in sorted(trees)]
         checked = []
         for workspace in found:
             with suppress(Forbidden, OSError):
@@ -102,10 +100,7 @@ class Root:
 
     def own_workspace(self, *names: str) -> Workspace:
         """A workspace in the service's folder, the same for the same names."""
-        return Workspace(self.tree(self._own(*names).folder))
-
-    def _own(self, *names: str) -> Workspace:
-        return Workspace(self.folder / SERVICE_FOLDER / "workspaces" / f"{digest(names)[:12]}{WORKSPACE_SUFFIX}")
+        return Workspace(self.tree(service_workspace(self.folder, *names).folder))
 
     def relative(self, path: Path) -> str:
         """A checked path as requests and replies give it: relative to ROOT, with forward slashes."""

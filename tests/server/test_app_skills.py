@@ -9,6 +9,7 @@ from fastapi.testclient import TestClient
 from playwright.sync_api import expect
 
 from optimizer.server.app import create_app
+from optimizer.server.root import Root
 from optimizer.server.settings import ServeSettings
 from optimizer.skills.read import load_skill
 from tests.support.pages import click
@@ -84,6 +85,14 @@ def test_a_served_skill_has_its_runs_and_nothing_else_beside_it(make_skill, cli,
             "../ledger-workspace/link",
         ):
             assert routes.get("/api/skill", params={"path": path}).status_code == 403
+
+
+def test_the_command_sees_what_a_service_on_the_skill_stored_inside_it(make_skill, cli):
+    skill = make_skill("ledger", VAGUE, queries=QUERIES)
+    cli("eval", skill, "--client", "offline", "--workspace", Root(skill).workspace(skill).folder)
+    assert not skill.with_name("ledger-workspace").exists()
+    assert len(cli("history", skill, "--json").json["latest"]) == 1
+    assert len(cli("status", skill, "--no-listing", "--json").json["skills"][0]["measured"]) == 1
 
 
 def test_a_save_has_the_guards_of_apply_and_each_can_be_undone(routes, make_skill, cli, tmp_path):

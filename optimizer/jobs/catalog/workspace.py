@@ -7,6 +7,7 @@ from pathlib import Path
 from optimizer.base.digest import digest
 from optimizer.base.workspace import WORKSPACE_SUFFIX, Workspace
 from optimizer.skills.model import SKILL_FILE
+from optimizer.skills.trees import SERVICE_FOLDER
 
 _TREE_LEVELS = 4
 """How many folders above a skill may be the root of a tree that was measured."""
@@ -30,10 +31,20 @@ def workspaces_above(skill_folders: Iterable[Path]) -> list[Workspace]:
 
 def workspaces_of(folder: Path, chosen: Path | None = None) -> list[Workspace]:
     """The workspaces that may hold a skill's runs: its own, then the chosen one or those of the trees above it."""
-    return [
-        Workspace.beside(folder, chosen),
-        *([Workspace(chosen.absolute())] if chosen else workspaces_above([folder])),
-    ]
+    if chosen:
+        return [Workspace.beside(folder, chosen), Workspace(chosen.absolute())]
+    return usual_workspaces([folder])
+
+
+def usual_workspaces(skill_folders: Sequence[Path]) -> list[Workspace]:
+    """Where these skills' runs are stored if no workspace is chosen, by a command or by a service on the skill."""
+    served = (service_workspace(folder, "root") for folder in skill_folders if (folder / SERVICE_FOLDER).is_dir())
+    return [*map(Workspace.beside, skill_folders), *served, *workspaces_above(skill_folders)]
+
+
+def service_workspace(served: Path, *names: str) -> Workspace:
+    """A workspace in the own folder of a service on `served`, the same for the same names."""
+    return Workspace(served / SERVICE_FOLDER / "workspaces" / f"{digest(names)[:12]}{WORKSPACE_SUFFIX}")
 
 
 def _has_room_beside(root: Path, roots: Sequence[Path]) -> bool:

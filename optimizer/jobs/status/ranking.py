@@ -8,7 +8,7 @@ from optimizer.base.documents import Notice
 from optimizer.base.workspace import Workspace
 from optimizer.clients.registry import AGENT_CLIS, ESTIMATES, default_client, frontmatter_traps
 from optimizer.jobs.catalog.budget import is_offered
-from optimizer.jobs.catalog.workspace import workspace_for, workspaces_above
+from optimizer.jobs.catalog.workspace import usual_workspaces, workspace_for
 from optimizer.jobs.settings import StatusSettings
 from optimizer.jobs.status.competing import competing_problems, open_pairs
 from optimizer.jobs.status.loading import loading_problem, unreadable_problem
@@ -110,7 +110,7 @@ class Ranking:
             own = (Workspace.beside(folder, settings.workspace) for folder in folders)
             return list(dict.fromkeys([Workspace(settings.workspace.absolute()), *own]))
         given = workspace_for(settings.paths or [Path()])
-        return list(dict.fromkeys([*map(Workspace.beside, folders), *workspaces_above(folders), given]))
+        return list(dict.fromkeys([*usual_workspaces(folders), given]))
 
     def _lint(self, found: FoundSkills) -> dict[Path, list[SkillProblem]]:
         settings = self.settings

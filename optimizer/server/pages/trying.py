@@ -142,7 +142,7 @@ def undo_description(service: Served, named: NamedSkill) -> SavedDescription:
 
 def _last_save(service: Service, skill: Skill) -> Path | None:
     """The folder of the save that wrote the present description. It must name no other file."""
-    last_of_each = {each.run_dir: each for each in description_changes(skill, [service.root.workspace(skill.folder)])}
+    last_of_each = {each.run_dir: each for each in description_changes(skill, service.root.workspaces([skill.folder]))}
     last = max((each for each in last_of_each.values() if not each.undo), key=lambda each: each.time, default=None)
     if not last or last.description != skill.description or "-edit-" not in last.run_dir.name:
         return None

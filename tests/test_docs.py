@@ -1,9 +1,12 @@
 """The manual's examples run, its links lead somewhere, and its generated page is current."""
 
+import io
+import os
 import re
 import runpy
 import shlex
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -13,6 +16,7 @@ import optimizer
 from optimizer.base.settings import declared
 from optimizer.cli.app import build_app
 from optimizer.jobs.table import JOBS
+from tests.support.sessions import StoredSession
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -77,6 +81,7 @@ def test_every_flag_in_an_example_exists(page):
 @pytest.mark.slow
 def test_the_readmes_commands_run_with_no_key_and_give_its_result(cli, examples):
     needs_more = ("inspect", "quality", "serve")
+    shutil.copytree("my-skill", Path.home() / ".claude/skills/csv-cleanup")
     printed = []
     for words in (words for words in commands(ROOT / "README.md") if words[0] not in needs_more):
         ran = cli(*(next(Path().glob("my-skill-workspace/runs/*")) if word == "RUN_DIR" else word for word in words))
@@ -91,3 +96,28 @@ def test_the_settings_example_is_used(cli, examples):
     Path("optimize-description.toml").write_text(blocks(ROOT / "docs/settings.md", "toml")[0])
     result = cli("eval", "skills/csv-cleanup", "--client", "offline", "--json").json
     assert (len(result["neighbours"]), result["gates"][0]["minimum"]) == (5, 0.8)
+
+
+@pytest.mark.slow
+def test_the_guides_commands_give_its_output(cli, monkeypatch):
+    shutil.copytree(ROOT / "trigger_sets/csv-cleanup", "clone/trigger_sets/csv-cleanup")
+    guide, printed, codes = (ROOT / "docs/guide.md").read_text(), "", []
+    (_, setting_up), *steps = re.findall(r"```(sh|text)\n(.*?)```", guide, re.DOTALL)
+    os.chdir(subprocess.check_output(["sh", "-ec", f"{setting_up}pwd"], cwd="clone", text=True).strip())
+    session = StoredSession(Path.cwd()).asks(re.search(r'^  "(.*)"$', guide, re.MULTILINE)[1])
+    session.lists(**{"csv-cleanup": "Helps with data files."}).says().invokes("csv-cleanup").save()
+    monkeypatch.setattr("sys.stdin", io.StringIO("a\n"))
+
+    def without_times(text):
+        return re.sub(r"\d{4}-\d\d-\d\d \d\d:\d\d", "", text)
+
+    for language, block in steps:
+        if language == "text":
+            parts = [without_times(line).rstrip(" …") for line in block.splitlines()]
+            assert re.search(".*".join(map(re.escape, parts)), without_times(printed), re.DOTALL), (block, printed)
+            continue
+        for line in block.splitlines():
+            run_dir = next(Path().glob(".claude/skills/*-workspace/runs/*optimize*"), None)
+            ran = cli(*(run_dir if word == "RUN_DIR" else word for word in shlex.split(line)[1:]))
+            printed, codes = ran.err + ran.out, [*codes, ran.code]
+    assert codes == [0] * (len(codes) - 1) + [1]

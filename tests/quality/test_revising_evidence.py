@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from optimizer.clients.events import Failed
-from optimizer.jobs.quality.faults import EarlierFaults, find_faults
+from optimizer.jobs.quality.faults import EarlierFaults, Feedback, find_faults
 from optimizer.jobs.quality.outputs import CaseRun
 from optimizer.queries.model import Case
 from optimizer.trials.session import Session
@@ -161,5 +161,5 @@ def test_not_finishing_is_a_fault_only_where_the_skill_is_to_blame(make_work, ow
         CaseRun(Case(1, "q3", "Go"), arm, 1, "Go", session, True, None if session.failure else make_work())
         for arm, session in (("with_skill", own), ("without_skill", rival))
     ]
-    faults = find_faults(runs, {}, EarlierFaults(), {}, max_turns=5)
+    faults = find_faults(runs, {}, EarlierFaults(), Feedback(), max_turns=5)
     assert [grade.evidence.split(",")[0] for run in faults.failed for grade in run.failed] == evidence

@@ -102,9 +102,10 @@ def test_the_viewers_feedback_reaches_the_writer_with_its_case_and_arm(quality, 
     (iteration(quality(skill)) / "feedback.json").write_text(json.dumps({"reviews": reviews, "status": "complete"}))
     agent.script = worker(lambda request, body: f"alpha {body}", write=lambda request: 1)
     quality(skill, "--revise")
+    not_loaded = "(Of a run without the skill: it was installed, but the agent did not load it.)"
     assert field(tasks(agent, "complete")[0], "feedback").splitlines() == [
-        "- On Go: Too long.",
-        "- On Go: From an older iteration.",
+        f"- On Go: {not_loaded} Too long.",
+        f"- On Go: {not_loaded} From an older iteration.",
         "- On Go: From the whole workspace.",
         "- On Go: (Of the run without the skill.) Nicer tone.",
     ]

@@ -71,10 +71,10 @@ def routes(tmp_path):
 def run_quality(cli, agent):
     """Store an iteration with the command line. `work(request, body)` is the agent, and a case passes on "tidy"."""
 
-    def run(skill, work, prompts=("Sum the ledger",)):
+    def run(skill, work, prompts=("Sum the ledger",), runs=1):
         cases = [{"id": n, "prompt": text, "assertions": [contains("tidy")]} for n, text in enumerate(prompts, 1)]
         agent.script = worker(work)
-        ran = cli("quality", with_cases(skill, *cases), "--client", agent.spec, "--runs", 1, "--fresh", "--json")
+        ran = cli("quality", with_cases(skill, *cases), "--client", agent.spec, "--runs", runs, "--fresh", "--json")
         assert ran.code == 0, ran.err
         return ran.json
 

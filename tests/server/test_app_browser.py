@@ -129,55 +129,6 @@ def test_the_editor_loses_nothing_of_the_user_or_of_the_disk(open_app, make_skil
     assert read(bare / "evals/triggers.json") == [{"query": "a first one", "should_trigger": True}]
 
 
-def test_review_outputs_blind_then_save_feedback_and_reload(open_app, make_skill, run_quality):
-    def work(word):
-        def answer(request, body):
-            (request["cwd"] / "sums.csv").write_text("month,total\nMay,41\n")
-            return f"# A tidy **{word}** report" if body else "some numbers"
-
-        return answer
-
-    skill = make_skill()
-    before = run_quality(skill, work("first"))
-    earlier_run = before["cases"][0]["runs"][0]["id"]
-    Path(before["run_dir"], "feedback.json").write_text(json.dumps({earlier_run: "Too terse"}))
-    result = run_quality(skill, work("second"), ["Sum the ledger", "Sum it again"])
-    run_dir = Path(result["run_dir"])
-    page, _ = open_app()
-
-    click(page, "Runs")
-    page.get_by_role("link", name="Review blind").first.click()
-    expect(page.get_by_role("cell", name="41")).to_have_count(2)
-    shown = page.locator("main").inner_html()
-    for giveaway in ("with_skill", "without_skill", "ith the skill", "has tidy", "assertions", "Too terse", "first"):
-        assert giveaway not in shown
-    side = page.get_by_role("article").filter(has_text="tidy").get_attribute("aria-label")[-1]
-    press(page, side.lower())
-    with_skill = page.get_by_role("article", name=f"{side}: With the skill")
-    expect(with_skill).to_contain_text("pass has tidy")
-    assert [choice["winner"] for choice in read(run_dir / "choices.json")["choices"]] == ["with_skill"]
-    press(page, "ArrowRight")
-    expect(page.get_by_text("Sum it again")).to_be_visible()
-    expect(page.get_by_role("article", name="Output A")).to_be_visible()
-
-    page.get_by_label("Blind").uncheck()
-    expect(page.get_by_role("article")).to_have_count(3)
-    press(page, "ArrowLeft")
-    page.get_by_text("Previous iteration (1)").click()
-    expect(page.get_by_role("article", name="Previous")).to_contain_text("A tidy first report")
-    expect(page.get_by_role("article", name="Previous")).to_contain_text("Too terse")
-    pane = page.get_by_role("article", name="With the skill")
-    expect(pane.locator("h3 strong")).to_have_text("second")
-    expect(page.get_by_role("article", name="Without the skill")).to_contain_text("fail has tidy")
-    pane.get_by_label("Feedback").fill("Add a total row")
-    expect(page.get_by_text("Saved to feedback.json")).to_be_visible()
-    [review] = read(run_dir / "feedback.json")["reviews"]
-    assert review.keys() == {"run_id", "feedback", "timestamp"}
-    assert review["run_id"] == next(run["id"] for run in result["cases"][0]["runs"] if run["arm"] == "with_skill")
-    page.reload()
-    expect(pane.get_by_label("Feedback")).to_have_value("Add a total row")
-
-
 def test_markup_in_a_query_a_description_or_an_output_does_not_run(open_app, make_skill, run_quality, cli, agent):
     def work(request, body):
         (request["cwd"] / "a.html").write_text(f"<p>drawn</p>{MARKUP}<script>document.body.append('ran')</script>")

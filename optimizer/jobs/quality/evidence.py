@@ -30,10 +30,10 @@ def evidence_of(
 ) -> Evidence:
     """`inputs` has each case's files, by its name. Only the cases at fault are shown, and the feedback is never cut."""
     tasks = {run.case.name: clip_at_word(run.prompt, size.part(0.05).chars_of(run.prompt)) for run in runs}
-    first_runs: dict[str, ShownRun] = {}
+    first_runs: dict[tuple[str, str], ShownRun] = {}
     for run in (*faults.criticised, *faults.failed):
-        first_runs.setdefault(run.case, run)
-    at_fault = dict.fromkeys([*(loss.own.case for loss in faults.losses), *first_runs])
+        first_runs.setdefault((run.case, run.aside), run)
+    at_fault = dict.fromkeys([*(loss.own.case for loss in faults.losses), *(name for name, _ in first_runs)])
     texts = {
         "feedback": "\n".join(f"- On {clip_at_word(tasks.get(on, on), 200)}: {text}" for on, text in faults.complaints),
         "repeated_code": "\n".join(_repeated_code([run for run in runs if run.arm == "with_skill"])),
@@ -43,7 +43,7 @@ def evidence_of(
         "failures": (1, list(_failures(faults.failed, runs, tasks))),
         "input_files": (1, [partial(_inputs, tasks[name], inputs[name]) for name in at_fault if inputs[name]]),
         "lost_comparisons": (3, [partial(_loss, tasks[loss.own.case], loss) for loss in faults.losses]),
-        "transcripts": (2, [partial(_transcript, tasks[name], run) for name, run in first_runs.items()]),
+        "transcripts": (2, [partial(_transcript, tasks[run.case], run) for run in first_runs.values()]),
     }
     for name, (weight, entries) in kinds.items():
         waiting = sum(each for other, (each, some) in kinds.items() if some and other not in texts)
@@ -110,7 +110,7 @@ def _loss(task: str, loss: Loss, size: PromptSize) -> str:
 
 
 def _transcript(task: str, run: ShownRun, size: PromptSize) -> str:
-    start = f"Task: {task}\nSteps:\n{_ends_of(run.steps, size.part(0.4))}\nOutput:\n"
+    start = f"Task: {task}\n{run.aside}Steps:\n{_ends_of(run.steps, size.part(0.4))}\n{run.aside}Output:\n"
     return start + _output(run, size.less(start).part(0.9))
 
 

@@ -6,7 +6,13 @@ from pathlib import Path
 from typing import Self
 
 from optimizer.base.workspace import Workspace
-from optimizer.jobs.quality.iterations import iterations_of, stored_outputs, stored_steps
+from optimizer.jobs.quality.iterations import (
+    iteration_of_feedback,
+    iterations_of,
+    read_feedback,
+    stored_outputs,
+    stored_steps,
+)
 from optimizer.jobs.quality.outputs import CaseRun
 from optimizer.jobs.quality.results import (
     Arm,
@@ -14,15 +20,23 @@ from optimizer.jobs.quality.results import (
     CaseResult,
     Grade,
     Judgement,
+    QualityResult,
     RunResult,
-    arm_in,
     names_case,
+    run_named,
 )
 from optimizer.queries.model import Case
 from optimizer.skills.model import Skill
 
-_OTHER_ARMS = {"without_skill": "(Of the run without the skill.) ", "old_skill": "(Of an older version's run.) "}
-"""A reviewer sees every arm, and the writer must not take a remark on one of these for a fault of the present body."""
+_ASIDES = {
+    "present": "",
+    "none": "(Of the run without the skill.) ",
+    "not_loaded": "(Of a run without the skill: it was installed, but the agent did not load it.) ",
+    "unknown": "(Of a run in which the skill was installed, and may not have been loaded.) ",
+    "older": "(Of an older version's run.) ",
+    "revision": "(Of a proposed revision that was not taken, and not of the current body.) ",
+}
+"""By the body that a run had. The writer must not take a remark on any other for a fault of the present one."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +49,8 @@ class ShownRun:
     answer: str
     outputs: Mapping[str, Path | None]
     failed: tuple[Grade, ...] = ()
+    aside: str = ""
+    """What the writer is told first, where a remark is on a run that did not have the present body."""
 
     @classmethod
     def of(cls, run: CaseRun) -> Self:
@@ -92,6 +108,56 @@ class EarlierFaults:
 
 
 @dataclass(frozen=True)
+class Feedback:
+    """The user's remarks by their subjects, and the runs that the user saw, where they are still stored."""
+
+    remarks: Mapping[str, str] = field(default_factory=dict)
+    reviewed: tuple[Path, QualityResult] | None = None
+    on_untaken_revision: bool = False
+    """The reviewed `with_skill` is a revision that was not applied, so `old_skill` is the present body."""
+
+    @classmethod
+    def read(cls, path: Path, skill: Skill) -> Self:
+        reviewed = iteration_of_feedback(path)
+        result = reviewed[1] if reviewed else None
+        is_other = result and result.revision and result.skill.hash != skill.hash
+        untaken = bool(result and is_other and all(edit.before == skill.body for edit in result.edits))
+        return cls(read_feedback(path), reviewed, untaken)
+
+    def complaints(self, runs: Sequence[CaseRun]) -> Iterator[tuple[str, str, ShownRun | None]]:
+        """Each remark's case or else its subject, its text, and its run. `runs` stand in for those that are gone."""
+        for subject, text in self.remarks.items():
+            if not text:
+                continue
+            arm, number = run_named(subject)
+            about = [run for run in runs if names_case(subject, run.case.name, run.case.id)]
+            name = about[0].case.name if about else subject
+            shown, loaded = self._stored(name, arm, number)
+            if not shown and (alike := [run for run in about if run.arm == arm]):
+                shown = ShownRun.of(next((run for run in alike if run.number == number), alike[0]))
+            aside = _ASIDES[self._body_of(arm, loaded)]
+            yield name, aside + text, shown and replace(shown, aside=aside)
+
+    def _stored(self, name: str, arm: Arm, number: int | None) -> tuple[ShownRun | None, bool | None]:
+        """The run that the user saw, and whether the skill loaded in it."""
+        if self.reviewed:
+            folder, result = self.reviewed
+            for case in (case for case in result.cases if case.name == name):
+                for run in (run for run in case.runs_of(arm) if run.number == (number or 1)):
+                    return ShownRun.stored(case, run, folder), run.loaded
+        return None, None
+
+    def _body_of(self, arm: Arm, loaded: bool | None) -> str:
+        if arm == "without_skill":
+            return "none"
+        if arm == "automatic" and not loaded:
+            return "unknown" if loaded is None else "not_loaded"
+        if self.on_untaken_revision:
+            return "present" if arm == "old_skill" else "revision"
+        return "older" if arm == "old_skill" else "present"
+
+
+@dataclass(frozen=True)
 class Faults:
     """All that a revision is to mend. It is false where there is nothing."""
 
@@ -111,24 +177,16 @@ def find_faults(
     runs: Sequence[CaseRun],
     comparisons: Mapping[str, BlindComparison],
     earlier: EarlierFaults,
-    remarks: Mapping[str, str],
+    feedback: Feedback,
     max_turns: int,
 ) -> Faults:
     """The faults in graded `with_skill` runs. `runs` also has those of `without_skill`, and `comparisons` of both."""
-    own = [run for run in runs if run.arm == "with_skill"]
     # These runs force the skill on a negative case. In real use the description keeps it away, whatever the body says.
     fair = [run for run in runs if run.case.kind != "negative"]
     losses = [*_losses(fair, comparisons)]
     losses += [each for each in earlier.losses if each.rival.arm == "old_skill" or each.own.case not in comparisons]
-    complaints: list[tuple[str, str]] = []
-    criticised: list[ShownRun] = []
-    for subject, text in remarks.items():
-        if text:
-            about = [run for run in own if names_case(subject, run.case.name, run.case.id)]
-            aside = _OTHER_ARMS.get(arm_in(subject) or "", "")
-            complaints.append((about[0].case.name if about else subject, aside + text))
-            named = [run for run in about if subject.endswith(f"-run-{run.number}")]
-            criticised += map(ShownRun.of, (named or about)[:1])
+    remarks = list(feedback.complaints(runs))
+    complaints, criticised = [(on, text) for on, text, _ in remarks], [run for _, _, run in remarks if run]
     return Faults([*_failed_runs(fair, max_turns), *earlier.unasked], losses, complaints, criticised)
 
 

@@ -106,6 +106,12 @@ def find_feedback(workspace: Workspace, skill_hash: str) -> Path | None:
     return file if (file := workspace.folder / FEEDBACK_FILE).is_file() else None
 
 
+def iteration_of_feedback(path: Path) -> tuple[Path, QualityResult] | None:
+    """The folder and result of the iteration that this feedback lies in, if it lies in one."""
+    folder = path if path.is_dir() else path.parent
+    return (folder, result) if (result := _result_in(folder)) else None
+
+
 def iterations_of(workspace: Workspace, skill_hash: str) -> Iterator[tuple[Path, QualityResult]]:
     """The folder and result of each iteration that measured this version as `with_skill`, the newest first."""
     found = ((folder, _result_in(folder)) for folder in iterations(workspace).values())

@@ -14,14 +14,13 @@ from optimizer.base.text import decode_input, encodable
 from optimizer.base.workspace import Workspace
 from optimizer.clients.registry import is_client_setting
 from optimizer.jobs.quality.checks import Checkers
-from optimizer.jobs.quality.faults import EarlierFaults, find_faults
+from optimizer.jobs.quality.faults import EarlierFaults, Feedback, find_faults
 from optimizer.jobs.quality.grading import DRAFTS_FILE, BlindJudge, drafts_document, grade, with_drafts
 from optimizer.jobs.quality.iterations import (
     find_feedback,
     load_baseline,
     previous_iteration,
     publish,
-    read_feedback,
     write_json,
     write_snapshot,
 )
@@ -89,7 +88,7 @@ class _QualityJob:
         self.needs_drafts = settings.draft_assertions
         self.brief = _read_brief(settings)
         workspace = Workspace.beside(skill.folder, settings.workspace)
-        self.remarks = self._read_feedback(workspace, monitor) if settings.revise else {}
+        self.feedback = self._read_feedback(workspace, monitor) if settings.revise else Feedback()
         self.earlier = self._read_earlier(workspace, monitor)
         self.compares = settings.compare or bool(self.earlier.losses)
         versions = [skill, self.old] if self.old else [skill]
@@ -97,7 +96,7 @@ class _QualityJob:
         self.shared, self.notices = shared_setup(settings, client_names(settings)[0], versions, private, snapshot)
 
         shared = digest(sorted(each.listing_hash for each in self.shared.skills), self.shared.fixtures_hash)
-        subject = [[each.hash for each in versions], self._cases_hash(), shared, self.brief, self.remarks]
+        subject = [[each.hash for each in versions], self._cases_hash(), shared, self.brief, self.feedback.remarks]
         self.runner = runner = Runner("quality", settings, workspace, monitor, subject=subject)
         self.client, self.writer = runner.clients[0], runner.writer_client(settings.writer)
         self.case_runner = CaseRunner(runner, self.client, settings, self.brief, snapshot)
@@ -153,7 +152,7 @@ class _QualityJob:
         settings = self.settings
         runs = self._graded(self.case_runner.run(self.cases, self._arms("with_skill", "without_skill")))
         comparisons = self._judge(runs) if settings.compare else {}
-        if faults := find_faults(runs, comparisons, self.earlier, self.remarks, settings.max_turns):
+        if faults := find_faults(runs, comparisons, self.earlier, self.feedback, settings.max_turns):
             inputs = {case.name: self.case_runner.input_files(case, self.shared) for case in self.cases}
             self.old = self.skill
             self.skill, self.revision = revise(self.skill, faults, runs, inputs, self.runner, self.writer)
@@ -247,13 +246,13 @@ class _QualityJob:
     def _cases_hash(self) -> str:
         return CaseSet(tuple(self.cases), (), ()).hash
 
-    def _read_feedback(self, workspace: Workspace, monitor: Monitor) -> dict[str, str]:
+    def _read_feedback(self, workspace: Workspace, monitor: Monitor) -> Feedback:
         file = self.settings.feedback or find_feedback(workspace, self.skill.hash)
         if file is None:
-            return {}
-        remarks = read_feedback(file)
-        monitor.note(f"Read {sum(map(bool, remarks.values()))} remark(s) from {file}.")
-        return remarks
+            return Feedback()
+        feedback = Feedback.read(file, self.skill)
+        monitor.note(f"Read {sum(map(bool, feedback.remarks.values()))} remark(s) from {file}.")
+        return feedback
 
     def _read_earlier(self, workspace: Workspace, monitor: Monitor) -> EarlierFaults:
         """Lost comparisons call for another on the same dimensions, also where `--compare` is not given."""

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal, cast
 
 from optimizer.base.documents import NOT_EMPTY, Notice, Record, RunDocument
 from optimizer.clients.protocol import ClientInfo
@@ -15,7 +15,8 @@ from optimizer.trials.budget import Spend
 Arm = Literal["with_skill", "without_skill", "automatic", "old_skill"]
 Layer = Literal["description", "procedure", "task"]
 
-_RUN_ENDING = re.compile(rf"-(?:x_)?({'|'.join(get_args(Arm))})(-run-\d+)?$")
+_RUN_ENDING = re.compile(r"-(?:x_)?(with_skill|without_skill|old_skill|automatic(?=-run-))(?:-run-(\d+))?$")
+"""skill-creator's ids may lack the repeat. `automatic` needs one, since a case's own name may end in that word."""
 _ITERATION = re.compile(r"^iteration-\d+-(?=eval-)")
 """skill-creator's viewer begins a run's id with this when it is given the whole workspace."""
 
@@ -29,9 +30,10 @@ def arm_folder(arm: Arm) -> str:
     return arm if arm in ("with_skill", "without_skill") else f"x_{arm}"
 
 
-def arm_in(subject: str) -> str | None:
-    """The arm of the run that feedback on `subject` is for, if it names one."""
-    return found[1] if (found := _RUN_ENDING.search(subject)) else None
+def run_named(subject: str) -> tuple[Arm, int | None]:
+    """The arm and the repeat that feedback on `subject` is for. Feedback on a whole case is on the skill's work."""
+    found = _RUN_ENDING.search(subject)
+    return (cast("Arm", found[1]), int(found[2]) if found[2] else None) if found else ("with_skill", None)
 
 
 def names_case(subject: str, name: str, case_id: int | str) -> bool:
@@ -129,9 +131,6 @@ class CaseResult(Record):
 
     def runs_of(self, arm: Arm) -> list[RunResult]:
         return [run for run in self.runs if run.arm == arm]
-
-    def answers_to(self, subject: str) -> bool:
-        return names_case(subject, self.name, self.id)
 
 
 class Stat(Record):

@@ -1,6 +1,6 @@
 """The report of `quality`: whether the skill improves the work, and every output behind that."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from optimizer.jobs.quality.results import (
     Arm,
@@ -12,6 +12,8 @@ from optimizer.jobs.quality.results import (
     Revision,
     RunResult,
     Stat,
+    names_case,
+    run_named,
 )
 from optimizer.jobs.quality.scores import blind_tally
 from optimizer.reports import words
@@ -260,10 +262,26 @@ def _earlier_runs(previous: Previous, case: CaseResult) -> Iterator[Block]:
         yield Heading(f"Iteration {previous.iteration}: {words.percent(before.pass_rates.get('with_skill'))}")
         if before.hash != case.hash:
             yield Paragraph(Span("the case has changed", "warn"))
-        for subject, text in previous.feedback.items():
-            if before.answers_to(subject):
-                yield Paragraph([Span("Feedback:", "strong"), f" {text}"])
+        yield from earlier_feedback(previous, before)
         yield from map(_run, before.runs)
+
+
+def earlier_feedback(previous: Previous, case: CaseResult) -> Iterator[Block]:
+    """Each remark names its run, since only the first run with the skill is shown beside them."""
+    for subject, text in previous.feedback.items():
+        if names_case(subject, case.name, case.id):
+            arm, number = run_named(subject)
+            run = f"{f'run {number}' if number else 'the runs'} {_ARMS[arm].lower()}"
+            yield Paragraph([Span(f"Feedback on {run}:", "strong"), f" {text}"])
+
+
+def blind_progress(result: QualityResult, winners: Sequence[str | None], against: Arm) -> str:
+    """How many pairs of a person's blind review remain, or its total. A pair with no choice has None."""
+    pairs = words.count(len(winners), "pair")
+    if left := winners.count(None):
+        return f"{left:,} of {pairs} {'remains' if left == 1 else 'remain'}."
+    own, rival = (f"{arm_names(result)[arm].lower()} in {winners.count(arm):,}" for arm in ("with_skill", against))
+    return f"Of {pairs}, you chose the output {own}, the output {rival}, and a tie in {winners.count('tie'):,}."
 
 
 def run_facts(run: RunResult) -> str:

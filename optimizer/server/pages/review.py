@@ -22,8 +22,10 @@ from optimizer.jobs.quality.iterations import ANSWER_FILE, FEEDBACK_FILE, read_f
 from optimizer.jobs.quality.outputs import read_text
 from optimizer.jobs.quality.results import Arm, CaseResult, Judgement, QualityResult, RunResult
 from optimizer.jobs.quality.scores import PREVIEW_CHARS
+from optimizer.reports.blocks import Paragraph
 from optimizer.reports.html import HtmlElement, drawn
-from optimizer.reports.kinds.quality import arm_names, grades, run_facts
+from optimizer.reports.kinds.common import query_text
+from optimizer.reports.kinds.quality import arm_names, blind_progress, earlier_feedback, grades, run_facts
 from optimizer.server.errors import NotFound
 from optimizer.server.pages.rendering import Rendered, render_file, render_markdown
 from optimizer.server.replies import sandboxed_page
@@ -50,8 +52,9 @@ class BlindChoices(Document):
     kind: Literal["choices"] = "choices"
     choices: tuple[BlindChoice, ...] = ()
 
-    def find(self, case: CaseResult, number: int) -> BlindChoice | None:
-        return next((each for each in self.choices if (each.case, each.number) == (case.name, number)), None)
+    def winners(self) -> dict[tuple[str, int], str]:
+        """By the case's name and the repeat."""
+        return {(each.case, each.number): each.winner for each in self.choices}
 
 
 class ListedFile(Record):
@@ -85,9 +88,12 @@ class PreviousPane(Record):
     iteration: int
     same_case: bool
     pane: Pane
+    feedback: HtmlElement
 
 
-class ListedCase(Record):
+class ListedRepeat(Record):
+    case: int
+    number: int
     name: str
     chosen: bool
 
@@ -98,9 +104,11 @@ class CaseReview(Record):
     client: ClientInfo
     arm_names: dict[str, str]
     """Empty until the arms are revealed."""
-    cases: tuple[ListedCase, ...]
-    numbers: tuple[int, ...]
-    prompt: str
+    repeats: tuple[ListedRepeat, ...]
+    """Every repeat of every case. In a blind review, each is one pair."""
+    progress: str
+    """How many pairs have no blind choice yet or, once all have, the total."""
+    prompt: HtmlElement
     expected_output: str
     inputs: tuple[str, ...]
     panes: tuple[Pane, ...]
@@ -178,8 +186,14 @@ class ReviewedIteration:
     def review(self, index: int, number: int, *, blind: bool) -> CaseReview:
         """One repeat of a case. Until a blind choice is made, only the outputs themselves depend on the arms."""
         result, case = self.result, self.case(index, number)
-        choices = read_choices(self.file(CHOICES_FILE))
-        choice = choices.find(case, number)
+        winners = read_choices(self.file(CHOICES_FILE)).winners()
+        choice = winners.get((case.name, number))
+        repeats = tuple(
+            ListedRepeat(case=place, number=run.number, name=each.name, chosen=(each.name, run.number) in winners)
+            for place, each in enumerate(result.cases)
+            for run in each.runs_of("with_skill")
+        )
+        made = [winners.get((each.name, each.number)) for each in repeats]
         remarks, notices = self._remarks()
         reveal = not blind or choice is not None
         runs = _blind_pair(result, case, number) if blind else {r.arm: r for r in case.runs if r.number == number}
@@ -189,19 +203,16 @@ class ReviewedIteration:
             iteration=result.iteration,
             client=result.client,
             arm_names=dict(arm_names(result)) if reveal else {},
-            cases=tuple(
-                ListedCase(name=each.name, chosen=any(made.case == each.name for made in choices.choices))
-                for each in result.cases
-            ),
-            numbers=tuple(sorted({run.number for run in case.runs})),
-            prompt=case.prompt,
+            repeats=repeats,
+            progress=blind_progress(result, made, _rival(result)),
+            prompt=drawn([Paragraph(query_text(case.prompt, case.history))]),
             expected_output=case.expected_output,
             inputs=case.inputs,
             panes=tuple(
                 self._pane(side, run, remarks.get(run.id, "") if reveal else None) for side, run in runs.items()
             ),
             previous=self._previous(case) if reveal else None,
-            choice=choice.winner if choice else None,
+            choice=choice,
             judgement=next((each for each in judgements if each.number == number), None),
             notices=notices if reveal else (),
         )
@@ -220,9 +231,12 @@ class ReviewedIteration:
         previous, before = self.result.previous, self._previous_case(case)
         if previous is None or before is None:
             return None
-        said = "\n".join(text for subject, text in previous.feedback.items() if before.answers_to(subject))
-        pane = self._pane(PREVIOUS, before.runs[0], said)
-        return PreviousPane(iteration=previous.iteration, same_case=before.hash == case.hash, pane=pane)
+        return PreviousPane(
+            iteration=previous.iteration,
+            same_case=before.hash == case.hash,
+            pane=self._pane(PREVIOUS, before.runs[0], ""),
+            feedback=drawn(earlier_feedback(previous, before)),
+        )
 
     def _pane(self, side: str, run: RunResult, feedback: str | None) -> Pane:
         """One run's pane. If `feedback` is None, its arm stays hidden."""
@@ -251,10 +265,13 @@ class ReviewedIteration:
         return render_markdown(run.answer)
 
 
+def _rival(result: QualityResult) -> Arm:
+    return "old_skill" if "old_skill" in result.run_summary else "without_skill"
+
+
 def _blind_pair(result: QualityResult, case: CaseResult, number: int) -> dict[str, RunResult]:
     """The skill's run and its baseline's, as A and B. Each pair has an order of its own, which never changes."""
-    arms = ("with_skill", "old_skill" if case.runs_of("old_skill") else "without_skill")
-    runs = [run for run in case.runs if run.number == number and run.arm in arms]
+    runs = [run for run in case.runs if run.number == number and run.arm in ("with_skill", _rival(result))]
     return dict(zip("AB", sorted(runs, key=lambda run: digest(result.created, run.id)), strict=False))
 
 
@@ -266,7 +283,7 @@ def _save_choice(file: Path, case: CaseResult, number: int, pair: dict[str, RunR
     """Save a choice. The first one for a pair stands, since a later one is no longer blind."""
     with _saving:
         saved = read_choices(file)
-        if saved.find(case, number):
+        if (case.name, number) in saved.winners():
             return
         choice = BlindChoice(
             case=case.name,

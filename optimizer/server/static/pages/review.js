@@ -1,4 +1,4 @@
-// Output review: one case at a time, with its arms side by side. In blind mode the server withholds the arms.
+// Output review: one repeat of a case at a time, with its arms side by side. In blind mode the server withholds the arms.
 
 import { address, get, put, runPath } from "../lib/api.js";
 import { drawn, fill, h, isTyping, route } from "../lib/dom.js";
@@ -13,11 +13,22 @@ const OPEN_FILES = 4;
 
 export async function render(params, signal) {
   const id = params.get("id");
-  const place = { case: params.get("case") ?? 0, number: params.get("number") ?? 1, blind: params.has("blind") };
+  const place = {
+    case: Number(params.get("case") ?? 0),
+    number: Number(params.get("number") ?? 1),
+    blind: params.has("blind"),
+  };
   const page = { id, place, path: runPath(id), feedback: new Feedback(id, signal) };
-  page.route = (changes) => route("review", { id, ...place, ...changes });
+  page.route = (repeat, blind = place.blind) => route("review", { id, case: repeat.case, number: repeat.number, blind });
   page.element = h("div");
-  draw(page, await get(`${page.path}/review`, place));
+  let review = await get(`${page.path}/review`, place);
+  const resumed = place.blind && !params.has("case") && review.choice && nextPair(page, review);
+  if (resumed) {
+    Object.assign(place, { case: resumed.case, number: resumed.number });
+    review = await get(`${page.path}/review`, place);
+  }
+  if (!signal.aborted) history.replaceState(null, "", page.route(place));
+  draw(page, review);
   document.addEventListener(
     "keydown",
     (event) => {
@@ -33,6 +44,7 @@ function draw(page, review) {
   const { feedback, place } = page;
   page.arms = { ...review.arm_names, tie: "A tie" };
   const hidden = review.panes.some((pane) => !pane.revealed);
+  const next = place.blind && nextPair(page, review);
   fill(
     page.element,
     h("h1", {}, `Review ${review.skill}`),
@@ -43,12 +55,13 @@ function draw(page, review) {
       link("run", { id: page.id }, "the run"),
     ),
     navigation(page, review),
+    place.blind && h("p", { id: "progress", class: next ? "soft" : "banner", tabindex: -1 }, review.progress),
     notices(review.notices),
     h(
       "section",
       {},
       h("h2", {}, "Prompt"),
-      h("p", { class: "text" }, review.prompt),
+      drawn(review.prompt),
       review.inputs.length > 0 && h("p", { class: "soft" }, `Input files: ${review.inputs.join(", ")}`),
       Boolean(review.expected_output) && h("p", { class: "soft text" }, `Expected: ${review.expected_output}`),
     ),
@@ -64,9 +77,13 @@ function draw(page, review) {
         { class: "card" },
         h("summary", {}, `Previous iteration (${review.previous.iteration})`),
         !review.previous.same_case && h("p", { class: "notice" }, "The case has been edited since."),
+        drawn(review.previous.feedback),
         pane(page, review.previous.pane, true),
       ),
-    shortcuts({ "← →": "case", ...(hidden && { a: "A is better", b: "B is better", t: "tie" }) }),
+    shortcuts({
+      "← →": "move",
+      ...(hidden ? { a: "A is better", b: "B is better", t: "tie" } : next && { n: "next pair" }),
+    }),
     h(
       "div",
       { class: "dock" },
@@ -76,45 +93,51 @@ function draw(page, review) {
         { class: "actions" },
         hidden
           ? choiceButtons(page)
-          : [feedback.status, place.blind && stepLink(page, review, 1, "Next case", "button primary"), feedback.finish],
+          : [feedback.status, next ? linkTo(page, next, "Next pair", "n", "button primary") : feedback.finish],
       ),
     ),
   );
 }
 
-function stepLink(page, review, step, text, kind, key = null) {
-  const wanted = Number(page.place.case) + step;
-  const href = page.route({ case: wanted, number: null });
-  return wanted in review.cases && h("a", { href, class: kind, "aria-keyshortcuts": key }, text);
+/** Where the shown repeat stands among all of them. */
+function position({ place }, { repeats }) {
+  return repeats.findIndex((each) => each.case === place.case && each.number === place.number);
+}
+
+/** The first pair from here on that has no choice, or else one that was passed over. */
+function nextPair(page, review) {
+  return [...review.repeats.slice(position(page, review)), ...review.repeats].find((each) => !each.chosen);
+}
+
+function linkTo(page, repeat, text, key, kind = "button") {
+  return repeat && h("a", { href: page.route(repeat), class: kind, "aria-keyshortcuts": key }, text);
 }
 
 function navigation(page, review) {
   const { place } = page;
-  const go = (changes) => (location.hash = page.route(changes));
-  const cases = review.cases.map(({ name, chosen }, index) => [
-    String(index),
-    `${index + 1} of ${review.cases.length}: ${name}${place.blind && chosen ? " ✓" : ""}`,
-  ]);
-  const numbers = review.numbers.map((number) => [String(number), `${number} of ${review.numbers.length}`]);
-  const chooser = (id, options, others) =>
-    select(options, String(place[id]), { id, onchange: (event) => go({ ...others, [id]: event.target.value }) });
-  const onchange = () => go({ blind: !place.blind });
+  const { repeats } = review;
+  const here = position(page, review);
+  const isRepeated = repeats.some(({ number }) => number > 1);
+  const options = repeats.map(({ name, number, chosen }, index) => {
+    const title = isRepeated ? `${name}, repeat ${number}` : name;
+    return [index, `${index + 1} of ${repeats.length}: ${title}${place.blind && chosen ? " ✓" : ""}`];
+  });
+  const go = (event) => (location.hash = page.route(repeats[event.target.value]));
+  const onchange = () => (location.hash = page.route(place, !place.blind));
   const blind = h("input", { id: "blind", type: "checkbox", checked: place.blind, onchange });
   return h(
     "div",
     { class: "actions" },
-    field("Case", chooser("case", cases, { number: null })),
-    numbers.length > 1 && field("Repeat", chooser("number", numbers)),
-    stepLink(page, review, -1, "← Previous", "button", "ArrowLeft"),
-    stepLink(page, review, 1, "Next →", "button", "ArrowRight"),
+    field("Case", select(options, here, { id: "case", onchange: go })),
+    linkTo(page, repeats[here - 1], "← Previous", "ArrowLeft"),
+    linkTo(page, repeats[here + 1], "Next →", "ArrowRight"),
     h("label", { class: "check" }, blind, "Blind"),
   );
 }
 
 function choiceButtons(page) {
   const choose = (side) => async () => {
-    const { case: index, number } = page.place;
-    draw(page, await put(`${page.path}/choice`, { case: Number(index), number: Number(number), side }));
+    draw(page, await put(`${page.path}/choice`, { case: page.place.case, number: page.place.number, side }));
     page.element.querySelector(".banner").focus();
   };
   const choices = [
@@ -154,7 +177,12 @@ function pane(page, { side, failed, answer, files, revealed }, isPrevious = fals
   return h(
     "article",
     { class: isPrevious ? "pane" : "pane card", "aria-label": isPrevious ? "Previous" : title },
-    h("div", {}, !isPrevious && h("h2", {}, title), revealed && h("p", { class: "soft" }, revealed.facts)),
+    h(
+      "div",
+      {},
+      isPrevious ? h("h3", {}, "The first run with the skill") : h("h2", {}, title),
+      revealed && h("p", { class: "soft" }, revealed.facts),
+    ),
     h(
       "div",
       {},
@@ -162,17 +190,7 @@ function pane(page, { side, failed, answer, files, revealed }, isPrevious = fals
       files.map((each, index) => file(page, side, each, index)),
     ),
     h("div", {}, revealed?.grades.children.length > 0 && [h("h3", {}, "Grades"), drawn(revealed.grades)]),
-    h(
-      "div",
-      {},
-      revealed &&
-        (isPrevious
-          ? Boolean(revealed.feedback) && [
-              h("h3", {}, "Your feedback then"),
-              h("p", { class: "text" }, revealed.feedback),
-            ]
-          : page.feedback.box(revealed.run_id, revealed.feedback, "Feedback")),
-    ),
+    h("div", {}, revealed && !isPrevious && page.feedback.box(revealed.run_id, revealed.feedback, "Feedback")),
   );
 }
 

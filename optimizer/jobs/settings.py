@@ -346,6 +346,21 @@ class InspectSettings(SetupSettings, ClientSettings):
     timeout: float = time_limit(90)
 
 
+def as_pairs(value: Any) -> list[tuple[str, ...]]:
+    """Each pair's two names in order, from `NAME,NAME` or from a list of the two."""
+    pairs = []
+    for pair in value if isinstance(value, list | tuple) else [value]:
+        names = pair.split(",") if isinstance(pair, str) else pair
+        if not isinstance(names, list | tuple) or len(names) != 2 or not all(str(name).strip() for name in names):
+            raise ValueError("write each pair as two skill names with a comma between them")
+        pairs.append(tuple(sorted(str(name).strip() for name in names)))
+    return pairs
+
+
+Pairs = Annotated[tuple[tuple[str, str], ...], BeforeValidator(as_pairs)]
+_ACCEPT = setting((), "A known pair, which fails no gate.", "NAME,NAME", file=True, request=True)
+
+
 class StatusSettings(ExcludeSettings, SetupSettings, ClientSettings):
     run_hooks: ClassVar[bool] = False  # type: ignore[misc]
     """This is not a setting here, since no hook runs while a listing is read."""
@@ -357,14 +372,9 @@ class StatusSettings(ExcludeSettings, SetupSettings, ClientSettings):
     listing: bool = setting(True, "Start each agent CLI once, to see what it lists. This needs no login.")
     top: int = setting(4, "Rows to show for each kind of problem. --json has them all.", "N", ge=1)
     ignore: Many[str] = _IGNORE
-    accept: tuple[tuple[str, str], ...] = setting((), "A known pair, which is not listed.", "NAME,NAME", file=True)
+    accept: Pairs = setting((), "A known pair, which is not listed.", "NAME,NAME", file=True)
     workspace: Path | None = WORKSPACE
     timeout: float = time_limit(90)
-
-    @field_validator("accept", mode="before")
-    @classmethod
-    def _as_pairs(cls, value: Any) -> Any:
-        return CatalogSettings._as_pairs(value)
 
 
 class CatalogSettings(ExcludeSettings, SearchSettings):
@@ -378,7 +388,7 @@ class CatalogSettings(ExcludeSettings, SearchSettings):
     pairs: int | None = setting(
         None, "Spend only on the N most suspect pairs. 0 is the screen alone.", "N", request=True, ge=0
     )
-    pair: tuple[tuple[str, str], ...] = setting((), "Test or fix only this pair.", "NAME,NAME", request=True)
+    pair: Pairs = setting((), "Test or fix only this pair.", "NAME,NAME", request=True)
     alone: bool = setting(False, "Also measure each affected skill by itself.", request=True)
     add: Path | None = setting(None, "Show what breaks if this skill is installed.", "SKILL", request=True)
     fix: bool = setting(
@@ -400,9 +410,7 @@ class CatalogSettings(ExcludeSettings, SearchSettings):
     fail_on_collision: bool = setting(
         False, "Exit 1 if a collision is neither accepted nor cleared.", file=True, request=True
     )
-    accept: tuple[tuple[str, str], ...] = setting(
-        (), "A known pair, which fails no gate.", "NAME,NAME", file=True, request=True
-    )
+    accept: Pairs = _ACCEPT
     apply: bool = setting(False, "Write a confirmed or likely --fix or --fit.", request=True)
 
     @property
@@ -415,17 +423,6 @@ class CatalogSettings(ExcludeSettings, SearchSettings):
         """A settings file says where the queries are and how many to take, and not that they should be run."""
         flags = ("queries", "sample", "pair", "pairs", "alone", "add")
         return any(getattr(self, name) for name in flags if name not in self.origins)
-
-    @field_validator("accept", "pair", mode="before")
-    @classmethod
-    def _as_pairs(cls, value: Any) -> Any:
-        pairs = []
-        for pair in value if isinstance(value, list | tuple) else [value]:
-            names = pair.split(",") if isinstance(pair, str) else pair
-            if not isinstance(names, list | tuple) or len(names) != 2 or not all(str(name).strip() for name in names):
-                raise ValueError("write each pair as two skill names with a comma between them")
-            pairs.append(sorted(str(name).strip() for name in names))
-        return pairs
 
     @model_validator(mode="after")
     def _flags_agree(self) -> Self:
@@ -511,6 +508,7 @@ class CheckSettings(ExcludeSettings, SampleSettings, CiSettings, TrialSettings):
     strict: bool = _STRICT
     ignore: Many[str] = _IGNORE
     fail_on_collision: bool = setting(False, "Exit 1 on a new collision.", file=True, request=True)
+    accept: Pairs = _ACCEPT
     changed_since: str | None = setting(
         None, "Only the skills that the changes since a git ref can affect.", "REF", request=True
     )

@@ -19,6 +19,7 @@ from optimizer.queries.formats.structured import read_structured
 from optimizer.queries.paths import CentralPath
 
 SETTINGS_FILE = "optimize-description.toml"
+TOOL_NAMES = ("optimize-description", "optimize_description")
 _TOOL = re.compile(rb"optimize[-_]description")
 
 _DECLARED = {job.name: declared(job.settings_model) for job in JOBS.values()}
@@ -60,7 +61,7 @@ def file_settings(kind: str, flags: Mapping[str, Any], within: Path | None = Non
     own = {name: _known_keys(file, section) for name, section in sections.items()}.get(kind, {})
     if idle := [key.replace("_", "-") for key in own if key not in _FILE_KEYS[kind]]:
         raise InputError(f"{file} sets `{idle[0]}` for {kind}, which does not take it.", "Move it, or remove it.")
-    if kind == "status" and "accept" in sections.get("catalog", {}):
+    if kind in ("status", "check") and "accept" in sections.get("catalog", {}):
         table["accept"] = sections["catalog"]["accept"]  # A pair that the catalog's gate accepts is no problem.
     values = _known_keys(file, table) | own
     if "client" in flags and _listed(values.get("client", flags["client"])) != _listed(flags["client"]):
@@ -69,6 +70,11 @@ def file_settings(kind: str, flags: Mapping[str, Any], within: Path | None = Non
     used = [key for key in values if key in _FILE_KEYS[kind] and key not in flags]
     fields = model.model_fields
     return FileSettings(file, {key: _safe(file, key, values[key], fields[key].annotation) for key in used})
+
+
+def nearest_file(folder: Path, within: Path | None = None) -> Path | None:
+    """The file that a command on this folder reads."""
+    return next((file for file, _ in _tables_above(folder, within)), None)
 
 
 def _tables_above(subject: Path, within: Path | None) -> Iterator[tuple[Path, dict[str, Any]]]:
@@ -90,7 +96,7 @@ def _tables_above(subject: Path, within: Path | None) -> Iterator[tuple[Path, di
 
 def _tool_table(file: Path, document: Mapping[str, Any]) -> dict[str, Any]:
     tools = document.get("tool")
-    table = tools.get("optimize-description", tools.get("optimize_description", {})) if isinstance(tools, dict) else {}
+    table: Any = next((tools[name] for name in TOOL_NAMES if name in tools), {}) if isinstance(tools, dict) else {}
     if not isinstance(table, dict):
         raise InputError(f"tool.optimize-description in {file} is not a table.", "Write [tool.optimize-description].")
     return table

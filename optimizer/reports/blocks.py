@@ -110,6 +110,8 @@ class Details(Block):
     blocks: Iterable[Block]
     open: bool = False
     look: Literal["plain", "row", "box"] = "plain"
+    key: str = ""
+    """What the app knows it by, to add its own controls."""
 
 
 @dataclass(frozen=True)

@@ -153,7 +153,8 @@ def _section(block: b.Section, ids: _Ids) -> _Content:
 @_draw.register
 def _details(block: b.Details, ids: _Ids) -> _Content:
     summary = _tag("summary", _inline(block.summary))
-    return _tag(f"details.as-{block.look}", summary, _blocks(block.blocks, ids), open="" if block.open else None)
+    attributes = {"open": "" if block.open else None, "data_key": block.key or None}
+    return _tag(f"details.as-{block.look}", summary, _blocks(block.blocks, ids), **attributes)
 
 
 @_draw.register
@@ -368,7 +369,7 @@ def _heat_grid(grid: b.HeatGrid, ids: _Ids) -> _Content:
         return _tag(selector, str(square.count), title=square.title, aria_label=square.label, popovertarget=panel)
 
     def heading(name: str, scope: str) -> HtmlElement:
-        return _tag("th", _tag("span", name), scope=scope, title=name)
+        return _tag("th", _tag("span", name), scope=scope)
 
     corner = _tag("td.soft", _tag("div", f"{grid.axes[1]} →"), _tag("div", f"{grid.axes[0]} ↓"))
     head = _tag("thead", _tag("tr", corner, (heading(name, "col") for name in grid.columns)))

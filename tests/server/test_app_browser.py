@@ -162,7 +162,7 @@ def test_markup_in_a_query_a_description_or_an_output_does_not_run(open_app, mak
     click(page, "Expected ledger, loaded twin: 1 query", "button")
     stays_text(page.locator(".cell-queries"))
     press(page, "ArrowLeft", "Enter")
-    expect(page.locator(".cell-queries")).to_have_text("Expected ledger, loaded ledgerNo query went this way.")
+    expect(page.locator(".cell-queries")).to_contain_text("loaded ledgerOpen ledgerNo query went this way.")
     stays_text(page.locator("section", has_text="Competing pairs"))
     click(page, "The full report")
     stays_text(page.frame_locator("iframe").locator("body"))

@@ -82,7 +82,9 @@ class _CatalogJob:
             collisions=tuple(collisions),
             clusters=clusters(collisions),
             gated=settings.fail_on_collision,
-            selection=CatalogSelection.of(settings, installed=not settings.dirs, pair=self.named),
+            selection=CatalogSelection.of(
+                settings, installed=not settings.dirs, pair=self.named, accept_from_file="accept" in settings.origins
+            ),
             notices=(*inventory.notices, *unknown_accepted(settings.accept, inventory), *notices),
             seconds=round(time.monotonic() - self.started, 1),
             **fields,

@@ -1,7 +1,8 @@
 """The result of `catalog`."""
 
+from collections.abc import Collection
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from optimizer.base.documents import NOT_EMPTY, Notice, Record, RunDocument
 from optimizer.clients.protocol import ClientInfo, ListingStatus
@@ -222,6 +223,8 @@ class CatalogSelection(QueryChoice):
     seed: int = 0
     pairs: int | None = None
     pair: tuple[tuple[str, str], ...] = ()
+    accept_from_file: bool = False
+    """The accepted pairs came from a settings file, which may since have taken them back."""
 
 
 class CatalogResult(RunDocument):
@@ -250,6 +253,15 @@ class CatalogResult(RunDocument):
     notices: tuple[Notice, ...] = ()
     spend: Spend | None = None
     seconds: float = 0
+
+    def accepting(self, in_file: Collection[tuple[str, str]]) -> Self:
+        """This result under the pairs that the settings file accepts now. One that a flag accepted stays so."""
+        by_flag = not self.selection.accept_from_file
+        collisions = tuple(
+            each.model_copy(update={"accepted": each.skills in in_file or (each.accepted and by_flag)})
+            for each in self.collisions
+        )
+        return self.model_copy(update={"collisions": collisions})
 
     @property
     def open_collisions(self) -> list[Collision]:

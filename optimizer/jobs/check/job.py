@@ -304,10 +304,10 @@ class _SkillChecker:
         is_new = bool(self.gates) or not self._tree.had_baselines or self._settings.update_baseline
         if not (self._listing_changed if self._baseline else is_new):
             return []
-        known = self._baseline.collisions if self._baseline else ()
-        return [
-            each for each in self._tree.collisions.get(self._tree.names[skill.folder], ()) if each.skill not in known
-        ]
+        name = self._tree.names[skill.folder]
+        known = set(self._baseline.collisions if self._baseline else ())
+        known |= {other for pair in self._settings.accept for own, other in (pair, pair[::-1]) if own == name}
+        return [each for each in self._tree.collisions.get(name, ()) if each.skill not in known]
 
     @property
     def _listing_changed(self) -> bool:

@@ -165,7 +165,7 @@ class StoredResults:
                 measured = SkillSummary(name=entry.name, description=entry.description, hash="", path=entry.path)
                 if stored := self._present(measured, run):
                     stored.measurements.append(Measurement(routing.client, run.created, votes[entry.name], (), True))
-        for pair in run.collisions:
+        for pair in run.accepting(()).collisions:  # What a settings file accepts now is left out later.
             if same.keys() >= set(pair.paths) and (pair.accepted or pair.status != "suspected"):
                 folders = frozenset(same[path].folder for path in pair.paths)
                 earlier = self.collisions.get(folders, pair)

@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
+from typing import Literal
 
 from optimizer.base.errors import MeasureError
 from optimizer.jobs.catalog.results import (
@@ -45,6 +46,13 @@ _STATUSES: Mapping[str, Span] = {
     "suspected": Span("suspected", "warn"),
     "cleared": Span("cleared by trials", "good"),
     "accepted": Span("accepted", "info"),
+}
+SkillChange = Literal["edited", "renamed", "gone", "added"]
+_CHANGES: Mapping[SkillChange, str] = {
+    "edited": "Changed description",
+    "renamed": "Renamed",
+    "gone": "Removed or unreadable",
+    "added": "Added",
 }
 _ON_AN_AGENT = ("--client", "claude-code")
 _TOP = 10
@@ -98,6 +106,14 @@ def findings(result: CatalogResult, find: str) -> Iterator[Block]:
         yield _pairs(result, pairs)
     elif find:
         yield Section("", [Paragraph("No competing pair has such a skill.", "soft")])
+
+
+def out_of_date_lines(changes: Iterable[tuple[SkillChange, str]]) -> Iterator[str]:
+    """Which skills have changed since a run, and how."""
+    names: dict[SkillChange, list[str]] = defaultdict(list)
+    for change, name in changes:
+        names[change].append(name)
+    return (f"{_CHANGES[change]}: {words.some(each, 40)}." for change, each in names.items())
 
 
 # The verdict
@@ -339,13 +355,15 @@ def _name_clashes(result: CatalogResult) -> Iterator[Block]:
 
 def _pairs(result: CatalogResult, pairs: Sequence[Collision]) -> Section:
     descriptions: dict[Path, str] = defaultdict(str, {entry.path: entry.description for entry in result.entries})
+    places = {entry.path: str(place) for place, entry in enumerate(result.entries)}
     items, seen = [], set()
     for place, pair in enumerate(sorted(pairs, key=lambda each: not each.is_open)):
         merge: Inline = [" ", Span("merge?", "info", brief="")] if pair.merge else []
         summary: Inline = [f"{pair.score:.2f}  ", Span(" and ".join(pair.skills), "strong"), "  ", _status(pair), merge]
         blocks = _pair(pair, [descriptions[path] for path in pair.paths])
+        key = " ".join(places[path] for path in pair.paths if path in places)
         # Copies of a skill repeat each of its pairs, and the terminal has room for one.
-        items.append(Details(summary, blocks, place < _OPEN and pair.is_open, "row", detail=pair.skills in seen))
+        items.append(Details(summary, blocks, place < _OPEN and pair.is_open, "row", key, detail=pair.skills in seen))
         seen.add(pair.skills)
     remark = Paragraph("Shared phrases are marked.", "soft", detail=True)
     return Section("Competing pairs, worst first", [remark, Items(items, Limit(_TOP, 300), fold_after=30)])

@@ -145,6 +145,7 @@ def test_find_a_skill_by_need_then_edit_save_and_undo_its_description(open_app, 
     expect(page.get_by_role("heading", name="Lint")).to_have_count(0)
     assert '"Use when: it hails"' in unquoted.read_text()
     page.go_back()
+    expect(names).to_have_text(["tally", "audit", "cake", "hail"])  # The list that was kept gives way to the new one.
     click(page, "tally")
     expect(page.locator(".history")).to_contain_text("a description that was only tried")
 

@@ -2,17 +2,34 @@
 
 import { get } from "../lib/api.js";
 import { fill, h, route } from "../lib/dom.js";
-import { empty, link, notices, paged, prose, section, select, tag } from "../lib/parts.js";
+import { empty, later, link, notices, paged, prose, section, select, tag } from "../lib/parts.js";
 import { findingCounts, latestScores, problemLine } from "../lib/scores.js";
 import * as format from "../lib/format.js";
 
 export const area = "skills";
 
-export async function render(params) {
-  const found = await get("/skills");
+/** Ranking hundreds of skills takes seconds, so a return to the page shows the last list while the new one loads. */
+let last = null;
+const chosen = new Set();
+
+export async function render(params, signal) {
+  const isReturn = last !== null;
+  last ??= await get("/skills");
+  const box = h("div", {}, content(last, params));
+  const refresh = async () => {
+    const found = await get("/skills");
+    if (signal.aborted || JSON.stringify(found) === JSON.stringify(last)) return;
+    last = found;
+    const wasSearching = document.activeElement.type === "search";
+    fill(box, content(found, new URLSearchParams(location.hash.split("?")[1])));
+    if (wasSearching) box.querySelector("[type=search]")?.focus();
+  };
+  return [h("div", { class: "titled" }, h("h1", {}, "Skills"), isReturn && later("Checking for changes…", refresh)), box];
+}
+
+function content(found, params) {
   const { root, skills, unusable } = found;
   return [
-    h("h1", {}, "Skills"),
     h("p", { class: "soft" }, `${format.count(skills.length, "skill")} in `, h("code", {}, root)),
     unusable.length > 0 && cannotBeOpened(unusable),
     skills.length
@@ -64,11 +81,11 @@ function list({ skills, kinds }, params) {
   const filter = select(options, params.get("show"), { "aria-label": "Show" });
   const find = h("input", { type: "search", class: "grow", placeholder: "Find a skill", "aria-label": "Find a skill" });
   find.value = params.get("find") ?? "";
-  const [box, dock, chosen] = [h("section"), h("div", { class: "dock" }), new Set()];
+  const [box, dock] = [h("section"), h("div", { class: "dock" })];
   let shown = [];
 
   const drawDock = () => {
-    const path = [...chosen];
+    const path = [...chosen].filter((each) => skills.some(({ skill }) => skill.path === each));
     const hidden = path.length - shown.filter(({ skill }) => chosen.has(skill.path)).length;
     const said = `${format.count(path.length, "skill")} chosen${hidden ? `, ${hidden} of them not shown` : ""}`;
     dock.hidden = path.length === 0;

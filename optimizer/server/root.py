@@ -8,7 +8,7 @@ from pathlib import Path
 
 from optimizer.base.errors import InputError
 from optimizer.base.workspace import Workspace
-from optimizer.jobs.catalog.workspace import service_workspace, usual_workspaces
+from optimizer.jobs.catalog.workspace import service_workspace, usual_workspaces, workspaces_of
 from optimizer.server.errors import Forbidden
 from optimizer.skills.model import EVALS_FOLDER, SKILL_FILE
 from optimizer.skills.trees import GENERATED, SERVICE_FOLDER
@@ -85,18 +85,19 @@ class Root:
                 return own
         return Workspace(self.tree(Workspace.beside(subject).folder))
 
-    def workspaces(self, skill_folders: Sequence[Path]) -> list[Workspace]:
+    def workspaces(self, skill_folders: Sequence[Path], chosen: Path | None) -> list[Workspace]:
         """The checked workspaces that may hold these skills' runs. One with a link that leads out is left out."""
         trees = {
             tree for folder in skill_folders for tree in (folder, *folder.parents) if tree.is_relative_to(self.folder)
         }
         found = usual_workspaces(skill_folders)
+        found += [each for folder in skill_folders if chosen for each in workspaces_of(folder, chosen)]
         found += [service_workspace(self.folder, "catalog", self.relative(tree)) for tree in sorted(trees)]
         checked = []
-        for workspace in found:
+        for workspace in dict.fromkeys(found):
             with suppress(Forbidden, OSError):
                 checked += [Workspace(self.tree(workspace.folder))] if workspace.folder.is_dir() else []
-        return list(dict.fromkeys(checked))
+        return checked
 
     def own_workspace(self, *names: str) -> Workspace:
         """A workspace in the service's folder, the same for the same names."""

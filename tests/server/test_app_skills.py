@@ -31,7 +31,7 @@ def test_the_list_is_that_of_status_under_the_folders_settings_file(routes, make
         )
     (root / "tests").mkdir()
     write_json(root / "tests/central.json", rows(["apple", "birch"], ["onyx"]))
-    (root / "optimize-description.toml").write_text('queries = "tests"\nexclude = ["skipped"]\n')
+    (root / "optimize-description.toml").write_text('queries = "tests"\nexclude = ["skipped"]\nworkspace = "kept"\n')
     cli("check", root / "skills", "--client", "offline", "--update-baseline", "--exclude", "central")
     winner = cli(
         "optimize", skill, "--client", "offline", "--candidates", write_json(tmp_path / "c.json", [CLEAR]), "--json"
@@ -53,6 +53,10 @@ def test_the_list_is_that_of_status_under_the_folders_settings_file(routes, make
     ]
     assert actions["ledger"]["params"] == {"kind": "catalog", "pair": "ledger,waiting"}
     assert len(routes.post("/api/try", json={"skill": "skills/central", "description": "x"}).json()["queries"]) == 3
+
+    edit = {"skill": "skills/bare", "before": "Use for bare.", "description": CLEAR}
+    assert routes.put("/api/description", json=edit).json()["can_undo"]
+    assert len(list(root.glob("kept/runs/*-edit-*"))) == 1
 
     outside = write_json(tmp_path / "ledger.json", rows(["secret"], []))
     (root / "tests/ledger.json").symlink_to(outside)

@@ -128,7 +128,7 @@ def show_skill(service: Served, path: str) -> SkillDetail:
     [listed], _ = _ranked(service, [skill], service.settings_for(StatusSettings, skill.folder))
     settings = service.settings_for(HistorySettings, skill.folder)
     with using_columns(settings.column):
-        history = read_history(skill, service.root.workspaces([skill.folder]), settings)
+        history = read_history(skill, service.root.workspaces([skill.folder], settings.workspace), settings)
     return SkillDetail(
         **dict(listed),
         try_workspace=service.root.relative(service.root.state / _TRIES),
@@ -156,7 +156,9 @@ def _ranked(
     settings = settings.model_copy(update={"paths": (), "exclude": (), "client": service.settings.client})
     by_folder = {skill.folder: skill for skill in skills}
     with using_columns(settings.column):
-        ranking = Ranking(FoundSkills(tuple(skills), ()), settings, None, service.root.workspaces(list(by_folder)))
+        ranking = Ranking(
+            FoundSkills(tuple(skills), ()), settings, None, service.root.workspaces(list(by_folder), settings.workspace)
+        )
 
     def listed(row: SkillStatus) -> ListedSkill:
         stored = ranking.stored.of[row.path]

@@ -11,6 +11,7 @@ from optimizer import api
 from optimizer.base.documents import Record, RunDocument
 from optimizer.base.errors import InputError
 from optimizer.base.limits import MAX_FRONTMATTER_CHARS, MAX_QUERY_CHARS
+from optimizer.base.workspace import Workspace
 from optimizer.jobs.apply import apply_scope, description_changes
 from optimizer.jobs.settings import HistorySettings
 from optimizer.offline.estimate import THRESHOLD, estimate, judged_text
@@ -120,7 +121,9 @@ def save_description(service: Served, new: NewDescription) -> SavedDescription:
         raise InputError(f"Nothing was saved, because the description {fault}")
     if text != skill.description:
         edit = Edit(path=skill.file, part="description", before=skill.description, after=text)
-        run_dir = service.root.workspace(skill.folder).store(SavedEdit(edits=(edit,))).run_dir
+        chosen = service.settings_for(HistorySettings, skill.folder).workspace
+        workspace = Workspace.beside(skill.folder, chosen) if chosen else service.root.workspace(skill.folder)
+        run_dir = workspace.store(SavedEdit(edits=(edit,))).run_dir
         assert run_dir
         try:
             api.apply(run_dir)
@@ -142,7 +145,8 @@ def undo_description(service: Served, named: NamedSkill) -> SavedDescription:
 
 def _last_save(service: Service, skill: Skill) -> Path | None:
     """The folder of the save that wrote the present description. It must name no other file."""
-    last_of_each = {each.run_dir: each for each in description_changes(skill, service.root.workspaces([skill.folder]))}
+    workspaces = service.root.workspaces([skill.folder], service.settings_for(HistorySettings, skill.folder).workspace)
+    last_of_each = {each.run_dir: each for each in description_changes(skill, workspaces)}
     last = max((each for each in last_of_each.values() if not each.undo), key=lambda each: each.time, default=None)
     if not last or last.description != skill.description or "-edit-" not in last.run_dir.name:
         return None

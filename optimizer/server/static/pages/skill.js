@@ -14,6 +14,8 @@ export async function render(params) {
   const { path } = skill;
   // The others lead to this page, whose Lint section has them.
   const problems = detail.problems.filter(({ action }) => action.page !== "skill");
+  const start = (kind, text, look) =>
+    !problems.some(({ action }) => action.params.kind === kind) && link("start", { path, kind }, text, look);
   return [
     skillHeader(skill, "skill"),
     findings.length > 0 && lint(path, findings),
@@ -33,12 +35,7 @@ export async function render(params) {
       section(
         "Latest scores",
         latestScores(latest),
-        h(
-          "p",
-          { class: "actions" },
-          link("start", { path, kind: "eval" }, "Measure", "button"),
-          link("start", { path, kind: "optimize" }, "Optimize", "button primary"),
-        ),
+        h("p", { class: "actions" }, start("eval", "Measure", "button"), start("optimize", "Optimize", "button primary")),
       ),
     ),
     section(

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from optimizer.clients.events import Load
-from optimizer.jobs.catalog.routes import Route, merge_routes
+from optimizer.jobs.catalog.queries import Route, merge_routes
 from optimizer.jobs.catalog.routing import routed, summarise
 from optimizer.queries.model import Query
 from optimizer.reports.kinds.routing import MOST_LABELS, heat_map
@@ -196,7 +196,7 @@ def test_a_large_heat_map_keeps_the_confused_skills_and_every_query_of_their_row
     queries = [went(name, name) for name in names] + [went("s299", name) for name in [*names[100:140], "s139"]]
     drawn = heat_map(summarise(ShopClient().info, names, queries))
     assert (len(drawn.rows), drawn.left_out, drawn.columns[:2]) == (MOST_LABELS, 300 - MOST_LABELS, ["s299", "s139"])
-    assert sum(len(cell.queries) for cell in drawn.rows["s299"]) == 42
+    assert sum(len(cell) for cell in drawn.rows["s299"]) == 42
 
 
 @pytest.mark.slow

@@ -1,7 +1,7 @@
 """The screen's pairs, set against what clients did, what the user accepts, and whether two skills do one job."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
@@ -23,6 +23,10 @@ _FEWEST_BODY_PAIRS = 20
 _FEWEST_SHARED_QUERIES = 2
 
 
+def names_in(pairs: Iterable[Pair]) -> set[str]:
+    return {name for pair in pairs for name in pair}
+
+
 def suspects(inventory: Inventory, *, threshold: float = THRESHOLD) -> list[Collision]:
     """The screen's pairs, worst first. With a newcomer, only its own. A pair of two outsiders is left out."""
     queries = {folder: found.queries for folder, found in inventory.trigger_sets.items()}
@@ -31,14 +35,14 @@ def suspects(inventory: Inventory, *, threshold: float = THRESHOLD) -> list[Coll
     return [each for each in found if not inventory.newcomer or inventory.newcomer.folder in each.paths]
 
 
-def crossings(queries: Sequence[RoutedQuery], catalog: Collection[str]) -> dict[Pair, list[str]]:
+def crossings(queries: Sequence[RoutedQuery], catalog: Collection[str]) -> dict[Pair, list[RoutedQuery]]:
     """For each pair of the catalog's skills, by sorted names: one's queries that loaded the other, alone or as well."""
-    found: dict[Pair, list[str]] = defaultdict(list)
+    found: dict[Pair, list[RoutedQuery]] = defaultdict(list)
     for query in queries:
         if (owner := query.expected) and owner in catalog:
             for name in dict.fromkeys((*query.loaded, query.got or NO_SKILL)):
                 if name != owner and name in catalog:
-                    found[min(owner, name), max(owner, name)].append(query.caption)
+                    found[min(owner, name), max(owner, name)].append(query)
     return found
 
 
@@ -46,10 +50,10 @@ def worst_crossed(routings: Sequence[Routing], catalog: Collection[str]) -> list
     """The pairs that crossed, by the largest share of one's queries that the other took. A client's come first."""
     harm: dict[Pair, tuple[bool, float, int]] = {}
     for routing in routings:
-        owned, owners = _owned(routing), {query.caption: query.expected for query in routing.queries}
-        for pair, texts in crossings(routing.queries, catalog).items():
-            share = max(count / max(owned[name], count) for name, count in Counter(map(owners.get, texts)).items())
-            harm[pair] = max(harm.get(pair, (False, 0, 0)), (routing.client.paid, share, len(texts)))
+        owned = _owned(routing)
+        for pair, queries in crossings(routing.queries, catalog).items():
+            found = routing.client.paid, _largest_loss(queries, owned), len(queries)
+            harm[pair] = max(harm.get(pair, found), found)
     return sorted(sorted(harm), key=harm.__getitem__, reverse=True)
 
 
@@ -63,14 +67,12 @@ def with_routing(
     # A client's word comes last, so that it stands over the estimate's.
     for routing in sorted(routings, key=lambda routing: routing.client.paid):
         owned = _owned(routing)
-        owners = {query.caption: query.expected for query in routing.queries}
-        for (first, second), texts in crossings(routing.queries, folders).items():
+        for (first, second), queries in crossings(routing.queries, folders).items():
             paths = folders[first], folders[second]
             if inventory.newcomer and inventory.newcomer.folder not in paths:
                 continue
-            lost = {name: sum(owners[text] == name for text in texts) for name in (first, second)}
             new = Collision(skills=(first, second), paths=paths, score=0, kind="routing", reason="")
-            marked[paths] = _crossed(marked.get(paths, new), routing, lost, owned, texts)
+            marked[paths] = _crossed(marked.get(paths, new), routing, queries, owned)
             if routing.client.paid:
                 crossed.add(paths)
     tested = [_owned(routing) for routing in routings if routing.client.paid and may_clear]
@@ -87,33 +89,35 @@ def _owned(routing: Routing) -> Counter[str | None]:
     return Counter(query.expected for query in routing.queries if query.got)
 
 
+def _largest_loss(crossed: Sequence[RoutedQuery], owned: Counter[str | None]) -> float:
+    """Of the two skills, the larger share of one's queries that loaded the other."""
+    lost = Counter(query.expected for query in crossed)
+    return max(count / max(owned[name], count) for name, count in lost.items())
+
+
 def _crossed(
-    pair: Collision, routing: Routing, lost: Mapping[str, int], owned: Mapping[str | None, int], texts: Sequence[str]
+    pair: Collision, routing: Routing, crossed: Sequence[RoutedQuery], owned: Counter[str | None]
 ) -> Collision:
-    rivals = dict((pair.skills, pair.skills[::-1]))
+    lost = Counter(query.expected for query in crossed)
     losses = [
-        f"{rivals[name]} loads for {count} of {owned[name]} queries for {name}" for name, count in lost.items() if count
+        f"{rival} loads for {lost[name]} of {owned[name]} queries for {name}"
+        for name, rival in (pair.skills, pair.skills[::-1])
+        if lost[name]
     ]
-    where = f"On {routing.client.label}" if routing.client.paid else f"By the {routing.client.estimate}"
-    share = max(count / owned[name] for name, count in lost.items() if count)
     earlier = pair.queries if pair.status == "observed" else ()
     wording = "" if pair.kind == "queries_fit" and pair.status == "suspected" else pair.reason
     changes = {
         "status": "observed" if routing.client.paid else "estimated",
-        "score": round(max(pair.score, (1 + share) / 2), 3),
-        "reason": f"{where}, {', and '.join(losses)}. {wording}".strip(),
-        "queries": tuple(dict.fromkeys((*earlier, *texts))),
+        "score": round(max(pair.score, (1 + _largest_loss(crossed, owned)) / 2), 3),
+        "reason": f"{routing.where}, {', and '.join(losses)}. {wording}".strip(),
+        "queries": tuple(dict.fromkeys((*earlier, *(query.caption for query in crossed)))),
     }
     return pair.model_copy(update=changes)
 
 
-def with_accepted(collisions: Sequence[Collision], accept: Collection[Pair]) -> list[Collision]:
-    return [each.model_copy(update={"accepted": True}) if each.skills in accept else each for each in collisions]
-
-
 def unknown_accepted(accept: Iterable[Pair], inventory: Inventory) -> list[Notice]:
     names = {skill.name for skill in inventory.skills}
-    if unknown := sorted({name for pair in accept for name in pair} - names):
+    if unknown := sorted(names_in(accept) - names):
         message = f"An accepted pair names a skill that is not in the catalog: {', '.join(unknown[:5])}."
         return [notice("accepted_unknown", message, "Check its spelling, or drop the pair.", unknown)]
     return []

@@ -9,8 +9,8 @@ from optimizer.base.monitor import Progress
 from optimizer.base.text import clip_at_word
 from optimizer.clients.protocol import Client
 from optimizer.jobs.catalog.budget import Gauge, entry_chars, needed_chars
+from optimizer.jobs.catalog.queries import Route
 from optimizer.jobs.catalog.results import Collision, Cut, Fit, ListingBudget, Removal, RoutingChange, Shortened
-from optimizer.jobs.catalog.routes import Route
 from optimizer.jobs.catalog.routing import Router, captions
 from optimizer.jobs.settings import CatalogSettings
 from optimizer.offline.shortening import Clauses, best_cuts, estimated_losses, openings

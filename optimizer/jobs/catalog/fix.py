@@ -8,10 +8,10 @@ from functools import cached_property, partial
 from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError
 from optimizer.clients.protocol import Client
-from optimizer.jobs.catalog.collisions import Pair, crossings
+from optimizer.jobs.catalog.collisions import Pair, crossings, names_in
 from optimizer.jobs.catalog.proposer import PairProposer, train_routes
+from optimizer.jobs.catalog.queries import Route, merge_routes, split_routes
 from optimizer.jobs.catalog.results import Fix, Rewrite
-from optimizer.jobs.catalog.routes import Route, merge_routes, split_routes
 from optimizer.jobs.catalog.routing import Router, Routings, own_queries
 from optimizer.jobs.reviewing import review_failures
 from optimizer.queries.model import Query
@@ -76,7 +76,7 @@ class Fixer:
 
     def fix(self, pairs: Sequence[Pair]) -> tuple[Fix, Verdict, dict[str, str]]:
         """Search for better descriptions. Returns what was tried, the verdict, and the new descriptions by skill."""
-        router, members = self.router, {name for pair in pairs for name in pair}
+        router, members = self.router, names_in(pairs)
         own = [route for route in self.routes if route.concerns(members)]
         others = [route for route in self.routes if route.wanted and not route.concerns(members)]
         nearby = _at_risk(others, [self.setup.by_name[name].description for name in sorted(members)])
@@ -130,7 +130,7 @@ class Fixer:
     def _search(self, pairs: Sequence[Pair], routes: Sequence[Route]) -> DescriptionSearch:
         """Raises `InputError` where the queries are too few to split."""
         runner, settings = self.router.runner, self.router.settings
-        log, members = HeldOutLog(runner.workspace, runner.monitor), {name for pair in pairs for name in pair}
+        log, members = HeldOutLog(runner.workspace, runner.monitor), names_in(pairs)
         split = split_routes(routes, members, log, settings.holdout, settings.seed)
         method = SearchMethod.of(runner, settings, settings.schedule)
         write, most = partial(self._draft, method.table, pairs), drafts_of_fix(self.router, self.writer)

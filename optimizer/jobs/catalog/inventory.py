@@ -1,6 +1,6 @@
 """The skills of a catalog, which of them can be installed together, and their trigger sets."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,7 +33,7 @@ class Inventory:
     """The skill whose name the newcomer has."""
     trigger_sets: Mapping[Path, TriggerSet]
     """By skill folder."""
-    routes: tuple[Query, ...]
+    central_queries: tuple[Query, ...]
     """The queries of the files that are no one skill's, each with the skill that it should load."""
     label_files: tuple[Path, ...]
     broken: tuple[Broken, ...]
@@ -46,6 +46,10 @@ class Inventory:
     def before_newcomer(self) -> tuple[Skill, ...]:
         others = [skill for skill in self.installed if skill is not self.newcomer]
         return _by_name([*others, self.replaced] if self.replaced else others)
+
+    def own(self, skills: Iterable[Skill]) -> list[Skill]:
+        """These skills without the `outsiders`."""
+        return [skill for skill in skills if skill.name not in self.outsiders]
 
     def entries(self) -> tuple[CatalogEntry, ...]:
         folders = {skill.folder for skill in self.installed}
@@ -89,7 +93,7 @@ def take_inventory(settings: CatalogSettings) -> Inventory:
         named[newcomer.name.casefold()] = newcomer
     # Central data knows a skill by its name, so it goes to the one that trials install under that name.
     shadowed = {skill.folder for skill in (*left_out, replaced) if skill}
-    read, routes = load_catalog_queries([skill for skill in as_read if skill.folder not in shadowed], settings.queries)
+    read, central = load_catalog_queries([skill for skill in as_read if skill.folder not in shadowed], settings.queries)
     others = load_trigger_sets([skill for skill in as_read if skill.folder in shadowed])
     notices = [*found.notices, *read.notices]
     notices += [_same_name_notice(left_out)] if left_out else []
@@ -112,7 +116,7 @@ def take_inventory(settings: CatalogSettings) -> Inventory:
         newcomer=newcomer,
         replaced=replaced,
         trigger_sets={**read.sets, **others.sets},
-        routes=routes,
+        central_queries=central,
         label_files=read.label_files,
         broken=found.broken,
         notices=(*notices, *assembly.notices, *_outsiders_notice(outsiders)),

@@ -11,17 +11,17 @@ from optimizer.base.errors import MeasureError
 from optimizer.base.monitor import Monitor, Plan, PreparedJob
 from optimizer.jobs.apply import apply_if_measured
 from optimizer.jobs.catalog.budget import stated_budget
-from optimizer.jobs.catalog.collisions import clusters, suspects, unknown_accepted, with_accepted, with_merges
+from optimizer.jobs.catalog.collisions import clusters, suspects, unknown_accepted, with_merges
 from optimizer.jobs.catalog.inventory import take_inventory
 from optimizer.jobs.catalog.pairs import named_pairs
-from optimizer.jobs.catalog.results import CatalogResult, CatalogSelection, Collision
+from optimizer.jobs.catalog.results import CatalogResult, CatalogSelection, Collision, with_accepted
 from optimizer.jobs.catalog.workspace import workspace_for
 from optimizer.jobs.settings import CatalogSettings
 from optimizer.jobs.setups import SetupUsed
 from optimizer.queries.export import save_drafts
 
 if TYPE_CHECKING:
-    from optimizer.jobs.catalog.measure import CatalogTrials
+    from optimizer.jobs.catalog.trials import CatalogTrials
 
 DRAFTS_FILE = "drafted-routes.json"
 
@@ -30,7 +30,7 @@ def prepare(settings: CatalogSettings, monitor: Monitor) -> PreparedJob:
     job = _CatalogJob(settings, monitor)
     if not settings.needs_client:
         return PreparedJob(job.screen_alone, Plan.free("catalog"))
-    from optimizer.jobs.catalog.measure import CatalogTrials  # Imported late, so that the screen alone stays quick.
+    from optimizer.jobs.catalog.trials import CatalogTrials  # Imported late, so that the screen alone stays quick.
 
     trials = CatalogTrials(settings, job.inventory, job.suspects, job.named, job.workspace, monitor)
     return PreparedJob(partial(job.with_clients, trials), trials.plan())
@@ -48,8 +48,7 @@ class _CatalogJob:
 
     def screen_alone(self) -> CatalogResult:
         budget, inventory = self.settings.budget, self.inventory
-        own = [skill for skill in inventory.installed if skill.name not in inventory.outsiders]
-        budgets = (stated_budget(own, budget),) if budget else ()
+        budgets = (stated_budget(inventory.own(inventory.installed), budget),) if budget else ()
         return self._store(
             with_merges(self.suspects, self.inventory, ()), [], budgets=budgets, setup=SetupUsed.of(self.settings)
         )

@@ -53,7 +53,7 @@ def worst_pairs(
 
 def _found_earlier(inventory: Inventory, workspace: Workspace) -> Iterator[Pair]:
     """The pairs that crossed under their present descriptions: the latest run's worst first, then earlier runs'."""
-    present = {skill.name: skill.description for skill in inventory.installed if skill.name not in inventory.outsiders}
+    present = {skill.name: skill.description for skill in inventory.own(inventory.installed)}
     cleared: set[Pair] = set()
     for result in _earlier_runs(workspace):
         same = {each.name for each in result.entries if each.installed and present.get(each.name) == each.description}

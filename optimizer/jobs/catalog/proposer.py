@@ -8,8 +8,8 @@ from optimizer.base.monitor import Progress
 from optimizer.base.words import plain
 from optimizer.clients.protocol import Client
 from optimizer.jobs.catalog.collisions import Pair, crossings
+from optimizer.jobs.catalog.queries import Route
 from optimizer.jobs.catalog.results import RoutedQuery
-from optimizer.jobs.catalog.routes import Route
 from optimizer.jobs.catalog.routing import Router, routed
 from optimizer.queries.model import query_key
 from optimizer.search.candidates import NO_CHANGE, DescriptionSearch, Proposal

@@ -1,6 +1,6 @@
 """The result of `catalog`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -50,6 +50,10 @@ class Collision(Record):
     @property
     def is_open(self) -> bool:
         return not self.accepted and self.status != "cleared"
+
+
+def with_accepted(collisions: Iterable[Collision], accept: Collection[tuple[str, str]]) -> list[Collision]:
+    return [each.model_copy(update={"accepted": each.skills in accept}) for each in collisions]
 
 
 class RoutedQuery(Record):
@@ -122,6 +126,11 @@ class Routing(Record):
     untried: int = 0
     """In a partial result, the queries that had no trial. They are not in `queries`, and not unknown."""
     error: str | None = None
+
+    @property
+    def where(self) -> str:
+        """How a sentence about this routing begins."""
+        return f"On {self.client.label}" if self.client.paid else f"By the {self.client.estimate}"
 
 
 class RoutingChange(Record):
@@ -256,12 +265,8 @@ class CatalogResult(RunDocument):
 
     def accepting(self, in_file: Collection[tuple[str, str]]) -> Self:
         """This result under the pairs that the settings file accepts now. One that a flag accepted stays so."""
-        by_flag = not self.selection.accept_from_file
-        collisions = tuple(
-            each.model_copy(update={"accepted": each.skills in in_file or (each.accepted and by_flag)})
-            for each in self.collisions
-        )
-        return self.model_copy(update={"collisions": collisions})
+        by_flag = [each.skills for each in self.collisions if each.accepted and not self.selection.accept_from_file]
+        return self.model_copy(update={"collisions": tuple(with_accepted(self.collisions, {*in_file, *by_flag}))})
 
     @property
     def open_collisions(self) -> list[Collision]:

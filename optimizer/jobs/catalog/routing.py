@@ -9,9 +9,9 @@ from statistics import fmean
 
 from optimizer.base.errors import Error
 from optimizer.clients.protocol import Client, ClientInfo
-from optimizer.jobs.catalog.collisions import crossings
+from optimizer.jobs.catalog.collisions import crossings, names_in
+from optimizer.jobs.catalog.queries import Route, in_running_order
 from optimizer.jobs.catalog.results import DoubleLoad, RoutedQuery, Routing, RoutingChange, SkillRouting, Take
-from optimizer.jobs.catalog.routes import Route, in_running_order
 from optimizer.jobs.settings import CatalogSettings
 from optimizer.queries.model import NO_SKILL, Query, caption
 from optimizer.scoring.confusion import ratio, vote
@@ -54,7 +54,7 @@ class Router:
         """Add what each affected skill does with its own queries when nothing else is installed."""
         done = []
         for client, routing in zip(self.runner.clients, routings, strict=False):
-            affected = {name for pair in crossings(routing.queries, self.names) for name in pair}
+            affected = names_in(crossings(routing.queries, self.names))
             rows = [
                 self._alone(client, setup, own_queries(routes, row.skill), routing, row)
                 if row.fn or (row.tp and row.skill in affected)

@@ -8,7 +8,7 @@ from optimizer.clients.registry import is_client_setting
 from optimizer.jobs.check.baseline import BaselineInputs, CaseBaseline, OutputBaseline
 from optimizer.jobs.check.gate import NOT_FINISHED, RERUNS, BaselineGate, GateTarget, Votes, runs_in
 from optimizer.jobs.check.results import Coverage, Difference
-from optimizer.jobs.quality.measure import case_workloads, check_client, check_writer, measure_cases
+from optimizer.jobs.quality.arms import case_workloads, check_client, check_writer, measure_cases
 from optimizer.jobs.quality.results import CaseResult
 from optimizer.jobs.settings import QualitySettings
 from optimizer.queries.cases import NoCases, load_cases

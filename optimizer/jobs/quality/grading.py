@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from optimizer.base.digest import digest
 from optimizer.base.documents import Notice
@@ -15,7 +15,7 @@ from optimizer.clients.events import Action
 from optimizer.clients.protocol import Client
 from optimizer.jobs.quality.checks import Checkers, GradeOutcome, check
 from optimizer.jobs.quality.outputs import AgentWork, CaseRun, read_text
-from optimizer.jobs.quality.results import Arm, BlindComparison, Grade, Judgement
+from optimizer.jobs.quality.results import Arm, BlindComparison, Grade, Judgement, Winner
 from optimizer.queries.model import Assertion, Case
 from optimizer.trials.runner import Runner
 from optimizer.writer.grading import RunAccount, draft_assertions, explain_win, grade_output, judge
@@ -28,8 +28,6 @@ _MOST_FILES = 40
 _SKILL_FOLDER = re.compile(r"""[^\s"'=]*\bskills[/\\]+[^/\\\s"']+""")
 _ON_A_SKILL = re.compile(r"\A\w*skill|skill\.md|\.\w+[/\\]+skills\b", re.IGNORECASE)
 USUAL_DIMENSIONS = ("correctness", "completeness", "how usable it is as it stands")
-
-Winner = Arm | Literal["tie"] | None
 
 
 def grade(runs: Sequence[CaseRun], runner: Runner, writer: Client, checkers: Checkers) -> list[CaseRun]:
@@ -197,7 +195,7 @@ class BlindJudge:
     def _conclude(self, judged: Sequence[tuple[tuple[CaseRun, CaseRun], Judgement]]) -> BlindComparison:
         votes = Counter(judgement.winner for _, judgement in judged if judgement.winner)
         lead = votes["with_skill"] - votes[self._against]
-        winner: Winner = "with_skill" if lead > 0 else self._against if lead < 0 else "tie" if votes else None
+        winner: Winner | None = "with_skill" if lead > 0 else self._against if lead < 0 else "tie" if votes else None
         return BlindComparison(
             against=self._against,
             dimensions=self._dimensions(judged[0][0][0]),

@@ -23,7 +23,7 @@ from optimizer.base.limits import MAX_TREE_BYTES, MAX_TREE_FILES, read_limited
 from optimizer.base.storage import read_document, write_atomic, write_document
 from optimizer.base.workspace import RESULT_FILE, Workspace
 from optimizer.clients.instructions import name_in
-from optimizer.jobs.quality.outputs import read_text
+from optimizer.jobs.quality.outputs import free_name, read_text
 from optimizer.jobs.quality.results import Previous, QualityResult, RunResult
 from optimizer.queries.formats.structured import read_structured
 from optimizer.skills.copy import copy_skill
@@ -121,8 +121,13 @@ def iterations_of(workspace: Workspace, skill_hash: str) -> Iterator[tuple[Path,
 def stored_outputs(folder: Path, run: RunResult) -> tuple[str, dict[str, Path | None]]:
     """A run's final answer and its files, as far as an iteration's folder still has them."""
     outputs = {each.name: _file_in(folder, each.path) for each in run.outputs}
-    answer = _file_in(folder, f"{run.folder}/outputs/{ANSWER_FILE}")
-    return (answer and answer not in outputs.values() and read_text(answer)) or run.answer, outputs
+    answer = _file_in(folder, answer_path(run))
+    return (answer and read_text(answer)) or run.answer, outputs
+
+
+def answer_path(run: RunResult) -> str:
+    """Where a run's whole final answer is, in its iteration's folder."""
+    return f"{run.folder}/outputs/{free_name(ANSWER_FILE, (each.name for each in run.outputs))}"
 
 
 def stored_steps(folder: Path, run: RunResult) -> str:

@@ -13,6 +13,15 @@ from optimizer.base.monitor import Monitor, Plan, PreparedJob
 from optimizer.base.text import decode_input, encodable
 from optimizer.base.workspace import Workspace
 from optimizer.clients.registry import is_client_setting
+from optimizer.jobs.quality.arms import (
+    ArmSetup,
+    CaseRunner,
+    check_client,
+    check_loading,
+    check_writer,
+    shared_setup,
+    writer_calls,
+)
 from optimizer.jobs.quality.checks import Checkers
 from optimizer.jobs.quality.faults import EarlierFaults, Feedback, find_faults
 from optimizer.jobs.quality.grading import DRAFTS_FILE, BlindJudge, drafts_document, grade, with_drafts
@@ -23,15 +32,6 @@ from optimizer.jobs.quality.iterations import (
     publish,
     write_json,
     write_snapshot,
-)
-from optimizer.jobs.quality.measure import (
-    ArmSetup,
-    CaseRunner,
-    check_client,
-    check_loading,
-    check_writer,
-    shared_setup,
-    writer_calls,
 )
 from optimizer.jobs.quality.outputs import CaseRun, file_key
 from optimizer.jobs.quality.results import Arm, BlindComparison, CaseResult, QualityResult, Revision

@@ -4,7 +4,7 @@ import hashlib
 import os
 import shutil
 import stat
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -209,18 +209,11 @@ class AgentWork:
     def saved_names(self) -> dict[str, str]:
         """Each output's path in a run's outputs/ folder. A SKILL.md is renamed, so that no client loads it."""
         return {
-            name: self.free_name(f"{name}.txt") if PurePosixPath(name).name.lower() == SKILL_FILE.lower() else name
+            name: free_name(f"{name}.txt", self.outputs)
+            if PurePosixPath(name).name.lower() == SKILL_FILE.lower()
+            else name
             for name in self.outputs
         }
-
-    def free_name(self, name: str) -> str:
-        """This path, with underscores before its name until no output has it."""
-        paths = map(PurePosixPath, self.outputs)
-        taken = {each.as_posix().lower() for output in paths for each in (output, *output.parents)}
-        path = PurePosixPath(name)
-        while path.as_posix().lower() in taken:
-            path = path.with_name(f"_{path.name}")
-        return path.as_posix()
 
     def restore(self, folder: Path) -> None:
         """Make a new folder that is as the agent left its own."""
@@ -256,6 +249,15 @@ class CaseRun:
             return self.work.store.path(self.work.collected.transcript).read_text(encoding="utf-8")
         steps = [f"[{action.tool}] {action.detail}" for action in self.session.actions]
         return encodable("\n\n".join([*steps, self.session.text]))
+
+
+def free_name(name: str, outputs: Iterable[str]) -> str:
+    """This path, with underscores before its name until no output has it."""
+    taken = {each.as_posix().lower() for output in map(PurePosixPath, outputs) for each in (output, *output.parents)}
+    path = PurePosixPath(name)
+    while path.as_posix().lower() in taken:
+        path = path.with_name(f"_{path.name}")
+    return path.as_posix()
 
 
 def copy_out(files: Mapping[str, Path | None], folder: Path) -> None:

@@ -13,6 +13,7 @@ from optimizer.skills.model import Edit, SkillSummary
 from optimizer.trials.budget import Spend
 
 Arm = Literal["with_skill", "without_skill", "automatic", "old_skill"]
+Winner = Arm | Literal["tie"]
 Layer = Literal["description", "procedure", "task"]
 
 _RUN_ENDING = re.compile(r"-(?:x_)?(with_skill|without_skill|old_skill|automatic(?=-run-))(?:-run-(\d+))?$")
@@ -96,7 +97,7 @@ class Judgement(Record):
     """One pair of runs, judged blind in both orders."""
 
     number: int
-    winner: Arm | Literal["tie"] | None
+    winner: Winner | None
     """None where the judge failed."""
     reasons: tuple[str, ...] = ()
 
@@ -107,7 +108,7 @@ class BlindComparison(Record):
     against: Arm
     dimensions: tuple[str, ...]
     judgements: tuple[Judgement, ...]
-    winner: Arm | Literal["tie"] | None
+    winner: Winner | None
     explanation: str = ""
 
 
@@ -228,3 +229,8 @@ class QualityResult(RunDocument):
     unconfined: bool = False
     spend: Spend
     seconds: float = 0
+
+    @property
+    def rival(self) -> Arm:
+        """The arm that `with_skill` is set against first."""
+        return "old_skill" if "old_skill" in self.run_summary else "without_skill"

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from optimizer.jobs.quality.iterations import ANSWER_FILE, STEPS_HEADING, TRANSCRIPT_FILE, write_json
-from optimizer.jobs.quality.outputs import CaseRun, copy_out
+from optimizer.jobs.quality.outputs import CaseRun, copy_out, free_name
 from optimizer.jobs.quality.results import ArmSummary, CaseResult, QualityResult, RunResult, arm_folder, case_folder
 
 _REMARKS_FILE = "about-this-run.md"
@@ -73,7 +73,7 @@ def _write_outputs(folder: Path, record: RunResult, run: CaseRun) -> None:
     if work := run.work:
         saved = {path: work.outputs[name] for name, path in work.saved_names().items()}
         copy_out(saved, folder)
-        (folder / work.free_name(ANSWER_FILE)).write_bytes(work.answer.encode())
+        (folder / free_name(ANSWER_FILE, work.outputs)).write_bytes(work.answer.encode())
         for path, file in saved.items():
             if file and (PurePosixPath(path).parent.name or path in _NEVER_SHOWN):
                 flat = path.replace("/", "__").encode()[-_FLAT_NAME_BYTES:].decode(errors="ignore")

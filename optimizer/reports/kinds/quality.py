@@ -71,7 +71,7 @@ def verdict_lines(result: QualityResult) -> list[str]:
 
     A blind comparison follows, but leads where the pass rate tells nothing and the judge does.
     """
-    if "old_skill" not in result.run_summary:
+    if result.rival == "without_skill":
         new, old, size = "the skill", "no skill", result.lift
         lines = [_effect("The skill", result.lift, result.lift_interval, "with and without the skill")]
     else:
@@ -142,7 +142,7 @@ def _differences(result: QualityResult) -> Iterator[tuple[str, str, str]]:
         ("Lift over no skill", result.lift, result.lift_interval),
         ("Lift when left to the agent", result.automatic_lift, result.automatic_lift_interval),
     ]
-    if "old_skill" in result.run_summary:
+    if result.rival == "old_skill":
         old = "your version" if result.revision else "the older version"
         rows.insert(0, (f"Change from {old}", result.gain, result.gain_interval))
     for name, size, interval in rows:
@@ -275,12 +275,12 @@ def earlier_feedback(previous: Previous, case: CaseResult) -> Iterator[Block]:
             yield Paragraph([Span(f"Feedback on {run}:", "strong"), f" {text}"])
 
 
-def blind_progress(result: QualityResult, winners: Sequence[str | None], against: Arm) -> str:
+def blind_progress(result: QualityResult, winners: Sequence[str | None]) -> str:
     """How many pairs of a person's blind review remain, or its total. A pair with no choice has None."""
     pairs = words.count(len(winners), "pair")
     if left := winners.count(None):
         return f"{left:,} of {pairs} {'remains' if left == 1 else 'remain'}."
-    own, rival = (f"{arm_names(result)[arm].lower()} in {winners.count(arm):,}" for arm in ("with_skill", against))
+    own, rival = (f"{arm_names(result)[arm].lower()} in {winners.count(arm):,}" for arm in ("with_skill", result.rival))
     return f"Of {pairs}, you chose the output {own}, the output {rival}, and a tie in {winners.count('tie'):,}."
 
 

@@ -1,8 +1,9 @@
 """The part of a catalog's report that shows where a client sent each query, with its heat map."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from optimizer.base.text import clip
 from optimizer.clients.protocol import ClientInfo
@@ -35,20 +36,11 @@ _GROUPS = Limit(terminal=10, page=20)
 
 
 @dataclass(frozen=True)
-class MatrixCell:
-    row: str
-    column: str
-    queries: list[RoutedQuery]
-    share: float
-    """Of its row."""
-
-
-@dataclass(frozen=True)
 class HeatMap:
     """A routing matrix, cut down to what a page can show, with the queries behind each cell."""
 
     columns: list[str]
-    rows: dict[str, list[MatrixCell]]
+    rows: dict[str, list[list[RoutedQuery]]]
     left_out: int
     """Skills with queries that have no row."""
 
@@ -78,9 +70,7 @@ def _summary_line(routing: Routing) -> str:
 
 
 def comparison_line(comparison: RoutingChange) -> str:
-    client = comparison.after.client
-    where = f"On {client.label}" if client.paid else f"By the {client.estimate}"
-    return f"{where}, it {words.fixes_and_breaks(len(comparison.mended), len(comparison.broke))}."
+    return f"{comparison.after.where}, it {words.fixes_and_breaks(len(comparison.mended), len(comparison.broke))}."
 
 
 def before_and_after(comparisons: Sequence[RoutingChange]) -> Iterator[Block]:
@@ -111,7 +101,7 @@ def heat_map(routing: Routing) -> HeatMap:
     for query in routing.queries:
         if query.expected and query.got:
             cells[query.expected, query.got].append(query)
-    totals = Counter(query.expected for queries in cells.values() for query in queries)
+    owners = {row for row, _ in cells}
     telling = sorted(cells, key=lambda cell: (cell[0] == cell[1], NO_SKILL in cell, -len(cells[cell]), cell))
     ranked = dict.fromkeys(name for names in (*telling, routing.labels) for name in names if name != NO_SKILL)
     shown = list(ranked)[:MOST_LABELS]
@@ -120,24 +110,18 @@ def heat_map(routing: Routing) -> HeatMap:
         if row in labels and column not in labels:
             cells[row, _OTHERS] += queries
     columns = [*labels[:-1], *([_OTHERS] if any(column == _OTHERS for _, column in cells) else []), NO_SKILL]
-    rows = {
-        row: [MatrixCell(row, column, cells[row, column], len(cells[row, column]) / totals[row]) for column in columns]
-        for row in labels
-        if totals[row]
-    }
-    return HeatMap(columns, rows, len(totals.keys() - rows.keys()))
+    rows = {row: [cells[row, column] for column in columns] for row in labels if row in owners}
+    return HeatMap(columns, rows, len(owners - rows.keys()))
 
 
 def _heat_grid(heat: HeatMap, client: ClientInfo, most_queries: int | None) -> HeatGrid:
-    def square(cell: MatrixCell) -> HeatSquare:
-        tone: Tone = "good" if cell.row == cell.column else "warn" if cell.column == NO_SKILL else "bad"
-        title = f"Expected {cell.row}, loaded {cell.column}"
-        label = f"{title}: {words.queries(len(cell.queries))}"
-        return HeatSquare(
-            len(cell.queries), cell.share, tone, title, label, _routed(cell.queries, client, most_queries)
-        )
+    def square(row: str, column: str, queries: Sequence[RoutedQuery]) -> HeatSquare:
+        tone: Tone = "good" if row == column else "warn" if column == NO_SKILL else "bad"
+        title, share = f"Expected {row}, loaded {column}", len(queries) / sum(map(len, heat.rows[row]))
+        label = f"{title}: {words.queries(len(queries))}"
+        return HeatSquare(len(queries), share, tone, title, label, _routed(queries, client, most_queries))
 
-    rows = {name: [square(cell) for cell in cells] for name, cells in heat.rows.items()}
+    rows = {row: list(map(partial(square, row), heat.columns, cells)) for row, cells in heat.rows.items()}
     return HeatGrid(("Expected", "Loaded"), heat.columns, rows)
 
 

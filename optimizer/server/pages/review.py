@@ -18,9 +18,9 @@ from optimizer.base.documents import Document, Notice, Record
 from optimizer.base.errors import InputError
 from optimizer.base.storage import read_document, write_document
 from optimizer.clients.protocol import ClientInfo
-from optimizer.jobs.quality.iterations import ANSWER_FILE, FEEDBACK_FILE, read_feedback, save_feedback
+from optimizer.jobs.quality.iterations import FEEDBACK_FILE, answer_path, read_feedback, save_feedback
 from optimizer.jobs.quality.outputs import read_text
-from optimizer.jobs.quality.results import Arm, CaseResult, Judgement, QualityResult, RunResult
+from optimizer.jobs.quality.results import Arm, CaseResult, Judgement, QualityResult, RunResult, Winner
 from optimizer.jobs.quality.scores import PREVIEW_CHARS
 from optimizer.reports.blocks import Paragraph
 from optimizer.reports.html import HtmlElement, drawn
@@ -42,7 +42,7 @@ CHOICES_FILE = "choices.json"
 class BlindChoice(Record):
     case: str
     number: int
-    winner: Arm | Literal["tie"]
+    winner: Winner
     shown: tuple[Arm, ...]
     """The arms that were A and B."""
     timestamp: str
@@ -204,7 +204,7 @@ class ReviewedIteration:
             client=result.client,
             arm_names=dict(arm_names(result)) if reveal else {},
             repeats=repeats,
-            progress=blind_progress(result, made, _rival(result)),
+            progress=blind_progress(result, made),
             prompt=drawn([Paragraph(query_text(case.prompt, case.history))]),
             expected_output=case.expected_output,
             inputs=case.inputs,
@@ -256,22 +256,14 @@ class ReviewedIteration:
 
     def _answer(self, side: str, run: RunResult) -> Rendered:
         """The final answer. A long one is read from its file, since the result holds only its start."""
-        if len(run.answer) > PREVIEW_CHARS:
-            name, taken = ANSWER_FILE, {each.name.partition("/")[0].lower() for each in run.outputs}
-            while name in taken:
-                name = f"_{name}"
-            if (file := self.output(side, f"{run.folder}/outputs/{name}")).is_file():
-                return render_file(file)
+        if len(run.answer) > PREVIEW_CHARS and (file := self.output(side, answer_path(run))).is_file():
+            return render_file(file)
         return render_markdown(run.answer)
-
-
-def _rival(result: QualityResult) -> Arm:
-    return "old_skill" if "old_skill" in result.run_summary else "without_skill"
 
 
 def _blind_pair(result: QualityResult, case: CaseResult, number: int) -> dict[str, RunResult]:
     """The skill's run and its baseline's, as A and B. Each pair has an order of its own, which never changes."""
-    runs = [run for run in case.runs if run.number == number and run.arm in ("with_skill", _rival(result))]
+    runs = [run for run in case.runs if run.number == number and run.arm in ("with_skill", result.rival)]
     return dict(zip("AB", sorted(runs, key=lambda run: digest(result.created, run.id)), strict=False))
 
 

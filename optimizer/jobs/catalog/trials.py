@@ -10,13 +10,13 @@ from optimizer.base.monitor import Monitor, Plan
 from optimizer.base.workspace import Workspace
 from optimizer.clients.protocol import AgentCli, Client
 from optimizer.jobs.catalog.budget import Gauge, NothingShown, is_offered, stated_budget
-from optimizer.jobs.catalog.collisions import Pair, with_accepted, with_merges, with_routing, worst_crossed
+from optimizer.jobs.catalog.collisions import Pair, names_in, with_merges, with_routing, worst_crossed
 from optimizer.jobs.catalog.fit import Fitter, judge_fit
 from optimizer.jobs.catalog.fix import Fixer, count_fix_trials, drafts_of_fix
 from optimizer.jobs.catalog.inventory import Inventory
 from optimizer.jobs.catalog.pairs import worst_pairs
-from optimizer.jobs.catalog.results import Collision, Fit, Fix, ListingBudget, Newcomer
-from optimizer.jobs.catalog.routes import Claim, Route, choose_scope
+from optimizer.jobs.catalog.queries import Claim, Route, choose_scope
+from optimizer.jobs.catalog.results import Collision, Fit, Fix, ListingBudget, Newcomer, with_accepted
 from optimizer.jobs.catalog.routing import FIT_ROUND, Router, Routings
 from optimizer.jobs.settings import CatalogSettings
 from optimizer.jobs.setups import SetupUsed
@@ -65,7 +65,7 @@ class CatalogTrials:
         self.router = Router(runner, settings, self.scope.names)
         self.writer = runner.writer_client(settings.writer)
         setup, left_out = inventory.assembly.set_up((*inventory.label_files, *runner.withheld))
-        self.own = [skill for skill in setup.skills if skill.name not in inventory.outsiders]
+        self.own = inventory.own(setup.skills)
         self.setup, matched = with_matching_files(setup, self.own)
         self.notices += [*left_out, *matched]
         around = replace(self.setup, skills=tuple(self.setup.by_name[name] for name in sorted(inventory.outsiders)))
@@ -155,7 +155,7 @@ class CatalogTrials:
         repeats = settings.runs if settings.schedule == "full" else fewest_to_decide(settings.runs, settings.threshold)
         likely, most = queries * repeats, queries * settings.runs
         if settings.fix and routed:
-            members = {name for pair in self.scope.pairs for name in pair}
+            members = names_in(self.scope.pairs)
             colliding = sum(route.concerns(members) for route in self.routes) + drafts
             fix = count_fix_trials(self.router, self.writer, colliding, routed, total)
             likely, most = likely + fix.likely, most + fix.most
@@ -227,7 +227,7 @@ class CatalogTrials:
         for budget in budgets:
             gauge = next(gauges) if budget.client else None
             if budget.cut:
-                own = [skill for skill in setup.skills if skill.name not in self.inventory.outsiders]
+                own = self.inventory.own(setup.skills)
                 earlier = gauge.cuts(own) if gauge else stated_budget(own, budget.available or 0).cut
                 crowded |= {cut.skill for cut in budget.cut} - {cut.skill for cut in earlier} - {newcomer.name}
         # The newcomer's own queries could not have been routed rightly without it.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError
-from optimizer.jobs.catalog.collisions import Pair
+from optimizer.jobs.catalog.collisions import Pair, names_in
 from optimizer.jobs.catalog.inventory import Inventory
 from optimizer.jobs.settings import CatalogSettings
 from optimizer.queries.grouping import AUTO_PREFIX, group_queries
@@ -132,8 +132,8 @@ def choose_scope(settings: CatalogSettings, inventory: Inventory, pairs: Sequenc
         owners.insert(0, (inventory.newcomer.name, inventory.replaced.folder))
     sets = ((name, inventory.trigger_sets.get(folder)) for name, folder in owners)
     claims: list[Claim] = [(name, query) for name, found in sets if found for query in found.queries]
-    claims += [(None, query) for query in inventory.routes]
-    focus = {name for pair in pairs for name in pair} if settings.pairs or settings.pair else None
+    claims += [(None, query) for query in inventory.central_queries]
+    focus = names_in(pairs) if settings.pairs or settings.pair else None
     return Scope(tuple(claims), names, tuple(pairs), focus, settings.sample, settings.seed)
 
 

@@ -108,7 +108,7 @@ def setting(
         file: Whether a project's settings file may set it. That file can come with a cloned repository, so it must not
             be able to run a program, edit a skill or agree to spend.
         request: Whether a request to the service may set it.
-        form: Its label on the app's start form, if it is there.
+        form: Its label on the app's start form, if it is in view there. The rest are under "More settings".
         flag: False for a setting that the command line does not offer.
         alias: A second name for the flag and for the request's key.
         shown_default: What `--help` gives as the default, where the value itself would not explain it.

@@ -183,6 +183,7 @@ class SkillsSettings(ExcludeSettings, TrialSettings):
 
     skill: Annotated[Path, argument("PATH", "A skill's folder or its SKILL.md, or a folder that holds skills.")]
     more: Annotated[Many[Path], argument("[PATH]...", "More skills, or folders of them.")] = ()
+    batch_workspace: Path | None = setting(None, "Where a batch's own result goes. Its skills' do not.", flag=False)
 
     @property
     def paths(self) -> tuple[Path, ...]:

@@ -5,6 +5,7 @@ All text in a block is plain text. Each renderer escapes it for its own medium, 
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal, TypeAlias, TypeVar
 
@@ -46,9 +47,18 @@ def spans(text: Inline) -> Iterator[Span]:
             yield from spans(part)
 
 
+REWORDING: ContextVar[Callable[[str], str]] = ContextVar("rewording", default=str)
+"""The server sets this while it answers the app, whose user has buttons in place of flags and commands."""
+
+
+def advice(sentence: str) -> str:
+    """A sentence that may name a flag or a command, in the words of its reader."""
+    return REWORDING.get()(sentence)
+
+
 def with_commands(sentence: str) -> Inline:
     """Mark a sentence's commands as code: those in backticks, and one that ends the sentence."""
-    pieces = _COMMAND.split(sentence)
+    pieces = _COMMAND.split(advice(sentence))
     return [Span(piece.strip("`"), "code", piece) if place % 2 else piece for place, piece in enumerate(pieces)]
 
 

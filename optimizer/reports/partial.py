@@ -5,13 +5,13 @@ from itertools import chain
 
 from optimizer.base.documents import Partial, RunDocument
 from optimizer.reports import words
-from optimizer.reports.blocks import Paragraph, Report
+from optimizer.reports.blocks import Paragraph, Report, advice
 
 
 def partial_line(partial: Partial) -> str:
     total = partial.finished + partial.unfinished
     planned = words.queries(total) if partial.counts == "queries" else words.count(total, "skill")
-    return f"This result is partial: the run finished {partial.finished:,} of {planned}. {partial.cause}"
+    return f"This result is partial: the run finished {partial.finished:,} of {planned}. {advice(partial.cause)}"
 
 
 def marked_if_partial(report: Report) -> Report:

@@ -31,11 +31,12 @@ def to_terminal(result: Document, console: Console, *, next_step: bool = True) -
     print_report(report if next_step else replace(report, next_step=""), console)
 
 
-def to_html(result: Document) -> str:
+def to_html(result: Document, *, next_step: bool = True) -> str:
     """One page that needs no other file and runs no script."""
     from optimizer.reports.html import page
 
-    return page(_report_of(result))
+    report = _report_of(result)
+    return page(report if next_step else replace(report, next_step=""))
 
 
 def to_markdown(result: Document) -> str:
@@ -56,6 +57,16 @@ def verdict_lines(result: Document) -> list[str]:
     """A result's verdict in its report's words, headline first. Empty for a kind of result that proposes no change."""
     lines_of = getattr(_kind_of(result), "verdict_lines", None)
     return lines_of(result) if lines_of else []
+
+
+def headline(result: Document) -> str:
+    """A stored result in one sentence."""
+    line_of = getattr(_kind_of(result), "headline", None)
+    return line_of(result) if line_of else verdict_lines(result)[0]
+
+
+def next_step_of(result: Document) -> str:
+    return _report_of(result).next_step
 
 
 def write_report(result: Document | None) -> None:

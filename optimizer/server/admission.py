@@ -10,14 +10,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
-from optimizer import api
 from optimizer.base.errors import InputError, LimitReached
 from optimizer.base.monitor import Plan
 from optimizer.clients.openai import how_to_reach
 from optimizer.clients.registry import ESTIMATES, NAMES
+from optimizer.jobs.batch.skills import named_skills, skill_workspaces
 from optimizer.jobs.catalog.workspace import workspace_for
 from optimizer.jobs.quality.iterations import SNAPSHOT_FILE
 from optimizer.jobs.settings import CatalogSettings, SkillsSettings
+from optimizer.jobs.settings_file import FileSettings, file_settings
 from optimizer.queries.paths import existing_part, find_files, is_glob
 from optimizer.server.errors import Forbidden
 from optimizer.server.requests import SERVED, SUBJECTS
@@ -42,21 +43,15 @@ def admit(request: Mapping[str, Any], inline: Mapping[str, Path], root: Root, op
 
     `inline` has the paths of the request's own files. Every other path comes out absolute and checked.
     """
-    kind, values = request["kind"], {**request, **inline}
-    del values["kind"]
-    values[SUBJECTS[kind]] = values.pop("skill")
-    _check_clients(values, operator)
-    if "checkers" in SERVED[kind].model_fields:
-        _check_code(values, operator)
-        values.setdefault("checkers", operator.allow_checkers)
-    settings = cast("SpendSettings", api.settings_for(kind, values))
+    subjects, given = subject_folders(request, root), request["skill"]
+    settings = _asked_for(request, inline, root, operator)
+    _check_clients(settings.model_dump(include={"client", "writer", "model"}, exclude_none=True), operator)
 
     changes = {name: confined(root, name, value) for name, value in settings if name not in inline}
-    subjects = subject_folders(request, root)
-    if isinstance(settings, SkillsSettings) and subjects and is_folder_of_skills(subjects[0]):
+    if isinstance(settings, SkillsSettings) and isinstance(given, str) and is_folder_of_skills(subjects[0]):
         raise InputError(
-            f"There is no SKILL.md in {request['skill']}, and a request for {kind} takes one skill.",
-            f"Send a request for each skill, or run `optimize-description {kind}` on the folder.",
+            f"There is no SKILL.md in {given}, and a request for {request['kind']} takes one skill.",
+            "To run every skill of a folder, give `skill` as a list.",
         )
     if changes.get("baseline") is not None:
         changes["baseline"] = _checked_baseline(root, changes["baseline"], subjects[0])
@@ -64,12 +59,40 @@ def admit(request: Mapping[str, Any], inline: Mapping[str, Path], root: Root, op
         _checked_ref(root, changes["changed_since"], subjects[0])
     if changes.get("project") is not None:
         _is_in_checked_repository(root, changes["project"], "The project's history")
-    if settings.workspace is None:
+    if is_batch(settings.model_copy(update=changes)):
+        changes["batch_workspace"] = _batch_workspace(cast("SkillsSettings", settings.model_copy(update=changes)), root)
+    elif settings.workspace is None:
         changes["workspace"] = _workspace(request, root, subjects)
     # For a catalog, a client turns the free screen into paid trials, so it must be asked for.
     if not settings.client and (not isinstance(settings, CatalogSettings) or settings.needs_client):
         changes["client"] = operator.client[:1]
-    return settings.model_copy(update=changes | {"client_option": _client_options(operator), "within": root.folder})
+    options = settings.client_option | _client_options(operator)
+    return settings.model_copy(update=changes | {"client_option": options, "within": root.folder})
+
+
+def is_batch(settings: SpendSettings) -> bool:
+    """An inline skill has no absolute path until its job starts, and is never one."""
+    return isinstance(settings, SkillsSettings) and settings.skill.is_absolute() and settings.names_many
+
+
+def _asked_for(
+    request: Mapping[str, Any], inline: Mapping[str, Path], root: Root, operator: ServeSettings
+) -> SpendSettings:
+    """The request's values, and those of the settings file if it asks for them. No path among them is checked yet."""
+    values = {**request, **inline}
+    kind, reads_file = values.pop("kind"), values.pop("settings_file", False)
+    values[SUBJECTS[kind]] = given = values.pop("skill")
+    if SUBJECTS[kind] == "skill" and isinstance(given, list):
+        values |= {"skill": given[0], "more": given[1:]}
+    if "checkers" in SERVED[kind].model_fields:
+        _check_code(values, operator)
+        values.setdefault("checkers", operator.allow_checkers)
+    found = FileSettings()
+    if reads_file and (subjects := subject_folders(request, root)):
+        # The file's columns, sample and gates are for the project's own queries.
+        unused = dict.fromkeys(("column", "sample", "min_recall", "min_precision") if "queries" in inline else ())
+        found = file_settings(kind, {**unused, **values, SUBJECTS[kind]: subjects[0]}, root.folder)
+    return cast("SpendSettings", found.with_flags(kind, values))
 
 
 def subject_folders(request: Mapping[str, Any], root: Root) -> list[Path]:
@@ -198,6 +221,18 @@ def _workspace(request: Mapping[str, Any], root: Root, subjects: list[Path]) -> 
         return root.workspace(subjects[0]).folder
     if kind == "check" and len(files := find_skill_files(subjects)[0]) == 1:
         return root.workspace(files[0].parent).folder
+    return _tree_workspace(root, subjects)
+
+
+def _batch_workspace(settings: SkillsSettings, root: Root) -> Path:
+    """Check the workspace of each of a batch's skills, and give the batch's own."""
+    skills = named_skills(settings.model_copy(update={"within": root.folder})).skills
+    for workspace in skill_workspaces(skills, settings.workspace).values():
+        root.tree(workspace.folder)
+    return settings.workspace or _tree_workspace(root, list(settings.paths))
+
+
+def _tree_workspace(root: Root, subjects: list[Path]) -> Path:
     usual = workspace_for(subjects).folder
     if usual.is_relative_to(root.folder):
         return root.tree(usual)
@@ -238,6 +273,21 @@ def check_writer_calls(plan: Plan, operator: ServeSettings) -> None:
         )
 
 
+def check_agreed(plan: Plan, agreed: Plan) -> None:
+    """Refuse a plan that has outgrown the one that the user saw, as it may when files change before the job starts."""
+
+    def payers(each: Plan) -> set[str]:
+        return {one.client for one in each.clients if one.max_trials} | ({each.writer.client} if each.writer else set())
+
+    is_larger = plan.max_trials > agreed.max_trials or plan.max_writer_calls > agreed.max_writer_calls
+    if is_larger or not payers(plan) <= payers(agreed):
+        raise LimitReached(
+            "This run would now take more than the plan that you agreed to, since its files have changed. "
+            "Nothing was spent.",
+            "Read the new plan, and start it again.",
+        )
+
+
 def _paid(specs: Sequence[str]) -> int:
     """How many of these clients are paid, and at least 1."""
     return max(sum(spec.partition(":")[0] not in ESTIMATES for spec in set(specs)), 1)
@@ -245,10 +295,14 @@ def _paid(specs: Sequence[str]) -> int:
 
 def _spent(settings: SpendSettings, starts: Sequence[float], jobs: int) -> tuple[int, float]:
     """The most trials and dollars of any one client: those journaled, and those that each stop may have cut off."""
-    assert settings.workspace
+    workspaces = [settings.workspace]
+    if isinstance(settings, SkillsSettings) and settings.batch_workspace:
+        each_skill = skill_workspaces(named_skills(settings).skills, settings.workspace).values()
+        workspaces = [settings.batch_workspace, *(each.folder for each in each_skill)]
+    journals = [Journal(folder, "", fresh=False) for folder in set(workspaces) if folder]
     trials: dict[str, int] = {}
     sessions: dict[str, list[Session]] = {}
-    for entry in Journal(settings.workspace, "", fresh=False).entries:
+    for entry in (entry for journal in journals for entry in journal.entries):
         if entry.session and entry.kind != LOCAL_KIND and entry.time >= starts[0]:
             sessions.setdefault(entry.client, []).append(entry.session)
             trials[entry.client] = trials.get(entry.client, 0) + (entry.kind != "complete")

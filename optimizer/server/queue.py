@@ -10,12 +10,10 @@ import contextlib
 import json
 import logging
 import os
-import secrets
 import subprocess
 import sys
 import time
 from collections.abc import Callable
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +23,7 @@ from optimizer.base.errors import Error, InputError, Interrupted, MeasureError
 from optimizer.base.monitor import Plan, Progress
 from optimizer.base.workspace import hide_from_git
 from optimizer.server.errors import QueueFull
+from optimizer.server.forms import ShownSetting
 from optimizer.server.records import JobOutcome, JobRecord, Records
 from optimizer.server.root import Root
 from optimizer.server.settings import ServeSettings
@@ -80,11 +79,14 @@ class Queue:
             event.set()
         self._claim.release()
 
-    async def add(self, request: dict[str, Any], skill: str | None, clients: tuple[str, ...]) -> str:
+    def equal_to(self, job: JobRecord) -> str | None:
+        """The id of a job that measures the same, and is still to end."""
+        going = (each for each in self.jobs.values() if not each.ended and not each.cancel_asked)
+        return next((each.id for each in going if each.measures == job.measures), None)
+
+    async def add(self, job: JobRecord) -> str:
         if len(self._open) >= self._operator.max_queue:
             raise QueueFull(f"The queue is full, at {self._operator.max_queue} jobs.", "Send it again later.")
-        created = datetime.now(UTC).isoformat(timespec="microseconds")
-        job = JobRecord(id=secrets.token_hex(8), created=created, request=request, skill=skill, clients=clients)
         self._open.add(job.id)
         try:
             async with self._writing:
@@ -137,7 +139,13 @@ class Queue:
             if self.jobs[job_id].cancel_asked:
                 raise Interrupted
             self._running[job_id] = worker
-            order = Order(operator=self._operator, request=job.request, job_id=job_id, earlier_starts=job.starts)
+            order = Order(
+                operator=self._operator,
+                request=job.request,
+                job_id=job_id,
+                earlier_starts=job.starts,
+                agreed=job.agreed,
+            )
             return await worker.perform(order, lambda message: self._hear(job_id, message))
         except _WorkerLost as error:
             return JobOutcome.of(Interrupted() if self.jobs[job_id].cancel_asked else error)
@@ -149,6 +157,8 @@ class Queue:
     def _hear(self, job_id: str, message: dict[str, Any]) -> None:
         if "progress" in message:
             self._change(job_id, progress=Progress(**message["progress"]))
+        elif "settings" in message:
+            self._change(job_id, settings=tuple(ShownSetting(**each) for each in message["settings"]))
         elif "plan" in message:
             plan = Plan(**message["plan"])
             self._change(job_id, plan=plan, clients=tuple(each.client for each in plan.clients))

@@ -10,6 +10,7 @@ from optimizer.base.errors import Error, InputError, Interrupted, from_os_error
 from optimizer.base.monitor import Plan, Progress
 from optimizer.base.storage import read_document, write_atomic
 from optimizer.reports.render import failure_document
+from optimizer.server.forms import ShownSetting
 from optimizer.server.root import Root
 
 RunStatus = Literal["queued", "running", "done", "failed", "cancelled"]
@@ -25,6 +26,12 @@ class JobRecord(Document):
     skill: str | None
     """The path under ROOT that the job is about. None for an inline skill."""
     clients: tuple[str, ...]
+    batch: bool = False
+    settings: tuple[ShownSetting, ...] = ()
+    measures: str = ""
+    """A hash that is the same for requests that differ only in their spelling or their limits."""
+    agreed: Plan | None = None
+    """The plan that the user saw in the app."""
     status: RunStatus = "queued"
     starts: tuple[float, ...] = ()
     """When it began, and when it went on after each restart."""

@@ -13,6 +13,7 @@ from starlette.exceptions import HTTPException
 from optimizer.base.documents import Document, Record
 from optimizer.base.errors import Error, InputError, from_os_error
 from optimizer.reports.render import failure_document
+from optimizer.server.advice import reworded
 from optimizer.server.errors import Refusal
 
 _SANDBOXED = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'self'"
@@ -39,7 +40,7 @@ class JsonReply(JSONResponse):
     """JSON in ASCII, as `--json` prints it, so that a lone surrogate in a user's text cannot break the reply."""
 
     def render(self, content: Any) -> bytes:
-        return json.dumps(content, separators=(",", ":")).encode()
+        return json.dumps(reworded(content), separators=(",", ":")).encode()
 
 
 def sandboxed_page(html: str | bytes) -> HTMLResponse:

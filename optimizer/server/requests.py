@@ -1,4 +1,4 @@
-"""What a request for a job may hold, and the app's form for it. Both follow from the job's settings.
+"""What a request for a job may hold, which follows from the job's settings.
 
 A setting is refused in a request unless it is declared with `request=True`.
 """
@@ -11,7 +11,6 @@ from typing import Annotated, Any, Literal, Self, Union
 
 from pydantic import ConfigDict, Discriminator, Field, JsonValue, Tag, create_model, model_validator
 
-from optimizer.base.documents import Record
 from optimizer.base.limits import MAX_QUERIES, MAX_QUERY_CHARS
 from optimizer.base.settings import Many, Settings, argument_name, declared
 from optimizer.jobs.table import JOBS
@@ -57,6 +56,7 @@ class JobRequest(Body):
     """The base of each kind of job's request."""
 
     kind: str
+    settings_file: bool = Field(False, description="Take what the request leaves out from a settings file under ROOT.")
 
     @model_validator(mode="before")
     @classmethod
@@ -96,6 +96,18 @@ def _path_or_inline_tag(value: Any) -> str:
     return "inline" if isinstance(first, dict | Settings) else "path"
 
 
+def _skill_tag(value: Any) -> str:
+    return "paths" if isinstance(value, list) else _path_or_inline_tag(value)
+
+
+_SKILLS_OR_INLINE: Any = Annotated[
+    Annotated[Path, Tag("path")]
+    | Annotated[list[Path], Field(min_length=1), Tag("paths")]
+    | Annotated[InlineSkill, Tag("inline")],
+    Discriminator(_skill_tag),
+]
+
+
 def _path_or_inline(path: Any, inline: Any) -> Any:
     return Annotated[
         Annotated[path, Tag("path")] | Annotated[inline, Tag("inline")], Discriminator(_path_or_inline_tag)
@@ -103,7 +115,7 @@ def _path_or_inline(path: Any, inline: Any) -> Any:
 
 
 _INLINE = {
-    "skill": (_path_or_inline(Path, InlineSkill), ...),
+    "skill": (_SKILLS_OR_INLINE, ...),
     "queries": (_path_or_inline(Many[Path], Annotated[list[InlineQuery], Field(max_length=MAX_QUERIES)]), ()),
 }
 
@@ -161,25 +173,3 @@ def inline_files(request: Mapping[str, Any]) -> Iterator[dict[str, Path]]:
         if "queries" in paths:
             paths["queries"].write_bytes(json.dumps(request["queries"]).encode())
         yield paths
-
-
-class FormField(Record):
-    """One control of the app's start form."""
-
-    name: str
-    label: str
-    type: str
-    """A type of JSON Schema, such as `integer` or `boolean`."""
-    default: JsonValue = None
-    minimum: float | None = None
-    maximum: float | None = None
-
-
-def form_fields(kind: str) -> list[FormField]:
-    """The controls for the settings that are declared with a `form` label."""
-    schemas, fields = SERVED[kind].model_json_schema()["properties"], []
-    for name, each in declared(SERVED[kind]).items():
-        if each.form:
-            schema = schemas[name] | schemas[name].get("anyOf", [{}])[0]  # The value's own schema, and not null's.
-            fields.append(FormField.model_validate(schema | {"name": name, "label": each.form}))
-    return fields

@@ -4,8 +4,7 @@ import asyncio
 import contextlib
 import json
 from collections.abc import AsyncIterator
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Query
 from fastapi.responses import HTMLResponse, StreamingResponse
@@ -16,13 +15,12 @@ from optimizer.base.limits import MAX_TREE_BYTES, read_limited
 from optimizer.base.monitor import Plan
 from optimizer.base.workspace import REPORT_FILE
 from optimizer.clients.registry import configured_apis, default_client, installed_clis
-from optimizer.server.admission import admit, subject_folders
+from optimizer.server.advice import reworded
 from optimizer.server.errors import NotFound
 from optimizer.server.replies import JsonReply, sandboxed_page
-from optimizer.server.requests import SERVED, SUBJECTS, AnyRequest, FormField, form_fields, inline_paths
+from optimizer.server.requests import AnyRequest
 from optimizer.server.runs import Run, RunRow, run_of
 from optimizer.server.service import Served, Service
-from optimizer.skills.read import load_skill
 
 _KEEP_ALIVE_SECONDS = 15
 
@@ -60,17 +58,10 @@ def describe_service(service: Served) -> Offer:
     )
 
 
-@router.get("/forms", tags=["app"])
-def describe_forms() -> dict[str, list[FormField]]:
-    """The controls of the start form, for each kind of job."""
-    return {kind: form_fields(kind) for kind in SERVED}
-
-
 @router.post("/plan", response_model=Plan)
 async def plan_run(request: AnyRequest, service: Served) -> JsonReply:
     """What this job would cost, as `--dry-run` gives it. Nothing is spent or queued."""
-    async with service.admitting:
-        await asyncio.to_thread(_admitted, request.given(), service)
+    await service.new_job(request.given())
     outcome = await service.planner.plan(request.given())
     return JsonReply(outcome.result, 200 if outcome.status == "done" else 422)
 
@@ -78,10 +69,7 @@ async def plan_run(request: AnyRequest, service: Served) -> JsonReply:
 @router.post("/runs")
 async def queue_run(request: AnyRequest, service: Served) -> Queued:
     """Queue a job. It is on disk before the reply. A full queue answers 429."""
-    given = request.given()
-    async with service.admitting:
-        skill, clients = await asyncio.to_thread(_admitted, given, service)
-    return Queued(id=await service.queue.add(given, skill, clients))
+    return Queued(id=await service.queue.add(await service.new_job(request.given())))
 
 
 @router.get("/runs", response_model=RunList)
@@ -128,18 +116,6 @@ def read_report(id: str, service: Served) -> HTMLResponse:
     return sandboxed_page(read_limited(file, MAX_TREE_BYTES))
 
 
-def _admitted(request: dict[str, Any], service: Service) -> tuple[str | None, tuple[str, ...]]:
-    """Check a request, and return the path and the clients that the list of runs shows for it."""
-    inline = inline_paths(request, Path())
-    clients = admit(request, inline, service.root, service.settings).client
-    if "skill" in inline:
-        return None, clients
-    folder = subject_folders(request, service.root)[0]
-    if SUBJECTS[request["kind"]] == "skill":
-        load_skill(folder)  # So that a wrong folder is refused now, and does not wait in the queue to fail.
-    return service.root.relative(folder), clients
-
-
 async def _events(run: Run, service: Service) -> AsyncIterator[str]:
     queue = service.queue
     while (job := queue.jobs.get(run.id)) and not job.ended:
@@ -154,4 +130,4 @@ async def _events(run: Run, service: Service) -> AsyncIterator[str]:
 
 
 def _event(name: str, run: Run) -> str:
-    return f"event: {name}\ndata: {json.dumps(run.model_dump(exclude={'result'}))}\n\n"
+    return f"event: {name}\ndata: {json.dumps(reworded(run.model_dump(exclude={'result'})))}\n\n"

@@ -1,27 +1,37 @@
 """One list of runs: the queue's jobs, and the results that anyone else stored under ROOT."""
 
+import contextlib
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
 from optimizer.base.digest import digest
-from optimizer.base.documents import Record
+from optimizer.base.documents import Record, RunDocument
 from optimizer.base.errors import InputError
 from optimizer.base.monitor import Plan, Progress
-from optimizer.base.storage import read_json_object
+from optimizer.base.storage import read_document, read_json_object
 from optimizer.base.workspace import RESULT_FILE, WORKSPACE_SUFFIX
+from optimizer.jobs.apply import UNDO_FILE, UndoRecord, apply_scope
 from optimizer.jobs.report import read_run
+from optimizer.reports.render import headline
 from optimizer.server.errors import NotFound
 from optimizer.server.queue import Queue
 from optimizer.server.records import JobRecord, RunStatus
 from optimizer.server.replies import Problem
 from optimizer.server.requests import SERVED
 from optimizer.server.root import Root
+from optimizer.skills.frontmatter import read_skill_text
+from optimizer.skills.model import Edit
 from optimizer.skills.trees import GENERATED
+
+EditState = Literal["proposed", "applied", "overtaken"]
+"""It is `overtaken` where the file holds neither text."""
+ChangeState = EditState | Literal["undone"]
 
 
 class RunRow(Record):
@@ -35,6 +45,10 @@ class RunRow(Record):
     run_dir: str | None = Field(description="Under ROOT, once a result is stored.")
     error: Problem | None = None
     exit_code: int | None = Field(None, description="What the command would exit with, once the run has ended.")
+    job: str | None = Field(None, description="What a run of the kind `batch` does to each skill.")
+    verdict: str | None = Field(None, description="That of a search, or `checkers off`. Only the list has it.")
+    headline: str | None = Field(None, description="The result in a sentence. Only the list has it.")
+    change: ChangeState | None = Field(None, description="How its edits stand now. Only the list has it.")
 
 
 class Run(RunRow):
@@ -53,10 +67,11 @@ class RunIndex:
 
     def listed(self) -> list[Run]:
         """Every run, newest first, without its result."""
-        stored = self._search().values()
+        stored = {each.run.run_dir: each for each in self._search()}
         jobs = list(self._queue.jobs.values())
         owned = {job.run_dir for job in jobs}
-        runs = [*map(run_of, jobs), *(run for run in stored if run.run_dir not in owned)]
+        runs = [*map(run_of, jobs), *(each.run for run_dir, each in stored.items() if run_dir not in owned)]
+        runs = [stored[run.run_dir].summed_up(run, self._root) if run.run_dir in stored else run for run in runs]
         return sorted(runs, key=lambda run: run.created, reverse=True)
 
     def find(self, run_id: str) -> Run:
@@ -65,7 +80,7 @@ class RunIndex:
             return run_of(job)
         run = self._stored.get(run_id)
         if not (run and (self._root.folder / str(run.run_dir) / RESULT_FILE).exists()):
-            run = self._search().get(run_id)
+            run = next((each.run for each in self._search() if each.run.id == run_id), None)
         if run is None:
             raise NotFound("There is no run with that id.", "Find it under Runs, or with GET /api/runs.")
         return run
@@ -90,22 +105,58 @@ class RunIndex:
         name = self._root.relative(run_dir)
         return next((job.id for job in list(self._queue.jobs.values()) if job.run_dir == name), _stable_id(name))
 
-    def _search(self) -> dict[str, Run]:
-        found: dict[str, Run] = {}
+    def _search(self) -> "list[_Stored]":
+        found: list[_Stored] = []
         for file in (file for top in self._root.tops for file in _result_files(top)):
-            try:
+            with contextlib.suppress(OSError):
                 if self._root.holds(file) and file.is_file():
-                    run = _stored_run(self._root, file, file.stat().st_mtime_ns)
-                    found |= {run.id: run} if run else {}
-            except OSError:
-                continue
-        self._stored = found
+                    found += filter(None, [_stored_run(self._root, file, file.stat().st_mtime_ns)])
+        self._stored = {each.run.id: each.run for each in found}
         return found
 
 
 def run_of(job: JobRecord) -> Run:
     shared = {name: value for name, value in job if name in Run.model_fields}
-    return Run(**shared | {"kind": job.request["kind"], "exit_code": job.code})
+    kind = {"kind": "batch", "job": job.request["kind"]} if job.batch else {"kind": job.request["kind"]}
+    return Run(**shared | kind | {"exit_code": job.code})
+
+
+def edit_state(edit: Edit, file: Path) -> EditState:
+    now = getattr(read_skill_text(file), edit.part).strip()
+    return "applied" if now == edit.after.strip() else "proposed" if now == edit.before.strip() else "overtaken"
+
+
+def edits_of(result: RunDocument) -> list[Edit]:
+    return [edit for edit in getattr(result, "edits", None) or () if edit.before != edit.after]
+
+
+def shared_folder(paths: Sequence[Path]) -> Path:
+    return Path(os.path.commonpath(paths))
+
+
+@dataclass(frozen=True)
+class _Stored:
+    """What the list needs of a result."""
+
+    run: Run
+    verdict: str | None
+    headline: str | None
+    edits: Sequence[tuple[Edit, Path]]
+    """Each with the SKILL.md that it is for."""
+
+    def summed_up(self, run: Run, root: Root) -> Run:
+        change = None
+        with contextlib.suppress(InputError, OSError):  # Its own page says what is wrong with the skill's file.
+            change = self._change(root)
+        return run.model_copy(update={"verdict": self.verdict, "headline": self.headline, "change": change})
+
+    def _change(self, root: Root) -> ChangeState | None:
+        """Read from the skills, so that it is true whoever applied the run, undid it or edited the text."""
+        states = {edit_state(edit, root.path(file.resolve())) for edit, file in self.edits}
+        if states == {"proposed"} and (undo := root.path(f"{self.run.run_dir}/{UNDO_FILE}")).exists():
+            return "undone" if read_document(undo, UndoRecord).undone else "proposed"
+        order: tuple[EditState, ...] = ("overtaken", "proposed", "applied")
+        return next((state for state in order if state in states), None)
 
 
 def _stable_id(run_dir: str) -> str:
@@ -122,23 +173,33 @@ def _result_files(top: Path) -> Iterator[Path]:
 
 
 @functools.lru_cache(maxsize=50_000)
-def _stored_run(root: Root, file: Path, modified: int) -> Run | None:
+def _stored_run(root: Root, file: Path, modified: int) -> _Stored | None:
     """Returns None for a file that is damaged, or that another tool wrote. `modified` is the key for the cache."""
     run_dir = root.relative(file.parent)
     try:
         result = read_json_object(file)
-        if result["kind"] not in SERVED or "format_version" not in result:
+        if result["kind"] not in (*SERVED, "batch") or "format_version" not in result:
             return None
-        return Run(
+        document = read_run(file.parent)
+        run = Run(
             id=_stable_id(run_dir),
             kind=result["kind"],
+            job=result.get("job"),
             status="done",
             skill=_subject(root, file.parent, result),
             clients=tuple((result.get("spend") or {}).get("clients", ())),
             created=result["created"],
             run_dir=run_dir,
-            exit_code=read_run(file.parent).exit_code,
+            exit_code=document.exit_code,
         )
+        edits = []
+        with contextlib.suppress(InputError):  # A skill that is gone takes no run out of the list.
+            files = apply_scope(file.parent).files if edits_of(document) else {}
+            edits = [(edit, files[edit.path]) for edit in edits_of(document)]
+        if run.kind == "quality":  # Its scores would bias a blind review.
+            is_unchecked = any(flag["code"] == "checkers_off" for flag in result.get("flags", ()))
+            return _Stored(run, "checkers off" if is_unchecked else None, None, edits)
+        return _Stored(run, result.get("verdict"), None if document.partial else headline(document), edits)
     except (InputError, LookupError, TypeError, ValueError, AttributeError):
         return None
 
@@ -148,5 +209,7 @@ def _subject(root: Root, run_dir: Path, result: dict[str, Any]) -> str | None:
     workspace = run_dir.parent.parent if run_dir.parent.name == "runs" else run_dir.parent
     beside = [str(workspace).removesuffix(WORKSPACE_SUFFIX)] if workspace.name.endswith(WORKSPACE_SUFFIX) else []
     recorded = [result["skill"]["path"]] if "skill" in result else result.get("dirs", [])
+    if result["kind"] == "batch":
+        beside, recorded = [], [shared_folder(result["paths"])]
     inside = (path for path in map(Path, (*beside, *recorded)) if path.is_relative_to(root.folder) and path.exists())
     return next((root.relative(path.parent if path.is_file() else path) for path in inside), None)

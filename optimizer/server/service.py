@@ -1,21 +1,28 @@
 """What every route can ask for: the served folder, the queue, the runs, and a skill or result that a request names."""
 
 import asyncio
+import secrets
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, cast
 
 from fastapi import Depends, Request
 
+from optimizer.base.digest import digest
 from optimizer.base.documents import Record, RunDocument
 from optimizer.base.errors import InputError
+from optimizer.base.monitor import Plan
 from optimizer.base.settings import Settings, argument_name
 from optimizer.jobs.report import read_run
 from optimizer.jobs.settings_file import file_settings
 from optimizer.jobs.table import JOBS
-from optimizer.server.admission import confined
+from optimizer.server.admission import admit, confined, is_batch, subject_folders
+from optimizer.server.forms import settings_of
 from optimizer.server.queue import Planner, Queue
+from optimizer.server.records import JobRecord
+from optimizer.server.requests import SUBJECTS, inline_paths
 from optimizer.server.root import Root
-from optimizer.server.runs import RunIndex
+from optimizer.server.runs import RunIndex, shared_folder
 from optimizer.server.settings import ServeSettings
 from optimizer.skills.model import Skill
 from optimizer.skills.read import load_skill
@@ -35,6 +42,32 @@ class Service:
         self.runs = RunIndex(self.root, self.queue)
         self.admitting = asyncio.Semaphore(2)
         """Checking a request walks folders. A burst of them must leave threads and time for status requests."""
+        self.starting = asyncio.Lock()
+        """Held from the search for an equal job until the new one is queued."""
+
+    async def new_job(self, request: dict[str, Any], agreed: Plan | None = None) -> JobRecord:
+        """Check a request, and make the record that the queue would keep of it."""
+        async with self.admitting:
+            return await asyncio.to_thread(self._record, request, agreed)
+
+    def _record(self, request: dict[str, Any], agreed: Plan | None) -> JobRecord:
+        kind, inline = request["kind"], inline_paths(request, Path())
+        settings = admit(request, inline, self.root, self.settings)
+        folders = subject_folders(request, self.root)
+        if folders and SUBJECTS[kind] == "skill" and not is_batch(settings):
+            load_skill(folders[0])  # So that a wrong folder is refused now, and does not wait in the queue to fail.
+        measured = repr(settings.model_dump(exclude={"yes", "max_cost", "max_trials", "jobs"}))
+        return JobRecord(
+            id=secrets.token_hex(8),
+            created=datetime.now(UTC).isoformat(timespec="microseconds"),
+            request=request,
+            skill=self.root.relative(shared_folder(folders) if is_batch(settings) else folders[0]) if folders else None,
+            clients=settings.client,
+            batch=is_batch(settings),
+            settings=settings_of(kind, settings, request, self.root),
+            measures=digest(kind, measured, [request[name] for name in inline]),
+            agreed=agreed,
+        )
 
     def open_skill(self, given: str) -> Skill:
         return load_skill(self.root.skill(given))

@@ -1,7 +1,7 @@
 """The process that runs jobs, one at a time, so that they never hold up the server.
 
 It reads an `Order` or the id of a job to cancel from each line of its input, and writes one JSON object a line: `note`,
-`plan` and `progress`, then `end`. When its input closes the server has gone, and it exits at once.
+`settings`, `plan` and `progress`, then `end`. When its input closes the server has gone, and it exits at once.
 """
 
 from __future__ import annotations
@@ -22,7 +22,8 @@ from optimizer.base.monitor import Monitor, Plan, Progress
 from optimizer.base.text import encodable
 from optimizer.base.verbose import showing_sessions
 from optimizer.reports.terminal import open_console
-from optimizer.server.admission import admit, capped, check_writer_calls
+from optimizer.server.admission import admit, capped, check_agreed, check_writer_calls
+from optimizer.server.forms import settings_of
 from optimizer.server.records import JobOutcome, Records
 from optimizer.server.requests import inline_files
 from optimizer.server.root import Root
@@ -39,6 +40,7 @@ class Order(Record):
     job_id: str | None = None
     """The id under which the outcome is stored. Without one, only the plan is wanted."""
     earlier_starts: tuple[float, ...] = ()
+    agreed: Plan | None = None
 
 
 def main() -> None:
@@ -99,13 +101,16 @@ def _perform(monitor: _Reporter) -> Document:
     order = monitor.order
     log = showing_sessions(open_console(stderr=True)) if order.operator.verbose else contextlib.nullcontext()
     with log, inline_files(order.request) as inline:
-        asked = admit(order.request, inline, Root(order.operator.root), order.operator)
+        root = Root(order.operator.root)
+        asked = admit(order.request, inline, root, order.operator)
         settings = capped(asked, order.operator, order.earlier_starts)
         for name in ("max_trials", "max_cost", "jobs"):
-            if name in order.request and getattr(settings, name) < getattr(asked, name):
+            if name in {*order.request, *asked.origins} and getattr(settings, name) < getattr(asked, name):
                 monitor.note(f"This server lowered {name} to {getattr(settings, name):g} for each client.")
         if order.job_id:
-            return api.run(settings, monitor)
+            shown = settings_of(order.request["kind"], asked, order.request, root)
+            monitor.send(settings=[each.model_dump() for each in shown])
+            return api.run(settings.model_copy(update={"yes": True}) if order.agreed else settings, monitor)
         plan = api.plan(settings, monitor)
         check_writer_calls(plan, order.operator)
         return plan
@@ -133,6 +138,8 @@ class _Reporter(Monitor):
         if self.cancelled.is_set():
             raise Interrupted
         check_writer_calls(plan, self.order.operator)
+        if self.order.agreed and not self.order.earlier_starts:
+            check_agreed(plan, self.order.agreed)
         self.send(plan=plan.model_dump(mode="json"))
 
     def progress(self, progress: Progress) -> None:

@@ -40,7 +40,7 @@ _SHORTER_PROMPTS = "Or ask for shorter prompts: give the writer's context, or le
 
 _MAY_CHANGE_ON_RESUMING = {
     *("jobs", "timeout", "max_trials", "max_cost", "wait", "allow_overage"),
-    *("yes", "verbose", "apply", "workspace", "writer_context"),
+    *("yes", "verbose", "apply", "workspace", "batch_workspace", "writer_context"),
 }
 _NAME_THE_CLIENTS = {"client", "model"}
 

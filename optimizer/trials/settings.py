@@ -23,6 +23,7 @@ PROJECT = setting(
     INPUT,
     file=True,
     request=True,
+    form="Project folder",
 )
 RUNS = setting(3, "Repeats of each query or case.", "N", METHOD, file=True, request=True, form="Repeats", ge=1, le=100)
 WORKSPACE = setting(
@@ -52,7 +53,12 @@ class SetupSettings(Settings):
     fixtures: Path | None = FIXTURES
     project: Path | None = PROJECT
     siblings: bool = setting(
-        True, "Install the skills that are installed with this one.", panel=INPUT, file=True, request=True
+        True,
+        "Install the skills that are installed with this one.",
+        panel=INPUT,
+        file=True,
+        request=True,
+        form="Install the siblings too",
     )
     installed: bool = setting(False, "Add your own installed skills and plugins as neighbours.", panel=INPUT)
     run_hooks: bool = setting(False, "Let the project's and plugins' session-start and prompt hooks run.", panel=INPUT)

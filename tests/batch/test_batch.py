@@ -264,6 +264,6 @@ def test_the_service_lists_a_batchs_runs_and_refuses_a_folder(run, make_tree, tm
     run("eval", make_tree(tmp_path / "skills"))
     app = create_app(ServeSettings(root=tmp_path), "token")
     with TestClient(app, base_url="http://localhost", headers={"Authorization": "Bearer token"}) as service:
-        assert re.findall(r'"kind":"(\w+)"', service.get("/api/runs").text) == ["eval"] * 3
+        assert re.findall(r'"kind":"(\w+)"', service.get("/api/runs").text) == ["batch", *["eval"] * 3]
         refused = service.post("/api/plan", json={"kind": "eval", "skill": "skills", "client": ["offline"]})
     assert "takes one skill" in refused.json()["error"]["message"]

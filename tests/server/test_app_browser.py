@@ -226,7 +226,7 @@ def test_a_client_is_paid_only_after_its_cost_is_shown_and_a_run_can_be_cancelle
         click(page, "Start", "button")
         expect(page.get_by_role("status")).to_contain_text("1 of 2")
         click(page, "Cancel", "button")
-        expect(page.get_by_text("The same run goes on from its finished trials")).to_be_visible()
+        expect(page.get_by_text("Cancelled. Its finished trials are kept.")).to_be_visible()
     finally:
         held.set()
 

@@ -199,25 +199,3 @@ def test_any_skill_of_a_large_catalog_can_be_found_in_the_heat_map(routes, root,
     cells = [each for each in elements(findings("s28"), "div") if "popover" in each["attributes"]]
     [taken] = [each for each in cells if text_of(each).startswith("Expected s00, loaded s28")]
     assert [text_of(item).splitlines()[0] for item in elements(taken, "li")] == ["for s00"]
-
-
-def test_the_start_form_follows_the_declared_settings(routes):
-    forms = routes.get("/api/forms").json()
-    assert {kind: [field["name"] for field in fields][4:] for kind, fields in forms.items()} == {
-        "optimize": ["iterations", "shorten"],
-        "eval": [],
-        "catalog": ["iterations", "fix"],
-        "quality": ["compare", "revise"],
-        "check": ["update_baseline"],
-    }
-    assert forms["eval"][2:] == [
-        {
-            "name": "max_cost",
-            "label": "Stop at, in USD",
-            "type": "number",
-            "default": None,
-            "minimum": 0,
-            "maximum": None,
-        },
-        {"name": "runs", "label": "Repeats", "type": "integer", "default": 3, "minimum": 1, "maximum": 100},
-    ]

@@ -63,7 +63,7 @@ def test_each_setting_is_listed_or_knowingly_left_out(kind):
     left_out = SERVED[kind].model_fields.keys() - {*request_keys(kind), SUBJECTS[kind]}
     ci_files = {"junit", "sarif", "markdown", "annotations"} if kind == "check" else set()
     operators = {"client_option", "installed", "run_hooks", "within", "wait", "allow_overage"}
-    batch = {"eval": {"more", "query"}, "optimize": {"more"}}.get(kind, set())
+    batch = {"eval": {"more", "batch_workspace", "query"}, "optimize": {"more", "batch_workspace"}}.get(kind, set())
     assert left_out == operators | ci_files | batch, "decide whether a request may set it"
 
 

@@ -93,7 +93,8 @@ class ServedHere(Served):
         self.token, listener = secrets.token_urlsafe(), _listen("127.0.0.1", 0)
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         app = create_app(serve.call_args.args[0], self.token)
-        self._server = _ClosingServer(uvicorn.Config(app, log_config=None, ws="none"), app.state.service)
+        self.service = app.state.service
+        self._server = _ClosingServer(uvicorn.Config(app, log_config=None, ws="none"), self.service)
         self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
         self._thread.start()
         return self._connected()

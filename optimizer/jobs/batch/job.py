@@ -84,7 +84,7 @@ class _Batch:
         self.settings, self.monitor, self.unattended = settings, monitor, _Unattended(monitor)
         self.kind: Literal["eval", "optimize"] = "eval" if isinstance(settings, EvalSettings) else "optimize"
         found = named_skills(settings)
-        workspace = workspace_for(settings.paths, settings.workspace)
+        workspace = workspace_for(settings.paths, settings.workspace or settings.batch_workspace)
         self.runner = Runner(self.kind, settings, workspace, monitor, decides=self.kind == "optimize")
         if isinstance(settings, OptimizeSettings):
             self.runner.writer_client(settings.writer)

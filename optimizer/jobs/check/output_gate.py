@@ -9,6 +9,7 @@ from optimizer.jobs.check.baseline import BaselineInputs, CaseBaseline, OutputBa
 from optimizer.jobs.check.gate import NOT_FINISHED, RERUNS, BaselineGate, GateTarget, Votes, runs_in
 from optimizer.jobs.check.results import Coverage, Difference
 from optimizer.jobs.quality.arms import case_workloads, check_client, check_writer, measure_cases
+from optimizer.jobs.quality.checks import SWITCH_ON, SWITCHED_OFF
 from optimizer.jobs.quality.results import CaseResult
 from optimizer.jobs.settings import QualitySettings
 from optimizer.queries.cases import NoCases, load_cases
@@ -110,7 +111,8 @@ class OutputGate(BaselineGate[str]):
     def _require_known(self) -> None:
         for result in (self._results[key][""] for key in self.pending):
             if None in _votes(result).values():
-                raise MeasureError(f"The output case {result.name} could not be scored.", _cause(result))
+                next_step = _cause(result).replace(SWITCHED_OFF, f"{SWITCHED_OFF} {SWITCH_ON}")
+                raise MeasureError(f"The output case {result.name} could not be scored.", next_step)
 
     def _runs_disagree(self, key: str) -> bool:
         grades = {(grade.text, grade.passed) for run in self._results[key][""].runs for grade in run.grades}

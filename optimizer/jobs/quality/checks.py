@@ -26,6 +26,9 @@ from optimizer.trials.process import Child, guarded_folder
 GradeOutcome = tuple[bool | None, str]
 """Whether an assertion passed, or None if that is unknown, and the evidence."""
 
+SWITCHED_OFF = "Checkers are switched off."
+SWITCH_ON = "To run the checkers, leave --no-checkers out, or give the server --allow-checkers."
+
 PATTERN_SECONDS = 5.0
 _CONTEXT_CHARS = 60
 _QUOTED_CHARS = 200
@@ -51,7 +54,7 @@ class Checkers:
     def run(self, script: Path, work: AgentWork, name: str | None) -> GradeOutcome:
         """Check the output file `name`, or else the answer. Exit 0 passes, 1 fails, and any other gives no grade."""
         if not self.allowed:
-            return None, "Checkers are switched off."
+            return None, SWITCHED_OFF
         with guarded_folder() as guard:
             launch = _prepare(script, work, name, guard)
             deadline = time.monotonic() + self.timeout

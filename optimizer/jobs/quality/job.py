@@ -22,7 +22,7 @@ from optimizer.jobs.quality.arms import (
     shared_setup,
     writer_calls,
 )
-from optimizer.jobs.quality.checks import Checkers
+from optimizer.jobs.quality.checks import SWITCH_ON, SWITCHED_OFF, Checkers
 from optimizer.jobs.quality.faults import EarlierFaults, Feedback, find_faults
 from optimizer.jobs.quality.grading import DRAFTS_FILE, BlindJudge, drafts_document, grade, with_drafts
 from optimizer.jobs.quality.iterations import (
@@ -314,6 +314,8 @@ def _nothing_scored(result: QualityResult) -> MeasureError | None:
         return None
     if failure := next((flag for flag in result.flags if flag.code == "unscored"), None):
         return MeasureError(f"No run could be scored. {failure.evidence[0]}", failure.next_step)
+    if any(flag.code == "checkers_off" for flag in result.flags):
+        return MeasureError(f"No run was scored. {SWITCHED_OFF} The outputs are saved.", SWITCH_ON)
     return MeasureError(
         "No run was scored, since no case has an assertion. The outputs are saved.",
         "Write assertions, or add --draft-assertions: these runs are not paid for twice.",

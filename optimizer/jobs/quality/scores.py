@@ -6,6 +6,7 @@ from typing import NamedTuple, get_args
 
 from optimizer.base.documents import Notice, notice
 from optimizer.base.text import encodable
+from optimizer.jobs.quality.checks import SWITCH_ON, SWITCHED_OFF
 from optimizer.jobs.quality.outputs import AgentWork, CaseRun, read_text
 from optimizer.jobs.quality.results import (
     Arm,
@@ -190,7 +191,8 @@ def too_many_unscored(cases: Cases, arms: Iterable[Arm], client: str = "") -> To
         scores = list(_scores(headline_cases(cases), arm))
         causes = {question: cause for question, score, cause in scores if score.value is None}
         if error := too_many_unknown(client, [each[0] for each in scores], causes, f"cases in the {arm} arm"):
-            return error
+            is_switched_off = {f"{cause}." for cause in causes.values()} == {SWITCHED_OFF}
+            return TooManyUnknown(error.message, SWITCH_ON) if is_switched_off else error
     return None
 
 
@@ -316,7 +318,12 @@ def _costly_revision(cases: Cases) -> Iterator[str]:
 
 def _unscored(cases: Cases) -> Iterator[str]:
     for run in (run for case in cases for run in case.runs):
-        yield from (f"{run.id}: {cause}" for cause in _failures(run))
+        yield from (f"{run.id}: {cause}" for cause in _failures(run) if cause != SWITCHED_OFF)
+
+
+def _unchecked(cases: Cases) -> Iterator[str]:
+    grades = ((case, grade) for case in cases for run in case.runs for grade in run.grades)
+    yield from dict.fromkeys(f"{case.name}: {grade.text}" for case, grade in grades if grade.evidence == SWITCHED_OFF)
 
 
 def _undecided(cases: Cases) -> Iterator[str]:
@@ -338,11 +345,12 @@ _FLAGS: Sequence[tuple[str, Callable[[Cases], Iterator[str]], str, str]] = (
         "A run, checker or grader failed. What it would have scored is left out of the pass rates.",
         "Fix the cause and run the same command again.",
     ),
+    ("checkers_off", _unchecked, f"{SWITCHED_OFF} Their assertions are left out of the pass rates.", SWITCH_ON),
     (
         "undecided",
         _undecided,
         "Some differences between arms are not given, because too many scores are missing.",
-        "Fix what failed and run the same command again.",
+        "See why they are missing, mend that, and run the same command again.",
     ),
     (
         "not_invoked",

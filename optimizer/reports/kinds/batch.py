@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from optimizer.base.documents import Notice
@@ -23,6 +23,7 @@ from optimizer.reports.blocks import (
     TableCell,
     TableColumn,
     Tone,
+    advice,
     with_commands,
 )
 from optimizer.reports.kinds import common, optimize
@@ -36,7 +37,8 @@ _TONES: dict[str, Tone] = {
 }
 
 
-def report(result: BatchResult) -> Report:
+def report(result: BatchResult, links: Mapping[Path | None, str] | None = None) -> Report:
+    """`links` has the app's address for each skill's run, by its folder."""
     clients = [each.client for each in result.runs[0].results] if result.runs else []
     on = f" on {' and '.join(map(words.client_line, clients))}" if clients else ""
     subject = words.count(len(result.skills), "skill")
@@ -47,13 +49,13 @@ def report(result: BatchResult) -> Report:
         conclusion=[
             Notices(result.notices),
             Notices(result.left_out, evidence=3),
-            Paragraph(_tally(result), "strong"),
+            Paragraph(headline(result), "strong"),
             *_about_winners(result),
         ],
         body=[
             Section(
                 f"{subject}{on}",
-                [*(Paragraph(words.evidence_line(each), "soft") for each in clients), *_table(result)],
+                [*(Paragraph(words.evidence_line(each), "soft") for each in clients), *_table(result, links)],
             ),
             Notices(list(_problems(result)), brief=True),
         ],
@@ -77,16 +79,18 @@ def _errors(run: EvalResult) -> int:
     return sum(each.confusion.fn + each.confusion.fp for each in run.results)
 
 
-def _tally(result: BatchResult) -> str:
+def headline(result: BatchResult) -> str:
     counts = Counter(_standing(row, result.run_of(row)) for row in result.skills)
     plural = {"has errors": "with errors", "passes": "with no error", "gate failed": "under a minimum"}
     return f"Results: {', '.join(f'{times} {plural.get(word, word)}' for word, times in counts.most_common())}."
 
 
-def _table(result: BatchResult) -> Iterator[Block]:
+def _table(result: BatchResult, links: Mapping[Path | None, str] | None) -> Iterator[Block]:
     titles = ["Missed", "Falsely took", *(["Gain"] if result.job == "optimize" else [])]
     columns = [TableColumn("Skill"), TableColumn("Result"), *(TableColumn(title, "number") for title in titles)]
-    yield DataTable([*columns, TableColumn("Details", "prose", "fit")], [_row(result, row) for row in result.skills])
+    yield DataTable(
+        [*columns, TableColumn("Details", "prose", "fit")], [_row(result, row, links) for row in result.skills]
+    )
     if any(run.results[1:] for run in result.runs):
         yield Paragraph("The counts are those of the client on which the skill did worst.", "soft")
     if any(isinstance(run, OptimizeResult) and run.gain for run in result.runs):
@@ -94,10 +98,12 @@ def _table(result: BatchResult) -> Iterator[Block]:
         yield Paragraph(legend, "soft")
 
 
-def _row(result: BatchResult, row: SkillRow) -> list[Inline | TableCell]:
+def _row(result: BatchResult, row: SkillRow, links: Mapping[Path | None, str] | None) -> list[Inline | TableCell]:
     run = result.run_of(row)
     standing = _standing(row, run)
     name = Span(row.name, page=_page(result.run_dir, row.run_dir))
+    if links is not None:
+        name = Span(row.name, link=links.get(row.run_dir, ""))
     gain = [words.points(run.gain.value) if isinstance(run, OptimizeResult) and run.gain else ""]
     figures = [*_counts(run), *(gain if result.job == "optimize" else [])]
     return [name, Span(standing, _TONES.get(standing, "warn")), *figures, _why(row, run)]
@@ -129,15 +135,15 @@ def _why(row: SkillRow, run: SkillRun | None) -> Inline | TableCell:
     if row.error:
         brief = "" if row.status == "stopped" else "See below."
         next_step = [Paragraph(with_commands(row.error.next_step), "soft")] if row.error.next_step else []
-        return TableCell(Span(row.error.message, brief=brief), next_step)
+        return TableCell(Span(advice(row.error.message), brief=brief), next_step)
     if isinstance(run, OptimizeResult):
         changes = [*common.changed_words(run.original, run.description)] if run.edits else []
         if row.left_out:
             lost = common.bullets(row.left_out.queries, 5)
             return TableCell(Span(row.left_out.reason, brief="See below."), [lost, *changes])
-        headline = optimize.verdict_lines(run)[0]
-        return TableCell(Span(headline, brief=run.description if run.edits else headline), changes)
-    return run.diagnosis[0].message if run and run.diagnosis else ""
+        verdict = optimize.verdict_lines(run)[0]
+        return TableCell(Span(verdict, brief=run.description if run.edits else verdict), changes)
+    return advice(run.diagnosis[0].message) if run and run.diagnosis else ""
 
 
 def _problems(result: BatchResult) -> Iterator[Notice]:

@@ -36,6 +36,7 @@ from optimizer.reports.blocks import (
     Span,
     TableCell,
     TableColumn,
+    advice,
 )
 from optimizer.reports.kinds import common, routing, search
 from optimizer.reports.setup import query_flags, setup_flags, tree_flags, where_it_ran
@@ -306,7 +307,8 @@ def _newcomer(newcomer: Newcomer) -> Iterator[Block]:
 
 def _budgets(budgets: Sequence[ListingBudget]) -> Iterator[Block]:
     if not budgets:
-        yield Paragraph("Not known. To see who is cut, name an agent CLI with --client or pass --budget CHARS.", "soft")
+        next_step = advice("To see who is cut, name an agent CLI with --client or pass --budget CHARS.")
+        yield Paragraph(f"Not known. {next_step}", "soft")
     for budget in budgets:
         yield Paragraph(_budget_line(budget))
         if budget.available:

@@ -70,6 +70,9 @@ def totals_line(result: CheckResult) -> str:
     return f"Checked {words.count(len(result.skills), 'skill')}{shard}{': ' + counts if counts else ''}.{unaffected}"
 
 
+headline = totals_line
+
+
 def coverage_lines(result: CheckResult) -> list[str]:
     """What the check did not measure, and how to have it measured."""
     by_skill = [Coverage.total(skill.clients) for skill in result.skills]

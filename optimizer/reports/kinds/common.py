@@ -49,6 +49,12 @@ def confusion(scores: Scores) -> Iterator[Block]:
         yield Paragraph(f"Unknown, and in no score: {trials}, leaving {queries} with no outcome.", "warn")
 
 
+def errors(scores: Scores) -> str:
+    cells = scores.confusion
+    unknown = f", {words.count(scores.trials.unknown, 'unknown trial')}" if scores.trials.unknown else ""
+    return f"missed {cells.fn} of {cells.tp + cells.fn}, falsely took {cells.fp} of {cells.fp + cells.tn}{unknown}"
+
+
 def score_table(scores: Scores) -> DataTable:
     rows: list[Sequence[Inline | TableCell]] = []
     for key, name in _SCORE_NAMES.items():

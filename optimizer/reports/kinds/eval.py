@@ -43,6 +43,11 @@ def report(result: EvalResult) -> Report:
     )
 
 
+def headline(result: EvalResult) -> str:
+    """The counts are those of the client on which the skill did worst."""
+    return f"It {common.errors(max(result.results, key=lambda each: each.confusion.fn + each.confusion.fp))}."
+
+
 def _method(result: EvalResult) -> str:
     up_to = "up to " if result.schedule == "lean" else ""
     return (

@@ -26,7 +26,6 @@ from optimizer.reports.kinds import common, front, remedy, search
 from optimizer.reports.setup import query_flags, setup_flags, where_it_ran
 from optimizer.scoring.confusion import ratio
 from optimizer.search.results import DraftsUsed, Gain, SplitTexts, Tally
-from optimizer.trials.triggers import Scores
 
 _ENDING_WORDS = 5
 
@@ -185,11 +184,11 @@ def _body(result: OptimizeResult) -> Iterator[Block]:
 
 def _scores(compared: ClientComparison) -> Iterator[Block]:
     yield Paragraph(words.evidence_line(compared.client), "soft")
-    yield Paragraph(f"  original: {_errors(compared.before)}", brief=True)
+    yield Paragraph(f"  original: {common.errors(compared.before)}", brief=True)
     if compared.after is None:
         yield SideBySide([common.confusion(compared.before), [common.score_table(compared.before)]], detail=True)
         return
-    yield Paragraph(f"  new:      {_errors(compared.after)}", brief=True)
+    yield Paragraph(f"  new:      {common.errors(compared.after)}", brief=True)
     sides = {"Original": compared.before, "New": compared.after}
     columns = ([Heading(name), *common.confusion(each), common.score_table(each)] for name, each in sides.items())
     yield SideBySide(columns, detail=True)
@@ -206,12 +205,6 @@ def _drafted_scores(compared: ClientComparison) -> Iterator[Block]:
     by_new = f", and the new description fixes {fixed} of those" if compared.after and failed else ""
     drafted = words.count(len(tried), "drafted query", "drafted queries")
     yield Paragraph(f"Those are your own queries. Of {drafted}, the original failed {len(failed) or 'none'}{by_new}.")
-
-
-def _errors(scores: Scores) -> str:
-    cells = scores.confusion
-    unknown = f", {words.count(scores.trials.unknown, 'unknown trial')}" if scores.trials.unknown else ""
-    return f"missed {cells.fn} of {cells.tp + cells.fn}, falsely took {cells.fp} of {cells.fp + cells.tn}{unknown}"
 
 
 def _candidates(result: OptimizeResult) -> Iterator[Block]:

@@ -328,7 +328,7 @@ def _work(run: RunResult) -> Iterator[Block]:
 def _next_step(result: QualityResult) -> str:
     skill, found = result.skill.path, {each.code: each for each in (*result.flags, *result.diagnosis, *result.notices)}
     tally = blind_tally(result.cases)
-    for code in ("unscored", *([] if result.revision or tally.lost else ["no_assertions"])):
+    for code in ("unscored", "checkers_off", *([] if result.revision or tally.lost else ["no_assertions"])):
         if code in found:
             return found[code].next_step
     if result.revision and not result.edits and result.revision.warnings:

@@ -87,7 +87,7 @@ RULES = {rule.id: rule for rule in (
     Rule("description-missing", "error", "The description is missing, empty or not text.",
          "Add description: with what the skill does and when to use it."),
     Rule("description-too-long", "error", "The description is over 1,024 characters.",
-         "Shorten it. optimize --max-chars 1024 looks for a text that fits."),
+         "Shorten it. `optimize --max-chars 1024` looks for a text that fits."),
     Rule("when-to-use-cut", "warning", "The description and when_to_use together are over 1,536 characters.",
          "Shorten when_to_use."),
     Rule("compatibility-too-long", "error", "The compatibility field is over 500 characters.",

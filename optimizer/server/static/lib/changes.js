@@ -4,8 +4,9 @@ import { get, post, runPath } from "./api.js";
 import { fill, h } from "./dom.js";
 import { actionButton, notices, paged, prose, section, tag } from "./parts.js";
 
-const STATES = {
+export const STATES = {
   proposed: ["not applied"],
+  undone: ["undone"],
   applied: ["applied", "good"],
   overtaken: ["edited since this run", "warn"],
 };
@@ -13,7 +14,7 @@ const STATES = {
 export async function changes(id) {
   const box = h("div");
   const draw = async (done = null) => {
-    const { grounds, edits, can_undo } = await get(`${runPath(id)}/changes`);
+    const { grounds, edits, can_undo, next_step, buttons } = await get(`${runPath(id)}/changes`);
     const problem = h("div");
     const act = (undo) => async () => {
       await draw(await post(`${runPath(id)}/apply`, { undo }));
@@ -44,6 +45,18 @@ export async function changes(id) {
                 actionButton("Apply", problem, act(false), "primary"),
               can_undo && actionButton("Undo", problem, act(true)),
               h("span", { role: "status", tabindex: -1 }, done?.outcome),
+            ),
+        ),
+      Boolean(next_step) &&
+        h(
+          "section",
+          { class: "next" },
+          h("p", { class: "text" }, h("strong", {}, "Next: "), prose(next_step)),
+          buttons.length > 0 &&
+            h(
+              "p",
+              { class: "actions" },
+              buttons.map(({ text, address }) => h("a", { class: "button", href: address }, text)),
             ),
         ),
     );

@@ -1,5 +1,6 @@
 // A list of runs.
 
+import { STATES } from "./changes.js";
 import { h } from "./dom.js";
 import { link, paged, tag } from "./parts.js";
 import * as format from "./format.js";
@@ -11,14 +12,24 @@ export const KINDS = {
   check: "Regression check",
   catalog: "Catalog",
 };
-const TONES = { done: "good", failed: "bad", cancelled: "warn" };
+const TONES = { done: "good", confirmed: "good", likely: "good", failed: "bad", cancelled: "warn", draft: "warn" };
+const ENDINGS = { 1: ["gate failed", "bad"], 3: ["not fully measured", "warn"], 4: ["stopped at a limit", "warn"] };
 
-export function statusTag({ status, exit_code }) {
-  return exit_code === 1 ? tag("gate failed", "bad") : tag(status, TONES[status]);
+/** How a run ended. A verdict says more than "done". */
+export function statusTag({ status, exit_code, verdict }) {
+  if (verdict === "checkers off" && [0, 3].includes(exit_code)) return tag(verdict, "warn");
+  if (exit_code in ENDINGS && (status === "done" || exit_code === 4)) return tag(...ENDINGS[exit_code]);
+  const word = (status === "done" && verdict) || status;
+  return tag(word, TONES[word]);
 }
 
-export function runTitle({ kind, skill, run_dir }) {
-  const name = run_dir?.includes("/tries-workspace/") ? "One query" : (KINDS[kind] ?? kind);
+function isTry({ run_dir }) {
+  return run_dir?.includes("/tries-workspace/");
+}
+
+export function runTitle(run) {
+  const { kind, job, skill } = run;
+  const name = isTry(run) ? "One query" : job ? `${KINDS[job]} several skills` : (KINDS[kind] ?? kind);
   return skill && skill !== "." ? `${name}: ${format.lastPart(skill)}` : name;
 }
 
@@ -31,9 +42,16 @@ export function runList(runs) {
     h(
       "li",
       {},
-      h("div", { class: "grow" }, link("run", { id: run.id }, runTitle(run)), h("p", { class: "soft" }, runFacts(run))),
+      h(
+        "div",
+        { class: "grow" },
+        link("run", { id: run.id }, runTitle(run)),
+        run.headline && !isTry(run) && h("p", {}, run.headline),
+        h("p", { class: "soft" }, runFacts(run)),
+      ),
       run.kind === "quality" && run.status === "done" && link("review", { id: run.id, blind: true }, "Review blind"),
       statusTag(run),
+      run.change && tag(...STATES[run.change]),
     );
   return paged(runs, 30, (some) => h("ul", { class: "plain runs" }, some.map(item)));
 }

@@ -2,7 +2,7 @@
 
 import { post } from "./api.js";
 import { debounced, fill, h } from "./dom.js";
-import { actionButton, failure, notices, select } from "./parts.js";
+import { actionButton, failure, link, notices, select } from "./parts.js";
 import * as format from "./format.js";
 
 export function clientSelect(clients) {
@@ -14,23 +14,37 @@ export function clientSelect(clients) {
 
 /**
  * Shows the plan of `request()`, and a button that queues that very request. Call `refresh` after any change.
- * `request()` gives null while the form is incomplete. `mendLink` is offered where there is no plan.
+ * `request()` gives null while the form is incomplete. `mendLink` is offered where there is no plan, and `beside`
+ * stands next to the button. Unless the request says otherwise, the job reads the settings file, as a command does.
  */
-export function costGate({ label, request, started, mendLink = null }) {
+export function costGate({ label, request, started, mendLink = null, beside = null }) {
   const cost = h("div", { class: "cost", role: "status" });
   const problem = h("div");
   let planned = null;
   let version = 0;
-  const start = async () => started(await post("/runs", planned));
+  const running = (id) =>
+    h(
+      "p",
+      { class: "banner", role: "status" },
+      "An equal run is already queued or running, and no second one is started beside it. ",
+      link("run", { id }, "Open that run"),
+    );
+  const start = async () => {
+    const run = await post("/start", planned);
+    if (run.is_new) started(run);
+    else fill(problem, running(run.id));
+  };
   const button = actionButton(label, problem, start, "primary");
   const load = async () => {
-    const [asked, mine] = [request(), version];
-    if (!asked) return;
+    const [given, mine] = [request(), version];
+    if (!given) return;
+    const asked = { settings_file: true, ...given };
     try {
       const plan = await post("/plan", asked);
-      const { lines, limits } = await post("/plan/words", { plan });
+      const { lines, limits, equal_run } = await post("/plan/words", { request: asked, plan });
       if (mine !== version) return;
-      planned = asked;
+      planned = { request: asked, plan };
+      fill(problem, equal_run && running(equal_run));
       button.disabled = false;
       fill(
         cost,
@@ -52,5 +66,5 @@ export function costGate({ label, request, started, mendLink = null }) {
     loadSoon();
   };
   refresh();
-  return { element: h("div", {}, cost, problem, h("p", {}, button)), refresh };
+  return { element: h("div", {}, cost, problem, h("p", { class: "actions" }, button, beside)), refresh };
 }

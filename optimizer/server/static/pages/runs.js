@@ -13,7 +13,7 @@ export async function render(_, signal) {
   let shown = null;
   const draw = async () => {
     const { runs } = await get("/runs");
-    const state = runs.map(({ id, status }) => id + status).join();
+    const state = runs.map(({ id, status, change }) => id + status + change).join();
     // Drawing an unchanged list again would take the keyboard's place in it away.
     if (state !== shown) {
       fill(
@@ -32,5 +32,6 @@ export async function render(_, signal) {
   };
   const drawLater = () => setTimeout(() => signal.aborted || draw().catch(drawLater), 2000);
   await draw();
-  return [h("h1", {}, "Runs"), box];
+  const start = link("start", { kind: "eval" }, "Start a run on several skills", "button");
+  return [h("div", { class: "actions" }, h("h1", { class: "grow" }, "Runs"), start), box];
 }

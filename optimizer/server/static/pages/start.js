@@ -1,11 +1,15 @@
-// Start a run, on one skill or on all in a folder, after seeing its cost.
+// Start a run, on one skill or on several, after seeing its cost.
+//
+// The address fills the form in: `path` for each skill, or `folder`; `kind`; and any setting by its name, as in `fix=1`.
 
 import { get } from "../lib/api.js";
 import { fill, h, route } from "../lib/dom.js";
 import { readDraft } from "../lib/drafts.js";
-import { field, link, section, skillHeader } from "../lib/parts.js";
+import { link, prose, section, skillHeader } from "../lib/parts.js";
 import { KINDS } from "../lib/run-list.js";
-import { clientSelect, costGate } from "../lib/spending.js";
+import { settingsForm } from "../lib/settings-form.js";
+import { skillChoice } from "../lib/skill-choice.js";
+import { costGate } from "../lib/spending.js";
 
 export const area = "skills";
 
@@ -18,69 +22,65 @@ const SKILL_JOBS = {
 const FOLDER_JOBS = {
   screen: { name: "Screen", text: "Find descriptions that compete, by their wording. It needs no client." },
   catalog: { name: "Routing", text: "Run every skill's queries with all skills installed, for the heat map." },
+  eval: { text: "Measure each skill in turn, worst first, within one limit." },
+  optimize: { text: "Search for each skill in turn, within one limit. Nothing changes until you apply it." },
   check: { text: "Compare each skill with its stored baseline." },
 };
+const CHECKERS_OFF =
+  "This server runs no checker scripts, so any assertion that needs one goes unscored. To run them, start the server " +
+  "again in a terminal, with `optimize-description serve --allow-checkers`.";
 
-export async function render(params) {
-  const path = params.get("path");
-  const folder = params.get("folder") ?? ".";
-  const [service, forms, detail] = await Promise.all([get("/service"), get("/forms"), path && get("/skill", { path })]);
-  const jobs = path ? SKILL_JOBS : FOLDER_JOBS;
-  const edited = params.has("edited") && readDraft(`description:${path}`);
-  // Jobs share the control of a setting, so that its value stays when another job is chosen.
-  const controls = { client: clientSelect(service.clients) };
-  for (const setting of Object.values(forms).flat()) controls[setting.name] ??= control(setting);
-  controls.fix.checked = params.has("fix");
-  const first = Object.hasOwn(jobs, params.get("kind")) ? params.get("kind") : Object.keys(jobs)[0];
-  const settings = h("div");
-  const form = h("form", { onsubmit: (event) => event.preventDefault() }, jobChoice(jobs, first), settings);
+export async function render(params, signal) {
+  const paths = params.has("path") ? params.getAll("path") : [params.get("folder") ?? "."];
+  const [service, { skill, skills, file, forms }] = await Promise.all([get("/service"), get("/start", { path: paths })]);
+  const asked = params.get("kind") ?? (params.has("pair") || params.has("fix") ? "catalog" : params.has("path") && "eval");
+  const jobs = skill ? { ...SKILL_JOBS, ...(FOLDER_JOBS[asked]?.name && { [asked]: FOLDER_JOBS[asked] }) } : FOLDER_JOBS;
+  const choice = skill ? { paths: () => [skill.path], isFolder: () => false } : skillChoice(skills, paths);
+  const edited = skill && params.has("edited") && readDraft(`description:${skill.path}`);
+  const settings = settingsForm(forms, service.clients, file, params);
+  const remarks = h("div");
+  const form = h(
+    "form",
+    { onsubmit: (event) => event.preventDefault() },
+    choice.element,
+    jobChoice(jobs, Object.hasOwn(jobs, asked) ? asked : Object.keys(jobs)[0]),
+    settings.element,
+    remarks,
+  );
   const job = () => form.elements.job.value;
   const request = () => {
-    if (job() === "screen") return { kind: "catalog", skill: folder, pairs: 0 };
-    if (!form.checkValidity()) return null;
-    const values = forms[job()].map(({ name }) => [name, valueOf(controls[name])]);
-    return {
-      kind: job(),
-      skill: path ?? folder,
-      ...(job() === "catalog" && params.has("pair") && { pair: params.getAll("pair") }),
-      ...Object.fromEntries(values.filter(([, value]) => value !== "" && value !== false)),
-      ...(edited && job() === "eval" && { description: edited }),
-    };
+    const [first, ...others] = choice.paths();
+    if (!first || !form.checkValidity()) return null;
+    // For these two, a list is what asks for every skill of a folder.
+    const isList = others.length > 0 || (!skill && ["eval", "optimize"].includes(job()));
+    const subject = isList ? choice.paths() : first;
+    if (job() === "screen") return { kind: "catalog", skill: subject, pairs: 0, ...settings.values() };
+    return { kind: job(), skill: subject, ...settings.values(), ...(edited && job() === "eval" && { description: edited }) };
   };
-  const drawSettings = () =>
+  const drawJob = () => {
+    settings.show(job());
+    const tried = () => link("try", { path: skill.path }, "edited description");
     fill(
-      settings,
-      job() !== "screen" && [
-        h(
-          "div",
-          { class: "fields" },
-          forms[job()].map(({ name, label, type }) => type !== "boolean" && field(label, controls[name])),
-        ),
-        forms[job()].map(
-          ({ name, label, type }) => type === "boolean" && h("label", { class: "check" }, controls[name], label),
-        ),
-        Boolean(edited) &&
-          job() === "eval" &&
-          h(
-            "p",
-            { class: "notice text" },
-            "It measures your ",
-            link("try", { path }, "edited description"),
-            `: ${edited}`,
-          ),
-      ],
+      remarks,
+      Boolean(edited) && job() === "eval" && h("p", { class: "notice text" }, "It measures your ", tried(), `: ${edited}`),
+      job() === "quality" && !service.allow_checkers && h("p", { class: "soft" }, prose(CHECKERS_OFF)),
     );
-  drawSettings();
+  };
+  drawJob();
   const started = ({ id }) => (location.hash = route("run", { id }));
-  const mendLink = path && link("queries", { path }, "Open the query editor");
+  const mendLink = skill && link("queries", { path: skill.path }, "Open the query editor");
   const gate = costGate({ label: "Start", request, started, mendLink });
   form.addEventListener("input", ({ target }) => {
-    if (target.name === "job") drawSettings();
+    if (target.name === "job") drawJob();
     target.reportValidity();
     gate.refresh();
+    // A reload, or a visit to another page and back, must not drop a limit that was typed.
+    const subject = { [choice.isFolder() ? "folder" : "path"]: choice.paths() };
+    const address = route("start", { ...subject, kind: job(), edited: params.get("edited"), ...settings.typed });
+    if (!signal.aborted) history.replaceState(null, "", address);
   });
   return [
-    path ? skillHeader(detail.skill, "start") : h("h1", {}, "Start a run on all skills", folder !== "." && ` in ${folder}`),
+    skill ? skillHeader(skill, "start") : h("h1", {}, "Start a run on several skills"),
     h("section", {}, form),
     section("Cost", gate.element),
   ];
@@ -100,17 +100,4 @@ function jobChoice(jobs, chosen) {
       ),
     ),
   );
-}
-
-/** The input for one of the settings that `GET /api/forms` describes. */
-function control({ type, default: value, minimum: min, maximum: max }) {
-  if (type === "boolean") return h("input", { type: "checkbox" });
-  if (type !== "integer" && type !== "number") return h("input", { placeholder: "default" });
-  const start = value === null ? { placeholder: "no limit" } : { value, required: true };
-  return h("input", { type: "number", min, max, step: type === "integer" ? 1 : "any", ...start });
-}
-
-function valueOf(control) {
-  if (control.type === "checkbox") return control.checked;
-  return control.type === "number" && control.value !== "" ? control.valueAsNumber : control.value.trim();
 }

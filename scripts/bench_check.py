@@ -23,9 +23,9 @@ from optimizer.clients.events import Event, Finished, Load
 from optimizer.clients.protocol import ClientInfo, Spawn, Task
 from optimizer.jobs.check.at_risk import TreeBaselines
 from optimizer.jobs.check.baseline import BaselineInputs, TriggerBaseline
+from optimizer.jobs.check.first_round import measure_first_round
 from optimizer.jobs.check.gate import GateTarget
 from optimizer.jobs.check.shared_trials import SharedTrials
-from optimizer.jobs.check.together import measure_together
 from optimizer.jobs.check.trigger_gate import TriggerGate
 from optimizer.jobs.settings import CheckSettings
 from optimizer.offline.estimate import shipped_weights
@@ -109,7 +109,7 @@ class Tree:
                     self.baselines.get(skill.folder),
                 )
                 gates.append(TriggerGate(target, inputs, old, self.queries[skill.folder], trials, lambda: tree))
-            measure_together(gates, trials)
+            measure_first_round(gates, trials)
             for gate in gates:
                 gate.run()
         return gates, client.trials

@@ -5,21 +5,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Literal
 
-from optimizer.base.documents import NOT_EMPTY, Notice, Record, RunDocument
+from optimizer.base.documents import NOT_EMPTY, Notice, Record
 from optimizer.base.errors import InputError, LimitReached, MeasureError
 from optimizer.base.monitor import Monitor, Plan, PreparedJob
 from optimizer.base.workspace import Workspace
 from optimizer.clients.protocol import Client, ClientInfo
 from optimizer.jobs.context import JobContext
 from optimizer.jobs.settings import EvalSettings
-from optimizer.jobs.setups import QueryChoice, SetupUsed
+from optimizer.jobs.setups import MeasuredRun, QueryChoice, method_fields
 from optimizer.queries.load import require_both_labels
 from optimizer.queries.model import Source
 from optimizer.queries.sample import sample_set
 from optimizer.scoring.confusion import Confusion
 from optimizer.skills.model import Skill, SkillSummary
 from optimizer.skills.read import load_skill
-from optimizer.trials.budget import Spend
 from optimizer.trials.diagnosis import diagnose, joint_diagnosis
 from optimizer.trials.preflight import Seen, announce, check_listing, input_notices
 from optimizer.trials.settings import Schedule
@@ -61,7 +60,7 @@ class Gate(Record):
         return not self.passed and (self.value or 0) >= self.minimum
 
 
-class EvalResult(RunDocument):
+class EvalResult(MeasuredRun):
     kind: Literal["eval"] = "eval"
     skill: SkillSummary
     only_tried: bool | None = None
@@ -73,17 +72,8 @@ class EvalResult(RunDocument):
     sources: tuple[Source, ...]
     neighbours: dict[str, str]
     """Each neighbour's hash, by name."""
-    fixtures_hash: str
-    runs: int
-    threshold: float
-    window: int
-    working_turns: bool = False
-    """Whether the window counted only working turns, and closed at a write."""
-    setup: SetupUsed = SetupUsed()
     selection: QueryChoice = QueryChoice()
     schedule: Schedule
-    spend: Spend
-    seconds: float
 
     @property
     def exit_code(self) -> int:
@@ -190,12 +180,8 @@ class EvalJob:
             notices=tuple(self.notices),
             sources=self.trigger_set.sources,
             neighbours={other.name: other.hash for other in self.setup.neighbours_of(self.skill.name)},
-            fixtures_hash=self.setup.fixtures_hash,
             runs=settings.runs,
-            threshold=settings.threshold,
-            window=Window.of(settings.window).turns,
-            working_turns=settings.window is None,
-            setup=SetupUsed.of(settings, self.setup),
+            **method_fields(settings, self.setup),
             selection=QueryChoice.of(settings),
             schedule=settings.schedule,
             spend=self.runner.spend,

@@ -1,12 +1,14 @@
-"""What a result records of its set-up, and of the flags that chose its skills and queries."""
+"""What a result records of its set-up, of its method, and of the flags that chose its skills and queries."""
 
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
-from optimizer.base.documents import Record
+from optimizer.base.documents import Record, RunDocument
 from optimizer.base.settings import Settings
-from optimizer.trials.settings import SetupSettings
+from optimizer.trials.budget import Spend
+from optimizer.trials.settings import SetupSettings, TrialSettings
 from optimizer.trials.setup import Setup, SetupSummary
+from optimizer.trials.window import Window
 
 
 class SetupUsed(SetupSummary):
@@ -28,6 +30,31 @@ class SetupUsed(SetupSummary):
             siblings=settings.siblings,
             installed=settings.installed,
         )
+
+
+class MeasuredRun(RunDocument):
+    """A result of `eval`, `optimize` or `check`, with the method that its scores depend on and what it cost."""
+
+    fixtures_hash: str
+    runs: int
+    threshold: float
+    window: int
+    working_turns: bool = False
+    """Whether the window counted only working turns, and closed at a write."""
+    setup: SetupUsed = SetupUsed()
+    spend: Spend
+    seconds: float
+
+
+def method_fields(settings: TrialSettings, setup: Setup) -> dict[str, Any]:
+    """The fields of a `MeasuredRun` that follow from its settings and its set-up."""
+    return {
+        "fixtures_hash": setup.fixtures_hash,
+        "threshold": settings.threshold,
+        "window": Window.of(settings.window).turns,
+        "working_turns": settings.window is None,
+        "setup": SetupUsed.of(settings, setup),
+    }
 
 
 class QueryChoice(Record):

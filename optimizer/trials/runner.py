@@ -17,6 +17,7 @@ from optimizer.clients.local.client import LocalClient, ReplyForm
 from optimizer.clients.protocol import Client, ClientInfo
 from optimizer.trials.budget import ClientBudget, ClientSpend, Spend, spend_on
 from optimizer.trials.choice import deciding_clients, open_clients, open_writer_client
+from optimizer.trials.handover import Handover
 from optimizer.trials.journal import COPIED_KIND, Journal
 from optimizer.trials.local_work import LOCAL_KIND, LocalWork
 from optimizer.trials.pacing import Pacing
@@ -24,7 +25,6 @@ from optimizer.trials.plan import Work, Workload, make_plan
 from optimizer.trials.session import Request, Session, run_session
 from optimizer.trials.settings import SetupSettings, SpendSettings
 from optimizer.trials.setup import Setup
-from optimizer.trials.shared import Shared
 from optimizer.trials.snapshot import Snapshot
 from optimizer.trials.supervisor import NOT_TRIED, Supervisor
 from optimizer.trials.trial import Trial
@@ -55,7 +55,7 @@ class Runner:
     The job spends inside a `with` block. `subject` is any JSON value that tells this job's subject from another's in
     the same workspace, such as the hash of its skill. A stopped run is resumed only by the same job and settings, on
     the same subject and clients. A job that `decides` on a change leaves out an estimate beside a real client.
-    Runners with the same `shared` have one writer and one set of limits.
+    Runners with the same `handover` have one writer and one set of limits.
     """
 
     def __init__(
@@ -69,7 +69,7 @@ class Runner:
         subject: object = None,
         max_age: float | None = None,
         decides: bool = False,
-        shared: Shared | None = None,
+        handover: Handover | None = None,
     ) -> None:
         self.settings = settings
         self.workspace = workspace
@@ -84,8 +84,8 @@ class Runner:
         """The same for a run and for the one that resumes it."""
         self._journal = Journal(workspace.folder, self.command, fresh=settings.fresh, max_age=max_age)
         self._work = Work((), self._journal)
-        self.shared = shared or Shared()
-        self.shared.journals.append(self._journal)
+        self.handover = handover or Handover()
+        self.handover.journals.append(self._journal)
         self._journals = any(client.info.has_model for client in self.clients)
         self._writer: Client | None = None
         self._local: dict[str, LocalWork] = {}
@@ -105,8 +105,8 @@ class Runner:
 
     def writer_client(self, spec: str | None) -> Client:
         """The client that `--writer` names. By default, the first that has a model."""
-        writer = self.shared.writer or open_writer_client(spec, self.clients, self.settings)
-        self._writer = self.shared.writer = writer
+        writer = self.handover.writer or open_writer_client(spec, self.clients, self.settings)
+        self._writer = self.handover.writer = writer
         self._journals |= writer.info.has_model
         return writer
 
@@ -241,7 +241,7 @@ class Runner:
             pacing = Pacing(label, self.settings, self.monitor)
             supervisor = Supervisor(client, budget, pacing, self._journal, self.monitor.cancelled)
             if self._supervisors.setdefault(label, supervisor) is supervisor:
-                self.shared.hand_over(supervisor)
+                self.handover.pass_to(supervisor)
         return self._supervisors[label]
 
     def info(self, client: Client) -> ClientInfo:
@@ -337,7 +337,7 @@ class Runner:
                 found = self._look_up(list(wanted.values()))
         if label not in limits and not supervisor.outage:
             pairs = zip(wanted.values(), found, strict=True)
-            found = [session or self.shared.copy_into(self._journal, trial) for trial, session in pairs]
+            found = [session or self.handover.copy_into(self._journal, trial) for trial, session in pairs]
         recalled = {name: session for name, session in zip(wanted, found, strict=True) if session}
         self._sessions |= recalled
         supervisor.budget.cached += len(recalled)

@@ -97,7 +97,9 @@ class BatchContext(JobContext):
 
     def runner(self, job: str, workspace: Workspace, subject: object, *, decides: bool = False) -> Runner:
         batch = self._inputs.runner
-        return Runner(job, self.settings, workspace, self.monitor, batch.clients, subject=subject, shared=batch.shared)
+        return Runner(
+            job, self.settings, workspace, self.monitor, batch.clients, subject=subject, handover=batch.handover
+        )
 
     def assemble(self, skill: Skill, withheld: Sequence[Path]) -> tuple[Setup, list[Notice]]:
         setup, notices = self._inputs.setup_of(skill)

@@ -16,10 +16,10 @@ from optimizer.base.workspace import REPORT_FILE, RESULT_FILE, Workspace
 from optimizer.clients.local.client import LocalClient
 from optimizer.jobs.apply import LEFT_OUT, apply_if_measured
 from optimizer.jobs.batch.inputs import BatchContext, SharedInputs
+from optimizer.jobs.batch.joint_check import JointCheck, Outcome
 from optimizer.jobs.batch.results import BatchResult, Failure, LeftOut, SkillRow, SkillRun
 from optimizer.jobs.batch.resuming import Bookmark
 from optimizer.jobs.batch.skills import named_skills, skill_workspaces
-from optimizer.jobs.batch.together import JointCheck, Outcome
 from optimizer.jobs.catalog.workspace import workspace_for
 from optimizer.jobs.evaluate import EvalJob
 from optimizer.jobs.optimize.job import OptimizeJob

@@ -23,6 +23,7 @@ from optimizer.jobs.check.baseline import (
     read_baseline,
     update_baseline,
 )
+from optimizer.jobs.check.first_round import measure_first_round, planned_workloads
 from optimizer.jobs.check.gate import BaselineGate, GateTarget
 from optimizer.jobs.check.queries import TreeQueries
 from optimizer.jobs.check.results import (
@@ -37,11 +38,10 @@ from optimizer.jobs.check.results import (
     worst,
 )
 from optimizer.jobs.check.shared_trials import SharedTrials
-from optimizer.jobs.check.together import measure_together, workloads_together
 from optimizer.jobs.check.tree import SkillTree, read_tree
 from optimizer.jobs.check.trigger_gate import TriggerGate
 from optimizer.jobs.settings import CheckSettings
-from optimizer.jobs.setups import SetupUsed
+from optimizer.jobs.setups import method_fields
 from optimizer.queries.load import NoTriggerSet
 from optimizer.skills.model import Skill
 from optimizer.trials.assembly import Assembly
@@ -76,7 +76,7 @@ class _CheckJob:
         self.queries = TreeQueries(list(tree.skills.values()), settings)
         withheld = tuple(path.resolve() for path in (*self.queries.central.label_files, *self.runner.withheld))
         self.setup, self.notices = tree.assembly.set_up(withheld, self.runner.snapshot)
-        self.fixtures_hash = self.setup.fixtures_hash  # A fault in the fixtures is raised here, not for each skill.
+        _ = self.setup.fixtures_hash  # A fault in the fixtures is raised here, not for each skill.
         self.trials = SharedTrials(self.runner, settings)
         self._tree_baselines: dict[str, TreeBaselines] = {}
         self.skills = [_SkillChecker(self, folder) for folder in tree.chosen]
@@ -89,7 +89,7 @@ class _CheckJob:
         used = {gate.target.client.info.label for gate in self.gates if gate.pending}
         used |= {gate.target.client.info.label for gate in self.trigger_gates if gate.spot_checks}
         paying = [gate for gate in self.trigger_gates if gate.target.client.info.has_model]
-        workloads = workloads_together(paying, self.trials, used)
+        workloads = planned_workloads(paying, self.trials, used)
         for gate in self.output_gates:
             workloads += gate.workloads(client_is_used=gate.target.client.info.label in used)
         return self.runner.plan(workloads)
@@ -97,7 +97,7 @@ class _CheckJob:
     def run(self) -> CheckResult:
         """Check each skill, and store the result. A stop, or a skill that could not be measured, is raised with it."""
         with self.runner:
-            measure_together(self.trigger_gates, self.trials)
+            measure_first_round(self.trigger_gates, self.trials)
             # The skills with changed cases go first. Their runs show which model answers, which may outdate the others.
             in_order = sorted(self.skills, key=lambda skill: not any(gate.pending for gate in skill.gates))
             checked = {skill: skill.run() for skill in in_order}
@@ -154,13 +154,9 @@ class _CheckJob:
             no_queries=self.has_no_queries,
             shard=tree.shard,
             catalog={name: skill.hash for name, skill in tree.installed.items()},
-            fixtures_hash=self.fixtures_hash,
             strict=settings.strict,
             runs=settings.runs,
-            threshold=settings.threshold,
-            window=Window.of(settings.window).turns,
-            working_turns=settings.window is None,
-            setup=SetupUsed.of(settings, self.setup),
+            **method_fields(settings, self.setup),
             notices=(*notices, *self._unrecorded_settings()),
             partial=self._partial(),
             spend=self.runner.spend,

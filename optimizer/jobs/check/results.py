@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
-from optimizer.base.documents import Notice, Partial, Record, RunDocument
+from optimizer.base.documents import Notice, Partial, Record
 from optimizer.base.errors import InputError, LimitReached, MeasureError
 from optimizer.clients.protocol import ClientInfo
-from optimizer.jobs.setups import SetupUsed
+from optimizer.jobs.setups import MeasuredRun
 from optimizer.skills.lint.rules import Finding
 from optimizer.skills.model import SkillSummary
 from optimizer.trials.budget import ClientSpend, Spend
@@ -102,7 +102,7 @@ class Shard(Record):
     """The same in every shard of one check."""
 
 
-class CheckResult(RunDocument):
+class CheckResult(MeasuredRun):
     kind: Literal["check"] = "check"
     skills: tuple[SkillCheck, ...]
     unaffected: int = 0
@@ -114,17 +114,8 @@ class CheckResult(RunDocument):
     missing_shards: tuple[int, ...] = ()
     catalog: dict[str, str]
     """The hash of each installed skill, by name."""
-    fixtures_hash: str
     strict: bool
-    runs: int
-    threshold: float
-    window: int
-    working_turns: bool = False
-    """Whether the window counted only working turns, and closed at a write."""
-    setup: SetupUsed = SetupUsed()
     notices: tuple[Notice, ...] = ()
-    spend: Spend
-    seconds: float
 
     @property
     def exit_code(self) -> int:
@@ -154,9 +145,7 @@ def require_measured(result: CheckResult) -> None:
 
 
 def worst(statuses: Iterable[CheckStatus]) -> CheckStatus:
-    found = set(statuses)
-    order: tuple[CheckStatus, ...] = ("unmeasured", "failed", "new")
-    return next((status for status in order if status in found), "passed")
+    return min(statuses, key=get_args(CheckStatus).index, default="passed")
 
 
 def merge_shards(results: Sequence[CheckResult]) -> CheckResult:

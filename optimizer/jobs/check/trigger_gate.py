@@ -31,7 +31,7 @@ from optimizer.trials.triggers import QueryResult, Scores, question_for
 
 
 class TriggerGate(BaselineGate[QueryKey]):
-    """One skill's queries on one client. `measure_together` runs the first round of all gates before their `run`.
+    """One skill's queries on one client. `measure_first_round` runs the first round of all gates before their `run`.
 
     After a neighbour's edit most queries keep their results. A few are spot-checked, with one trial each, and are
     measured only if it disagrees with the baseline. `tree` gives the baselines from which those are chosen.

@@ -30,7 +30,7 @@ from optimizer.jobs.optimize.results import (
 )
 from optimizer.jobs.reviewing import offer_review, review_failures
 from optimizer.jobs.settings import OptimizeSettings
-from optimizer.jobs.setups import QueryChoice, SetupUsed
+from optimizer.jobs.setups import QueryChoice, method_fields
 from optimizer.queries.export import save_drafts
 from optimizer.queries.load import load_files
 from optimizer.queries.model import Query, TriggerSet
@@ -316,15 +316,11 @@ class OptimizeJob:
             sources=queries.sources,
             neighbours={other.name: other.hash for other in self.neighbours},
             guards=guards,
-            fixtures_hash=self.setup.fixtures_hash,
             goal=self.method.goal,
             max_chars=settings.max_chars,
             schedule=self.method.schedule,
             runs=self.method.table.runs,
-            threshold=settings.threshold,
-            window=Window.of(settings.window).turns,
-            working_turns=settings.window is None,
-            setup=SetupUsed.of(settings, self.setup),
+            **method_fields(settings, self.setup),
             selection=QueryChoice.of(settings),
             holdout=settings.holdout,
             seed=settings.seed,

@@ -3,13 +3,12 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from optimizer.base.documents import NOT_EMPTY, Notice, Record, RunDocument
+from optimizer.base.documents import NOT_EMPTY, Notice, Record
 from optimizer.clients.protocol import ClientInfo
-from optimizer.jobs.setups import QueryChoice, SetupUsed
+from optimizer.jobs.setups import MeasuredRun, QueryChoice
 from optimizer.queries.model import Source
 from optimizer.search.results import DraftsUsed, Gain, Goal, Origin, Scored, SplitTexts, Verdict
 from optimizer.skills.model import Edit, SkillSummary
-from optimizer.trials.budget import Spend
 from optimizer.trials.preflight import Seen
 from optimizer.trials.settings import Schedule
 from optimizer.trials.triggers import QueryResult, Scores
@@ -72,7 +71,7 @@ class Remedy(Record):
     """Over the result's `description` alone."""
 
 
-class OptimizeResult(RunDocument):
+class OptimizeResult(MeasuredRun):
     kind: Literal["optimize"] = "optimize"
     skill: SkillSummary
     verdict: Verdict
@@ -108,18 +107,9 @@ class OptimizeResult(RunDocument):
     """Each neighbour's hash, by name."""
     guards: int
     """How many of the neighbours' queries a winner had to leave alone."""
-    fixtures_hash: str
     goal: Goal
     max_chars: int
     schedule: Schedule
-    runs: int
-    threshold: float
-    window: int
-    working_turns: bool = False
-    """Whether the window counted only working turns, and closed at a write."""
-    setup: SetupUsed = SetupUsed()
     selection: QueryChoice = QueryChoice()
     holdout: float
     seed: int
-    spend: Spend
-    seconds: float

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from optimizer.base.commands import command
 from optimizer.clients.protocol import Listing
-from optimizer.jobs.batch import together
+from optimizer.jobs.batch import joint_check
 from optimizer.skills.read import load_skill
 from tests.batch.conftest import TOPICS, Router
 from tests.support.topics import covering, query
@@ -108,8 +108,8 @@ def test_the_winner_that_grew_most_gives_way_in_a_full_listing(run, client, tree
         fits = sum(len(skill.description) for skill in setup.skills) < sum(map(len, client.rewrites.values()))
         return Listing({s.name: s.description if fits or s.name != "trees" else "" for s in setup.skills}, 0)
 
-    monkeypatch.setattr(together, "AgentCli", Router)
-    monkeypatch.setattr(together, "listing_of", listing_of)
+    monkeypatch.setattr(joint_check, "AgentCli", Router)
+    monkeypatch.setattr(joint_check, "listing_of", listing_of)
     why = left_out(run("optimize", tree).json)
     assert (list(why), "room to show the description of trees" in why["fruit"]["reason"]) == (["fruit"], True)
 

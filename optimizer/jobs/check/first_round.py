@@ -10,7 +10,7 @@ from optimizer.queries.sample import in_turn
 from optimizer.trials.plan import Workload
 
 
-def measure_together(gates: Sequence[TriggerGate], trials: SharedTrials) -> None:
+def measure_first_round(gates: Sequence[TriggerGate], trials: SharedTrials) -> None:
     """Go round the skills in turn, for as long as the trials give a gate more to measure."""
     measured = None
     while True:
@@ -29,7 +29,7 @@ def measure_together(gates: Sequence[TriggerGate], trials: SharedTrials) -> None
         trials.measure(pending)
 
 
-def workloads_together(
+def planned_workloads(
     gates: Sequence[TriggerGate], trials: SharedTrials, used_clients: Collection[str]
 ) -> list[Workload]:
     """For the plan. A query counts once, however many skills have it."""

@@ -1,4 +1,4 @@
-"""What the runners of one command share, where it has a job for each of several skills."""
+"""What one skill's job hands over to the next in a batch: the writer, the limits, and the trials that both need."""
 
 from dataclasses import dataclass, field
 
@@ -10,7 +10,7 @@ from optimizer.trials.trial import Trial
 
 
 @dataclass
-class Shared:
+class Handover:
     """The runners must spend one after another. Each goes on with the limits and pauses of the one before it."""
 
     writer: Client | None = None
@@ -18,7 +18,7 @@ class Shared:
     supervisors: dict[str, Supervisor] = field(default_factory=dict)
     """The one that looked after each client last, by the client's label."""
 
-    def hand_over(self, supervisor: Supervisor) -> None:
+    def pass_to(self, supervisor: Supervisor) -> None:
         label = supervisor.client.info.label
         if earlier := self.supervisors.get(label):
             supervisor.follow(earlier)

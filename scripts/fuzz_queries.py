@@ -86,7 +86,7 @@ def attempt(skill: Skill, file: Path) -> str:
         saved = save_edits(skill, opened.path, opened.hash, flipped)
     except InputError:
         return "refused"
-    if [row.text for row in read_for_editing(skill, saved.path).rows] != [row.text for row in opened.rows]:
+    if sorted(row.text for row in read_for_editing(skill, saved.path).rows) != sorted(row.text for row in opened.rows):
         raise AssertionError("an edit lost a query")
     return "read" if opened.rows else "empty"
 

@@ -68,6 +68,11 @@ def load_entries(text: str, source: Path | str, first_line: int = 1) -> tuple[An
     return reader.read(), reader.entries or []
 
 
+def yaml_events(text: str) -> Iterator[Any]:
+    events: Iterator[Any] = yaml.parse(text, Loader=_PARSER)
+    return events
+
+
 @dataclass(slots=True)
 class _YamlNode:
     """A value, where it ends, and how large and deep it is once its aliases are expanded."""
@@ -90,7 +95,7 @@ class _YamlReader:
         self.text, self.source, self.first_line, self.entries = text, source, first_line, entries
         self.anchors: dict[str, _YamlNode] = {}
         self.aliases = 0
-        self.events: Iterator[Any] = yaml.parse(text, Loader=_PARSER)
+        self.events = yaml_events(text)
 
     def read(self) -> Any:
         found = None

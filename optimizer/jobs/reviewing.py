@@ -37,7 +37,7 @@ def review(skill: Skill, files: Sequence[Path], monitor: Monitor) -> Reviewed:
     answers: Counter[str] = Counter()
     for (file, query), answer in zip(waiting, _answers(skill, [q for _, q in waiting], monitor), strict=False):
         if answer != _SKIP:
-            _save(skill, file, query, answer)
+            _save(skill, file, query, answer, monitor)
             answers[answer] += 1
     return Reviewed(accepted=answers[_ACCEPT], flipped=answers[_FLIP], dropped=answers[_DROP])
 
@@ -96,7 +96,7 @@ def _answered(query: Query, answer: str) -> Query:
     return query if answer == _SKIP else query.model_copy(update={"unreviewed": False, **flipped})
 
 
-def _save(skill: Skill, file: Path, asked: Query, answer: str) -> None:
+def _save(skill: Skill, file: Path, asked: Query, answer: str, monitor: Monitor) -> None:
     """Save one answer. The file is read again, so that an edit made while the question was open is kept."""
     editable = read_for_editing(skill, file)
     label = _answered(asked, answer).should_trigger
@@ -106,4 +106,5 @@ def _save(skill: Skill, file: Path, asked: Query, answer: str) -> None:
             rows.append(row)
         elif answer != _DROP:
             rows.append(row.model_copy(update={"should_trigger": label, "unreviewed": False}))
-    save_edits(skill, editable.path, editable.hash, rows)
+    if copied := save_edits(skill, editable.path, editable.hash, rows).notice:
+        monitor.note(f"{copied.message} {copied.next_step}")

@@ -170,7 +170,7 @@ def _not_sets(readings: dict[Path, Reading], paths: list[Path], skill: Skill, no
         reasons.update(dict.fromkeys({*reading.parts} - {source}, _PART_OF_ANOTHER))
         if (original := replaced_file(reading.parsed)) in paths and original not in (None, source):
             reasons[original] = f"replaced by {source.name}"
-            notices += _stale_notice(reading.parsed)
+            notices += stale_notice(reading.parsed)
     return reasons
 
 
@@ -190,7 +190,7 @@ def _choose(readings: list[Reading], found: Discovered) -> None:
     """Choose the files to use. A doubtful one is used only if the author has no other, apart from a model's drafts."""
     doubts = [doubt_about(reading) for reading in readings]
     has_sure = any(
-        not doubt and any(entry.keys.isdisjoint({"labelledby"}) for entry, _ in reading.found)
+        not doubt and any(not entry.row.fields.each("labelled_by") for entry, _ in reading.found)
         for reading, doubt in zip(readings, doubts, strict=True)
     )
     for reading, doubt in zip(readings, doubts, strict=True):
@@ -263,7 +263,7 @@ def find_replacement(skill: Skill, original: Path) -> Parsed | None:
     return parsed if replaced and replaced.resolve() == original.resolve() else None
 
 
-def _stale_notice(replacement: Parsed) -> list[Notice]:
+def stale_notice(replacement: Parsed) -> list[Notice]:
     """A warning where the original has been edited since, as those edits are not read."""
     original = replaced_file(replacement)
     try:
@@ -273,4 +273,5 @@ def _stale_notice(replacement: Parsed) -> list[Notice]:
     if original is None or now == replacement.document["replaces"].get("hash"):
         return []
     message = f"{original.name} has changed since {replacement.path.name} replaced it, and the changes are not read."
-    return [notice("replaced_file_changed", message, "Carry the changes over, then delete one of the two files.")]
+    next_step = f"Make the same changes there. To end this warning, set its `hash` to `{now}`."
+    return [notice("replaced_file_changed", message, next_step)]

@@ -1,7 +1,6 @@
 """Write queries in the clean form: a JSON list that skill-creator also reads."""
 
 import json
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from optimizer.base.limits import MAX_TREE_BYTES, read_limited
 from optimizer.base.storage import write_atomic
 from optimizer.queries.fixtures import write_files
 from optimizer.queries.model import NO_SKILL, Query, TriggerSet
+from optimizer.queries.read_rows import group_key
 
 DRAFT_MARKS = {"labelled_by": "model", "reviewed": False}
 
@@ -54,7 +54,7 @@ def clean_row(query: Query, homes: Sequence[Path] = ()) -> dict[str, Any]:
     row: dict[str, Any] = {"query": query.text, "should_trigger": query.should_trigger}
     optional = {
         "history": [message.model_dump() for message in query.history],
-        "group": query.group,
+        group_key(query.group): query.group,
         "split": query.side,
         "files": list(query.files_by_path),
         "files_root": within[0] if within and root not in homes else "",
@@ -66,30 +66,11 @@ def clean_row(query: Query, homes: Sequence[Path] = ()) -> dict[str, Any]:
     return row | DRAFT_MARKS if query.unreviewed else row
 
 
-def dump_json(document: Any, like: str = "") -> bytes:
-    """JSON laid out as the text `like` is, so that an edit makes a small diff. The default is one row a line."""
-    indent = found[1] if (found := re.search(r"\n([ \t]+)\S", like)) else "  "
-    compact_rows = not like or bool(re.search(r'(?m)^[ \t]*\{ ?".*\},?\r?$', like))
-    text = _dump(document, indent, compact_rows, in_list=False) + "\n"
-    return encode_like(text, like)
-
-
-def dump_line(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, default=str)
-
-
-def encode_like(text: str, like: str) -> bytes:
-    """Encode JSON with the line ends and byte-order mark of `like`. Half a surrogate pair becomes its escape."""
-    text = text.replace("\n", "\r\n") if "\r\n" in like else text
-    return text.encode("utf-8-sig" if like.startswith("\ufeff") else "utf-8", errors="backslashreplace")
-
-
-def _dump(value: Any, indent: str, compact_rows: bool, in_list: bool) -> str:
-    if not isinstance(value, dict | list) or not value or (compact_rows and in_list):
-        return dump_line(value)
-    if isinstance(value, list):
-        brackets, parts = "[]", [_dump(item, indent, compact_rows, True) for item in value]
-    else:
-        brackets, parts = "{}", [f"{dump_line(k)}: {_dump(x, indent, compact_rows, False)}" for k, x in value.items()]
-    body = ("\n" + ",\n".join(parts)).replace("\n", "\n" + indent)
-    return f"{brackets[0]}{body}\n{brackets[1]}"
+def dump_json(rows: Sequence[Any], **header: Any) -> bytes:
+    """One row a line. With a `header`, they go under its key `queries`. Half a surrogate pair becomes its escape."""
+    lines = ",\n".join("  " + json.dumps(row, ensure_ascii=False, default=str) for row in rows)
+    text = f"[\n{lines}\n]" if rows else "[]"
+    if header:
+        fields = [f'"{name}": {json.dumps(value, ensure_ascii=False)}' for name, value in header.items()]
+        text = ("{\n" + ",\n".join([*fields, f'"queries": {text}'])).replace("\n", "\n  ") + "\n}"
+    return f"{text}\n".encode(errors="backslashreplace")

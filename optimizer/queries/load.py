@@ -21,7 +21,7 @@ from optimizer.queries.trigger_file import Reading, read_queries, too_many
 from optimizer.queries.vocabulary import side_of, side_words
 from optimizer.skills.model import EVALS_FOLDER, Skill
 
-READER_REVISION = 4
+READER_REVISION = 5
 """Raise it when the same file gives other queries than before, so that no baseline's rows stand in for reading it."""
 
 _CLEAN_ROW = '{"query": "…", "should_trigger": true}'

@@ -93,7 +93,7 @@ def folded(text: str) -> str:
 
 
 class EditRow(Record):
-    """A query as an editor shows it and sends it back."""
+    """A query as an editor shows it and sends it back. A row that has an `id` keeps each field that is not sent."""
 
     id: int | None = None
     """The row's number among the queries of the file as it was read. None for a new row."""
@@ -103,7 +103,9 @@ class EditRow(Record):
     """The stated group. Empty leaves it to text similarity."""
     unreviewed: bool = False
     history: tuple[Message, ...] = ()
-    """A row that has an `id` keeps the earlier turns that the file gives it, whatever is sent here."""
+    expected_skill: str = ""
+    """The skill that should load in place of this one, or `NO_SKILL`. A positive keeps it for when it is relabelled."""
+    real: bool = False
 
 
 class SkippedRow(Record):

@@ -5,8 +5,8 @@ values in its column.
 """
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -50,6 +50,8 @@ class Expectation:
     """The skill that the row itself says its label is about."""
     doubt: str = ""
     """Why the row has no label, although one of its fields seemed to give one."""
+    roles: Mapping[str, _Role | None] = field(default_factory=dict)
+    """What each column of the row's table was taken to hold, by its `key`."""
 
     @property
     def says_anything(self) -> bool:
@@ -73,8 +75,8 @@ class QueryRow:
     changes: tuple[str, ...] = ()
     """As in `Conversation`."""
     files_root: str = ""
-    real: bool = False
     """The folder from which the paths of `files` start, where the row states one."""
+    real: bool = False
 
     @property
     def owner(self) -> str:
@@ -109,7 +111,7 @@ def read_rows(rows: Sequence[FoundRow], path: Path, names: Sequence[str]) -> Ite
 def with_label(entry: QueryRow, label: Label, path: Path) -> QueryRow:
     """Read an unlabelled row in full, now that its label is known."""
     with blaming(path, entry.row.place):
-        return _entry(entry.row, entry.row.fields, Expectation(label))
+        return _entry(entry.row, entry.row.fields, replace(entry.expects, label=label, doubt=""))
 
 
 def _is_marked(fields: Fields) -> bool:
@@ -185,7 +187,7 @@ def _conversation(fields: Fields) -> Conversation:
             continue
         if not isinstance(value, str | list):
             raise BadRow(f"the query is {str(value)[:40]}, which is not text", "Put the query in quotation marks.")
-        others = Fields(field for field in fields.all if field[0] != name)
+        others = Fields(other for other in fields.all if other[0] != name)
         read = read_conversation((key(name) in v.MESSAGES_KEYS and as_messages(value)) or value, others)
         found.add(replace(read, request=check_text(read.request)))
     if len(found) != 1:
@@ -199,8 +201,16 @@ def _group(fields: Fields) -> str:
     if isinstance(value, list | dict):
         raise BadRow("its group is not one name", "Give each query at most one group.")
     name = encodable(str(int(value) if isinstance(value, float) and value.is_integer() else value).strip())
-    # A column of `positive` and `negative` holds labels, and one of `n/a` holds nothing.
-    return "" if key(name) in ("", "na", "none", "null") or (value_label(name) and truth(name) is None) else name
+    return name if is_group_name(name) and (group_key(name) == "group" or "paraphrasegroup" in found) else ""
+
+
+def is_group_name(name: str) -> bool:
+    return key(name) not in ("", "na", "none", "null")
+
+
+def group_key(name: str) -> str:
+    """The key under which a name is read as a group's. Under `group`, words such as `negative` are labels."""
+    return "paraphrase_group" if value_label(name) and truth(name) is None else "group"
 
 
 def _side(fields: Fields, row: FoundRow) -> str:
@@ -255,11 +265,15 @@ class _Columns:
         if undecided := [route for route in routes if key(route) in v.UNDECIDED_WORDS]:
             routes, doubt = (), f"its expected skill is {undecided[0]!r}"
         if label and not label.value and not routes:
-            routes = tuple(n for _, value in fields.among(v.NEIGHBOUR_KEYS) for n in _names(value) or ())
-        owners = [x for _, x in fields.among(v.OWNER_KEYS) if isinstance(x, str) and _names(x)]
-        owner = owners[0] if label and owners and not self._label(owners[0]) and _names(owners[0]) != [NO_SKILL] else ""
-        not_routes = tuple(n for _, value in by_role.get("not_route", []) for n in _names(value) or ())
-        return Expectation(label, routes, not_routes, owner, doubt)
+            routes = tuple(n for _, value in fields.among(v.NEIGHBOUR_KEYS) for n in skill_names(value) or ())
+        owners = [x for _, x in fields.among(v.OWNER_KEYS) if isinstance(x, str) and skill_names(x)]
+        owner = (
+            owners[0]
+            if label and owners and not self._label(owners[0]) and skill_names(owners[0]) != [NO_SKILL]
+            else ""
+        )
+        not_routes = tuple(n for _, value in by_role.get("not_route", []) for n in skill_names(value) or ())
+        return Expectation(label, routes, not_routes, owner, doubt, self._roles)
 
     def _label(self, value: Any) -> Label | None:
         return None if self._is_own(value) else value_label(value, self._skill)
@@ -268,7 +282,9 @@ class _Columns:
         return isinstance(value, str) and skill_key(value) in self._names
 
     def _never_own(self, values: list[Any]) -> bool:
-        return bool(self._names) and not any(self._is_own(name) for value in values for name in _names(value) or ())
+        return bool(self._names) and not any(
+            self._is_own(name) for value in values for name in skill_names(value) or ()
+        )
 
     def _is_sure(self, name: str) -> bool:
         """Whether a key can only be about triggering, as `should_trigger` is."""
@@ -301,7 +317,7 @@ class _Columns:
         return "label" if labels and 2 * len(labels) >= len(values) and not is_vague else None
 
     def _holds_names(self, name: str, values: list[Any]) -> bool:
-        lists = [_names(value) for value in values]
+        lists = [skill_names(value) for value in values]
         found = {skill for names in lists for skill in names or ()}
         if not found or None in lists or (key(name) in v.OWNER_KEYS and self._grades_output):
             return False
@@ -349,7 +365,7 @@ class _Columns:
     def _routes(self, fields: Sequence[Field], label: Label | None) -> tuple[str, ...]:
         routes: list[str] = []
         for name, value in fields:
-            names = _names(value, spaced=True)
+            names = skill_names(value, spaced=True)
             if names is None and label is None:
                 raise BadRow(
                     f"{str(value)[:60]!r} under {name!r} is not a skill's name", "Write the name alone, or none."
@@ -373,7 +389,7 @@ class _Columns:
         return None, next((f"its {name} {str(x)[:40]!r} is not a label" for name, x in fields if not is_blank(x)), "")
 
 
-def _names(value: Any, spaced: bool = False) -> list[str] | None:
+def skill_names(value: Any, spaced: bool = False) -> list[str] | None:
     """The skills that a value names, `NO_SKILL` for none, or None where it is something else."""
     if is_blank(value) or value is False:
         return [NO_SKILL]

@@ -69,14 +69,14 @@ NAMED = {
 
 
 @pytest.mark.parametrize("name", NAMED)
-def test_named_columns_are_read_and_edited_without_changing_the_file(read, skill, name):
+def test_named_columns_are_read_and_edited(read, skill, name):
     with using_columns(NAMED[name][1]):
         reading = read(name, NAMED[name][0])
         assert labelled(reading) == BOTH
         opened = read_for_editing(skill, reading.parsed.path)
         saved = save_edits(skill, opened.path, opened.hash, opened.rows[:1])
-    assert reading.parsed.path.read_bytes() == reading.parsed.data
-    assert [row.text for row in read_for_editing(skill, saved.path).rows] == [YES]
+        assert [row.text for row in read_for_editing(skill, saved.path).rows] == [YES]
+    assert (reading.parsed.path.read_bytes() == reading.parsed.data) == (saved.path != opened.path)
 
 
 def test_the_flag_and_the_settings_file_name_columns(cli, skill, put):

@@ -244,7 +244,7 @@ def test_earlier_turns_survive_edits_drafts_and_export(skill, put, tmp_path, nam
         opened.hash,
         [reworded, opened.rows[1], EditRow(text="ok", should_trigger=True, history=LUNCH)],
     )
-    assert (saved.path == opened.path) == (name == "history.json")
+    assert saved.path == opened.path
     add_drafts(skill, [Query(text="do it", should_trigger=True)])
     export(load_trigger_set(skill), tmp_path / "out.json")
     expected = [("do it", []), ("do it", BOOKS), ("ok", LUNCH), ("paint the fence", [])]

@@ -47,7 +47,7 @@ def test_every_edit_in_place_keeps_unknown_fields(skill, put):
         "owner": "finance",
         "cases": [
             {**ROWS[0], "prompt": "uno", "group": "z"},
-            {"id": 2, "prompt": "two", "should_trigger": True, "group": "b"},
+            {**ROWS[1], "should_trigger": True, "expected_skill": skill.name, "former_expected_skill": "receipts"},
             ROWS[2],
             {**ROWS[3], "reviewed": True},
             {"prompt": "new", "should_trigger": False},
@@ -80,14 +80,14 @@ def test_a_file_that_changed_on_disk_is_not_overwritten(skill, put):
 @pytest.mark.parametrize(
     ("name", "text"),
     [
-        ("t.csv", "query,label,group,why\none,yes,a,because\ntwo,no,b,\n"),
-        ("t.yaml", "# mine\npositive: [{q: one, group: a, why: because}]\nnegative: [{q: two, group: b}]\n"),
-        ("t.json", "// mine\n" + json.dumps([{**ROWS[0], "why": "because"}, ROWS[1]])),
+        ("t.toml", 'positive = [{q = "one", group = "a", why = "because"}]\nnegative = [{q = "two", group = "b"}]\n'),
+        ("t.json", json.dumps({"query": ["one", "two"], "should_trigger": [True, False], "why": ["because", ""]})),
     ],
 )
 def test_a_file_that_cannot_be_written_back_is_replaced_not_changed(skill, put, name, text):
     file = put(name, text)
-    assert not read_for_editing(skill, file).in_place
+    opened = read_for_editing(skill, file)
+    assert (opened.in_place, [notice.code for notice in opened.notices]) == (False, ["needs_copy"])
     saved = edit(skill, file, lambda rows: [changed(rows[0], should_trigger=False), rows[1]])
     assert saved.notice.code == "saved_as_new_file"
     assert file.read_text() == text
@@ -101,7 +101,13 @@ def test_a_file_that_cannot_be_written_back_is_replaced_not_changed(skill, put, 
 
     assert "replaced_file_changed" not in [notice.code for notice in load_trigger_set(skill).notices]
     put(name, text + "\n")
-    assert "replaced_file_changed" in [notice.code for notice in load_trigger_set(skill).notices]
+    [changed_since] = read_for_editing(skill, file).notices
+    assert changed_since in load_trigger_set(skill).notices
+    assert "delete" not in changed_since.next_step
+    copy = json.loads(saved.path.read_text())
+    copy["replaces"]["hash"] = changed_since.next_step.split("`")[-2]
+    put(saved.path.name, copy)
+    assert [notice.code for notice in read_for_editing(skill, file).notices] == ["is_a_copy"]
 
 
 def test_saving_no_change_writes_nothing(skill, put):
@@ -111,7 +117,7 @@ def test_saving_no_change_writes_nothing(skill, put):
 
 
 @pytest.mark.parametrize(
-    "fields", [{"id": 9}, {"id": -1}, {"id": 1}, {"text": " "}, {"text": "a\0"}, {"group": "negative"}]
+    "fields", [{"id": 9}, {"id": -1}, {"id": 1}, {"text": " "}, {"text": "a\0"}, {"group": "none"}]
 )
 def test_bad_edits_save_nothing(skill, put, fields):
     file = put("t.json", ROWS)

@@ -13,7 +13,6 @@ from tests.support.agent import loads_when
 from tests.support.pages import click, press, read, rows
 from tests.support.scripted.script import LoadSkill, turns
 from tests.support.scripted.server import ScriptedServer
-from tests.support.talk import FOLLOW_UPS
 
 pytestmark = pytest.mark.slow
 
@@ -38,9 +37,9 @@ def test_edit_queries_by_keyboard_then_optimize_apply_and_undo(open_app, tmp_pat
     expect(page.get_by_text("A model labelled 1 that you have not accepted")).to_be_visible()
     press(page, "j", "a", "t", "g")
     page.keyboard.type("baking")
-    press(page, "Enter", "ArrowDown", "x", "n")
+    press(page, "Escape", "ArrowDown", "x", "n")
     page.keyboard.type("tidy the exported contact list")
-    press(page, "Enter", "Control+s")
+    press(page, "Control+s")
     expect(page.get_by_text("Saved to triggers.json")).to_be_visible()
     first, second, *rest, last = read(file)["queries"]
     assert (first["reviewed"], first["ticket"]) == (True, "OPS-7")
@@ -69,64 +68,6 @@ def test_edit_queries_by_keyboard_then_optimize_apply_and_undo(open_app, tmp_pat
     click(page, "the skill")
     expect(page.locator(".latest")).to_contain_text("offline estimate")
     expect(page.locator(".latest b").first).to_have_text(f"{stored['results'][0]['before']['recall']:.0%}")
-
-
-def test_the_editor_shows_earlier_turns_and_keeps_an_edit_with_its_own(open_app, make_skill):
-    file = make_skill("ledger", queries=FOLLOW_UPS) / "evals/triggers.json"
-    page, server = open_app()
-    page.goto(f"{server.url}/#/queries?path=ledger")
-    expect(rows(page).nth(1)).to_contain_text("Assistant: Shall I order a pizza?")
-    rows(page).nth(1).get_by_label("Query").fill("make it two")
-    file.write_text(json.dumps(FOLLOW_UPS[::-1]))
-    click(page, "Save", "button")
-    click(page, "Put my edits on the new version", "button")
-    expect(rows(page).nth(0).get_by_label("Query")).to_have_value("make it two")
-    click(page, "Save", "button")
-    expect(page.get_by_text("Saved to triggers.json")).to_be_visible()
-    assert read(file) == [{**FOLLOW_UPS[1], "query": "make it two"}, FOLLOW_UPS[0]]
-
-
-def test_the_editor_loses_nothing_of_the_user_or_of_the_disk(open_app, make_skill):
-    file = make_skill("ledger", queries={"sum it": True, "bake": False, "old": False}) / "evals/triggers.json"
-    bare = make_skill("bare")
-    sheet = make_skill("sheet", queries={}) / "evals/triggers.csv"
-    sheet.write_text("query,should_trigger\nsum it,yes\nbake,no\n")
-    page, server = open_app()
-    page.on("dialog", lambda dialog: dialog.accept())
-
-    page.goto(f"{server.url}/#/queries?path=ledger")
-    rows(page).nth(0).get_by_label("Query").fill("sum the ledger")
-    rows(page).nth(2).get_by_role("button", name="Remove").click()
-    theirs = [{"query": "theirs", "should_trigger": True}, *read(file)]
-    theirs[1]["group"] = "their group"
-    file.write_text(json.dumps(theirs))
-    click(page, "Save", "button")
-    expect(page.get_by_role("alert")).to_contain_text("has changed on disk, so nothing was saved")
-    page.reload()
-    expect(rows(page).nth(0).get_by_label("Query")).to_have_value("sum the ledger")
-    assert read(file) == theirs
-    click(page, "Put my edits on the new version", "button")
-    expect(rows(page)).to_have_count(4)
-    click(page, "Save", "button")
-    expect(page.get_by_text("Saved to triggers.json")).to_be_visible()
-    saved = [(row["query"], row.get("group")) for row in read(file)]
-    assert saved == [("theirs", None), ("sum the ledger", "their group"), ("bake", "bake")]
-
-    page.goto(f"{server.url}/#/queries?path=sheet")
-    expect(page.get_by_text("cannot be written back as it is")).to_be_visible()
-    rows(page).nth(1).get_by_role("button", name="Should not").click()
-    click(page, "Save", "button")
-    expect(page.locator(".dock")).to_contain_text("triggers.csv could not be written back as it is, so it is unchanged")
-    assert sheet.read_text().endswith("bake,no\n")
-    assert read(sheet.with_name("triggers.csv.edited.json"))["queries"][1]["should_trigger"] is True
-
-    page.goto(f"{server.url}/#/queries?path=bare")
-    expect(page.get_by_role("heading", name="No queries yet")).to_be_visible()
-    click(page, "Add a query", "button")
-    page.keyboard.type("a first one")
-    press(page, "Control+s")
-    expect(page.get_by_text("Saved to triggers.json")).to_be_visible()
-    assert read(bare / "evals/triggers.json") == [{"query": "a first one", "should_trigger": True}]
 
 
 def test_markup_in_a_query_a_description_or_an_output_does_not_run(open_app, make_skill, run_quality, cli, agent):

@@ -23,7 +23,7 @@ _FIELD = re.compile(r"\*{0,2}(\w[\w ?]{0,24})\*{0,2}:\*{0,2}(?:\s+|$)")
 _BOLD_FIELD = re.compile(r"\*\*(\w[\w ?]{0,24})(?::\*\*|\*\*:)\s*")
 _QUERY_FIELDS = PLAIN_TEXT_KEYS | {"input"}
 _COMMENT = re.compile(r"<!--[^<]*?-->")
-_QUOTES = {'"': '"', "“": "”", "'": "'", "‘": "’", "`": "`", "«": "»", "「": "」", "„": "“"}
+QUOTES = {'"': '"', "“": "”", "'": "'", "‘": "’", "`": "`", "«": "»", "「": "」", "„": "“"}
 _LEADING_LABEL = re.compile(r"([✓✔✅✗✘❌])\ufe0f?\s*|[*\[]{0,2}([\w '’-]{1,30}?)(?:\]|\*{0,2}:\*{0,2})\s+")
 _TRAILING_LABEL = re.compile(r"(?:→|->|=>|—|–|\s--?\s|\()\s?[*`]{0,2}([^→>—–(]{1,40}?)[*`]{0,2}\)?\.?$")
 _EMPHASIS = re.compile(r"(\*{1,2})(\w[^*]*)\1")
@@ -254,7 +254,7 @@ def _unemphasised(text: str) -> str:
 def _quotation(text: str) -> tuple[str, str] | None:
     """The quotation that a text starts with and the remark after it, unless the sentence simply goes on."""
     text = text.lstrip("*_")
-    if (close := _QUOTES.get(text[:1])) is None:
+    if (close := QUOTES.get(text[:1])) is None:
         return None
     before_mark = rf"{close}[*_]{{0,2}}(?:[.,;]?$|:? ?(?=[—–→]|[*_]{{0,2}}\(|->|=>|--? ))"
     before_sentence = rf"(?<=[.?!。？]){close}[*_]{{0,2}} (?![a-z])"

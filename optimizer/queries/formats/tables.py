@@ -55,11 +55,10 @@ class Outline:
 
 
 def parse_delimited(text: str, path: Path) -> Any:
-    """Read CSV or TSV with the delimiter that gives a header. The commas in queries mislead `csv.Sniffer`."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_TRIGGER_FILE_BYTES))
     if re.search(rf"(?m)^(?:[^,;\t|\n\"]*+[,;\t|]){{{100 * _MAX_COLUMNS}}}", text):
         raise OverLimit(f"{path} has over {100 * _MAX_COLUMNS:,} columns.", "Check that it is the right file.")
-    delimiter = max(_DELIMITERS, key=lambda delimiter: _fit(text, delimiter))
+    delimiter = delimiter_of(text)
     try:
         grid = read_grid(_lines(text, delimiter, strict=True), path)
     except csv.Error as error:
@@ -72,6 +71,11 @@ def parse_delimited(text: str, path: Path) -> Any:
     if delimiter in ",;":
         _refuse_cut_queries(grid, text.split("\n"), delimiter, path)
     return grid
+
+
+def delimiter_of(text: str) -> str:
+    """The delimiter that gives a header. The commas in queries mislead `csv.Sniffer`."""
+    return max(_DELIMITERS, key=lambda delimiter: _fit(text, delimiter))
 
 
 def _refuse_cut_queries(grid: Any, lines: Sequence[str], delimiter: str, path: Path) -> None:

@@ -1,16 +1,21 @@
 """The query editor's routes."""
 
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from fastapi import APIRouter
 
-from optimizer.base.documents import Notice, Record
+from optimizer.base.documents import Notice, Record, notice
+from optimizer.base.errors import InputError
+from optimizer.jobs.settings import EvalSettings
 from optimizer.queries.audit import audit
-from optimizer.queries.edit import ChangedOnDisk, read_for_editing, save_edits
+from optimizer.queries.columns import using_columns
+from optimizer.queries.edit import ChangedOnDisk, NeedsCopy, read_for_editing, save_edits
+from optimizer.queries.edit_rows import as_edit_row
 from optimizer.queries.load import NoTriggerSet, load_trigger_set
-from optimizer.queries.model import EditRow
-from optimizer.server.errors import Conflict, Forbidden
+from optimizer.queries.model import EditRow, TriggerSet
+from optimizer.server.errors import Conflict, Forbidden, Refusal
 from optimizer.server.requests import Body
 from optimizer.server.service import Served, Service, SkillName
 from optimizer.skills.model import EVALS_FOLDER, Skill
@@ -20,14 +25,29 @@ router = APIRouter()
 FIRST_FILE = "triggers.json"
 
 
+class CopyNotAllowed(Refusal):
+    status = 428
+
+
+class CentralQueries(Record):
+    """The queries that the settings file adds to a skill's own. The editor only shows them."""
+
+    files: tuple[str, ...] = ()
+    rows: tuple[EditRow, ...] = ()
+
+
 class QueryFile(Record):
     skill: SkillName
     files: tuple[str, ...]
-    """All the files of the skill's trigger set, including `file`."""
+    """All the files of the trigger set under the skill's `evals/`, including `file`."""
     file: str
+    original: str
+    """The file that `file` is an edited copy of, or else `file`."""
     hash: str
     in_place: bool
     rows: tuple[EditRow, ...]
+    notices: tuple[Notice, ...]
+    central: CentralQueries
 
 
 class QueryEdits(Body):
@@ -36,6 +56,8 @@ class QueryEdits(Body):
     hash: str
     """The file's hash when it was read. If the file has changed since, the reply is 409 and nothing is saved."""
     rows: tuple[EditRow, ...]
+    may_copy: bool = True
+    """If it is false and the file cannot hold the edits, the reply is 428 and nothing is saved."""
 
 
 class SavedQueries(Record):
@@ -51,18 +73,28 @@ class Audit(Record):
 def read_queries(service: Served, skill: str, file: str | None = None) -> QueryFile:
     """One file of a skill's trigger set, by default the first. A skill with no set gets an empty one to start."""
     loaded = service.open_skill(skill)
-    sources = []
-    with suppress(NoTriggerSet):
-        sources = [source.path for source in load_trigger_set(loaded, keep_conflicts=True, grouped=False).sources]
-    chosen = file or next(iter(sources), loaded.folder / EVALS_FOLDER / FIRST_FILE)
-    editable = read_for_editing(loaded, _editable_path(service, loaded, chosen))
+    with _as_in_settings(service, loaded) as (named, notices):
+        own = everything = _load(loaded, ())
+        with _noting(notices, "The central data could not be read"):
+            everything = _load(loaded, named) if named else own
+        sources = [source.path for source in own.sources]
+        chosen = file or next(iter(sources), loaded.folder / EVALS_FOLDER / FIRST_FILE)
+        editable = read_for_editing(loaded, _editable_path(service, loaded, chosen))
+    original = editable.original if editable.original.is_relative_to(service.root.folder) else editable.path
+    known = {query.key for query in own.queries}
     return QueryFile(
         skill=SkillName.of(service, loaded),
         files=tuple(map(service.root.relative, dict.fromkeys([*sources, editable.path]))),
         file=service.root.relative(editable.path),
+        original=service.root.relative(original),
         hash=editable.hash,
         in_place=editable.in_place,
         rows=editable.rows,
+        notices=(*editable.notices, *notices),
+        central=CentralQueries(
+            files=tuple(service.root.relative(each.path) for each in everything.sources if each.path not in sources),
+            rows=tuple(as_edit_row(query) for query in everything.queries if query.key not in known),
+        ),
     )
 
 
@@ -70,18 +102,48 @@ def read_queries(service: Served, skill: str, file: str | None = None) -> QueryF
 def save_queries(service: Served, edits: QueryEdits) -> SavedQueries:
     """Make the file's queries `rows`. Fields that the editor does not know are kept."""
     skill = service.open_skill(edits.skill)
+    file = _editable_path(service, skill, edits.file)
     try:
-        saved = save_edits(skill, _editable_path(service, skill, edits.file), edits.hash, edits.rows)
+        with _as_in_settings(service, skill):
+            saved = save_edits(skill, file, edits.hash, edits.rows, may_copy=edits.may_copy)
     except ChangedOnDisk as error:
         raise Conflict(error.message, error.next_step) from error
+    except NeedsCopy as error:
+        raise CopyNotAllowed(error.message, error.next_step) from error
     return SavedQueries(file=service.root.relative(saved.path), notice=saved.notice)
 
 
 @router.get("/queries/audit")
 def audit_queries(service: Served, skill: str) -> Audit:
     loaded = service.open_skill(skill)
-    trigger_set = load_trigger_set(loaded, keep_conflicts=True)
+    with _as_in_settings(service, loaded) as (named, _):
+        trigger_set = load_trigger_set(loaded, named, keep_conflicts=True)
     return Audit(findings=(*audit(loaded, trigger_set.queries), *trigger_set.notices))
+
+
+@contextmanager
+def _as_in_settings(service: Service, skill: Skill) -> Iterator[tuple[Sequence[Path], list[Notice]]]:
+    """Read files with the columns that the settings file names. It gives the central data, or why it cannot."""
+    settings, notices = None, list[Notice]()
+    with _noting(notices, "The settings file is not used here"):
+        settings = service.settings_for(EvalSettings, skill.folder)
+    with using_columns(settings.column if settings else ()):
+        yield settings.queries if settings else (), notices
+
+
+@contextmanager
+def _noting(notices: list[Notice], result: str) -> Iterator[None]:
+    """A fault outside the skill's folder does not stop the editing of its own files."""
+    try:
+        yield
+    except InputError as error:
+        notices.append(notice("central_unread", f"{result}: {error.message}", error.next_step))
+
+
+def _load(skill: Skill, files: Sequence[Path]) -> TriggerSet:
+    with suppress(NoTriggerSet):
+        return load_trigger_set(skill, files, keep_conflicts=True, grouped=False)
+    return TriggerSet(queries=(), sources=())
 
 
 def _editable_path(service: Service, skill: Skill, given: Path | str) -> Path:

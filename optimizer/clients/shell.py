@@ -2,7 +2,8 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import lru_cache
 from itertools import dropwhile, pairwise, takewhile
 
 _SEARCHES = re.compile(r"\b(?:[ef]?grep|rg|ag|ack|findstr|select-string)\b", re.IGNORECASE)
@@ -62,7 +63,8 @@ def writes_file(command: str) -> bool:
     return any(map(_program_writes, programs))
 
 
-def printed_paths(command: str) -> Iterator[str]:
+@lru_cache(maxsize=256)
+def printed_paths(command: str) -> Sequence[str]:
     """The arguments of each program that prints files, as paths from the folder in which the command starts.
 
     One whose output is searched, counted or written to a file is left out. Flags are not told apart from files.
@@ -73,7 +75,7 @@ def printed_paths(command: str) -> Iterator[str]:
             pipelines.append([])
         elif token.lastgroup != "ignored":
             pipelines[-1].append(token[0])
-    folder = ""
+    folder, paths = "", []
     for words in filter(None, pipelines):
         first = dropwhile(_BEFORE_PROGRAM.fullmatch, takewhile(lambda word: word != "|", words))
         program, *arguments = [_unquoted(word).replace("\\", "/") for word in first] or [""]
@@ -82,7 +84,8 @@ def printed_paths(command: str) -> Iterator[str]:
         elif _READERS.fullmatch(posixpath.basename(program)) and not writes_file(" ".join(words)):
             later = (word for before, word in pairwise(words) if before == "|")
             if all(map(_READERS.fullmatch, later)):
-                yield from (posixpath.join(folder, argument) for argument in arguments)
+                paths += [posixpath.join(folder, argument) for argument in arguments]
+    return paths
 
 
 def _program_writes(words: Sequence[str]) -> bool:

@@ -122,6 +122,7 @@ class _ThreadReader:
             self._command(item)
 
     def _command(self, item: Row) -> None:
+        self._calls.pop(item.get("id", ""), None)  # The call's own output would only say the same again.
         if SKILL_FILE in (command := _script(item["command"])):
             folder = unquote(item.get("cwd", "").removeprefix("file://"))
             self._ran(command, folder, item.get("aggregated_output") or "", item.get("exit_code") == 0)

@@ -31,6 +31,7 @@ def test_filters_keys_and_every_field_of_a_row(open_app, make_skill):
     start = [row("scan it", False, expected_skill="receipts", real=True), *drafts, *FOLLOW_UPS]
     file = make_skill("ledger", queries={}) / "evals/triggers.json"
     file.write_text(json.dumps(start))
+    file.with_name("accepted.json").write_text(json.dumps([row("in the first file")]))
     page, server = open_app()
 
     page.goto(f"{server.url}/#/queries?path=ledger&filter=Unreviewed")

@@ -20,10 +20,22 @@ const FILTERS = {
 };
 
 export async function render(params, signal) {
-  const set = await get("/queries", { skill: params.get("path"), file: params.get("file") });
+  const set = await firstWithMatch(params);
   const editor = new Editor(set, params.get("filter"));
   document.addEventListener("keydown", (event) => editor.onKey(event), { signal });
   return [skillHeader(set.skill, "queries"), editor.element];
+}
+
+/** The file that the address names, or else the first with a query that its filter lets through. */
+async function firstWithMatch(params) {
+  const read = (file) => get("/queries", { skill: params.get("path"), file });
+  const first = await read(params.get("file"));
+  const matches = FILTERS[params.get("filter")];
+  for (const file of matches && !params.has("file") ? first.files : []) {
+    const set = file === first.file ? first : await read(file);
+    if (set.rows.some(matches)) return set;
+  }
+  return first;
 }
 
 class Editor {

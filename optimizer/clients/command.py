@@ -13,13 +13,12 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from optimizer.base.digest import hash_file
 from optimizer.base.errors import InputError, MeasureError
+from optimizer.clients.environment import expand_home
 from optimizer.clients.events import Event, Failed, Finished, Load, Said, Used
 from optimizer.clients.protocol import ClientInfo, Launch, Spawn, StagedSkill, Task
 from optimizer.clients.traces import ended_early
 
 _QUOTED_CHARS = 120
-
-
 _REQUIRED = {"trigger": "loaded", "complete": "text", "run": "text"}
 
 
@@ -86,7 +85,7 @@ class CommandClient:
 def _locate(executable: str) -> list[str]:
     if not executable:
         raise InputError("The command client needs a program.", "Write --client command:PATH.")
-    path = Path(os.path.expanduser(executable))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
+    path = expand_home(executable)
     is_file = os.path.isfile(path)  # noqa: PTH113 (Path.is_file raises for an overlong name)
     if is_file and path.suffix == ".py" and (sys.platform == "win32" or not os.access(path, os.X_OK)):
         return [sys.executable, str(path.absolute())]

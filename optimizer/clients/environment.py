@@ -15,6 +15,7 @@ from pathlib import Path
 
 from optimizer.base.errors import MeasureError
 from optimizer.clients.facts import CliFacts
+from optimizer.clients.protocol import Task
 
 DUMMY_KEY = "not-a-real-key"
 """What a client sends to a capture server in place of the user's login."""
@@ -32,10 +33,8 @@ _GENERAL = (
     *("HOMEDRIVE", "HOMEPATH", "APPDATA", "LOCALAPPDATA", "PROGRAMDATA", "PROGRAMFILES*"),
 )
 
-
 _VERSION = re.compile(r"\d+\.\d+\.\d+(?:-[\w.]*\w)?")
 _VERSION_SECONDS = 60
-
 
 _BUBBLEWRAP_PROBE = ("--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true")
 _BUBBLEWRAP_SECONDS = 20
@@ -112,6 +111,11 @@ def matching(variables: Mapping[str, str], patterns: Iterable[str]) -> dict[str,
     return {name: value for name, value in variables.items() if any(fnmatchcase(name.upper(), each) for each in wanted)}
 
 
+def expand_home(path: str | Path) -> Path:
+    """The path with its `~` spelled out. Unlike `Path.expanduser`, it does not raise for an unknown user."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def private_home(scratch: Path) -> dict[str, str]:
     """Variables that move HOME, and the folders under it, to `scratch/home`, which is created."""
     home = scratch / "home"
@@ -130,6 +134,12 @@ def private_temp(scratch: Path) -> dict[str, str]:
     """Variables that move the temporary folder, which sandboxes leave writable, to `scratch/tmp`."""
     (scratch / "tmp").mkdir(exist_ok=True)
     return dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(scratch / "tmp"))
+
+
+def write_system_prompt(task: Task, name: str) -> Path:
+    """Write a `complete` task's system prompt to a file of this name in its scratch folder, and return the file."""
+    (task.scratch / name).write_text(task.system or "Answer the user.", encoding="utf-8", errors="replace")
+    return task.scratch / name
 
 
 def keep_keychain(scratch: Path) -> None:

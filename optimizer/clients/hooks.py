@@ -3,6 +3,7 @@
 A table of hooks has a list for each event. An item of that list is a hook, or a group with its hooks under `hooks`.
 """
 
+import json
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -28,6 +29,10 @@ class Hooks:
     """The hooks that may run, as one table."""
     left_out: Sequence[str]
     """Phrases for `Parts.left_out`, if any hook is not kept."""
+
+    def as_file(self, name: str, **header: object) -> dict[str, bytes]:
+        """For `Parts.files`: a file of this name with the `header` and the kept hooks, if any hook is kept."""
+        return {name: json.dumps({**header, "hooks": self.kept}).encode()} if self.kept else {}
 
     def scripts(self, root: Path) -> dict[str, Path]:
         """The files under `root` that the kept hooks name. One may lie in a skill, whose scripts a trial lacks."""

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
 
 from optimizer.base.limits import MAX_SKILL_FILE_BYTES
+from optimizer.clients.environment import expand_home
 from optimizer.skills.model import EVALS_FOLDER, SKILL_FILE
 
 _TEXT_SUFFIXES = (".md", ".mdc", ".txt")
@@ -68,5 +69,5 @@ def is_plain_text(name: str) -> bool:
 def _imports(file: Path) -> list[Path]:
     with file.open(encoding="utf-8", errors="replace") as stream:
         text = _CODE.sub("", stream.read(MAX_SKILL_FILE_BYTES))
-    names = (os.path.expanduser(name.replace("\\ ", " ")) for name in _IMPORT.findall(text) if "\0" not in name)  # noqa: PTH111
+    names = (expand_home(name.replace("\\ ", " ")) for name in _IMPORT.findall(text) if "\0" not in name)
     return [Path(path) for name in names if os.path.isfile(path := os.path.normpath(file.parent / name))]  # noqa: PTH113

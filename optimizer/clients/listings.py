@@ -1,50 +1,25 @@
-"""Reads the list of skills that a client shows its model, and says what in a skill would spoil its entry."""
+"""Reads the list of skills that a client shows its model."""
 
 import html
 import re
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 
-from optimizer.clients.protocol import Listing, ListingStatus, StagedSkill
-from optimizer.clients.registry import AGENT_CLIS, frontmatter_traps
-from optimizer.skills.lint.rules import Finding
-from optimizer.skills.lint.run import listing_findings
-from optimizer.skills.model import Skill
+from optimizer.clients.protocol import Cause, Listing, ListingStatus, StagedSkill
 
 _BULLET = re.compile(r"- (?P<name>[^\s:()]+(?::[^\s:()]+)*)(?: \([^\s()]+\))?(?::(?: (?P<text>.*))?)?")
+_LISTING = re.compile(r"^<available_skills>$.*^</available_skills>$", re.DOTALL | re.MULTILINE)
 _SKILL_ELEMENT = re.compile(r"<skill>(.*?)</skill>", re.DOTALL)
+_ENTRY = re.compile(r"<name>[^<]*(?P<rest></name>.*?<location>(?P<path>[^<]*)</location>)", re.DOTALL)
 _SAME_START = 8
 
-
-Cause = tuple[str, str]
-"""Why a skill is not shown in full, and what to do about it."""
-
-
-_LISTING = re.compile(r"^<available_skills>$.*^</available_skills>$", re.DOTALL | re.MULTILINE)
-
 _LINT = "Run `optimize-description lint` on the skill."
-
 _UNREADABLE = ("The client could not read the skill's frontmatter, or found no name in it.", _LINT)
-
 _MISREAD = ("The client sets no length limit, but it reads this frontmatter differently.", _LINT)
-
-_UNSEEN_BY_TRIALS = ("needs-approval", "inline-shell", "folder-not-searched", "link-skipped", "plugin-manifest")
-_UNSEEN = "Trials use a copy of the skill, which may load all the same."
-
-
-def spoiling_findings(skill: Skill, clients: Sequence[str]) -> list[Finding]:
-    """The lint findings that would make a measurement of this description on these clients misleading.
-
-    A client that is not an agent CLI reads any skill, so with one of those, a finding that hurts any CLI counts. A
-    value that is not valid YAML always counts, and so does an `apply` that was left unfinished.
-    """
-    named = {client.partition(":")[0] for client in clients}
-    measured = named if named.issubset(AGENT_CLIS) else set(AGENT_CLIS)
-    return [
-        each.model_copy(update={"message": f"{each.message} {_UNSEEN}"}) if each.rule in _UNSEEN_BY_TRIALS else each
-        for each in listing_findings(skill, frontmatter_traps())
-        if each.rule != "manual-only-ignored"  # A trial on such a client shows what really happens there.
-        and (measured.intersection(each.clients) or each.rule.startswith(("unquoted-", "unfinished-")))
-    ]
+_DISPLACED = (
+    "Another installed skill has the same name, and the client lists only one of them.",
+    "Rename one of the two skills.",
+)
 
 
 def status_of(shown: str | None, description: str) -> ListingStatus:
@@ -61,18 +36,38 @@ def status_of(shown: str | None, description: str) -> ListingStatus:
     return "truncated" if start and (whole.startswith(start) or whole[:_SAME_START] in seen) else "name_only"
 
 
-def listing_in(prompt: str, skills: Sequence[StagedSkill], why_hidden: Callable[[str], Cause | None]) -> Listing:
-    """The `<available_skills>` listing in a prompt. `why_hidden` names the setting, if any, that hides a skill."""
-    found = _LISTING.search(prompt)
+def explained_listing(
+    entries: Mapping[str, str], chars: int, skills: Sequence[StagedSkill], cause_of: Callable[[StagedSkill], Cause]
+) -> Listing:
+    """A listing with these entries, and a cause for each staged skill that it does not show in full."""
+    lacking = (skill for skill in skills if status_of(entries.get(skill.name), skill.description) != "full")
+    return Listing(entries, chars, {skill.name: cause_of(skill) for skill in lacking})
+
+
+def listing_by_place(
+    prompt: str, skills: Sequence[StagedSkill], why_hidden: Callable[[StagedSkill], Cause | None]
+) -> Listing:
+    """The `<available_skills>` listing in a prompt. `why_hidden` names the setting, if any, that hides a skill.
+
+    The client puts no plugin's name in front, and keeps only one of the skills that have the same name. It says where
+    that one lies, and so each entry gets the name that its skill has in the set-up.
+    """
+    by_path = {str(skill.path): skill for skill in skills}
+    stated = Counter(skill.stated_name for skill in skills)
+
+    def renamed(entry: re.Match[str]) -> str:
+        skill = by_path.get(html.unescape(entry["path"]))
+        return f"<name>{skill.name}{entry['rest']}" if skill and skill.name != skill.stated_name else entry[0]
+
+    def cause_of(skill: StagedSkill) -> Cause:
+        if skill.name in entries:
+            return _MISREAD
+        return why_hidden(skill) or (_DISPLACED if stated[skill.stated_name] > 1 else _UNREADABLE)
+
+    found = _LISTING.search(_ENTRY.sub(renamed, prompt))
     text = found[0] if found else ""
     entries = xml_entries(text)
-    statuses = {skill.name: status_of(entries.get(skill.name), skill.description) for skill in skills}
-    causes = {
-        name: why_hidden(name) or _UNREADABLE if status == "absent" else _MISREAD
-        for name, status in statuses.items()
-        if status != "full"
-    }
-    return Listing(entries, len(text), causes)
+    return explained_listing(entries, len(text), skills, cause_of)
 
 
 def bullet_entries(text: str, skills: Sequence[StagedSkill]) -> dict[str, str]:

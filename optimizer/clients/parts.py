@@ -98,6 +98,11 @@ def settings_left_out(settings: SettingsTable, keys_by_words: Mapping[str, Seque
     return [f"{words} in {source}" for words, keys in keys_by_words.items() if any(value_at(settings, k) for k in keys)]
 
 
+def is_portable(plugin: Plugin) -> bool:
+    """Whether the `plugin.json` at its root declares the Agent Plugins format, which several clients share."""
+    return str(plugin.manifests.get("plugin.json", {}).get("$schema")).startswith("https://agent-plugins.org/")
+
+
 def parts_left_out(folders: Sequence[Path], manifest: Manifest, parts: Mapping[str, Sequence[str]]) -> list[str]:
     """A phrase for each of these parts that a plugin has. Each has its manifest key, and then its usual paths."""
     return [

@@ -1,6 +1,7 @@
 """What every client must offer, and the values that pass between a client and the trials that use it."""
 
 import re
+import uuid
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -118,6 +119,7 @@ class Task:
     """The session is stopped at the agent's first attempt to change a file."""
     timeout: float = 120
     system: str = ""
+    """For `complete`: the system prompt."""
     control: bool = False
     invoke: str | None = None
     """For `run`: the skill to load on purpose. The client asks for it in its own way."""
@@ -130,6 +132,20 @@ class Task:
     @property
     def has_instructions(self) -> bool:
         return self.in_project or bool(self.instruction)
+
+    @property
+    def is_confined(self) -> bool:
+        """Whether this is real work that must stay in a sandbox."""
+        return self.kind == "run" and not self.unconfined
+
+    @property
+    def invoked(self) -> StagedSkill | None:
+        return next((skill for skill in self.skills if skill.name == self.invoke), None)
+
+    @property
+    def session_id(self) -> str:
+        """An id that all of one worker's trials have. Some clients put it in the prompt, or choose a cache by it."""
+        return str(uuid.uuid5(uuid.NAMESPACE_URL, self.scratch.as_uri()))
 
     @property
     def skill_names(self) -> Mapping[str, str]:
@@ -190,6 +206,9 @@ class ReadsInstructions(Protocol):
 
 ListingStatus = Literal["full", "truncated", "name_only", "absent"]
 
+Cause = tuple[str, str]
+"""Why a skill is not shown in full, and what to do about it."""
+
 
 @dataclass(frozen=True)
 class Listing:
@@ -198,8 +217,8 @@ class Listing:
     entries: Mapping[str, str]
     """Each description as shown, bundled skills included: empty for a name alone. A staged skill's key is `name`."""
     chars: int
-    causes: Mapping[str, tuple[str, str]] = field(default_factory=dict)
-    """For each staged skill that is not shown in full: the cause, and the cure."""
+    causes: Mapping[str, Cause] = field(default_factory=dict)
+    """One for each staged skill that is not shown in full."""
     has_instruction: bool = False
     """Whether the request also holds the line that the task adds to the instructions."""
 

@@ -27,10 +27,14 @@ if TYPE_CHECKING:
 
 _CLIS = (claude_code.FACTS, codex.FACTS, gemini.FACTS, opencode.FACTS, copilot.FACTS)
 """The first of these that is installed is the default client."""
+_SETTINGS_NAMES = frozenset({".git", *(name for cli in _CLIS for name in cli.settings_names)})
+"""`.git` is among them, because every client runs git, and git's settings can name programs to run."""
 
 AGENT_CLIS = tuple(cli.name for cli in _CLIS)
 _MODULES = {
-    **{name: f"{name.replace('-', '_')}.client" for name in (*AGENT_CLIS, *api_agent.API_CLIENTS)},
+    **{name: f"{name.replace('-', '_')}.client" for name in AGENT_CLIS},
+    "anthropic": "anthropic",
+    "openai": "openai.client",
     "local": "local.client",
     "offline": "offline",
     "command": "command",
@@ -75,19 +79,11 @@ def default_client() -> str:
     return next(iter(installed_clis()), fallback)
 
 
-def settings_folders() -> frozenset[str]:
-    """The names of folders and files that would give some client other skills, hooks, servers or permissions.
-
-    `.git` is among them, because every client runs git, and git's settings can name programs to run.
-    """
-    return frozenset({".git", *(name for cli in _CLIS for name in cli.settings_names)})
-
-
 def is_client_setting(file: PurePath) -> bool:
     """Whether some client would take settings from this file, given by its path from a project's root."""
     path = f"{file.as_posix().lower()}/"
     at_root = tuple(f"{start}/" for cli in _CLIS for start in cli.settings_paths)
-    return path.startswith(at_root) or not settings_folders().isdisjoint(path.split("/"))
+    return path.startswith(at_root) or not _SETTINGS_NAMES.isdisjoint(path.split("/"))
 
 
 def facts_of(name: str) -> CliFacts:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from optimizer.base.documents import Record
 from optimizer.base.errors import InputError, LimitReached
-from optimizer.clients.usage import weight
+from optimizer.clients.tokens import weight
 from optimizer.trials.session import Session
 
 

@@ -1,19 +1,17 @@
 """What a client really shows the model, read from its first request to a capture server. It costs nothing."""
 
-import contextlib
 import json
-import socketserver
 import threading
 from collections.abc import Generator
 from dataclasses import dataclass, replace
-from http.server import BaseHTTPRequestHandler
 from pathlib import PurePosixPath
 from typing import Any
 
 from optimizer.base.errors import Interrupted, MeasureError
 from optimizer.clients.events import Event
 from optimizer.clients.listings import status_of
-from optimizer.clients.protocol import AgentCli, Listing, ListingStatus, Spawn, StagedSkill, Task
+from optimizer.clients.protocol import AgentCli, Cause, Listing, ListingStatus, Spawn, StagedSkill, Task
+from optimizer.clients.receiver import receiving
 from optimizer.clients.settings import strings_in
 from optimizer.skills.model import Skill
 from optimizer.trials.layout import Layout
@@ -22,10 +20,9 @@ from optimizer.trials.setup import Setup
 
 _PROMPT = "Which files are in this folder?"
 _REFUSAL = json.dumps({"error": {"type": "invalid_request_error", "message": "No model is behind this address."}})
-_POLL_SECONDS = 0.02
 _TELLING_CHARS = 60
 
-_USUAL_CAUSES: dict[ListingStatus, tuple[str, str]] = {
+_USUAL_CAUSES: dict[ListingStatus, Cause] = {
     "full": ("", ""),
     "truncated": ("The client cuts the description.", "Shorten it, and put what matters first."),
     "name_only": ("The client lists the skill by name alone.", "Install fewer skills, or shorten their descriptions."),
@@ -48,16 +45,13 @@ def capture_listing(
     """Start the client with a dummy key against loopback. Raises MeasureError where no listing arrives."""
     capture = _Capture(client, cancelled or threading.Event())
     failure = None
-    with _Server(capture) as server:
-        threading.Thread(target=server.serve_forever, args=(_POLL_SECONDS,), daemon=True).start()
-        request = Request(_PROMPT, timeout=timeout, endpoint=f"http://127.0.0.1:{server.server_address[1]}")
+    with receiving(capture.receive, 400, _REFUSAL.encode()) as address:
+        request = Request(_PROMPT, timeout=timeout, endpoint=address)
         try:
             failure = run_session(capture, setup, request, cancelled=capture).failure
         except Interrupted:
             if capture.listing is None:
                 raise
-        finally:
-            server.shutdown()
     if capture.listing is None:
         reason = capture.problem or (failure.message if failure else "It ended without one.")
         raise MeasureError(
@@ -113,7 +107,7 @@ class _Capture(threading.Event):
         self._skills, self._instruction = task.skills, task.instruction
         return self._client.events(task, spawn)
 
-    def receive(self, body: bytes) -> None:
+    def receive(self, path: str, body: bytes) -> None:
         try:
             request = json.loads(body)
             if self.listing is None and isinstance(request, dict):
@@ -122,47 +116,3 @@ class _Capture(threading.Event):
                 self.listing = listing and replace(listing, has_instruction=found)
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             self.problem = f"A request could not be read: {error!r}"
-
-
-class _Server(socketserver.ThreadingTCPServer):
-    """Not `HTTPServer`, which looks up the machine's name and can wait long for DNS."""
-
-    daemon_threads = True
-
-    def __init__(self, capture: _Capture) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.capture = capture
-
-
-class _Handler(BaseHTTPRequestHandler):
-    server: _Server
-
-    def handle(self) -> None:
-        with contextlib.suppress(ConnectionError, ValueError):  # The client is killed, perhaps in mid-request.
-            super().handle()
-
-    def do_GET(self) -> None:
-        self._refuse(404)
-
-    def do_POST(self) -> None:
-        self.server.capture.receive(self._body())
-        self._refuse(400)
-
-    def log_message(self, format: str, *args: object) -> None:
-        pass
-
-    def _body(self) -> bytes:
-        if "chunked" not in self.headers.get("transfer-encoding", ""):
-            return self.rfile.read(int(self.headers.get("content-length", 0)))
-        chunks = []
-        while size := int(self.rfile.readline(), 16):
-            chunks.append(self.rfile.read(size + 2)[:size])
-        self.rfile.readline()
-        return b"".join(chunks)
-
-    def _refuse(self, status: int) -> None:
-        self.send_response(status)
-        self.send_header("content-type", "application/json")
-        self.send_header("content-length", str(len(_REFUSAL)))
-        self.end_headers()
-        self.wfile.write(_REFUSAL.encode())

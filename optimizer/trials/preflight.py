@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from optimizer.base.documents import Notice, Record
 from optimizer.base.errors import MeasureError
 from optimizer.base.monitor import Monitor
-from optimizer.clients.listings import spoiling_findings
 from optimizer.clients.protocol import AgentCli, Client, Listing, ListingStatus
-from optimizer.clients.registry import frontmatter_traps
+from optimizer.clients.registry import AGENT_CLIS, frontmatter_traps
 from optimizer.queries.model import Query, Source
+from optimizer.skills.lint.rules import Finding
+from optimizer.skills.lint.run import listing_findings
 from optimizer.skills.model import Skill
 from optimizer.trials.instruction_line import instruction_file
 from optimizer.trials.listing import capture_listing, describe
@@ -18,12 +19,31 @@ from optimizer.trials.setup import Setup
 _LONGEST_CHECK_SECONDS = 90
 _MOST_SKIPPED_ROWS = 5
 
+_UNSEEN_BY_TRIALS = ("needs-approval", "inline-shell", "folder-not-searched", "link-skipped", "plugin-manifest")
+_UNSEEN = "Trials use a copy of the skill, which may load all the same."
+
 
 class Seen(Record):
     """A description as the client's model gets it."""
 
     status: ListingStatus
     shown: str
+
+
+def spoiling_findings(skill: Skill, clients: Sequence[str]) -> list[Finding]:
+    """The lint findings that would make a measurement of this description on these clients misleading.
+
+    A client that is not an agent CLI reads any skill, so with one of those, a finding that hurts any CLI counts. A
+    value that is not valid YAML always counts, and so does an `apply` that was left unfinished.
+    """
+    named = {client.partition(":")[0] for client in clients}
+    measured = named if named.issubset(AGENT_CLIS) else set(AGENT_CLIS)
+    return [
+        each.model_copy(update={"message": f"{each.message} {_UNSEEN}"}) if each.rule in _UNSEEN_BY_TRIALS else each
+        for each in listing_findings(skill, frontmatter_traps())
+        if each.rule != "manual-only-ignored"  # A trial on such a client shows what really happens there.
+        and (measured.intersection(each.clients) or each.rule.startswith(("unquoted-", "unfinished-")))
+    ]
 
 
 def input_notices(skill: Skill, queries: Sequence[Query], clients: Sequence[Client]) -> list[Notice]:

@@ -13,7 +13,7 @@ from optimizer.clients.gemini.settings import NOT_CONFINED, skills_in
 from optimizer.clients.opencode import trace as opencode_trace
 from optimizer.clients.opencode.settings import config_folder
 from optimizer.clients.protocol import StagedSkill, Task
-from optimizer.clients.traces import LoadingTools
+from optimizer.clients.tool_calls import LoadingTools
 from tests.support.ledger import DESCRIPTION, NAME, staged_task, write_skill
 from tests.support.replay import Replay
 from tests.support.scripted.script import INPUT_TOKENS, OUTPUT_TOKENS

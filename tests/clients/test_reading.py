@@ -8,7 +8,8 @@ import pytest
 
 from optimizer.clients.listings import bullet_entries, status_of, xml_entries
 from optimizer.clients.protocol import StagedSkill
-from optimizer.clients.traces import ToolKinds, retry_after, skill_at, skills_printed
+from optimizer.clients.tool_calls import ToolKinds, skill_at, skills_printed
+from optimizer.clients.traces import retry_after
 from tests.support.ledger import NAME, staged_task, write_skill
 
 FILE = f".claude/skills/{NAME}/SKILL.md"

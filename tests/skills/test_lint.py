@@ -6,12 +6,12 @@ import yaml
 
 from optimizer.base.errors import InputError
 from optimizer.base.monitor import Monitor
-from optimizer.clients.listings import spoiling_findings
 from optimizer.clients.registry import AGENT_CLIS
 from optimizer.jobs.lint import lint
 from optimizer.jobs.settings import LintSettings
 from optimizer.skills.lint.rules import RULES
 from optimizer.skills.read import load_skill
+from optimizer.trials.preflight import spoiling_findings
 from tests.support.frontmatters import SOUND, TRAPS, skill_file, write_skill
 
 GOOD = "description: Use when sorting mail."

@@ -5,11 +5,11 @@ import json
 import pytest
 
 from optimizer.base.monitor import Monitor
-from optimizer.clients.listings import spoiling_findings
 from optimizer.clients.registry import AGENT_CLIS, facts_of
 from optimizer.jobs.lint import lint
 from optimizer.jobs.settings import LintSettings
 from optimizer.skills.read import load_skill
+from optimizer.trials.preflight import spoiling_findings
 from tests.support.frontmatters import write_skill
 from tests.support.places import write_files, write_plugin
 from tests.support.silent_failures import (

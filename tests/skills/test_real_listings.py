@@ -2,9 +2,9 @@
 
 import pytest
 
-from optimizer.clients.listings import spoiling_findings
 from optimizer.skills.read import load_skill
 from optimizer.trials.listing import capture_listing
+from optimizer.trials.preflight import spoiling_findings
 from optimizer.trials.setup import Setup
 from tests.support.frontmatters import HARD_TEXTS, SOUND, TRAPS, skill_file, write_skill
 from tests.support.harness import all_harnesses

@@ -2,25 +2,33 @@
 
 import contextlib
 import time
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from optimizer.base.errors import InputError
 from optimizer.base.text import clip
 from optimizer.clients.api_agent import prompts, tools
-from optimizer.clients.api_agent.streaming import POLL_SECONDS, until_expired
-from optimizer.clients.api_agent.wire import Conversation, Piece, Reply, Started, Turn, Wire
+from optimizer.clients.api_agent.wire import (
+    POLL_SECONDS,
+    ApiMessage,
+    ModelRequest,
+    Piece,
+    Reply,
+    Started,
+    Wire,
+    until_expired,
+)
 from optimizer.clients.events import LONGEST_PAUSE, Answering, Event, Failed, Finished, Load, Said, TurnEnded, Used
 from optimizer.clients.protocol import ClientInfo, Spawn, Task
-from optimizer.clients.settings import number, refuse_unknown
-from optimizer.clients.traces import path_in_unfinished
-from optimizer.clients.usage import CUT_OFF, ReplyUsage, used_by
+from optimizer.clients.settings import number, refuse_unknown, settings_hash
+from optimizer.clients.tokens import CUT_OFF, ReplyUsage, used_by
+from optimizer.clients.tool_calls import path_in_unfinished
 
 RETRY_PAUSES = (0.5, 2, 6)
 """The seconds before each retry of one request in real work, where starting again would waste the earlier turns."""
 
-NOTE = (
+_NOTE = (
     "These are the API's answers in a small agent with file tools, not an agent product's behaviour. Of a project's "
     "instructions it reads only the top CLAUDE.md and AGENTS.md."
 )
@@ -39,12 +47,20 @@ def check_options(client: str, options: Mapping[str, str], own: Sequence[str] = 
 
 
 class ApiAgent:
-    def __init__(self, wire: Wire, info: ClientInfo) -> None:
-        self.info = info
+    def __init__(self, name: str, wire: Wire, options: Mapping[str, str]) -> None:
+        self.info = ClientInfo(
+            name=name,
+            model=wire.model,
+            version=wire.sdk_version,
+            evidence="api",
+            options=dict(options),
+            settings_hash=settings_hash({"base_url": wire.own_server}, ["base_url"]),
+            notes=(_NOTE,),
+        )
         self.login_hint = wire.login_hint
         self._wire = wire
-        self._input_price = number(info.options, "input_price")
-        self._output_price = number(info.options, "output_price")
+        self._input_price = number(options, "input_price")
+        self._output_price = number(options, "output_price")
 
     def skills_folder(self, folder: Path, scratch: Path) -> Path:
         return folder / ".claude" / "skills"
@@ -55,9 +71,6 @@ class ApiAgent:
     def events(self, task: Task, spawn: Spawn) -> Generator[Event, None, None]:
         if task.invoke:
             yield Load(task.invoke, "activation_event")
-        yield from self._converse(task)
-
-    def _converse(self, task: Task) -> Iterator[Event]:
         conversation, cut_off_turns, has_called = prompts.opening(task), 0, False
         usages: list[ReplyUsage] = []
         for turn in range(1, task.max_turns + 1):
@@ -85,7 +98,7 @@ class ApiAgent:
             conversation = replace(conversation, messages=[*conversation.messages, *following])
         yield Finished()
 
-    def _answer(self, task: Task, reply: Reply) -> Generator[Event, None, list[Turn]]:
+    def _answer(self, task: Task, reply: Reply) -> Generator[Event, None, list[ApiMessage]]:
         """Run a reply's calls, and return the messages that answer it. There are none after the model's last word."""
         results = []
         for call in reply.calls if task.kind != "complete" else ():
@@ -95,7 +108,7 @@ class ApiAgent:
         return self._wire.answers(results, prompts.GO_ON if reply.stop_reason == "max_tokens" else "")
 
     def _ask(
-        self, task: Task, conversation: Conversation, usages: list[ReplyUsage]
+        self, task: Task, conversation: ModelRequest, usages: list[ReplyUsage]
     ) -> Generator[Event, None, Reply | Failed]:
         """One turn. Its usage is added to `usages`, also that of an attempt which broke off."""
         pauses = iter(RETRY_PAUSES if task.kind == "run" else ())
@@ -111,7 +124,7 @@ class ApiAgent:
                 time.sleep(POLL_SECONDS)
 
     def _stream(
-        self, task: Task, conversation: Conversation, usages: list[ReplyUsage]
+        self, task: Task, conversation: ModelRequest, usages: list[ReplyUsage]
     ) -> Generator[Event, None, Reply | Failed]:
         """Give the usage as the reply grows, which is also the sign of life, and a write as soon as it begins."""
         usage, calls, arguments = ReplyUsage(), list[str](), ""

@@ -4,7 +4,7 @@ import contextlib
 from pathlib import Path
 
 from optimizer.clients.api_agent import tools
-from optimizer.clients.api_agent.wire import Conversation
+from optimizer.clients.api_agent.wire import ModelRequest
 from optimizer.clients.claude_code import LISTING_HEADING
 from optimizer.clients.instructions import present
 from optimizer.clients.protocol import Task
@@ -18,13 +18,13 @@ _SYSTEM = (
 )
 
 
-def opening(task: Task) -> Conversation:
+def opening(task: Task) -> ModelRequest:
     """The conversation up to the model's first turn."""
     prompt = task.prompt
     if task.invoke:
         prompt = f"Follow this skill.\n\n{tools.skill_text(task, task.invoke)}\n\nThe task:\n\n{prompt}"
     earlier = [{"role": message.role, "content": message.content} for message in task.history]
-    return Conversation(_system(task), tools.definitions(task), [*earlier, {"role": "user", "content": prompt}])
+    return ModelRequest(_system(task), tools.definitions(task), [*earlier, {"role": "user", "content": prompt}])
 
 
 def instruction_files(folder: Path) -> list[str]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from optimizer.clients.events import Action, Load
 from optimizer.clients.protocol import Task
-from optimizer.clients.traces import ToolKinds, skill_at
+from optimizer.clients.tool_calls import ToolKinds, skill_at
 
 KINDS = ToolKinds(write={"Write", "Edit"}, prepare={"Skill"})
 

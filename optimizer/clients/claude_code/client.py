@@ -38,6 +38,7 @@ from optimizer.clients.environment import (
     find_executable,
     private_temp,
     read_version,
+    write_system_prompt,
 )
 from optimizer.clients.events import Event, Failed, Finished
 from optimizer.clients.instructions import present
@@ -178,7 +179,7 @@ class ClaudeCode:
         self._new_tools |= new
         if new and not task.endpoint:
             return Failed("unrecognised", f"Stopped, to start again with new tools refused: {', '.join(sorted(new))}.")
-        if task.kind == "run" and not task.unconfined and init.get("sandbox_enabled") is False:
+        if task.is_confined and init.get("sandbox_enabled") is False:
             return Failed("unsafe", "Claude Code started without its sandbox.")
         return None
 
@@ -209,8 +210,7 @@ class ClaudeCode:
         if task.history:
             argv += ["--resume", str(write_history(task)), "--fork-session"]
         if task.kind == "complete":
-            system_file = task.scratch / "system.txt"
-            system_file.write_text(task.system or "Answer the user.", encoding="utf-8", errors="replace")
+            system_file = write_system_prompt(task, "system.txt")
             argv += ["--system-prompt-file", str(system_file), "--disable-slash-commands", "--tools", ""]
         return argv
 

@@ -4,20 +4,20 @@ import uuid
 from datetime import UTC, datetime
 from pathlib import Path
 
-from optimizer.clients.history import session_id, write_rows
 from optimizer.clients.protocol import Task
+from optimizer.clients.traces import write_json_lines
 from optimizer.queries.model import Message
 
 
 def write_history(task: Task) -> Path:
     """The file for `--resume`."""
-    shared = {"sessionId": session_id(task), "timestamp": datetime.now(UTC).isoformat()}
+    shared = {"sessionId": task.session_id, "timestamp": datetime.now(UTC).isoformat()}
     ids = [None, *(str(uuid.uuid4()) for _ in task.history)]
     rows = (
         {"type": turn.role, "uuid": own, "parentUuid": parent, "message": _stored(turn), **shared}
         for turn, parent, own in zip(task.history, ids, ids[1:], strict=False)
     )
-    return write_rows(task.scratch / "history.jsonl", rows)
+    return write_json_lines(task.scratch / "history.jsonl", rows)
 
 
 def _stored(turn: Message) -> dict[str, object]:

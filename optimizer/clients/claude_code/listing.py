@@ -8,8 +8,8 @@ from typing import Any
 from optimizer.clients.claude_code import LISTING_HEADING
 from optimizer.clients.claude_code.settings import BUDGET_VARIABLE
 from optimizer.clients.claude_code.traps import TRAPS
-from optimizer.clients.listings import Cause, bullet_entries, status_of
-from optimizer.clients.protocol import Listing, StagedSkill
+from optimizer.clients.listings import bullet_entries, status_of
+from optimizer.clients.protocol import Cause, Listing, StagedSkill
 from optimizer.clients.settings import SettingsTable, strings_in
 from optimizer.skills.read import load_skill
 

@@ -25,8 +25,7 @@ def _command_name(skill: StagedSkill) -> str:
 
 
 def _prompt(task: Task) -> str:
-    invoked = next((skill for skill in task.skills if skill.name == task.invoke), None)
-    if invoked:
+    if invoked := task.invoked:
         name = _command_name(invoked)
         if TRAPS.is_on(load_skill(invoked.path).fields, "user-invocable", default=True):
             return f"/{name} {task.prompt}"

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field, replace
 from optimizer.clients.claude_code.failures import failure_of, read_limit, unwanted_retry
 from optimizer.clients.events import Action, Answering, Event, Failed, Finished, Load, Said, TurnEnded, Used
 from optimizer.clients.protocol import Task
-from optimizer.clients.traces import Json, ToolKinds, path_in_unfinished, skill_at, skills_printed
-from optimizer.clients.usage import CUT_OFF, ReplyUsage, used_by
+from optimizer.clients.tokens import CUT_OFF, ReplyUsage, used_by
+from optimizer.clients.tool_calls import ToolKinds, path_in_unfinished, skill_at, skills_printed
+from optimizer.clients.traces import Json
 
 TRACE_ARGUMENTS = (
     *("--verbose", "--output-format", "stream-json"),

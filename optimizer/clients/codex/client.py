@@ -12,7 +12,8 @@ from optimizer.clients.codex.listing import listed_entries, split_listing
 from optimizer.clients.codex.parts import instruction_names
 from optimizer.clients.codex.plugins import link_skills, listed_name, plugin_hooks, staged_names
 from optimizer.clients.codex.settings import option_flags, overrides
-from optimizer.clients.codex.trace import TRACE_VARIABLES, Telemetry, read_trace, sandbox_for
+from optimizer.clients.codex.telemetry import Telemetry
+from optimizer.clients.codex.trace import TRACE_VARIABLES, read_trace, sandbox_for
 from optimizer.clients.codex.user import PRIVATE_HOME, CodexUser
 from optimizer.clients.environment import (
     DUMMY_KEY,
@@ -25,12 +26,12 @@ from optimizer.clients.environment import (
     run_apart,
     skip_proxy_for_loopback,
     version_numbers,
+    write_system_prompt,
 )
 from optimizer.clients.events import Event, Failed
-from optimizer.clients.history import session_id
 from optimizer.clients.instructions import present
-from optimizer.clients.listings import Cause, status_of
-from optimizer.clients.protocol import ClientInfo, Launch, Listing, Spawn, StagedSkill, Task
+from optimizer.clients.listings import status_of
+from optimizer.clients.protocol import Cause, ClientInfo, Launch, Listing, Spawn, StagedSkill, Task
 from optimizer.clients.settings import strings_in
 from optimizer.clients.traces import ended_early, json_lines
 from optimizer.skills.lint.loading import hiding_files
@@ -126,8 +127,9 @@ class Codex:
 
     def events(self, task: Task, spawn: Spawn) -> Generator[Event, None, None]:
         home = self._user.home_for(task.scratch, login=task.endpoint is None)
-        with Telemetry() as telemetry:
-            if self._forks(task) and (failure := self._store_history(task, home, spawn, telemetry.url)):
+        telemetry = Telemetry()
+        with telemetry.listening() as url:
+            if self._forks(task) and (failure := self._store_history(task, home, spawn, url)):
                 yield failure
                 return
             try:
@@ -135,7 +137,7 @@ class Codex:
             except OSError as error:
                 yield Failed("rejected", f"A plugin's skill cannot be linked: {error}. On Windows, use Developer Mode.")
                 return
-            process = spawn(self._launch(task, home, telemetry.url))
+            process = spawn(self._launch(task, home, url))
             yield from read_trace(telemetry.merged_with(process), task, process)
 
     def read_listing(self, request: Mapping[str, Any], skills: Sequence[StagedSkill]) -> Listing | None:
@@ -190,7 +192,7 @@ class Codex:
         # Codex finds a session outside its home only through an index. A fork with no prompt makes one, and no request.
         env = _environment(task, private) | {_CAPTURE_KEY: DUMMY_KEY}
         flags = overrides({**_ISOLATED, **_dummy_provider(telemetry_url)})
-        process = spawn(Launch([self._executable, *_EXEC, *flags, "fork", session_id(task)], env))
+        process = spawn(Launch([self._executable, *_EXEC, *flags, "fork", task.session_id], env))
         started = any(line.get("type") == "thread.started" for line in list(json_lines(process.lines())))
         return None if started else ended_early(process)
 
@@ -206,7 +208,7 @@ class Codex:
         argv += [*self._option_flags, *overrides(settings)]
         argv += [f"--model={self.info.model}"] if self.info.model else []
         argv += ["--dangerously-bypass-hook-trust"] if task.run_hooks else []
-        argv += ["fork", session_id(task)] if self._forks(task) else []
+        argv += ["fork", task.session_id] if self._forks(task) else []
         return Launch([*argv, "-"], env, stdin=_prompt(task))
 
     def _settings(self, task: Task, home: Path) -> dict[str, object]:
@@ -224,12 +226,8 @@ class Codex:
             settings |= self._user.few_retries()
         if task.kind == "complete":
             settings |= _NO_TOOLS
-        if task.system and task.kind == "complete":
-            file = task.scratch / "instructions.md"
-            file.write_text(task.system, encoding="utf-8")
-            settings["model_instructions_file"] = str(file)
-        elif task.system:
-            settings["developer_instructions"] = task.system
+        if task.system:
+            settings["model_instructions_file"] = str(write_system_prompt(task, "instructions.md"))
         return settings | (_dummy_provider(task.endpoint) if task.endpoint else {})
 
 
@@ -245,8 +243,7 @@ def _dummy_provider(url: str) -> dict[str, object]:
 
 
 def _prompt(task: Task) -> str:
-    skill = next((skill for skill in task.skills if skill.name == task.invoke), None)
-    if skill is None:
+    if (skill := task.invoked) is None:
         return task.prompt
     # A project may give its skills a prefix, and a link finds the skill under any name.
     mention = f"${listed_name(skill)}"

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from optimizer.clients.history import session_id, write_rows
 from optimizer.clients.protocol import Task
+from optimizer.clients.traces import write_json_lines
 
 _TIME = "2025-01-01T00:00:00Z"
 _FILE = "sessions/2025/01/01/rollout-2025-01-01T00-00-00-{}.jsonl"
@@ -12,7 +12,7 @@ _TEXT_TYPES = {"user": "input_text", "assistant": "output_text"}
 
 def write_history(task: Task, codex_home: Path) -> None:
     """Store the session, as if it had taken place in the trial folder."""
-    session, folder = session_id(task), str(task.folder)
+    session, folder = task.session_id, str(task.folder)
     start = {"id": session, "timestamp": _TIME, "cwd": folder, "originator": "codex_exec", "cli_version": "0"}
     messages = (
         {"type": "message", "role": each.role, "content": [{"type": _TEXT_TYPES[each.role], "text": each.content}]}
@@ -26,4 +26,4 @@ def write_history(task: Task, codex_home: Path) -> None:
         ("event_msg", {"type": "task_complete", "turn_id": "earlier"}),
     ]
     stamped = ({"timestamp": _TIME, "type": kind, "payload": payload} for kind, payload in rows)
-    write_rows(codex_home / _FILE.format(session), stamped)
+    write_json_lines(codex_home / _FILE.format(session), stamped)

@@ -20,13 +20,13 @@ from optimizer.clients.parts import (
     files_in,
     files_named,
     helper_files,
+    is_portable,
     links_out,
     own_files,
     parts_left_out,
     skills_in,
     switched_plugins,
 )
-from optimizer.clients.portable import is_portable
 from optimizer.clients.settings import SettingsTable, picked, read_each, strings_in, table_at
 from optimizer.skills.model import SKILL_FILE
 from optimizer.skills.plugins import Manifest, Plugin, PluginFinder
@@ -63,8 +63,7 @@ def of_project(root: Path, finder: PluginFinder, *, run_hooks: bool) -> Parts:
     if kept:
         files[_CONFIG] = toml_text(kept).encode()
     hooks = opening_hooks([*hook_tables(root, [root / _PROJECT_HOOKS]), config.get("hooks")], run_hooks=run_hooks)
-    if hooks.kept:
-        files[_PROJECT_HOOKS] = json.dumps({"hooks": hooks.kept}).encode()
+    files |= hooks.as_file(_PROJECT_HOOKS)
     subagents, unread = _subagents(files_in(root, [own / "agents"], ".toml"))
     switched = _plugins_of(config, CodexUser.folder_for(Path.home()), finder)
     read = (*FACTS.instruction_files, _CONFIG, _PROJECT_HOOKS, ".codex/agents")
@@ -92,12 +91,9 @@ def of_plugin(plugin: Plugin, *, run_hooks: bool) -> Parts | None:
     # Codex drops every link as it installs a plugin, where a staged copy would have the file.
     real, names = root.resolve(), ((folder / SKILL_FILE).relative_to(root) for folder in plugin.skill_folders)
     staged["dropped"] = [name.as_posix() for name in names if (real / name).resolve() != real / name]
-    files = {MANIFEST: json.dumps(staged).encode()}
     hooks = opening_hooks(plugin_hook_tables(plugin, manifest, [HOOKS]), run_hooks=run_hooks)
-    if hooks.kept:
-        files[HOOKS] = json.dumps({"hooks": hooks.kept}).encode()
     return Parts(
-        files=files,
+        files={MANIFEST: json.dumps(staged).encode(), **hooks.as_file(HOOKS)},
         commands=command_skills(root, commands),
         work_files=helper_files(plugin, [root / HOOKS]) | hooks.scripts(root),
         left_out=[*hooks.left_out, *parts_left_out([root], manifest, _PLUGIN_PROGRAMS)],

@@ -2,22 +2,14 @@
 
 `codex exec --json` marks no model turns, gives usage only at the very end, and leaves out both a skill named as
 `$skill` and any command that the sandbox refused in part. The telemetry has all of these, in order, so each session
-gets a receiver for it on loopback.
+gets a receiver for it on loopback (`telemetry.py`).
 """
 
-import contextlib
-import json
 import math
-import queue
 import re
-import secrets
-import socketserver
-import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
-from http.server import BaseHTTPRequestHandler
-from typing import Any, Self
 
 from optimizer.clients.codex.plugins import staged_names
 from optimizer.clients.events import (
@@ -33,15 +25,8 @@ from optimizer.clients.events import (
     Used,
 )
 from optimizer.clients.protocol import Process, Task
-from optimizer.clients.traces import (
-    Json,
-    ToolKinds,
-    ended_early,
-    failure_kind,
-    json_lines,
-    kind_by_wording,
-    skills_printed,
-)
+from optimizer.clients.tool_calls import ToolKinds, skills_printed
+from optimizer.clients.traces import Json, ended_early, failure_kind, json_lines, kind_by_wording
 
 TRACE_VARIABLES = {"OTEL_BLRP_SCHEDULE_DELAY": "5", "RUST_LOG": "error,codex_core::responses_retry=warn"}
 """Events are exported at once, and standard error says how long Codex means to wait before it retries."""
@@ -76,9 +61,6 @@ _RESET = re.compile(r"try again at (?:(\w+ \d+)\w\w, (\d{4}) )?(\d+:\d\d [AP]M)"
 _SAME_OUTPUT_CHARS = 200
 _SANDBOXES = ("read-only", "workspace-write", "danger-full-access")
 """Codex's sandbox modes, the strictest first."""
-
-
-_POLL_SECONDS = 0.02
 
 
 def read_trace(records: Iterable[Json], task: Task, process: Process) -> Iterator[Event]:
@@ -287,65 +269,3 @@ def _seconds_to_reset(message: str) -> float | None:
     day = f"{reset[1]} {reset[2]}" if reset[1] else f"{now:%b %d %Y}"
     end = datetime.strptime(f"{day} {reset[3]}", "%b %d %Y %I:%M %p").astimezone()
     return max(0.0, (end - now).total_seconds() + 60)
-
-
-class Telemetry(socketserver.ThreadingTCPServer):
-    """A receiver for one session. An event is a flat mapping of its attributes, among them `event.name`."""
-
-    daemon_threads = True
-
-    def __init__(self) -> None:
-        super().__init__(("127.0.0.1", 0), _TelemetryHandler)
-        self.route = f"/{secrets.token_hex(16)}"
-        self.url = f"http://127.0.0.1:{self.server_address[1]}{self.route}"
-        self.records: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
-
-    def __enter__(self) -> Self:
-        threading.Thread(target=self.serve_forever, args=(_POLL_SECONDS,), daemon=True).start()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.shutdown()
-        self.server_close()
-
-    def handle_error(self, request: object, client_address: object) -> None:
-        """Print nothing: a session is often stopped in the middle of an export."""
-
-    def merged_with(self, process: Process) -> Iterator[dict[str, Any]]:
-        """The events and the process's JSON lines, as they come. Codex exits only once its last event is taken."""
-        threading.Thread(target=self._pump, args=(process,), daemon=True).start()
-        return iter(self.records.get, None)
-
-    def _pump(self, process: Process) -> None:
-        try:
-            for record in json_lines(process.lines()):
-                self.records.put(record)
-        finally:
-            self.records.put(None)
-
-
-class _TelemetryHandler(BaseHTTPRequestHandler):
-    server: Telemetry
-    disable_nagle_algorithm = True
-
-    def do_POST(self) -> None:
-        body = self.rfile.read(int(self.headers.get("content-length", 0)))
-        if self.path == self.server.route:
-            with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
-                for event in _exported_events(json.loads(body)):
-                    self.server.records.put(event)
-        self.send_response(200)
-        self.send_header("content-length", "0")
-        self.end_headers()
-
-    def log_message(self, *args: object) -> None:
-        pass
-
-
-def _exported_events(export: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    for resource in export["resourceLogs"]:
-        for scope in resource["scopeLogs"]:
-            for record in scope["logRecords"]:
-                # A value is wrapped in the name of its type: {"stringValue": "x"}.
-                attributes = (item for item in record.get("attributes", ()) if item.get("value"))
-                yield {item["key"]: next(iter(item["value"].values())) for item in attributes}

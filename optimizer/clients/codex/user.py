@@ -12,7 +12,7 @@ from typing import Any
 from optimizer.base.errors import InputError
 from optimizer.clients.codex import FACTS
 from optimizer.clients.codex.settings import option_value, read_toml
-from optimizer.clients.environment import link_to
+from optimizer.clients.environment import expand_home, link_to
 from optimizer.clients.settings import (
     merged,
     nested,
@@ -107,7 +107,7 @@ class CodexUser:
     def disabled_skills(self) -> set[Path]:
         """Each SKILL.md that is switched off by its path. Such an entry does not reach a staged copy."""
         rules = (rule for rule in self._skill_rules if isinstance(rule, dict) and rule.get("enabled") is False)
-        return {Path(str(rule["path"])).expanduser().resolve() for rule in rules if "path" in rule}
+        return {expand_home(str(rule["path"])).resolve() for rule in rules if "path" in rule}
 
     @property
     def can_export_events(self) -> bool:

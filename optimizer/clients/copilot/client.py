@@ -26,10 +26,9 @@ from optimizer.clients.environment import (
     read_version,
 )
 from optimizer.clients.events import Event
-from optimizer.clients.history import session_id
 from optimizer.clients.instructions import present
-from optimizer.clients.listings import Cause, status_of
-from optimizer.clients.protocol import ClientInfo, Launch, Listing, Spawn, StagedSkill, Task, names_by_spelling
+from optimizer.clients.listings import status_of
+from optimizer.clients.protocol import Cause, ClientInfo, Launch, Listing, Spawn, StagedSkill, Task, names_by_spelling
 from optimizer.clients.settings import strings_in
 from optimizer.clients.traces import json_lines
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS
@@ -165,14 +164,14 @@ class Copilot:
             argv += [f"--add-dir={path}" for path in (env["TMPDIR"], *(plugin.root for plugin in task.plugins))]
         if task.history:
             write_history(task, home)
-        argv.append(f"--{'resume' if task.history else 'session-id'}={session_id(task)}")
+        argv.append(f"--{'resume' if task.history else 'session-id'}={task.session_id}")
         return Launch(argv, env, stdin=_prompt(task))
 
 
 def _prompt(task: Task) -> str:
     """The whole input. Outside its terminal interface, Copilot takes no system prompt and leaves /name to the model."""
-    asked = (_asking_for(skill, task.skills) for skill in task.skills if skill.name == task.invoke)
-    return "\n\n".join(filter(None, (task.system, *asked, task.prompt)))
+    asked = _asking_for(task.invoked, task.skills) if task.invoked else ""
+    return "\n\n".join(filter(None, (task.system, asked, task.prompt)))
 
 
 def _asking_for(skill: StagedSkill, skills: Sequence[StagedSkill]) -> str:

@@ -3,15 +3,15 @@
 import uuid
 from pathlib import Path
 
-from optimizer.clients.history import session_id, write_rows
 from optimizer.clients.protocol import Task
+from optimizer.clients.traces import write_json_lines
 
 _TIME = "2025-01-01T00:00:00Z"
 
 
 def write_history(task: Task, copilot_home: Path) -> None:
     """Store the session, as if it had taken place in the trial folder."""
-    start = {"sessionId": session_id(task), "version": 1, "producer": "copilot-agent", "copilotVersion": "0.0.0"}
+    start = {"sessionId": task.session_id, "version": 1, "producer": "copilot-agent", "copilotVersion": "0.0.0"}
     start |= {"startTime": _TIME, "context": {"cwd": str(task.folder)}}
     events: list[tuple[str, object]] = [("session.start", start)]
     for at, message in enumerate(task.history):
@@ -22,4 +22,4 @@ def write_history(task: Task, copilot_home: Path) -> None:
         {"type": kind, "data": data, "id": ids[at + 1], "parentId": ids[at], "timestamp": _TIME}
         for at, (kind, data) in enumerate(events)
     )
-    write_rows(copilot_home / "session-state" / session_id(task) / "events.jsonl", rows)
+    write_json_lines(copilot_home / "session-state" / task.session_id / "events.jsonl", rows)

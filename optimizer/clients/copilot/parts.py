@@ -8,22 +8,22 @@ from pathlib import Path
 
 from optimizer.clients.copilot import FACTS
 from optimizer.clients.copilot.user import PROJECT_HOOKS, own_folder, own_settings
-from optimizer.clients.hooks import OPENING_EVENTS, Hooks, hook_tables, opening_hooks, plugin_hook_tables
+from optimizer.clients.environment import expand_home
+from optimizer.clients.hooks import OPENING_EVENTS, hook_tables, opening_hooks, plugin_hook_tables
 from optimizer.clients.instructions import with_imports
 from optimizer.clients.parts import (
-    Content,
     Parts,
     defused_prompts,
     files_in,
     files_named,
     helper_files,
+    is_portable,
     links_out,
     own_files,
     parts_left_out,
     skills_in,
     switched_plugins,
 )
-from optimizer.clients.portable import is_portable
 from optimizer.clients.settings import SettingsTable, merged, objects_at, picked, read_each, strings_in, table_at
 from optimizer.skills.plugins import Manifest, Plugin, PluginFinder
 
@@ -60,7 +60,7 @@ def of_user(home: Path, finder: PluginFinder) -> Parts:
     settings = own_settings(folder)
     shared = [] if os.environ.get("COPILOT_HOME") else [home / ".agents/skills"]
     added = [*strings_in(settings.get("skillDirectories")), *os.environ.get("COPILOT_SKILLS_DIRS", "").split(",")]
-    folders = [folder / "skills", *shared, *map(_expanded, filter(None, added))]
+    folders = [folder / "skills", *shared, *map(expand_home, filter(None, added))]
     subagents, unread = defused_prompts(own_files(folder, "agents/**/*.md", ".github"))
     switches = {_key(each): each.get("enabled", True) for each in objects_at(settings, "installedPlugins")}
     switched = _plugins_of(switches | dict(table_at(settings, "enabledPlugins")), settings, home, finder)
@@ -86,7 +86,7 @@ def of_project(root: Path, finder: PluginFinder, *, run_hooks: bool) -> Parts:
         skills=_skills(_under(root, _PROJECT_SKILLS), known),
         plugins=switched.plugins,
         plugins_off=switched.plugins_off,
-        files={**instructions, **_hooks_file(PROJECT_HOOKS, hooks)},
+        files={**instructions, **hooks.as_file(PROJECT_HOOKS, version=1)},
         commands=commands,
         work_files={name: file for name, file in scripts.items() if not file.match(".github/hooks/*.json")},
         left_out=[*broken, *hooks.left_out, *unread, *switched.left_out, *_not_applied(root, settings)],
@@ -111,8 +111,9 @@ def of_plugin(plugin: Plugin, *, run_hooks: bool) -> Parts | None:
     programs = parts_left_out([root, root / own], manifest, _PLUGIN_PROGRAMS)
     acting = ["plugin.json", "commands", "agents", *_HOOK_FILES]
     acting += [name for _, *names in _PLUGIN_PROGRAMS.values() for name in names]
+    files = {_MANIFEST: json.dumps({"name": plugin.name, **staged}).encode()}
     return Parts(
-        files={_MANIFEST: json.dumps({"name": plugin.name, **staged}).encode(), **_hooks_file(_PLUGIN_HOOKS, hooks)},
+        files=files | hooks.as_file(_PLUGIN_HOOKS, version=1),
         commands=commands,
         work_files=helper_files(plugin, [*_under(root, acting), *prompts.values()]) | hooks.scripts(root),
         left_out=[*hooks.left_out, *unread, *programs],
@@ -121,10 +122,6 @@ def of_plugin(plugin: Plugin, *, run_hooks: bool) -> Parts | None:
 
 def _under(root: Path, names: Iterable[str]) -> list[Path]:
     return [root / name for name in names]
-
-
-def _hooks_file(name: str, hooks: Hooks) -> dict[str, Content]:
-    return {name: json.dumps({"version": 1, "hooks": hooks.kept}).encode()} if hooks.kept else {}
 
 
 def _not_applied(root: Path, settings: Mapping[str, SettingsTable]) -> Iterator[str]:
@@ -142,11 +139,7 @@ def _skills(folders: Iterable[Path], settings: SettingsTable) -> list[Path]:
 
 def _is_ignored(folder: Path, settings: SettingsTable) -> bool:
     """Whether the user's settings keep Copilot CLI from looking for skills in this folder."""
-    return any(folder.is_relative_to(_expanded(path)) for path in strings_in(settings.get("ignoredSkillsLocations")))
-
-
-def _expanded(path: str) -> Path:
-    return Path(os.path.expanduser(path))  # noqa: PTH111 (`Path.expanduser` raises for an unknown user)
+    return any(folder.is_relative_to(expand_home(path)) for path in strings_in(settings.get("ignoredSkillsLocations")))
 
 
 def _plugins_of(switches: Mapping[str, object], settings: SettingsTable, base: Path, finder: PluginFinder) -> Parts:

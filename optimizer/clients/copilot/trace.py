@@ -4,25 +4,10 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from optimizer.clients.copilot.logs import Logs
-from optimizer.clients.events import (
-    Answering,
-    Event,
-    Failed,
-    FailureKind,
-    Finished,
-    Load,
-    Said,
-    TurnEnded,
-)
+from optimizer.clients.events import Answering, Event, Failed, FailureKind, Finished, Load, Said, TurnEnded
 from optimizer.clients.protocol import Process, Task
-from optimizer.clients.traces import (
-    Json,
-    ToolKinds,
-    ended_early,
-    failure_kind,
-    skill_at,
-    skills_printed,
-)
+from optimizer.clients.tool_calls import ToolKinds, skill_at, skills_printed
+from optimizer.clients.traces import Json, ended_early, failure_kind
 
 _ERROR_TYPES: Mapping[str, FailureKind] = {
     "authentication": "auth",
@@ -140,7 +125,7 @@ class _CopilotTrace:
         call = self._calls.pop(data["toolCallId"])
         tool, arguments = call["toolName"], call.get("arguments")
         yield from self._used()
-        if self._task.kind == "run" and not self._task.unconfined and _ran_unconfined(data):
+        if self._task.is_confined and _ran_unconfined(data):
             yield Failed("unsafe", "Copilot CLI ran a command outside its sandbox.")
         loads = self._loads(tool, arguments, data) if isinstance(arguments, Mapping) else []
         if data["toolCallId"] not in self._given:

@@ -12,6 +12,7 @@ from optimizer.clients.environment import (
     find_executable,
     private_home,
     read_version,
+    write_system_prompt,
 )
 from optimizer.clients.events import Event, Failed
 from optimizer.clients.gemini import FACTS
@@ -30,9 +31,8 @@ from optimizer.clients.gemini.settings import (
 from optimizer.clients.gemini.trace import read_trace
 from optimizer.clients.gemini.user import SETTINGS_FILE, users_hash, users_home, users_left_out, users_settings
 from optimizer.clients.instructions import present
-from optimizer.clients.listings import Cause
-from optimizer.clients.namesakes import listing_by_place
-from optimizer.clients.protocol import ClientInfo, Launch, Listing, Spawn, StagedSkill, Task
+from optimizer.clients.listings import listing_by_place
+from optimizer.clients.protocol import Cause, ClientInfo, Launch, Listing, Spawn, StagedSkill, Task
 from optimizer.clients.settings import SettingsTable, read_settings, strings_in, value_at
 
 _LOGIN_VARIABLES = (
@@ -99,7 +99,7 @@ class Gemini:
         return listing_by_place(prompt, skills, self._why_hidden)
 
     def events(self, task: Task, spawn: Spawn) -> Generator[Event, None, None]:
-        if _is_confined(task) and (reason := self.missing_sandbox()):
+        if task.is_confined and (reason := self.missing_sandbox()):
             yield Failed("unsafe", reason)
             return
         with tidied(task.folder):
@@ -143,7 +143,7 @@ class Gemini:
         else:
             variables = child_environment(*_LOGIN_VARIABLES)
         home = make_home(task, self._settings)
-        if _is_confined(task):
+        if task.is_confined:
             # The sandbox reads the user's standing exceptions from HOME, wherever GEMINI_CLI_HOME is.
             variables |= private_home(task.scratch)
             variables["PATH"] = confined_path(home, variables.get("PATH", os.defpath))
@@ -151,9 +151,7 @@ class Gemini:
             # Error reports, which quote the conversation, are left in the temporary folder.
             variables["TMPDIR"] = str(task.scratch)
         if task.kind == "complete":
-            system = task.scratch / "system.md"
-            system.write_text(task.system or "Answer the user.", encoding="utf-8", errors="replace")
-            variables["GEMINI_SYSTEM_MD"] = str(system)
+            variables["GEMINI_SYSTEM_MD"] = str(write_system_prompt(task, "system.md"))
         return variables | _VARIABLES | {"GEMINI_CLI_HOME": str(home)}
 
 
@@ -164,7 +162,3 @@ def _hidden_by_project(skill: StagedSkill) -> Cause | None:
     if skill.stated_name.lower() in disabled or value_at(own, "skills.enabled") is False:
         return f"The project's {SETTINGS_FILE} keeps the skill from the model.", "Change `skills` in that file."
     return None
-
-
-def _is_confined(task: Task) -> bool:
-    return task.kind == "run" and not task.unconfined

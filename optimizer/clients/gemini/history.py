@@ -3,8 +3,8 @@
 from datetime import UTC, datetime
 from pathlib import Path
 
-from optimizer.clients.history import session_id, write_rows
 from optimizer.clients.protocol import Task
+from optimizer.clients.traces import write_json_lines
 from optimizer.queries.model import Message
 
 _TYPES = {"user": "user", "assistant": "gemini"}
@@ -14,12 +14,12 @@ _WORD_JOINER = "\u2060"
 def write_history(task: Task) -> Path:
     """The file for `--session-file`."""
     now = datetime.now(UTC).isoformat()
-    header = {"sessionId": session_id(task), "projectHash": "trial", "startTime": now, "lastUpdated": now}
+    header = {"sessionId": task.session_id, "projectHash": "trial", "startTime": now, "lastUpdated": now}
     rows = (
         {"id": f"earlier-{at}", "timestamp": now, "type": _TYPES[message.role], "content": [{"text": _text(message)}]}
         for at, message in enumerate(task.history)
     )
-    return write_rows(task.scratch / "history.jsonl", (header, *rows))
+    return write_json_lines(task.scratch / "history.jsonl", (header, *rows))
 
 
 def _text(message: Message) -> str:

@@ -129,10 +129,8 @@ def of_plugin(plugin: Plugin, *, run_hooks: bool) -> Parts | None:
     loaded = (root / name for name in (MANIFEST, _HOOKS_FILE, "agents", "commands", "policies"))
     helpers = helper_files(plugin, loaded)
     files, not_imported = _extension_instructions(plugin, names, helpers)
-    files[MANIFEST] = json.dumps(kept).encode()
     hooks = opening_hooks(hook_tables(root, [root / _HOOKS_FILE]), _HOOK_EVENTS, run_hooks=run_hooks)
-    if hooks.kept:
-        files[_HOOKS_FILE] = json.dumps({"hooks": hooks.kept}).encode()
+    files |= {MANIFEST: json.dumps(kept).encode(), **hooks.as_file(_HOOKS_FILE)}
     subagents, unread = _subagents(files_in(root, sorted(root.glob(_SUBAGENTS))))
     return Parts(
         files=files,

@@ -16,7 +16,7 @@ from optimizer.clients.environment import link_to, missing_bubblewrap
 from optimizer.clients.gemini.user import ATTEMPTS, BY_KEY, SETTINGS_FILE, VARIABLE_FILES, users_home
 from optimizer.clients.protocol import Task
 from optimizer.clients.settings import SettingsTable, merged, nested
-from optimizer.clients.traces import LoadingTools, ToolKinds
+from optimizer.clients.tool_calls import LoadingTools, ToolKinds
 
 MANIFEST = "gemini-extension.json"
 # The client's own ten attempts hold a rate-limited session for minutes. The runner can only repeat a whole session,

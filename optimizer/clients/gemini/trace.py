@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 
 from optimizer.clients.events import Answering, Event, Failed, FailureKind, Finished, Said, TurnEnded, Used
 from optimizer.clients.gemini.settings import NOT_CONFINED, TOOLS, home_in
-from optimizer.clients.namesakes import loading_from
 from optimizer.clients.protocol import Process, Task
 from optimizer.clients.settings import value_at
-from optimizer.clients.traces import CallEnd, Json, ToolCall, ended_early, failure_kind, json_lines, kind_by_wording
+from optimizer.clients.tool_calls import CallEnd, ToolCall, loading_from
+from optimizer.clients.traces import Json, ended_early, failure_kind, json_lines, kind_by_wording
 
 _REFUSALS = ("policy_violation", "tool_not_registered", "path_not_in_workspace", "permission_denied")
 _EXIT_CODES: Mapping[int, FailureKind] = {41: "auth", 42: "rejected", 44: "unsafe", 52: "rejected", 55: "rejected"}

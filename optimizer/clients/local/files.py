@@ -1,7 +1,6 @@
 """Find a model's files in a folder or in the hub's cache, and download them once the user agrees."""
 
 import json
-import os
 import re
 import shutil
 from collections.abc import Iterator, Sequence
@@ -18,6 +17,7 @@ from tqdm import tqdm
 from optimizer.base.digest import digest
 from optimizer.base.errors import InputError, Interrupted, MeasureError
 from optimizer.base.monitor import Monitor, Progress
+from optimizer.clients.environment import expand_home
 from optimizer.clients.local import DEFAULT_MODEL
 from optimizer.clients.local.memory import gigabytes, require_memory
 
@@ -37,7 +37,7 @@ class ModelFiles:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
+        path = expand_home(name)
         self.own_folder = path if path.is_dir() else None
         if self.own_folder and (missing := _missing_from(path)):
             next_step = "Give the folder of a transformers model with safetensors weights. For a GGUF file, start a "

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from optimizer.clients.api_agent.wire import Call, Piece, Reply, Turn
+from optimizer.clients.api_agent.wire import ApiMessage, Call, Piece, Reply
 from optimizer.clients.settings import objects_at, table_at, value_at
 from optimizer.clients.traces import Json
 
@@ -65,7 +65,7 @@ class GrowingReply:
         text = _INLINE_REASONING.sub("", self._text) if "think>" in self._text else self._text
         kept = [call for call in self._calls if stop_reason != "max_tokens" or _object_in(call.arguments)]
         calls = [Call(call.id or uuid.uuid4().hex[:_ID_CHARS], call.tool, _object_in(call.arguments)) for call in kept]
-        turn: Turn = {"role": "assistant", "content": text}
+        turn: ApiMessage = {"role": "assistant", "content": text}
         if calls:
             turn["tool_calls"] = [_repeated(call) | grown.extra for call, grown in zip(calls, kept, strict=True)]
             # Some services refuse a call that comes back without the reasoning that led to it.

@@ -18,8 +18,7 @@ from optimizer.clients.environment import (
 )
 from optimizer.clients.events import Event, Failed
 from optimizer.clients.instructions import present
-from optimizer.clients.listings import Cause
-from optimizer.clients.namesakes import listing_by_place
+from optimizer.clients.listings import listing_by_place
 from optimizer.clients.opencode import FACTS
 from optimizer.clients.opencode.history import SESSION, write_history
 from optimizer.clients.opencode.settings import capture_settings, config_folder, session_config
@@ -37,7 +36,7 @@ from optimizer.clients.opencode.user import (
     users_settings,
     usual_model,
 )
-from optimizer.clients.protocol import ClientInfo, Launch, Listing, Spawn, StagedSkill, Task
+from optimizer.clients.protocol import Cause, ClientInfo, Launch, Listing, Spawn, StagedSkill, Task
 from optimizer.clients.settings import SettingsTable, strings_in
 
 # With a title given, OpenCode sends no request to make one up. Its log has the causes that the trace leaves out.
@@ -115,7 +114,7 @@ class OpenCode:
         return listing_by_place("\n".join(strings_in(prompts)), skills, self._why_hidden)
 
     def events(self, task: Task, spawn: Spawn) -> Generator[Event, None, None]:
-        if task.kind == "run" and not task.unconfined:
+        if task.is_confined:
             yield Failed("unsafe", _NO_SANDBOX)
             return
         launch = self._launch(task)

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from optimizer.clients.history import write_rows
 from optimizer.clients.opencode.user import AGENT
 from optimizer.clients.protocol import Task
 from optimizer.clients.settings import SettingsTable
+from optimizer.clients.traces import write_json_lines
 
 SESSION = "ses_earlier"
 
@@ -32,7 +32,7 @@ def write_history(task: Task, model: str, version: str) -> Path:
         messages.append({"info": info, "parts": [part | {"text": message.content}]})
     session = {"id": SESSION, "slug": "trial", "title": "trial", "version": version, "permission": _HEADLESS}
     export = {"info": session | {"time": {"created": 1, "updated": 1}}, "messages": messages}
-    return write_rows(task.scratch / "history.json", [export])
+    return write_json_lines(task.scratch / "history.json", [export])
 
 
 def _id(kind: str, number: int) -> str:

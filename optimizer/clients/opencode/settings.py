@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from optimizer.clients.environment import DUMMY_KEY
+from optimizer.clients.environment import DUMMY_KEY, write_system_prompt
 from optimizer.clients.instructions import present
 from optimizer.clients.opencode.user import AGENT, instruction_names, is_switched_off, skill_rules
 from optimizer.clients.protocol import Task
@@ -50,8 +50,7 @@ def session_config(task: Task, settings: SettingsTable) -> SettingsTable:
     agent: SettingsTable = {"permission": _permissions(task, settings), "mode": "primary", "disable": False}
     if task.kind == "complete":
         # By reference, since OpenCode would expand `{file:…}` and `{env:…}` in the text itself.
-        prompt = task.scratch / "system.md"
-        prompt.write_text(task.system or "Answer the user.", encoding="utf-8", errors="replace")
+        prompt = write_system_prompt(task, "system.md")
         agent["prompt"] = f"{{file:{prompt.as_posix()}}}"
     config = merged(settings, _FIXED, {"agent": {AGENT: agent}}, _of_project(task) if task.has_instructions else {})
     if task.kind == "trigger" and os.name == "posix":

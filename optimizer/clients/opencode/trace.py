@@ -5,20 +5,10 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 
 from optimizer.clients.events import Action, Event, Failed, FailureKind, Finished, Said, TurnEnded, Used
-from optimizer.clients.namesakes import loading_from
 from optimizer.clients.protocol import Process, Task
 from optimizer.clients.settings import value_at
-from optimizer.clients.traces import (
-    CallEnd,
-    Json,
-    LoadingTools,
-    ToolCall,
-    ToolKinds,
-    ended_early,
-    failure_kind,
-    json_lines,
-    retry_after,
-)
+from optimizer.clients.tool_calls import CallEnd, LoadingTools, ToolCall, ToolKinds, loading_from
+from optimizer.clients.traces import Json, ended_early, failure_kind, json_lines, retry_after
 
 _KINDS = ToolKinds(
     write=("write", "edit", "apply_patch"),

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from optimizer.clients.environment import matching
+from optimizer.clients.environment import expand_home, matching
 from optimizer.clients.settings import (
     SettingsTable,
     from_options,
@@ -181,7 +181,7 @@ def _anchored(value: Any, folder: Path) -> Any:
 
 
 def _text_of_file(reference: re.Match[str]) -> str:
-    file = Path(os.path.expanduser(reference[1]))  # noqa: PTH111 (`Path.expanduser` raises for an unknown user)
+    file = expand_home(reference[1])
     return file.read_text(encoding="utf-8", errors="replace").strip() if file.is_file() else reference[0]
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from optimizer.base.documents import Document, Notice, Record
-from optimizer.clients.usage import CHARS_PER_TOKEN
+from optimizer.clients.tokens import CHARS_PER_TOKEN
 from optimizer.jobs.stored_scores import Staleness
 from optimizer.skills.lint.rules import Severity
 

@@ -13,7 +13,7 @@ from optimizer.base.errors import InputError
 from optimizer.base.monitor import Monitor, PreparedJob
 from optimizer.base.text import encodable
 from optimizer.clients.registry import AGENT_CLIS, ESTIMATES, open_client
-from optimizer.clients.usage import CHARS_PER_TOKEN
+from optimizer.clients.tokens import CHARS_PER_TOKEN
 from optimizer.jobs.apply import description_changes
 from optimizer.jobs.catalog.budget import is_offered, needed_chars
 from optimizer.jobs.catalog.workspace import workspaces_of

@@ -1,32 +1,53 @@
-"""The requests, replies and errors of the Messages API."""
+"""The `anthropic` client: Anthropic's Messages API, for the small agent in `api_agent`."""
 
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, get_args
 
 import anthropic
-from anthropic.types import Message
+from anthropic.types import Message, Model
 
+from optimizer.base.errors import InputError
+from optimizer.clients.api_agent.agent import ApiAgent, check_options
 from optimizer.clients.api_agent.tools import ToolResult
-from optimizer.clients.api_agent.wire import TIMED_OUT, Arrival, Call, Conversation, Piece, Reply, Started, Turn
+from optimizer.clients.api_agent.wire import TIMED_OUT, ApiMessage, Arrival, Call, ModelRequest, Piece, Reply, Started
 from optimizer.clients.events import Failed, Used
 from optimizer.clients.settings import number
+from optimizer.clients.tokens import input_weight
 from optimizer.clients.traces import failure_kind, retry_after
-from optimizer.clients.usage import input_weight
 
 _MAX_TOKENS = 16_000
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 _PIECES = ("text", "thinking", "partial_json")
+_HOSTED = "api.anthropic.com"
+
+
+def create(model: str | None, options: Mapping[str, str]) -> ApiAgent:
+    check_options("anthropic", options)
+    try:
+        api = anthropic.Anthropic(max_retries=0)
+    except (anthropic.AnthropicError, ValueError, ImportError) as error:
+        raise InputError(
+            f"The Anthropic SDK cannot start: {error}", "Check the ANTHROPIC_ and proxy variables."
+        ) from error
+    return ApiAgent("anthropic", Messages(api, model or _newest_sonnet(), options), options)
+
+
+def _newest_sonnet() -> str:
+    """The SDK lists its models newest first."""
+    return str(next(name for name in get_args(get_args(Model)[0]) if "sonnet" in name))
 
 
 class Messages:
     login_hint = "Set ANTHROPIC_API_KEY to a valid key."
+    sdk_version = anthropic.__version__
 
     def __init__(self, api: anthropic.Anthropic, model: str, options: Mapping[str, str]) -> None:
         self._api = api
-        self._model = model
+        self.own_server = "" if api.base_url.host == _HOSTED else str(api.base_url)
+        self.model = model
         self._max_tokens = int(number(options, "max_tokens") or _MAX_TOKENS)
 
-    def send(self, conversation: Conversation, timeout: float) -> Generator[Arrival, None, None]:
+    def send(self, conversation: ModelRequest, timeout: float) -> Generator[Arrival, None, None]:
         if not (self._api.api_key or self._api.auth_token or self._api.credentials):
             yield Failed("auth", "No Anthropic API key is set.")
             return
@@ -43,7 +64,7 @@ class Messages:
             if message.stop_reason:
                 yield _reply(message, message.stop_reason)
 
-    def answers(self, results: Sequence[tuple[Call, ToolResult]], remark: str) -> list[Turn]:
+    def answers(self, results: Sequence[tuple[Call, ToolResult]], remark: str) -> list[ApiMessage]:
         blocks = [
             {"type": "tool_result", "tool_use_id": call.id, "content": done.text, "is_error": done.failed}
             for call, done in results
@@ -52,19 +73,19 @@ class Messages:
         return [{"role": "user", "content": blocks}] if blocks else []
 
     def input_cost(self, used: Used, price: float) -> float:
-        return input_weight(used, self._model) * price
+        return input_weight(used, self.model) * price
 
-    def _request(self, conversation: Conversation) -> dict[str, Any]:
+    def _request(self, conversation: ModelRequest) -> dict[str, Any]:
         given = {"system": [_cached(text) for text in conversation.system], "tools": conversation.tools}
         return {
-            "model": self._model,
+            "model": self.model,
             "max_tokens": self._max_tokens,
             "messages": _with_cache_mark(conversation.messages),
             **{key: value for key, value in given.items() if value},
         }
 
 
-def _with_cache_mark(messages: Sequence[Turn]) -> list[Turn]:
+def _with_cache_mark(messages: Sequence[ApiMessage]) -> list[ApiMessage]:
     """Ask for a conversation to be cached up to its end. A lone query is too short to gain by it."""
     *earlier, last = messages
     if not earlier or last["role"] != "user":

@@ -1,1 +1,0 @@
-"""Anthropic's Messages API, for the small agent in `api_agent`."""

@@ -32,7 +32,7 @@ from optimizer.scoring.confusion import Confusion, Vote
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS, Skill
 from optimizer.skills.read import load_skill
 from optimizer.writer.descriptions import OfflineWriter
-from optimizer.writer.protocol import Brief, NothingNew, Observed
+from optimizer.writer.protocol import Brief, NothingNew, TrainResult
 from optimizer.writer.shorter import FINALISTS
 
 VAGUE = "Helps with everyday tasks."
@@ -59,9 +59,9 @@ def accuracy(skill: Skill, queries: Sequence[Query]) -> float:
 
 
 def proposal(skill: Skill, split: Split) -> str | None:
-    observed = {query.key: Observed(got) for query, got in zip(split.train, loads(skill, split.train), strict=True)}
+    train = tuple(map(TrainResult.of, split.train, loads(skill, split.train)))
     try:
-        return OfflineWriter().propose(Brief.of(skill, split, observed), 1)[0].description
+        return OfflineWriter().propose(Brief(skill, skill.description, train), 1)[0].description
     except NothingNew:
         return None
 
@@ -110,7 +110,7 @@ def compare_searches(real: Sequence[tuple[Skill, Split]]) -> None:
             f"{sum(new.hypervolume() > old.hypervolume() for new, old in pairs)} of {len(real)} skills; other "
             f"finalists for {sum(new.finalists != old.finalists for new, old in pairs)}; {seconds:.2f} s of CPU a skill"
         )
-        many = [each for each in fronts if len(shortening.Clauses.of(each.skill.description).spans) >= MANY_PARTS]
+        many = [each for each in fronts if len(shortening.Cuttable.of(each.skill.description).spans) >= MANY_PARTS]
         volume = fmean(each.hypervolume() for each in many) if many else 0
         print(f"  With {MANY_PARTS} or more parts to cut: hypervolume {volume:.3f} for {len(many)} skills")
         for share in SHARES_OF_THE_LENGTH:

@@ -3,13 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import zip_longest
 from typing import NamedTuple
 
 from optimizer.base.words import stems
-from optimizer.offline.grammar import Form, Usage, is_finished
+from optimizer.offline.grammar import Form, Grammar, is_finished
 from optimizer.offline.prose import is_prose, parts, whole_sentences
 from optimizer.offline.sentences import is_exclusion, quoted_phrases, without_quotations
+from optimizer.queries.sample import in_turn
 
 _MAX_CHARS = 170
 _FEWEST_LABEL_WORDS = 3
@@ -37,23 +37,23 @@ class Clause(NamedTuple):
     text: str
 
 
-def list_clauses(items: Sequence[str], lead_in: str, usage: Usage) -> list[Clause]:
+def list_clauses(items: Sequence[str], lead_in: str, grammar: Grammar) -> list[Clause]:
     """A clause for each item whose grammar can be told. `lead_in` is the author's words between "Use" and it."""
-    phrases = [_phrase(item, usage) for item in items if not _ONLY_QUOTATIONS.match(item)]
+    phrases = [_phrase(item) for item in items if not _ONLY_QUOTATIONS.match(item)]
     # The items of a list are parallel, so one whose form cannot be told is likely to have that of most of the others.
     # A command is the hardest to tell, so half of them are enough.
-    forms = Counter(filter(None, map(usage.form, phrases)))
+    forms = Counter(filter(None, map(grammar.form, phrases)))
     usual = next((form for form, count in forms.items() if 2 * count + (form == "command") > forms.total()), None)
     likely: Form | None = "noun" if lead_in == "for" else usual or ("clause" if lead_in == "when" else None)
-    told = (usage.form(phrase, likely or ("clause" if _HAS_A_SUBJECT.match(phrase) else None)) for phrase in phrases)
-    clauses = (_clause(phrase, form, lead_in, usage) for phrase, form in zip(phrases, told, strict=True))
+    told = (grammar.form(phrase, likely or ("clause" if _HAS_A_SUBJECT.match(phrase) else None)) for phrase in phrases)
+    clauses = (_clause(phrase, form, lead_in, grammar) for phrase, form in zip(phrases, told, strict=True))
     return [each for each in clauses if each and _is_usable(each.text)] + quoted_clauses(items)
 
 
 def quoted_clauses(items: Sequence[str]) -> list[Clause]:
     """A clause for each quotation of what a user might say. The items take turns, as each tends to be one need."""
     quoting = (parts(match["quotations"])[0] for item in items if (match := _ONLY_QUOTATIONS.match(item)))
-    said = (text.rstrip(".,") for turn in zip_longest(*map(quoted_phrases, quoting)) for text in turn if text)
+    said = (text.rstrip(".,") for text in in_turn(map(quoted_phrases, quoting)))
     return [Clause(_SAYS, f'"{text}"') for text in said if _is_usable(f'"{text}"')]
 
 
@@ -74,7 +74,7 @@ def _either(phrases: Sequence[str]) -> str:
     return f"{mark.join(others)}{mark}or {last}" if others else last
 
 
-def _phrase(item: str, usage: Usage) -> str:
+def _phrase(item: str) -> str:
     """The part of an item that names the need: its start, or a condition that follows a label such as "Imports:"."""
     if len(re.findall("→|->", item)) > 1:  # A chain of stages, which has no start that stands alone.
         return ""
@@ -87,12 +87,12 @@ def _phrase(item: str, usage: Usage) -> str:
     return _REDIRECTION.sub(r"\1", first)
 
 
-def _clause(phrase: str, form: Form | None, lead_in: str, usage: Usage) -> Clause | None:
+def _clause(phrase: str, form: Form | None, lead_in: str, grammar: Grammar) -> Clause | None:
     if condition := _CONDITION.match(phrase):
         # In "If it fails, run it again" the comma opens an order, and in "If it fails, stalls or hangs" it does not.
-        ordering = any(usage.form(after) == "command" for after in phrase.split(", ")[1:2]) and " to " not in phrase
+        ordering = any(grammar.form(after) == "command" for after in phrase.split(", ")[1:2]) and " to " not in phrase
         return None if ordering else Clause("when", phrase[condition.end() :])
-    text = usage.in_mid_sentence(phrase, form)
+    text = grammar.in_mid_sentence(phrase, form)
     if lead_in not in ("", "when", "for") and form != "adverbial" and not re.match(r"(?:you|(?:the )?user) ", text):
         return Clause(lead_in, text)
     if re.match(r"(?:need|want)s? ", text):

@@ -92,8 +92,8 @@ def is_followed_by_a_verb(words: list[str]) -> bool:
     return could_be_a_verb and agrees and rest[0] not in PREPOSITIONS and not _bare_noun([word, *rest[:2]])
 
 
-class Usage:
-    """How one body uses its words."""
+class Grammar:
+    """Tells the forms of one body's phrases, from how that body uses its words."""
 
     def __init__(self, prose: str) -> None:
         self._lower = set(re.findall(r"\b[a-z]+\b", prose))

@@ -59,12 +59,12 @@ def best_cuts(skill: Skill, train: Sequence[Query], seed: int) -> dict[str, floa
 
     Each is given with its loss, and the shortest comes first. It is empty where nothing can be cut.
     """
-    clauses = Clauses.of(skill.description)
-    cuts = sorted(clauses.spans, key=lambda span: span[0] - span[1])[:_MAX_CUTS]
-    tried = _search_cuts(clauses, cuts, lambda texts: estimated_losses(skill, train, texts), seed)
+    cuttable = Cuttable.of(skill.description)
+    cuts = sorted(cuttable.spans, key=lambda span: span[0] - span[1])[:_MAX_CUTS]
+    tried = _search_cuts(cuttable, cuts, lambda texts: estimated_losses(skill, train, texts), seed)
     front, least = {}, math.inf
     for text in sorted(tried, key=lambda text: (len(text), tried[text])):
-        if tried[text] < least and text != clauses.text:
+        if tried[text] < least and text != cuttable.text:
             front[text] = least = tried[text]
     return front
 
@@ -75,7 +75,7 @@ def finalists(skill: Skill, front: Collection[str], max_chars: int, count: int) 
     Each has the least estimated loss that was found for its length. Where no cut is deep enough for `max_chars`, the
     shortest text is returned all the same, for a model to condense.
     """
-    uncut = Clauses.of(skill.description).text
+    uncut = Cuttable.of(skill.description).text
     shortest = min(front, key=len, default=uncut)
     longest = max_chars if max_chars < len(uncut) else max(int(len(uncut) * _LONGEST_SHARE), len(shortest))
     if len(shortest) > longest:
@@ -94,17 +94,17 @@ def narrowed(skill: Skill, queries: Sequence[tuple[str, bool]], seed: int) -> st
     def protected(text: str) -> tuple[list[str], bool]:
         return read_scope(text).excluded, " when" in text.lower()
 
-    clauses = Clauses.of(skill.description)
-    cuts = [span for span in clauses.spans if protected(clauses.without([span])) == protected(clauses.text)]
+    cuttable = Cuttable.of(skill.description)
+    cuts = [span for span in cuttable.spans if protected(cuttable.without([span])) == protected(cuttable.text)]
 
     def costs(texts: Sequence[str]) -> list[float]:
         fits = estimated_fits(skill.name, texts, queries)
-        shares = [1 - len(text) / len(clauses.text) for text in texts]
+        shares = [1 - len(text) / len(cuttable.text) for text in texts]
         return [_PRICE_OF_CUTTING_ALL * share - fit for share, fit in zip(shares, fits, strict=True)]
 
-    tried = _search_cuts(clauses, cuts[:_MAX_NARROWING_CUTS], costs, seed)
+    tried = _search_cuts(cuttable, cuts[:_MAX_NARROWING_CUTS], costs, seed)
     best = min(tried, key=lambda text: (tried[text], -len(text)))
-    return None if best == clauses.text else best
+    return None if best == cuttable.text else best
 
 
 def estimated_losses(skill: Skill, train: Sequence[Query], texts: Sequence[str]) -> list[float]:
@@ -134,9 +134,9 @@ def estimated_losses(skill: Skill, train: Sequence[Query], texts: Sequence[str])
 
 
 def _search_cuts(
-    clauses: "Clauses", cuts: Sequence[CharRange], costs: Callable[[Sequence[str]], Sequence[float]], seed: int
+    cuttable: "Cuttable", cuts: Sequence[CharRange], costs: Callable[[Sequence[str]], Sequence[float]], seed: int
 ) -> dict[str, float]:
-    return search_subsets(len(cuts), lambda chosen: clauses.without([cuts[at] for at in chosen]), costs, seed=seed)
+    return search_subsets(len(cuts), lambda chosen: cuttable.without([cuts[at] for at in chosen]), costs, seed=seed)
 
 
 def _phrase_weights(sentences: Sequence[str]) -> dict[str, float]:
@@ -150,14 +150,14 @@ def _phrase_weights(sentences: Sequence[str]) -> dict[str, float]:
 
 
 @dataclass(frozen=True)
-class Clauses:
+class Cuttable:
     """A description on one line, and the spans that can be cut with the rest still grammatical. Spans may nest."""
 
     text: str
     spans: tuple[CharRange, ...]
 
     @classmethod
-    def of(cls, description: str) -> "Clauses":
+    def of(cls, description: str) -> "Cuttable":
         sentences = split_sentences(description)
         text, spans = "", []
         for place, sentence in enumerate(sentences):

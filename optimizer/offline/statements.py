@@ -10,7 +10,7 @@ from optimizer.base.words import stems
 from optimizer.offline.clauses import Clause, list_clauses, quoted_clauses, sentence
 from optimizer.offline.grammar import (
     PREPOSITIONS,
-    Usage,
+    Grammar,
     instructs,
     is_finished,
     is_followed_by_a_verb,
@@ -68,10 +68,10 @@ class Statement:
 def statements(name: str, body: str) -> tuple[Statement, ...]:
     """The statements of an English body, in its order and without markup."""
     outline = read_outline(body)
-    usage = Usage(outline.text())
-    found = [Statement("does", text) for text in _what_it_does(name, outline, usage)]
+    grammar = Grammar(outline.text())
+    found = [Statement("does", text) for text in _what_it_does(name, outline, grammar)]
     for passage in outline.passages:
-        found += [*_scope_sentences(passage, usage), *_listed(passage, usage)]
+        found += [*_scope_sentences(passage, grammar), *_listed(passage, grammar)]
     return tuple(dict.fromkeys(found))
 
 
@@ -89,7 +89,7 @@ def sentences_of(chosen: Sequence[Statement]) -> list[str]:
     return sentences
 
 
-def _what_it_does(name: str, outline: BodyOutline, usage: Usage) -> list[str]:
+def _what_it_does(name: str, outline: BodyOutline, grammar: Grammar) -> list[str]:
     """The sentences of the first paragraph of a summary that says so. Later ones tend to tell how the skill works."""
     subject = set(stems(f"{name} {outline.title}"))
     paragraphs = (_sentences(each.text) for each in outline.passages if each.topic == "summary")
@@ -99,8 +99,8 @@ def _what_it_does(name: str, outline: BodyOutline, usage: Usage) -> list[str]:
         for at, text in enumerate(paragraph):
             said = _said_of_the_skill(text, name, follows=follows)
             if not said and not at and place < _OPENING_PARAGRAPHS:
-                said = _introduction(text, subject, usage)
-            said = _without_steps(said, usage)
+                said = _introduction(text, subject, grammar)
+            said = _without_steps(said, grammar)
             follows = bool(said) and not (refers_back(said) or is_exclusion(said))
             found += [f"{said[0].upper()}{said[1:]}."] if follows and len(stems(said)) >= _FEWEST_CONTENT_WORDS else []
         if found:
@@ -108,12 +108,12 @@ def _what_it_does(name: str, outline: BodyOutline, usage: Usage) -> list[str]:
     return []
 
 
-def _without_steps(text: str, usage: Usage) -> str:
+def _without_steps(text: str, grammar: Grammar) -> str:
     """A sentence without the orders that follow its colon. It is "" if it is an order itself."""
     head, _, tail = text.partition(": ")
-    if "," in tail and usage.form(tail) == "command":
+    if "," in tail and grammar.form(tail) == "command":
         text = head
-    return "" if instructs(text, usage.form(text, "command")) else text
+    return "" if instructs(text, grammar.form(text, "command")) else text
 
 
 def _said_of_the_skill(text: str, name: str, *, follows: bool) -> str:
@@ -130,7 +130,7 @@ def _said_of_the_skill(text: str, name: str, *, follows: bool) -> str:
     return match["rest"] if follows or match["subject"].lower() != "it" else ""
 
 
-def _introduction(text: str, subject: set[str], usage: Usage) -> str:
+def _introduction(text: str, subject: set[str], grammar: Grammar) -> str:
     """A paragraph's first sentence, if it names the skill's task or says what its subject is. Else ""."""
     is_labelled = len(parts(text)[0].split()) < _FEWEST_CONTENT_WORDS  # As in "Input: a list of totals".
     if is_labelled or not text[:1].isupper() or text.startswith(("This ", "It ")) or _USE_IT.match(text):
@@ -138,7 +138,7 @@ def _introduction(text: str, subject: set[str], usage: Usage) -> str:
     on_subject = not subject.isdisjoint(stems(text))
     if role := re.fullmatch(r"You are (an? .+)", text):
         return f"Acts as {role[1]}" if on_subject else ""
-    form, words = usage.form(text, "command"), text.split()
+    form, words = grammar.form(text, "command"), text.split()
     # "Extracts totals" can only describe, while "Read the file" may be the first step.
     if form == "predicate" or (form == "command" and on_subject):
         return text
@@ -168,12 +168,14 @@ def _standing_alone(whole: str) -> str:
     return ""
 
 
-def _scope_sentences(passage: Passage, usage: Usage) -> Iterator[Statement]:
+def _scope_sentences(passage: Passage, grammar: Grammar) -> Iterator[Statement]:
     """Outside the sections on scope, "it" and "this" may be anything, so a sentence there must say "this skill"."""
     items = (f"{item.rstrip('.')}." for item in passage.items if passage.topic in ("uses", "exclusions"))
     for text in [*_sentences(passage.text), *(_sentences(item)[0] for item in items if _is_a_refusal(item))]:
         if (match := _USE_IT.fullmatch(text)) and _is_about_the_skill(match, passage.topic):
-            rest = re.sub(r"^(\w+): (.*)", lambda cut: f"{cut[1]} {usage.in_mid_sentence(cut[2], None)}", match["rest"])
+            rest = re.sub(
+                r"^(\w+): (.*)", lambda cut: f"{cut[1]} {grammar.in_mid_sentence(cut[2], None)}", match["rest"]
+            )
             if _is_negative(match):
                 yield Statement("exclusion", f"Do not use {rest}.")
             elif passage.topic != "exclusions":
@@ -182,7 +184,7 @@ def _scope_sentences(passage: Passage, usage: Usage) -> Iterator[Statement]:
             yield Statement("exclusion", f"Does not {match['rest']}.")
 
 
-def _listed(passage: Passage, usage: Usage) -> list[Statement]:
+def _listed(passage: Passage, grammar: Grammar) -> list[Statement]:
     """The items of a list of uses or of exclusions. An item that is marked with a cross is an exclusion in either."""
     label = "".join(whole_sentences(passage.text)[-1:]) if passage.items else ""
     topic, lead = _announced(label.rstrip(": "), passage.topic)
@@ -197,7 +199,7 @@ def _listed(passage: Passage, usage: Usage) -> list[Statement]:
         if topic == "exclusions" and (item.startswith(_TICKS) or re.match(r"Use\b", item)):
             continue  # It says what to do instead.
         roles["exclusion" if topic == "exclusions" or item.startswith(_CROSSES) else "use"].append(item)
-    return [Statement(role, each) for role, own in roles.items() for each in list_clauses(own, lead, usage)]
+    return [Statement(role, each) for role, own in roles.items() for each in list_clauses(own, lead, grammar)]
 
 
 def _announced(label: str, section: Topic) -> tuple[Topic | None, str]:

@@ -231,7 +231,7 @@ class DescriptionSearch:
         failed = (each for each in sides if False in map(table.passed, table.cells([self.original], [each])))
         return [self._drafts.queries[each].model_copy(update={"side": sides[each]}) for each in failed]
 
-    def as_told(self, proposal: Proposal, description: str) -> EarlierCandidate:
+    def for_prompt(self, proposal: Proposal, description: str) -> EarlierCandidate:
         """How a proposal fared on train, for a writer's prompt."""
         if proposal.refusal:
             return EarlierCandidate(description, refusal=proposal.refusal, strategy=proposal.strategy)

@@ -10,7 +10,8 @@ from optimizer.search.pool import USUAL_DRAFTS, round_sizes
 from optimizer.trials.measurements import Question
 from optimizer.trials.plan import Workload
 from optimizer.trials.runner import WriterFailed
-from optimizer.writer.query_drafts import DraftRound, rounds_workload
+from optimizer.writer.engine import MAX_TRIES
+from optimizer.writer.query_drafts import CALLS_A_BATCH, DraftRound
 
 _RESEMBLES = 0.5
 """Looser than a paraphrase, which is never drafted at all."""
@@ -19,7 +20,7 @@ _LOCAL_DRAFTS = 20
 
 
 @dataclass(frozen=True)
-class RoundOrder:
+class DraftsWanted:
     """What a search asks of one round of drafting, as `Drafter.round` takes it."""
 
     number: int
@@ -36,17 +37,17 @@ def most_drafts(asked: int | None, writer: Client) -> int:
     return asked if asked is not None else USUAL_DRAFTS if writer.info.paid else _LOCAL_DRAFTS
 
 
-def drafts_workload(writer: Client, most: int) -> Workload:
+def rounds_workload(writer: Client, most: int) -> Workload:
     """For the plan: the writer calls of a search that may draft this many queries."""
     rounds = len(list(filter(None, round_sizes(most))))
-    return rounds_workload(writer, min(rounds, 2), rounds)
+    return Workload(writer, "complete", min(rounds, 2) * CALLS_A_BATCH, rounds * CALLS_A_BATCH * MAX_TRIES)
 
 
 @dataclass(frozen=True)
 class Drafting:
     """How a job has queries drafted for its search."""
 
-    write: Callable[[RoundOrder], DraftRound]
+    write: Callable[[DraftsWanted], DraftRound]
     most: int
     holdout: float
     seed: int
@@ -81,7 +82,7 @@ class DraftedQueries:
         drafting, old = self._drafting, (*self._split.train, *self._split.held_out)
         steering, train, known = [self.queries[each] for each in failures], self._split.train, (*old, *self._others)
         try:
-            drafts = drafting.write(RoundOrder(len(self.rounds) + 1, should, should_not, steering, train, known))
+            drafts = drafting.write(DraftsWanted(len(self.rounds) + 1, should, should_not, steering, train, known))
         except WriterFailed as error:
             self.failure = error
             return {}

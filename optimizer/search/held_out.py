@@ -151,25 +151,23 @@ class HeldOutLog:
             keys = tuple(each.key for each in result.results[0].queries)
             yield Use(time=result.created, original=digest(result.skill.description), search="", shown=keys)
 
-    def _read(self) -> HeldOutRecord:
-        """A damaged file reads as empty until the next write sets it aside."""
+    def _read(self, *, to_write: bool = False) -> HeldOutRecord:
+        """A damaged file reads as empty. It is set aside only when it is about to be written over."""
         file = self.workspace.folder / HELD_OUT_FILE
         try:
             return read_document(file, HeldOutRecord) if file.exists() else HeldOutRecord()
         except DamagedFile:
+            if to_write:
+                self.monitor.note(
+                    f"Warning: {HELD_OUT_FILE} was damaged, and is kept as {set_aside(file).name}. "
+                    "Earlier sides, and earlier uses of the held-out queries, are no longer known."
+                )
             return HeldOutRecord()
 
     def _update(self, changes: Callable[[HeldOutRecord], dict[str, object]]) -> None:
         file = self.workspace.folder / HELD_OUT_FILE
         self.workspace.create()
         with FileLock(file.with_suffix(".lock")):
-            try:
-                old = read_document(file, HeldOutRecord) if file.exists() else HeldOutRecord()
-            except DamagedFile:
-                old = HeldOutRecord()
-                self.monitor.note(
-                    f"Warning: {HELD_OUT_FILE} was damaged, and is kept as {set_aside(file).name}. "
-                    "Earlier sides, and earlier uses of the held-out queries, are no longer known."
-                )
+            old = self._read(to_write=True)
             if (new := old.model_copy(update=changes(old))) != old:
                 write_document(file, new)

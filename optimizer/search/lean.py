@@ -2,20 +2,31 @@
 
 Candidates race. An untried query counts as passed, so a candidate's score is a ceiling that can only fall. Trials go to
 the highest ceiling, and the first candidate to finish on top cannot be overtaken.
+
+A writer learns only from failures, and a candidate can gain only on them. A trigger set often holds one or none, so
+this schedule looks for more among drafted queries.
 """
 
 import math
 from collections.abc import Callable, Sequence
 
+from optimizer.queries.model import Side
 from optimizer.scoring import paired
-from optimizer.search.failures import TO_CHOOSE, TO_CONFIRM, TO_LEARN, add_near_misses, find_failures, review
-from optimizer.search.noise import Noise
+from optimizer.scoring.intervals import share_of_groups
 from optimizer.search.results import CandidateStatus, Goal
 from optimizer.search.schedule import SearchSize, TrialCount
-from optimizer.search.scores import Rank, Selection
-from optimizer.search.verdict import Rerun
+from optimizer.search.scores import Rank, Selection, SplitScores
+from optimizer.search.verdict import Noise, Rerun
 from optimizer.trials.compare import Comparison, Measured, VariantScores, by_rate, compare
 from optimizer.trials.measurements import Cell, Measurements, Question, V
+
+_TO_LEARN = 4
+_TO_CHOOSE = 5
+_TO_CONFIRM = 7
+"""How many failures are enough: on train for a writer, and on held-out for each of the two decisions."""
+
+_GOOD_ENOUGH = 0.8
+"""Once the original is probably right more often than this, another failure would take too many trials to find."""
 
 _FINALISTS = 2
 """How many of a writer's candidates held-out chooses between, since each more makes a winner harder to confirm.
@@ -27,6 +38,7 @@ _LARGE_LEAD = 0.1
 _FIXES_A_BREAK = 4
 """A small set can seldom show that. There it is enough to lead this far on held-out, with this many fixes a break."""
 
+_DRAFTS_IN_BATCH = 4
 _FEWEST_IN_BATCH = 4
 _MOST_BATCHES = 6
 _MOST_FRESH_RUNS = 2
@@ -40,7 +52,7 @@ class LeanSchedule:
         selection.table.sample(selection.table.cells([selection.original], selection.questions), "Measuring: original")
 
     def find_failures(self, selection: Selection[V]) -> None:
-        find_failures(selection, "train", TO_LEARN)
+        _find_failures(selection, "train", _TO_LEARN)
 
     def best_on_train(self, selection: Selection[V], new: Sequence[V], leader: V) -> V:
         """Candidates meet only the original's failures, and one that cannot take the lead is paused."""
@@ -60,7 +72,7 @@ class LeanSchedule:
         table, rules = selection.table, selection.rules
         left = _best_on_train(selection, candidates, _FINALISTS + 1)
         if any(map(rules.must_win, left)):
-            find_failures(selection, "held_out", TO_CHOOSE)
+            _find_failures(selection, "held_out", _TO_CHOOSE)
         while finalists := _best_on_train(selection, left, _FINALISTS):
             leaders = _leaders(finalists, lambda each: selection.rank(each, then_by_train=True))
             best = leaders[0]
@@ -115,9 +127,58 @@ class LeanSchedule:
         queries, judges = own + size.drafts, size.confirm or size.held_out + size.drafts // 2
         repeats = 2 * (table.runs - 1) * _most_repeated(queries)
         most = queries + size.candidates * (queries + repeats) + 2 * runs * judges
-        fresh = size.confirm or (size.held_out if goal != "better" else min(TO_CHOOSE, size.held_out))
-        likely = 2 * own + size.drafts // 2 + size.candidates * min(TO_LEARN, size.train) + 2 * fresh
+        fresh = size.confirm or (size.held_out if goal != "better" else min(_TO_CHOOSE, size.held_out))
+        likely = 2 * own + size.drafts // 2 + size.candidates * min(_TO_LEARN, size.train) + 2 * fresh
         return TrialCount(min(likely, most), most)
+
+
+def _find_failures(selection: Selection[V], side: Side, wanted: int) -> bool:
+    """Try the original on drafts of one side, until it has failed enough or they are not worth trying.
+
+    Returns whether it tried any.
+    """
+    scores, before = _side(selection, side), selection.table.batches
+    while len(scores.failures) < wanted and (labels := _labels_in_doubt(selection, side)):
+        if not (drafts := selection.pool.take(side, labels, _DRAFTS_IN_BATCH, selection.train.failures)):
+            break
+        scores.table.sample(scores.table.cells([scores.original], drafts), "Measuring: drafted queries")
+        scores.questions += tuple(drafts)
+    _review(selection, scores.failures)
+    return selection.table.batches > before
+
+
+def _review(selection: Selection[V], failed: Sequence[Question]) -> None:
+    """Have the user check the drafts among these failed queries, and take out those that they reject."""
+    if rejected := selection.pool.review(failed):
+        for scores in (selection.train, selection.held_out):
+            scores.questions = tuple(each for each in scores.questions if each not in rejected)
+
+
+def _add_near_misses(selection: Selection[V]) -> bool:
+    """Add the near misses that guard a winner, and say whether any were left. The original is not tried on them."""
+    by_side = selection.pool.take_near_misses(selection.train.failures)
+    for side, drafts in by_side.items():
+        _side(selection, side).questions += tuple(drafts)
+    return any(by_side.values())
+
+
+def _side(selection: Selection[V], side: Side) -> SplitScores[V]:
+    return selection.train if side == "train" else selection.held_out
+
+
+def _labels_in_doubt(selection: Selection[V], side: Side) -> list[bool]:
+    """Nearly all errors are misses, so near misses are tried only once the original has taken one on train.
+
+    What joins train reaches the writer, so no held-out result has a say in that.
+    """
+    failed = {*selection.train.failures, *selection.held_out.failures}
+    questions = selection.train.questions if side == "train" else selection.questions
+
+    def is_in_doubt(label: bool) -> bool:
+        rights = [(each.group, each not in failed) for each in questions if each.should_trigger == label]
+        return (share_of_groups(rights) or (0, 1))[0] < _GOOD_ENOUGH
+
+    return list(filter(is_in_doubt, sorted({True, *(each.should_trigger for each in selection.train.failures)})))
 
 
 def _leaders(candidates: Sequence[V], rank: Callable[[V], Rank]) -> list[V]:
@@ -133,21 +194,18 @@ def _batch(table: Measurements[V], candidates: Sequence[V], questions: Sequence[
     return [cell for one in candidates for cell in table.cells([one], table.untried(one, questions)[:each])]
 
 
-def _is_screened(selection: Selection[V], candidate: V) -> bool:
-    """Whether train decides if a candidate reaches held-out."""
-    return selection.rules.must_win(candidate) and not selection.rules.by_user(candidate)
-
-
 def _fixes_nothing(selection: Selection[V], candidate: V) -> bool:
     """Whether a candidate has missed every one of the train failures that it was written for."""
     table, failures = selection.table, selection.train.failures
     failed = (cell for cell in table.cells([selection.original], failures) if table.passed(cell) is False)
-    return _is_screened(selection, candidate) and {table.passed(cell.under(candidate)) for cell in failed} == {False}
+    return selection.rules.is_screened(candidate) and {table.passed(cell.under(candidate)) for cell in failed} == {
+        False
+    }
 
 
 def _best_on_train(selection: Selection[V], candidates: Sequence[V], count: int) -> list[V]:
     """Up to `count` of the candidates that train screens, and all the others."""
-    train, screened = selection.train, [each for each in candidates if _is_screened(selection, each)]
+    train, screened = selection.train, [each for each in candidates if selection.rules.is_screened(each)]
     # Of two equal ceilings, the one with more trials behind it is the likelier to hold.
     screened.sort(
         key=lambda each: (train.preference(each), -len(train.untried(each)), -selection.rules.size(each)), reverse=True
@@ -174,12 +232,12 @@ def _add_drafts_for(selection: Selection[V], leader: V) -> bool:
     """
     if selection.rules.by_estimate:
         return False
-    if _pushes_hard(selection, leader) and add_near_misses(selection):
+    if _pushes_hard(selection, leader) and _add_near_misses(selection):
         return True
     cells = selection.table.cells([leader], selection.held_out.failures)
     unfixed = {cell.question for cell in cells if not selection.table.passed(cell)}
     is_near = selection.rules.must_win(leader) and len(unfixed) <= 1
-    return is_near and find_failures(selection, "held_out", TO_CONFIRM)
+    return is_near and _find_failures(selection, "held_out", _TO_CONFIRM)
 
 
 def _pushes_hard(selection: Selection[V], candidate: V) -> bool:
@@ -200,12 +258,11 @@ def _look_again(selection: Selection[V], candidate: V) -> bool:
     table, before = selection.table, selection.table.batches
     cells = table.cells([candidate], selection.questions)
     table.sample([cell.under(selection.original) for cell in cells if not table.votes.get(cell, True)], _CHECKING)
-    room = _most_repeated(len(selection.questions)) * len(table.clients) - sum(
-        len(table.sessions(c)) > 1 for c in cells
-    )
+    repeated = sum(len(table.sessions(cell)) > 1 for cell in cells)
+    room = _most_repeated(len(selection.questions)) * len(table.clients) - repeated
     lost = [cell for cell in selection.train.losses(cells) if len(table.sessions(cell)) == 1][: max(room, 0)]
     table.settle([*lost, *(cell.under(selection.original) for cell in lost)], _CHECKING)
-    review(selection, [cell.question for cell in selection.train.losses(cells)])
+    _review(selection, [cell.question for cell in selection.train.losses(cells)])
     return table.batches > before
 
 

@@ -153,8 +153,7 @@ class Search(Generic[V]):
 
     def _status(self, variant: V) -> CandidateStatus:
         status = self._decided.get(variant) or self.schedule.objection(self._selection, variant)
-        rules = self._selection.rules
-        was_screened = rules.must_win(variant) and not rules.by_user(variant) and not self._met_held_out(variant)
+        was_screened = self._selection.rules.is_screened(variant) and not self._met_held_out(variant)
         return status or ("worse_on_train" if was_screened else "beaten")
 
     def _met_held_out(self, candidate: V) -> bool:

@@ -18,7 +18,7 @@ from optimizer.trials.measurements import Measurements
 from optimizer.trials.setup import Setup
 from optimizer.trials.triggers import query_results
 from optimizer.writer.descriptions import ModelWriter
-from optimizer.writer.protocol import Brief, Observed, Writer
+from optimizer.writer.protocol import Brief, TrainResult, Writer
 from optimizer.writer.shorter import FINALISTS, shorter_versions
 
 MAX_CANDIDATES = 200
@@ -52,7 +52,7 @@ class SkillProposer:
         if search.method.goal != "better":
             count, train, limit = min(left, FINALISTS), search.split.train, search.method.max_chars
             shorter = shorter_versions(without_tags(self.skill), train, limit, self.writer, count=count, seed=self.seed)
-            yield [Proposal({name: each.description}, "shortened") for each in shorter]
+            yield [Proposal({name: text}, "shortened") for text in shorter]
             left -= count
             if not shorter:
                 search.notices.append(Notice(code="nothing_to_cut", message=_NOTHING_TO_CUT))
@@ -84,29 +84,35 @@ class SkillProposer:
         leader = search.loop.train_leader
         if leader not in map(search.setup_of, told):
             leader = search.original
-        # The leader may have met only the original's failures.
-        before, after = (observe(search.method.table, each, name, split.train) for each in (search.original, leader))
-        return Brief.of(
+        return Brief(
             without_tags(self.skill),
-            split,
-            before | after,
             current=without_tags(leader.by_name[name]).description,
-            neighbours=search.original.neighbours_of(name),
-            attempts=[search.as_told(each, each.descriptions[name]) for each in told],
+            # The leader may have met only the original's failures.
+            train=train_results(search.method.table, [search.original, leader], name, split.train),
+            neighbours=tuple(search.original.neighbours_of(name)),
+            attempts=tuple(search.for_prompt(each, each.descriptions[name]) for each in told),
             max_chars=search.method.max_chars,
             shown_chars=self.shown_chars,
             insist=not search.loop.candidates,
         )
 
 
-def observe(table: Measurements[Setup], setup: Setup, skill: str, queries: Sequence[Query]) -> dict[str, Observed]:
-    """What happened to each query that was tried, by its key. With several clients, it fails where it fails on any."""
-    observed: dict[str, Observed] = {}
-    for client in table.clients:
-        for result in query_results(table, setup, client, skill, queries, "lean"):
-            if result.passed is False or (result.passed and result.key not in observed):
-                observed[result.key] = Observed(result.vote.triggered, "".join(result.instead[:1]))
-    return observed
+def train_results(
+    table: Measurements[Setup], setups: Sequence[Setup], skill: str, queries: Sequence[Query]
+) -> tuple[TrainResult, ...]:
+    """What happened to each query, under the last of the set-ups that has a vote on it.
+
+    With several clients, a query fails where it fails on any.
+    """
+    seen: dict[str, tuple[bool | None, str]] = {}
+    for setup in setups:
+        results = [
+            each for client in table.clients for each in query_results(table, setup, client, skill, queries, "lean")
+        ]
+        # The last entry for a query counts: the last client that fails it, or else the first that passes it.
+        known = [each for each in reversed(results) if each.passed] + [each for each in results if each.passed is False]
+        seen |= {each.key: (each.vote.triggered, "".join(each.instead[:1])) for each in known}
+    return tuple(TrainResult.of(query, *seen.get(query.key, (None, ""))) for query in queries)
 
 
 def load_candidates(file: Path) -> list[str]:

@@ -1,7 +1,7 @@
 """How candidates stand against the original, on each side of the split and on both together."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from statistics import fmean
 from typing import Generic
 
@@ -111,6 +111,10 @@ class Rules(Generic[V]):
     def must_win(self, candidate: V) -> bool:
         return self.goal == "better" and not self.may_tie(candidate)
 
+    def is_screened(self, candidate: V) -> bool:
+        """Whether train decides if a candidate reaches held-out."""
+        return self.must_win(candidate) and not self.by_user(candidate)
+
 
 @dataclass(frozen=True)
 class Selection(Generic[V]):
@@ -119,7 +123,7 @@ class Selection(Generic[V]):
     train: SplitScores[V]
     held_out: SplitScores[V]
     rules: Rules[V]
-    pool: DraftPool = field(default_factory=DraftPool)
+    pool: DraftPool
 
     @property
     def table(self) -> Measurements[V]:

@@ -1,18 +1,19 @@
 """The two tests that the best candidate must pass: it loses no guarded query, and its lead holds in fresh trials."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Generic
+from typing import Generic, NamedTuple
 
 from optimizer.scoring import paired
-from optimizer.search.noise import Noise
 from optimizer.search.results import CandidateStatus, Gain, Tally, Verdict
 from optimizer.search.scores import Selection
 from optimizer.trials.compare import DIGITS, Comparison, Gains, Measured, by_rate, compare
 from optimizer.trials.measurements import Cell, Measurements, Question, V
 
 FRESH_ROUND = "fresh"
+
+_NOISY_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,33 @@ class Guard(Generic[V]):
         """Neither an unknown outcome nor a failure in another run excuses a loss."""
         before = cell.under(self.before)
         return table.passed(before) is False and table.in_one_run(before, cell)
+
+
+class Noise(NamedTuple):
+    """How much a client's repeats disagree, as far as a search has repeated anything."""
+
+    repeated: int
+    """The cells that have two known trials."""
+    disagreed: int
+    """Those whose first two differ. Later repeats may be run only where these do, so they would overstate it."""
+
+    @classmethod
+    def of(cls, cells: Iterable[Cell[V]], *tables: Measurements[V]) -> "Noise":
+        """A cell's trials may lie in several rounds."""
+        repeated = (cell for cell in cells if sum(len(table.sessions(cell)) for table in tables) > 1)
+        outcomes = ([outcome for table in tables for outcome in table.known(cell)] for cell in repeated)
+        differ = [known[0] != known[1] for known in outcomes if len(known) > 1]
+        return cls(len(differ), sum(differ))
+
+    @property
+    def share(self) -> float:
+        """It is also the variance that chance gives the change on one query."""
+        return self.disagreed / self.repeated if self.repeated else 0
+
+    @property
+    def is_high(self) -> bool:
+        """Even a steady client has the odd query that wavers."""
+        return self.disagreed > 1 and self.share >= _NOISY_SHARE
 
 
 @dataclass(frozen=True)

@@ -81,11 +81,12 @@ class ModelWriter:
             return text
 
         inputs = {
+            "skill_name": skill.name,
             "full_text": skill.description,
             "clipped_text": clipped,
             "length": length_rule(max_chars, skill.description, size),
         }
-        return predict(signature, self.client, self.runner, read=read, skill_name=skill.name, **inputs)
+        return predict(signature, self.client, self.runner, inputs, read=read)
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ def as_label(value: object) -> str:
     return {"true": YES, "false": NO}.get(label, label)
 
 
-Label = Annotated[str, BeforeValidator(as_label)]
+DraftLabel = Annotated[str, BeforeValidator(as_label)]
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class DraftedRow(BaseModel):
     query: str = Field(validation_alias=AliasChoices("query", "request", "prompt", "text"))
     files: dict[str, str] = {}
     group: str = ""
-    label: Label = Field(validation_alias=AliasChoices("label", "should_trigger", "expected_skill"))
+    label: DraftLabel = Field(validation_alias=AliasChoices("label", "should_trigger", "expected_skill"))
 
     @field_validator("query")
     @classmethod

@@ -12,9 +12,9 @@ from optimizer.base.text import clip_at_word
 from optimizer.clients.protocol import Client
 from optimizer.skills.model import Skill
 from optimizer.trials.runner import Runner
-from optimizer.writer.draft_brief import NO, YES, DraftBrief, DraftedRow, Label, as_label
+from optimizer.writer.draft_brief import NO, YES, DraftBrief, DraftedRow, DraftLabel, as_label
 from optimizer.writer.draft_files import MOST_FILES
-from optimizer.writer.engine import Outputs, predict_each
+from optimizer.writer.engine import Outputs, predict
 from optimizer.writer.excerpts import (
     PromptSize,
     body_excerpt,
@@ -43,7 +43,7 @@ class LabelledRow(BaseModel):
     """The second label of one draft."""
 
     number: int
-    label: Label
+    label: DraftLabel
 
 
 def write_rows(
@@ -69,8 +69,7 @@ def write_rows(
         f"Let about half of them come from {brief.user}.{_KEEP_SHORT if is_short else ''}",
     }
     inputs |= _scope(brief, size.less(*inputs.values()))
-    [drafts] = predict_each(_drafting_signature(), client, runner, [inputs], read=labelled, insist=brief.insist)
-    return drafts or []
+    return predict(_drafting_signature(), client, runner, inputs, read=labelled, insist=brief.insist)
 
 
 def label_rows(rows: Sequence[DraftedRow], brief: DraftBrief, client: Client, runner: Runner) -> list[str | None]:
@@ -90,8 +89,7 @@ def label_rows(rows: Sequence[DraftedRow], brief: DraftBrief, client: Client, ru
     size = PromptSize.of(client, runner)
     requests = "\n".join(clipped_rows([f"{number}. {request}" for number, request in listed], size.part(0.7)))
     inputs = {**_scope(brief, size.less(requests)), "requests": requests}
-    [labels] = predict_each(_labelling_signature(), client, runner, [inputs], read=read, insist=brief.insist)
-    return labels or []
+    return predict(_labelling_signature(), client, runner, inputs, read=read, insist=brief.insist)
 
 
 def _scope(brief: DraftBrief, size: PromptSize) -> dict[str, str]:

@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar, overload
+from typing import Any, Generic, TypeVar, cast
 
 from optimizer.clients.local.client import LocalClient, ReplyForm
 from optimizer.clients.protocol import Client
@@ -26,19 +26,23 @@ _MOST_BYTES_PER_TOKEN = 6
 _BREAK = re.compile(r"\n|[.?!](?=\s|$)|[。？！]")
 
 
-@overload
-def predict(signature: Any, client: Client, runner: Runner, /, *, read: Callable[[Outputs], T], **inputs: Any) -> T: ...
-@overload
-def predict(signature: Any, client: Client, runner: Runner, /, **inputs: Any) -> Outputs: ...
 def predict(
-    signature: Any, client: Client, runner: Runner, /, *, read: Callable[[Outputs], Any] = dict, **inputs: Any
-) -> Any:
-    """The outputs of a DSPy signature by name, or what `read` makes of them. Any thread may call it.
+    signature: Any,
+    client: Client,
+    runner: Runner,
+    inputs: Mapping[str, Any],
+    *,
+    read: Callable[[Outputs], T],
+    insist: bool = True,
+) -> T:
+    """What `read` makes of the outputs of a DSPy signature, which it gets by name. Any thread may call it.
 
     `read` raises `Refused` for outputs that will not do. The writer is then told why and asked again, and after
     `MAX_TRIES` this raises `UnusableReply`. The same inputs send the same prompts, so a resumed run replays them.
+    Where it replays only unusable replies it makes new tries, unless `insist` is false, which suits a caller that can
+    do without the reply.
     """
-    return _until_usable([_Prediction(signature, client, runner, inputs, read)], runner, insist=True)[0]
+    return cast(T, _until_usable([_Prediction(signature, client, runner, inputs, read)], runner, insist)[0])
 
 
 def predict_each(
@@ -48,13 +52,12 @@ def predict_each(
     each_inputs: Sequence[Mapping[str, Any]],
     *,
     read: Callable[[Outputs], T],
-    most_tokens: int = ReplyForm.most_tokens,
-    insist: bool = True,
+    most_tokens: int,
+    insist: bool,
 ) -> list[T | None]:
     """As `predict`, for several inputs side by side. A local model gets one batch, with `most_tokens` for each reply.
 
-    Inputs that get no usable reply give None, and if all do, this raises `UnusableReply`. The next run then makes new
-    tries, unless `insist` is false, which suits a caller that can do without the reply.
+    Inputs that get no usable reply give None, and if all do, this raises `UnusableReply`.
     """
     if isinstance(client, LocalClient):
         return predict_together(
@@ -128,8 +131,8 @@ def predict_together(
     *,
     read: Callable[[Outputs], T],
     most_tokens: int,
+    insist: bool,
     attempt: int = 0,
-    insist: bool = True,
 ) -> list[T | None]:
     """Run a signature on a local model, for all these inputs in one batch. Equal inputs may repeat.
 

@@ -13,7 +13,7 @@ _FAILURE_WEIGHT = 3
 """A section of failures gets this many times the room of a section of passes."""
 
 
-class Row(NamedTuple):
+class ResultRow(NamedTuple):
     query: str
     history: Sequence[Message]
     remark: str = ""
@@ -21,7 +21,7 @@ class Row(NamedTuple):
 
 class ResultGroup(NamedTuple):
     heading: str
-    rows: Sequence[Row]
+    rows: Sequence[ResultRow]
     failed: bool
 
 
@@ -49,7 +49,7 @@ def result_lines(sections: Sequence[ResultGroup], size: PromptSize) -> Results:
     return Results("\n".join(lines) or "None.", {} if size.compact else numbers)
 
 
-def _line(mark: str, row: Row, chars: int) -> str:
+def _line(mark: str, row: ResultRow, chars: int) -> str:
     chars = max(chars, _FEWEST_QUERY_CHARS)
     remark = f" [{clip_at_word(row.remark, chars // 2)}]" if row.remark else ""
     return f"{mark} {query_excerpt(row.query, row.history, chars)}{remark}"

@@ -58,7 +58,7 @@ def grade_output(
     def ask(sentences: Sequence[str], read: Callable[[Outputs], T]) -> T:
         listed = "\n".join(f"{number}. {' '.join(text.split())}" for number, text in enumerate(sentences, 1))
         fields = {"task": task, "input_files": inputs, "output": output, "assertions": listed}
-        return predict(_grade_signature(), client, runner, read=read, **fields)
+        return predict(_grade_signature(), client, runner, fields, read=read)
 
     def read_one(outputs: Outputs) -> tuple[bool | None, str]:
         try:
@@ -101,7 +101,7 @@ def draft_assertions(
 
     shown = "\n\n".join(f"Sample {number}:\n{sample}" for number, sample in enumerate(samples, 1))
     fields = {"task": task, "input_files": inputs, "expected_output": expected or "Not given.", "samples": shown}
-    return predict(_assertions_signature(), client, runner, read=read, **fields)
+    return predict(_assertions_signature(), client, runner, fields, read=read)
 
 
 def judge(
@@ -115,7 +115,7 @@ def judge(
         return choice[1].upper().replace("TIE", "tie"), clip_at_word(outputs["reason"], _REASON_CHARS)
 
     fields = {"task": task, "input_files": inputs, "output_a": output_a, "output_b": output_b}
-    return predict(_judge_signature(), client, runner, read=read, dimensions="\n".join(dimensions), **fields)
+    return predict(_judge_signature(), client, runner, fields | {"dimensions": "\n".join(dimensions)}, read=read)
 
 
 @dataclass(frozen=True)
@@ -130,15 +130,13 @@ def explain_win(
     client: Client, runner: Runner, *, task: str, reasons: str, winner: RunAccount, loser: RunAccount
 ) -> str:
     """Explain a judge's verdict by what the two agents were told and did."""
-    fields, size = {}, PromptSize.of(client, runner).less(task, reasons)
+    fields, size = {"task": task, "verdict": reasons}, PromptSize.of(client, runner).less(task, reasons)
     for side, account in (("winner", winner), ("loser", loser)):
         instructions = (account.instructions or "None: it had no skill.")[:_BODY_CHARS]
         fields[f"{side}_instructions"] = text_excerpt(instructions, size.part(0.35))
         fields[f"{side}_steps"] = text_excerpt(account.steps[:_STEPS_CHARS], size.part(0.15))
-    return clip_at_word(
-        predict(_explain_signature(), client, runner, task=task, verdict=reasons, **fields)["explanation"],
-        _REASON_CHARS,
-    )
+    explanation = predict(_explain_signature(), client, runner, fields, read=lambda outputs: outputs["explanation"])
+    return clip_at_word(explanation, _REASON_CHARS)
 
 
 def _rows(reply: str) -> list[dict[str, Any]]:

@@ -16,7 +16,7 @@ from optimizer.skills.upload import without_tags
 from optimizer.trials.runner import Runner
 from optimizer.writer.descriptions import ModelWriter, OfflineWriter
 from optimizer.writer.engine import MAX_TRIES, UNFINISHED, Outputs, predict_each
-from optimizer.writer.evidence import ResultGroup, Row, attempt_lines, result_lines
+from optimizer.writer.evidence import ResultGroup, ResultRow, attempt_lines, result_lines
 from optimizer.writer.excerpts import PromptSize, body_excerpt, neighbour_lines, note_if_abridged
 from optimizer.writer.proposing import as_written, length_rule, most_tokens, strategy_text
 from optimizer.writer.protocol import Brief, EarlierCandidate, NothingNew, TrainResult, Writer, Written
@@ -68,7 +68,7 @@ class PairBrief:
         return without_tags(skill.with_description(self.originals.get(skill.name, skill.description)))
 
 
-def rewrite_pair(brief: PairBrief, client: Client, runner: Runner, seed: int, count: int = 1) -> list[WrittenPair]:
+def rewrite_pair(brief: PairBrief, client: Client, runner: Runner, seed: int, count: int) -> list[WrittenPair]:
     """New pairs of descriptions, in the order of `brief.skills`.
 
     A model gives from one to `count` different pairs, each with its own strategy, or raises `UnusableReply`. The
@@ -117,9 +117,8 @@ def _in_turn(brief: PairBrief, writer: Writer) -> WrittenPair:
 
     def propose(skill: Skill, rival: Skill) -> Written:
         train, neighbours = _train_of(skill, brief), (rival, *brief.neighbours)
-        return writer.propose(Brief(brief.as_authored(skill), skill.description, train, neighbours, brief.attempts), 1)[
-            0
-        ]
+        own = Brief(brief.as_authored(skill), skill.description, train, neighbours, brief.attempts)
+        return writer.propose(own, 1)[0]
 
     first, second = brief.skills
     one = propose(first, second)
@@ -204,10 +203,12 @@ def _heading(one: TrainRoute, pair: Set[str]) -> str:
     return _THIRD if owners - set(one.loaded) and set(one.loaded) - pair else _UNWANTED
 
 
-def _row(one: TrainRoute) -> Row:
+def _row(one: TrainRoute) -> ResultRow:
     wanted = [name for name, label in one.labels.items() if label]
     meant = f"for {' and '.join(wanted)}" if wanted else f"not for {' or '.join(one.labels) or 'any skill'}"
-    return Row(one.query, one.history, meant if one.passed else f"{meant}; loaded {', '.join(one.loaded) or 'nothing'}")
+    return ResultRow(
+        one.query, one.history, meant if one.passed else f"{meant}; loaded {', '.join(one.loaded) or 'nothing'}"
+    )
 
 
 @cache

@@ -9,7 +9,7 @@ from optimizer.base.words import copied_phrases, stems
 from optimizer.offline.prose import whole_sentences
 from optimizer.offline.sentences import is_exclusion
 from optimizer.skills.model import Skill
-from optimizer.writer.evidence import ResultGroup, Results, Row, attempt_lines, result_lines
+from optimizer.writer.evidence import ResultGroup, ResultRow, Results, attempt_lines, result_lines
 from optimizer.writer.excerpts import PromptSize, body_excerpt, neighbour_lines
 from optimizer.writer.protocol import Brief, Strategy, TrainResult, Written
 from optimizer.writer.replies import DATA_RULE, Prose, Refused
@@ -62,11 +62,11 @@ def proposal_inputs(brief: Brief, size: PromptSize) -> dict[str, str]:
 def train_lines(train: Sequence[TrainResult], size: PromptSize) -> Results:
     """Train results for a prompt. Failures come first. In each section real requests lead, and drafts come last."""
 
-    def row(one: TrainResult) -> Row:
+    def row(one: TrainResult) -> ResultRow:
         remarks = [] if size.compact else ["drafted"] if one.drafted else ["a real request"] if one.real else []
         if one.failed and one.instead not in ("", "loaded no skill"):
             remarks.append(f"instead: {one.instead}")
-        return Row(one.query, one.history, "; ".join(remarks))
+        return ResultRow(one.query, one.history, "; ".join(remarks))
 
     train = sorted(train, key=lambda one: (one.drafted, not one.real))
     sections = [

@@ -1,18 +1,12 @@
 """What a search asks of a writer, and everything that a writer is allowed to know."""
 
-from __future__ import annotations
-
 import re
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import Literal, Protocol
 
 from optimizer.base.errors import MeasureError
 from optimizer.queries.model import Message, Query, query_key
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS, Skill
-
-if TYPE_CHECKING:
-    from optimizer.queries.split import Split
 
 Strategy = Literal["intent", "order", "looks_simple", "boundary", "specifics", "amend", "positive"]
 """The approach that a model is asked to take in one description. `strategies.py` words and chooses them."""
@@ -29,27 +23,23 @@ class NothingNew(Exception):
 
 
 @dataclass(frozen=True)
-class Observed:
-    """What happened to one query under one description."""
-
-    triggered: bool | None
-    """The query's vote, or None where it was not measured."""
-    instead: str = ""
-    """What the agent did when it did not load the skill, such as "loaded changelog" or "answered unaided"."""
-
-
-@dataclass(frozen=True)
 class TrainResult:
     """One train query, with its label and what was observed for it."""
 
     query: str
     should_trigger: bool
     triggered: bool | None
+    """The query's vote, or None where it was not measured."""
     instead: str = ""
+    """What the agent did when it did not load the skill, such as "loaded changelog" or "answered unaided"."""
     history: tuple[Message, ...] = ()
     drafted: bool = False
     """A model wrote and labelled it, and the user has not reviewed it."""
     real: bool = False
+
+    @classmethod
+    def of(cls, query: Query, triggered: bool | None, instead: str = "") -> "TrainResult":
+        return cls(query.text, query.should_trigger, triggered, instead, query.history, query.unreviewed, query.real)
 
     @property
     def key(self) -> str:
@@ -63,15 +53,6 @@ class TrainResult:
     @property
     def failed(self) -> bool:
         return self.triggered is not None and self.triggered != self.should_trigger
-
-
-def train_results(queries: Sequence[Query], observed: Mapping[str, Observed]) -> tuple[TrainResult, ...]:
-    """`observed` is keyed by `Query.key`."""
-    seen = ((query, observed.get(query.key, Observed(None))) for query in queries)
-    return tuple(
-        TrainResult(q.text, q.should_trigger, one.triggered, one.instead, q.history, q.unreviewed, q.real)
-        for q, one in seen
-    )
 
 
 @dataclass(frozen=True)
@@ -93,7 +74,7 @@ class EarlierCandidate:
 
 @dataclass(frozen=True)
 class Brief:
-    """All that a writer is told when it proposes a description. Build it with `of`, which reads only train queries."""
+    """All that a writer is told when it proposes a description. It holds no held-out query or score."""
 
     skill: Skill
     """The skill with its author's description."""
@@ -107,24 +88,6 @@ class Brief:
     """How many characters of a description the client shows the model, where it cuts them."""
     insist: bool = True
     """Whether to make new tries where an earlier run got no usable reply. Not if the search went on without one."""
-
-    @classmethod
-    def of(
-        cls,
-        skill: Skill,
-        split: Split,
-        observed: Mapping[str, Observed],
-        *,
-        current: str | None = None,
-        neighbours: Sequence[Skill] = (),
-        attempts: Sequence[EarlierCandidate] = (),
-        max_chars: int = MAX_DESCRIPTION_CHARS,
-        shown_chars: int | None = None,
-        insist: bool = True,
-    ) -> Brief:
-        """`observed` is keyed by `Query.key`. Its entries for held-out queries are ignored."""
-        train, current = train_results(split.train, observed), current or skill.description
-        return cls(skill, current, train, tuple(neighbours), tuple(attempts), max_chars, shown_chars, insist)
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ from optimizer.writer.replies import Refused
 USUAL_COUNT = 20
 """How many queries one call is asked for, and how many are drafted when the user gives no number."""
 
-_CALLS_A_BATCH = 2
+CALLS_A_BATCH = 2
 """One writes the drafts, and one labels them again."""
 _SPARE_BATCHES = 2
 _SPARE_SHARE = 0.2
@@ -87,12 +87,12 @@ class Drafter:
         steering.sort(key=lambda each: not each.real)  # A prompt has room for only the first few.
         shown = {each.query for each in steering}
         covered = [query.text for query in reversed(train) if query.text not in shown]
-        order = _Order(self, [self.skill, *filter(None, [rival])], wanted, [*known, *train], fresh=True)
+        drafts = _Drafts(self, [self.skill, *filter(None, [rival])], wanted, [*known, *train], fresh=True)
         try:
-            order.try_once(replace(order.brief(number, wanted, covered), failures=steering, insist=False))
+            drafts.try_once(replace(drafts.brief(number, wanted, covered), failures=steering, insist=False))
         except UnusableReply as error:
             self.runner.monitor.note(f"This round of drafting gave no queries. {error.message}")
-        return order.finish()
+        return drafts.finish()
 
     def for_set(self, count: int, known: Sequence[Query] = (), *, fresh: bool = False) -> DraftRound:
         """Up to `count` queries that even out the labels of `known`, and repeat none of its queries.
@@ -104,11 +104,11 @@ class Drafter:
         kept = () if fresh else known
         positives = sum(query.should_trigger for query in kept)
         share = min(max((len(kept) + count + 1) // 2 - positives, 0), count)
-        return _Order(self, [self.skill], {YES: share, NO: count - share}, known, fresh).fill()
+        return _Drafts(self, [self.skill], {YES: share, NO: count - share}, known, fresh).fill()
 
     def for_boundary(self, rival: Skill, count: int) -> DraftRound:
         """Up to `count` queries near the line between this skill and a rival, half with each as `expected_skill`."""
-        return _Order(self, [self.skill, rival], self._halves(rival, count)).fill()
+        return _Drafts(self, [self.skill, rival], self._halves(rival, count)).fill()
 
     def _halves(self, rival: Skill, count: int) -> dict[str, int]:
         return {as_label(self.skill.name): count - count // 2, as_label(rival.name): count // 2}
@@ -117,17 +117,12 @@ class Drafter:
 def draft_workload(writer: Client, count: int) -> Workload:
     """For the plan: the writer calls of `Drafter.for_set` or `for_boundary`."""
     batches = math.ceil(count / USUAL_COUNT)
-    most = (batches + _SPARE_BATCHES) * _CALLS_A_BATCH * MAX_TRIES
-    return Workload(writer, "complete", batches * _CALLS_A_BATCH, most)
-
-
-def rounds_workload(writer: Client, likely: int, most: int) -> Workload:
-    """For the plan: the writer calls of a search, from how many times it is likely to call `round`, and can at most."""
-    return Workload(writer, "complete", likely * _CALLS_A_BATCH, most * _CALLS_A_BATCH * MAX_TRIES)
+    most = (batches + _SPARE_BATCHES) * CALLS_A_BATCH * MAX_TRIES
+    return Workload(writer, "complete", batches * CALLS_A_BATCH, most)
 
 
 @dataclass
-class _Order:
+class _Drafts:
     """The queries that are wanted, and the drafts that have been taken or dropped so far."""
 
     drafter: Drafter

@@ -84,9 +84,8 @@ def revise_body(client: Client, runner: Runner, skill: Skill, evidence: Evidence
         return RevisedBody(body, explanation or "The writer gave no reason.", helpers, tuple(notices))
 
     fields = {name: text or "None." for name, text in asdict(evidence).items()}
-    return predict(
-        _revise_signature(), client, runner, read=read, skill_name=skill.name, current_body=skill.body, **fields
-    )
+    fields |= {"skill_name": skill.name, "current_body": skill.body}
+    return predict(_revise_signature(), client, runner, fields, read=read)
 
 
 def _unwrapped(reply: str, current: str) -> tuple[str, list[Notice]]:

@@ -15,7 +15,7 @@ from optimizer.offline.scope_changes import dropped_exclusions, dropped_uses, ne
 from optimizer.offline.sentences import read_scope
 from optimizer.skills.model import Skill
 from optimizer.trials.runner import Runner
-from optimizer.writer.engine import MAX_TRIES, Outputs, predict_each
+from optimizer.writer.engine import MAX_TRIES, Outputs, predict
 from optimizer.writer.excerpts import ABRIDGED, PromptSize, body_excerpt
 from optimizer.writer.replies import Refused
 
@@ -25,7 +25,7 @@ MOST_SCOPE_CALLS = MAX_TRIES
 _BY_WORDING = "This comes from comparing words, which cannot tell a synonym from a change."
 
 
-class _Findings(NamedTuple):
+class _ScopeChanges(NamedTuple):
     uses: Sequence[str]
     exclusions: Sequence[str]
     claims: Sequence[str]
@@ -49,10 +49,10 @@ def check_scope(skill: Skill, description: str, writer: Client | None, runner: R
             runner.monitor.note(f"The new description's scope is checked by its words alone. {error.message}")
             method = f"{writer.info.label} gave no usable answer. {_BY_WORDING}"
     by_wording = (find(skill, description) for find in (dropped_uses, dropped_exclusions, new_claims))
-    return _notices(_Findings(*by_wording), method)
+    return _notices(_ScopeChanges(*by_wording), method)
 
 
-def _notices(found: _Findings, method: str) -> list[Notice]:
+def _notices(found: _ScopeChanges, method: str) -> list[Notice]:
     dropped = [*(f"Use: {text}" for text in found.uses), *(f"Exclusion: {text}" for text in found.exclusions)]
     notices = [
         notice(
@@ -71,10 +71,10 @@ def _notices(found: _Findings, method: str) -> list[Notice]:
     return [each for each in notices if each.evidence]
 
 
-def _ask(skill: Skill, description: str, writer: Client, runner: Runner) -> _Findings:
+def _ask(skill: Skill, description: str, writer: Client, runner: Runner) -> _ScopeChanges:
     body = body_excerpt(skill.body, PromptSize.of(writer, runner).less(skill.description, description))
 
-    def read(outputs: Outputs) -> _Findings:
+    def read(outputs: Outputs) -> _ScopeChanges:
         uses, exclusions = (
             _quotations(outputs[name], skill.description, "the original text")
             for name in ("dropped_uses", "dropped_exclusions")
@@ -87,12 +87,10 @@ def _ask(skill: Skill, description: str, writer: Client, runner: Runner) -> _Fin
         claims = [text for text in claims if not _is_in(text, skill.description)]
         if body.endswith(ABRIDGED):  # The support may be in a part that the model did not see.
             claims = [text for text in claims if not set(stems(text)) <= set(stems(skill.body))]
-        return _Findings(uses, exclusions, claims)
+        return _ScopeChanges(uses, exclusions, claims)
 
     inputs = {"skill_body": body, "original_text": skill.description, "new_text": description}
-    [found] = predict_each(_signature(), writer, runner, [inputs], read=read, insist=False)
-    assert found is not None
-    return found
+    return predict(_signature(), writer, runner, inputs, read=read, insist=False)
 
 
 def _quotations(quoted: Sequence[str], source: str, called: str) -> list[str]:

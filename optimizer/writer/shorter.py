@@ -34,15 +34,16 @@ class Front(Record):
         """With the same queries and seed, these are the cuts from which `shorter_versions` chooses."""
         source = without_tags(skill)
         cuts = best_cuts(source, train, seed)
+        tried = zip(candidates, estimated_losses(source, train, candidates), strict=True)
         return cls(
             cuts=tuple(Shorter(description=text, loss=loss) for text, loss in cuts.items()),
-            candidates=tuple(_with_losses(source, train, candidates)),
+            candidates=tuple(Shorter(description=text, loss=loss) for text, loss in tried),
         )
 
 
 def shorter_versions(
     skill: Skill, train: Sequence[Query], max_chars: int, writer: Writer, *, count: int = FINALISTS, seed: int = 0
-) -> list[Shorter]:
+) -> list[str]:
     """Up to `count` shorter descriptions within `max_chars`, longest first. No trial is paid for.
 
     The offline estimate chooses the cuts, and the writer is asked to mend each result. `train` may be empty. The list
@@ -51,12 +52,7 @@ def shorter_versions(
     drafts = finalists(skill, best_cuts(skill, train, seed), max_chars, count)
     repaired = dict.fromkeys(_repaired(writer, skill, draft, room) for draft, room in drafts.items())
     texts = [text for text in repaired if len(text) <= max_chars and len(text) < len(skill.description)]
-    return _with_losses(skill, train, sorted(texts, key=len, reverse=True))
-
-
-def _with_losses(skill: Skill, train: Sequence[Query], texts: Sequence[str]) -> list[Shorter]:
-    losses = estimated_losses(skill, train, texts)
-    return [Shorter(description=text, loss=loss) for text, loss in zip(texts, losses, strict=True)]
+    return sorted(texts, key=len, reverse=True)
 
 
 def _repaired(writer: Writer, skill: Skill, draft: str, room: int) -> str:

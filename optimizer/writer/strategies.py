@@ -2,15 +2,15 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import chain, zip_longest
 from typing import Literal
 
 from optimizer.offline.sentences import read_scope
 from optimizer.offline.vagueness import is_vague
+from optimizer.queries.sample import in_turn
 from optimizer.skills.model import Skill
 from optimizer.writer.protocol import EarlierCandidate, Strategy, TrainResult
 
-Failure = Literal["unaided", "taken", "loaded_wrongly"]
+FailureKind = Literal["unaided", "taken", "loaded_wrongly"]
 
 STRATEGIES: Mapping[Strategy, str] = {
     "intent": (
@@ -56,7 +56,7 @@ COMPACT_STRATEGIES: Mapping[Strategy, str] = {
 """A small model cannot act on an approach, but it can fill in a form."""
 
 # The best first. An order, or an appeal to what only looks simple, brings more loads, so it cannot cure a wrong one.
-_CURES: Mapping[Failure, tuple[Strategy, ...]] = {
+_CURES: Mapping[FailureKind, tuple[Strategy, ...]] = {
     "unaided": ("intent", "order", "looks_simple", "amend", "positive", "specifics"),
     "taken": ("boundary", "intent", "amend", "specifics", "order"),
     "loaded_wrongly": ("boundary", "amend", "specifics", "intent"),
@@ -64,7 +64,7 @@ _CURES: Mapping[Failure, tuple[Strategy, ...]] = {
 _WITHOUT_FAILURES: tuple[Strategy, ...] = ("intent", "specifics", "boundary", "amend")
 
 
-def failure_of(result: TrainResult) -> Failure | None:
+def failure_of(result: TrainResult) -> FailureKind | None:
     if not result.failed:
         return None
     return "taken" if result.taken_by else "unaided" if result.should_trigger else "loaded_wrongly"
@@ -79,8 +79,8 @@ def choose_strategies(
     has used come before the rest, but the one that has helped most keeps the second place.
     """
     failures = Counter(filter(None, map(failure_of, train)))
-    turns = zip_longest(*(_CURES[kind] for kind in sorted(_CURES, key=lambda kind: -failures[kind]) if failures[kind]))
-    suited = [each for each in dict.fromkeys(chain(*turns, _WITHOUT_FAILURES)) if each and _applies(each, skills)]
+    cures = in_turn(_CURES[kind] for kind in sorted(_CURES, key=lambda kind: -failures[kind]) if failures[kind])
+    suited = [each for each in dict.fromkeys((*cures, *_WITHOUT_FAILURES)) if _applies(each, skills)]
     best = {each.strategy: _merit(each) for each in sorted(attempts, key=_merit)}
     unused = [each for each in suited if each not in best]
     used = sorted((each for each in suited if each in best), key=best.__getitem__, reverse=True)

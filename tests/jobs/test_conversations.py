@@ -9,11 +9,10 @@ from optimizer.base.monitor import Monitor
 from optimizer.jobs.check.baseline import BASELINE_FILE, hash_evals
 from optimizer.jobs.reviewing import review
 from optimizer.queries.load import load_trigger_set
-from optimizer.queries.split import Split
 from optimizer.skills.read import load_skill
 from optimizer.writer.excerpts import PromptSize
 from optimizer.writer.proposing import train_lines
-from optimizer.writer.protocol import Brief, Observed
+from optimizer.writer.protocol import TrainResult
 from tests.support.cases import POSITIVES, QUERIES
 from tests.support.talk import BOOKS, FOLLOW_UPS, LUNCH, turns
 
@@ -126,9 +125,8 @@ def test_a_search_splits_confirms_and_tests_for_copies_by_the_whole_conversation
 
 
 def test_the_writer_sees_what_a_missed_reply_answers(skill):
-    *_, missed, left_alone = load_trigger_set(loaded := load_skill(skill)).queries
-    brief = Brief.of(loaded, Split((missed,), (left_alone,)), {missed.key: Observed(False)})
-    assert train_lines(brief.train, PromptSize(1000)).text.splitlines()[1:] == [
+    *_, missed, _ = load_trigger_set(load_skill(skill)).queries
+    assert train_lines([TrainResult.of(missed, False)], PromptSize(1000)).text.splitlines()[1:] == [
         f'1. go ahead [after user: "{missed.turns[0]}", then assistant: "{missed.turns[1]}"]'
     ]
 

@@ -1,7 +1,7 @@
 import pytest
 
 from optimizer.offline import subsets
-from optimizer.offline.shortening import Clauses, best_cuts
+from optimizer.offline.shortening import Cuttable, best_cuts, estimated_losses
 from optimizer.queries.model import Query
 from optimizer.writer.descriptions import OfflineWriter, open_writer
 from optimizer.writer.protocol import UnusableReply
@@ -35,14 +35,14 @@ SKILL = skill_value("pdf", LONG)
     ],
 )
 def test_each_cut_leaves_a_grammatical_text(text, versions):
-    clauses = Clauses.of(text)
+    clauses = Cuttable.of(text)
     assert {clauses.without([span]) for span in clauses.spans} == versions
 
 
 @pytest.mark.slow
 def test_versions_fit_run_from_long_to_short_and_are_repeatable():
     versions = shorter_versions(SKILL, [], 200, OfflineWriter(), seed=3)
-    lengths, losses = [len(one.description) for one in versions], [one.loss for one in versions]
+    lengths, losses = list(map(len, versions)), estimated_losses(SKILL, [], versions)
     assert len(versions) == 3 and lengths[0] <= 200
     assert lengths == sorted(lengths, reverse=True) and losses == sorted(losses) and 0 < losses[0] < losses[-1] <= 1
     assert versions == shorter_versions(SKILL, [], 200, OfflineWriter(), seed=3)
@@ -82,7 +82,7 @@ def test_the_first_children_take_after_the_given_parents():
 def test_the_clause_that_train_queries_need_is_kept(needed):
     train = [Query(text=f"please {needed}", should_trigger=True), Query(text="write a poem", should_trigger=False)]
     (version,) = shorter_versions(SKILL, train, 105, OfflineWriter(), count=1)
-    assert needed in version.description
+    assert needed in version
 
 
 @pytest.mark.slow
@@ -96,14 +96,14 @@ def test_a_model_mends_each_version_and_a_bad_reply_leaves_the_cut_text(tmp_path
     client = ReplyingClient("Merges, rotates and redacts PDFs.", "I cannot do that.")
     versions = shorter_versions(SKILL, [], 200, open_writer(client, runner_for(client, tmp_path)), count=2)
     cut = shorter_versions(SKILL, [], 200, OfflineWriter(), count=2)
-    assert cut[0].description in client.tasks[0].prompt
-    assert {one.description for one in versions} == {"Merges, rotates and redacts PDFs.", cut[1].description}
+    assert cut[0] in client.tasks[0].prompt
+    assert set(versions) == {"Merges, rotates and redacts PDFs.", cut[1]}
 
 
 @pytest.mark.slow
 def test_a_model_condenses_what_no_cut_can_fit(tmp_path):
     client = ReplyingClient("Edits any PDF.", "Sorry, no.")
     writer = open_writer(client, runner_for(client, tmp_path))
-    assert [one.description for one in shorter_versions(SKILL, [], 15, writer)] == ["Edits any PDF."]
+    assert shorter_versions(SKILL, [], 15, writer) == ["Edits any PDF."]
     with pytest.raises(UnusableReply):
         shorter_versions(SKILL, [], 14, writer)

@@ -8,14 +8,13 @@ from optimizer.clients.events import Failed
 from optimizer.clients.protocol import ClientInfo
 from optimizer.clients.registry import open_client
 from optimizer.queries.model import Query, query_key
-from optimizer.queries.split import Split
 from optimizer.trials.runner import WriterFailed
 from optimizer.writer.descriptions import OfflineWriter, open_writer
 from optimizer.writer.engine import MAX_TRIES
 from optimizer.writer.excerpts import ABRIDGED, PromptSize, body_excerpt
 from optimizer.writer.instruction import MOST_INSTRUCTION_CALLS, fixed_instruction
 from optimizer.writer.proposing import as_written, proposal_inputs, propose_signature
-from optimizer.writer.protocol import Brief, EarlierCandidate, Observed, TrainResult, UnusableReply
+from optimizer.writer.protocol import Brief, EarlierCandidate, TrainResult, UnusableReply
 from optimizer.writer.strategies import choose_strategies
 from tests.support.replying import ReplyingClient, runner_for, skill_value
 
@@ -64,14 +63,12 @@ def huge_brief(long=LONG):
     return Brief(skill, TEXT, tuple(train), tuple(neighbours), (EarlierCandidate(long[:300], 0.5),) * 20)
 
 
-def test_the_prompt_has_train_results_and_nothing_held_out(tmp_path):
+def test_the_prompt_has_train_results_and_earlier_attempts(tmp_path):
     missed, wrong = Query(text="dedupe this", should_trigger=True), Query(text="plot it", should_trigger=False)
-    hidden = Query(text="secret request", should_trigger=True)
-    observed = {missed.key: Observed(False, "loaded charts"), wrong.key: Observed(True)}
-    brief = Brief.of(
+    brief = Brief(
         SKILL,
-        Split(train=(missed, wrong), held_out=(hidden,)),
-        observed | {hidden.key: Observed(False, "secret action")},
+        SKILL.description,
+        (TrainResult.of(missed, False, "loaded charts"), TrainResult.of(wrong, True)),
         attempts=[
             EarlierCandidate("Tidies tables.", 0.5, strategy="order", fixed=(missed.key,), still_fails=(wrong.key,)),
             EarlierCandidate("Dedupe this.", refusal="copies a train query"),
@@ -80,7 +77,6 @@ def test_the_prompt_has_train_results_and_nothing_held_out(tmp_path):
         shown_chars=250,
     )
     prompt = prompt_for(brief, tmp_path)
-    assert "secret" not in prompt + repr(brief)
     for part in (
         "loaded another):\n1. dedupe this [instead: loaded charts]",
         "but did):\n2. plot it",

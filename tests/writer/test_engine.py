@@ -24,7 +24,7 @@ GOOD = "<passed>\ntrue\n</passed>\n<faults>\n<item>long</item>\n</faults>"
 
 
 def grade(client, folder, essay="An essay.", **settings):
-    return predict(Grade, client, runner_for(client, folder, **settings), essay=essay)
+    return predict(Grade, client, runner_for(client, folder, **settings), {"essay": essay}, read=dict)
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,9 @@ def test_threads_each_get_the_reply_to_their_own_prompt(tmp_path):
     client = ReplyingClient(lambda prompt: f'{{"passed": true, "faults": ["{prompt.split()[1]}"]}}')
     runner = runner_for(client, tmp_path, jobs=8)
     essays = [f"essay-{number}" for number in range(8)]
-    found = runner.map(lambda essay: predict(Grade, client, runner, essay=essay)["faults"][0], essays, "Grading")
+    found = runner.map(
+        lambda essay: predict(Grade, client, runner, {"essay": essay}, read=dict)["faults"][0], essays, "Grading"
+    )
     assert found == essays
 
 

@@ -8,11 +8,12 @@ from optimizer.base.monitor import Monitor
 from optimizer.jobs.settings import QueriesSettings
 from optimizer.queries.model import Query
 from optimizer.queries.split import split_queries
+from optimizer.search.drafted import rounds_workload
 from optimizer.trials.project import copy_project
 from optimizer.trials.setup import Setup
 from optimizer.writer.draft_files import may_bring
 from optimizer.writer.protocol import TrainResult, UnusableReply
-from optimizer.writer.query_drafts import Drafter, draft_workload, rounds_workload
+from optimizer.writer.query_drafts import Drafter, draft_workload
 from tests.support.drafted import drafted_reply, drafted_rows, drafting_writer, field_of, is_labelling
 from tests.support.replying import ReplyingClient, runner_for, skill_value
 
@@ -96,7 +97,7 @@ def test_a_round_makes_two_calls_and_keeps_only_drafts_that_get_their_label_twic
     assert (texts(drafts), drafts.dropped) == ([row["query"] for row in rows[2:10]], 2)
     assert all(query.unreviewed and not query.side for query in drafts.queries)
     assert "dropped 2 whose label" in own.runner.monitor.said
-    assert len(prompts(own)) == rounds_workload(own.writer, 1, 1).likely
+    assert len(prompts(own)) == rounds_workload(own.writer, 1).likely
 
 
 @slow
@@ -143,7 +144,7 @@ def test_a_round_is_replayed_for_nothing_even_if_it_failed_and_the_next_differs(
     first = drafter(*replies)
     drafts = first.round(1, 4, 4)
     assert bool(drafts.queries) == ("gave no queries" not in first.runner.monitor.said) == ("No." not in replies)
-    assert len(prompts(first)) <= rounds_workload(first.writer, 1, 1).most
+    assert len(prompts(first)) <= rounds_workload(first.writer, 1).most
     again = drafter(drafted_rows(8))
     assert (again.round(1, 4, 4), prompts(again)) == (drafts, [])
     again.round(2, 4, 4)

@@ -13,7 +13,7 @@ from optimizer.jobs.catalog.queries import Route
 from optimizer.jobs.catalog.results import Collision, Cut, Fit, ListingBudget, Removal, RoutingChange, Shortened
 from optimizer.jobs.catalog.routing import Router, captions
 from optimizer.jobs.settings import CatalogSettings
-from optimizer.offline.shortening import Clauses, best_cuts, estimated_losses, openings
+from optimizer.offline.shortening import Cuttable, best_cuts, estimated_losses, openings
 from optimizer.search.results import Verdict
 from optimizer.search.verdict import verdict_for
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS, Skill
@@ -200,8 +200,8 @@ def _harm(change: RoutingChange, owned: Mapping[str, set[str]], broken: set[str]
 def shortest_text(skill: Skill, *, by_model: bool) -> str:
     """The least that a description can come to. Unlike its versions, it takes no search to find."""
     source = without_tags(skill).description
-    clauses = Clauses.of(source)
-    text = min(skill.description, clauses.without(clauses.spans), *openings(source), key=len)
+    cuttable = Cuttable.of(source)
+    text = min(skill.description, cuttable.without(cuttable.spans), *openings(source), key=len)
     return clip_at_word(text, _FEWEST_CHARS) if by_model else text
 
 

@@ -16,7 +16,7 @@ from optimizer.jobs.catalog.routing import Router, Routings, own_queries
 from optimizer.jobs.reviewing import review_failures
 from optimizer.queries.model import Query
 from optimizer.search.candidates import DescriptionSearch, SearchMethod
-from optimizer.search.drafted import Drafting, RoundOrder, most_drafts
+from optimizer.search.drafted import Drafting, DraftsWanted, most_drafts
 from optimizer.search.guards import MOST_GUARDS, most_at_risk
 from optimizer.search.held_out import HeldOutLog
 from optimizer.search.results import SplitTexts, Verdict
@@ -140,11 +140,11 @@ class Fixer:
             runner, method, self.setup, members, split, self._question, drafting=drafting, others=others
         )
 
-    def _draft(self, table: Measurements[Setup], pairs: Sequence[Pair], order: RoundOrder) -> DraftRound:
+    def _draft(self, table: Measurements[Setup], pairs: Sequence[Pair], wanted: DraftsWanted) -> DraftRound:
         """Queries near the line between one pair. The pairs take turns."""
-        pair = pairs[(order.number - 1) % len(pairs)]
+        pair = pairs[(wanted.number - 1) % len(pairs)]
         first, second = (self.setup.by_name[name] for name in pair)
-        asked = ((self._by_key[query.key], self._question(query)) for query in order.failures)
+        asked = ((self._by_key[query.key], self._question(query)) for query in wanted.failures)
         failures = [
             TrainResult(each.query, True, False, f"loaded {', '.join(each.loaded) or 'nothing'}", each.history)
             for each in train_routes(self.router, table, self.setup, asked)
@@ -152,7 +152,7 @@ class Fixer:
         ]
         drafter = Drafter(first, self.writer, self.router.runner, self.setup, self.router.settings.language)
         drafts = drafter.round(
-            order.number, order.should, 0, failures=failures, train=order.train, known=order.known, rival=second
+            wanted.number, wanted.should, 0, failures=failures, train=wanted.train, known=wanted.known, rival=second
         )
         routes, _ = merge_routes([(None, query) for query in drafts.queries], self.router.names)
         self._by_key.update({route.query.key: route for route in routes})

@@ -110,7 +110,7 @@ class PairProposer:
                     break
         for proposal in batch:
             texts = " ".join(f"{name}: {search.setup_of(proposal).by_name[name].description}" for name in pair)
-            self.attempts.setdefault(pair, []).append(search.as_told(proposal, texts))
+            self.attempts.setdefault(pair, []).append(search.for_prompt(proposal, texts))
 
 
 def train_routes(

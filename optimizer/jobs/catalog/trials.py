@@ -20,7 +20,7 @@ from optimizer.jobs.catalog.results import Collision, Fit, Fix, ListingBudget, N
 from optimizer.jobs.catalog.routing import FIT_ROUND, Router, Routings
 from optimizer.jobs.settings import CatalogSettings
 from optimizer.jobs.setups import SetupUsed
-from optimizer.search.drafted import drafts_workload
+from optimizer.search.drafted import rounds_workload
 from optimizer.skills.model import Edit
 from optimizer.trials.matching import with_matching_files
 from optimizer.trials.measurements import TooManyUnknown, fewest_to_decide
@@ -169,7 +169,7 @@ class CatalogTrials:
         likely = len(self.to_draft) * draft.likely + rewrites + rewordings
         most = len(self.to_draft) * draft.most + rewrites * MOST_PAIR_CALLS + rewordings * MAX_TRIES
         if rewrites:
-            rounds, changed = drafts_workload(self.writer, drafts_of_fix(self.router, self.writer)), 2 * rewrites
+            rounds, changed = rounds_workload(self.writer, drafts_of_fix(self.router, self.writer)), 2 * rewrites
             likely, most = likely + rounds.likely + 2, most + rounds.most + changed * MOST_SCOPE_CALLS
         return replace(draft, likely=likely, most=most, replays=True)
 

@@ -13,21 +13,11 @@ from optimizer.base.workspace import Workspace
 from optimizer.clients.protocol import AgentCli
 from optimizer.jobs.apply import apply_if_measured
 from optimizer.jobs.context import JobContext
-from optimizer.jobs.drafting import (
-    draft_confirmation,
-    draft_trigger_set,
-    keep_queries,
-    users_own,
-    write_starter,
-)
+from optimizer.jobs.drafting import draft_confirmation, draft_trigger_set, keep_queries, users_own, write_starter
 from optimizer.jobs.optimize.findings import Findings
 from optimizer.jobs.optimize.queries import QuerySets, sort_queries
 from optimizer.jobs.optimize.remedy import instruction_files, try_instruction
-from optimizer.jobs.optimize.results import (
-    FAILURES_FILE,
-    OptimizeResult,
-    Remedy,
-)
+from optimizer.jobs.optimize.results import FAILURES_FILE, OptimizeResult, Remedy
 from optimizer.jobs.reviewing import offer_review, review_failures
 from optimizer.jobs.settings import OptimizeSettings
 from optimizer.jobs.setups import QueryChoice, method_fields
@@ -35,10 +25,10 @@ from optimizer.queries.export import save_drafts
 from optimizer.queries.load import load_files
 from optimizer.queries.model import Query, TriggerSet
 from optimizer.search.candidates import DescriptionSearch, SearchMethod
-from optimizer.search.drafted import Drafting, RoundOrder, drafts_workload, most_drafts
+from optimizer.search.drafted import Drafting, DraftsWanted, most_drafts, rounds_workload
 from optimizer.search.guards import MOST_GUARDS, ListingRoom, most_at_risk, served_by_neighbours
 from optimizer.search.held_out import HeldOutLog
-from optimizer.search.proposer import SkillProposer, load_candidates, observe
+from optimizer.search.proposer import SkillProposer, load_candidates, train_results
 from optimizer.search.results import Goal, SplitTexts
 from optimizer.search.schedule import SearchSize
 from optimizer.search.verdict import Guard
@@ -52,7 +42,6 @@ from optimizer.trials.window import Window
 from optimizer.writer.descriptions import open_writer
 from optimizer.writer.engine import MAX_TRIES
 from optimizer.writer.instruction import MOST_INSTRUCTION_CALLS
-from optimizer.writer.protocol import train_results
 from optimizer.writer.query_drafts import USUAL_COUNT, Drafter, DraftRound, draft_workload
 from optimizer.writer.scope import MOST_SCOPE_CALLS, check_scope
 from optimizer.writer.shorter import FINALISTS, Front
@@ -140,7 +129,7 @@ class OptimizeJob:
             return []
         parts = [
             Workload(writer, "complete", self.proposals, self.proposals * MAX_TRIES),
-            drafts_workload(writer, self.drafts),
+            rounds_workload(writer, self.drafts),
         ]
         if not self.queries:
             parts.append(draft_workload(writer, USUAL_COUNT))
@@ -221,11 +210,15 @@ class OptimizeJob:
         if not drafter:
             return None
 
-        def write(order: RoundOrder) -> DraftRound:
-            observed = observe(self.method.table, self.setup, self.skill.name, order.failures)
-            failures = train_results(order.failures, observed)
+        def write(wanted: DraftsWanted) -> DraftRound:
+            failures = train_results(self.method.table, [self.setup], self.skill.name, wanted.failures)
             return drafter.round(
-                order.number, order.should, order.should_not, failures=failures, train=order.train, known=order.known
+                wanted.number,
+                wanted.should,
+                wanted.should_not,
+                failures=failures,
+                train=wanted.train,
+                known=wanted.known,
             )
 
         review = partial(review_failures, self.skill, monitor=self.monitor, agreed=settings.yes)

@@ -15,7 +15,8 @@ _CANNOT = {
     "run": "The offline estimate has no agent, so it cannot do a task. Choose a model client.",
 }
 
-_estimator = lru_cache(maxsize=8)(Estimator)
+estimator_for = lru_cache(maxsize=8)(Estimator)
+"""Gives the estimator for a tuple of skills, each as its name and description."""
 
 
 class OfflineClient:
@@ -32,7 +33,7 @@ class OfflineClient:
             yield Failed("rejected", _CANNOT[task.kind])
             return
         if task.skills:
-            estimator = _estimator(tuple((skill.name, skill.description) for skill in task.skills))
+            estimator = estimator_for(tuple((skill.name, skill.description) for skill in task.skills))
             for position in estimator.loads(judged_text(task.prompt, task.history)):
                 yield Load(task.skills[position].name, "estimate")
         yield Finished()

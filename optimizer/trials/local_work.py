@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
 from itertools import islice
 
 from optimizer.base.digest import digest
@@ -11,7 +10,8 @@ from optimizer.base.monitor import Monitor, Progress
 from optimizer.clients.events import Failed, Load
 from optimizer.clients.local.client import LocalClient, ReplyForm
 from optimizer.clients.local.judge import Pair, probability
-from optimizer.offline.estimate import Estimator, judged_text
+from optimizer.clients.offline import estimator_for
+from optimizer.offline.estimate import judged_text
 from optimizer.skills.model import Skill
 from optimizer.trials.journal import Journal
 from optimizer.trials.session import Request, Session
@@ -117,11 +117,8 @@ def _shortlist(trial: Trial) -> list[Pair]:
 
 
 def _nearest(skills: Sequence[Skill], query: str) -> Iterator[Skill]:
-    [scores] = _estimator(tuple((skill.name, skill.description) for skill in skills)).scores([query])
+    [scores] = estimator_for(tuple((skill.name, skill.description) for skill in skills)).scores([query])
     return (skills[position] for position in (-scores).argsort(kind="stable"))
-
-
-_estimator = lru_cache(maxsize=8)(Estimator)
 
 
 def _session(judged: Mapping[str, float | Failed]) -> Session:

@@ -84,9 +84,9 @@ def test_the_notes_name_only_what_the_user_has():
 
 def test_an_old_version_keeps_a_stored_login_in_the_users_own_folder(monkeypatch):
     write_files(Path.home(), {".claude.json": {"oauthAccount": {}}})
-    assert [read_user_setup().needs_own_folder(version) for version in ("2.1.99", "2.1.358")] == [True, False]
+    assert [read_user_setup().needs_users_folder(version) for version in ("2.1.99", "2.1.358")] == [True, False]
     monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy-key")
-    assert not read_user_setup().needs_own_folder("2.1.99")
+    assert not read_user_setup().needs_users_folder("2.1.99")
 
 
 def test_only_a_service_that_cannot_cache_past_the_attribution_line_goes_without_it(monkeypatch):

@@ -24,7 +24,11 @@ def task(tmp_path):
 @pytest.fixture
 def client():
     return ClaudeCode(
-        "claude", ClientInfo(name="claude-code", model=None, version="1", evidence="client"), read_user_setup()
+        "claude",
+        ClientInfo(name="claude-code", model=None, version="1", evidence="client"),
+        read_user_setup(),
+        None,
+        {},
     )
 
 

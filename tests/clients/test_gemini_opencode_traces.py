@@ -9,7 +9,7 @@ import pytest
 
 from optimizer.clients.events import Action, Answering, Failed, Finished, Load, Said, TurnEnded, Used
 from optimizer.clients.gemini import trace as gemini_trace
-from optimizer.clients.gemini.settings import NOT_CONFINED, skills_in
+from optimizer.clients.gemini.settings import NOT_CONFINED, skills_folder
 from optimizer.clients.opencode import trace as opencode_trace
 from optimizer.clients.opencode.settings import config_folder
 from optimizer.clients.protocol import StagedSkill, Task
@@ -19,14 +19,17 @@ from tests.support.replay import Replay
 from tests.support.scripted.script import INPUT_TOKENS, OUTPUT_TOKENS
 
 TRACES = Path(__file__).parent / "traces"
-READERS = {"gemini": gemini_trace.read_trace, "opencode": opencode_trace.read_trace}
+READERS = {
+    "gemini": gemini_trace.read_trace,
+    "opencode": lambda process, task: opencode_trace.read_trace(process, task, opencode_trace.RetryWatch()),
+}
 both = pytest.mark.parametrize("client", READERS)
 
 
 @pytest.fixture
 def task(client, tmp_path):
     scratch = tmp_path / "scratch"
-    file = write_skill(skills_in(scratch) if client == "gemini" else config_folder(scratch) / "skills").file
+    file = write_skill(skills_folder(scratch) if client == "gemini" else config_folder(scratch) / "skills").file
     return Task(
         "trigger", "Sum up the accounts", tmp_path / "project", scratch, (StagedSkill(NAME, DESCRIPTION, file),)
     )

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from optimizer.base.errors import InputError
-from optimizer.clients.claude_code import FACTS
+from optimizer.clients.claude_code import FACTS, TRAPS
 from optimizer.clients.claude_code.confinement import (
     KNOWN_TOOLS,
     confining_settings,
@@ -19,16 +19,15 @@ from optimizer.clients.claude_code.confinement import (
 )
 from optimizer.clients.claude_code.history import write_history
 from optimizer.clients.claude_code.listing import read_listing
-from optimizer.clients.claude_code.prompt import prompt_line
 from optimizer.clients.claude_code.settings import (
     BUDGET_VARIABLE,
     EFFORT_VARIABLE,
     EFFORTS,
     PROJECT_ROOT,
     PROJECT_SETTINGS,
-    config_folder,
     ignores_agents_md,
     read_settings_file,
+    users_folder,
 )
 from optimizer.clients.claude_code.trace import TRACE_ARGUMENTS, TRACE_VARIABLES, TraceReader
 from optimizer.clients.claude_code.user import ClaudeCodeUser, forget_session, read_user_setup
@@ -45,6 +44,7 @@ from optimizer.clients.instructions import present
 from optimizer.clients.protocol import ClientInfo, Launch, Listing, Process, Spawn, StagedSkill, Task
 from optimizer.clients.settings import SettingsTable, merged, refuse_unknown
 from optimizer.clients.traces import ended_early, json_lines
+from optimizer.skills.read import load_skill
 
 _ARGUMENTS = ("-p", *TRACE_ARGUMENTS, "--strict-mcp-config", "--no-session-persistence")
 _QUIET = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DISABLE_AUTOUPDATER": "1"}
@@ -67,6 +67,7 @@ _VARIABLES_BY_KIND: Mapping[str, dict[str, str]] = {
 _OPTIONS = {"effort": EFFORT_VARIABLE, "listing_budget": BUDGET_VARIABLE}
 """The variable that each client option sets."""
 _NOT_FOR_THE_WRITER = ("language", "outputStyle")
+_PLUGIN_COMMAND = re.compile(r"[^:]+:[A-Za-z0-9_-]+")
 
 
 def create(model: str | None, options: Mapping[str, str]) -> "ClaudeCode":
@@ -97,8 +98,8 @@ class ClaudeCode:
         executable: str,
         info: ClientInfo,
         user: ClaudeCodeUser,
-        named_model: str | None = None,
-        named_variables: Mapping[str, str] | None = None,
+        named_model: str | None,
+        named_variables: Mapping[str, str],
     ) -> None:
         """What the run has `named` wins over a project's settings, which the user's usual ones do not."""
         self.info = info
@@ -107,7 +108,7 @@ class ClaudeCode:
         self._new_tools: frozenset[str] = frozenset()
         self._plan = ""
         self._named_model = named_model
-        self._named_variables = dict(named_variables or {})
+        self._named_variables = named_variables
         self._captured: dict[tuple[StagedSkill, ...], SettingsTable] = {}
         """The preferences of each session whose listing is being read, by its skills."""
 
@@ -118,7 +119,7 @@ class ClaudeCode:
         return scratch / "plugins" / name
 
     def usual_folders(self, home: Path, project: Path) -> Sequence[Path]:
-        return (config_folder(home) / "skills", project / ".claude" / "skills")
+        return (users_folder(home) / "skills", project / ".claude" / "skills")
 
     def instruction_files(self, folder: Path) -> Sequence[str]:
         """A new CLAUDE.md would hide an AGENTS.md, unless a CLAUDE.local.md or a setting does so already."""
@@ -142,7 +143,7 @@ class ClaudeCode:
             if self._user.uses_stored_login and not self._plan:
                 self._plan = self._ask_plan(task, spawn)
         argv = [*self._argv(task, preferences, refused), "--session-id", session]
-        process = spawn(Launch(argv, self._environment(task), prompt_line(task)))
+        process = spawn(Launch(argv, self._environment(task), _prompt_line(task)))
         try:
             yield from self._follow(process, task, refused)
         finally:
@@ -171,7 +172,7 @@ class ClaudeCode:
         yield ended_early(process)
 
     def _uses_users_folder(self, task: Task) -> bool:
-        return not task.endpoint and self._user.needs_own_folder(self.info.version)
+        return not task.endpoint and self._user.needs_users_folder(self.info.version)
 
     def _check_start(self, init: Mapping[str, Any], task: Task, refused: frozenset[str]) -> Failed | None:
         """Stop a session that may not be harmless. A tool that is not known here is refused in later sessions."""
@@ -231,6 +232,32 @@ class ClaudeCode:
         # A killed session leaves sockets and lock files, which then go with the scratch folder.
         temporary = private_temp(task.scratch)
         return variables | temporary | dict.fromkeys(("CLAUDE_CODE_TMPDIR", "XDG_RUNTIME_DIR"), temporary["TMPDIR"])
+
+
+def _prompt_line(task: Task) -> str:
+    """The line of standard input. Claude Code reads a file that it mentions before the first request."""
+    mentions = " ".join(f'@"{name}"' for name in task.opened)
+    text = f"{_prompt(task)}\n\n{mentions}" if mentions else _prompt(task)
+    return json.dumps({"type": "user", "message": {"role": "user", "content": text}}) + "\n"
+
+
+def _command_name(skill: StagedSkill) -> str:
+    """A skill goes by its folder, but for one that is a plugin's root or that a manifest names by itself."""
+    if not skill.plugin or skill.path.parents[1].name == "skills":
+        return skill.spellings[0]
+    return next(name for name in skill.spellings[1:] if _PLUGIN_COMMAND.fullmatch(name))
+
+
+def _prompt(task: Task) -> str:
+    if invoked := task.invoked:
+        name = _command_name(invoked)
+        if TRAPS.is_on(load_skill(invoked.path).fields, "user-invocable", default=True):
+            return f"/{name} {task.prompt}"
+        return f"Use the {name} skill.\n\n{task.prompt}"
+    if task.prompt.startswith("/") and task.prompt.split()[0][1:] not in task.skill_names:
+        # A built-in such as /config would act with no model turn. After a space it is plain text.
+        return f" {task.prompt}"
+    return task.prompt
 
 
 def _private_git(scratch: Path) -> dict[str, str]:

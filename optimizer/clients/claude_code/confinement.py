@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from optimizer.clients.claude_code import FACTS
-from optimizer.clients.claude_code.settings import config_folder
+from optimizer.clients.claude_code.settings import users_folder
 from optimizer.clients.environment import missing_bubblewrap
 from optimizer.clients.protocol import Task
 from optimizer.skills.copy import staged_text
@@ -82,7 +82,7 @@ def missing_sandbox() -> str | None:
 
 
 def _sandbox(secret_names: Collection[str]) -> dict[str, Any]:
-    hidden = [str(config_folder(Path.home()) / name) for name in ("skills", "plugins", ".credentials.json")]
+    hidden = [str(users_folder(Path.home()) / name) for name in ("skills", "plugins", ".credentials.json")]
     return {
         "enabled": True,
         "failIfUnavailable": True,

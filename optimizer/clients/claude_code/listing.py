@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from optimizer.clients.claude_code import LISTING_HEADING
+from optimizer.clients.claude_code import LISTING_HEADING, TRAPS
 from optimizer.clients.claude_code.settings import BUDGET_VARIABLE
-from optimizer.clients.claude_code.traps import TRAPS
-from optimizer.clients.listings import bullet_entries, status_of
+from optimizer.clients.listings import bullet_entries, explained_listing, status_of
 from optimizer.clients.protocol import Cause, Listing, StagedSkill
 from optimizer.clients.settings import SettingsTable, strings_in
 from optimizer.skills.read import load_skill
@@ -43,14 +42,13 @@ def read_listing(
     after = next((text.partition(LISTING_HEADING)[2] for text in texts if LISTING_HEADING in text), "")
     block = _listing_part(after.lstrip("\n"), skills)
     entries = _entries(block, skills)
-    statuses = {skill: status_of(entries.get(skill.name), skill.description) for skill in skills}
-    needed = len(block) + sum(len(skill.description) + 2 for skill in skills if statuses[skill] == "name_only")
-    causes = {
-        skill.name: _overridden(skill, preferences) or _explain(skill, entries.get(skill.name), needed, preferences)
-        for skill in skills
-        if statuses[skill] != "full"
-    }
-    return Listing(entries, len(block), causes)
+    bare = (skill for skill in skills if status_of(entries.get(skill.name), skill.description) == "name_only")
+    needed = len(block) + sum(len(skill.description) + 2 for skill in bare)
+
+    def cause_of(skill: StagedSkill) -> Cause:
+        return _overridden(skill, preferences) or _explain(skill, entries.get(skill.name), needed, preferences)
+
+    return explained_listing(entries, len(block), skills, cause_of)
 
 
 def _listing_part(text: str, skills: Sequence[StagedSkill]) -> str:

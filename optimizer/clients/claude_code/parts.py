@@ -1,19 +1,18 @@
 """What Claude Code takes from the user's home, a project and a plugin."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from optimizer.clients.claude_code.commands import defused_commands
-from optimizer.clients.claude_code.installed import plugins_of
-from optimizer.clients.claude_code.plugins import LISTED, MANIFEST, hook_settings, plugin_parts
+from optimizer.clients.claude_code.plugins import LISTED, MANIFEST, hook_settings, plugin_parts, plugins_of
 from optimizer.clients.claude_code.settings import (
     PROJECT_ROOT,
     PROJECT_SETTINGS,
     SettingsFile,
-    config_folder,
     read_settings_file,
+    users_folder,
 )
 from optimizer.clients.hooks import opening_hooks
 from optimizer.clients.instructions import name_in, with_imports
@@ -36,9 +35,12 @@ _INSTRUCTIONS = (*_INHERITED, "AGENTS.md", ".claude/CLAUDE.md", ".claude/rules",
 _SCRIPT_FOLDERS = ("hooks", "scripts", "helpers", "lib", "bin")
 """The folders in `.claude` where projects keep what their hooks and skills run."""
 
+_FRONTMATTER = re.compile(r"\A\ufeff?---[ \t]*\r?\n(.*?)^---[ \t]*\r?\n?", re.DOTALL | re.MULTILINE)
+_LONGEST_FIRST_LINE = 100
+
 
 def of_user(home: Path, finder: PluginFinder) -> Parts:
-    folder = config_folder(home)
+    folder = users_folder(home)
     listed = (own_files(folder, f"{kind}/**/*{ending}", ".claude") for kind, ending in LISTED.items())
     commands, unread = _defused({name: file for found in listed for name, file in found.items()})
     switched = plugins_of(read_settings_file(folder / "settings.json").content, home, None, finder)
@@ -107,9 +109,36 @@ def _instructions(root: Path) -> tuple[dict[str, Path], list[str]]:
 def _defused(files: Mapping[str, Path]) -> tuple[dict[str, Content], list[str]]:
     """A workflow stays as it is, since it needs a tool that is always refused."""
     of_kind = {kind: {n: f for n, f in files.items() if n.startswith(f".claude/{kind}/")} for kind in LISTED}
-    commands, unread_commands = defused_commands(of_kind["commands"])
+    commands, unread_commands = _defused_commands(of_kind["commands"])
     agents, unread_agents = defused_prompts(of_kind["agents"])
     return {**commands, **agents, **of_kind["workflows"]}, unread_commands + unread_agents
+
+
+def _defused_commands(files: Mapping[str, Path]) -> tuple[dict[str, bytes], list[str]]:
+    """As `defused_prompts`, for a project's or a user's commands, which are listed by their first line if need be."""
+    texts, unread = defused_prompts(files)
+    for name, text in texts.items():
+        original = _first_line(files[name].read_text(encoding="utf-8", errors="replace"))
+        if original and original != _first_line(text.decode()):
+            texts[name] = _with_description(text.decode(), original).encode()
+    return texts, unread
+
+
+def _first_line(text: str) -> str:
+    """What stands in for a missing description. Empty where there is a description."""
+    front = _FRONTMATTER.match(text)
+    if front and re.search(r"^description *:", front[1], re.MULTILINE):
+        return ""
+    line = text[front.end() if front else 0 :].strip().partition("\n")[0].strip()
+    line = re.sub(r"^#+\s+", "", line)
+    return line if len(line) <= _LONGEST_FIRST_LINE else f"{line[: _LONGEST_FIRST_LINE - 3]}..."
+
+
+def _with_description(text: str, description: str) -> str:
+    # An escaped dash cannot end the frontmatter early, which would make the rest of the line a command again.
+    field = "description: " + json.dumps(description, ensure_ascii=False).replace("-", r"\u002d") + "\n"
+    front = _FRONTMATTER.match(text)
+    return f"{text[: front.start(1)]}{field}{text[front.start(1) :]}" if front else f"---\n{field}---\n{text}"
 
 
 def _in_copy(preferences: SettingsTable, root: Path) -> SettingsTable:

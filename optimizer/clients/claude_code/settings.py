@@ -106,7 +106,8 @@ def ignores_agents_md(files: Iterable[SettingsFile]) -> bool:
     return choices[-1:] == ["claude-md"]
 
 
-def config_folder(home: Path) -> Path:
+def users_folder(home: Path) -> Path:
+    """The user's own configuration folder."""
     return Path(os.environ.get("CLAUDE_CONFIG_DIR") or home / ".claude")
 
 

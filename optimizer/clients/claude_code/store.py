@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from optimizer.clients.claude_code.settings import config_folder
+from optimizer.clients.claude_code.settings import users_folder
 from optimizer.clients.listings import bullet_entries
 from optimizer.clients.stores import Listed, Loaded, Replied, Row, StoreAccess, StoredConversation, Typed
 
@@ -24,7 +24,7 @@ _BOOKKEEPING = frozenset(
 
 
 def conversations(access: StoreAccess) -> Iterator[StoredConversation]:
-    for file in access.files(config_folder(access.home) / "projects", "*/**/*.jsonl"):
+    for file in access.files(users_folder(access.home) / "projects", "*/**/*.jsonl"):
         reader = _SessionReader(file)
         access.read_each(access.rows(file), reader.read)
         yield reader.conversation

@@ -19,9 +19,9 @@ from optimizer.clients.claude_code.settings import (
     EFFORT_VARIABLE,
     PREFERRED_VARIABLES,
     SettingsFile,
-    config_folder,
     read_object,
     read_settings_file,
+    users_folder,
 )
 from optimizer.clients.environment import DUMMY_KEY, child_environment, matching, version_numbers
 from optimizer.clients.parts import skills_in
@@ -128,9 +128,9 @@ class ClaudeCodeUser:
         notes = FACTS.left_out_notes(self.left_out)
         if self.file.fault:
             notes.append(f"Claude Code ignores your settings.json, since {self.file.fault}, and so do trials.")
-        return (*notes, *([_SHARED_FOLDER_NOTE] if self.needs_own_folder(version) else []))
+        return (*notes, *([_SHARED_FOLDER_NOTE] if self.needs_users_folder(version) else []))
 
-    def needs_own_folder(self, version: str | None) -> bool:
+    def needs_users_folder(self, version: str | None) -> bool:
         """Whether the login works only with the user's own configuration folder."""
         if self._has_login_of_its_own:
             return False
@@ -181,7 +181,7 @@ class ClaudeCodeUser:
 
 
 def read_user_setup() -> ClaudeCodeUser:
-    folder = config_folder(Path.home())
+    folder = users_folder(Path.home())
     file = read_settings_file(folder / "settings.json")
     variables = child_environment(*_LOGIN_VARIABLES, *_PLAIN_VARIABLES) | file.variables
     records = read_object(Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home()) / ".claude.json")
@@ -204,7 +204,7 @@ def read_user_setup() -> ClaudeCodeUser:
 
 def forget_session(session: str) -> None:
     """Remove what a killed session left in the user's folder, and nothing that does not carry its id."""
-    folder = config_folder(Path.home())
+    folder = users_folder(Path.home())
     with contextlib.suppress(OSError):
         (folder / "session-env" / session).rmdir()
     for record in folder.glob("sessions/*.json"):

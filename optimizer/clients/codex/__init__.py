@@ -1,7 +1,28 @@
-"""OpenAI's Codex CLI."""
+"""OpenAI's Codex CLI, and what is known of it without starting it."""
 
-from optimizer.clients.codex.traps import TRAPS
 from optimizer.clients.facts import CliFacts
+from optimizer.skills.lint.traps import FolderSearch, ManifestRules, Traps
+
+_TRAPS = Traps(
+    client="codex",
+    product="Codex",
+    fails_on=lambda value: value.wrapped or value.in_quotes or value.first_line.startswith("*"),
+    refuses_bom=True,
+    refuses_repeated=lambda key: key in ("name", "description", "metadata"),
+    strict_types={"metadata": dict},
+    cuts_at=1024,
+    hiding_files={"agents/openai.yaml": ("policy", "allow_implicit_invocation")},
+    search=FolderSearch(
+        depth=6,
+        skips_folder=lambda name: name.startswith(".") and name != ".system",  # That one has its bundled skills.
+        skips_linked_files=True,
+        skips_links_in_plugins=True,
+        declared="replaces",
+    ),
+    own_manifests=(".codex-plugin/plugin.json",),
+    manifest_rules=ManifestRules(refuses_bom=True),
+)
+"""What makes it skip, hide or misread a skill."""
 
 FACTS = CliFacts(
     executable="codex",
@@ -22,5 +43,5 @@ FACTS = CliFacts(
         ".cursor-plugin/plugin.json",
     ),
     instruction_files=("AGENTS.md", "AGENTS.override.md"),
-    traps=TRAPS,
+    traps=_TRAPS,
 )

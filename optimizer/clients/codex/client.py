@@ -1,6 +1,5 @@
-"""Starts Codex on the user's own settings and login, and explains what its skill listing leaves out."""
+"""Starts Codex on the user's own settings and login."""
 
-import re
 import sys
 from collections.abc import Generator, Mapping, Sequence
 from pathlib import Path
@@ -8,13 +7,13 @@ from typing import Any
 
 from optimizer.clients.codex import FACTS
 from optimizer.clients.codex.history import write_history
-from optimizer.clients.codex.listing import listed_entries, split_listing
+from optimizer.clients.codex.listing import read_listing
 from optimizer.clients.codex.parts import instruction_names
-from optimizer.clients.codex.plugins import link_skills, listed_name, plugin_hooks, staged_names
+from optimizer.clients.codex.plugins import link_skills, listed_name, plugin_hooks
 from optimizer.clients.codex.settings import option_flags, overrides
 from optimizer.clients.codex.telemetry import Telemetry
 from optimizer.clients.codex.trace import TRACE_VARIABLES, read_trace, sandbox_for
-from optimizer.clients.codex.user import PRIVATE_HOME, CodexUser
+from optimizer.clients.codex.user import PRIVATE_HOME, CodexUser, users_folder
 from optimizer.clients.environment import (
     DUMMY_KEY,
     child_environment,
@@ -30,12 +29,8 @@ from optimizer.clients.environment import (
 )
 from optimizer.clients.events import Event, Failed
 from optimizer.clients.instructions import present
-from optimizer.clients.listings import status_of
-from optimizer.clients.protocol import Cause, ClientInfo, Launch, Listing, Spawn, StagedSkill, Task
-from optimizer.clients.settings import strings_in
+from optimizer.clients.protocol import ClientInfo, Launch, Listing, Spawn, StagedSkill, Task
 from optimizer.clients.traces import ended_early, json_lines
-from optimizer.skills.lint.loading import hiding_files
-from optimizer.skills.model import MAX_DESCRIPTION_CHARS
 
 _ADMIN_SKILLS = Path("/etc/codex/skills")
 _LOGIN_VARIABLES = ("CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "OPENAI_*", "AWS_*")
@@ -68,35 +63,6 @@ _NO_TOOLS: Mapping[str, object] = {
 }
 _LOCKED = (*_ISOLATED, *(f"features.{name}" for name in _OLD_FEATURE_NAMES), "sandbox_mode", "mcp_servers", "otel")
 _NOTES = ("Codex runs without web search, image generation, the browser, apps, MCP servers and its advice on plugins.",)
-
-
-_PROMISES_DESCRIPTIONS = re.compile(r"Each entry includes [^.]*\bdescription")
-
-_OMITTED = (
-    "Codex lists skills by name and path alone, unless it is told otherwise.",
-    "Pass --client-option features.omit_skill_descriptions=false. For daily use, set omit_skill_descriptions = false "
-    "under [features] in Codex's config.toml.",
-)
-_CROWDED = (
-    "The catalog is over Codex's listing budget, about 2% of the model's context. It cuts the longest descriptions "
-    "first, and then leaves skills out.",
-    "Install fewer skills, put the key words first, or raise the budget with "
-    "--client-option skills.max_context_tokens=10000.",
-)
-_TOO_LONG = (f"Codex cuts a description at {MAX_DESCRIPTION_CHARS:,} characters.", "Shorten the description.")
-_ON_REQUEST = (
-    "The skill's agents/openai.yaml sets allow_implicit_invocation: false, so Codex offers it only as $name.",
-    "Remove that setting.",
-)
-_NO_LISTING = (
-    "Codex lists no skills at all.",
-    "Remove include_instructions = false under [skills] in your own or the project's .codex/config.toml.",
-)
-_SKIPPED = (
-    "Codex did not load the skill, or [[skills.config]] in its config.toml disables it.",
-    "Run `optimize-description lint` on the skill, and check that setting. A plugin's manifest that has `skills` must "
-    "name the skill's folder there.",
-)
 
 
 def create(model: str | None, options: Mapping[str, str]) -> "Codex":
@@ -141,14 +107,14 @@ class Codex:
             yield from read_trace(telemetry.merged_with(process), task, process)
 
     def read_listing(self, request: Mapping[str, Any], skills: Sequence[StagedSkill]) -> Listing | None:
-        return _read_listing(request, skills)
+        return read_listing(request, skills)
 
     def plugin_folder(self, name: str, folder: Path, scratch: Path) -> Path:
         return scratch / "plugins" / name
 
     def usual_folders(self, home: Path, project: Path) -> Sequence[Path]:
         """Codex lists every copy of a name, in this order, and leaves the choice to the model."""
-        own = CodexUser.folder_for(home)
+        own = users_folder(home)
         return [project / ".codex/skills", project / ".agents/skills", own / "skills", home / ".agents/skills"]
 
     def instruction_files(self, folder: Path) -> Sequence[str]:
@@ -248,43 +214,3 @@ def _prompt(task: Task) -> str:
     # A project may give its skills a prefix, and a link finds the skill under any name.
     mention = f"${listed_name(skill)}"
     return f"[{mention}]({skill.path}) {task.prompt}" if task.in_project else f"{mention} {task.prompt}"
-
-
-def _read_listing(request: Mapping[str, Any], skills: Sequence[StagedSkill]) -> Listing | None:
-    if "input" not in request:
-        return None
-    block = next(filter(None, map(split_listing, strings_in(request["input"]))), None)
-    if block is None:
-        return Listing({}, 0, {skill.name: _ON_REQUEST if _is_explicit(skill) else _NO_LISTING for skill in skills})
-    introduction, listing = block
-    entries = _entries(listed_entries(listing), skills)
-    omitted = not any(entries.values()) and not _PROMISES_DESCRIPTIONS.search(introduction)
-    causes = {
-        skill.name: _cause(skill, entries, omitted)
-        for skill in skills
-        if status_of(entries.get(skill.name), skill.description) != "full"
-    }
-    return Listing(entries, len(listing.strip()), causes)
-
-
-def _entries(listed: Mapping[str, str], skills: Sequence[StagedSkill]) -> dict[str, str]:
-    """The entries by their keys in a `Listing`. A bundled skill gives its key up to a plugin's skill of that name."""
-    keys = {skill.name: f"{skill.name} (bundled)" for skill in skills} | staged_names(listed, skills)
-    return {keys.get(name, name): shown for name, shown in listed.items()}
-
-
-def _cause(skill: StagedSkill, entries: Mapping[str, str], omitted: bool) -> Cause:
-    shown = entries.get(skill.name)
-    if shown is None and _is_explicit(skill):
-        return _ON_REQUEST
-    if shown is None:
-        # Skills are left out only once every description has gone.
-        return _SKIPPED if omitted or any(entries.values()) else _CROWDED
-    if omitted:
-        return _OMITTED
-    return _TOO_LONG if len(shown) >= MAX_DESCRIPTION_CHARS else _CROWDED
-
-
-def _is_explicit(skill: StagedSkill) -> bool:
-    """Whether the skill's own settings let it load only when the user names it."""
-    return bool(hiding_files(skill.path.parent, FACTS.traps))

@@ -11,7 +11,7 @@ from optimizer.clients.codex import FACTS
 from optimizer.clients.codex.commands import command_skills
 from optimizer.clients.codex.plugins import HOOKS, MANIFEST
 from optimizer.clients.codex.settings import read_toml, toml_text
-from optimizer.clients.codex.user import CodexUser, skill_files
+from optimizer.clients.codex.user import CodexUser, skill_files, users_folder
 from optimizer.clients.environment import version_numbers
 from optimizer.clients.hooks import hook_tables, opening_hooks, plugin_hook_tables
 from optimizer.clients.parts import (
@@ -43,7 +43,7 @@ _PLUGIN_PROGRAMS = {"MCP servers": ("mcpServers", ".mcp.json", "mcp.json"), "app
 
 
 def of_user(home: Path, finder: PluginFinder) -> Parts:
-    folder = CodexUser.folder_for(home)
+    folder = users_folder(home)
     config = read_toml(folder / "config.toml")
     switched_off = CodexUser(folder, config).disabled_skills
     files = [*skill_files(folder / "skills"), *skill_files(home / ".agents/skills")]
@@ -65,7 +65,7 @@ def of_project(root: Path, finder: PluginFinder, *, run_hooks: bool) -> Parts:
     hooks = opening_hooks([*hook_tables(root, [root / _PROJECT_HOOKS]), config.get("hooks")], run_hooks=run_hooks)
     files |= hooks.as_file(_PROJECT_HOOKS)
     subagents, unread = _subagents(files_in(root, [own / "agents"], ".toml"))
-    switched = _plugins_of(config, CodexUser.folder_for(Path.home()), finder)
+    switched = _plugins_of(config, users_folder(Path.home()), finder)
     read = (*FACTS.instruction_files, _CONFIG, _PROJECT_HOOKS, ".codex/agents")
     left_out = [*broken, *hooks.left_out, *unread, *switched.left_out]
     left_out += links_out(root, (root / name for name in read))

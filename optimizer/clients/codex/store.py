@@ -16,7 +16,7 @@ from urllib.parse import unquote
 import zstandard
 
 from optimizer.clients.codex.listing import listed_entries, split_listing
-from optimizer.clients.codex.user import CodexUser
+from optimizer.clients.codex.user import users_folder
 from optimizer.clients.shell import printed_paths
 from optimizer.clients.stores import Listed, Loaded, Replied, Row, StoreAccess, StoredConversation, Typed
 from optimizer.skills.model import SKILL_FILE
@@ -39,7 +39,7 @@ _FRONTMATTER_ALONE = re.compile(r"---\s*\n(?:(?!---).*\n?)*+(?:---\s*)?")
 
 def conversations(access: StoreAccess) -> Iterator[StoredConversation]:
     for name in ("archived_sessions", "sessions"):
-        for file in access.files(CodexUser.folder_for(access.home) / name, "**/rollout-*.jsonl*"):
+        for file in access.files(users_folder(access.home) / name, "**/rollout-*.jsonl*"):
             if file.suffix in (".jsonl", ".zst"):
                 reader = _ThreadReader()
                 access.read_each(_unpacked(file, access) if file.suffix == ".zst" else access.rows(file), reader.read)

@@ -1,7 +1,6 @@
 """The user's own Codex set-up: what a session keeps of it, its hash, and what is left out."""
 
 import contextlib
-import hashlib
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -9,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from optimizer.base.digest import hash_file
 from optimizer.base.errors import InputError
 from optimizer.clients.codex import FACTS
 from optimizer.clients.codex.settings import option_value, read_toml
@@ -38,20 +38,20 @@ _DECIDING = (
 """These decide which model answers, or how. Codex's own bookkeeping, such as its list of trusted projects, does not."""
 
 
+def users_folder(home: Path) -> Path:
+    """The user's CODEX_HOME."""
+    return Path(os.environ.get("CODEX_HOME") or home / ".codex").absolute()
+
+
 @dataclass(frozen=True)
 class CodexUser:
     folder: Path
-    """The user's CODEX_HOME."""
     values: Mapping[str, Any]
     """config.toml, with the chosen profile and then the client options laid over it."""
 
-    @staticmethod
-    def folder_for(home: Path) -> Path:
-        return Path(os.environ.get("CODEX_HOME") or home / ".codex").absolute()
-
     @classmethod
     def read(cls, options: Mapping[str, str]) -> "CodexUser":
-        folder = cls.folder_for(Path.home())
+        folder = users_folder(Path.home())
         values = read_toml(folder / "config.toml")
         if "profile" in options:
             file = folder / f"{options['profile']}.config.toml"
@@ -68,7 +68,7 @@ class CodexUser:
         files = {key: self.folder / path for key in _FILE_KEYS if (path := self.get(key))}
         if self.needs_stored_login:
             files |= {name: self.folder / name for name in FACTS.instruction_files}
-        contents = {key: hashlib.sha256(file.read_bytes()).hexdigest() for key, file in files.items() if file.is_file()}
+        contents = {key: hash_file(file) for key, file in files.items() if file.is_file()}
         variables = {**os.environ, **read_variables(self.folder / ".env")}
         own = {**self.values, "provider": self._provider, "files": contents}
         own["OPENAI_BASE_URL"] = variables.get("OPENAI_BASE_URL", "")

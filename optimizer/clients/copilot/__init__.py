@@ -1,9 +1,24 @@
-"""GitHub Copilot CLI."""
+"""GitHub Copilot CLI, and what is known of it without starting it."""
 
-from optimizer.clients.copilot.traps import TRAPS
 from optimizer.clients.facts import CliFacts
+from optimizer.skills.lint.traps import FolderSearch, Traps
 
 BUDGET_VARIABLE = "SKILL_CHAR_BUDGET"
+
+
+_TRAPS = Traps(
+    client="copilot",
+    product="Copilot CLI",
+    fails_on=lambda value: True,  # It has no fallback for broken YAML.
+    refuses_repeated=lambda key: True,
+    strict_types={"argument-hint": str, "user-invocable": bool, "disable-model-invocation": bool},
+    skips_over=1024,
+    hiding_flags=("disable-model-invocation",),
+    bundled_skills=("customize-cloud-agent", "github-pr-media"),
+    search=FolderSearch(skips_folder=lambda name: name.startswith("."), stops_at_skills=True, declared="replaces"),
+    own_manifests=("plugin.json", ".plugin/plugin.json", ".github/plugin/plugin.json"),
+)
+"""What makes it skip, hide or misread a skill."""
 
 FACTS = CliFacts(
     executable="copilot",
@@ -21,5 +36,5 @@ FACTS = CliFacts(
         *(".github/copilot-instructions.md", "*.instructions.md", ".claude/rules/*.md"),
     ),
     instructions_need_project=True,
-    traps=TRAPS,
+    traps=_TRAPS,
 )

@@ -1,4 +1,4 @@
-"""Starts Copilot CLI on the user's own login, and explains what its skill listing leaves out."""
+"""Starts Copilot CLI on the user's own login."""
 
 import os
 import shutil
@@ -10,11 +10,11 @@ from typing import Any
 from optimizer.clients.copilot import BUDGET_VARIABLE, FACTS
 from optimizer.clients.copilot.confinement import confined, missing_sandbox
 from optimizer.clients.copilot.history import write_history
-from optimizer.clients.copilot.listing import listed_entries, listing_text
+from optimizer.clients.copilot.listing import is_hidden, read_listing
 from optimizer.clients.copilot.logs import Logs
 from optimizer.clients.copilot.parts import INSTRUCTIONS
 from optimizer.clients.copilot.trace import read_trace
-from optimizer.clients.copilot.user import PROJECT_HOOKS, CopilotUser, own_folder
+from optimizer.clients.copilot.user import PROJECT_HOOKS, CopilotUser, users_folder
 from optimizer.clients.environment import (
     DUMMY_KEY,
     child_environment,
@@ -27,12 +27,9 @@ from optimizer.clients.environment import (
 )
 from optimizer.clients.events import Event
 from optimizer.clients.instructions import present
-from optimizer.clients.listings import status_of
-from optimizer.clients.protocol import Cause, ClientInfo, Launch, Listing, Spawn, StagedSkill, Task, names_by_spelling
+from optimizer.clients.protocol import ClientInfo, Launch, Listing, Spawn, StagedSkill, Task
 from optimizer.clients.settings import strings_in
 from optimizer.clients.traces import json_lines
-from optimizer.skills.model import MAX_DESCRIPTION_CHARS
-from optimizer.skills.read import load_skill
 
 _SECRETS = (
     *("COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN"),
@@ -60,25 +57,6 @@ _PERMISSIONS = {
 }
 
 _NOTES = ("Copilot CLI runs without MCP servers, its built-in GitHub one included, and without ask_user.",)
-
-# The tag is also mentioned in running text, so it must start a line.
-_CROWDED = (
-    "The catalog is over Copilot CLI's listing budget. The project's skills come first, then the others, each by "
-    "name. They keep their descriptions until it is spent.",
-    f"Install fewer skills, shorten the others' descriptions, or pass --client-option {BUDGET_VARIABLE}=30000. For "
-    "daily use, set that as an environment variable.",
-)
-_TOO_LONG = (
-    f"Copilot CLI skips a skill whose description is over {MAX_DESCRIPTION_CHARS:,} characters.",
-    "Shorten the description.",
-)
-_HIDDEN = ("The skill sets disable-model-invocation: true, which hides it from the model.", "Remove that field.")
-_DISABLED = ("disabledSkills in Copilot CLI's settings.json hides the skill.", "Take its name off that list.")
-_SKIPPED = (
-    "Copilot CLI did not load the skill.",
-    "Run `optimize-description lint` on it, and fix what that finds. A plugin's manifest that has `skills` must name "
-    "the skill's folder there.",
-)
 
 
 def create(model: str | None, options: Mapping[str, str]) -> "Copilot":
@@ -119,14 +97,14 @@ class Copilot:
         yield from read_trace(json_lines(process.lines()), task, process, logs)
 
     def read_listing(self, request: Mapping[str, Any], skills: Sequence[StagedSkill]) -> Listing | None:
-        return _read_listing(request, skills, list(strings_in(self._user.settings.get("disabledSkills"))))
+        return read_listing(request, skills, list(strings_in(self._user.settings.get("disabledSkills"))))
 
     def plugin_folder(self, name: str, folder: Path, scratch: Path) -> Path:
         return scratch / "plugins" / name
 
     def usual_folders(self, home: Path, project: Path) -> Sequence[Path]:
         in_project = [project / name / "skills" for name in (".github", ".agents", ".claude")]
-        return [*in_project, own_folder(home) / "skills", home / ".agents" / "skills"]
+        return [*in_project, users_folder(home) / "skills", home / ".agents" / "skills"]
 
     def instruction_files(self, folder: Path) -> Sequence[str]:
         """Copilot CLI reads them all."""
@@ -139,7 +117,7 @@ class Copilot:
         env = child_environment(*_LISTING_VARIABLES, *(() if task.endpoint else _LOGIN_VARIABLES))
         env |= private_home(task.scratch) | private_temp(task.scratch) | self._unpacked | logs.variables
         mode = "unconfined" if task.kind == "run" and task.unconfined else task.kind
-        settings = {"disableAllHooks": not task.run_hooks, **(confined(self._cache) if mode == "run" else {})}
+        settings = {"disableAllHooks": not task.run_hooks, **(confined(self._cache) if task.is_confined else {})}
         env |= self._user.install(task.scratch, settings)
         home = Path(env["COPILOT_HOME"])
         if task.run_hooks and (task.folder / PROJECT_HOOKS).is_file():
@@ -160,7 +138,7 @@ class Copilot:
         argv = [self._executable, *_FLAGS, logs.flag, *_PERMISSIONS[mode], *([f"--model={model}"] if model else [])]
         argv += [] if task.has_instructions else ["--no-custom-instructions"]
         argv += [f"--plugin-dir={plugin.root}" for plugin in task.plugins]
-        if mode == "run":
+        if task.is_confined:
             argv += [f"--add-dir={path}" for path in (env["TMPDIR"], *(plugin.root for plugin in task.plugins))]
         if task.history:
             write_history(task, home)
@@ -175,7 +153,7 @@ def _prompt(task: Task) -> str:
 
 
 def _asking_for(skill: StagedSkill, skills: Sequence[StagedSkill]) -> str:
-    if _is_hidden(skill):  # The skill tool would not find it.
+    if is_hidden(skill):  # The skill tool would not find it.
         return f"First read the {skill.stated_name} skill in {skill.path}, and follow it for this task."
     # A plugin's skill has a prefix only beside another plugin's of that name.
     twins = [other for other in skills if other.plugin and other.stated_name == skill.stated_name]
@@ -190,29 +168,3 @@ def _package_cache() -> Path:
         return Path.home() / "Library" / "Caches" / "copilot"
     variable = "LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME"
     return Path(os.environ.get(variable) or Path.home() / ".cache") / "copilot"
-
-
-def _read_listing(request: Mapping[str, Any], skills: Sequence[StagedSkill], disabled: Sequence[str]) -> Listing | None:
-    if not request.get("tools"):
-        return None
-    block = next(filter(None, map(listing_text, strings_in(dict(request)))), "")
-    names = names_by_spelling(skills)
-    entries = {names.get(name, name): shown for name, shown in listed_entries(block).items()}
-    causes = {
-        skill.name: _CROWDED if skill.name in entries else _why_absent(skill, disabled)
-        for skill in skills
-        if status_of(entries.get(skill.name), skill.description) != "full"
-    }
-    return Listing(entries, len(block.strip()), causes)
-
-
-def _why_absent(skill: StagedSkill, disabled: Sequence[str]) -> Cause:
-    if any(spelling in disabled for spelling in skill.spellings):
-        return _DISABLED
-    if len(skill.description) > MAX_DESCRIPTION_CHARS:
-        return _TOO_LONG
-    return _HIDDEN if _is_hidden(skill) else _SKIPPED
-
-
-def _is_hidden(skill: StagedSkill) -> bool:
-    return skill.path.is_file() and FACTS.traps.hiding_flag(load_skill(skill.path).fields) is not None

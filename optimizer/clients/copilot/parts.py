@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from optimizer.clients.copilot import FACTS
-from optimizer.clients.copilot.user import PROJECT_HOOKS, own_folder, own_settings
+from optimizer.clients.copilot.user import PROJECT_HOOKS, users_folder, users_settings
 from optimizer.clients.environment import expand_home
 from optimizer.clients.hooks import OPENING_EVENTS, hook_tables, opening_hooks, plugin_hook_tables
 from optimizer.clients.instructions import with_imports
@@ -56,8 +56,8 @@ _PLUGIN_PROGRAMS = {
 
 
 def of_user(home: Path, finder: PluginFinder) -> Parts:
-    folder = own_folder(home)
-    settings = own_settings(folder)
+    folder = users_folder(home)
+    settings = users_settings(folder)
     shared = [] if os.environ.get("COPILOT_HOME") else [home / ".agents/skills"]
     added = [*strings_in(settings.get("skillDirectories")), *os.environ.get("COPILOT_SKILLS_DIRS", "").split(",")]
     folders = [folder / "skills", *shared, *map(expand_home, filter(None, added))]
@@ -79,7 +79,7 @@ def of_project(root: Path, finder: PluginFinder, *, run_hooks: bool) -> Parts:
     # Copilot CLI follows no import out of the project, so none is missed.
     instructions, _ = with_imports(root, files_in(root, _under(root, INSTRUCTIONS + _INSTRUCTION_FOLDERS), ".md"))
     commands, unread = defused_prompts(files_in(root, _under(root, _PROMPT_FOLDERS), ".md"))
-    known = merged(own_settings(own_folder(Path.home())), picked(whole, ["extraKnownMarketplaces"]))
+    known = merged(users_settings(users_folder(Path.home())), picked(whole, ["extraKnownMarketplaces"]))
     switched = _plugins_of(table_at(whole, "enabledPlugins"), known, root, finder)
     scripts = files_in(root, _under(root, _SCRIPT_FOLDERS)) | hooks.scripts(root)
     return Parts(

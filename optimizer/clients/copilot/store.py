@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 
 from optimizer.clients.copilot.listing import listed_entries, listing_text
-from optimizer.clients.copilot.user import own_folder
+from optimizer.clients.copilot.user import users_folder
 from optimizer.clients.stores import Listed, Loaded, Replied, Row, StoreAccess, StoredConversation, Typed
 
 _FAMILIES = frozenset(
@@ -19,7 +19,7 @@ _FILE_NAME = re.compile(r"[/\\][^/\\]*$")
 
 def conversations(access: StoreAccess) -> Iterator[StoredConversation]:
     for pattern in ("*.jsonl", "*/events.jsonl"):  # Older versions gave a session no folder.
-        for file in access.files(own_folder(access.home) / "session-state", pattern):
+        for file in access.files(users_folder(access.home) / "session-state", pattern):
             reader = _SessionReader(file.parent.name if file.stem == "events" else file.stem)
             access.read_each(access.rows(file), reader.read)
             yield from reader.conversations()

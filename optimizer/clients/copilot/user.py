@@ -44,8 +44,8 @@ class CopilotUser:
     @classmethod
     def read(cls, options: Mapping[str, str]) -> "CopilotUser":
         chosen = from_options("copilot", options, (*_KEPT, BUDGET_VARIABLE))
-        folder = own_folder(Path.home())
-        own = own_settings(folder)
+        folder = users_folder(Path.home())
+        own = users_settings(folder)
         settings = picked(merged(own, chosen), _KEPT)
         budget = number(options, BUDGET_VARIABLE)
         return cls(folder, settings, picked(own, _ACCOUNT), own.get("proxyUrl"), budget, _left_out(folder, own))
@@ -84,11 +84,11 @@ class CopilotUser:
         return variables
 
 
-def own_folder(home: Path) -> Path:
+def users_folder(home: Path) -> Path:
     return Path(os.environ.get("COPILOT_HOME") or home / ".copilot").absolute()
 
 
-def own_settings(folder: Path) -> SettingsTable:
+def users_settings(folder: Path) -> SettingsTable:
     """All of the user's settings. config.json has the installed plugins and, in older versions, the rest too."""
     return merged(read_settings(folder / "config.json"), read_settings(folder / "settings.json"))
 

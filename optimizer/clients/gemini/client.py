@@ -21,11 +21,11 @@ from optimizer.clients.gemini.parts import instruction_names
 from optimizer.clients.gemini.settings import (
     TOOLS,
     confined_path,
-    extensions_in,
+    extensions_folder,
     make_home,
     missing_sandbox,
     policy_for,
-    skills_in,
+    skills_folder,
     tidied,
 )
 from optimizer.clients.gemini.trace import read_trace
@@ -75,10 +75,10 @@ class Gemini:
         self._settings = settings
 
     def skills_folder(self, folder: Path, scratch: Path) -> Path:
-        return skills_in(scratch)
+        return skills_folder(scratch)
 
     def plugin_folder(self, name: str, folder: Path, scratch: Path) -> Path:
-        return extensions_in(scratch) / name
+        return extensions_folder(scratch) / name
 
     def usual_folders(self, home: Path, project: Path) -> Sequence[Path]:
         return [root / name / "skills" for root in (project, users_home(home)) for name in (".agents", ".gemini")]

@@ -33,7 +33,6 @@ _CAPTURE = {"security.auth": {"selectedType": BY_KEY, "enforcedType": BY_KEY, "u
 _LOGINS = (".gemini/oauth_creds.json", ".gemini/gemini-credentials.json", ".gemini/google_accounts.json")
 _SYSTEM_LOGINS = (".config/gcloud", "Library/Keychains")
 
-
 _PolicyRule = Mapping[str, str | bool | list[str]]
 
 _TRACKER_STEPS = ("create_task", "update_task", "get_task", "list_tasks", "add_dependency", "visualize")
@@ -81,7 +80,6 @@ _RULES: Mapping[str, Sequence[_PolicyRule]] = {
     ),
 }
 
-
 NOT_CONFINED = "Gemini CLI's sandbox is not in force, so the command was not run."
 _LEFT_IN_FOLDER = (".gitignore", ".geminiignore")
 
@@ -94,24 +92,24 @@ PATH={path} {bash} "$@" || echo "Exit Code: $?"
 """
 
 
-def home_in(scratch: Path) -> Path:
+def session_home(scratch: Path) -> Path:
     return scratch / "home"
 
 
-def skills_in(scratch: Path) -> Path:
+def skills_folder(scratch: Path) -> Path:
     # The first message shows the model the trial folder's tree, where a skill would stand out.
-    return home_in(scratch) / ".agents" / "skills"
+    return session_home(scratch) / ".agents" / "skills"
 
 
-def extensions_in(scratch: Path) -> Path:
-    return home_in(scratch) / ".gemini" / "extensions"
+def extensions_folder(scratch: Path) -> Path:
+    return session_home(scratch) / ".gemini" / "extensions"
 
 
 def make_home(task: Task, settings: SettingsTable) -> Path:
     """Write the session's settings, and link to the user's login unless this is a capture."""
-    home = home_in(task.scratch)
+    home = session_home(task.scratch)
     (home / ".gemini").mkdir(parents=True, exist_ok=True)
-    skills_in(task.scratch).mkdir(parents=True, exist_ok=True)
+    skills_folder(task.scratch).mkdir(parents=True, exist_ok=True)
     layers = (_FIXED, _for_task(task), _CAPTURE if task.endpoint else {})
     text = json.dumps(merged(nested({ATTEMPTS: _ATTEMPTS_BY_KIND[task.kind]}), settings, *map(nested, layers)))
     (home / SETTINGS_FILE).write_text(text, encoding="utf-8")
@@ -180,7 +178,7 @@ def _for_task(task: Task) -> SettingsTable:
         settings["model.disableLoopDetection"] = True
     if task.kind == "run":
         # The sandbox hides other temporary folders, so a skill's scripts need these added, and kept out of the tree.
-        folders = [skills_in(task.scratch), *([extensions_in(task.scratch)] if task.plugins else [])]
+        folders = [skills_folder(task.scratch), *([extensions_folder(task.scratch)] if task.plugins else [])]
         settings |= {"context.includeDirectories": list(map(str, folders)), "context.includeDirectoryTree": False}
         settings["security.toolSandboxing"] = not task.unconfined
     return settings

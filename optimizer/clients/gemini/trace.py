@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Mapping
 
 from optimizer.clients.events import Answering, Event, Failed, FailureKind, Finished, Said, TurnEnded, Used
-from optimizer.clients.gemini.settings import NOT_CONFINED, TOOLS, home_in
+from optimizer.clients.gemini.settings import NOT_CONFINED, TOOLS, session_home
 from optimizer.clients.protocol import Process, Task
 from optimizer.clients.settings import value_at
 from optimizer.clients.tool_calls import CallEnd, ToolCall, loading_from
@@ -32,11 +32,10 @@ def read_trace(process: Process, task: Task) -> Iterator[Event]:
     """The events of a session. Read no further than the first `Finished` or `Failed`."""
     session = _GeminiTrace(process, task)
     for line in json_lines(process.lines()):
-        if read := _READERS.get(str(line.get("type"))):
-            yield from read(session, line)
+        yield from session.read(line)
     failure = ended_early(process)
     # The client points at its settings file, and the private one is gone by the time that anyone reads this.
-    message = failure.message.replace(str(home_in(task.scratch)), "~")
+    message = failure.message.replace(str(session_home(task.scratch)), "~")
     yield Failed(_EXIT_CODES.get(process.wait(), failure.kind), message)
 
 
@@ -53,21 +52,24 @@ class _GeminiTrace:
         """The calls whose action was given before they ended."""
         self._turns = 0
 
-    def init(self, line: Json) -> Iterator[Event]:
-        self._model = line["model"]
-        yield Answering(self._model)
+    def read(self, line: Json) -> Iterator[Event]:
+        match line.get("type"):
+            case "init":
+                self._model = line["model"]
+                yield Answering(self._model)
+            case "message" if line["role"] == "assistant":
+                self._text += line["content"]
+            case "error":
+                # A blocked or empty reply, or a loop that the client ended. The result line may still claim success.
+                self._problem = line["message"]
+            case "tool_use":
+                yield from self._tool_use(line)
+            case "tool_result":
+                yield from self._tool_result(line)
+            case "result":
+                yield from self._result(line)
 
-    def message(self, line: Json) -> Iterator[Event]:
-        if line["role"] == "assistant":
-            self._text += line["content"]
-        yield from ()
-
-    def error(self, line: Json) -> Iterator[Event]:
-        """Note a blocked or empty reply, or a loop that the client ended. The result line may still claim success."""
-        self._problem = line["message"]
-        yield from ()
-
-    def tool_use(self, line: Json) -> Iterator[Event]:
+    def _tool_use(self, line: Json) -> Iterator[Event]:
         # A write ends a trial, so it waits for any call before it, which may be a load.
         first = self._given.issuperset(self._calls)
         self._calls[line["tool_id"]] = line
@@ -78,7 +80,7 @@ class _GeminiTrace:
             self._await_record()
             yield from (*self._recorded(), action)
 
-    def tool_result(self, line: Json) -> Iterator[Event]:
+    def _tool_result(self, line: Json) -> Iterator[Event]:
         use = self._calls.pop(line["tool_id"])
         call = ToolCall(use["tool_name"], use.get("parameters") or {}, _end_of(line), line.get("output") or "")
         yield from self._recorded()
@@ -93,7 +95,7 @@ class _GeminiTrace:
             self._given.clear()
             yield TurnEnded()
 
-    def result(self, line: Json) -> Iterator[Event]:
+    def _result(self, line: Json) -> Iterator[Event]:
         yield from self._said()
         yield from self._recorded()
         stats = line["stats"]
@@ -125,7 +127,7 @@ class _GeminiTrace:
 
     def _replies(self) -> dict[str, Json]:
         """The model's replies in the saved chat, by their ids. One that changes is written again."""
-        files = (home_in(self._task.scratch) / ".gemini" / "tmp").glob("*/chats/*.jsonl")
+        files = (session_home(self._task.scratch) / ".gemini" / "tmp").glob("*/chats/*.jsonl")
         lines = (line for file in files for line in file.read_text("utf-8", errors="replace").split("\n"))
         return {reply["id"]: reply for reply in json_lines(lines) if reply.get("tokens") and "model" in reply}
 
@@ -160,16 +162,6 @@ class _GeminiTrace:
         if reported := _STATUS.findall(self._process.stderr):
             return int(reported[-1])
         return next((status for status in range(400, 600) if status % 256 == self._process.wait() > 128), None)
-
-
-_READERS = {
-    "init": _GeminiTrace.init,
-    "message": _GeminiTrace.message,
-    "error": _GeminiTrace.error,
-    "tool_use": _GeminiTrace.tool_use,
-    "tool_result": _GeminiTrace.tool_result,
-    "result": _GeminiTrace.result,
-}
 
 
 def _end_of(result: Json) -> CallEnd:

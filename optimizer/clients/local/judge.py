@@ -32,7 +32,7 @@ _TURN_CHARS = 600
 
 @dataclass(frozen=True)
 class Pair:
-    """A skill and a request, to be judged with no regard to any other."""
+    """A skill and a request, to be judged with no regard to any other. `version` hashes this class's name too."""
 
     name: str
     description: str

@@ -30,11 +30,11 @@ from optimizer.clients.opencode.user import (
     is_switched_off,
     provider_variables,
     skill_rules,
-    users_folder,
     users_hash,
     users_left_out,
     users_settings,
     usual_model,
+    xdg_folder,
 )
 from optimizer.clients.protocol import Cause, ClientInfo, Launch, Listing, Spawn, StagedSkill, Task
 from optimizer.clients.settings import SettingsTable, strings_in
@@ -97,7 +97,7 @@ class OpenCode:
         return scratch / "plugins" / name
 
     def usual_folders(self, home: Path, project: Path) -> Sequence[Path]:
-        own = (home / ".opencode", project / ".opencode", users_folder("CONFIG", home) / "opencode")
+        own = (home / ".opencode", project / ".opencode", xdg_folder("CONFIG", home) / "opencode")
         shared = [root / name / "skills" for root in (project, home) for name in (".agents", ".claude")]
         return [*(root / name for root in own for name in ("skills", "skill")), *shared]
 

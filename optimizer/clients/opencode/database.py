@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 
-from optimizer.clients.opencode.user import users_folder
+from optimizer.clients.opencode.user import xdg_folder
 
 _CONVERSATION_TABLES = ("session", "message", "part")
 _PATIENCE_SECONDS = 1
@@ -17,7 +17,7 @@ _MODE_AT, _WAL_MODE = 18, b"\x02"
 
 def database_files(home: Path) -> list[Path]:
     """The user's databases. Each release channel, such as a build from source, may have one of its own."""
-    folder = users_folder("DATA", home).absolute() / "opencode"
+    folder = xdg_folder("DATA", home).absolute() / "opencode"
     files = [folder / name] if (name := os.environ.get("OPENCODE_DB")) else sorted(folder.glob("opencode*.db"))
     return list(filter(os.path.isfile, files))
 

@@ -16,7 +16,6 @@ AGENTS_FOLDER = ".opencode/agents"
 """Where agents are staged in the trial folder."""
 PROJECT_CONFIGS = ("opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc")
 
-
 _FIXED = {
     "autoupdate": False,
     "share": "disabled",
@@ -38,6 +37,7 @@ _REFUSING_SHELL = "#!/bin/sh\necho 'Permission denied: commands cannot be run he
 
 
 def config_folder(scratch: Path) -> Path:
+    """The session's own configuration folder."""
     return scratch / "config" / "opencode"
 
 

@@ -56,15 +56,14 @@ class RetryWatch:
         return again or (bool(_RATE_LIMITED.search(message)) and datetime.now(UTC) - at >= _LONG_WAIT)
 
 
-def read_trace(process: Process, task: Task, watch: RetryWatch | None = None) -> Iterator[Event]:
+def read_trace(process: Process, task: Task, watch: RetryWatch) -> Iterator[Event]:
     """The events of a session. Read no further than the first `Finished` or `Failed`."""
     used, turns, ended_by, in_turn = Used(), 0, None, False
     # A session is stopped at a load, so a turn's events wait the moment that it takes for its usage to follow.
     held: list[Event] = []
     failure = None
     for line in json_lines(process.lines()):
-        if watch:
-            watch.last_output = datetime.fromtimestamp(line.get("timestamp", 0) / 1000, UTC)
+        watch.last_output = datetime.fromtimestamp(line.get("timestamp", 0) / 1000, UTC)
         match line.get("type"):
             case "step_start" if in_turn and task.kind != "run":
                 # The client would try again for a minute. Only real work is worth that wait.

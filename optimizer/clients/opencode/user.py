@@ -47,7 +47,7 @@ _VARIABLE = re.compile(r"\{env:(\w+)\}")
 _OTHER_PREFIXES = {"amazon": "AWS", "huggingface": "HF", "sap": "AICORE"}
 
 
-def users_folder(kind: str, home: Path) -> Path:
+def xdg_folder(kind: str, home: Path) -> Path:
     """The user's XDG base folder for CONFIG, DATA or STATE."""
     return Path(os.environ.get(f"XDG_{kind}_HOME") or home / _XDG_DEFAULTS[kind])
 
@@ -55,7 +55,7 @@ def users_folder(kind: str, home: Path) -> Path:
 def users_folders(home: Path) -> list[Path]:
     """The folders from which OpenCode takes the user's skills and agents. The last one wins."""
     extra = os.environ.get("OPENCODE_CONFIG_DIR")
-    return [users_folder("CONFIG", home) / "opencode", home / ".opencode", *([Path(extra)] if extra else [])]
+    return [xdg_folder("CONFIG", home) / "opencode", home / ".opencode", *([Path(extra)] if extra else [])]
 
 
 def is_switched_off(*features: str) -> bool:
@@ -121,7 +121,7 @@ def usual_model(settings: SettingsTable) -> str | None:
     """The model that OpenCode starts with: the configured one, else the one last used."""
     if model := value_at(settings, f"agent.{AGENT}.model") or settings.get("model"):
         return _expanded(str(model)) or None
-    match read_settings(users_folder("STATE", Path.home()) / "opencode" / "model.json"):
+    match read_settings(xdg_folder("STATE", Path.home()) / "opencode" / "model.json"):
         case {"recent": [{"providerID": provider, "modelID": model}, *_]}:
             return f"{provider}/{model}"
     return None
@@ -148,7 +148,7 @@ def skill_rules(settings: SettingsTable) -> dict[str, str]:
 
 def _config_files() -> list[Path]:
     """The user's configuration files, in the order in which OpenCode reads them. The last one wins."""
-    files = [users_folder("CONFIG", Path.home()) / "opencode" / name for name in ("config.json", *_FILE_NAMES)]
+    files = [xdg_folder("CONFIG", Path.home()) / "opencode" / name for name in ("config.json", *_FILE_NAMES)]
     if custom := os.environ.get("OPENCODE_CONFIG"):
         files.append(Path(custom))
     return [*files, *(folder / name for folder in users_folders(Path.home())[1:] for name in _FILE_NAMES)]

@@ -86,6 +86,11 @@ def is_client_setting(file: PurePath) -> bool:
     return path.startswith(at_root) or not _SETTINGS_NAMES.isdisjoint(path.split("/"))
 
 
+def is_instruction_file(file: PurePath) -> bool:
+    """Whether some agent CLI takes a project's instructions from a file with such a path."""
+    return any(file.match(pattern) for cli in _CLIS for pattern in cli.instruction_files)
+
+
 def facts_of(name: str) -> CliFacts:
     return next(cli for cli in _CLIS if cli.name == name)
 

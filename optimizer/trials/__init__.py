@@ -1,1 +1,1 @@
-"""Setup, run, judge, retry, journal and pay for trials."""
+"""Sets up, runs, judges, retries, journals and pays for trials."""

@@ -9,24 +9,16 @@ from pathlib import Path
 from optimizer.base.documents import Notice, notice
 from optimizer.base.limits import OverLimit
 from optimizer.clients.parts import Content, Parts
-from optimizer.clients.registry import (
-    AGENT_CLIS,
-    ESTIMATES,
-    facts_of,
-    is_skills_folder,
-    parts_reader,
-    plugin_manifests,
-)
+from optimizer.clients.registry import AGENT_CLIS, ESTIMATES, facts_of, is_skills_folder, parts_reader, plugin_manifests
 from optimizer.skills.model import Skill
 from optimizer.skills.plugins import Plugin, PluginFinder
 from optimizer.trials.instruction_line import drops_instructions
-from optimizer.trials.layout import Layout, Place
 from optimizer.trials.matching import with_matching_files
 from optimizer.trials.neighbours import Member, Neighbourhood, is_personal
-from optimizer.trials.omissions import labels_of, may_be_credential
-from optimizer.trials.project import Project, copy_project
+from optimizer.trials.project.copy import ProjectCopy, copy_project
+from optimizer.trials.project.omissions import labels_of, may_be_credential
 from optimizer.trials.settings import SetupSettings
-from optimizer.trials.setup import Setup, is_folder_name
+from optimizer.trials.setup import Layout, Place, Setup, is_folder_name
 from optimizer.trials.snapshot import Snapshot
 
 _MOST_NAMED = 3
@@ -78,7 +70,7 @@ class Assembly:
         return [*self.found.notices, *faults]
 
     def set_up(
-        self, withheld: Sequence[Path] = (), snapshot: Snapshot | None = None, project: Project | None = None
+        self, withheld: Sequence[Path] = (), snapshot: Snapshot | None = None, project: ProjectCopy | None = None
     ) -> tuple[Setup, list[Notice]]:
         """The set-up, and a notice for each thing that it lacks. `project` is a copy that the snapshot already has."""
         settings, skills, snapshot = self._settings, self.found.skills, snapshot or Snapshot()

@@ -12,10 +12,10 @@ from typing import NamedTuple, cast
 from optimizer.clients.protocol import AgentCli, Client
 from optimizer.clients.registry import facts_of, is_client_setting
 from optimizer.skills.model import SKILL_FILE, Skill
-from optimizer.trials.layout import Layout, Place
 from optimizer.trials.mirror import Entry, Layer, Special, ancestors, entries_in, layer_of
-from optimizer.trials.setup import Setup, folder_name
-from optimizer.trials.snapshot import Snapshot, mark_as_repository
+from optimizer.trials.project.git import mark_as_repository
+from optimizer.trials.setup import Layout, Place, Setup, folder_name
+from optimizer.trials.snapshot import Snapshot
 
 FOLDER = "project"
 SCRATCH = "scratch"
@@ -41,12 +41,12 @@ class Blueprint:
     """The skills' folders and the client's own files, which are not the user's work."""
 
 
-_drafters: "weakref.WeakKeyDictionary[Snapshot, _Drafter]" = weakref.WeakKeyDictionary()
+_by_snapshot: "weakref.WeakKeyDictionary[Snapshot, _Blueprints]" = weakref.WeakKeyDictionary()
 
 
 def blueprint_of(client: Client, setup: Setup, guard: Path, *, works: bool) -> Blueprint:
     """The same object each time for equal set-ups of one snapshot. `guard` is any guarded folder."""
-    return _drafters.setdefault(setup.snapshot, _Drafter()).blueprint(client, setup, guard, works=works)
+    return _by_snapshot.setdefault(setup.snapshot, _Blueprints()).blueprint(client, setup, guard, works=works)
 
 
 def users_files(setup: Setup, files: Mapping[str, Path]) -> Layer:
@@ -65,7 +65,7 @@ def _past_links(setup: Setup, name: str) -> str:
     return real.relative_to(copy).as_posix() if real.is_relative_to(copy) else name
 
 
-class _Drafter:
+class _Blueprints:
     """Makes the blueprints of one snapshot, which share what they have in common.
 
     It keeps no set-up alive, or the snapshot would never be removed.
@@ -83,10 +83,10 @@ class _Drafter:
         with self._lock:
             known, key = self._blueprints.setdefault(setup, {}), (client.info.name, works)
             if key not in known:
-                known[key] = self._draft(client, setup, guard, works=works)
+                known[key] = self._make(client, setup, guard, works=works)
             return known[key]
 
-    def _draft(self, client: Client, setup: Setup, guard: Path, *, works: bool) -> Blueprint:
+    def _make(self, client: Client, setup: Setup, guard: Path, *, works: bool) -> Blueprint:
         paths = _Paths(client, setup.layout(client), guard)
         files = setup.layout(client).staged_files(works=works)
         around = {paths.of(place): setup.snapshot.file(source).path for place, source in files.items()}

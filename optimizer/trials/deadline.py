@@ -1,8 +1,6 @@
 """When a session is out of time."""
 
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass
 
 from optimizer.clients.protocol import Process
 
@@ -34,11 +32,10 @@ class Deadline:
         """The client has given a sign of life."""
         self._heard = time.monotonic()
 
-    def listening_to(self, process: Process) -> Process:
-        """The same process, with all that it prints taken as a sign of life."""
+    def listen_to(self, process: Process) -> None:
+        """Take what this process adds to its standard error as a sign of life."""
         self._processes.append(process)
         self._errors.append("")
-        return _Heard(process, self)
 
     def missed(self) -> str | None:
         """Which limit has passed, as a sentence. None while there is time."""
@@ -50,21 +47,3 @@ class Deadline:
             if errors != self._errors:
                 self._errors, self._heard = errors, now
         return f"The client was silent for {self._silence:g} s." if now - self._heard > self._silence else None
-
-
-@dataclass(frozen=True)
-class _Heard:
-    process: Process
-    deadline: Deadline
-
-    def lines(self) -> Iterator[str]:
-        for line in self.process.lines():
-            self.deadline.heard()
-            yield line
-
-    def wait(self) -> int:
-        return self.process.wait()
-
-    @property
-    def stderr(self) -> str:
-        return self.process.stderr

@@ -7,8 +7,8 @@ from pathlib import Path, PurePosixPath
 from optimizer.clients.api_agent import API_CLIENTS
 from optimizer.clients.instructions import name_in
 from optimizer.clients.protocol import Client, ReadsInstructions
-from optimizer.clients.registry import AGENT_CLIS, facts_of, is_client_setting
-from optimizer.trials.git import Git
+from optimizer.clients.registry import AGENT_CLIS, facts_of, is_client_setting, is_instruction_file
+from optimizer.trials.project.git import Git
 from optimizer.trials.setup import Setup
 
 
@@ -57,9 +57,8 @@ def drops_instructions(client: str, file: Path) -> bool:
     """Whether a file is one of instructions that this client's trials do not read from plain fixtures."""
     path = PurePosixPath(file.as_posix())
     if client not in AGENT_CLIS:
-        patterns = (pattern for name in AGENT_CLIS for pattern in facts_of(name).instruction_files)
         # A `command:` client finds the file in its folder, and may read it.
-        return any(map(path.match, patterns)) and (client in API_CLIENTS or is_client_setting(file))
+        return is_instruction_file(path) and (client in API_CLIENTS or is_client_setting(file))
     facts = facts_of(client)
     return any(map(path.match, facts.instruction_files)) and (
         facts.instructions_need_project or is_client_setting(file)

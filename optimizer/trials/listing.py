@@ -14,9 +14,8 @@ from optimizer.clients.protocol import AgentCli, Cause, Listing, ListingStatus, 
 from optimizer.clients.receiver import receiving
 from optimizer.clients.settings import strings_in
 from optimizer.skills.model import Skill
-from optimizer.trials.layout import Layout
 from optimizer.trials.session import Request, run_session
-from optimizer.trials.setup import Setup
+from optimizer.trials.setup import Layout, Setup
 
 _PROMPT = "Which files are in this folder?"
 _REFUSAL = json.dumps({"error": {"type": "invalid_request_error", "message": "No model is behind this address."}})
@@ -86,7 +85,11 @@ def describe(listing: Listing, skill: Skill) -> Shown:
 
 
 class _Capture(threading.Event):
-    """Stands in for the client, to learn where skills were staged, and cancels its session once it has the listing."""
+    """Plays two parts in `run_session`.
+
+    As the client, it wraps the real one to learn where the skills were staged. As the event that cancels the session,
+    it is set once the listing has come.
+    """
 
     def __init__(self, client: AgentCli, cancelled: threading.Event) -> None:
         super().__init__()

@@ -10,8 +10,7 @@ from optimizer.base.documents import Notice, notice
 from optimizer.clients.protocol import Client
 from optimizer.clients.registry import facts_of, is_client_setting
 from optimizer.skills.model import Skill
-from optimizer.trials.layout import Place
-from optimizer.trials.setup import Setup
+from optimizer.trials.setup import Place, Setup
 
 _CHOICE = re.compile(r"\{([^{}]*)\}")
 _EXAMPLES = ((r"\*\*/", ""), (r"/$", "/example.txt"), (r"\*\*$", "example.txt"), (r"\*+", "example"), (r"\?", "x"))

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
 from optimizer.base.errors import MeasureError
+from optimizer.clients.events import next_step_after
 from optimizer.queries.model import Message
 from optimizer.scoring.confusion import MAX_UNKNOWN_SHARE, decided_vote, vote
-from optimizer.trials.next_steps import next_step_after
 from optimizer.trials.session import Session
 
 V = TypeVar("V", bound=Hashable)

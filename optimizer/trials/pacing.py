@@ -49,7 +49,7 @@ class Pacing:
                 return
         raise Interrupted
 
-    def pause(self, seconds: float, cause: str = "") -> None:
+    def pause(self, seconds: float, cause: str) -> None:
         """Pause every worker. Given a `cause`, tell the user, unless they know of a pause that ends about then."""
         with self._deciding:
             self._pause(seconds, cause)

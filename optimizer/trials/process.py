@@ -86,10 +86,18 @@ def _guarded_prefix(root: Path) -> Path:
 class Child:
     """The `Process` that clients read. `guard` comes from `guarded_folder`; `expired` says when to stop waiting."""
 
-    def __init__(self, launch: Launch, folder: Path, guard: Path, expired: Callable[[], bool]) -> None:
+    def __init__(
+        self,
+        launch: Launch,
+        folder: Path,
+        guard: Path,
+        expired: Callable[[], bool],
+        on_line: Callable[[], None] = lambda: None,
+    ) -> None:
         self._marker = f"{guard.name}-{secrets.token_hex(4)}"
         self._guard = guard
         self._expired = expired
+        self._on_line = on_line
         self._is_stuck = launch.is_stuck
         self._stderr_file = guard / f"{self._marker}.stderr"
         self._lines: queue.Queue[bytes] = queue.Queue(maxsize=256)
@@ -116,13 +124,13 @@ class Child:
             except queue.Empty:
                 if self._closed:
                     return
-                if self._process.poll() is not None:
-                    self._end_tree()  # A background child may be holding the pipe open.
-                elif self._is_stuck and self._is_stuck(self.stderr):
+                # Once it has exited, a background child may still be holding the pipe open.
+                if self._process.poll() is not None or (self._is_stuck and self._is_stuck(self.stderr)):
                     self._end_tree()
                 continue
             if not line:
                 return
+            self._on_line()
             yield line.decode("utf-8", errors="replace").rstrip("\r\n")
 
     def wait(self) -> int:

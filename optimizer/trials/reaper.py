@@ -20,9 +20,9 @@ MARKER = "OD_SESSION"
 def end_processes(
     candidates: Iterable[int], marker: str, leader: int | None = None, folder: Path | None = None
 ) -> bool:
-    """Kill the candidates that carry the marker, are in the leader's session or are daemons in the folder, and their
-    descendants.
+    """Kill the candidates that are a client's, and their descendants.
 
+    One is a client's if it carries the marker, is in the leader's session, or is a daemon in the folder.
     Returns whether any was found. One may have forked meanwhile, so call it until none is.
     """
     ours: dict[int, psutil.Process] = {}

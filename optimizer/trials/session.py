@@ -167,10 +167,11 @@ def _run(
     def spawn(launch: Launch) -> Process:
         log.command(launch.argv, launch.env)
         try:
-            children.append(Child(launch, task.folder, guard, expired))
+            children.append(Child(launch, task.folder, guard, expired, deadline.heard))
         except (OSError, ValueError) as error:
             raise _CannotStart(f"Could not start {launch.argv[0]}: {error}") from error
-        return deadline.listening_to(children[-1])
+        deadline.listen_to(children[-1])
+        return children[-1]
 
     events: list[Event] = []
     with contextlib.closing(client.events(replace(task, timeout=deadline.overall, expired=expired), spawn)) as stream:

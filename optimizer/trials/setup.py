@@ -1,19 +1,58 @@
 """The set-up of a trial: all that a session finds in its folder."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from optimizer.base.digest import digest
 from optimizer.base.documents import Record
 from optimizer.base.errors import InputError
+from optimizer.base.workspace import WORKSPACE_SUFFIX
 from optimizer.clients.protocol import Client, StagedSkill
+from optimizer.clients.registry import is_client_setting
 from optimizer.skills.copy import staged_text
-from optimizer.skills.model import Skill
-from optimizer.trials.layout import Layout
-from optimizer.trials.project import Project
-from optimizer.trials.snapshot import Snapshot, visible_files
+from optimizer.skills.model import EVALS_FOLDER, SKILL_FILE, Skill
+from optimizer.trials.project.copy import ProjectCopy
+from optimizer.trials.snapshot import Snapshot
+
+
+class Place(NamedTuple):
+    """A path from the root of a staged plugin or, where `plugin` is empty, from the trial folder."""
+
+    plugin: str
+    path: str
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The empty layout puts every skill in the client's skills folder, with nothing around it.
+
+    `Parts` explains the three kinds of file.
+    """
+
+    places: Mapping[str, Place] = field(default_factory=dict)
+    """The folder of each skill that is staged in its plugin or at its own path in the project, by name."""
+    unseen: frozenset[str] = frozenset()
+    """The skills of the set-up that are installed only for other clients."""
+    files: Mapping[Place, Path] = field(default_factory=dict)
+    commands: Mapping[Place, Path] = field(default_factory=dict)
+    work_files: Mapping[Place, Path] = field(default_factory=dict)
+    personal: frozenset[str] = frozenset()
+    """The skills that go in the client's `personal_skills` folder."""
+    opened: tuple[str, ...] = ()
+    """Files in the trial folder that the session starts with, as if the user had just shown them to the agent."""
+
+    def staged_files(self, *, works: bool) -> dict[Place, Path]:
+        """The files around the skills. A session that `works` does a real task."""
+        return {**(self.work_files if works else {}), **self.commands, **self.files}
+
+    @property
+    def plugins(self) -> list[str]:
+        """The names of the staged plugins."""
+        return list(dict.fromkeys(place.plugin for place in self.files if place.plugin))
+
 
 _PLAIN = Layout()
 
@@ -42,12 +81,17 @@ class Setup:
     """What a session must not see, such as files with labels and the run's own output. A SKILL.md withholds every
     folder of its skill's name from the fixtures."""
     snapshot: Snapshot = field(default_factory=Snapshot, repr=False)
-    project: Project | None = None
+    project: ProjectCopy | None = None
     layouts: Mapping[str, Layout] = field(default_factory=dict, repr=False)
     """The layout of each agent CLI, by its name."""
     run_hooks: bool = False
     instruction: str = ""
     """A line that is added to the project's instructions. `instruction_line.py` knows each client's file."""
+
+    # What has been worked out so far. A set-up that is made from this one starts with none of it.
+    _hashes: dict[tuple[str, bool], str] = field(default_factory=dict, init=False, repr=False)
+    _surroundings: dict[tuple[str, bool], dict[str, str]] = field(default_factory=dict, init=False, repr=False)
+    _skill_texts: dict[tuple[str, bool], str] = field(default_factory=dict, init=False, repr=False)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Setup) and self._identity == other._identity
@@ -106,7 +150,7 @@ class Setup:
         if not self.fixtures.is_dir():
             raise InputError(f"The fixtures folder {self.fixtures} does not exist.", "Pass a folder to --fixtures.")
         root = self.fixtures.resolve()
-        return visible_files(root, self.snapshot.files_in(root), (*self.withheld, *(s.file for s in self.skills)))
+        return _visible_files(root, self.snapshot.files_in(root), (*self.withheld, *(s.file for s in self.skills)))
 
     @cached_property
     def by_name(self) -> Mapping[str, Skill]:
@@ -164,18 +208,6 @@ class Setup:
         return {words: digest(value)[:12] for words, value in found.items() if value}
 
     @cached_property
-    def _skill_texts(self) -> dict[tuple[str, bool], str]:
-        return {}
-
-    @cached_property
-    def _hashes(self) -> dict[tuple[str, bool], str]:
-        return {}
-
-    @cached_property
-    def _surroundings(self) -> dict[tuple[str, bool], dict[str, str]]:
-        return {}
-
-    @cached_property
     def _identity(self) -> str:
         files = self.fixtures, self.withheld, self.project and self.project.hash, self.layouts, self.run_hooks
         return digest([skill.hash for skill in self.skills], repr(files), *filter(None, [self.instruction]))
@@ -189,3 +221,25 @@ def folder_name(skill: Skill) -> str:
 def is_folder_name(name: str) -> bool:
     usable = name[:1].isalnum() and all(letter.isalnum() or letter in "-_. " for letter in name)
     return usable and len(name.encode()) < 200
+
+
+def _visible_files(root: Path, files: Sequence[Path], withheld: Iterable[Path]) -> dict[str, Path]:
+    """Those of a folder's `files` that a session may see, by their path from `root`, which must be resolved.
+
+    Labels, results and clients' settings are left out. A `withheld` SKILL.md withholds every folder of its name.
+    """
+    private = {path.resolve() for path in withheld}
+    skill_folders = {path.parent.name for path in private if path.name == SKILL_FILE}
+    left_out = {path.relative_to(root) for path in private if root in path.parents}
+    left_out |= {
+        file.parent for file in files if file.name == SKILL_FILE and (root / file).parent.name in skill_folders
+    }
+    return {
+        file.as_posix(): root / file for file in files if _is_plain(file) and left_out.isdisjoint((file, *file.parents))
+    }
+
+
+def _is_plain(file: Path) -> bool:
+    folders = file.parts[:-1]
+    results = EVALS_FOLDER in folders or any(folder.endswith(WORKSPACE_SUFFIX) for folder in folders)
+    return not results and not is_client_setting(file)

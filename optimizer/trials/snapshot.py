@@ -1,23 +1,21 @@
 """Private copies of the user's files, from which trials are hashed and staged."""
 
-import contextlib
 import hashlib
 import itertools
 import shutil
 import threading
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from optimizer.base.digest import digest, hash_file
-from optimizer.base.workspace import WORKSPACE_SUFFIX
-from optimizer.clients.registry import is_client_setting
 from optimizer.skills.copy import copy_skill
-from optimizer.skills.model import EVALS_FOLDER, SKILL_FILE, Skill
+from optimizer.skills.model import SKILL_FILE, Skill
 from optimizer.skills.trees import hash_tree, list_tree
-from optimizer.trials.process import guarded_folder
+from optimizer.trials.process import new_guarded_folder
+from optimizer.trials.reaper import remove
 
 
 class Copy(NamedTuple):
@@ -87,36 +85,6 @@ class Snapshot:
 
     @cached_property
     def _folder(self) -> Path:
-        cleanup = contextlib.ExitStack()
-        weakref.finalize(self, cleanup.close)
-        return cleanup.enter_context(guarded_folder())
-
-
-def visible_files(root: Path, files: Sequence[Path], withheld: Iterable[Path]) -> dict[str, Path]:
-    """Those of a folder's `files` that a session may see, by their path from `root`, which must be resolved.
-
-    Labels, results and clients' settings are left out. A `withheld` SKILL.md withholds every folder of its name.
-    """
-    private = {path.resolve() for path in withheld}
-    skill_folders = {path.parent.name for path in private if path.name == SKILL_FILE}
-    left_out = {path.relative_to(root) for path in private if root in path.parents}
-    left_out |= {
-        file.parent for file in files if file.name == SKILL_FILE and (root / file).parent.name in skill_folders
-    }
-    return {
-        file.as_posix(): root / file for file in files if _is_plain(file) and left_out.isdisjoint((file, *file.parents))
-    }
-
-
-def mark_as_repository(folder: Path) -> None:
-    """An empty git repository stops clients from looking in parent folders. It is written directly, to need no git."""
-    for name in ("objects", "refs/heads"):
-        (folder / ".git" / name).mkdir(parents=True)
-    (folder / ".git/HEAD").write_bytes(b"ref: refs/heads/main\n")
-    (folder / ".git/config").write_bytes(b"[core]\n\trepositoryformatversion = 0\n\tbare = false\n")
-
-
-def _is_plain(file: Path) -> bool:
-    folders = file.parts[:-1]
-    results = EVALS_FOLDER in folders or any(folder.endswith(WORKSPACE_SUFFIX) for folder in folders)
-    return not results and not is_client_setting(file)
+        folder = new_guarded_folder()
+        weakref.finalize(self, remove, folder)
+        return folder

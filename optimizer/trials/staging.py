@@ -59,7 +59,7 @@ class _Worker:
         self.busy = threading.Lock()
         self._guard = new_guarded_folder()
         self._guard.rmdir()
-        self._held: _Holding | None = None
+        self._held: _StagedSnapshot | None = None
 
     def holds(self, snapshot: Snapshot) -> bool:
         held = self._held
@@ -70,7 +70,9 @@ class _Worker:
             # It was tidied after its last session, but something may have happened to it since.
             if not (self._held and self.holds(setup.snapshot) and self._held.mirror.tidy()):
                 self._empty()
-            self._held = self._held or _Holding(self._new_mirror(), weakref.ref(setup.snapshot, self._empty_if_idle))
+            self._held = self._held or _StagedSnapshot(
+                self._new_mirror(), weakref.ref(setup.snapshot, self._empty_if_idle)
+            )
             return self._held.stage(client, setup, files, works=works)
         except BaseException:
             self._empty()
@@ -108,7 +110,7 @@ class _Worker:
                 self.busy.release()
 
 
-class _Holding:
+class _StagedSnapshot:
     """What a worker has staged from one snapshot."""
 
     def __init__(self, mirror: Mirror, snapshot: "weakref.ref[Snapshot]") -> None:

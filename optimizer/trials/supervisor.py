@@ -6,12 +6,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from optimizer.base.errors import MeasureError
-from optimizer.clients.events import LONGEST_PAUSE, Failed, FailureKind
+from optimizer.clients.events import LONGEST_PAUSE, Failed, FailureKind, next_step_after
 from optimizer.clients.protocol import Client, Listing
 from optimizer.scoring.confusion import MAX_UNKNOWN_SHARE
 from optimizer.trials.budget import ClientBudget, Reservation
 from optimizer.trials.journal import Journal
-from optimizer.trials.next_steps import next_step_after
 from optimizer.trials.pacing import Pacing, in_words
 from optimizer.trials.session import Request, Session, run_session
 from optimizer.trials.setup import Setup

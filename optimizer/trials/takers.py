@@ -6,8 +6,7 @@ from typing import Literal, NamedTuple
 from optimizer.clients.registry import plugin_manifests
 from optimizer.skills.model import Skill
 from optimizer.skills.plugins import PluginFinder
-from optimizer.trials.layout import Layout
-from optimizer.trials.setup import Setup
+from optimizer.trials.setup import Layout, Setup
 from optimizer.trials.triggers import QueryResult
 
 TakerKind = Literal["own_skill", "own_command", "own_subagent", "other_plugin", "bundled_skill", "bundled_subagent"]

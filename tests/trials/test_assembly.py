@@ -8,8 +8,8 @@ import pytest
 from optimizer.jobs.check.baseline import BASELINE_FILE
 from optimizer.skills.read import load_skill
 from optimizer.trials.assembly import assemble
-from optimizer.trials.layout import Place
 from optimizer.trials.settings import SetupSettings
+from optimizer.trials.setup import Place
 from tests.support.agent import loads_when
 from tests.support.ledger import NAME, write_skill
 from tests.support.places import PLUGIN, commit_all, write_files, write_plugin

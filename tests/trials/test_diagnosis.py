@@ -11,9 +11,8 @@ from optimizer.queries.model import Query
 from optimizer.skills.read import load_skill
 from optimizer.trials.diagnosis import diagnose
 from optimizer.trials.languages import language_of
-from optimizer.trials.layout import Layout, Place
 from optimizer.trials.session import Session
-from optimizer.trials.setup import Setup
+from optimizer.trials.setup import Layout, Place, Setup
 from optimizer.trials.triggers import QueryResult
 from optimizer.trials.window import Window
 from tests.support.agent import loads_when

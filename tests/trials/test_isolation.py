@@ -17,11 +17,10 @@ import pytest
 from optimizer.clients import command
 from optimizer.clients.protocol import ClientInfo
 from optimizer.trials import changes, mirror, staging
-from optimizer.trials.layout import Layout, Place
-from optimizer.trials.project import Project, copy_project
+from optimizer.trials.project.copy import ProjectCopy, copy_project
 from optimizer.trials.reaper import remove
 from optimizer.trials.session import Request, run_session
-from optimizer.trials.setup import Setup
+from optimizer.trials.setup import Layout, Place, Setup
 from optimizer.trials.snapshot import Snapshot
 from optimizer.trials.staging import staged
 from tests.support.cases import QUERIES, ideal
@@ -276,7 +275,7 @@ def test_every_trial_is_staged_afresh_where_the_file_system_s_clock_cannot_be_tr
 def test_a_further_trial_writes_only_what_differs(watcher, setup, written, tmp_path, monkeypatch):
     trial(setup)
     written.clear()
-    monkeypatch.setattr(Project, "hide_from_git", refuse)
+    monkeypatch.setattr(ProjectCopy, "hide_from_git", refuse)
     trial(setup)
     assert written == []
     trial(setup.with_descriptions({NAME: "A candidate."}), files={"a.csv": tmp_path / "shop/notes.txt"})

@@ -9,7 +9,7 @@ from optimizer.jobs.settings import QueriesSettings
 from optimizer.queries.model import Query
 from optimizer.queries.split import split_queries
 from optimizer.search.drafted import rounds_workload
-from optimizer.trials.project import copy_project
+from optimizer.trials.project.copy import copy_project
 from optimizer.trials.setup import Setup
 from optimizer.writer.draft_files import may_bring
 from optimizer.writer.protocol import TrainResult, UnusableReply

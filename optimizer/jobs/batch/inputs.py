@@ -20,7 +20,7 @@ from optimizer.skills.plugins import PluginFinder
 from optimizer.trials.assembly import Assembly
 from optimizer.trials.choice import client_names
 from optimizer.trials.matching import with_matching_files
-from optimizer.trials.project import copy_project
+from optimizer.trials.project.copy import copy_project
 from optimizer.trials.runner import Runner
 from optimizer.trials.setup import Setup
 

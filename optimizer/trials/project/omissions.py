@@ -2,6 +2,7 @@
 
 import fnmatch
 import os
+import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from enum import Enum
@@ -15,7 +16,7 @@ from optimizer.skills.model import EVALS_FOLDER, SKILL_FILE
 from optimizer.skills.trees import APPLY_MARKER, SERVICE_FOLDER, is_workspace
 
 
-class Kind(Enum):
+class LeftOut(Enum):
     """Why something is left out. The value is what the notice calls it."""
 
     LABELS = "labels and results"
@@ -50,7 +51,7 @@ _SECRET_UNLESS_COMMITTED = _any_of(
 )
 """In a commit, such a file is nearly always a test's input or a plain setting."""
 _SAMPLE = _any_of("*.example", "*.sample", "*.template", "*.dist")
-_UNEXPECTED = (Kind.SKILL, Kind.CREDENTIAL, Kind.LINK, Kind.SPECIAL)
+_UNEXPECTED = (LeftOut.SKILL, LeftOut.CREDENTIAL, LeftOut.LINK, LeftOut.SPECIAL)
 """The notice names these files in its message, and others only in its evidence."""
 
 
@@ -64,9 +65,9 @@ class Omissions:
         self, root: Path, names: Collection[str], committed: Collection[str], withheld: Sequence[Path]
     ) -> None:
         self._root, self._committed = root, committed
-        self._found: dict[Kind, dict[str, None]] = {}
-        self._reasons: dict[str, tuple[Kind, str] | None] = {}
-        self._folders: dict[str, tuple[Kind, str] | None] = {"": None}
+        self._found: dict[LeftOut, dict[str, None]] = {}
+        self._reasons: dict[str, tuple[LeftOut, str] | None] = {}
+        self._folders: dict[str, tuple[LeftOut, str] | None] = {"": None}
         private = {path.resolve() for path in withheld} | labels_of(
             path.parent for path in withheld if path.name == SKILL_FILE
         )
@@ -77,12 +78,12 @@ class Omissions:
             )
         self._skill_names = {path.parent.name for path in (*withheld, *private) if path.name == SKILL_FILE}
         inside = [path.relative_to(root).as_posix() for path in private if path.is_relative_to(root)]
-        self._staged = {_folder_of(name) or name for name in inside if _is_skill_file(name)}
-        self._private = {**dict.fromkeys(inside, Kind.LABELS), **dict.fromkeys(self._staged, Kind.SKILL)}
+        self._staged = {posixpath.dirname(name) or name for name in inside if _is_skill_file(name)}
+        self._private = {**dict.fromkeys(inside, LeftOut.LABELS), **dict.fromkeys(self._staged, LeftOut.SKILL)}
         for path, kind in self._recognised(names, inside):
             self._private.setdefault(path, kind)
 
-    def reason(self, name: str) -> tuple[Kind, str] | None:
+    def reason(self, name: str) -> tuple[LeftOut, str] | None:
         """Why a file is left out, with the path of the file or folder that it is left out for. None if it is not."""
         if name not in self._reasons:
             self._reasons[name] = self._private_reason(name) or _setting_reason(name)
@@ -94,19 +95,19 @@ class Omissions:
         if reason and reason[1] not in self._staged:
             self.add(*reason)
         elif reason and name.startswith(labels := f"{reason[1]}/{EVALS_FOLDER}/"):
-            self.add(Kind.LABELS, labels[:-1])
+            self.add(LeftOut.LABELS, labels[:-1])
         return reason is not None
 
     def is_prose(self, name: str) -> bool:
         """Whether this is a Markdown file in a client's folder, such as a rule, which may be staged as it is."""
         reason = self.reason(name)
-        return reason is not None and reason[0] is Kind.SETTING and name.endswith(".md")
+        return reason is not None and reason[0] is LeftOut.SETTING and name.endswith(".md")
 
-    def add(self, kind: Kind, *names: str) -> None:
+    def add(self, kind: LeftOut, *names: str) -> None:
         self._found.setdefault(kind, {}).update(dict.fromkeys(names))
 
     def notices(self) -> list[Notice]:
-        found = {kind: sorted(self._found[kind]) for kind in Kind if kind in self._found}
+        found = {kind: sorted(self._found[kind]) for kind in LeftOut if kind in self._found}
         phrases = [
             f"{kind.value} ({_some(names, 3)})" if kind in _UNEXPECTED else kind.value for kind, names in found.items()
         ]
@@ -114,22 +115,22 @@ class Omissions:
         message = f"The project's copy leaves out {'; '.join(phrases)}."
         return [notice("project_left_out", message, evidence=evidence)] if found else []
 
-    def _recognised(self, names: Collection[str], withheld: Collection[str]) -> Iterator[tuple[str, Kind]]:
+    def _recognised(self, names: Collection[str], withheld: Collection[str]) -> Iterator[tuple[str, LeftOut]]:
         """What is known by the files in it or beside it, and not by its name alone."""
         files = {*names, *withheld}
         for name in files:
-            folder = _folder_of(name)
+            folder = posixpath.dirname(name)
             if _is_skill_file(name):
-                yield _joined(folder, EVALS_FOLDER), Kind.LABELS
+                yield posixpath.join(folder, EVALS_FOLDER), LeftOut.LABELS
                 if folder and folder not in self._staged and self._has_a_staged_name(name):
-                    yield folder, Kind.SKILL
+                    yield folder, LeftOut.SKILL
                 for plugin in _folders_above(folder):
-                    if any(_joined(plugin, manifest) in files for manifest in plugin_manifests()):
-                        yield _joined(plugin, EVALS_FOLDER), Kind.LABELS
+                    if any(posixpath.join(plugin, manifest) in files for manifest in plugin_manifests()):
+                        yield posixpath.join(plugin, EVALS_FOLDER), LeftOut.LABELS
             elif name.endswith("/HEAD") and is_git_folder(self._root / folder):
-                yield folder, Kind.REPOSITORY  # Git would obey its settings as soon as an agent ran git in it.
+                yield folder, LeftOut.REPOSITORY  # Git would obey its settings as soon as an agent ran git in it.
         folders = {folder for name in names for folder in _folders_above(name) if folder}
-        yield from ((folder, Kind.LABELS) for folder in folders if _holds_results(self._root / folder))
+        yield from ((folder, LeftOut.LABELS) for folder in folders if _holds_results(self._root / folder))
 
     def _has_a_staged_name(self, skill_file: str) -> bool:
         if PurePosixPath(skill_file).parent.name in self._skill_names:
@@ -139,27 +140,27 @@ class Omissions:
         except (InputError, OSError):
             return False
 
-    def _private_reason(self, path: str) -> tuple[Kind, str] | None:
-        if (folder := _folder_of(path)) not in self._folders:
+    def _private_reason(self, path: str) -> tuple[LeftOut, str] | None:
+        if (folder := posixpath.dirname(path)) not in self._folders:
             self._folders[folder] = self._private_reason(folder)
         if self._folders[folder]:
             return self._folders[folder]
         kind = self._private.get(path) or self._kind_by_name(path)
         return (kind, path) if kind else None
 
-    def _kind_by_name(self, path: str) -> Kind | None:
+    def _kind_by_name(self, path: str) -> LeftOut | None:
         """These rules also find a skill and its labels where an earlier commit had them."""
         *_, folder, name = f"/{path}".split("/")
         if folder in self._skill_names and name in (SKILL_FILE, EVALS_FOLDER):
-            return Kind.SKILL if name == SKILL_FILE else Kind.LABELS
+            return LeftOut.SKILL if name == SKILL_FILE else LeftOut.LABELS
         if folder == EVALS_FOLDER and not self._skill_names.isdisjoint((name, name.partition(".")[0])):
-            return Kind.LABELS
+            return LeftOut.LABELS
         if name in (SERVICE_FOLDER, APPLY_MARKER):
-            return Kind.LABELS
+            return LeftOut.LABELS
         if name == ".gitmodules":
-            return Kind.REMOTE
+            return LeftOut.REMOTE
         is_secret = may_be_credential(name) and (_SECRET.match(name) or self._is_new_file(path))
-        return Kind.CREDENTIAL if is_secret else None
+        return LeftOut.CREDENTIAL if is_secret else None
 
     def _is_new_file(self, path: str) -> bool:
         return path not in self._committed and os.path.isfile(self._root / path)  # noqa: PTH113
@@ -183,10 +184,10 @@ def labels_of(owners: Iterable[Path]) -> set[Path]:
     return {path.resolve() for path in (*folders, *links)}
 
 
-def _setting_reason(name: str) -> tuple[Kind, str] | None:
+def _setting_reason(name: str) -> tuple[LeftOut, str] | None:
     if not is_client_setting(path := PurePosixPath(name)):
         return None
-    return Kind.SETTING, next(filter(is_client_setting, (*reversed(path.parents), path))).as_posix()
+    return LeftOut.SETTING, next(filter(is_client_setting, (*reversed(path.parents), path))).as_posix()
 
 
 def _holds_results(folder: Path) -> bool:
@@ -200,17 +201,9 @@ def _is_skill_file(name: str) -> bool:
     return name.rpartition("/")[2] == SKILL_FILE
 
 
-def _folder_of(name: str) -> str:
-    return name.rpartition("/")[0]
-
-
 def _folders_above(name: str) -> Iterator[str]:
     while name:
-        yield (name := _folder_of(name))
-
-
-def _joined(folder: str, name: str) -> str:
-    return f"{folder}/{name}" if folder else name
+        yield (name := posixpath.dirname(name))
 
 
 def _some(names: Sequence[str], most: int) -> str:

@@ -1,4 +1,4 @@
-"""The private copy of the user's project that `--project` gives each trial."""
+"""Copies a project's files, history and index, and says what the copy lacks."""
 
 import os
 from collections.abc import Collection, Mapping, Sequence
@@ -8,14 +8,14 @@ from pathlib import Path, PurePosixPath
 from optimizer.base.digest import digest, hash_file
 from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError
-from optimizer.clients.registry import AGENT_CLIS, facts_of
-from optimizer.trials.git import Entries, Git, write_settings
-from optimizer.trials.git_history import copy_history
-from optimizer.trials.git_index import Index, copy_index
-from optimizer.trials.omissions import Kind, Omissions, is_git_folder
-from optimizer.trials.repository import Repository, top_of
-from optimizer.trials.snapshot import Snapshot, mark_as_repository
-from optimizer.trials.work_tree import WorkTree, copy_work_tree, list_files
+from optimizer.clients.registry import is_instruction_file
+from optimizer.trials.project.git import Entries, Git, mark_as_repository, write_settings
+from optimizer.trials.project.history import copy_history
+from optimizer.trials.project.index import Index, copy_index
+from optimizer.trials.project.omissions import LeftOut, Omissions, is_git_folder
+from optimizer.trials.project.repository import Repository, top_of
+from optimizer.trials.project.work_tree import WorkTree, copy_work_tree, list_files
+from optimizer.trials.snapshot import Snapshot
 
 _COPY_SETTINGS = {
     # A trial's files are copies with the same size and time. By any other test, git would read them all again.
@@ -27,7 +27,7 @@ _COPY_SETTINGS = {
 
 
 @dataclass(frozen=True)
-class Project:
+class ProjectCopy:
     root: Path
     """The user's own folder. Trials never use it."""
     copy: Path
@@ -64,7 +64,7 @@ class Project:
         return key is not None and not (self.copy / name).is_symlink() and key == hash_file(folder / name)
 
 
-def copy_project(root: Path, withheld: Sequence[Path], snapshot: Snapshot) -> Project:
+def copy_project(root: Path, withheld: Sequence[Path], snapshot: Snapshot) -> ProjectCopy:
     """Copy a project into the snapshot. `withheld` is as in `Setup`, with the SKILL.md of every staged skill."""
     root, copy = _checked(root), snapshot.new_path()
     repository = _repository_of(root, snapshot)
@@ -78,7 +78,7 @@ def copy_project(root: Path, withheld: Sequence[Path], snapshot: Snapshot) -> Pr
     index = copy_index(repository, omissions, tree, git)
     prose = {name: hash_file(root / name) for name in _changed(repository) if _is_prose_file(root, name, omissions)}
     _note_ignored(repository, nested, omissions)
-    return Project(
+    return ProjectCopy(
         root,
         copy,
         tree.files,
@@ -138,13 +138,12 @@ def _is_prose_file(root: Path, name: str, omissions: Omissions) -> bool:
 
 def _note_ignored(repository: Repository, nested: Collection[str], omissions: Omissions) -> None:
     """Ignored instructions, such as CLAUDE.local.md, are not named: each client's `parts.py` stages its own."""
-    instructions = [pattern for name in AGENT_CLIS for pattern in facts_of(name).instruction_files]
     for name in repository.ignored:
-        if not omissions.leaves_out(name.removesuffix("/")) and not any(map(PurePosixPath(name).match, instructions)):
-            omissions.add(Kind.IGNORED, name)
+        if not omissions.leaves_out(name.removesuffix("/")) and not is_instruction_file(PurePosixPath(name)):
+            omissions.add(LeftOut.IGNORED, name)
     for name in nested:
         if not omissions.reason(name):
-            omissions.add(Kind.REPOSITORY, name)
+            omissions.add(LeftOut.REPOSITORY, name)
 
 
 def _notices_of_place(repository: Repository) -> list[Notice]:

@@ -10,11 +10,11 @@ from pathlib import Path, PurePosixPath
 
 from optimizer.base.limits import MAX_PROJECT_BYTES, MAX_PROJECT_FILES, MIB, OverLimit
 from optimizer.clients.registry import is_client_setting
-from optimizer.trials.git import SUBMODULE_MODE
-from optimizer.trials.omissions import Kind, Omissions
-from optimizer.trials.repository import Repository
+from optimizer.trials.project.git import SUBMODULE_MODE
+from optimizer.trials.project.omissions import LeftOut, Omissions
+from optimizer.trials.project.repository import Repository
 
-SMALLER_PROJECT = "Pass a smaller folder to --project, or add what trials do not need to its .gitignore."
+_SMALLER_PROJECT = "Pass a smaller folder to --project, or add what trials do not need to its .gitignore."
 
 
 @dataclass
@@ -41,7 +41,7 @@ def list_files(repository: Repository, scratch: Path) -> tuple[list[str], list[s
             names += [f"{folder}/{name}" for name in inner]
             nested.append(folder)
     if len(names) > MAX_PROJECT_FILES:
-        raise OverLimit(f"The project {root} has over {MAX_PROJECT_FILES:,} files.", SMALLER_PROJECT)
+        raise OverLimit(f"The project {root} has over {MAX_PROJECT_FILES:,} files.", _SMALLER_PROJECT)
     return list(dict.fromkeys(names)), nested
 
 
@@ -49,7 +49,7 @@ def copy_work_tree(root: Path, names: Sequence[str], omissions: Omissions, copy:
     """Copy those of the named files that are there and that a trial may have. They keep their times."""
     found = dict(_present(root, [name for name in names if not omissions.leaves_out(name)]))
     if sum(status.st_size for status in found.values()) > MAX_PROJECT_BYTES:
-        raise OverLimit(f"The project {root} holds over {MAX_PROJECT_BYTES // MIB:,} MiB.", SMALLER_PROJECT)
+        raise OverLimit(f"The project {root} holds over {MAX_PROJECT_BYTES // MIB:,} MiB.", _SMALLER_PROJECT)
     for folder in {name.rpartition("/")[0] for name in found}:
         (copy / folder).mkdir(parents=True, exist_ok=True)
     tree = WorkTree()
@@ -60,7 +60,7 @@ def copy_work_tree(root: Path, names: Sequence[str], omissions: Omissions, copy:
             tree.files[name] = _copy_file(source, copy / name)
         elif not stat.S_ISLNK(status.st_mode):
             tree.refused.add(name)
-            omissions.add(Kind.SPECIAL, name)
+            omissions.add(LeftOut.SPECIAL, name)
     links = [name for name, status in found.items() if stat.S_ISLNK(status.st_mode)]
     for name in links:
         _copy_link(root, name, omissions, copy, tree)
@@ -96,7 +96,7 @@ def _copy_link(root: Path, name: str, omissions: Omissions, copy: Path, tree: Wo
         tree.files[name] = _copy_file(real, copy / name)
     elif target is None or omissions.reason(target) or (os.path.lexists(real) and not os.path.lexists(copy / target)):
         tree.refused.add(name)
-        omissions.add(Kind.LINK, name)
+        omissions.add(LeftOut.LINK, name)
     else:
         written = os.readlink(link)  # noqa: PTH115 (a Path would tidy the text, and git would show a change)
         tree.links[name] = written if _stays_inside(name, written) else os.path.relpath(real, link.parent)

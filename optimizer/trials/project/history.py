@@ -10,9 +10,9 @@ from collections.abc import Collection
 from pathlib import Path
 
 from optimizer.base.limits import MAX_PROJECT_BYTES, MIB, OverLimit
-from optimizer.trials.git import SUBMODULE_MODE, Entries, Git
-from optimizer.trials.omissions import Kind, Omissions
-from optimizer.trials.repository import Repository
+from optimizer.trials.project.git import SUBMODULE_MODE, Entries, Git
+from optimizer.trials.project.omissions import LeftOut, Omissions
+from optimizer.trials.project.repository import Repository
 
 _PLACEHOLDER = "# This file's contents are not in this copy of the repository.\n"
 """It is a comment because git reads some files, such as `.gitmodules`, from a commit where the work tree lacks them."""
@@ -78,7 +78,7 @@ def _copy_objects(repository: Repository, tips: Collection[str], omissions: Omis
             kept.append(target)
             size += int(sizes[1])
         elif target in past:
-            omissions.add(Kind.UNFETCHED)
+            omissions.add(LeftOut.UNFETCHED)
     if size > MAX_PROJECT_BYTES:
         message = f"The git history of {repository.root} holds over {MAX_PROJECT_BYTES // MIB:,} MiB."
         raise OverLimit(message, "Pass --project a clone that was made with `git clone --depth 100`.")
@@ -121,12 +121,14 @@ def _add_refs(git: Git, refs: dict[str, str]) -> None:
 def _note_what_stays_behind(repository: Repository, omissions: Omissions) -> None:
     own, shared, settings = repository.own_folder, repository.shared_folder, repository.own_settings
     has = {
-        Kind.REMOTE: any(key.startswith("remote.") for key in settings),
-        Kind.HOOK: "core.hookspath" in settings or any(file.suffix != ".sample" for file in shared.glob("hooks/*")),
-        Kind.PROGRAM: any(not key.startswith(_USUAL_SETTINGS) for key in settings.keys() - repository.settings.keys()),
-        Kind.STASH: (shared / "logs/refs/stash").exists(),
-        Kind.REFLOG: (own / "logs").exists(),
-        Kind.REBASE: any(own.glob("rebase-*")),
+        LeftOut.REMOTE: any(key.startswith("remote.") for key in settings),
+        LeftOut.HOOK: "core.hookspath" in settings or any(file.suffix != ".sample" for file in shared.glob("hooks/*")),
+        LeftOut.PROGRAM: any(
+            not key.startswith(_USUAL_SETTINGS) for key in settings.keys() - repository.settings.keys()
+        ),
+        LeftOut.STASH: (shared / "logs/refs/stash").exists(),
+        LeftOut.REFLOG: (own / "logs").exists(),
+        LeftOut.REBASE: any(own.glob("rebase-*")),
     }
     for kind in filter(has.__getitem__, has):
         omissions.add(kind)

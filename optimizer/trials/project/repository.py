@@ -12,8 +12,7 @@ from pathlib import Path
 
 from optimizer.base.errors import InputError
 from optimizer.skills.trees import GENERATED
-from optimizer.trials.git import Entries, Entry, Git, write_settings
-from optimizer.trials.snapshot import mark_as_repository
+from optimizer.trials.project.git import Entries, Git, GitEntry, mark_as_repository, write_settings
 
 _HARMLESS_SETTINGS = (
     *("core.autocrlf", "core.eol", "core.filemode", "core.symlinks", "core.ignorecase", "core.precomposeunicode"),
@@ -84,13 +83,13 @@ class Repository:
     @cached_property
     def committed(self) -> Entries:
         rows = self._rows("ls-tree", "-r", self.commit) if self.commit else ()
-        return {name: (Entry(mode, target),) for (mode, _, target), name in rows}
+        return {name: (GitEntry(mode, target),) for (mode, _, target), name in rows}
 
     @cached_property
     def index(self) -> Entries:
-        entries: dict[str, tuple[Entry, ...]] = {}
+        entries: dict[str, tuple[GitEntry, ...]] = {}
         for fields, name in self._rows("ls-files", "--stage"):
-            entries[name] = (*entries.get(name, ()), Entry(*fields))
+            entries[name] = (*entries.get(name, ()), GitEntry(*fields))
         return entries
 
     @cached_property

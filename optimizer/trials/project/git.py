@@ -19,7 +19,7 @@ _NO_PROGRAMS = ("-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}")
 _NO_SETTINGS = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
 
 
-class Entry(NamedTuple):
+class GitEntry(NamedTuple):
     """A file as a commit or the index has it. Only a file with a merge conflict has a stage other than 0."""
 
     mode: str
@@ -27,7 +27,7 @@ class Entry(NamedTuple):
     stage: str = "0"
 
 
-Entries = Mapping[str, tuple[Entry, ...]]
+Entries = Mapping[str, tuple[GitEntry, ...]]
 """The entries of a commit or an index, by path."""
 
 
@@ -67,10 +67,10 @@ class Git:
     def lines(self, *arguments: str, given: Iterable[str] = ()) -> list[str]:
         return self.run(*arguments, given="".join(f"{line}\n" for line in given)).split("\n")[:-1]
 
-    def records(self, command: str, *arguments: str, given: Iterable[str] = (), may_say_no: bool = False) -> list[str]:
+    def records(self, command: str, *arguments: str, given: Iterable[str] = ()) -> list[str]:
         """As `lines`, for a command that takes `-z`, with which a path may hold any character."""
         text = "".join(f"{record}\0" for record in given)
-        return self.run(command, "-z", *arguments, given=text, may_say_no=may_say_no).split("\0")[:-1]
+        return self.run(command, "-z", *arguments, given=text).split("\0")[:-1]
 
     def set_entries(self, entries: Entries) -> None:
         rows = (f"{' '.join(entry)}\t{name}" for name, stages in entries.items() for entry in stages)
@@ -104,6 +104,14 @@ class Git:
     def _with_untracked_files(self, paths: Collection[str]) -> list[str]:
         files = map(PurePosixPath, self.records("ls-files", "--others", "--exclude-standard"))
         return sorted({path.as_posix() for file in files for path in (file, *file.parents)}.intersection(paths))
+
+
+def mark_as_repository(folder: Path) -> None:
+    """An empty git repository stops clients from looking in parent folders. It is written directly, to need no git."""
+    for name in ("objects", "refs/heads"):
+        (folder / ".git" / name).mkdir(parents=True)
+    (folder / ".git/HEAD").write_bytes(b"ref: refs/heads/main\n")
+    (folder / ".git/config").write_bytes(b"[core]\n\trepositoryformatversion = 0\n\tbare = false\n")
 
 
 def write_settings(git_dir: Path, settings: Mapping[str, str]) -> None:

@@ -4,10 +4,10 @@ import hashlib
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from optimizer.trials.git import Entries, Git
-from optimizer.trials.omissions import Omissions
-from optimizer.trials.repository import Repository
-from optimizer.trials.work_tree import WorkTree
+from optimizer.trials.project.git import Entries, Git
+from optimizer.trials.project.omissions import Omissions
+from optimizer.trials.project.repository import Repository
+from optimizer.trials.project.work_tree import WorkTree
 
 _LFS_POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:{}\nsize {}\n"
 

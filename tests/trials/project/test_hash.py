@@ -6,9 +6,10 @@ import shutil
 
 from tests.support.agent import loads_when
 from tests.support.places import git, write_files
-from tests.support.project import clone, (
+from tests.support.project import (
     LABELLED,
     SKILL,
+    clone,
     commit,
     set_up,
 )

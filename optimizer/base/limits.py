@@ -18,10 +18,11 @@ MAX_QUERY_CHARS = 50_000
 
 MAX_NESTING = 40
 """Levels of lists and mappings in a JSON or YAML document."""
+MAX_VALUES = 1_000_000
+"""Values in a document, or cells in a table. A YAML alias counts as all that it stands for."""
 MAX_YAML_ALIASES = 10_000
-MAX_YAML_VALUES = 1_000_000
 MAX_YAML_CHARS = 25_000_000
-"""Values and text in a YAML document, counting each alias as all that it stands for."""
+"""Text in a YAML document, counted likewise."""
 
 MAX_TREE_FILES = 10_000
 """Files and folders in a staged skill or fixture tree."""

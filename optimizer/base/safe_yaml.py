@@ -12,9 +12,9 @@ from typing import Any
 
 import yaml
 
+from optimizer.base.decoding import no_break_space_advice
 from optimizer.base.errors import InputError
-from optimizer.base.limits import MAX_NESTING, MAX_YAML_ALIASES, MAX_YAML_CHARS, MAX_YAML_VALUES, OverLimit
-from optimizer.base.text import no_break_space_advice
+from optimizer.base.limits import MAX_NESTING, MAX_VALUES, MAX_YAML_ALIASES, MAX_YAML_CHARS, OverLimit
 
 _PARSER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _WORDS: dict[str, bool | None] = {
@@ -62,7 +62,7 @@ def load_documents(text: str, source: Path | str) -> Iterator[Any]:
     return (value for _, value in _YamlReader(text, source, 1).documents())
 
 
-def load_entries(text: str, source: Path | str, first_line: int = 1) -> tuple[Any, list[YamlEntry]]:
+def load_entries(text: str, source: Path | str, first_line: int) -> tuple[Any, list[YamlEntry]]:
     """Like `load_yaml`, with the place of each top-level key. Those keys may repeat, and the last one counts."""
     reader = _YamlReader(text, source, first_line, entries=[])
     return reader.read(), reader.entries or []
@@ -157,7 +157,7 @@ class _YamlReader:
                 return
             child = self._node(event, depth + 1)
             parent.add(child)
-            self._limit(parent.values, MAX_YAML_VALUES, "values, aliases expanded")
+            self._limit(parent.values, MAX_VALUES, "values, aliases expanded")
             self._limit(parent.chars, MAX_YAML_CHARS, "characters, aliases expanded")
             yield event, child
 

@@ -12,9 +12,9 @@ from typing import Any
 
 import tomlkit
 
+from optimizer.base.decoding import decode_input
 from optimizer.base.errors import InputError
 from optimizer.base.storage import write_atomic
-from optimizer.base.text import decode_input
 from optimizer.jobs.catalog.collisions import Pair
 from optimizer.jobs.settings import as_pairs
 from optimizer.jobs.settings_file import SETTINGS_FILE, TOOL_NAMES, nearest_file

@@ -22,19 +22,11 @@ from optimizer.base.storage import read_document, write_document
 from optimizer.base.workspace import REPORT_FILE, RESULT_FILE, Workspace, moved_with_run
 from optimizer.jobs.settings import ApplySettings
 from optimizer.skills.discover import load_skills
-from optimizer.skills.edit import (
-    FileRewrite,
-    apply_marker,
-    rewrite_all,
-    sweep_drafts,
-    unfinished_apply,
-    with_body,
-    with_description,
-    with_description_of,
-)
+from optimizer.skills.edit import with_body, with_description, with_description_of
 from optimizer.skills.frontmatter import SkillText, parse_skill_text, read_skill_text, with_lf
 from optimizer.skills.model import SKILL_FILE, Edit, Part, Skill
 from optimizer.skills.read import absolute, load_skill
+from optimizer.skills.rewrite import FileRewrite, apply_marker, rewrite_all, sweep_drafts, unfinished_apply
 from optimizer.skills.upload import why_refused
 
 UNDO_FILE = "undo.json"

@@ -33,7 +33,7 @@ def trimmed(text: str) -> str:
     def is_kept(aside: str) -> bool:
         return len(aside) <= _SHORT_ASIDE and is_prose(aside) and not re.search(r"\b(?:use|skill)\b", aside)
 
-    text = _ASIDE.sub(lambda aside: aside[0] * is_kept(aside[0]), text).rstrip(".,;:! ")
+    text = _ASIDE.sub(lambda aside: aside[0] if is_kept(aside[0]) else "", text).rstrip(".,;:! ")
     return re.sub(r"[,;] (?:and|or)$|[.,](?=[\"”]$)", "", text, flags=re.IGNORECASE)
 
 

@@ -162,7 +162,7 @@ class Cuttable:
         text, spans = "", []
         for place, sentence in enumerate(sentences):
             start = len(text)
-            text += " " * bool(place) + sentence
+            text += f" {sentence}" if place else sentence
             offset = len(text) - len(sentence)
             if place:
                 spans.append((start, len(text) + _leaning_chars(sentences[place + 1 :])))

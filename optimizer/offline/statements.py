@@ -161,8 +161,8 @@ def _standing_alone(whole: str) -> str:
     if _NUMBERED_STEPS.search(whole):
         return ""
     first, *rest = parts(whole)
-    closed = whole.rstrip("\"”')").endswith(".")
-    for text in [trimmed(whole)] * (closed and ";" not in whole) + [first] * bool(rest):
+    is_whole = whole.rstrip("\"”')").endswith(".") and ";" not in whole
+    for text in ([trimmed(whole)] if is_whole else []) + ([first] if rest else []):
         if len(text.split()) >= _MIN_WORDS and len(text) <= _MAX_CHARS and is_finished(text) and is_prose(text):
             return text
     return ""

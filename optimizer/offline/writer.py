@@ -152,10 +152,14 @@ def _repeats(sentence: str, others: Sequence[str]) -> bool:
 def _joined(own: Sequence[str], added: Sequence[str]) -> str:
     """Join the sentences. The additions go before the exclusions, which read best last."""
     cut = next((place for place in range(1, len(own)) if is_exclusion(own[place])), len(own))
-    return " ".join(one + "." * one[-1].isalnum() for one in [*own[:cut], *added, *own[cut:]])
+    return " ".join(map(_with_full_stop, [*own[:cut], *added, *own[cut:]]))
 
 
 def _as_a_sentence(clause: str) -> str:
     """A closing clause, such as ", but not for maps" or "(not for maps)", without what tied it to its sentence."""
     text = re.sub(r"^[,;:—–\s-]*(?:(?:but|and) )?", "", re.sub(r"^\((.*)\)", r"\1", clause))
-    return text[:1].upper() + text[1:] + "." * text[-1:].isalnum()
+    return _with_full_stop(text[:1].upper() + text[1:])
+
+
+def _with_full_stop(text: str) -> str:
+    return f"{text}." if text[-1:].isalnum() else text

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError
+from optimizer.base.text import count
 from optimizer.base.words import copied_phrases
 from optimizer.queries.grouping import AUTO_PREFIX, repeat_key, sharing_a_conversation
 from optimizer.queries.model import LABEL_NAMES, Query
@@ -36,8 +37,8 @@ def audit(skill: Skill, queries: Sequence[Query]) -> list[Notice]:
     return [found for check in checks for found in check]
 
 
-def _some(count: int, kind: str = "") -> str:
-    return " ".join(filter(None, (f"{count:,}", kind, "query" if count == 1 else "queries")))
+def _some(number: int, kind: str = "") -> str:
+    return count(number, f"{kind} query".lstrip(), f"{kind} queries".lstrip())
 
 
 def _repeats(queries: Sequence[Query]) -> Iterator[Notice]:
@@ -127,7 +128,7 @@ def _wording(skill: Skill, queries: Sequence[Query]) -> Iterator[Notice]:
         message = f"The description's own words make up {_some(len(echoing), LABEL_NAMES[True])}, which flatters it."
         yield notice("echoes_description", message, "Reword them as a user would put it.", echoing)
     common = Counter(term for text in positives for term in terms(text))
-    topic = described | terms(skill.name) | {term for term, count in common.items() if count > 1}
+    topic = described | terms(skill.name) | {term for term, times in common.items() if times > 1}
     far = [query.caption for query in negatives if topic.isdisjoint(terms(*query.turns))]
     if len(far) > _MOST_FAR_NEGATIVES * len(negatives):
         message = f"{len(far):,} of {_some(len(negatives), LABEL_NAMES[False])} share no word with the skill's topic."
@@ -137,5 +138,6 @@ def _wording(skill: Skill, queries: Sequence[Query]) -> Iterator[Notice]:
 def _mention(name: str) -> re.Pattern[str]:
     """A name such as `pdf` is also an ordinary word, so it counts only as a command or beside "skill"."""
     exact, spaced = re.escape(name), r"[\s_-]".join(map(re.escape, name.split("-")))
-    forms = [rf"(?<!\S)[/$@]{exact}", rf"{spaced}\W{{1,3}}skill", rf"skill\W{{1,3}}{spaced}", *[exact] * ("-" in name)]
+    forms = [rf"(?<!\S)[/$@]{exact}", rf"{spaced}\W{{1,3}}skill", rf"skill\W{{1,3}}{spaced}"]
+    forms += [exact] if "-" in name else []
     return re.compile(rf"(?<![\w-])(?:{'|'.join(forms)})(?![\w-])", re.IGNORECASE)

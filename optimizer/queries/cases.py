@@ -22,7 +22,7 @@ from optimizer.queries.other_tools.as_rows import case_rows
 from optimizer.queries.other_tools.plugin_eval import PROMPT_FILE
 from optimizer.queries.other_tools.suite import Suite
 from optimizer.queries.rows import BadRow, Fields, as_text, blaming, is_conversation, listed
-from optimizer.queries.vocabulary import key, skill_key
+from optimizer.queries.vocabulary import key, keys_of, skill_key
 from optimizer.skills.model import EVALS_FOLDER, Skill
 from optimizer.skills.trees import list_tree
 
@@ -279,7 +279,7 @@ def _kinds_of(rows: Sequence[Fields], skill: Skill) -> list[CaseKind]:
     A case that expects another skill is a negative only if some other case expects this one. Otherwise that name may be
     what this skill was called before.
     """
-    own = {skill_key(skill.name), skill_key(skill.folder.name)}
+    own = keys_of(skill)
     is_named = any(own & _routes(row) for row in rows)
     elsewhere = [own.isdisjoint(_routes(row)) if is_named else _routes(row) <= _NO_SKILL for row in rows]
     return [_kind(row, away and row.has("expected_skill")) for row, away in zip(rows, elsewhere, strict=True)]

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError
+from optimizer.base.text import count, some
 from optimizer.queries.discovery import (
     FOR_CONFIRMING,
     USUAL_REASONS,
@@ -28,15 +29,14 @@ from optimizer.queries.discovery import (
 from optimizer.queries.formats.files import Parsed
 from optimizer.queries.model import NO_SKILL
 from optimizer.queries.other_tools import parts_of
-from optimizer.queries.owners import Owners, has_plain_name, is_named_as_shared, is_part_of, keys_of
+from optimizer.queries.owners import Owners, has_plain_name, is_named_as_shared, is_part_of
 from optimizer.queries.paths import FoundFile, find_files
 from optimizer.queries.read_rows import QueryRow
 from optimizer.queries.trigger_file import ForOtherSkills, Reading, read_queries
-from optimizer.queries.vocabulary import bare_name, plugin_in, skill_key
+from optimizer.queries.vocabulary import bare_name, keys_of, plugin_in, skill_key
 from optimizer.skills.model import EVALS_FOLDER, Skill
 
 HOW_TO_NAME = "Name each file or its folder after its skill, or give its rows `expected_skill`."
-
 
 _RowKey = tuple[str, str]
 """What tells a row from the others of its file, for whichever skill the file is read."""
@@ -86,7 +86,7 @@ class CommonFile:
     def take_routes(self) -> Reading:
         reading, shared = _read_routes(self.shared), {_key(entry) for entry, _ in self.shared.found}
         found = [*(row for row in reading.found if _key(row[0]) not in shared), *self.shared.found]
-        labelled = {_key(entry) for entry in self.shared.entries if entry.expects.says_anything}
+        labelled = {_key(entry) for entry in self.shared.labelled}
         self.routed = {_key(entry) for entry, _ in found}
         if labelled <= self.routed:
             self.readers = ()
@@ -113,9 +113,9 @@ class CentralData:
         owners = self._owners.of_files(self.files)
         named = {skill.folder for found in owners.values() for skill in found or ()}
         self._is_alone = (for_one_skill or len(self._owners.all) == 1) and named <= {skills[0].folder}
-        self._holders = holders = {part: file.path for file in self.files for part in parts_of(file.path, self.parse)}
-        for file in sorted(self.files, key=lambda file: file.path in holders):
-            if file.path in holders and holders[file.path] not in (*self.unmatched, *self.unread):
+        self._holders = {part: file.path for file in self.files for part in parts_of(file.path, self.parse)}
+        for file in sorted(self.files, key=lambda file: file.path in self._holders):
+            if file.path in self._holders and self._holders[file.path] not in (*self.unmatched, *self.unread):
                 continue  # It is read with the file that refers to it.
             if (found := owners[file.path]) is None:
                 self.unmatched[file.path] = "its path could name several skills"
@@ -179,31 +179,27 @@ class CentralData:
                         del left_out[0][file.path]
         return routes
 
-    @property
-    def notices(self) -> list[Notice]:
+    def notices(self) -> Iterator[Notice]:
         """What was shared, and what was not read. Ask after `sets_of`, which finds more of that."""
-        return list(self._notices())
-
-    def _notices(self) -> Iterator[Notice]:
         for error in self.unread.values():
             yield notice("queries_unread", f"A file of --queries was left out. {error.message}", error.next_step)
         if lines := self._listed(self.unmatched):
-            some = "1 file of --queries matches" if len(lines) == 1 else f"{len(lines):,} files of --queries match"
+            files = count(len(lines), "file of --queries matches", "files of --queries match")
             yield notice(
                 "queries_unmatched",
-                f"{some} no skill: {_first(lines)}.",
+                f"{files} no skill: {some(lines, 3)}.",
                 f"{HOW_TO_NAME} Remove one whose skill is gone.",
                 lines,
             )
         passed = self._passed_over | self._unused
         if lines := self._listed({path: why for path, why in passed.items() if why not in USUAL_REASONS}):
-            message = f"Not everything that --queries names is a trigger set: {_first(lines)}."
+            message = f"Not everything that --queries names is a trigger set: {some(lines, 3)}."
             yield notice("passed_over", message, evidence=lines)
         # In a catalog's routing file, the rows for no skill need no remark.
         sharing = [each.shared for each in self.common if len(each.routed) <= len(each.shared.found)]
         if counts := {each.parsed.path: len(each.found) for each in sharing if each.found}:
-            lines = self._listed({path: f"{count:,}" for path, count in counts.items()})
-            names = _first([path.name for path in counts])
+            lines = self._listed({path: f"{rows:,}" for path, rows in counts.items()})
+            names = some([path.name for path in counts], 3)
             message = (
                 f"No skill should load for the queries in {names} that name none ({sum(counts.values()):,} in all)."
             )
@@ -226,13 +222,13 @@ class CentralData:
             self.unread[file.path] = reading
         elif isinstance(reading, str):
             self._passed_over[file.path] = reading
-        elif not any(entry.expects.says_anything for entry in reading.entries):
+        elif not reading.labelled:
             self._passed_over[file.path] = why_empty(reading)
         else:
             self._sort_labelled(file, reading)
 
     def _sort_labelled(self, file: FoundFile, reading: Reading) -> None:
-        rows = [entry for entry in reading.entries if entry.expects.says_anything]
+        rows = reading.labelled
         subjects = {skill_key(name): name for entry in rows for name in _subjects(entry)}
         spoken_of = {skill_key(name) for entry in rows for name in entry.mentions}
         ruled_out = {skill_key(name) for entry in rows for name in entry.expects.not_routes}
@@ -301,15 +297,14 @@ def _only_shared(reading: Reading) -> Reading:
     """What is left out or doubtful for one skill, as another's row is, says nothing of these."""
     shared = {"shared": True, "expected_skill": NO_SKILL}
     found = [(entry, query.model_copy(update=shared)) for entry, query in reading.found if _is_for_no_skill(entry)]
-    labelled = {entry.row.place for entry in reading.entries if entry.expects.says_anything}
+    labelled = {entry.row.place for entry in reading.labelled}
     skipped = [row for row in reading.skipped if row.row not in labelled]
     notices = [each for each in reading.notices if each.code != "other_skill_named"]
     return replace(reading, found=found, skipped=skipped, notices=notices, stands_for="")
 
 
 def _as_negatives(reading: Reading) -> Reading | None:
-    rows = [entry for entry in reading.entries if entry.expects.says_anything]
-    if reading.suite or not all(map(_only_routes, rows)):
+    if reading.suite or not all(map(_only_routes, reading.labelled)):
         return None
     found = [
         (entry, query.model_copy(update={"should_trigger": False, "expected_skill": entry.expects.routes[0]}))
@@ -335,7 +330,3 @@ def _read_routes(reading: Reading) -> Reading:
 
 def _key(entry: QueryRow) -> _RowKey:
     return entry.row.place, entry.text
-
-
-def _first(lines: Sequence[str]) -> str:
-    return ", ".join(lines[:3]) + (f" and {len(lines) - 3:,} more" if lines[3:] else "")

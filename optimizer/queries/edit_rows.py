@@ -17,7 +17,7 @@ from optimizer.queries.model import NO_SKILL, EditRow, Query
 from optimizer.queries.read_rows import QueryRow, group_key, skill_names
 from optimizer.queries.rows import Fields, Label, Strength, is_blank, key_label, listed, title_label, truth, value_label
 from optimizer.queries.trigger_file import Reading
-from optimizer.queries.vocabulary import bare_name, key, skill_key
+from optimizer.queries.vocabulary import bare_name, key, keys_of, skill_key
 from optimizer.skills.model import Skill
 
 _FORMER = "former_"
@@ -61,7 +61,7 @@ class RowEditor:
     def __init__(self, reading: Reading, skill: Skill) -> None:
         self._reading = reading
         self._name = reading.stands_for or skill.name
-        self._own = {skill_key(name) for name in (self._name, skill.name, skill.folder.name)}
+        self._own = {skill_key(self._name), *keys_of(skill)}
         self.rows = [
             as_edit_row(query, id=number, **self._waiting_skill(entry) if query.should_trigger else {})
             for number, (entry, query) in enumerate(reading.found)

@@ -9,6 +9,7 @@ from unicodedata import normalize
 from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError, from_os_error
 from optimizer.base.limits import MAX_QUERIES
+from optimizer.base.text import count
 from optimizer.queries.central import HOW_TO_NAME, CentralData
 from optimizer.queries.discovery import REPLACEMENT_SUFFIX, USUAL_REASONS, discover, find_replacement, why_empty
 from optimizer.queries.formats.files import Parsed
@@ -72,9 +73,9 @@ def load_trigger_set(
         try:
             readings, notices = _discovered(skill, central, exclude)
         except NoTriggerSet as error:
-            unmatched = (each.message for each in central.notices if each.code != "shared_negatives")
+            unmatched = (each.message for each in central.notices() if each.code != "shared_negatives")
             raise NoTriggerSet(" ".join([error.message, *unmatched]), error.next_step) from None
-        notices += central.notices
+        notices += central.notices()
     return _as_set(skill, readings, notices, keep_conflicts=keep_conflicts, grouped=grouped)
 
 
@@ -105,8 +106,9 @@ def load_catalog_queries(skills: Sequence[Skill], files: Sequence[Path]) -> tupl
         _require_a_match(central, files)
     found = _shared_out(skills, central)
     queries, common = list[Query](), {reading.parsed.path for reading in routes}
-    for reading in routes:
-        queries += _routes(reading, notices.append)
+    for routed, said in map(_routes, routes):
+        queries += routed
+        notices += said
     sources = (source for each in found.sets.values() for source in each.sources if source.path in found.label_files)
     if skipped := [
         f"{each.path.name}, {row.row}: {row.reason}"
@@ -161,7 +163,7 @@ def _require_a_match(central: CentralData, files: Sequence[Path]) -> None:
     if central.is_usable or not are_named_files(files):
         return
     raise next(iter(central.unread.values()), None) or InputError(
-        " ".join(each.message for each in central.notices) or f"{files[0]} holds no labelled query.", HOW_TO_NAME
+        " ".join(each.message for each in central.notices()) or f"{files[0]} holds no labelled query.", HOW_TO_NAME
     )
 
 
@@ -181,7 +183,7 @@ def _shared_out(skills: Sequence[Skill], central: CentralData | None, *, grouped
         return found
     shared = {query.key: query for file in central.common for _, query in file.shared.found}
     return replace(
-        found, notices=tuple(central.notices), shared=tuple(shared.values()), label_files=central.label_files
+        found, notices=tuple(central.notices()), shared=tuple(shared.values()), label_files=central.label_files
     )
 
 
@@ -202,17 +204,13 @@ def _as_set(
     )
 
 
-def _routes(reading: Reading, report: Callable[[Notice], object]) -> tuple[Query, ...]:
+def _routes(reading: Reading) -> tuple[tuple[Query, ...], list[Notice]]:
     """The queries that name an expected skill. `should_trigger` is false where that is `NO_SKILL`."""
-    file = reading.parsed.path
     queries, merged = _merge([reading], "", keep_conflicts=False)
-    if skipped := [f"{each.row}: {each.reason}" for each in reading.skipped]:
-        report(
-            notice("rows_skipped", f"Not every row of {file.name} was read.", "Give each `expected_skill`.", skipped)
-        )
-    for found in (*reading.notices, *merged):
-        report(found)
-    return group_queries(queries)
+    skipped = [f"{each.row}: {each.reason}" for each in reading.skipped]
+    message = f"Not every row of {reading.parsed.path.name} was read."
+    unread = [notice("rows_skipped", message, "Give each `expected_skill`.", skipped)] if skipped else []
+    return group_queries(queries), [*unread, *reading.notices, *merged]
 
 
 def require_both_labels(trigger_set: TriggerSet) -> None:
@@ -352,7 +350,7 @@ def _combined(earlier: Query, later: Query) -> Query:
 
 def _repeat_notices(duplicates: Sequence[str], on_both_sides: Sequence[str]) -> Iterator[Notice]:
     if duplicates:
-        rows = "1 row repeats" if len(duplicates) == 1 else f"{len(duplicates):,} rows repeat"
+        rows = count(len(duplicates), "row repeats", "rows repeat")
         yield notice("duplicates", f"{rows} another. Each query counts once.", "Remove the repeats.", duplicates)
     if on_both_sides:
         message = "Some queries are in both train and held-out. They count as train."

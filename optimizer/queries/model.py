@@ -161,7 +161,8 @@ class Assertion:
     @property
     def hash(self) -> str:
         value = hash_files({"": self.value}) if self.check == "script" else self.value
-        return digest(self.text, self.check, value, self.file, self.ignore_case, *[True] * self.negated)
+        negation = [True] if self.negated else []  # Any other assertion keeps the hash that stored files have.
+        return digest(self.text, self.check, value, self.file, self.ignore_case, *negation)
 
 
 @dataclass(frozen=True)

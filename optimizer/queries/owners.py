@@ -33,7 +33,7 @@ class Owners:
         self.all = [*skills, *_beside(skills)]
         self._by_key: dict[str, list[Skill]] = defaultdict(list)
         for skill in self.all:
-            for key in keys_of(skill):
+            for key in v.keys_of(skill):
                 self._by_key[key].append(skill)
 
     def called(self, name: str) -> list[Skill]:
@@ -78,10 +78,6 @@ class Owners:
                     return None
             found = named or found
         return found if len({skill.description for skill in found}) < 2 else None
-
-
-def keys_of(skill: Skill) -> set[str]:
-    return {v.skill_key(skill.name), v.skill_key(skill.folder.name)}
 
 
 def is_part_of(skill: Skill, file: Path) -> bool:

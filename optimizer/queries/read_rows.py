@@ -5,7 +5,7 @@ values in its column.
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -265,14 +265,11 @@ class _Columns:
         if undecided := [route for route in routes if key(route) in v.UNDECIDED_WORDS]:
             routes, doubt = (), f"its expected skill is {undecided[0]!r}"
         if label and not label.value and not routes:
-            routes = tuple(n for _, value in fields.among(v.NEIGHBOUR_KEYS) for n in skill_names(value) or ())
-        owners = [x for _, x in fields.among(v.OWNER_KEYS) if isinstance(x, str) and skill_names(x)]
-        owner = (
-            owners[0]
-            if label and owners and not self._label(owners[0]) and skill_names(owners[0]) != [NO_SKILL]
-            else ""
-        )
-        not_routes = tuple(n for _, value in by_role.get("not_route", []) for n in skill_names(value) or ())
+            routes = _skills_in(value for _, value in fields.among(v.NEIGHBOUR_KEYS))
+        owner = next((x for _, x in fields.among(v.OWNER_KEYS) if isinstance(x, str) and skill_names(x)), "")
+        if not label or self._label(owner) or skill_names(owner) == [NO_SKILL]:
+            owner = ""
+        not_routes = _skills_in(value for _, value in by_role.get("not_route", []))
         return Expectation(label, routes, not_routes, owner, doubt, self._roles)
 
     def _label(self, value: Any) -> Label | None:
@@ -282,9 +279,7 @@ class _Columns:
         return isinstance(value, str) and skill_key(value) in self._names
 
     def _never_own(self, values: list[Any]) -> bool:
-        return bool(self._names) and not any(
-            self._is_own(name) for value in values for name in skill_names(value) or ()
-        )
+        return bool(self._names) and not any(map(self._is_own, _skills_in(values)))
 
     def _is_sure(self, name: str) -> bool:
         """Whether a key can only be about triggering, as `should_trigger` is."""
@@ -387,6 +382,10 @@ class _Columns:
         if strongest and not (has_route and best == Strength.HINT):
             return strongest.pop(), ""
         return None, next((f"its {name} {str(x)[:40]!r} is not a label" for name, x in fields if not is_blank(x)), "")
+
+
+def _skills_in(values: Iterable[Any]) -> tuple[str, ...]:
+    return tuple(name for value in values for name in skill_names(value) or ())
 
 
 def skill_names(value: Any, spaced: bool = False) -> list[str] | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from optimizer.base.digest import digest
 from optimizer.base.errors import InputError
+from optimizer.base.text import count
 from optimizer.queries.model import LABEL_NAMES, Query, Side
 
 # The exact search keeps one bit for each group and each pair of label counts: at most 32 MB, or about 1,000 queries.
@@ -119,7 +120,7 @@ def _require_enough(groups: Sequence[_Group]) -> None:
             problems.append(f"it has only one {label} query")
         else:
             problems.append(f"its {holding[0].counts[index]} {label} queries are one group of paraphrases")
-        additions.append(f"{missing} {label} {'query' if missing == 1 else 'queries'}")
+        additions.append(count(missing, f"{label} query", f"{label} queries"))
     if problems:
         raise InputError(
             f"The trigger set cannot give both labels to both train and held-out: {', and '.join(problems)}.",

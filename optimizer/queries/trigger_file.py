@@ -12,10 +12,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from optimizer.base.decoding import decode_input
 from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError
 from optimizer.base.limits import MAX_QUERIES, OverLimit
-from optimizer.base.text import decode_input
 from optimizer.queries import vocabulary as v
 from optimizer.queries.columns import misspelt, misspelt_notice
 from optimizer.queries.conversation import changed_conversations
@@ -67,6 +67,11 @@ class Reading:
     """The keys of its first row, where no row has a query."""
 
     @property
+    def labelled(self) -> list[QueryRow]:
+        """The rows that say something of any skill, whether or not they are this one's queries."""
+        return [entry for entry in self.entries if entry.expects.says_anything]
+
+    @property
     def parts(self) -> list[Path]:
         """The other files that were read as part of this one."""
         return self.suite.parts if self.suite else []
@@ -101,11 +106,11 @@ def read_queries(parsed: Parsed, skill: Skill | None, *, golden: bool = False) -
         raise too_many(str(parsed.path))
     skill_labels = _SkillLabels(labelled, parsed.path, names, skill.folder if skill else Path())
     skill_labels.lists_negatives &= not suite  # Another tool's test forbids a skill only for itself.
-    reading = Reading(parsed, entries, [row for row in results if isinstance(row, SkippedRow)], skill_labels.stands_for)
-    reading.suite = suite
+    skipped = [row for row in results if isinstance(row, SkippedRow)]
+    reading = Reading(parsed, entries, skipped, skill_labels.stands_for, suite=suite)
     if rows and not results:
         reading.unknown_keys = listing(rows[0].fields)
-    _report_unlabelled(reading, {entry.row.collection for entry in labelled})
+    _report_unlabelled(reading)
     sides = {entry.side for entry in labelled}
     left_out: list[str] = []
     for entry in labelled:
@@ -145,8 +150,9 @@ def _require_most_rows(reading: Reading, labelled: int) -> None:
         )
 
 
-def _report_unlabelled(reading: Reading, labelled_lists: set[int]) -> None:
+def _report_unlabelled(reading: Reading) -> None:
     """Report the rows that have no label. One among labelled rows is skipped, and a whole list gets a notice."""
+    labelled_lists = {entry.row.collection for entry in reading.labelled}
     other_lists: dict[int, list[str]] = {}
     for entry in reading.entries:
         if entry.expects.says_anything:

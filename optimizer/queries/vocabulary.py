@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from functools import lru_cache
 
 from optimizer.queries.model import Side
+from optimizer.skills.model import Skill
 
 _MAX_NAME_CHARS = 200
 
@@ -32,6 +33,11 @@ def key(name: str) -> str:
 def skill_key(name: str) -> str:
     """One spelling of a skill's name, without a plugin's prefix or a path."""
     return "".join(words(bare_name(name))) or name
+
+
+def keys_of(skill: Skill) -> set[str]:
+    """What a file may call a skill, as `skill_key` spells it: its name, or its folder's."""
+    return {skill_key(skill.name), skill_key(skill.folder.name)}
 
 
 def bare_name(name: str) -> str:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from optimizer.base.commands import command as command
 from optimizer.base.commands import short_path as short_path
+from optimizer.base.text import count as count
 from optimizer.base.text import printable as printable
+from optimizer.base.text import some as some
 
 if TYPE_CHECKING:  # `lint` prints through this module, and should not wait for these.
     from optimizer.clients.protocol import ClientInfo
@@ -31,17 +33,8 @@ def points(share: float | None) -> str:
     return "n/a" if share is None else f"{round(share * 100):+d}"
 
 
-def count(number: int, one: str, many: str = "") -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"
-
-
 def queries(number: int) -> str:
     return count(number, "query", "queries")
-
-
-def some(names: Sequence[str], most: int = 6) -> str:
-    """The first few names, and how many more there are."""
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def dollars(amount: float) -> str:

@@ -12,6 +12,7 @@ from optimizer.base.documents import Document, Record, RunDocument
 from optimizer.base.errors import InputError
 from optimizer.base.monitor import Monitor
 from optimizer.base.storage import DamagedFile, read_document, set_aside, write_document
+from optimizer.base.text import count
 from optimizer.base.workspace import RESULT_FILE, Workspace
 from optimizer.queries.model import Query, Side
 from optimizer.queries.split import Split, split_queries
@@ -78,7 +79,7 @@ class Wear:
     """The runs that showed them."""
 
     def describe(self, name: str, total: int) -> str:
-        runs = "1 earlier run" if self.showings == 1 else f"{self.showings} earlier runs"
+        runs = count(self.showings, "earlier run")
         selections = f", and {self.selections} chose among candidates by them" if self.selections else ""
         return (
             f"The {name} set is worn: {runs} showed {self.queries} of its {total} queries{selections}. "

@@ -24,8 +24,6 @@ ACTING_FIELDS = frozenset({"allowed-tools", "allowed_tools", "allowedTools", "ho
 _ACTING_IN_PROMPTS = ACTING_FIELDS | {"mcpServers", "mcp-servers", "mcp_servers", "permission", "permissionMode"}
 
 _SCRIPT_FOLDERS = frozenset({"scripts", "bin", "hooks"})
-
-
 _SCRIPT_SUFFIXES = frozenset(
     {".sh", ".bash", ".zsh", ".fish", ".bat", ".cmd", ".ps1", ".exe"}
     | {".py", ".js", ".cjs", ".mjs", ".ts", ".php", ".pl", ".rb"}
@@ -153,4 +151,5 @@ def _stand_in(source: SkillText, entry: YamlEntry, key: str) -> str:
     if value is None:
         return ""
     lines = [f"{key}:", "  note: a: b"] if value.nested else [f"{key}: a: b"]
-    return source.newline.join(lines + ["    c"] * ("\n" in source.text[value.start : value.end]))
+    is_wrapped = "\n" in source.text[value.start : value.end]
+    return source.newline.join([*lines, "    c"] if is_wrapped else lines)

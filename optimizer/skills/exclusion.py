@@ -7,6 +7,7 @@ from pathlib import Path
 
 from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError
+from optimizer.base.text import count
 
 
 @dataclass(frozen=True)
@@ -47,14 +48,15 @@ class Exclusion:
         """The path from each place where a pattern may start. A skill that was named is known by its own folder."""
         starts = [Path(os.path.abspath(start)) for start in (self.base, *roots)]  # noqa: PTH100
         names = [path.relative_to(start).as_posix() for start in starts if path.is_relative_to(start)]
-        return names + [f"{path.parent.name}/{path.name}"] * any(root in (path, path.parent) for root in starts[1:])
+        is_named = any(root in (path, path.parent) for root in starts[1:])
+        return [*names, f"{path.parent.name}/{path.name}"] if is_named else names
 
 
 def _notices(excluded: set[Path], idle: Sequence[str]) -> list[Notice]:
     notices = []
     if excluded:
-        some = "1 skill" if len(excluded) == 1 else f"{len(excluded):,} skills"
-        notices.append(notice("excluded", f"--exclude skips {some}.", evidence=sorted(map(str, excluded))))
+        message = f"--exclude skips {count(len(excluded), 'skill')}."
+        notices.append(notice("excluded", message, evidence=sorted(map(str, excluded))))
     if idle:
         message = f"--exclude {', '.join(idle[:5])} matches no skill."
         notices.append(notice("exclude_unmatched", message, "Check its spelling, or drop it.", idle))

@@ -91,7 +91,7 @@ class SkillText:
         entry = self.entry(key)
         return self.line(entry.key_start) if entry else 1
 
-    def quirks(self, description: str) -> list[str]:
+    def flaws(self, description: str) -> list[str]:
         """The flaws that the file would have under this description, which change how clients read the same values."""
         rewritten = {"description"} if description != self.description else set()
         found = {
@@ -164,7 +164,7 @@ def _read_fields(front: str, path: Path, first_line: int) -> tuple[dict[str, Any
     except YamlError:
         sound = False
     if not sound:
-        loose = _find_loose(front)
+        loose = list(_loose_between(front, 0, len(front), nested=False))
         values, entries = load_entries(_masked(front, loose), path, first_line)
     if not isinstance(values, dict | None):
         raise BrokenSkill(path, first_line, "The frontmatter is not a list of key: value lines.", _LAYOUT)
@@ -185,12 +185,7 @@ def _read_fields(front: str, path: Path, first_line: int) -> tuple[dict[str, Any
 def _placed(entry: YamlEntry, front: str, offset: int) -> YamlEntry:
     """The entry with offsets into the whole file, and without the blank lines that follow a block."""
     end = entry.start + len(front[entry.start : entry.end].rstrip(" \t\r\n"))
-    return YamlEntry(entry.key, entry.value, entry.key_start + offset, entry.start + offset, end + offset, entry.style)
-
-
-def _find_loose(front: str) -> list[Loose]:
-    """The loose values. One with an unclosed quote or bracket is left out, since nothing shows where it ends."""
-    return list(_loose_between(front, 0, len(front), nested=False))
+    return replace(entry, key_start=entry.key_start + offset, start=entry.start + offset, end=end + offset)
 
 
 def _is_prose(value: object) -> bool:
@@ -208,6 +203,7 @@ def _masked(front: str, values: list[Loose]) -> str:
 
 
 def _loose_between(front: str, position: int, stop: int, *, nested: bool) -> Iterator[Loose]:
+    """The loose values. One with an unclosed quote or bracket is left out, since nothing shows where it ends."""
     while key := _KEY.search(front, position, stop):
         indent = len(key[1])
         following = re.compile(rf"^ {{0,{indent}}}\S", re.MULTILINE).search(front, key.end(), stop)

@@ -14,7 +14,6 @@ SKILL_FILE = "SKILL.md"
 EVALS_FOLDER = "evals"
 MAX_DESCRIPTION_CHARS = 1024
 
-
 Part = Literal["description", "body"]
 
 
@@ -47,19 +46,21 @@ class Skill:
     @cached_property
     def hash(self) -> str:
         """A hash of all that a client can see of the skill. Where the skill is kept does not count."""
-        quirks = self.source.quirks(self.description) if self.source else []
-        return digest(self.name, self.description, self.body, dict(self.fields), self.files_hash, quirks)
+        return digest(self.name, self.description, self.body, dict(self.fields), self.files_hash, self._flaws)
 
     @cached_property
     def frontmatter_hash(self) -> str:
         """A short hash of the frontmatter other than the description, with the flaws in how it is written."""
-        quirks = self.source.quirks(self.description) if self.source else []
-        return digest(self.name, dict(self.fields), quirks)[:12]
+        return digest(self.name, dict(self.fields), self._flaws)[:12]
 
     @cached_property
     def listing_hash(self) -> str:
         """A short hash of all that can change how a client lists the skill. The body and helper files cannot."""
         return digest(self.name, self.description, self.frontmatter_hash)[:12]
+
+    @property
+    def _flaws(self) -> list[str]:
+        return self.source.flaws(self.description) if self.source else []
 
     def with_description(self, description: str) -> "Skill":
         """The same skill under a candidate description. No file changes."""

@@ -14,6 +14,7 @@ from optimizer.base.digest import digest, hash_file
 from optimizer.base.errors import InputError
 from optimizer.base.limits import MAX_TREE_BYTES, MAX_TREE_DEPTH, MAX_TREE_FILES, MIB, OverLimit
 from optimizer.base.workspace import RESULT_FILE, WORKSPACE_SUFFIX
+from optimizer.skills.model import SKILL_FILE
 
 SERVICE_FOLDER = ".optimize-description"
 
@@ -77,12 +78,12 @@ def is_workspace(folder: Path) -> bool:
 
     Its name is not enough to tell: `google-workspace` may be a skill or a plugin, and --workspace takes any name.
     """
-    if (folder / "SKILL.md").exists():
+    if (folder / SKILL_FILE).exists():
         return False
     if folder.name.endswith(WORKSPACE_SUFFIX):
         owner = folder.parent / folder.name.removesuffix(WORKSPACE_SUFFIX)
         marks = ("runs", "iteration-*", "skill-snapshot")
-        if (owner / "SKILL.md").exists() or any(any(folder.glob(mark)) for mark in marks):
+        if (owner / SKILL_FILE).exists() or any(any(folder.glob(mark)) for mark in marks):
             return True
     return _is_journal(folder / "journal.jsonl") or ((folder / "runs").is_dir() and any(folder.glob(_RUN_RESULTS)))
 

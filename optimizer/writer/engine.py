@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar, cast
 
+from optimizer.base.text import count
 from optimizer.clients.local.client import LocalClient, ReplyForm
 from optimizer.clients.protocol import Client
 from optimizer.trials.runner import Runner, WriterFailed
@@ -182,7 +183,7 @@ def _closed(reply: str, form: ReplyForm) -> tuple[str, str]:
 
 def _unusable(client: Client, tries: int, fault: object, reply: str) -> UnusableReply:
     return UnusableReply(
-        f"The writer, {client.info.label}, gave no usable reply in {tries} {'try' if tries == 1 else 'tries'}. "
+        f"The writer, {client.info.label}, gave no usable reply in {count(tries, 'try', 'tries')}. "
         f"The last one {fault}: {' '.join(reply.split())[:_QUOTED_CHARS]!r}.",
         "Run the same command to try again, or name another model with --writer NAME:MODEL. Finished trials are saved.",
     )

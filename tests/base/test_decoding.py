@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from optimizer.base.decoding import decode_input
 from optimizer.base.errors import InputError
-from optimizer.base.text import decode_input
 
 FILE = Path("a.csv")
 WESTERN = ["un café", "a £3 fee", "così è", "où ça", "what’s due – “now”", "Größe ändern", "½ × 2°", "plain"]

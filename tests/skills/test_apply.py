@@ -148,7 +148,7 @@ def test_a_full_disk_part_way_leaves_every_file_as_it_was(three, monkeypatch):
             raise OSError(errno.ENOSPC, "No space left on device")
         write_atomic(path, content)
 
-    monkeypatch.setattr("optimizer.skills.edit.write_atomic", write)
+    monkeypatch.setattr("optimizer.skills.rewrite.write_atomic", write)
     with pytest.raises(OSError, match="No space"):
         do(run)
     assert contents(files) == before

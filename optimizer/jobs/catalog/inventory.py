@@ -11,9 +11,9 @@ from optimizer.jobs.settings import CatalogSettings
 from optimizer.queries.load import NoTriggerSet, load_catalog_queries, load_trigger_sets
 from optimizer.queries.model import NO_SKILL, Query, TriggerSet
 from optimizer.skills.discover import Broken, find_skills
-from optimizer.skills.edit import unfinished_apply_notices
 from optimizer.skills.model import SKILL_FILE, Skill
 from optimizer.skills.read import load_skill
+from optimizer.skills.rewrite import unfinished_apply_notices
 from optimizer.trials.assembly import Assembly
 from optimizer.trials.choice import client_names
 from optimizer.trials.installed import installed_skills, none_installed

@@ -13,6 +13,7 @@ from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
+from optimizer.base.text import all_of
 from optimizer.base.words import Word, all_words, content_words, stems
 from optimizer.jobs.catalog.results import Collision, CollisionKind
 from optimizer.offline.estimate import judged_text
@@ -289,8 +290,7 @@ def _explain(
 
 
 def _listed(phrases: Sequence[str]) -> str:
-    *others, last = (f'"{phrase}"' for phrase in phrases[:3])
-    return f"{', '.join(others)} and {last}" if others else last
+    return all_of([f'"{phrase}"' for phrase in phrases[:3]])
 
 
 def _overlap(first: _Profile, second: _Profile) -> float:

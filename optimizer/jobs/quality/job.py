@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from optimizer.base.decoding import read_text
 from optimizer.base.digest import digest
 from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError, MeasureError
-from optimizer.base.limits import MIB, read_limited
+from optimizer.base.limits import MIB
 from optimizer.base.monitor import Monitor, Plan, PreparedJob
-from optimizer.base.text import decode_input, encodable
+from optimizer.base.text import encodable
 from optimizer.base.workspace import Workspace
 from optimizer.clients.registry import is_client_setting
 from optimizer.jobs.quality.arms import (
@@ -303,7 +304,7 @@ def _read_brief(settings: QualitySettings) -> str:
     file = settings.brief_file
     if file and not file.is_file():
         raise InputError(f"The brief {file} is not a file.", "Give its text, or the path of a text file.")
-    from_file = decode_input(read_limited(file, MIB), file).text if file else ""
+    from_file = read_text(file, MIB) if file else ""
     return encodable(f"{settings.brief}\n\n{from_file}").strip()
 
 

@@ -10,11 +10,12 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
+from optimizer.base.decoding import decode
 from optimizer.base.digest import digest, hash_file
 from optimizer.base.documents import Record
 from optimizer.base.limits import MIB
 from optimizer.base.storage import write_atomic
-from optimizer.base.text import decode, encodable
+from optimizer.base.text import encodable
 from optimizer.base.workspace import Workspace
 from optimizer.clients.events import Action, Event, Load, Said
 from optimizer.jobs.quality.results import Arm, Grade, arm_folder, case_folder

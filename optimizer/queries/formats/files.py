@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from optimizer.base.decoding import UTF_8, decode_input
 from optimizer.base.errors import InputError
 from optimizer.base.limits import MAX_TRIGGER_FILE_BYTES, read_limited
-from optimizer.base.text import UTF_8, decode_input
 from optimizer.queries.formats.markdown import parse_lines, parse_markdown
 from optimizer.queries.formats.structured import PARSERS, parse_json, parse_yaml, unfenced
 from optimizer.queries.formats.tables import is_delimited, parse_delimited, parse_workbook

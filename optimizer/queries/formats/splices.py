@@ -6,12 +6,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from optimizer.base.text import decode
+from optimizer.base.decoding import LINE_END, decode
 
 Address = tuple[str | int, ...]
 """Where a row is: the keys and indexes that lead to it, or the number of its line."""
 
-_LINE_END = r"\r\r\n|\r\n?|\n"
 _BY_MARK = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")
 
 
@@ -54,10 +53,10 @@ class FileText:
         marked = (codec for codec in _BY_MARK if data.startswith("\ufeff".encode(codec)))
         self._codec = next(marked, "") or decode(data).encoding
         raw = data.decode(self._codec)
-        self._line_end = found[0] if (found := re.search(_LINE_END, raw)) else "\n"
+        self._line_end = found[0] if (found := re.search(LINE_END, raw)) else "\n"
         self._missing = "" if raw.endswith(("\n", "\r")) else self._line_end
         self._raw = raw + self._missing
-        lines = list(re.finditer(f"(\ufeff*)([^\r\n]*)({_LINE_END})", self._raw))
+        lines = list(re.finditer(f"(\ufeff*)([^\r\n]*)({LINE_END})", self._raw))
         self.text = "".join(f"{line[2]}\n" for line in lines)
         self.line_starts = [0, *(found.end() for found in re.finditer("\n", self.text))]
         self._raw_starts = [*(line.start(2) for line in lines), len(self._raw)]

@@ -8,10 +8,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from optimizer.base.decoding import no_break_space_advice, read_text
 from optimizer.base.errors import InputError
-from optimizer.base.limits import MAX_NESTING, MAX_TRIGGER_FILE_BYTES, MAX_YAML_VALUES, OverLimit, read_limited
+from optimizer.base.limits import MAX_NESTING, MAX_VALUES, OverLimit
 from optimizer.base.safe_yaml import load_documents
-from optimizer.base.text import decode_input, no_break_space_advice
 
 # An unclosed string runs to the end. Otherwise the search would start again at each later quotation mark.
 _STRING = r'"(?:[^"\\]++|\\.?)*+"?'
@@ -25,8 +25,7 @@ class _RepeatedKey(Exception):
 
 def read_structured(path: Path) -> Any:
     """A file's plain values, by its suffix. Several JSON values or YAML documents in one file make a list."""
-    text = decode_input(read_limited(path, MAX_TRIGGER_FILE_BYTES), path).text
-    return PARSERS.get(path.suffix.lower(), ("JSON", parse_json))[1](unfenced(text), path)
+    return PARSERS.get(path.suffix.lower(), ("JSON", parse_json))[1](unfenced(read_text(path)), path)
 
 
 def unfenced(text: str) -> str:
@@ -92,8 +91,8 @@ def _json_values(text: str) -> list[Any]:
         except json.JSONDecodeError as error:
             value, position = _json5_value(text, gap.end(), error)
         values.append(value)
-        if len(values) > MAX_YAML_VALUES:
-            raise ValueError(f"over {MAX_YAML_VALUES:,} values")
+        if len(values) > MAX_VALUES:
+            raise ValueError(f"over {MAX_VALUES:,} values")
     return values
 
 
@@ -119,9 +118,9 @@ def _object(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
 
 def _check_size(text: str, path: Path) -> None:
     """Count the values before they are built, as each takes some thirty times its bytes in memory."""
-    if sum(map(text.count, ",[{")) > MAX_YAML_VALUES:
-        outside_strings = re.sub(_STRING, "", text, count=2 * MAX_YAML_VALUES, flags=re.S)
-        if sum(map(outside_strings.count, ",[{")) > MAX_YAML_VALUES:
+    if sum(map(text.count, ",[{")) > MAX_VALUES:
+        outside_strings = re.sub(_STRING, "", text, count=2 * MAX_VALUES, flags=re.S)
+        if sum(map(outside_strings.count, ",[{")) > MAX_VALUES:
             raise _too_many(path)
 
 
@@ -133,14 +132,14 @@ def _checked(document: Any, path: Path) -> Any:
         if not containers:
             return document
         count += sum(map(len, containers))
-        if count > MAX_YAML_VALUES:
+        if count > MAX_VALUES:
             raise _too_many(path)
         level = [value for container in containers for value in container]
     raise _too_deep(path)
 
 
 def _too_many(path: Path) -> OverLimit:
-    return OverLimit(f"{path} holds over {MAX_YAML_VALUES:,} values.", "Check that it is the right file, or divide it.")
+    return OverLimit(f"{path} holds over {MAX_VALUES:,} values.", "Check that it is the right file, or divide it.")
 
 
 def _too_deep(path: Path) -> OverLimit:

@@ -19,7 +19,7 @@ from optimizer.base.limits import (
     MAX_QUERIES,
     MAX_TRIGGER_FILE_BYTES,
     MAX_UNPACKED_BYTES,
-    MAX_YAML_VALUES,
+    MAX_VALUES,
     MIB,
     OverLimit,
 )
@@ -318,8 +318,6 @@ def _filled(lines: Iterable[Line], path: Path) -> Iterator[Line]:
         if not cells:
             continue
         rows, values = rows + 1, max(values, len(cells))
-        if rows > MAX_QUERIES + _HEADER_WITHIN or rows * values > MAX_YAML_VALUES:
-            raise OverLimit(
-                f"{path} has over {MAX_QUERIES:,} rows or {MAX_YAML_VALUES:,} cells.", "Use a sample of them."
-            )
+        if rows > MAX_QUERIES + _HEADER_WITHIN or rows * values > MAX_VALUES:
+            raise OverLimit(f"{path} has over {MAX_QUERIES:,} rows or {MAX_VALUES:,} cells.", "Use a sample of them.")
         yield place, cells

@@ -36,7 +36,7 @@ def _case_row(test: Test, suite: Suite) -> dict[str, Any]:
     is_ruled_out = any(map(suite.is_own, test.forbidden)) or test.required == [NO_SKILL]
     is_ruled_out |= test.fields.get("expect_activation") is False
     row = _fields(test) | {"name": test.name or test.fields.get("name"), "prompt": test.prompt}
-    row["assertions"] = [*test.assertions, *[{"skill_should_not_match": True}] * is_ruled_out]
+    row["assertions"] = test.assertions + ([{"skill_should_not_match": True}] if is_ruled_out else [])
     if test.inputs:
         row["files"] = [{"path": path, "as": target} for path, target in test.inputs]
     if test.required:

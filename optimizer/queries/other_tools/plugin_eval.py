@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from optimizer.base.decoding import read_text
 from optimizer.base.safe_yaml import load_yaml
 from optimizer.queries.formats.files import Parsed
 from optimizer.queries.formats.structured import parse_json, read_structured
@@ -18,7 +19,6 @@ from optimizer.queries.other_tools.suite import (
     must_load,
     not_applied,
     output_path,
-    text_of,
     texts,
 )
 from optimizer.queries.rows import as_text, listed, truth
@@ -71,11 +71,11 @@ def _read_case(parsed: Parsed, suite: Suite, test: Test) -> None:
         _read_grader(grader, suite, test)
     context = mapping(case.get("context"))
     test.left_out += not_applied(context | case, "scaffold_script append_system_prompt env")
-    test.left_out += ["its mocks of MCP servers are not set up"] * (folder / "mocks").is_dir()
+    test.left_out += ["its mocks of MCP servers are not set up"] if (folder / "mocks").is_dir() else []
     test.inputs += [(name, name) for name in texts(context.get("add_dirs"))]
     if history := as_text(context.get("history_file")):
         file = suite.find(history)[0]
-        events = map(mapping, listed(parse_json(text_of(file), file)))
+        events = map(mapping, listed(parse_json(read_text(file), file)))
         test.fields["history"] = [event["message"] for event in events if _is_turn(event)]
         if not test.fields["history"]:
             raise Unsupported(f"{history} holds no turns")
@@ -89,7 +89,7 @@ def _is_turn(event: dict[str, Any]) -> bool:
 
 
 def _markdown(file: Path) -> tuple[dict[str, Any], str]:
-    text = text_of(file)
+    text = read_text(file)
     front = _FRONTMATTER.match(text)
     return (mapping(load_yaml("\n" + front[1], file)), text[front.end() :].strip()) if front else ({}, text.strip())
 
@@ -136,7 +136,7 @@ def _skills_matching(pattern: str, suite: Suite, *, loads: bool) -> list[str]:
     import regex
 
     plain = _PATTERN_SYNTAX.sub(" ", pattern[:1000]).replace("\\", "")
-    plugins = re.findall(r"(\w[\w-]*):", plain)[:5] + ["any"] * ("(?!" not in pattern)
+    plugins = re.findall(r"(\w[\w-]*):", plain)[:5] + ([] if "(?!" in pattern else ["any"])
     spelt = re.findall(r"\w[\w-]*+(?!:)", plain)[:20]
 
     def is_matched(name: str) -> bool:

@@ -10,6 +10,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from optimizer.base.decoding import read_text
 from optimizer.base.limits import MAX_NESTING, MAX_YAML_CHARS, OverLimit
 from optimizer.queries import vocabulary as v
 from optimizer.queries.columns import named_columns, renamed
@@ -18,7 +19,7 @@ from optimizer.queries.formats.files import TABLE_SUFFIXES, Parsed
 from optimizer.queries.formats.structured import PARSERS, read_structured
 from optimizer.queries.formats.tables import Outline, table_rows
 from optimizer.queries.other_tools.promptfoo_assertions import assertion_in_cell, read_assertions
-from optimizer.queries.other_tools.suite import Suite, Test, Unsupported, mapping, not_applied, text_of
+from optimizer.queries.other_tools.suite import Suite, Test, Unsupported, mapping, not_applied
 from optimizer.queries.other_tools.templates import fill, names_in
 from optimizer.queries.rows import Fields, as_text, is_conversation, key_label, listed
 from optimizer.queries.vocabulary import key
@@ -160,7 +161,7 @@ class _Reader:
         if _MEDIA.search(value):
             raise Unsupported(f"{value.removeprefix(_FILE)} is not text")
         if value not in self._values:
-            found = [read_structured(f) if f.suffix in PARSERS else text_of(f).strip() for f in self._files(value)]
+            found = [read_structured(f) if f.suffix in PARSERS else read_text(f).strip() for f in self._files(value)]
             self._values[value] = found[0] if len(found) == 1 else found
         return self._values[value]
 
@@ -304,7 +305,7 @@ def _prompts_in(file: Path) -> list[Any]:
     if suffix in PARSERS:
         found = read_structured(file)
         return [found] if is_conversation(found) else listed(found)
-    parts = re.split(r"(?m)^---[ \t]*$", text_of(file)) if suffix == ".txt" else [text_of(file)]
+    parts = re.split(r"(?m)^---[ \t]*$", read_text(file)) if suffix == ".txt" else [read_text(file)]
     return [part.strip() for part in parts if part.strip()]
 
 

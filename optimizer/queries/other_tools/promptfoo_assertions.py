@@ -152,9 +152,8 @@ def _read_check(kind: str, negated: bool, value: Any, test: Test) -> None:
     elif kind == "is-json" or (kind == "equals" and isinstance(value, dict | list)):
         schema = {"const": value} if kind == "equals" else mapping(value) or {"$comment": "Any JSON"}
         test.assertions.append({"type": "json_schema", "schema": schema, **common})
-        test.ungraded += ["the schema of an `is-json` is not a mapping, and is not used"] * (
-            isinstance(value, str) and value != ""
-        )
+        if isinstance(value, str) and value:
+            test.ungraded.append("the schema of an `is-json` is not a mapping, and is not used")
     elif kind in _PATTERNS and texts(value):
         values = re.split(r"\s*,\s*", value) if isinstance(value, str) and "contains" in kind else texts(value)
         pattern, *wordings = _PATTERNS[kind]
@@ -165,6 +164,6 @@ def _read_check(kind: str, negated: bool, value: Any, test: Test) -> None:
     elif kind in _SENTENCES:
         sentences = [_SENTENCES[kind].format(each).strip() for each in texts(value) or [""]]
         test.assertions += [f"This is not so: {each}" if negated else each for each in sentences]
-        test.ungraded += ["`similar` is judged by the writer, not by embeddings"] * (kind == "similar")
+        test.ungraded += ["`similar` is judged by the writer, not by embeddings"] if kind == "similar" else []
     else:
-        test.ungraded.append(f"the assertion `{'not-' * negated}{kind}` is not run")
+        test.ungraded.append(f"the assertion `{'not-' if negated else ''}{kind}` is not run")

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from optimizer.base.documents import Notice, notice
-from optimizer.base.limits import MAX_QUERIES, MAX_TREE_FILES, MAX_TRIGGER_FILE_BYTES, OverLimit, read_limited
-from optimizer.base.text import decode_input
+from optimizer.base.limits import MAX_QUERIES, MAX_TREE_FILES, OverLimit
+from optimizer.base.text import some
 from optimizer.queries.rows import as_text, listed, truth
-from optimizer.queries.vocabulary import skill_key
+from optimizer.queries.vocabulary import keys_of, skill_key
 from optimizer.skills.model import SKILL_FILE, Skill
 
 
@@ -70,7 +70,7 @@ class Suite:
 
     def is_own(self, name: str) -> bool:
         """Whether this is the name of the skill under test."""
-        return bool(self.skill and skill_key(name) in map(skill_key, (self.skill.name, self.skill.folder.name)))
+        return bool(self.skill and skill_key(name) in keys_of(self.skill))
 
     def meant_by_any(self, *, loads: bool) -> list[str]:
         """The skill under test, if a check that fits every skill is about it.
@@ -109,15 +109,12 @@ class Suite:
         """What could not be honoured in these tests. What concerns only the output counts with `grading`."""
         places: dict[str, dict[str, None]] = {}
         for test in tests:
-            clauses = [test.unreadable] if test.unreadable else test.left_out + test.ungraded * grading
+            clauses = [test.unreadable] if test.unreadable else test.left_out + (test.ungraded if grading else [])
             if test.request and test.request != test.prompt and not (grading or test.unreadable):
                 clauses = [*clauses, "the query is the request alone, without the prompt round it"]
             for clause in clauses:
                 places.setdefault(clause, {})[test.place] = None
-        evidence = [
-            f"{next(iter(found))}{f' and {len(found) - 1:,} more' * (len(found) > 1)}: {clause}"
-            for clause, found in places.items()
-        ]
+        evidence = [f"{some(list(found), 1)}: {clause}" for clause, found in places.items()]
         if evidence:
             message = f"Not all of {self.path.parent.name}/{self.path.name} can be done as {self.tool} would do it."
             next_step = "If a result depends on one of these, write it out in a plain file."
@@ -130,10 +127,6 @@ class Suite:
             Path(os.path.realpath(str(path).replace("\0", ""))).is_relative_to(os.path.realpath(folder))
             for folder in folders
         )
-
-
-def text_of(file: Path) -> str:
-    return decode_input(read_limited(file, MAX_TRIGGER_FILE_BYTES), file).text
 
 
 def mapping(value: Any) -> dict[str, Any]:
@@ -166,12 +159,8 @@ def matches(pattern: Any, flags: str = "", **more: Any) -> dict[str, Any]:
     body = stated[inline.end() if inline else 0 :]
     scoped = body and f"(?{on}{'' if 'm' in on else '-m'}:{body})"
     text = f"{'Does not match' if more.get('negate') else 'Matches'} {stated}"
-    return {
-        "type": "regex",
-        "pattern": scoped,
-        "text": text + f" ({more.get('file')})" * bool(more.get("file")),
-        **more,
-    }
+    text += f" ({more['file']})" if more.get("file") else ""
+    return {"type": "regex", "pattern": scoped, "text": text, **more}
 
 
 def output_path(stated: Any) -> str:

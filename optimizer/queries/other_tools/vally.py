@@ -64,7 +64,7 @@ def _read_environment(environment: Any, test: Test) -> None:
 
 
 def _expect(test: Test, required: Any, forbidden: Any) -> None:
-    test.required += texts(required) + [NO_SKILL] * ("*" in texts(forbidden))
+    test.required += texts(required) + ([NO_SKILL] if "*" in texts(forbidden) else [])
     test.forbidden += [name for name in texts(forbidden) if name != "*"]
 
 

@@ -11,19 +11,19 @@ from collections.abc import Iterator, Sequence
 from urllib.parse import unquote
 
 from optimizer.base.limits import OverLimit
-from optimizer.skills.edit import quoted, respell, unfinished_apply
+from optimizer.skills.edit import quoted, respell
 from optimizer.skills.frontmatter import BOM, SkillText
 from optimizer.skills.lint.rules import Flaw, Repair, shown
 from optimizer.skills.lint.traps import Spelling, Traps, they
 from optimizer.skills.model import MAX_DESCRIPTION_CHARS
 from optimizer.skills.read import NOT_HELPERS, name_of, no_description
+from optimizer.skills.rewrite import unfinished_apply
 from optimizer.skills.trees import scan_tree
 from optimizer.skills.upload import MEND_TAG, SPECIFIED_FIELDS, name_faults, tag_in, tree_faults
 
 _TYPE_WORDS = {str: "text", bool: "a bare true or false", dict: "key: value lines"}
 _TEXT_FIELDS = ("description", "when_to_use")
 _HASH_TAIL = re.compile(r"(?P<gap>[ \t]+|[ \t]*\r?\n[ \t]+)(?P<tail>#[^\r\n]*(?:\r?\n[ \t]+#\S[^\r\n]*)*)")
-
 
 _MAX_NAME_CHARS = 64
 _MAX_COMPATIBILITY_CHARS = 500
@@ -257,9 +257,8 @@ def _check_tree(source: SkillText, clients: Sequence[Traps]) -> Iterator[Flaw]:
     for fault in tree_faults(tree):
         yield _upload_flaw(fault, "Move what the skill does not need out of its folder.")
     for link in tree.links_out:
-        yield Flaw(
-            "link-not-staged", 1, f"The link {shown(link)} leads to no file of the skill, so trials go without it."
-        )
+        message = f"The link {shown(link)} leads to no file of the skill, so trials go without it."
+        yield Flaw("link-not-staged", 1, message)
 
 
 def _description_if_cut(source: SkillText, offset: int) -> str | None:

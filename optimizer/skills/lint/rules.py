@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from optimizer.base.documents import Document, Notice, Record
+from optimizer.base.text import clip
 from optimizer.skills.lint.traps import Traps
 
 Severity = Literal["error", "warning"]
@@ -166,5 +167,4 @@ class Flaw:
 
 def shown(text: str) -> str:
     """A short quotation of the user's text, on one line."""
-    line = " ".join(text.split())
-    return f'"{line}"' if len(line) <= 70 else f'"{line[:69]}…"'
+    return f'"{clip(text, 70)}"'

@@ -12,7 +12,7 @@ from optimizer.base.errors import InputError
 from optimizer.base.limits import OverLimit
 from optimizer.skills.copy import staged_text
 from optimizer.skills.discover import find_skill_paths, unreadable
-from optimizer.skills.edit import FileRewrite, respell, rewrite_all
+from optimizer.skills.edit import respell
 from optimizer.skills.exclusion import Exclusion
 from optimizer.skills.frontmatter import BrokenSkill, SkillText, parse_skill_text, read_skill_text
 from optimizer.skills.lint.checks import all_flaws, listing_flaws
@@ -22,6 +22,7 @@ from optimizer.skills.lint.rules import RULES, Finding, Flaw, LintResult, shown
 from optimizer.skills.lint.traps import Traps
 from optimizer.skills.model import SKILL_FILE, Skill
 from optimizer.skills.read import name_of
+from optimizer.skills.rewrite import FileRewrite, rewrite_all
 
 _IGNORE_COMMENT = re.compile(r"^# *lint-ignore:(.*)", re.MULTILINE)
 
@@ -83,9 +84,14 @@ def listing_findings(skill: Skill, clients: Sequence[Traps]) -> list[Finding]:
     return [flaw.at(skill.file) for flaw in (*listing_flaws(source, clients), *loading_flaws(source, clients, place))]
 
 
-def _known_rules(names: Sequence[str]) -> frozenset[str]:
-    """Rule ids, given singly or with commas. Raises `InputError` for one that is not a rule."""
-    rules = frozenset(" ".join(names).replace(",", " ").split())
+def _rule_ids(texts: Sequence[str]) -> set[str]:
+    """They are given singly or with commas."""
+    return set(" ".join(texts).replace(",", " ").split())
+
+
+def _known_rules(names: Sequence[str]) -> set[str]:
+    """Raises `InputError` for a name that is not a rule."""
+    rules = _rule_ids(names)
     if unknown := sorted(rules - RULES.keys()):
         close = difflib.get_close_matches(unknown[0], RULES, n=1)
         next_step = f"Did you mean {close[0]}?" if close else f"The rules are {', '.join(RULES)}."
@@ -100,8 +106,7 @@ def _flaws(source: SkillText, clients: Sequence[Traps], place: Placement, ignore
 
 
 def _ignored_in(source: SkillText) -> set[str]:
-    comments = _IGNORE_COMMENT.findall(source.text, source.front_start, source.front_end)
-    return set(" ".join(comments).replace(",", " ").split())
+    return _rule_ids(_IGNORE_COMMENT.findall(source.text, source.front_start, source.front_end))
 
 
 def _flaw_of(error: InputError | OSError, path: Path) -> Flaw:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from optimizer.base.text import all_of
+
 Fields = Mapping[str, object]
 
 
@@ -138,8 +140,7 @@ class Traps:
 
 
 def products(clients: Sequence[Traps]) -> str:
-    *others, last = (traps.product for traps in clients)
-    return f"{', '.join(others)} and {last}" if others else last
+    return all_of([traps.product for traps in clients])
 
 
 def they(clients: Sequence[Traps], verb: str) -> str:

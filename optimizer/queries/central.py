@@ -136,7 +136,7 @@ class CentralData:
         parts = (part for part in referred_to if not any(is_part_of(skill, part) for skill in self._owners.all))
         return tuple(dict.fromkeys([*(file.path for file in self.files if file.path not in others), *parts]))
 
-    def sets_of(self, skill: Skill, exclude: Sequence[Path] = ()) -> Discovered:
+    def sets_of(self, skill: Skill, exclude: Sequence[Path]) -> Discovered:
         """The skill's own central files, those under its `evals/`, and its rows of the other files.
 
         Raises `InputError` for a broken file of its own.

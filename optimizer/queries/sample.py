@@ -25,7 +25,7 @@ def round_the_skills(sets: Iterable[Sequence[Query]], seed: int = 0) -> list[Que
     return list(first.values())
 
 
-def balanced_order(queries: Sequence[Query], seed: int = 0) -> list[Query]:
+def balanced_order(queries: Sequence[Query], seed: int) -> list[Query]:
     """One skill's queries in an order of which any beginning is a good sample.
 
     The labels alternate, and so do the skill's own negatives and the shared ones. A query's place follows from its
@@ -47,7 +47,7 @@ def sample_queries(queries: Sequence[Query], size: int | None, seed: int = 0) ->
     return tuple(query for query in queries if id(query) in chosen)
 
 
-def sample_set(trigger_set: TriggerSet, size: int | None, seed: int = 0) -> TriggerSet:
+def sample_set(trigger_set: TriggerSet, size: int | None, seed: int) -> TriggerSet:
     """The set with a sample of its queries, and a notice if that leaves any out."""
     queries = sample_queries(trigger_set.queries, size, seed)
     notices = (*trigger_set.notices, *sample_notices(len(queries), len(trigger_set.queries)))

@@ -107,10 +107,10 @@ class DescriptionSearch:
         split: Split,
         question_for: Callable[[Query], Question],
         *,
+        drafting: Drafting,
+        others: Sequence[Query],
         confirm: Sequence[Query] = (),
         why_unshown: Callable[[Setup], str] = lambda candidate: "",
-        drafting: Drafting | None = None,
-        others: Sequence[Query] = (),
     ) -> None:
         """`others` are queries outside the split, such as the neighbours', which a draft must not repeat."""
         self.method = method
@@ -140,7 +140,7 @@ class DescriptionSearch:
             by_user=lambda candidate: self._entered[candidate].origin == "user",
             is_an_order=lambda candidate: self._entered[candidate].strategy in _ORDERS,
         )
-        pool = DraftPool(self._drafts, drafting.most) if drafting else None
+        pool = DraftPool(self._drafts, drafting.most)
         self.loop = Search(method.table, original, train, held_out, SCHEDULES[method.schedule], rules, pool)
 
     @property

@@ -49,6 +49,7 @@ class Drafting:
 
     write: Callable[[DraftsWanted], DraftRound]
     most: int
+    """With 0, `write` is never called."""
     holdout: float
     seed: int
     review: Callable[[Sequence[Query]], Sequence[Query]]
@@ -59,11 +60,7 @@ class DraftedQueries:
     """The `DraftSource` of a `DescriptionSearch`. It knows the query behind each question, the user's own too."""
 
     def __init__(
-        self,
-        drafting: Drafting | None,
-        split: Split,
-        question_for: Callable[[Query], Question],
-        others: Sequence[Query],
+        self, drafting: Drafting, split: Split, question_for: Callable[[Query], Question], others: Sequence[Query]
     ) -> None:
         """`others` are the rest of the run's queries, which no draft may repeat."""
         self.queries = {question_for(query): query for query in (*split.train, *split.held_out)}
@@ -77,7 +74,7 @@ class DraftedQueries:
 
     def draft(self, should: int, should_not: int, failures: Sequence[Question]) -> Mapping[Question, Side]:
         """The new queries join the split by the usual rule, and every earlier one keeps its side."""
-        if self.failure or not self._drafting:
+        if self.failure:
             return {}
         drafting, old = self._drafting, (*self._split.train, *self._split.held_out)
         steering, train, known = [self.queries[each] for each in failures], self._split.train, (*old, *self._others)
@@ -101,7 +98,6 @@ class DraftedQueries:
 
     def rejected(self, failures: Sequence[Question]) -> Collection[Question]:
         """One whose label the user flips is no failure, and goes too."""
-        assert self._drafting
         asked = [self.queries[each] for each in failures]
         kept = {(query.key, query.should_trigger): query for query in self._drafting.review(asked)}
         answers = {each: kept.get((q.key, q.should_trigger)) for each, q in zip(failures, asked, strict=True)}

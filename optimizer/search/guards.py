@@ -23,7 +23,7 @@ Claims = Mapping[str, Mapping[str, Query]]
 """By each neighbour's name, the queries that should load it: by key, and labelled as they are for any other skill."""
 
 
-def claims_of(skill: Skill, neighbours: Sequence[Skill], files: Sequence[Path] = ()) -> Claims:
+def claims_of(skill: Skill, neighbours: Sequence[Skill], files: Sequence[Path]) -> Claims:
     """`files` is what `--queries` names, which may be central data with the neighbours' sets in it."""
     central = files if neighbours and is_central(skill, files) else ()
     sets = load_trigger_sets([skill, *neighbours] if central else neighbours, central).sets

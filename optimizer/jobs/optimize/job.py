@@ -205,12 +205,11 @@ class OptimizeJob:
             self.notices += notices
         return listings
 
-    def _drafting(self) -> Drafting | None:
+    def _drafting(self) -> Drafting:
         drafter, settings = self.drafter, self.settings
-        if not drafter:
-            return None
 
         def write(wanted: DraftsWanted) -> DraftRound:
+            assert drafter
             failures = train_results(self.method.table, [self.setup], self.skill.name, wanted.failures)
             return drafter.round(
                 wanted.number,

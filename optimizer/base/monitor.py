@@ -19,6 +19,8 @@ class ClientPlan(Record):
     """The user named no client, so this one was chosen for them."""
     likely_trials: int = 0
     likely_usd: float | None = None
+    own_server: bool = False
+    """It is an API client that the user has pointed at a server of their choice, which may charge nothing."""
 
 
 class Plan(Document):

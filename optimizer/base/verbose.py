@@ -10,16 +10,14 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from rich.console import Console
 
+from optimizer.base.secrets import HIDDEN, SECRET_NAME, without_secrets
 from optimizer.base.text import clip
 
 _log = logging.getLogger("optimizer.sessions")
 _numbers = itertools.count(1)
 
-_HIDDEN = "***"
-_SECRET_NAME = r"(?:key|token|secret|password|credential|auth|authorization|header|cookie)s?(?![a-z])"
-_SECRET_VARIABLE = re.compile(_SECRET_NAME, re.IGNORECASE)
-_SECRET_FLAG = re.compile(rf"-[\w-]*{_SECRET_NAME}", re.IGNORECASE)
-_SECRET_SETTING = re.compile(rf"({_SECRET_NAME}[\w.-]*\W?\s*[=:]).*", re.IGNORECASE | re.DOTALL)
+_SECRET_FLAG = re.compile(rf"-[\w-]*{SECRET_NAME}", re.IGNORECASE)
+_SECRET_SETTING = re.compile(rf"({SECRET_NAME}[\w.-]*\W?\s*[=:]).*", re.IGNORECASE | re.DOTALL)
 _LOGIN_IN_ADDRESS = re.compile(r"(?<=://)[^/\s]+(?=@)")
 _SHORTEST_SECRET = 6
 _SHOWN_CHARS = 200
@@ -48,17 +46,14 @@ class SessionLog:
 
     def _shown_arguments(self, argv: Sequence[str]) -> list[str]:
         return [
-            _HIDDEN if _SECRET_FLAG.fullmatch(before) else clip(self._without_secrets(argument), _SHOWN_CHARS)
+            HIDDEN if _SECRET_FLAG.fullmatch(before) else clip(self._without_secrets(argument), _SHOWN_CHARS)
             for before, argument in itertools.pairwise(("", *argv))
         ]
 
     def _without_secrets(self, text: str) -> str:
         """Hide the value of each secret variable, a login in an address, and all that follows a secret setting."""
-        variables = (variable for environment in self._environments for variable in environment.items())
-        for name, value in sorted(variables, key=lambda variable: -len(variable[1])):
-            if _SECRET_VARIABLE.search(name) and len(value) >= _SHORTEST_SECRET:
-                text = text.replace(value, _HIDDEN)
-        return _SECRET_SETTING.sub(rf"\1{_HIDDEN}", _LOGIN_IN_ADDRESS.sub(_HIDDEN, text))
+        text = without_secrets(text, self._environments, _SHORTEST_SECRET)
+        return _SECRET_SETTING.sub(rf"\1{HIDDEN}", _LOGIN_IN_ADDRESS.sub(HIDDEN, text))
 
 
 class _ConsoleHandler(logging.Handler):

@@ -5,9 +5,10 @@ import sys
 from collections.abc import Callable, Collection, Sequence
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperArgument, TyperCommand, TyperGroup
 
 from optimizer.jobs.table import JOBS
 
@@ -18,6 +19,28 @@ The token comes from OPTIMIZE_DESCRIPTION_TOKEN. Without it, one is made and pri
 _FOLLOW = "Wait for a run that was started with --background, and show its progress or its result."
 _COMMANDS = {job.name: job.summary for job in JOBS.values()} | {"follow": _FOLLOW, "serve": _SERVE}
 _OWN_FLAGS = ("--help", "-h", "--version")
+
+
+class _Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_switches(super().get_params(ctx))
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        """Each argument as it is declared. Typer would put more brackets around it."""
+        return ["[OPTIONS]", *(str(each.metavar) for each in self.params if isinstance(each, TyperArgument))]
+
+
+class _Program(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_switches(super().get_params(ctx))
+
+
+def _with_bare_switches(parameters: list[Any]) -> list[Any]:
+    """Typer's help puts `<bool>` after a switch, as if it took a value."""
+    for each in parameters:
+        if getattr(each, "is_flag", False):
+            each.metavar = ""
+    return parameters
 
 
 def main(argv: Sequence[str] | None = None) -> NoReturn:
@@ -43,6 +66,7 @@ def build_app(with_flags: Collection[str] = tuple(_COMMANDS)) -> typer.Typer:
     Flags come from the settings, which import pydantic. Leaving them out keeps the top-level `--help` quick.
     """
     app = typer.Typer(
+        cls=_Program,
         add_completion=False,
         pretty_exceptions_enable=False,
         rich_markup_mode="markdown",
@@ -50,7 +74,7 @@ def build_app(with_flags: Collection[str] = tuple(_COMMANDS)) -> typer.Typer:
     )
     app.callback()(_root)
     for name, summary in _COMMANDS.items():
-        app.command(name, help=summary)(_command(name) if name in with_flags else lambda: None)
+        app.command(name, cls=_Command, help=summary)(_command(name) if name in with_flags else lambda: None)
     return app
 
 

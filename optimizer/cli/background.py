@@ -21,9 +21,9 @@ from typing import Any, NoReturn
 from filelock import FileLock, Timeout
 
 from optimizer.base.commands import command
-from optimizer.base.errors import Error, InputError, Interrupted, MeasureError, from_os_error
+from optimizer.base.errors import Error, InputError, Interrupted, MeasureError
 from optimizer.base.storage import write_atomic
-from optimizer.cli.execution import fail, run_command
+from optimizer.cli.execution import reporting_errors, run_command
 from optimizer.cli.monitor import PROGRESS_LINE
 
 _OUTPUT, _MESSAGES, _EXIT_CODE, _LOCK, _STOP = "output.txt", "messages.txt", "exit-code", "running.lock", "stop"
@@ -47,10 +47,8 @@ class StillRunning(Error):
 def start(kind: str, flags: dict[str, Any]) -> NoReturn:
     """Start the job in a process of its own, say how to follow it, and exit."""
     as_json = flags.get("json", False)
-    try:
+    with reporting_errors(as_json=as_json):
         folder = _launch(kind, flags)
-    except OSError as error:
-        fail(from_os_error(error), as_json=as_json)
     if as_json:
         print(json.dumps({"format_version": 1, "kind": "background", "folder": str(folder)}, indent=2))
     else:
@@ -60,12 +58,9 @@ def start(kind: str, flags: dict[str, Any]) -> NoReturn:
 
 def follow(folder: Path, seconds: float, *, stop: bool) -> NoReturn:
     """Wait for the run. Once it has ended, print what it printed, and exit with its code."""
-    try:
-        raise SystemExit(_follow(folder, seconds, stop=stop))
-    except Error as error:
-        fail(error, as_json=False)
-    except OSError as error:
-        fail(from_os_error(error), as_json=False)
+    with reporting_errors():
+        code = _follow(folder, seconds, stop=stop)
+    raise SystemExit(code)
 
 
 def _launch(kind: str, flags: dict[str, Any]) -> Path:

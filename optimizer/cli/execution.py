@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 from rich.text import Text
 
 from optimizer import api
-from optimizer.base.documents import Document, RunDocument
+from optimizer.base.documents import Document
 from optimizer.base.errors import Error, InputError, Interrupted, from_os_error
 from optimizer.base.settings import Settings
 from optimizer.base.verbose import showing_sessions
@@ -26,7 +26,7 @@ from optimizer.reports.terminal import open_console
 def run_command(kind: str, flags: dict[str, Any]) -> NoReturn:
     """Run a job with the flags that were given, show its result, and exit with its code."""
     as_json, dry_run, verbose = (flags.pop(name, False) for name in ("json", "dry_run", "verbose"))
-    try:
+    with reporting_errors(as_json=as_json):
         settings = _settings(kind, flags)
         with (
             _stopping_cleanly(),
@@ -37,12 +37,6 @@ def run_command(kind: str, flags: dict[str, Any]) -> NoReturn:
                 keys = ", ".join(key.replace("_", "-") for key in origins)
                 monitor.note(f"Using {keys} from {next(iter(origins.values()))}.")
             result = api.plan(settings, monitor) if dry_run else _run(settings, monitor, as_json=as_json)
-    except KeyboardInterrupt:
-        fail(Interrupted(), as_json=as_json)
-    except Error as error:
-        fail(error, as_json=as_json)
-    except OSError as error:
-        fail(from_os_error(error), as_json=as_json)
     show(result, as_json=as_json)
     # Rendering an old run again is no gate, except for a check, whose shards are judged only once they are merged.
     raise SystemExit(0 if kind == "report" and result.kind != "check" else result.exit_code)
@@ -53,18 +47,13 @@ def run_service(flags: dict[str, Any]) -> None:
     from optimizer.server.app import serve
     from optimizer.server.settings import ServeSettings
 
-    try:
-        with contextlib.suppress(KeyboardInterrupt), contextlib.closing(TerminalMonitor()) as monitor:
+    with reporting_errors(), contextlib.suppress(KeyboardInterrupt), contextlib.closing(TerminalMonitor()) as monitor:
 
-            def say(line: str) -> None:
-                monitor.close()
-                print(line, flush=True)
+        def say(line: str) -> None:
+            monitor.close()
+            print(line, flush=True)
 
-            serve(ServeSettings.parse("serve", flags), say, monitor)
-    except Error as error:
-        fail(error, as_json=False)
-    except OSError as error:
-        fail(from_os_error(error), as_json=False)
+        serve(ServeSettings.parse("serve", flags), say, monitor)
 
 
 def _settings(kind: str, flags: dict[str, Any]) -> Settings:
@@ -107,13 +96,25 @@ def show(result: Document, *, as_json: bool, next_step: bool = True) -> None:
             to_terminal(result, open_console(), next_step=next_step)
 
 
+@contextlib.contextmanager
+def reporting_errors(*, as_json: bool = False) -> Iterator[None]:
+    """End the program with the message and the exit code of any expected failure."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        fail(Interrupted(), as_json=as_json)
+    except Error as error:
+        fail(error, as_json=as_json)
+    except OSError as error:
+        fail(from_os_error(error), as_json=as_json)
+
+
 def fail(error: Error, *, as_json: bool) -> NoReturn:
     if as_json:
         with _writing_output():
             print(json.dumps(failure_document(error), indent=2))
     elif error.result:
-        is_stopped = isinstance(error.result, RunDocument) and error.result.partial is not None
-        show(error.result, as_json=False, next_step=not is_stopped)  # What stopped it says how to go on.
+        show(error.result, as_json=False, next_step=not error.next_step)
     console = open_console(stderr=True)
     console.print(Text.assemble(("Error: " if error.exit_code in (2, 3) else "", "bold red"), error.message))
     if error.next_step:

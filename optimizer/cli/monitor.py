@@ -37,6 +37,7 @@ class TerminalMonitor(Monitor):
     def plan(self, plan: Plan) -> None:
         if plan.max_trials or plan.max_writer_calls or plan.notices:
             to_terminal(plan, self.console)
+            self.console.print()
 
     def progress(self, progress: Progress) -> None:
         with self._lock:

@@ -5,6 +5,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
+from optimizer.base.commands import short_path
 from optimizer.base.errors import InputError
 from optimizer.base.monitor import Monitor
 from optimizer.base.storage import write_atomic
@@ -95,11 +96,11 @@ def write_starter(skill: Skill) -> InputError:
     Its queries are empty, and empty rows are skipped, so it can never be measured as it is.
     """
     path = skill.folder / EVALS_FOLDER / STARTER_FILE
-    state = f"The starter file {path} is not filled in yet."
+    state = f"The starter file {short_path(path)} is not filled in yet."
     if not path.exists():
         rows = [{"query": "", "should_trigger": label, "hint": hint} for label in _HINTS for hint in _HINTS[label]]
         write_atomic(path, "[\n" + ",\n".join(f"  {json.dumps(row)}" for row in rows) + "\n]\n")
-        state = f"Wrote a starter file, {path}."
+        state = f"Wrote a starter file, {short_path(path)}."
     return InputError(
         f"{skill.name} has no trigger set, and there is no model writer to draft one. {state}",
         'Fill in each "query" (ten of each label make a useful set) and run the same command again. '

@@ -15,7 +15,7 @@ from optimizer.jobs.settings import EvalSettings
 from optimizer.jobs.setups import MeasuredRun, QueryChoice, method_fields
 from optimizer.queries.load import require_both_labels
 from optimizer.queries.model import Source
-from optimizer.queries.sample import sample_set
+from optimizer.queries.sample import balanced_order, sample_set
 from optimizer.scoring.confusion import Confusion
 from optimizer.skills.model import Skill, SkillSummary
 from optimizer.skills.read import load_skill
@@ -94,7 +94,8 @@ class EvalJob:
         if not settings.one_label:
             require_both_labels(trigger_set)
         self.only_tried = skill.source is not None and skill.source.description != skill.description
-        self.questions = [question_for(query, skill.name) for query in trigger_set.queries]
+        in_order = balanced_order(trigger_set.queries, settings.seed)  # A run that stops early has both labels.
+        self.questions = [question_for(query, skill.name) for query in in_order]
         workspace = Workspace.beside(skill.folder, settings.workspace)
         self.runner = context.runner("eval", workspace, skill.hash)
         withheld = (*(source.path for source in trigger_set.sources), *self.runner.withheld)
@@ -215,7 +216,7 @@ def _gates(result: ClientResult, settings: EvalSettings) -> list[Gate]:
             minimum=least,
             value=value,
             at_worst=low,
-            passed=(low or 0) >= least,
+            passed=min(low or 0, value or 0) >= least,
         )
         for score, (least, value, low) in scores.items()
         if least is not None

@@ -83,7 +83,7 @@ def _tables_above(subject: Path, within: Path | None) -> Iterator[tuple[Path, di
 
     for start in (subject, within or Path()):
         for folder in (start.resolve(), *start.resolve().parents):
-            if is_usable(file := folder / SETTINGS_FILE):
+            for file in filter(is_usable, (folder / SETTINGS_FILE, (folder / SETTINGS_FILE).with_suffix(".TOML"))):
                 document = _read(file)
                 yield file, _tool_table(file, document) or document
             file = folder / "pyproject.toml"

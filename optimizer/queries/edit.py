@@ -192,7 +192,7 @@ def _open(skill: Skill, file: Path) -> Reading:
     path = file.absolute()
     if path.exists():
         return read_queries(find_replacement(skill, path) or Parsed.of(path), skill)
-    if path.suffix != ".json":
+    if path.suffix.lower() != ".json":
         raise InputError(f"{file} does not exist.", "Check the path. A new file's name must end in .json.")
     return read_queries(Parsed.of(path, b"[]\n"), skill)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from unicodedata import normalize
 
+from optimizer.base.commands import short_path
 from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError, from_os_error
 from optimizer.base.limits import MAX_QUERIES
@@ -26,6 +27,7 @@ READER_REVISION = 5
 """Raise it when the same file gives other queries than before, so that no baseline's rows stand in for reading it."""
 
 _CLEAN_ROW = '{"query": "…", "should_trigger": true}'
+_DRAFT = "`optimize-description queries SKILL --draft 20`"
 
 
 class NoTriggerSet(InputError):
@@ -267,12 +269,12 @@ def _discovered(
         looked = f" Passed over {'; '.join(passed[:8])}." if passed else ""
         if central:
             raise NoTriggerSet(
-                f"No trigger set for {skill.name} was found in {evals} or by --queries.{looked}",
-                f"{HOW_TO_NAME} Or run `queries --draft 20`.",
+                f"No trigger set for {skill.name} was found in {short_path(evals)} or by --queries.{looked}",
+                f"{HOW_TO_NAME} Or run {_DRAFT}.",
             )
         raise NoTriggerSet(
-            f"No trigger set was found in {evals}.{looked}",
-            f"Add a JSON list of {_CLEAN_ROW} there, name a file with --queries, or run `queries --draft 20`.",
+            f"No trigger set was found in {short_path(evals)}.{looked}",
+            f"Add a JSON list of {_CLEAN_ROW} there, name a file with --queries, or run {_DRAFT}.",
         )
     if passed:
         message = f"Not everything in {EVALS_FOLDER}/ was read as a trigger set."

@@ -171,7 +171,7 @@ def _of_skill(skill: SkillCheck, *, strict: bool) -> Iterator[_Annotation]:
         yield at_top(_LEVELS_BY_TONE.get(tone, "notice"), title, check.difference_line(difference) + cause)
     yield from (at_top("warning", "New collision", line) for line in check.collision_lines(skill))
     yield from (_of_finding(skill.name, finding, strict=strict) for finding in skill.findings)
-    yield from (at_top("notice", notice.code, notice.message) for notice in skill.notices)
+    yield from (at_top("notice", notice.code, notice.message) for notice in check.notices_beyond_lint(skill))
 
 
 def _of_finding(skill: str, finding: Finding, *, strict: bool) -> _Annotation:

@@ -197,7 +197,7 @@ def _data_table(block: b.DataTable, ids: _Ids) -> _Content:
 @_draw.register
 def _notices(block: b.Notices, ids: _Ids) -> Iterator[HtmlElement]:
     for notice in block.notices:
-        parts: list[b.Block] = [b.Paragraph([b.Span(notice.code, "warn"), " ", b.advice(notice.message)])]
+        parts: list[b.Block] = [b.Paragraph([b.Span(notice.code, "warn"), " ", b.with_commands(notice.message)])]
         if notice.next_step:
             parts.append(b.Paragraph(b.with_commands(notice.next_step), "soft"))
         if notice.evidence:

@@ -78,7 +78,8 @@ def _table(table: b.DataTable) -> str:
 
 
 def _notice(notice: Notice) -> Iterator[str]:
-    yield f"- {_inline([b.Span(notice.code, 'code'), f' {notice.message} ', b.with_commands(notice.next_step)])}"
+    sentences = b.with_commands(notice.message), " ", b.with_commands(notice.next_step)
+    yield f"- {_inline([b.Span(notice.code, 'code'), ' ', sentences])}"
     for line in _blocks(map(b.Paragraph, notice.evidence), 0):
         yield f"  - {line}"
 

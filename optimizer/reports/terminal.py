@@ -41,7 +41,7 @@ _MOST_SPARKS = 60
 def print_report(report: b.Report, console: Console) -> None:
     result = report.result
     run_dir = result.run_dir if isinstance(result, RunDocument) else None
-    printer = _Printer(console, "the report or result.json" if run_dir else "--json")
+    printer = _Printer(console, "the report or result.json" if run_dir else "--json", report.next_step)
     for part in (report.intro, report.body, report.conclusion):
         printer.blocks(part)
         printer.gap()
@@ -56,9 +56,10 @@ def print_report(report: b.Report, console: Console) -> None:
 class _Printer:
     """Prints blocks, with one blank line wherever any of them asks for a gap."""
 
-    def __init__(self, console: Console, rest_is_in: str) -> None:
+    def __init__(self, console: Console, rest_is_in: str, next_step: str) -> None:
         self._console = console
         self._rest_is_in = rest_is_in
+        self._next_step = next_step
         self._started = False
         self._gap_due = False
 
@@ -130,7 +131,7 @@ class _Printer:
     def _section(self, section: b.Section) -> None:
         if section.compact:
             title = _text(section.title)
-            title.plain = title.plain.replace("\n", " ")
+            title.plain = title.plain.replace("\n", " ").rstrip()
             self.line(title)
             self.blocks(section.blocks, "  - ")
             return
@@ -150,7 +151,7 @@ class _Printer:
         self.gap()
         for notice in notices:
             self.line(Text.assemble((f"{notice.code}: ", "yellow"), notice.message))
-            if notice.next_step:
+            if notice.next_step not in ("", self._next_step):  # The report ends with its own.
                 self.line(f"  {notice.next_step}", "dim")
             if most_evidence:
                 shown, left_out = b.first(notice.evidence, most_evidence)

@@ -91,7 +91,7 @@ def spent_lines(spend: Spend | None) -> list[str]:
 
 
 def spend_line(spend: ClientSpend) -> str:
-    parts = [count(spend.trials, "paid trial")]
+    parts = [count(spend.trials, "new trial" if spend.cached else "trial")]
     if spend.cached:
         parts.append(f"{spend.cached:,} from the journal")
     if spend.writer_calls:

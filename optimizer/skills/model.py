@@ -17,6 +17,11 @@ MAX_DESCRIPTION_CHARS = 1024
 Part = Literal["description", "body"]
 
 
+def folder_of(path: Path) -> Path:
+    """The folder of a skill that is given by its folder or by its SKILL.md."""
+    return path.parent if path.name.lower() == SKILL_FILE.lower() else path
+
+
 class SkillSummary(Record):
     """How a result names its skill."""
 

@@ -8,6 +8,7 @@ from typing import Literal
 
 from optimizer.base.documents import Notice
 from optimizer.base.monitor import ClientPlan, Plan
+from optimizer.clients.api_agent.agent import ApiAgent
 from optimizer.clients.local.client import LocalClient
 from optimizer.clients.protocol import Client
 from optimizer.trials.budget import Prices
@@ -178,6 +179,7 @@ def _client_plan(client: Client, parts: Sequence[_Remaining], settings: SpendSet
         max_trials=max_trials,
         likely_usd=likely_usd,
         max_usd=max_usd,
+        own_server=isinstance(client, ApiAgent) and client.own_server,
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from optimizer.base.commands import short_path
 from optimizer.base.documents import Notice, Record
 from optimizer.base.errors import MeasureError
 from optimizer.base.monitor import Monitor
@@ -53,7 +54,11 @@ def input_notices(skill: Skill, queries: Sequence[Query], clients: Sequence[Clie
     hiding = [traps for traps in frontmatter_traps() if traps.client in names and traps.hiding_patterns(skill.fields)]
     explained = {(traps.client,) for traps in hiding if not traps.hiding_flag(skill.fields)}
     notices = [
-        Notice(code=finding.rule, message=f"{finding.path}:{finding.line}: {finding.message}", next_step=finding.fix)
+        Notice(
+            code=finding.rule,
+            message=f"{short_path(finding.path)}:{finding.line}: {finding.message}",
+            next_step=finding.fix,
+        )
         for finding in spoiling_findings(skill, names)
         if finding.rule != "hidden-from-model" or finding.clients not in explained
     ]
@@ -71,9 +76,8 @@ def input_notices(skill: Skill, queries: Sequence[Query], clients: Sequence[Clie
 def announce(monitor: Monitor, sources: Sequence[Source], notices: Sequence[Notice]) -> None:
     """Say what was read and what is amiss, while there is still time not to spend."""
     for source in sources:
-        monitor.note(
-            f"Read {source.positives} should- and {source.negatives} should-not-trigger queries from {source.path}."
-        )
+        counts = f"{source.positives} should- and {source.negatives} should-not-trigger queries"
+        monitor.note(f"Read {counts} from {short_path(source.path)}.")
         for skipped in source.skipped[:_MOST_SKIPPED_ROWS]:
             monitor.note(f"Skipped {skipped.row}: {skipped.reason}")
         if (more := len(source.skipped) - _MOST_SKIPPED_ROWS) > 0:

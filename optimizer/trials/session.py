@@ -12,6 +12,7 @@ from pydantic import Field
 
 from optimizer.base.documents import Record
 from optimizer.base.errors import Interrupted
+from optimizer.base.secrets import without_secrets
 from optimizer.base.verbose import SessionLog
 from optimizer.clients.events import Action, Answering, Event, Failed, Finished, Load, Quota, Said, TurnEnded, Used
 from optimizer.clients.protocol import Client, Launch, Process, Task
@@ -240,7 +241,7 @@ def _summarize(events: list[Event], request: Request, seconds: float) -> Session
         window=str(request.window),
         watched=isinstance(end, Finished),
         quota=quota if isinstance(quota, Quota) else None,
-        failure=Failed(end.kind, end.message[-_KEPT_CHARS:], end.retry_after) if isinstance(end, Failed) else None,
+        failure=replace(end, message=without_secrets(end.message)[-_KEPT_CHARS:]) if isinstance(end, Failed) else None,
     )
 
 

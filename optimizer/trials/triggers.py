@@ -179,13 +179,15 @@ class Scores(Record):
     def of(cls, queries: Sequence[QueryResult]) -> "Scores":
         votes = [query.vote for query in queries]
         confusion = Confusion.of(votes)
+        # With outcomes of one label only, precision is 0% or 100% whatever the description says.
+        unscored = dict.fromkeys(("precision", "f1") if confusion.balanced_accuracy is None else ())
         return cls(
             confusion=confusion,
-            precision=confusion.precision,
+            precision=None if unscored else confusion.precision,
             recall=confusion.recall,
-            f1=confusion.f1,
+            f1=None if unscored else confusion.f1,
             balanced_accuracy=confusion.balanced_accuracy,
-            intervals=intervals(votes),
+            intervals=intervals(votes).model_copy(update=unscored),
             trials=Confusion(
                 tp=sum(query.triggered for query in queries if query.should_trigger),
                 fn=sum(query.not_triggered for query in queries if query.should_trigger),

@@ -45,7 +45,7 @@ def test_the_page_links_to_each_report_and_can_be_drawn_again(run, cli, tree):
     folder = Path(run("eval", tree).json["run_dir"])
     links = re.findall(r'href="(\./[^"]+)"', (folder / "report.html").read_text())
     assert [(folder / unquote(link)).is_file() for link in links] == [True] * 3
-    assert re.search(r"metals +has errors +4 of 5 +0 of 4", cli("report", folder).out)
+    assert re.search(r"metals +has mistakes +4 of 5 +0 of 4", cli("report", folder).out)
 
 
 def test_a_skill_with_skills_inside_is_one_skill(run, tree, make_skill):

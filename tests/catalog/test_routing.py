@@ -266,3 +266,18 @@ def test_a_query_that_two_files_spell_in_another_case_is_routed_once():
     claims = [("a", Query(text="Sort it", should_trigger=True)), ("b", Query(text="sort  it", should_trigger=False))]
     [route], _ = merge_routes(claims, {"a", "b"})
     assert route.labels == {"a": True, "b": False}
+
+
+def test_the_report_accounts_for_the_matrix_and_puts_the_lowest_score_first(cli, client, colliding):
+    shown = cli("catalog", colliding, "--client", "shop", "--runs", 1).out
+    table = shown.partition("Precision")[2].splitlines()
+    assert [line.split()[0] for line in table[2:5]] == ["metal", "fruit", "timber"]
+    assert "The matrix has" not in shown
+
+    client.decide = fitting
+    near_misses = [{"query": text, "should_trigger": False} for text in (query("socks"), query(TOPICS["metal"][0]))]
+    (colliding / "fruit/evals/near-misses.json").write_text(json.dumps(near_misses))
+    shown = cli("catalog", colliding, "--client", "shop", "--runs", 1, "--fresh").out
+    assert "11 of 16 queries routed rightly" in shown
+    assert "The matrix has 15 queries. The labels of the other 1 " in shown
+    assert "Its diagonal includes 5 queries" in shown

@@ -11,7 +11,7 @@ from tests.support.api_trial import DEFAULT, trial_on
 from tests.support.harnesses.anthropic import HARNESS
 from tests.support.ledger import NAME
 from tests.support.scripted.protocols import messages
-from tests.support.scripted.script import ListFiles, LoadSkill, StoppedSay, turns
+from tests.support.scripted.script import HttpError, ListFiles, LoadSkill, StoppedSay, turns
 
 pytestmark = pytest.mark.slow  # The SDK takes seconds to import.
 
@@ -77,3 +77,9 @@ def test_the_model_is_the_one_named_or_one_that_the_sdk_knows(server):
     assert HARNESS.open().info.model.startswith("claude-")
     run_session(replace(HARNESS, model="local:7b").open(), Setup(), Request("Hello"))
     assert server.requests[0].model == "local:7b"
+
+
+def test_a_key_that_an_error_quotes_is_hidden(server, trial, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "made-up-0123456789")
+    server.script = turns(HttpError(403, "made-up-0123456789 is refused"))
+    assert "*** is refused" in trial().failure.message

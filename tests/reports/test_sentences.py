@@ -57,7 +57,9 @@ def test_a_plan_gives_the_likely_and_the_most_of_what_remains(printed):
         "That costs about $0.20, and up to about $0.50. "
         "In all, about $0.60, and up to about $2.00. "
         "The journal already has 30 trials, which will not be paid for again. "
-        "The trials include the control, and leave out any retries. "
+        "The trials include the control, which proves that a load can be seen, and leave out any retries. "
+        "The most is for the worst case, in which every candidate meets every query, and each that differs is run "
+        "again. --max-trials and --max-cost set a firm limit. "
         "limit_too_low: The limit is too low. Raise it."
     )
 
@@ -75,7 +77,7 @@ def test_a_resumed_run_also_gives_the_cost_of_the_whole_run(printed):
     whole = result.spend.model_copy(update={"trials": 70, "cached": 0, "tokens": None, "usd": 0.87})
     resumed = result.model_copy(update={"spend": result.spend.model_copy(update={"whole_run": whole})})
     for render in (printed, to_html):
-        assert "The whole run, with the parts before it was resumed: 70 paid trials, $0.87." in render(resumed)
+        assert "The whole run, with the parts before it was resumed: 70 trials, $0.87." in render(resumed)
         assert "whole run" not in render(result)
 
 

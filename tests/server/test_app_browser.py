@@ -52,6 +52,7 @@ def test_edit_queries_by_keyboard_then_optimize_apply_and_undo(open_app, tmp_pat
     expect(page.get_by_text("no paid trial or paid writer call")).to_be_visible()
     click(page, "Start", "button")
     expect(page.locator(".diff ins").first).to_be_visible()
+    expect(page.locator(".diff del + ins").first).not_to_have_css("margin-left", "0px")
     expect(page.frame_locator("iframe").get_by_role("heading", level=1)).to_contain_text("csv-cleanup")
     [stored] = map(read, tmp_path.glob("csv-cleanup-workspace/runs/*/result.json"))
     assert "bake a cake" in stored["split"]["train"] + stored["split"]["held_out"]

@@ -58,6 +58,7 @@ class ApiAgent:
             notes=(_NOTE,),
         )
         self.login_hint = wire.login_hint
+        self.own_server = bool(wire.own_server)
         self._wire = wire
         self._input_price = number(options, "input_price")
         self._output_price = number(options, "output_price")

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import openai
 
+from optimizer.base.secrets import without_secrets
 from optimizer.base.text import clip
 from optimizer.clients.api_agent.wire import TIMED_OUT
 from optimizer.clients.events import Failed, FailureKind
@@ -34,7 +35,7 @@ def failure_of(error: openai.APIError, server: Server, model: str) -> Failed:
         return Failed("server", f"The connection to {server.address} failed: {reason}. {CHECK_ADDRESS}")
     status, wait = _status_and_wait(error)
     whole = str(value_at(error.body, "message") or error.body or error.message)
-    said, kind = clip(server.without_secrets(whole), _QUOTED_CHARS).rstrip("."), _kind(status, f"{error.body}")
+    said, kind = clip(without_secrets(whole), _QUOTED_CHARS).rstrip("."), _kind(status, f"{error.body}")
     if _TOOLS_NEED_NO_REASONING in whole:
         return Failed(
             "rejected", "This model calls tools only with its reasoning off. Add --client-option effort=none."

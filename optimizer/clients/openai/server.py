@@ -16,8 +16,6 @@ CHECK_ADDRESS = "Check that the server is running, and that OPENAI_BASE_URL is i
 _HOSTED = "api.openai.com"
 _NO_KEY = "no-key"
 """The SDK will not start without a key, and a server that needs none ignores it."""
-_LONGEST_PLACEHOLDER = 6
-"""Servers that need no key are often given a word such as "ollama", which must stay readable in their messages."""
 _LISTING_SECONDS = 5
 _MOST_NAMED = 5
 
@@ -42,13 +40,6 @@ class Server:
         """The base URL, without the parts that may hold a credential."""
         self.is_hosted = base.host == _HOSTED
         self.lacks_key = self.is_hosted and not key
-        self._secrets = [each for each in (key, base.password) if len(each) > _LONGEST_PLACEHOLDER]
-
-    def without_secrets(self, text: str) -> str:
-        """Some gateways quote the key that they refuse, and a failure's message is journaled."""
-        for secret in self._secrets:
-            text = text.replace(secret, "***")
-        return text
 
     def offer(self, wanted: str = "") -> str:
         """A sentence that names the server's models, those nearest to `wanted` first, or says why it cannot."""

@@ -28,7 +28,7 @@ from optimizer.jobs.settings import EvalSettings, OptimizeSettings, StatusSettin
 from optimizer.jobs.setups import QueryChoice
 from optimizer.jobs.status.ranking import worst_first
 from optimizer.queries.sample import sample_queries
-from optimizer.skills.model import SKILL_FILE, Skill
+from optimizer.skills.model import Skill, folder_of
 from optimizer.skills.read import absolute
 from optimizer.trials.budget import ReportsNoCost, Spend
 from optimizer.trials.runner import Runner
@@ -160,10 +160,11 @@ class _Batch:
     def _run_skills(self) -> None:
         """Raises what would stop every later skill too: a limit, an interruption, or a client that is down."""
         unanswered = 0
-        for number, member in enumerate(self.members, 1):
+        members = [each for each in self.members if not each.error]
+        for number, member in enumerate(members, 1):
             if not (member.job and member.is_pending):
                 continue
-            self.unattended.place = f"{number} of {len(self.members)}"
+            self.unattended.place = f"{number} of {len(members)}"
             self.monitor.note(f"Skill {self.unattended.place}: {member.name}")
             self._run_skill(member, member.job)
             if (error := member.error) is None:
@@ -246,7 +247,7 @@ class _Batch:
         yield from (_left_out_notice(row.name, row.left_out) for row in rows if row.left_out)
         if drafts := sum(isinstance(each.run, OptimizeResult) and each.run.verdict == "draft" for each in self.members):
             message = f"Only an estimate has seen {drafts} of the new descriptions, so `apply` leaves those out."
-            yield notice("drafts_left_out", message, "To take one, apply its own run, which this report links to.")
+            yield notice("drafts_left_out", message, "To take one, apply its own run.")
 
     def _measured_apart(self) -> Iterator[Notice]:
         jobs = [each.job for each in self.members if each.job]
@@ -299,7 +300,7 @@ def _with_notice(run: SkillRun, added: Notice) -> SkillRun:
 
 
 def _unreadable(path: Path, message: str) -> _Member:
-    folder = path.parent if path.name.lower() == SKILL_FILE.lower() else path
+    folder = folder_of(path)
     return _Member(folder.name, folder, error=InputError(message))
 
 

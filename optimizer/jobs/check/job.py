@@ -59,6 +59,10 @@ _ADD_QUERIES = (
     "Put a trigger set in each skill's evals/, name a central folder with --queries or in the settings file, "
     "or draft a set with `optimize-description queries SKILL --draft 20`."
 )
+_QUERIES_ARE_GONE = (
+    "Its baseline has queries, so restore them, or pass the --queries that it was made with. "
+    "To stop guarding this skill, delete its baseline."
+)
 
 
 def prepare(settings: CheckSettings, monitor: Monitor) -> PreparedJob:
@@ -265,7 +269,7 @@ class _SkillChecker:
                 gates.append(TriggerGate(target, inputs, triggers, queries, job.trials, tree, evals_hash))
         except NoTriggerSet as error:
             if old and old.triggers:
-                raise
+                raise InputError(error.message, _QUERIES_ARE_GONE) from error
             self._notices.append(Notice(code="no_trigger_set", message=error.message, next_step=error.next_step))
         if settings.quality and job.has_say(client):
             from optimizer.jobs.check.output_gate import open_output_gate  # It is slow to import, and seldom needed.
@@ -303,7 +307,7 @@ class _SkillChecker:
         name = self._tree.names[skill.folder]
         known = set(self._baseline.collisions if self._baseline else ())
         known |= {other for pair in self._settings.accept for own, other in (pair, pair[::-1]) if own == name}
-        return [each for each in self._tree.collisions.get(name, ()) if each.skill not in known]
+        return [each for each in self._tree.collisions_of(skill) if each.skill not in known]
 
     @property
     def _listing_changed(self) -> bool:
@@ -316,9 +320,7 @@ class _SkillChecker:
             return False
         old, collisions = self._baseline, None
         if old is None or self._listing_changed:
-            collisions = tuple(
-                sorted(each.skill for each in self._tree.collisions.get(self._tree.names[skill.folder], ()))
-            )
+            collisions = tuple(sorted(each.skill for each in self._tree.collisions_of(skill)))
         if old and old.skill == skill.name and old.merged_with(results, collisions) == old:
             return False
         self._notices += update_baseline(skill, results, collisions)

@@ -141,7 +141,8 @@ def require_measured(result: CheckResult) -> None:
         )
     if unmeasured := [skill for skill in result.skills if skill.status == "unmeasured"]:
         others = f" and {len(unmeasured) - 1} more" if unmeasured[1:] else ""
-        raise MeasureError(f"Could not measure {unmeasured[0].name}{others}.", unmeasured[0].error or "", result=result)
+        message = f"Could not measure {unmeasured[0].name}{others}. {unmeasured[0].error or ''}".strip()
+        raise MeasureError(message, result=result)
 
 
 def worst(statuses: Iterable[CheckStatus]) -> CheckStatus:

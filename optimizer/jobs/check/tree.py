@@ -15,17 +15,18 @@ from optimizer.jobs.catalog.screen import screen
 from optimizer.jobs.check.baseline import baseline_file
 from optimizer.jobs.check.results import NewCollision, Shard
 from optimizer.jobs.settings import CheckSettings
+from optimizer.jobs.settings_file import SETTINGS_FILE
 from optimizer.queries.paths import existing_part
 from optimizer.skills.discover import find_skills
 from optimizer.skills.lint.rules import Finding
 from optimizer.skills.lint.run import lint_skills
-from optimizer.skills.model import SKILL_FILE, Skill
+from optimizer.skills.model import SKILL_FILE, Skill, folder_of
 from optimizer.trials.assembly import Assembly
 from optimizer.trials.choice import client_names
 from optimizer.trials.neighbours import with_distinct_names
 
 _FRONTMATTER = re.compile(rb".*?^---.*?^---", re.DOTALL | re.MULTILINE)
-_SETTINGS_FILES = frozenset({"optimize-description.toml", "pyproject.toml"})
+_SETTINGS_FILES = frozenset({SETTINGS_FILE, "pyproject.toml"})
 
 
 @dataclass(frozen=True)
@@ -56,9 +57,12 @@ class SkillTree:
     def listings(self) -> dict[str, str]:
         return {name: skill.listing_hash for name, skill in self.installed.items()}
 
+    def collisions_of(self, skill: Skill) -> Sequence[NewCollision]:
+        """The neighbours that a skill may compete with. This takes seconds, so ask only if a listing changed."""
+        return self._collisions.get(self.names[skill.folder], ())
+
     @cached_property
-    def collisions(self) -> dict[str, list[NewCollision]]:
-        """The neighbours that each skill may compete with. This takes seconds, so ask only if a listing changed."""
+    def _collisions(self) -> dict[str, list[NewCollision]]:
         found: dict[str, list[NewCollision]] = {}
         for pair in screen(list(self.installed.values()), {}):
             for name, other in (pair.skills, pair.skills[::-1]):
@@ -72,10 +76,10 @@ def read_tree(settings: CheckSettings) -> SkillTree:
     found = find_skills(settings.paths, settings.exclusion)
     findings: dict[Path, list[Finding]] = {}
     for finding in linted.findings:
-        findings.setdefault(_folder_of(finding.path), []).append(finding)
+        findings.setdefault(folder_of(finding.path), []).append(finding)
     assembly = Assembly(found.skills, settings, client_names(settings))
     neighbours = [member.skill for member in assembly.found.all if not member.is_subject]
-    folders = sorted({skill.folder for skill in found.skills} | {_folder_of(each.path) for each in found.broken})
+    folders = sorted({skill.folder for skill in found.skills} | {folder_of(each.path) for each in found.broken})
 
     mine, shard = folders, None
     if settings.shard:
@@ -103,10 +107,6 @@ def read_tree(settings: CheckSettings) -> SkillTree:
     )
 
 
-def _folder_of(path: Path) -> Path:
-    return path.parent if path.name.lower() == SKILL_FILE.lower() else path
-
-
 def _affected_since(
     ref: str, folders: Sequence[Path], roots: Sequence[Path], shared: Sequence[Path], around: Sequence[Path]
 ) -> list[Path]:
@@ -131,7 +131,8 @@ def _affected_since(
             )
         if _is_under(file, around) and not any((folder / SKILL_FILE).exists() for folder in file.parents):
             return True
-        return _is_under(file, shared) or (file.name in _SETTINGS_FILES and _is_under(start.resolve(), [file.parent]))
+        is_settings = file.name.lower() in _SETTINGS_FILES and _is_under(start.resolve(), [file.parent])
+        return is_settings or _is_under(file, shared)
 
     if any(map(affects_all, changed)):
         return list(folders)

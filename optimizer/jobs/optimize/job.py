@@ -55,6 +55,11 @@ _UNGUARDED = Notice(
     message="No query is known to belong to a neighbour, so nothing checks that a winner leaves theirs alone.",
     next_step="Give the neighbours trigger sets, or add near misses with `expected_skill`.",
 )
+_NO_ROOM = Notice(
+    code="no_room_for_writer",
+    message="--iterations 1 measures only the original, so the writer is not asked for a description.",
+    next_step="Give --iterations 2 or more.",
+)
 
 
 def prepare(settings: OptimizeSettings, monitor: Monitor) -> PreparedJob:
@@ -88,6 +93,7 @@ class OptimizeJob:
         sources = (source.path for each in (trigger_set, self.confirm) if each for source in each.sources)
         withheld = (*sources, *filter(None, [settings.candidates]), *self.runner.withheld)
         self.setup, self.notices = context.assemble(skill, withheld)
+        self.notices += [_NO_ROOM] if settings.writer and not self.proposals else []
         announce(monitor, (), self.notices)
         self.neighbours = self.setup.neighbours_of(skill.name)
         self.queries = self._sort_queries(trigger_set) if trigger_set else None

@@ -97,9 +97,9 @@ def _prepare(script: Path, work: AgentWork, name: str | None, guard: Path) -> La
 def _command(script: Path) -> list[str]:
     if sys.platform != "win32" and os.access(script, os.X_OK) and (read_text(script, 2) or "") == "#!":
         return [str(script)]
-    if script.suffix == ".py":
+    if script.suffix.lower() == ".py":
         return [sys.executable, str(script)]
-    interpreter = _INTERPRETERS.get(script.suffix)
+    interpreter = _INTERPRETERS.get(script.suffix.lower())
     return [shutil.which(interpreter) or interpreter, str(script)] if interpreter else [str(script)]
 
 

@@ -21,7 +21,7 @@ from optimizer.queries.model import TriggerSet
 from optimizer.skills.discover import FoundSkills
 from optimizer.skills.lint.rules import Finding
 from optimizer.skills.lint.run import lint_skills
-from optimizer.skills.model import SKILL_FILE, Skill
+from optimizer.skills.model import Skill, folder_of
 from optimizer.trials.neighbours import with_distinct_names
 
 
@@ -58,7 +58,7 @@ class Ranking:
         """Those that keep no skill from the model."""
         self.explained: set[tuple[Path, str, ProblemCode]] = set()
         """Each problem that lint found, as the skill's folder, an agent CLI and the code."""
-        self._unreadable = {_folder_of(each.path): each.message for each in found.broken}
+        self._unreadable = {folder_of(each.path): each.message for each in found.broken}
         self._loading = self._lint(found)
         self._queries = load_trigger_sets(found.skills, settings.queries, grouped=False)
         self.stored = StoredResults(
@@ -121,7 +121,7 @@ class Ranking:
             where, frontmatter_traps(), settings.ignore, exclusion=settings.exclusion, loaded=found.skills
         )
         for finding in linted.findings:
-            findings[_folder_of(finding.path)].append(finding)
+            findings[folder_of(finding.path)].append(finding)
         problems: dict[Path, list[SkillProblem]] = defaultdict(list)
         for folder, message in self._unreadable.items():
             problems[folder].append(unreadable_problem(message, findings.pop(folder, ()), folder))
@@ -138,7 +138,3 @@ class Ranking:
 
 def _in_order(problems: Iterable[SkillProblem]) -> tuple[SkillProblem, ...]:
     return tuple(sorted(problems, key=lambda problem: problem.rank))
-
-
-def _folder_of(path: Path) -> Path:
-    return path.parent if path.name.lower() == SKILL_FILE.lower() else path

@@ -15,6 +15,8 @@ from optimizer.reports.blocks import (
     Block,
     DataTable,
     Inline,
+    Items,
+    Limit,
     Notices,
     Paragraph,
     Report,
@@ -46,18 +48,16 @@ def report(result: BatchResult, links: Mapping[Path | None, str] | None = None) 
         result,
         title=f"{subject}: {'when each loads' if result.job == 'eval' else 'the search for descriptions'}",
         intro=where_it_ran(result.runs[0].setup.model_copy(update={"plugins": ()})) if result.runs else (),
-        conclusion=[
-            Notices(result.notices),
-            Notices(result.left_out, evidence=3),
-            Paragraph(headline(result), "strong"),
-            *_about_winners(result),
-        ],
+        conclusion=[Paragraph(headline(result), "strong"), *_about_winners(result)],
         body=[
             Section(
                 f"{subject}{on}",
                 [*(Paragraph(words.evidence_line(each), "soft") for each in clients), *_table(result, links)],
             ),
             Notices(list(_problems(result)), brief=True),
+            Notices(result.notices),
+            Notices(result.left_out, evidence=3),
+            Items(list(_drafts(result)), Limit(terminal=10), brief=True),
         ],
         spent=words.spent_lines(result.spend),
         next_step=_next_step(result),
@@ -72,16 +72,16 @@ def _standing(row: SkillRow, run: SkillRun | None) -> str:
         return "left out" if row.left_out else run.verdict
     if run.exit_code:
         return "gate failed"
-    return "has errors" if _errors(run) else "passes"
+    return "has mistakes" if _mistakes(run) else "passes"
 
 
-def _errors(run: EvalResult) -> int:
+def _mistakes(run: EvalResult) -> int:
     return sum(each.confusion.fn + each.confusion.fp for each in run.results)
 
 
 def headline(result: BatchResult) -> str:
     counts = Counter(_standing(row, result.run_of(row)) for row in result.skills)
-    plural = {"has errors": "with errors", "passes": "with no error", "gate failed": "under a minimum"}
+    plural = {"has mistakes": "with mistakes", "passes": "with no mistake", "gate failed": "under a minimum"}
     return f"Results: {', '.join(f'{times} {plural.get(word, word)}' for word, times in counts.most_common())}."
 
 
@@ -147,13 +147,22 @@ def _why(row: SkillRow, run: SkillRun | None) -> Inline | TableCell:
 
 
 def _problems(result: BatchResult) -> Iterator[Notice]:
-    """Skills that failed in the same words share a line."""
-    alike: dict[tuple[str, str], list[str]] = {}
+    """Skills that failed in the same words share a line, and those with the same next step give it once."""
+    alike: dict[str, dict[str, list[str]]] = {}
     for row in result.skills:
         if row.error and row.status == "failed":
-            alike.setdefault((row.error.message, row.error.next_step), []).append(row.name)
-    for (message, next_step), names in alike.items():
-        yield Notice(code="skill_failed", message=f"{words.some(names)}: {message}", next_step=next_step)
+            alike.setdefault(row.error.next_step, {}).setdefault(row.error.message, []).append(row.name)
+    for next_step, by_message in alike.items():
+        *others, last = (f"{words.some(names)}: {message}" for message, names in by_message.items())
+        yield from (Notice(code="skill_failed", message=message) for message in others)
+        yield Notice(code="skill_failed", message=last, next_step=next_step)
+
+
+def _drafts(result: BatchResult) -> Iterator[Block]:
+    """The page links to each run, and the terminal has to name it."""
+    for run in result.runs:
+        if isinstance(run, OptimizeResult) and run.verdict == "draft" and run.run_dir:
+            yield Paragraph(f"To take the draft for {run.skill.name}: {words.command('apply', run.run_dir)}")
 
 
 def _about_winners(result: BatchResult) -> Iterator[Block]:
@@ -174,15 +183,14 @@ def _next_step(result: BatchResult) -> str:
     if result.edits:
         return f"To write {'them' if result.edits[1:] else 'it'}: {words.command('apply', run_dir)}"
     if any(row.error for row in result.skills):
-        return (
-            "Mend the skills that failed, and run the same command again. Finished trials are reused without --fresh."
-        )
+        reused = " Finished trials are reused without --fresh." if result.spend.trials else ""
+        return f"Mend the skills that failed, or leave them out with --exclude, and run the same command again.{reused}"
     first = result.runs[0]
     setup = setup_flags(first.setup)
     again = *result.paths, *tree_flags(result.selection), *setup
     if not any(each.client.paid for each in first.results):
         return f"Run it on a real agent: {words.command(result.job, *again, '--client', 'claude-code')}"
-    if failing := [run.skill.path for run in result.runs if isinstance(run, EvalResult) and _errors(run)]:
+    if failing := [run.skill.path for run in result.runs if isinstance(run, EvalResult) and _mistakes(run)]:
         search = again if failing[3:] else (*failing, *query_flags(result.selection), *setup)
         return f"Search for better descriptions: {words.command(*search)}"
     return f"Guard them in CI: {words.command('check', *again, '--update-baseline')}"

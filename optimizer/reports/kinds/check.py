@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import get_args
 
+from optimizer.base.documents import Notice
 from optimizer.base.errors import LimitReached, MeasureError
 from optimizer.jobs.check.results import CheckResult, CheckStatus, Coverage, Difference, SkillCheck
 from optimizer.reports import words
@@ -40,6 +41,7 @@ _DIFFERENCES: Mapping[str, tuple[str, Tone]] = {
 """The title and tone of each of a skill's lists of differences."""
 _LINES = Limit(terminal=20)
 _MOST_QUIET_SKILLS = 20
+_MOST_NAMED = 5
 
 
 def report(result: CheckResult) -> Report:
@@ -64,7 +66,7 @@ def worst_first(result: CheckResult) -> list[SkillCheck]:
 
 
 def totals_line(result: CheckResult) -> str:
-    counts = ", ".join(f"{count} {status}" for status, count in Counter(s.status for s in result.skills).items())
+    counts = ", ".join(f"{count} {status}" for status, count in Counter(s.status for s in worst_first(result)).items())
     shard = f" in shard {result.shard.number}/{result.shard.of}" if result.shard else ""
     unaffected = f" The change cannot affect the other {result.unaffected}." if result.unaffected else ""
     return f"Checked {words.count(len(result.skills), 'skill')}{shard}{': ' + counts if counts else ''}.{unaffected}"
@@ -147,6 +149,12 @@ def collision_lines(skill: SkillCheck) -> list[str]:
     return [f"May compete with {each.skill} (suspected from wording): {each.reason}" for each in skill.collisions]
 
 
+def notices_beyond_lint(skill: SkillCheck) -> list[Notice]:
+    """A lint finding that would spoil a measurement is among the notices too, and is shown only as a finding."""
+    rules = {finding.rule for finding in skill.findings}
+    return [notice for notice in skill.notices if notice.code not in rules]
+
+
 def next_step(result: CheckResult) -> str:
     statuses = {skill.status for skill in result.skills}
     if result.exit_code == LimitReached.exit_code:
@@ -160,7 +168,9 @@ def next_step(result: CheckResult) -> str:
     if any(skill.status == "failed" and skill.collisions and not skill.findings for skill in result.skills):
         return "Tell the colliding skills apart with `optimize-description catalog`, or accept with --update-baseline."
     if "failed" in statuses:
-        return "Mend the lint findings. `optimize-description lint --fix` mends some."
+        fixable = [each.path for each in result.skills if any(finding.fixable for finding in each.findings)]
+        some = f" This mends some of them: {words.command('lint', *fixable[:_MOST_NAMED], '--fix')}" if fixable else ""
+        return f"Mend the lint findings, or leave a rule out with --ignore RULE.{some}"
     return _step_after_passing(result)
 
 
@@ -169,8 +179,9 @@ def _step_after_passing(result: CheckResult) -> str:
         return "Commit the baselines, which are under each skill's evals/."
     if any(skill.status == "new" and skill.clients for skill in result.skills):
         return "Run again with --update-baseline to measure the new skills, and commit their baselines."
-    if any(each.measured or each.spot_checked for skill in result.skills for each in skill.clients):
-        return "Run again with --update-baseline and commit, so that the next check is free."
+    if used := [c.client for skill in result.skills for c in skill.clients if c.measured or c.spot_checked]:
+        gain = "is free" if any(client.paid for client in used) else "compares with these results"
+        return f"Run again with --update-baseline and commit, so that the next check {gain}."
     if without := sum(skill.status == "new" for skill in result.skills):
         return f"Add queries to guard the {words.count(without, 'skill')} with nothing to measure."
     return "Nothing to do."
@@ -193,16 +204,18 @@ def _is_bystander(skill: SkillCheck) -> bool:
 
 def _skill(skill: SkillCheck, *, strict: bool) -> Iterator[Block]:
     if skill.error:
-        yield Paragraph(skill.error, "warn")
+        yield Paragraph(with_commands(skill.error), "warn")
     if skill.changes or skill.regressions:
         yield Paragraph(changes_line(skill.changes or skill.regressions[0].changes))
     if found := differences(skill):
         yield from _differences(found)
     yield from (Paragraph(line, "warn") for line in collision_lines(skill))
     if skill.findings:
+        spoiling = {notice.code for notice in skill.notices}
         findings = [
             Paragraph(
-                [lint.finding_line(each), Span(f" {each.fix}", "soft")], detail=not strict and each.severity != "error"
+                [lint.finding_line(each), Span(f" {each.fix}", "soft")],
+                detail=not (strict or each.severity == "error" or each.rule in spoiling),
             )
             for each in skill.findings
         ]
@@ -210,8 +223,9 @@ def _skill(skill: SkillCheck, *, strict: bool) -> Iterator[Block]:
         if warnings := sum(each.detail for each in findings):
             command = words.command("lint", skill.path)
             yield Paragraph(f"{words.count(warnings, 'lint warning')}: {command}", "soft", brief=True)
-    for notice in skill.notices:
-        yield Paragraph([notice.message, Span(f" {notice.next_step}", brief="")], "soft")
+    for notice in notices_beyond_lint(skill):
+        yield Paragraph(notice.message, "soft", brief=True)
+        yield Paragraph([with_commands(notice.message), " ", with_commands(notice.next_step)], "soft", detail=True)
 
 
 def _differences(found: list[tuple[str, Tone, Difference]]) -> Iterator[Block]:

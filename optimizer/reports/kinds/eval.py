@@ -49,7 +49,7 @@ def headline(result: EvalResult) -> str:
 
 
 def _method(result: EvalResult) -> str:
-    up_to = "up to " if result.schedule == "lean" else ""
+    up_to = "up to " if result.schedule == "lean" or result.partial else ""
     return (
         f"{words.queries(len(result.results[0].queries))}, {up_to}{words.count(result.runs, 'run')} each, "
         f"{words.count(len(result.neighbours), 'neighbour')}. A query triggers when at least "
@@ -80,6 +80,8 @@ def _gate(gate: Gate) -> Block:
 
 
 def _conclusion(result: EvalResult) -> Iterator[Block]:
+    if result.partial:
+        yield Paragraph("The scores cover each query that has had a trial, with the trials that it has so far.", "soft")
     for each in result.results:
         yield Section(f"{result.skill.name} on {words.client_line(each.client)}", _scores(each))
     if result.notices:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby
 
 from optimizer.reports import words
-from optimizer.reports.blocks import Block, Inline, Notices, Paragraph, Report, Section, Span
+from optimizer.reports.blocks import Block, Inline, Notices, Paragraph, Report, Section, Span, with_commands
 from optimizer.skills.lint.rules import Finding, LintResult
 
 _MOST_SKILLS_APART = 5
@@ -42,7 +42,7 @@ def finding_line(finding: Finding) -> Inline:
         ": ",
         Span(label, "bad" if finding.severity == "error" else "warn", f"{label}:"),
         " ",
-        finding.message,
+        with_commands(finding.message),
     ]
 
 

@@ -7,7 +7,7 @@ from functools import partial
 
 from optimizer.base.text import clip
 from optimizer.clients.protocol import ClientInfo
-from optimizer.jobs.catalog.results import RoutedQuery, Routing, RoutingChange
+from optimizer.jobs.catalog.results import RoutedQuery, Routing, RoutingChange, SkillRouting
 from optimizer.queries.model import NO_SKILL
 from optimizer.reports import words
 from optimizer.reports.blocks import (
@@ -145,6 +145,7 @@ def _routing(routing: Routing, most_queries: int | None) -> Iterator[Block]:
     else:
         yield Paragraph([_summary_line(routing), Span(" A cell opens its queries.", "soft", brief="")])
         yield from _map(routing, most_queries)
+        yield from _against_the_matrix(routing)
         yield SideBySide([_by_skill(routing), _rivalries(routing)])
     outside = {
         "Wrong, outside the matrix": [each for each in routing.queries if not each.expected and each.passed is False],
@@ -165,11 +166,28 @@ def _map(routing: Routing, most_queries: int | None = _MOST_QUERIES) -> Iterator
         yield Paragraph(f"These are the skills that are most confused. {rest}", "soft", detail=True)
 
 
+def _against_the_matrix(routing: Routing) -> Iterator[Block]:
+    """Why the matrix has other totals than the summary, where it has."""
+    known = [query for query in routing.queries if query.passed is not None]
+    if outside := sum(not query.expected for query in known):
+        reason = f"The labels of the other {outside:,} do not say which skill is right, if any."
+        yield Paragraph(f"The matrix has {words.queries(len(known) - outside)}. {reason}", "soft")
+    if doubled := sum(query.expected == query.got and not query.passed for query in known):
+        wrong = words.queries(doubled)
+        yield Paragraph(f"Its diagonal includes {wrong} for which some other skill did not do as labelled.", "soft")
+
+
+def _badness(skill: SkillRouting) -> tuple[float, int]:
+    """One minus F1, and then the count of mistakes."""
+    mistakes = skill.fn + skill.fp
+    return mistakes / (2 * skill.tp + mistakes or 1), mistakes
+
+
 def _by_skill(routing: Routing) -> Iterator[Block]:
     alone = any(each.recall_alone is not None for each in routing.by_skill)
     titles = ["Precision", "Recall", "Missed", "False", *(["Recall alone", "Lost to neighbours"] if alone else [])]
     rows = []
-    for each in sorted(routing.by_skill, key=lambda each: -each.fn - each.fp):
+    for each in sorted(routing.by_skill, key=_badness, reverse=True):
         row = [each.skill, words.percent(each.precision), words.percent(each.recall), str(each.fn), str(each.fp)]
         if each.recall_alone is not None:
             row += [words.percent(each.recall_alone), str(len(each.lost_to_neighbours))]

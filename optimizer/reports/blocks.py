@@ -56,10 +56,12 @@ def advice(sentence: str) -> str:
     return REWORDING.get()(sentence)
 
 
-def with_commands(sentence: str) -> Inline:
-    """Mark a sentence's commands as code: those in backticks, and one that ends the sentence."""
+def with_commands(sentence: str, style: Style | None = None) -> Inline:
+    """Mark a sentence's commands as code: those in backticks, and one that ends the sentence. The rest gets `style`."""
     pieces = _COMMAND.split(advice(sentence))
-    return [Span(piece.strip("`"), "code", piece) if place % 2 else piece for place, piece in enumerate(pieces)]
+    return [
+        Span(piece.strip("`"), "code", piece) if place % 2 else Span(piece, style) for place, piece in enumerate(pieces)
+    ]
 
 
 @dataclass(frozen=True)

@@ -161,7 +161,9 @@ class _Reader:
         if _MEDIA.search(value):
             raise Unsupported(f"{value.removeprefix(_FILE)} is not text")
         if value not in self._values:
-            found = [read_structured(f) if f.suffix.lower() in PARSERS else read_text(f).strip() for f in self._files(value)]
+            found = [
+                read_structured(f) if f.suffix.lower() in PARSERS else read_text(f).strip() for f in self._files(value)
+            ]
             self._values[value] = found[0] if len(found) == 1 else found
         return self._values[value]
 

@@ -134,8 +134,8 @@ def _why(row: SkillRow, run: SkillRun | None) -> Inline | TableCell:
     """The terminal has a few words here, and gives each problem in full under the table."""
     if row.error:
         brief = "" if row.status == "stopped" else "See below."
-        next_step = [Paragraph(with_commands(row.error.next_step), "soft")] if row.error.next_step else []
-        return TableCell(Span(advice(row.error.message), brief=brief), next_step)
+        problem = [with_commands(row.error.message), " ", with_commands(row.error.next_step, "soft")]
+        return TableCell(Span("", brief=brief), [Paragraph(problem)])
     if isinstance(run, OptimizeResult):
         changes = [*common.changed_words(run.original, run.description)] if run.edits else []
         if row.left_out:

@@ -214,7 +214,7 @@ def _skill(skill: SkillCheck, *, strict: bool) -> Iterator[Block]:
         spoiling = {notice.code for notice in skill.notices}
         findings = [
             Paragraph(
-                [lint.finding_line(each), Span(f" {each.fix}", "soft")],
+                [lint.finding_line(each), " ", with_commands(each.fix, "soft")],
                 detail=not (strict or each.severity == "error" or each.rule in spoiling),
             )
             for each in skill.findings

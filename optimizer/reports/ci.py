@@ -125,7 +125,7 @@ def pull_request_summary(result: Gated) -> str:
     report = Report(
         result,
         title,
-        intro=[Paragraph(check.totals_line(result))],
+        intro=[Paragraph(check.headline(result))],
         conclusion=[
             *(Paragraph(with_commands(line)) for line in check.coverage_lines(result)),
             *(Paragraph(_literal(line)) for line in remarks),

@@ -47,11 +47,11 @@ _MOST_NAMED = 5
 def report(result: CheckResult) -> Report:
     return Report(
         result,
-        title=totals_line(result),
+        title=headline(result),
         conclusion=[
             *where_it_ran(result.setup),
             Notices(result.notices),
-            Paragraph(totals_line(result), "strong", brief=True),
+            Paragraph(headline(result), "strong", brief=True),
             *(Paragraph(with_commands(line)) for line in coverage_lines(result)),
             *(Paragraph(line, "soft") for line in evidence_lines(result)),
         ],
@@ -65,14 +65,11 @@ def worst_first(result: CheckResult) -> list[SkillCheck]:
     return sorted(result.skills, key=lambda skill: get_args(CheckStatus).index(skill.status))
 
 
-def totals_line(result: CheckResult) -> str:
+def headline(result: CheckResult) -> str:
     counts = ", ".join(f"{count} {status}" for status, count in Counter(s.status for s in worst_first(result)).items())
     shard = f" in shard {result.shard.number}/{result.shard.of}" if result.shard else ""
     unaffected = f" The change cannot affect the other {result.unaffected}." if result.unaffected else ""
     return f"Checked {words.count(len(result.skills), 'skill')}{shard}{': ' + counts if counts else ''}.{unaffected}"
-
-
-headline = totals_line
 
 
 def coverage_lines(result: CheckResult) -> list[str]:

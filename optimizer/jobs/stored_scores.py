@@ -242,7 +242,8 @@ def _scores_in(run: RunDocument) -> Iterator[StoredScores]:
             for each in checked.clients:
                 if checked.skill and each.scores:
                     neighbours = {name: hashed for name, hashed in run.catalog.items() if name != checked.name}
-                    yield _of_queries(run, checked.skill, neighbours, each.client, each.scores)
+                    scores = _of_queries(run, checked.skill, neighbours, each.client, each.scores)
+                    yield _on_files(scores, checked.named_files, by_name=bool(checked.named_files))
     elif run.kind == "quality":
         yield _of_cases(cast("QualityResult", run))
 
@@ -280,11 +281,12 @@ def _as_chosen(run: "EvalResult | OptimizeResult", scores: StoredScores) -> Stor
     if "selection" not in run.model_fields_set:
         by_name = _lie_elsewhere(files, run.skill)
     is_sample = any(each.code == "sampled" for each in run.notices)
-    return replace(
-        scores,
-        asked=Asked.of(scores.asked.content, files, run.skill.path, by_name=by_name),
-        aside="stopped" if run.partial and run.kind == "eval" else "sample" if is_sample else None,
-    )
+    aside: Aside | None = "stopped" if run.partial and run.kind == "eval" else "sample" if is_sample else None
+    return replace(_on_files(scores, files, by_name=by_name), aside=aside)
+
+
+def _on_files(scores: StoredScores, files: Iterable[Path], *, by_name: bool) -> StoredScores:
+    return replace(scores, asked=Asked.of(scores.asked.content, files, scores.skill.path, by_name=by_name))
 
 
 def _of_cases(run: "QualityResult") -> StoredScores:

@@ -5,6 +5,7 @@ new content is read back and compared before it is saved. A file that cannot hol
 queries are copied to a replacement in the clean form, and that is edited in the same way.
 """
 
+import json
 import threading
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -26,16 +27,16 @@ from optimizer.queries.discovery import (
     replacement_path,
     stale_notice,
 )
-from optimizer.queries.edit_rows import RowEditor, as_edit_row
+from optimizer.queries.edit_rows import RowEditor, as_edit_row, former_keys
 from optimizer.queries.export import clean_row, dump_json, rows_with_files
 from optimizer.queries.formats.files import Parsed, content_hash
-from optimizer.queries.formats.splices import Address, FileText, Unwritable
+from optimizer.queries.formats.splices import FORMER, Address, FileText, Unwritable
 from optimizer.queries.formats.write_lines import LineWriter
 from optimizer.queries.formats.write_nested import NestedWriter
 from optimizer.queries.load import NoTriggerSet, load_trigger_set
 from optimizer.queries.model import NO_SKILL, EditRow, Message, Query
 from optimizer.queries.read_rows import QueryRow, is_group_name, skill_names
-from optimizer.queries.rows import Field, Fields, check_text, key_label, value_label
+from optimizer.queries.rows import Fields, check_text, key_label, value_label
 from optimizer.queries.trigger_file import Reading, read_queries
 from optimizer.queries.vocabulary import bare_name, key, skill_key
 from optimizer.skills.model import EVALS_FOLDER, Skill
@@ -48,9 +49,6 @@ _REWRITTEN_KEYS = _ROUTING_KEYS | v.GROUP_KEYS | v.FILE_KEYS | v.PARAPHRASE_KEYS
 _ACCEPTED_MARKS = {"labelled_by": "user", "reviewed": True}
 """Without them, a file of added rows would pass for the author's own, and `discover` could prefer it to theirs."""
 _saving = threading.Lock()
-
-_MoreFields = Mapping[EditRow, dict[str, Any]]
-"""What each new row has that an `EditRow` cannot hold, such as its files."""
 
 
 class ChangedOnDisk(InputError):
@@ -78,7 +76,7 @@ class Saved(Record):
     hash: str
     added: int
     notice: Notice | None = None
-    """Tells the user when `path` is a new file, which takes the place of the one that they edited."""
+    """Says that `path` is a new file in place of the one that was edited, or that a row has gained a `former_` key."""
 
 
 def read_for_editing(skill: Skill, file: Path) -> EditableFile:
@@ -99,7 +97,10 @@ def read_for_editing(skill: Skill, file: Path) -> EditableFile:
         path=parsed.path,
         hash=content_hash(parsed.data),
         in_place=in_place,
-        rows=tuple(RowEditor(reading, skill).rows),
+        rows=tuple(
+            _with_fields(row, _other_fields(entry, query))
+            for row, (entry, query) in zip(RowEditor(reading, skill).rows, reading.found, strict=True)
+        ),
         original=original or parsed.path,
         notices=tuple(notices),
     )
@@ -113,12 +114,6 @@ def save_edits(
     A query that is left out is removed, and one with no `id` is added. Rows that the reader skips stay as they are.
     Without `may_copy`, edits that the file cannot hold raise `NeedsCopy`.
     """
-    return _save(skill, file, expected_hash, rows, {}, may_copy=may_copy)
-
-
-def _save(
-    skill: Skill, file: Path, expected_hash: str, rows: Sequence[EditRow], more: _MoreFields, *, may_copy: bool
-) -> Saved:
     with _saving:
         reading = _open(skill, file)
         parsed = reading.parsed
@@ -130,10 +125,11 @@ def _save(
         if edits == before:
             return Saved(path=parsed.path, hash=expected_hash, added=0)
         with suppress(Unwritable):
-            write_atomic(parsed.path, data := _edited(skill, reading, edits, more))
-            return Saved(path=parsed.path, hash=content_hash(data), added=added)
+            after = _edited(skill, reading, edits)
+            write_atomic(parsed.path, data := after.parsed.data)
+            return Saved(path=parsed.path, hash=content_hash(data), added=added, notice=_former_notice(reading, after))
         path = replacement_path(skill, parsed.path)
-        data = _edited_copy(skill, reading, path, edits, more)
+        data = _edited_copy(skill, reading, path, edits)
         if not may_copy:
             warning = _copy_notice(skill, reading, "cannot hold these edits, so nothing was saved yet")
             raise NeedsCopy(warning.message, warning.next_step)
@@ -152,22 +148,24 @@ def add_drafts(skill: Skill, queries: Sequence[Query], file: Path | None = None)
     target = read_for_editing(skill, file or skill.folder / EVALS_FOLDER / usual)
     known = {query.wording for query in (*queries_in(skill, target.path), *(() if file else _discovered(skill)))}
     new = list({query.wording: query for query in queries if query.wording not in known}.values())
-    rows = _checked([_new_row(query, skill) for query in new], [], skill)
-    more = {
-        row: {name: clean[name] for name in ("split", "files", "files_root") if name in clean}
-        | ({} if row.unreviewed else _ACCEPTED_MARKS)
-        for row, clean in zip(rows, rows_with_files(new, target.path.parent), strict=True)
-    }
+    cleaned = zip(new, rows_with_files(new, target.path.parent), strict=True)
+    rows = [_new_row(query, clean, skill) for query, clean in cleaned]
     try:
-        return _save(skill, target.path, target.hash, [*target.rows, *rows], more, may_copy=not file)
+        return save_edits(skill, target.path, target.hash, [*target.rows, *rows], may_copy=not file)
     except NeedsCopy:
         return add_drafts(skill, new)
 
 
-def _new_row(query: Query, skill: Skill) -> EditRow:
+def _new_row(query: Query, clean: Mapping[str, Any], skill: Skill) -> EditRow:
     """A model may write `none` for no group, or expect a skill that no file could name. Neither stops the saving."""
     row = as_edit_row(query, group=query.group if is_group_name(query.group) else "")
-    return row.model_copy(update={"expected_skill": _other_skill(row.expected_skill, skill)})
+    row = row.model_copy(update={"expected_skill": _other_skill(row.expected_skill, skill)})
+    others = {name: clean[name] for name in ("split", "files", "files_root") if name in clean}
+    return _with_fields(row, others | ({} if row.unreviewed else _ACCEPTED_MARKS))
+
+
+def _with_fields(row: EditRow, others: Mapping[str, Any]) -> EditRow:
+    return row.model_copy(update={"other_fields": json.dumps(others, default=str)}) if others else row
 
 
 def queries_in(skill: Skill, file: Path) -> list[Query]:
@@ -204,7 +202,8 @@ def _checked(rows: Sequence[EditRow], before: Sequence[EditRow], skill: Skill) -
     edits = []
     for number, row in enumerate(rows, 1):
         old = EditRow(text="", should_trigger=True) if row.id is None else before[row.id]
-        changed = {name: x for name in row.model_fields_set if (x := getattr(row, name)) != getattr(old, name)}
+        sent = row.model_fields_set - (set() if row.id is None else {"other_fields"})
+        changed = {name: x for name in sent if (x := getattr(row, name)) != getattr(old, name)}
         try:
             edits.append(old.model_copy(update=changed | _tidied(changed, skill)))
         except InputError as error:
@@ -255,10 +254,10 @@ class _FileWriter:
         return address
 
 
-def _edited(skill: Skill, reading: Reading, edits: Sequence[EditRow], more: _MoreFields) -> bytes:
+def _edited(skill: Skill, reading: Reading, edits: Sequence[EditRow]) -> Reading:
     """The file with the edits made. Raises `Unwritable` unless it reads back as the edits, and the rest as it was."""
     path, target = reading.parsed.path, _FileWriter(reading)
-    changes = list(RowEditor(reading, skill).changes(edits, more, target.locate))
+    changes = list(RowEditor(reading, skill).changes(edits, target.locate))
     data = target.file.with_splices(target.writer.splices(changes))
     if len(data) > MAX_TRIGGER_FILE_BYTES:
         raise OverLimit(f"{path} would be over the limit of {MAX_TRIGGER_FILE_BYTES // MIB} MiB.", "Remove some rows.")
@@ -276,12 +275,19 @@ def _edited(skill: Skill, reading: Reading, edits: Sequence[EditRow], more: _Mor
         raise Unwritable
     if _other_rows(after) != _other_rows(reading):
         raise Unwritable
-    return data
+    return after
+
+
+def _former_notice(before: Reading, after: Reading) -> Notice | None:
+    if not (gained := former_keys(after) - former_keys(before)):
+        return None
+    message = f"{after.parsed.path.name} keeps what your edits replaced, in `{'` and `'.join(gained)}`."
+    return notice("former_values", message, "Relabelling a query back restores it, and you may also delete the field.")
 
 
 def _contents(row: EditRow, query: Query | None = None) -> tuple[object, ...]:
     """What must be read back. Many files cannot tell a negative for no skill from one that does not say."""
-    compared = row.model_copy(update={"id": None, "expected_skill": row.expected_skill or NO_SKILL})
+    compared = row.model_copy(update={"id": None, "other_fields": "", "expected_skill": row.expected_skill or NO_SKILL})
     return (compared, query.side, query.files) if query else (compared,)
 
 
@@ -292,14 +298,14 @@ def _other_rows(reading: Reading) -> list[tuple[object, ...]]:
     return [tuple(field for field in fields if field[1] != "") for fields in others]
 
 
-def _edited_copy(skill: Skill, reading: Reading, path: Path, edits: Sequence[EditRow], more: _MoreFields) -> bytes:
+def _edited_copy(skill: Skill, reading: Reading, path: Path, edits: Sequence[EditRow]) -> bytes:
     """The replacement to save at `path`: the queries in the clean form, each with the other fields that it had."""
     rows = []
     for (entry, query), shown in zip(reading.found, RowEditor(reading, skill).rows, strict=True):
-        row = clean_row(query) | ({"files": list(entry.files)} if entry.files else {})
-        row |= {"files_root": entry.files_root} if entry.files_root else {}
-        row |= {"former_expected_skill": shown.expected_skill} if shown.should_trigger and shown.expected_skill else {}
-        rows.append(row | {name: value for name, value in _unknown_fields(entry) if name not in row})
+        row = clean_row(query.model_copy(update={"files": ()}))
+        if shown.should_trigger and shown.expected_skill:
+            row[f"{FORMER}expected_skill"] = shown.expected_skill
+        rows.append(row | {name: value for name, value in _other_fields(entry, query).items() if name not in row})
     data = dump_json(rows, replaces=replacement_header(reading.parsed, path))
     if path.exists():
         raise InputError(f"{path} is not a copy of {reading.parsed.path}. Nothing was saved.", "Move it away.")
@@ -307,7 +313,7 @@ def _edited_copy(skill: Skill, reading: Reading, path: Path, edits: Sequence[Edi
         copy = read_queries(Parsed.of(path, data), skill)
         if len(copy.found) != len(rows):
             raise Unwritable
-        return _edited(skill, copy, edits, more)
+        return _edited(skill, copy, edits).parsed.data
     except Unwritable as error:
         message = "The edited rows would not be read back as they are. Nothing was saved."
         raise InputError(message, f"Make this change in {reading.parsed.path} itself.") from error
@@ -333,8 +339,8 @@ def _what_copy_lacks(reading: Reading) -> str:
     )
 
 
-def _unknown_fields(entry: QueryRow) -> list[Field]:
-    """The fields that the clean form has no place for, such as an author's notes."""
+def _other_fields(entry: QueryRow, query: Query) -> dict[str, Any]:
+    """What a row has that an editor does not show: its side of the split, its files, and the author's own fields."""
 
     def is_read(name: str, value: Any) -> bool:
         if key(name) in v.HISTORY_KEYS or (key(name) in v.CONVERSATION_KEYS | v.ALL_TEXT_KEYS and as_messages(value)):
@@ -343,8 +349,10 @@ def _unknown_fields(entry: QueryRow) -> list[Field]:
             return key(name) in v.PLAIN_TEXT_KEYS or str(value).strip() == entry.text
         if key(name) in v.LABEL_KEYS | v.CATEGORY_KEYS | v.OWNER_KEYS:
             is_route = entry.expects.roles.get(key(name)) == "route"
-            return is_route or bool(value_label(value)) or value == entry.expects.owner
+            return is_route or bool(value_label(value)) or value in (entry.expects.owner, query.group)
         return key(name) in _REWRITTEN_KEYS or key_label(name) is not None
 
     fields = Fields.unwrapped(entry.row.value).all if isinstance(entry.row.value, dict) else []
-    return [(name, value) for name, value in fields if value != "" and not is_read(name, value)]
+    known = {"split": query.side, "files": list(entry.files), "files_root": entry.files_root}
+    unknown = {name: value for name, value in fields if value != "" and not is_read(name, value)}
+    return unknown | {name: value for name, value in known.items() if value}

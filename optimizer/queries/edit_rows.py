@@ -4,6 +4,7 @@ A value that an edit has to overwrite, and that could not be worked out again, s
 where a negative's expected skill waits while the row is a positive, and relabelling puts it back.
 """
 
+import json
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from copy import deepcopy
@@ -12,17 +13,28 @@ from typing import Any, NamedTuple
 from optimizer.queries import vocabulary as v
 from optimizer.queries.conversation import as_messages
 from optimizer.queries.export import DRAFT_MARKS
-from optimizer.queries.formats.splices import Address, RowChange
+from optimizer.queries.formats.splices import FORMER, Address, RowChange
 from optimizer.queries.model import NO_SKILL, EditRow, Query
 from optimizer.queries.read_rows import QueryRow, group_key, skill_names
-from optimizer.queries.rows import Fields, Label, Strength, is_blank, key_label, listed, title_label, truth, value_label
+from optimizer.queries.rows import (
+    REMARK,
+    Fields,
+    Label,
+    Strength,
+    is_blank,
+    key_label,
+    listed,
+    title_label,
+    truth,
+    value_label,
+)
 from optimizer.queries.trigger_file import Reading
 from optimizer.queries.vocabulary import bare_name, key, keys_of, skill_key
 from optimizer.skills.model import Skill
 
-_FORMER = "former_"
 _LABELS = {True: "should_trigger", False: "should_not_trigger"}
 _WORDS = {"true": "false", "yes": "no", "y": "n", "1": "0", "positive": "negative", "trigger": "no-trigger"}
+_WORDS |= {"✅": "❌", "✓": "✗", "✔": "✘", "wahr": "falsch", "vrai": "faux", "verdadero": "falso"}
 _OPPOSITES = _WORDS | {no: yes for yes, no in _WORDS.items()}
 
 _Row = dict[str, Any]
@@ -46,13 +58,19 @@ class _Slot(NamedTuple):
 
     @property
     def former(self) -> "_Slot":
-        return _Slot(self.home, _FORMER + self.name)
+        return _Slot(self.home, FORMER + self.name)
 
 
 def as_edit_row(query: Query, **fields: Any) -> EditRow:
     stated = query.model_dump(include=set(EditRow.model_fields))
     other = "" if query.should_trigger else query.expected_skill or ""
     return EditRow(**stated | {"expected_skill": other} | fields)
+
+
+def former_keys(reading: Reading) -> Counter[str]:
+    """How many queries have a value under each `former_` key."""
+    slots = (slot for entry, _ in reading.found for slot in _slots(entry.row.value))
+    return Counter(slot.name for slot in slots if slot.name.startswith(FORMER) and slot.value != "")
 
 
 class RowEditor:
@@ -74,8 +92,7 @@ class RowEditor:
         self._models = sorted(kinds.values(), key=lambda pair: pair[1].id or 0)
         self._spellings: dict[tuple[str, bool], list[Any]] = {}
 
-    def changes(self, edits: Sequence[EditRow], more: Mapping[EditRow, _Row], locate: _Locate) -> Iterator[RowChange]:
-        """`more` has those fields of new rows that an `EditRow` cannot hold, such as their files."""
+    def changes(self, edits: Sequence[EditRow], locate: _Locate) -> Iterator[RowChange]:
         kept = {edit.id: edit for edit in edits}
         for entry, before in self._pairs:
             old, edit = entry.row.value, kept.get(before.id)
@@ -86,9 +103,9 @@ class RowEditor:
                 after = self._edit(row, entry, before, edit, locate)
                 yield RowChange(locate(entry), old, _bare_like(old, row), after)
         for edit in (edit for edit in edits if edit.id is None):
-            yield self._added(edit, more.get(edit, {}), locate)
+            yield self._added(edit, locate)
 
-    def _added(self, edit: EditRow, more: _Row, locate: _Locate) -> RowChange:
+    def _added(self, edit: EditRow, locate: _Locate) -> RowChange:
         """A new row starts with the keys and the label of a row like it, and is then edited as any other."""
         before = EditRow(text=edit.text, should_trigger=edit.should_trigger)
         if not self._pairs:
@@ -96,7 +113,7 @@ class RowEditor:
             row |= {"history": _messages(edit)} if edit.history else {}
             self._set_skill(row, {"shouldtrigger": "label"}, edit, is_positive=edit.should_trigger)
             _set_marks(row, before, edit)
-            return RowChange(None, None, row | more, self._first_place())
+            return RowChange(None, None, _completed(row, edit), self._first_place())
         entry, like = self._model(edit)
         row = _skeleton(entry, edit.text)
         if like.should_trigger and _is_other(like):  # It names other skills beside this one.
@@ -108,9 +125,9 @@ class RowEditor:
         )
         after = self._edit(row, entry, before, edit, locate) or locate(self._last_of[entry.row.collection])
         for slot in _slots(row):
-            if slot.name.startswith(_FORMER) and not (_is_other(edit) and self._others(slot.value)):
+            if slot.name.startswith(FORMER) and not (_is_other(edit) and self._others(slot.value)):
                 del slot.home[slot.name]
-        return RowChange(None, None, _bare_like(entry.row.value, row | more), after)
+        return RowChange(None, None, _bare_like(entry.row.value, _completed(row, edit)), after)
 
     def _first_place(self) -> Address:
         parsed = self._reading.parsed
@@ -184,16 +201,17 @@ class RowEditor:
             if role is None or (role == "category" and has_label):
                 continue
             new = self._turned(role, slot.name, old, wanted, has_label)
-            new = slot.home.pop(slot.former.name, new)
+            if (kept := slot.home.pop(slot.former.name, "")) != "":  # In a table, every row has the column.
+                new = kept
             if new != old and self._turned(role, slot.name, new, not wanted, has_label) != old:
                 slot.former.set(old)
             slot.set(new)
             is_stated |= role == "route" or (new != old and role != "not_route")
-        for slot in _slots(row, {key(_FORMER + "expected_skill")}):
-            if not wanted and "expected_skill" not in slot.home:
+        for slot in _slots(row, {key(FORMER + "expected_skill")}):
+            if not wanted and slot.value != "" and "expected_skill" not in slot.home:
                 slot.home["expected_skill"] = slot.home.pop(slot.name)
         if wanted and "expected_skill" in row and "expectedskill" not in roles:  # It was set by this same edit.
-            row[_FORMER + "expected_skill"] = row.pop("expected_skill")
+            row[FORMER + "expected_skill"] = row.pop("expected_skill")
         return is_stated
 
     def _turned(self, role: str, name: str, value: Any, wanted: bool, has_label: bool) -> Any:
@@ -218,10 +236,13 @@ class RowEditor:
             return value  # `near_miss: false` is no label.
         if isinstance(value, int | float):
             return type(value)(not value)
-        usual = (x for each in self._usual(name, wanted) for x in listed(each) if isinstance(x, str))
-        word = _OPPOSITES.get(value.casefold(), _LABELS[wanted])
-        word = word.upper() if value.isupper() else word.title() if value.istitle() else word
-        return next((x for x in usual if self._says(x) is (not said)), word)
+        usual = (_without_remark(x) for each in self._usual(name, wanted) for x in listed(each) if isinstance(x, str))
+        old = _without_remark(value)
+        word = " ".join(_OPPOSITES.get(part, "") for part in old.casefold().split())
+        word = word.strip() if self._says(word) is (not said) else _LABELS[wanted]
+        word = word.upper() if old.isupper() else word.title() if old.istitle() else word
+        known = [x for x in usual if self._says(x) is (not said)]
+        return (word if word in known or not known else known[0]) + value.removeprefix(old)
 
     def _usual(self, name: str, label: bool) -> list[Any]:
         """The values that rows with this label have under the key, with the commonest first."""
@@ -306,6 +327,18 @@ def _inherited_group(entry: QueryRow) -> str:
     return Fields(entry.row.context.inherited).text(" ".join(sorted(v.GROUP_KEYS)))
 
 
+def _without_remark(label: Any) -> Any:
+    """A remark, as in "No (cooking)", is about its own row. It stays there, and is copied to no other."""
+    return REMARK.split(label)[0].rstrip() or label if isinstance(label, str) else label
+
+
+def _completed(row: _Row, edit: EditRow) -> _Row:
+    """A new row with its other fields. One that a model labelled says whether it has been reviewed."""
+    others = {name: x for name, x in json.loads(edit.other_fields).items() if not name.startswith(FORMER)}
+    others |= {"reviewed": not edit.unreviewed} if "labelled_by" in others else {}
+    return row | {name: value for name, value in others.items() if name not in row}
+
+
 def _bare_like(old: Any, row: _Row) -> Any:
     """A bare query stays bare while it has nothing else to say."""
     return row if isinstance(old, dict) or len(row) > 1 else row["query"]
@@ -317,7 +350,7 @@ def _skeleton(entry: QueryRow, text: str) -> _Row:
     has_label, has_text, asked = _has_label(row, roles), False, Fields.unwrapped(row).queries()
     for slot in _slots(row):
         role = roles.get(slot.key)
-        labels = [each for each in listed(slot.value) if value_label(each)] if role == "category" else []
+        labels = [_without_remark(x) for x in listed(slot.value) if role == "category" and value_label(x)]
         if slot.key in v.ALL_TEXT_KEYS and str(slot.value).strip() == entry.text:
             slot.set(text)
             has_text = True
@@ -326,6 +359,8 @@ def _skeleton(entry: QueryRow, text: str) -> _Row:
             has_text = True
         elif labels and not has_label:
             slot.set(labels if isinstance(slot.value, list) else labels[0])
+        elif role == "label":
+            slot.set(_without_remark(slot.value))
         elif role not in ("label", "route") and slot.key not in v.OWNER_KEYS:
             del slot.home[slot.name]
     return ({} if has_text else {"query": text}) | {name: value for name, value in row.items() if value != {}}

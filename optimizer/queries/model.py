@@ -106,6 +106,8 @@ class EditRow(Record):
     expected_skill: str = ""
     """The skill that should load in place of this one, or `NO_SKILL`. A positive keeps it for when it is relabelled."""
     real: bool = False
+    other_fields: str = "{}"
+    """The rest of the row, such as its files and an author's notes, as a JSON object. Only a new row can set them."""
 
 
 class SkippedRow(Record):

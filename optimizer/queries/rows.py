@@ -190,6 +190,8 @@ _GLUED = re.compile(
 _MODALS = table("should must expect expects expected will")
 _NEGATIONS = table("not nt no non none never anti dont shouldnt negative")
 _ELSEWHERE = table("other others another different sibling instead")
+REMARK = re.compile(r"[(—–]| - ")
+"""Where a label ends, and its author's remark starts."""
 _REVERSAL = re.compile(
     r"\b((should|must) not|not (these|for)|instead|elsewhere|alone|near miss(es)?|counter(examples?)?|except|avoid|anti"
     r"|never)\b"
@@ -243,7 +245,7 @@ def value_label(value: Any, skill: str = "") -> Label | None:
         return Label(stated, Strength.PLAIN)
     if not isinstance(value, str):
         return None
-    head = re.split(r"[(—–]| - ", value[:300])[0].strip(" ✓✔✅✗✘❌\ufe0f")
+    head = REMARK.split(value[:300])[0].strip(" ✓✔✅✗✘❌\ufe0f")
     if (stated := truth(head)) is not None:
         return Label(stated, Strength.PLAIN)
     # "triggered" is a label as a value. As a key it is the result of a run.

@@ -70,6 +70,22 @@ def test_tried_texts_and_side_runs_are_listed_apart_until_the_text_is_saved(meas
     assert told() == {"points": points, "latest": [(2, [])], "others": others[1:], "missed": [0]}
 
 
+def test_a_check_of_other_queries_is_a_side_run_and_a_baseline_goes_stale(cli, measure, write, tmp_path):
+    skill, few = write(), write_json(tmp_path / "few.json", rows(["daisy"], ["slate"]))
+    check = ("check", skill, "--client", "scripted", "--runs", 1, "--jobs", 1)
+    cli(*check, "--queries", skill / "evals/triggers.json", "--update-baseline")
+    cli(*check, "--queries", few)
+    history = cli("history", skill, "--json").json
+    assert [(each["number"], each["aside"]) for each in history["latest"] + history["others"]] == [
+        (1, None),
+        (2, "other_set"),
+    ]
+    shutil.rmtree(tmp_path / "plants-workspace")  # As in a fresh clone, which has only the baseline.
+    for body, stale in (({}, []), ({"body": "Other steps."}, ["body"])):
+        [row] = cli("status", write(**body), "--no-listing", "--json").json["skills"]
+        assert [each["stale"] for each in row["measured"]] == [stale]
+
+
 def test_a_released_run_of_another_text_was_only_tried_if_the_file_is_older(measure, told, write):
     as_released(measure("--description", WIDE))
     assert told() == {"points": [], "latest": [], "others": [(1, "tried")], "missed": []}

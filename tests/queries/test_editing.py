@@ -41,7 +41,8 @@ def test_every_edit_in_place_keeps_unknown_fields(skill, put):
             EditRow(text=" new ", should_trigger=False),
         ],
     )
-    assert (saved.path, saved.notice, saved.added) == (file, None, 1)
+    assert (saved.path, saved.added) == (file, 1)
+    assert "t.json keeps what your edits replaced, in `former_expected_skill`" in saved.notice.message
     assert saved.hash == read_for_editing(skill, file).hash
     assert json.loads(file.read_text()) == {
         "owner": "finance",

@@ -198,6 +198,40 @@ def test_relabelling_back_restores_the_file_even_after_a_save(skill, put, fields
     assert file.read_bytes() == original
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("t.csv", "query,label,expected_skill\r\nscan it,no,mail\r\nbake it,no,oven\r\nsum it,yes,OWN\r\n"),
+        ("t.csv", "query;type;note\nscan it;near-miss;a\nbake it;negative;b\nsum it;positive;c\nfry it;negative;d\n"),
+        ("t.csv", "Prompt;Should trigger\nscan it;FALSCH\nbake it;FALSCH\nsum it;WAHR\n"),
+        ("t.md", "## Should trigger\n\n- sum it\n\n## Should NOT trigger\n\n- scan it\n- bake it\n\n## Notes\n"),
+        ("t.txt", "Should trigger:\nsum it\n\nShould not trigger:\nscan it\nbake it\n"),
+        ("t.yaml", "- {q: scan it, label: False}  # 🙂 é\n- {q: bake it, label: FALSE}\n"),
+        ("t.md", "Query | Expected\n--|--\nscan it | ❌ No — mail\nbake it | ❌ No (oven)\nsum it | ✅ Yes (core)\n"),
+    ],
+)
+def test_rows_that_are_relabelled_and_back_one_by_one_leave_no_trace(skill, put, name, text):
+    file = put(name, text.replace("OWN", skill.name).encode())
+    original = file.read_bytes()
+    for query, label in (("scan it", True), ("bake it", True), ("scan it", False), ("bake it", False)):
+        before = file.read_text()
+        said = save(skill, file, {query: {"should_trigger": label}}).notice
+        assert said or "former_" in before or "former_" not in file.read_text()
+        assert label or not said
+    assert file.read_bytes() == original
+
+
+def test_a_remark_stays_with_its_own_row(skill, put):
+    file = put("t.md", "| Query | Expected |\n|--|--|\n| sum it | Yes (core) |\n| bake it | No — cooking |\n")
+    save(skill, file, {"sum it": {"should_trigger": False}}, [NEW])
+    rows = ["| sum it | No (core) |", "| bake it | No — cooking |", "| a new one | Yes |"]
+    assert file.read_text().splitlines()[2:] == rows
+    for name, remark in (("t.yaml", "# why"), ("t.json", "/* why */")):
+        file = put(name, f'{{"positive": [\n  "add up",\n  "sum it" {remark}\n], "negative": [\n  "bake it",\n]}}\n')
+        save(skill, file, {"sum it": {"should_trigger": False}})
+        assert f'  "bake it",\n  "sum it", {remark}\n' in file.read_text()
+
+
 def test_the_expected_skill_is_set_changed_and_cleared_under_either_label(skill, put):
     file = put("t.yaml", "- {query: scan it, should_trigger: false}\n")
     steps = [

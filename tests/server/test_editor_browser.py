@@ -39,6 +39,17 @@ def test_filters_keys_and_every_field_of_a_row(open_app, make_skill):
     page.get_by_label("Filter").fill("sum")
     click(page, "Accept the 2 in this list", "button")
     query(page, 1).fill("sum all of July")
+    page.get_by_label("File", exact=True).select_option("ledger/evals/accepted.json")
+    expect(page.get_by_label("File", exact=True)).to_contain_text("triggers.json (unsaved edits)")
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.reload()
+    expect(page.get_by_text("No unsaved edits")).to_be_visible()
+    assert not page.evaluate("dispatchEvent(new Event('beforeunload', {cancelable: true}))")  # Closing asks first.
+    page.go_back()
+    expect(rows(page)).to_have_count(1)
+    page.get_by_label("Show").select_option("All queries")
+    page.get_by_label("Filter").fill("sum")
+    query(page, 1).focus()
     save(page)
     assert [each["reviewed"] for each in read(file)[1:4]] == [True, False, True]
     expect(page.get_by_label("Filter")).to_have_value("sum")
@@ -53,6 +64,7 @@ def test_filters_keys_and_every_field_of_a_row(open_app, make_skill):
     expect(first).to_contain_text("Its expected skill, receipts, returns if you relabel it.")
     save(page)
     assert (read(file)[0]["should_trigger"], read(file)[0]["real"]) == (True, True)
+    expect(page.locator(".dock")).to_contain_text("keeps what your edits replaced, in former_expected_skill")
     press(page, "t")
     expect(first.get_by_label("Expected skill")).to_have_value("receipts")
     save(page)
@@ -83,11 +95,14 @@ def test_filters_keys_and_every_field_of_a_row(open_app, make_skill):
 def test_a_merge_names_each_clash_and_loses_nothing_of_the_user_or_of_the_disk(open_app, make_skill):
     texts = ["sum the old ledger", "deleted there", "count the May receipts", "grouped", "stale", "gone there"]
     file = make_skill("ledger", queries={}) / "evals/triggers.json"
-    file.write_text(json.dumps([*map(row, texts), *FOLLOW_UPS]))
+    hidden = {"deleted there": {"why": {"weight": 1.0}, "split": "held_out"}, "stale": {"assertions": ["A total"]}}
+    hidden["stale"]["group"] = "old"
+    file.write_text(json.dumps([*(row(text, **hidden.get(text, {})) for text in texts), *FOLLOW_UPS]))
     page, server = open_app()
     page.goto(f"{server.url}/#/queries?path=ledger")
     for place, key in enumerate(["x", "t", "t", "t", "x"]):
         rows(page).nth(place).press(key)
+    expect(rows(page).nth(4)).to_contain_text("other fields are removed with it: assertions.")
     rows(page).nth(6).get_by_label("Group").fill("mine")
     query(page, 7).fill("make it two")
     press(page, "Escape", "n")
@@ -97,7 +112,7 @@ def test_a_merge_names_each_clash_and_loses_nothing_of_the_user_or_of_the_disk(o
         row("sum the new ledger"),
         row("count all the May receipts"),
         row("grouped", group="theirs"),
-        row("stale"),
+        row("stale", group="old"),
         FOLLOW_UPS[1],
         FOLLOW_UPS[0] | {"group": "theirs"},
     ]
@@ -111,7 +126,7 @@ def test_a_merge_names_each_clash_and_loses_nothing_of_the_user_or_of_the_disk(o
     click(page, MERGE, "button")
     choices = {
         "“sum the old ledger”: You removed it, and a change to the file reworded it.": "Keep mine",
-        "“deleted there”: You relabelled it, and the file no longer has it.": "Keep the file's",
+        "“deleted there”: You relabelled it, and the file no longer has it.": "Keep mine",
         "“count the May receipts”: You relabelled it, and a change to the file reworded it.": "Combine them",
         "“go ahead”: You changed its group, and a change to the file changed its group.": "Keep mine",
         "“added twice”: You added it, and the file has added it differently.": "Keep the file's",
@@ -128,7 +143,17 @@ def test_a_merge_names_each_clash_and_loses_nothing_of_the_user_or_of_the_disk(o
         row("grouped", False, group="theirs"),
         row("make it two", False, history=LUNCH, group="lunch"),
         FOLLOW_UPS[0] | {"group": "mine"},
+        row("deleted there", False, **hidden["deleted there"]),
     ]
+
+
+def test_a_request_cannot_give_a_new_row_fields_of_its_own(routes, make_skill, tmp_path):
+    file = make_skill("ledger", queries={"sum it": True}, parent=tmp_path / "root") / "evals/triggers.json"
+    opened = routes.get("/api/queries", params={"skill": "ledger"}).json()
+    new = {"text": "add up", "should_trigger": True, "other_fields": '{"assertions": ["A total"]}'}
+    edits = {"skill": "ledger", "file": opened["file"], "hash": opened["hash"], "rows": [new]}
+    assert "A total" in routes.put("/api/queries", json=edits).json()["notice"]["evidence"][0]
+    assert read(file) == [row("add up")]
 
 
 def test_a_copy_is_announced_at_the_top_and_central_data_is_shown(open_app, make_skill, tmp_path):
@@ -169,6 +194,7 @@ def test_a_copy_is_announced_at_the_top_and_central_data_is_shown(open_app, make
 
     page.goto(f"{server.url}/#/queries?path=bare")
     expect(page.get_by_role("heading", name="No queries yet")).to_be_visible()
+    assert page.get_by_role("link", name="Optimize", exact=True).get_attribute("href").endswith("bare&kind=optimize")
     (tmp_path / "central").mkdir()
     (tmp_path / "central/bare.csv").write_text("query,label\nfrom afar,yes\n")
     (tmp_path / "optimize-description.toml").write_text('queries = "central"\n')

@@ -104,6 +104,10 @@ class BaselineInputs(Record):
         """Whether the results are for the description that the skill has now."""
         return self.description == _short_hash(skill.description)
 
+    def has_same_rest(self, skill: Skill) -> bool:
+        """Whether the skill's body and the rest of its frontmatter are as they were."""
+        return (self.body, self.frontmatter) == (_short_hash(skill.body.splitlines()), skill.frontmatter_hash)
+
     def for_work(self, setup: Setup, client: Client, method: str) -> "BaselineInputs":
         """The inputs of output cases, whose sessions also get the plugins' scripts."""
         surroundings = _few(setup.surroundings(client.info.name, works=True)) or None

@@ -235,6 +235,7 @@ class _SkillChecker:
             notices=tuple(dict.fromkeys([*self._notices, *(each for gate in self.gates for each in gate.notices)])),
             error=self._error or next((check.error for check in deciding if check.error), None),
             baseline_written=written,
+            named_files=self._job.queries.named_for(skill),
             **{
                 name: tuple(row for gate in self.gates for row in gate.differences[name])
                 for name in get_args(DifferenceKind)

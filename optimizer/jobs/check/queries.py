@@ -1,12 +1,14 @@
 """Each skill's queries for a check: from its files, from central data, or from its baseline if no file changed."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from optimizer.base.digest import digest
 from optimizer.base.errors import InputError
 from optimizer.jobs.check.baseline import BaselineInputs, TriggerBaseline, hash_evals
 from optimizer.jobs.check.trigger_gate import TriggerGate
 from optimizer.jobs.settings import CheckSettings
+from optimizer.jobs.setups import QueryChoice
 from optimizer.queries.load import READER_REVISION, NoTriggerSet, TriggerSets, load_trigger_set, load_trigger_sets
 from optimizer.queries.model import Query
 from optimizer.skills.model import Skill
@@ -43,6 +45,12 @@ class TreeQueries:
             ], evals_hash
         queries = self._read(skill)
         return queries, None if any(query.files or query.unreviewed for query in queries) else evals_hash
+
+    def named_for(self, skill: Skill) -> tuple[Path, ...]:
+        """The files of the skill's set, if a flag named every one. A folder or a glob only adds to the skill's own."""
+        found = self.central.sets.get(skill.folder)
+        files = tuple(source.path for source in found.sources) if found else ()
+        return files if set(files) <= set(QueryChoice.of(self._settings).queries) else ()
 
     def exist(self) -> bool:
         """Whether any skill of the tree has a trigger set, be it a broken one."""

@@ -93,6 +93,8 @@ class SkillCheck(Record):
     notices: tuple[Notice, ...] = ()
     error: str | None = None
     baseline_written: bool = False
+    named_files: tuple[Path, ...] = ()
+    """The files that `--queries` put in place of the skill's own set."""
 
 
 class Shard(Record):

@@ -153,7 +153,9 @@ class StoredResults:
         has_changed = any(run.catalog.get(skill.name, skill.hash) != skill.hash for skill in self._skills)
         for check in run.skills:
             stored = self._present(check.skill, run) if check.skill and check.clients else None
-            if stored and (check.regressions or check.status != "unmeasured"):
+            if not stored or any(each.run is run and each.aside for each in stored.scores):
+                continue
+            if check.regressions or check.status != "unmeasured":
                 stored.check, stored.checked, stored.tree_has_changed = check, run.created, has_changed
 
     def _read_catalog(self, run: CatalogResult) -> None:
@@ -197,10 +199,9 @@ class StoredResults:
             asked = {(query_key(q.query, q.history or ()), q.should_trigger) for q in part.queries}
             present = self._queries.sets.get(skill.folder)
             is_same = not present or asked == {(query.key, query.should_trigger) for query in present.queries}
-            in_tree = part.inputs.neighbour_count > 0
-            stored.measurements.append(
-                Measurement(client, created, votes, (), in_tree, () if is_same else ("queries",))
-            )
+            unchanged: dict[Staleness, bool] = {"body": part.inputs.has_same_rest(skill), "queries": is_same}
+            stale = tuple(name for name, holds in unchanged.items() if not holds)
+            stored.measurements.append(Measurement(client, created, votes, (), part.inputs.neighbour_count > 0, stale))
             if created > stored.checked:  # Somebody has accepted later results, perhaps on another machine.
                 stored.check = None
 

@@ -11,6 +11,9 @@ from optimizer.base.decoding import LINE_END, decode
 Address = tuple[str | int, ...]
 """Where a row is: the keys and indexes that lead to it, or the number of its line."""
 
+FORMER = "former_"
+"""Starts the key under which a row keeps a value that an edit had to overwrite."""
+
 _BY_MARK = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")
 
 

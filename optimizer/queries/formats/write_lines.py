@@ -3,16 +3,18 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from optimizer.queries.formats.files import Parsed
 from optimizer.queries.formats.markdown import QUOTES
-from optimizer.queries.formats.splices import Address, FileText, RowChange, Splice, Unwritable, spliced
+from optimizer.queries.formats.splices import FORMER, Address, FileText, RowChange, Splice, Unwritable, spliced
 from optimizer.queries.formats.tables import delimiter_of
+from optimizer.queries.rows import title_label
 from optimizer.queries.vocabulary import key
 
 _ITEM = re.compile(r"( *).*\n(?:\n*\1 +\S.*\n)*")
+_HEADING = re.compile(r"^(?:#+ (.+)|(\w.*):)\n\n?", re.MULTILINE)
 _LEAD = re.compile(r"""[ >]*(?:(?:[-*+•]|(\d+)[.)]) +)?(?:\[[ xX]\] +)?""")
 _REMARK = re.compile(rf"[{''.join(QUOTES.values())}] \w")
 _FORMULA = re.compile(r"=|[-+@][\w+]+[(|]")
@@ -28,6 +30,7 @@ class LineWriter:
         self._cell = re.compile(rf"({quoted}|[^{mark}\n]*)([{mark}\n])")
         self._rows: dict[int, Any] = {}
         self._headers: dict[tuple[str, ...], tuple[int | None, list[str]]] = {}
+        self._emptied: set[str] = set()
 
     def address(self, place: str, value: Any) -> Address | None:
         """A row has one if it is a row of a table, or an item that holds only a query."""
@@ -45,8 +48,11 @@ class LineWriter:
     def splices(self, changes: Sequence[RowChange]) -> Iterator[Splice]:
         added = self._new_columns(changes)
         rows = {int(change.address[0]): change for change in changes if change.address}
-        if added:  # Every row of a table gets a cell for a new column.
-            rows = {line: RowChange((line,), row, row) for line, row in self._rows.items()} | rows
+        every = {line: RowChange((line,), row, row) for line, row in self._rows.items()} | rows
+        staying = _former_columns(change.new for change in (*every.values(), *changes))
+        self._emptied = _former_columns(change.old for change in changes if self._is_sheet) - staying
+        if added or self._emptied:  # Every row of a table gains or loses a cell with a column.
+            rows = every
             for header, names in {self._header(line)[0]: self._header(line)[1] for line in rows}.items():
                 if header is None or not self._is_sheet:
                     raise Unwritable
@@ -56,17 +62,28 @@ class LineWriter:
                 yield Splice(self._starts[line], self._end(line))
             else:
                 yield from self._patch(line, change.new, added)
+        yield from self._join(changes, added)
+
+    def _join(self, changes: Sequence[RowChange], added: Sequence[str]) -> Iterator[Splice]:
+        """Put each row that is new or moves at the end of its list."""
         joining: dict[Address, list[RowChange]] = defaultdict(list)
         for change in changes:
             if change.after:
                 joining[change.after].append(change)
         for (last, *heading), group in sorted(joining.items(), key=lambda each: len(each[0])):
             lines = "".join(self._row_after(int(last), change, added, n) for n, change in enumerate(group, 1))
-            if heading:  # The file has no list with this label yet.
-                title = str(heading[0]).replace("_", " ").capitalize()
-                lines = (f"\n## {title}\n\n" if self._is_markdown else f"\n{title}:\n") + lines
-            end = len(self._text) if heading else self._end(int(last))
-            yield Splice(end, end, lines)
+            end = self._end(int(last))
+            yield self._new_list(str(heading[0]), lines) if heading else Splice(end, end, lines)
+
+    def _new_list(self, name: str, lines: str) -> Splice:
+        """No row has this label yet. The lines go under the file's heading for it, or else under a new one."""
+        text, wanted = self._text, title_label(name)
+        for found in _HEADING.finditer(text):
+            if title_label(found[1] or found[2]) == wanted:
+                gap = "\n" * (self._is_markdown and bool(text[found.end() : found.end() + 1].strip()))
+                return Splice(found.end(), found.end(), lines + gap)
+        title = name.replace("_", " ").capitalize()
+        return Splice(len(text), len(text), (f"\n## {title}\n\n" if self._is_markdown else f"\n{title}:\n") + lines)
 
     def _new_columns(self, changes: Sequence[RowChange]) -> list[str]:
         added: list[str] = []
@@ -93,6 +110,7 @@ class LineWriter:
         if self._is_sheet or isinstance(change.new, dict):
             row = change.new if isinstance(change.new, dict) else {"": change.new}
             names = [*self._header(last)[1], *added] if isinstance(change.new, dict) else [""]
+            names = [name for name in names if name not in self._emptied]
             likes = [cell[1] for cell in self._cells(last)] + [""] * len(names)
             cells = (self._spelt(row.get(name), like) for name, like in zip(names, likes, strict=False))
             return self._delimiter.join(cells) + "\n"
@@ -109,14 +127,17 @@ class LineWriter:
         cells = self._cells(line)
         for name, cell in zip(names, cells, strict=False):
             before, after = old.get(name, ""), new.get(name, "")
-            if before == after:
+            if name in self._emptied:
+                yield Splice(cell.start() - 1, cell.end(1))
+            if name in self._emptied or before == after:
                 continue
             at = -1 if self._is_sheet or not before else cell[1].find(before)
             if at < 0:
                 yield Splice(*cell.span(1), self._spelt(after, cell[1]))
             else:  # A cell of Markdown may have marks and a remark round its value.
                 yield Splice(cell.start() + at, cell.start() + at + len(before), self._spelt(after, ""))
-        more = "".join(self._delimiter + self._spelt(new.get(name), "") for name in names[len(cells) :])
+        lacking = (name for name in names[len(cells) :] if name not in self._emptied)
+        more = "".join(self._delimiter + self._spelt(new.get(name), "") for name in lacking)
         if more.strip(self._delimiter) or (old and names[-1] not in old):
             yield Splice(cells[-1].end(1), cells[-1].end(1), more)
 
@@ -164,3 +185,8 @@ class LineWriter:
     def _query(self, line: int) -> re.Match[str] | None:
         words = re.compile(r"\s+".join(map(re.escape, str(self._rows[line]).split())))
         return words.search(self._text, self._lead(line).end(), self._end(line))
+
+
+def _former_columns(rows: Iterable[Any]) -> set[str]:
+    """The `former_` columns in which any of the rows has a value. Such a column goes with its last value."""
+    return {name for row in rows if isinstance(row, dict) for name, x in row.items() if x and name.startswith(FORMER)}

@@ -16,7 +16,7 @@ from optimizer.queries.formats.files import Parsed
 from optimizer.queries.formats.spans import Span, json_spans, yaml_spans
 from optimizer.queries.formats.splices import Address, RowChange, Splice, Unwritable, spliced
 
-_REST_OF_LINE = re.compile(r"[ \t]*,?([ \t]*(?:#|//).*)?[ \t]*\n")
+_REST_OF_LINE = re.compile(r"(?:[ \t]*,)?([ \t]*(?:#.*|//.*|/\*(?>.*?\*/)))?[ \t]*\n")
 _COMMA = re.compile(r"(?:\s|#.*|//.*|/\*(?s:.*?)\*/)*+(,)")
 _GAP = re.compile(r"[ \t]*,?\s*")
 
@@ -215,6 +215,8 @@ class NestedWriter:
     def _scalar(self, value: Any, like: Span | None, bracketed: bool) -> str:
         """A value in the quotation marks that `like` has, where they can hold it. JSON's always can."""
         old = self._text[like.start : like.end] if like else ""
+        if isinstance(value, bool) and old in ("True", "False", "TRUE", "FALSE"):
+            return str(value).upper() if old.isupper() else str(value)
         if not (self._is_yaml and isinstance(value, str)) or old.startswith('"'):
             return self._json(value)
         head = old.partition("\n")[0]

@@ -24,6 +24,10 @@ router = APIRouter()
 
 FIRST_FILE = "triggers.json"
 
+_fields_sent: set[int] = set()
+"""A new row may have only `other_fields` that came from a file, or a request could add a checker to an output case."""
+_LEFT_OUT = "A query was saved without its other fields, since the server has been restarted. Add them in the file."
+
 
 class CopyNotAllowed(Refusal):
     status = 428
@@ -82,6 +86,7 @@ def read_queries(service: Served, skill: str, file: str | None = None) -> QueryF
         editable = read_for_editing(loaded, _editable_path(service, loaded, chosen))
     original = editable.original if editable.original.is_relative_to(service.root.folder) else editable.path
     known = {query.key for query in own.queries}
+    _fields_sent.update(hash((loaded.folder, row.other_fields)) for row in editable.rows)
     return QueryFile(
         skill=SkillName.of(service, loaded),
         files=tuple(map(service.root.relative, dict.fromkeys([*sources, editable.path]))),
@@ -103,14 +108,18 @@ def save_queries(service: Served, edits: QueryEdits) -> SavedQueries:
     """Make the file's queries `rows`. Fields that the editor does not know are kept."""
     skill = service.open_skill(edits.skill)
     file = _editable_path(service, skill, edits.file)
+    restored = (row for row in edits.rows if row.id is None and row.other_fields != "{}")
+    unknown = {row for row in restored if hash((skill.folder, row.other_fields)) not in _fields_sent}
+    rows = [row.model_copy(update={"other_fields": "{}"}) if row in unknown else row for row in edits.rows]
     try:
         with _as_in_settings(service, skill):
-            saved = save_edits(skill, file, edits.hash, edits.rows, may_copy=edits.may_copy)
+            saved = save_edits(skill, file, edits.hash, rows, may_copy=edits.may_copy)
     except ChangedOnDisk as error:
         raise Conflict(error.message, error.next_step) from error
     except NeedsCopy as error:
         raise CopyNotAllowed(error.message, error.next_step) from error
-    return SavedQueries(file=service.root.relative(saved.path), notice=saved.notice)
+    said = notice("fields_left_out", _LEFT_OUT, evidence=[f"{row.text}: {row.other_fields}" for row in unknown])
+    return SavedQueries(file=service.root.relative(saved.path), notice=said if unknown else saved.notice)
 
 
 @router.get("/queries/audit")

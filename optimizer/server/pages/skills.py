@@ -22,7 +22,7 @@ from optimizer.reports.html import HtmlElement, drawn
 from optimizer.reports.kinds.history import changed_since, figures, history_parts, pass_figure
 from optimizer.reports.kinds.status import PROBLEM_KINDS
 from optimizer.scoring.confusion import ratio
-from optimizer.server.requests import Body
+from optimizer.server.pages.trying import NamedSkill
 from optimizer.server.service import Served, Service, SkillName
 from optimizer.skills.discover import FoundSkills, find_skill_paths
 from optimizer.skills.lint.rules import Finding
@@ -92,10 +92,6 @@ class SkillDetail(ListedSkill):
     notices: tuple[Notice, ...]
 
 
-class LintedSkill(Body):
-    skill: str
-
-
 @router.get("/skills")
 def list_skills(service: Served) -> SkillList:
     """Rank the skills under ROOT. One that is broken, or has a link that leads out, is listed under `unusable`."""
@@ -138,7 +134,7 @@ def show_skill(service: Served, path: str) -> SkillDetail:
 
 
 @router.post("/skill/fix")
-def fix_skill(service: Served, named: LintedSkill) -> SkillDetail:
+def fix_skill(service: Served, named: NamedSkill) -> SkillDetail:
     """As `lint --fix`, which mends what it can with no change of meaning."""
     skill = service.open_skill(named.skill)
     api.run(service.settings_for(LintSettings, skill.folder, paths=[skill.file], fix=True, exclude=()))

@@ -22,5 +22,6 @@ export function dropDraft(key) {
 }
 
 window.addEventListener("beforeunload", (event) => {
-  if (kept.size > 0) event.preventDefault();
+  // After a reload, the drafts of other pages are only in the browser's store.
+  if (kept.size > 0 || Object.keys(sessionStorage).some((key) => key.startsWith("draft:"))) event.preventDefault();
 });

@@ -183,8 +183,7 @@ export class QueryList {
       remove.textContent = row.removed ? "Restore" : "Remove";
       accept.hidden = !row.unreviewed || row.removed;
       instead.disabled = row.should_trigger;
-      const waits = row.should_trigger && !["", "none"].includes(row.expected_skill);
-      fill(remarks, realTag(row), waits && ` Its expected skill, ${row.expected_skill}, returns if you relabel it.`);
+      fill(remarks, realTag(row), consequence(row));
       item.classList.toggle("removed", row.removed);
       item.classList.toggle("changed", isChanged(row));
       const states = [row.unreviewed && "unreviewed", row.removed && "removed"].filter(Boolean);
@@ -193,6 +192,14 @@ export class QueryList {
     paint();
     return item;
   }
+}
+
+/** What an edit does to the parts of a row that are not in view. */
+function consequence({ removed, other_fields = "{}", should_trigger, expected_skill }) {
+  const others = Object.keys(JSON.parse(other_fields));
+  if (removed) return others.length > 0 && ` The row's other fields are removed with it: ${others.join(", ")}.`;
+  const waits = should_trigger && !["", "none"].includes(expected_skill);
+  return waits && ` Its expected skill, ${expected_skill}, returns if you relabel it.`;
 }
 
 function textBox(name, placeholder, value, changed) {

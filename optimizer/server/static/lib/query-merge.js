@@ -26,9 +26,11 @@ export function merge(mine, newer) {
     const theirs = partners.get(row);
     const twin = !row.removed && added.get(wording(row));
     const edited = row.base ? differences(row, row.base) : [];
-    const asNew = { ...row, id: null, base: null };
     const set = (target, values) => ({ result: { ...target, ...values }, take: () => Object.assign(target, values) });
-    const add = { result: asNew, take: () => rows.push(asNew) };
+    const add = (values) => {
+      const result = { ...row, id: null, base: null, ...values };
+      return { result, take: () => rows.push(result) };
+    };
     const clash = (happened, choices) => {
       const listed = Object.entries(choices).map(([name, steps]) => ({
         name,
@@ -49,9 +51,9 @@ export function merge(mine, newer) {
       const choices = { "Keep mine": [set(twin, pick(row, other))], "Keep the file's": [set(twin, {})] };
       if (other.length) clash(`${you}, and the file has added it differently.`, choices);
     } else if (!row.base) {
-      add.take();
+      add().take();
     } else if (!theirs) {
-      if (!row.removed) clash(`${you}, and the file no longer has it.`, { "Keep mine": [add], "Keep the file's": [] });
+      if (!row.removed) clash(`${you}, and the file no longer has it.`, { "Keep mine": [add()], "Keep the file's": [] });
     } else {
       const changed = differences(theirs, row.base);
       const both = differences(row, theirs).filter((name) => edited.includes(name) && changed.includes(name));
@@ -68,7 +70,7 @@ export function merge(mine, newer) {
           "Keep mine": [set(theirs, pick(row, differences(row, theirs)))],
           "Keep the file's": [set(theirs, {})],
           ...(isMixed && { "Combine them": [all] }),
-          "Keep both": [set(theirs, {}), add],
+          "Keep both": [set(theirs, {}), add({ other_fields: "{}" })],
         });
       } else if (both.length) {
         const rest = edited.filter((name) => !both.includes(name));

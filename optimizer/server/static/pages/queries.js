@@ -3,7 +3,7 @@
 import { get, put } from "../lib/api.js";
 import { fill, h, isTyping, route } from "../lib/dom.js";
 import { dropDraft, keepDraft, readDraft } from "../lib/drafts.js";
-import { actionButton, failure, later, notices, paged, section, select, shortcuts, skillHeader } from "../lib/parts.js";
+import { actionButton, failure, later, link, notices, paged, section, select, shortcuts, skillHeader } from "../lib/parts.js";
 import { isChanged, opened, toSave, wording } from "../lib/query-edits.js";
 import { KEYS, QueryList, shown } from "../lib/query-list.js";
 import { merge } from "../lib/query-merge.js";
@@ -107,7 +107,8 @@ class Editor {
   fileLine() {
     const { skill, file, files, rows, central } = this.set;
     const onchange = (event) => (location.hash = this.address(event.target.value));
-    const choices = files.map((path) => [path, path.replace(`${skill.path}/`, "")]);
+    const mark = (path) => (path !== file && readDraft(draftKey({ original: path })) ? " (unsaved edits)" : "");
+    const choices = files.map((path) => [path, path.replace(`${skill.path}/`, "") + mark(path)]);
     if (rows.length > 0 || files.length > 1) {
       return h("h2", {}, files.length > 1 ? select(choices, file, { "aria-label": "File", onchange }) : choices[0][1]);
     }
@@ -124,9 +125,13 @@ class Editor {
         "p",
         {},
         "Add about ten requests that should load this skill, and ten near misses that should not. ",
-        ["They are saved in ", name, ". To have a model draft some, run "],
-        h("code", {}, "optimize-description queries SKILL --draft 20"),
-        ".",
+        ["They are saved in ", name, "."],
+      ),
+      h(
+        "p",
+        {},
+        ["Or choose ", link("start", { path: skill.path, kind: "optimize" }, "Optimize"), " with an agent client. "],
+        "Its model then drafts them before the search, and you can review them here.",
       ),
     ];
   }
@@ -154,6 +159,7 @@ class Editor {
   }
 
   changed() {
+    this.messages.querySelector(".notice")?.remove(); // It was about the last save.
     const edits = this.rows.filter(isChanged).length;
     if (edits) keepDraft(draftKey(this.set), { hash: this.hash, rows: this.rows });
     else dropDraft(draftKey(this.set));
@@ -183,7 +189,7 @@ class Editor {
   }
 
   onKey(event) {
-    const isBusy = this.body.hidden || this.list.element.inert;
+    const isBusy = this.body.hidden || this.body.inert;
     if (event.key === "s" && (event.ctrlKey || event.metaKey)) isBusy || this.saveButton.click();
     else if (isBusy || event.defaultPrevented || isTyping(event) || this.list.list.contains(event.target)) return;
     else if (event.key === "n") this.list.add();
@@ -198,13 +204,13 @@ class Editor {
 
   async save(may_copy) {
     const { skill, file } = this.set;
-    const { place, caret, listed, element } = this.list;
+    const { place, caret, listed } = this.list;
     // Saving may move rows, so the focus follows the query, or else its nearest neighbour that stays.
     const near = [...listed.slice(Math.max(place, 0)), ...listed.slice(0, Math.max(place, 0)).reverse()];
     const current = near.find((row) => toSave([row]).length > 0);
     const focused = document.activeElement;
     // An edit made while the request is on its way would be lost when the saved rows are shown.
-    element.inert = true;
+    this.body.inert = true;
     try {
       const edits = { skill: skill.path, file, hash: this.hash, rows: toSave(this.rows), may_copy };
       const saved = await put("/queries", edits);
@@ -216,8 +222,10 @@ class Editor {
       if (focused === this.search) focused.focus();
       else this.list.focus(this.list.listed.indexOf(again), current === listed[place] ? caret : null);
       this.status.textContent = `Saved to ${format.lastPart(saved.file)}`;
+      // A new copy is announced at the top of the page.
+      if (saved.notice && saved.file === file) fill(this.messages, notices([saved.notice]));
     } catch (error) {
-      element.inert = false;
+      this.body.inert = false;
       focused.focus();
       if (error.status === 409) this.showConflict();
       else if (error.status === 428) this.warn(error, "Save to a copy", () => this.save(true));

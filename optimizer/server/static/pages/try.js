@@ -4,7 +4,7 @@
 import { get, post } from "../lib/api.js";
 import { descriptionEditor } from "../lib/description-editor.js";
 import { debounced, fill, h } from "../lib/dom.js";
-import { failure, field, link, paged, section, skillHeader, tag } from "../lib/parts.js";
+import { failure, field, link, paged, prose, section, skillHeader, tag } from "../lib/parts.js";
 import { clientSelect, costGate } from "../lib/spending.js";
 import { watch } from "../lib/watching.js";
 import * as format from "../lib/format.js";
@@ -111,8 +111,8 @@ function onClient(service, signal, subject, description, query) {
   if (clients.length === 0) {
     const text =
       "This server has no agent client. Install one, such as Claude Code, and start the server again. " +
-      "For a model's estimate with no key, start it with --client local.";
-    return { element: h("p", { class: "soft" }, text), refresh() {} };
+      "For a model's estimate with no key, start it with `--client local`.";
+    return { element: h("p", { class: "soft" }, prose(text)), refresh() {} };
   }
   const client = clientSelect(clients);
   // Every other client has a default model.

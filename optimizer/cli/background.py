@@ -48,6 +48,8 @@ def start(kind: str, flags: dict[str, Any]) -> NoReturn:
     """Start the job in a process of its own, say how to follow it, and exit."""
     as_json = flags.get("json", False)
     with reporting_errors(as_json=as_json):
+        if flags.get("from_usage"):  # Its first question would leave a private request in the run's folder.
+            raise InputError("--from-usage asks about each request.", "Leave out --background.")
         folder = _launch(kind, flags)
     if as_json:
         print(json.dumps({"format_version": 1, "kind": "background", "folder": str(folder)}, indent=2))

@@ -7,19 +7,22 @@ No client promises its format, so whatever does not fit is passed over and count
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Annotated, Any, Literal, Protocol
 
-from pydantic import AwareDatetime
+from pydantic import AwareDatetime, Field
 from pydantic.dataclasses import dataclass as checked_dataclass
+from pydantic_core import from_json
 
 Row = dict[str, Any]
 Unread = Literal["torn_line", "unknown_record", "unreadable_store"]
 """A line that is no JSON object; a record of an unknown kind or shape; a file or database that cannot be read now."""
 
-# The four records check their own fields. Give `time` as the client stores it: an ISO text, or milliseconds.
+Time = Annotated[AwareDatetime, Field(gt=datetime(2000, 1, 1, tzinfo=UTC), lt=datetime(3000, 1, 1, tzinfo=UTC))]
+"""The records check their own fields. Give this one as the client stores it: an ISO text, or milliseconds."""
 
 
 @checked_dataclass(frozen=True, slots=True)
@@ -28,8 +31,10 @@ class Typed:
 
     id: str
     """The same in every copy of the record, such as a resumed or forked conversation holds."""
-    time: AwareDatetime
+    time: Time
     text: str
+    replaces: str = ""
+    """Where the user rewound the conversation, the `id` of the request in whose place this one was made."""
 
 
 @checked_dataclass(frozen=True, slots=True)
@@ -44,12 +49,20 @@ class Loaded:
     """A skill's instructions reached the model. It follows the `Typed` that led to it."""
 
     id: str
-    time: AwareDatetime
+    time: Time
     name: str
     """As the client spells it, perhaps after a plugin's name and a colon."""
     folder: str = ""
     """The skill's folder, where the store has it."""
     by_hand: bool = False
+
+
+@checked_dataclass(frozen=True, slots=True)
+class Opened:
+    """The agent read a SKILL.md as a plain file, to follow it or to work on it. That is neither a load nor a miss."""
+
+    name: str
+    folder: str
 
 
 @checked_dataclass(frozen=True, slots=True)
@@ -61,7 +74,7 @@ class Listed:
     """Gives each listed skill's description from that text. It is called only where a miss needs it."""
 
 
-StoredRecord = Typed | Replied | Loaded | Listed
+StoredRecord = Typed | Replied | Loaded | Opened | Listed
 
 
 @dataclass
@@ -107,11 +120,7 @@ class StoreAccess:
 
     def rows_in(self, lines: Iterable[bytes | str]) -> Iterator[Row]:
         for line in lines:
-            try:
-                row = json.loads(line)
-            except (ValueError, RecursionError):
-                row = None
-            if isinstance(row, dict):
+            if isinstance(row := _parsed(line), dict):
                 yield row
             elif line.strip():
                 self.unread["torn_line"] += 1
@@ -123,6 +132,16 @@ class StoreAccess:
                 read(row)
             except (LookupError, TypeError, AttributeError, ValueError):
                 self.unread["unknown_record"] += 1
+
+
+def _parsed(line: bytes | str) -> object:
+    """Pydantic's parser is twice as quick as Python's, but refuses half an emoji, which a client's cut can leave."""
+    try:
+        return from_json(line, cache_strings="keys")
+    except (ValueError, TypeError):
+        with suppress(ValueError, RecursionError):
+            return json.loads(line)
+    return None
 
 
 class StoreReader(Protocol):

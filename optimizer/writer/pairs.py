@@ -48,6 +48,7 @@ class TrainRoute:
     loaded: tuple[str, ...]
     passed: bool
     history: tuple[Message, ...] = ()
+    real: bool = False
 
 
 @dataclass(frozen=True)
@@ -149,7 +150,7 @@ def _train_of(skill: Skill, brief: PairBrief) -> tuple[TrainResult, ...]:
         if skill.name in one.labels or any(one.labels.values()):
             instead = "" if skill.name in one.loaded else ", then ".join(f"loaded {name}" for name in one.loaded)
             label = one.labels.get(skill.name, False)
-            results.append(TrainResult(one.query, label, skill.name in one.loaded, instead, one.history))
+            results.append(TrainResult(one.query, label, skill.name in one.loaded, instead, one.history, real=one.real))
     return tuple(results)
 
 
@@ -162,8 +163,9 @@ def _inputs(brief: PairBrief, size: PromptSize) -> dict[str, str]:
     size = size.less(*heads, length)
     beside_bodies = size.beside(*(skill.body for skill in skills), least=0.6)
 
+    train = sorted(brief.train, key=lambda one: not one.real)
     sections = [
-        ResultGroup(heading, [_row(one) for one in brief.train if _heading(one, names) == heading], heading != _PASSED)
+        ResultGroup(heading, [_row(one) for one in train if _heading(one, names) == heading], heading != _PASSED)
         for heading in (_TAKEN, _BOTH, _NOTHING, _THIRD, _UNWANTED, _PASSED)
     ]
     results = result_lines(sections, beside_bodies.part(0.6))
@@ -206,6 +208,7 @@ def _heading(one: TrainRoute, pair: Set[str]) -> str:
 def _row(one: TrainRoute) -> ResultRow:
     wanted = [name for name, label in one.labels.items() if label]
     meant = f"for {' and '.join(wanted)}" if wanted else f"not for {' or '.join(one.labels) or 'any skill'}"
+    meant = f"a real request; {meant}" if one.real else meant
     return ResultRow(
         one.query, one.history, meant if one.passed else f"{meant}; loaded {', '.join(one.loaded) or 'nothing'}"
     )

@@ -38,6 +38,15 @@ def test_a_fix_is_judged_on_queries_that_the_writer_never_saw_and_is_applied_and
     assert (cli("apply", result["run_dir"], "--undo").code, files(colliding)) == (0, originals)
 
 
+def test_the_writer_of_a_fix_gets_a_real_request_first(cli, client, colliding):
+    client.replies, file = [rewrite(FRUIT, METAL)], colliding / "metal/evals/triggers.json"
+    *others, last = json.loads(file.read_text())
+    file.write_text(json.dumps([*others, last | {"real": True}]))
+    cli("catalog", colliding, *FIX)
+    first = next(line for line in client.prompts[0].splitlines() if "for metal; loaded fruit]" in line)
+    assert last["query"] in first and "[a real request; " in first
+
+
 def test_applying_is_all_or_nothing(cli, client, colliding, make_skill):
     client.replies = [rewrite(FRUIT, METAL)]
     run_dir = cli("catalog", colliding, *FIX).json["run_dir"]

@@ -17,12 +17,25 @@ class StoredSession:
     def add(self, kind, content=None, **more):
         self.time += timedelta(minutes=1)
         row = {"type": kind, "uuid": str(uuid.uuid4()), "timestamp": self.time.isoformat(), "cwd": self.cwd}
+        row |= {"parentUuid": self.rows[-1]["uuid"] if self.rows else None}
         row |= {"sessionId": self.parent or self.id, "isSidechain": bool(self.parent)}
         self.rows.append(row | ({} if content is None else {"message": {"role": kind, "content": content}}) | more)
         return self
 
     def asks(self, text):
         return self.add("user", text)
+
+    def queues(self, text, **more):
+        """A prompt that came while the agent was at work."""
+        return self.add("attachment", attachment={"type": "queued_command", "prompt": text, **more})
+
+    def calls(self, tool, **arguments):
+        return self.add("assistant", [{"type": "tool_use", "id": uuid.uuid4().hex, "name": tool, "input": arguments}])
+
+    def rewinds(self, request):
+        """Go back to just before this request."""
+        [row] = [row for row in self.rows if row.get("message", {}).get("content") == request]
+        return self.add("system", parentUuid=row["parentUuid"])
 
     def lists(self, **descriptions):
         lines = (f"- {name}: {text}" if text else f"- {name}" for name, text in descriptions.items())

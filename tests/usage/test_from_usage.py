@@ -79,6 +79,33 @@ def test_with_nobody_to_answer_nothing_is_kept_or_reported_even_with_yes(make_sk
     assert "how did we do" not in ran.out + all_text(tmp_path)
 
 
+def test_no_request_is_left_in_a_background_runs_folder(make_skill, cli):
+    ran = cli("queries", make_skill(), "--from-usage", "--background")
+    assert (ran.code, "Leave out --background" in ran.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("set.csv", "query;should_trigger\nsum the books;yes\n"),
+        ("set.yaml", "# Ours.\n- query: sum the books\n  should_trigger: true\n"),
+        ("lists.yaml", "should_trigger:\n  - sum the books\nshould_not_trigger:\n  - print it\n"),
+        ("set.jsonl", '{"query": "sum the books", "should_trigger": true}\n'),
+        ("central.csv", "query,expected_skill\nsum the books,ledger\nprint it,labels\n"),
+        ("new.json", None),
+    ],
+)
+def test_an_accepted_request_joins_a_named_set_whole_and_is_not_offered_again(make_skill, answer, tmp_path, name, text):
+    skill, named = make_skill("ledger", LEDGER), ("--queries", tmp_path / name, "--json")
+    if text:
+        (tmp_path / name).write_text(text)
+    StoredSession().asks("open the books").says("Total them?").asks("yes; do it").says().invokes("ledger").save()
+    queries = answer(skill, "a", *named).json["queries"]
+    assert [(q["text"], len(q["history"])) for q in queries if q["real"]] == [("yes; do it", 2)]
+    assert ("sum the books" in [q["text"] for q in queries]) == bool(text)
+    assert answer(skill, "", *named).json["from_usage"]["offered"] == 0
+
+
 def test_private_parts_are_warned_of_and_can_be_hidden(make_skill, answer, tmp_path):
     skill = make_skill("ledger", LEDGER)
     text = f"send /home/maria/books.csv to maria@shop.test\x1b with {TOKEN}"
@@ -100,6 +127,20 @@ def test_private_parts_are_warned_of_and_can_be_hidden(make_skill, answer, tmp_p
         (r"read C:\Users\maria\books.xlsx", r"read ~\books.xlsx"),
         ("ssh to 93.184.216.34 now", "ssh to 192.0.2.1 now"),
         ("a\n-----BEGIN RSA PRIVATE KEY-----\nMIIB\n-----END RSA PRIVATE KEY-----\nb", "a\nREDACTED\nb"),
+        (f"old {TOKEN}, new {TOKEN[:-2]}zz", "old REDACTED, new REDACTED"),
+        ("open postgres://app:shopdb@db/shopdb2", "open postgres://app:REDACTED@db/REDACTED2"),
+        ("open postgres://app:p%40ss@db.shop.test/a", "open postgres://app:REDACTED@db.shop.test/a"),
+        (f"set SHOP_KEY={KEY} and DB_PASSWORD=correcthorse", "set SHOP_KEY=REDACTED and DB_PASSWORD=REDACTED"),
+        ("the password for admin is Summer2024!", "the password for admin is REDACTED"),
+        ('my password is "correct horse"', 'my password is "REDACTED"'),
+        ("mysql -u root -pSummer shop", "mysql -u root -pREDACTED shop"),
+        (
+            "curl -u admin:Summer -H 'Authorization: Bearer abcdef'",
+            "curl -u admin:REDACTED -H 'Authorization: Bearer REDACTED'",
+        ),
+        (r"read C:\Users\Maria Lopez\books.xlsx", r"read ~\books.xlsx"),
+        ("revert 3f786850e387550fdab836ed7e6dc881de23001b and logo@2x.png, with api_key: $SHOP_KEY2", None),
+        ("open reports/2024/Q3-Financial_Summary_FINAL_v2-JohnWick.xlsx", None),
         ("clone git@example.org:shop/app and fix src/components/AccountOverview/index.tsx", None),
         ("the token is missing from /usr/home/page, see v1.2.3", None),
     ],

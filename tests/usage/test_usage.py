@@ -84,6 +84,84 @@ def test_the_clients_own_additions_are_not_the_request(ledger, usage):
     assert misses(usage()[1]["ledger"]) == [("how did we do", "invoked_by_hand", None)]
 
 
+def test_a_prompt_typed_while_the_agent_works_is_a_request_and_another_agents_is_not(ledger, usage):
+    session = StoredSession().asks("rename this").calls("Bash").queues([{"type": "text", "text": "how did we do"}])
+    session.queues("<task-notification>done</task-notification>").queues(FITS, origin={"kind": "peer"}).says()
+    session.add("user", FITS, origin={"kind": "channel"}).asks(f"<teammate-message>{FITS}</teammate-message>")
+    session.add("content-replacement").invokes("ledger").save()
+    result, rows = usage()
+    assert (result["requests"], result["unread"]) == (3, {})
+    assert misses(rows["ledger"]) == [("how did we do", "invoked_by_hand", None)]
+
+
+def test_after_a_rewind_the_miss_is_the_request_that_was_replaced(ledger, usage):
+    edited = StoredSession().asks("how did we do").says().asks("no, not so").says()
+    edited.rewinds("how did we do").invokes("ledger").save()
+    undone = StoredSession().asks("hello").says().asks("sum it").loads("ledger").says().rewinds("sum it")
+    undone.asks(FITS).says().save()
+    compacted = StoredSession().asks("early").says().asks("late").says()
+    compacted.add("system", parentUuid=None, logicalParentUuid=compacted.rows[-1]["uuid"]).invokes("ledger").save()
+    found = {query: evidence for query, evidence, _ in misses(usage()[1]["ledger"])}
+    assert found == {"how did we do": "invoked_by_hand", FITS: "estimate", "late": "invoked_by_hand"}
+
+
+def test_a_forked_skill_and_a_preloaded_one_are_counted(ledger, usage):
+    session = StoredSession().asks("how did we do").says().asks("/ledger March")
+    session.add("system", subtype="local_command").rows[-1]["content"] = (
+        "<local-command-stdout>9</local-command-stdout>"
+    )
+    session.asks("/compact").runs("compact").asks("<local-command-stdout>Compacted</local-command-stdout>").save()
+    forked = session.subagent().add("user", f"Base directory for this skill: {ledger}", isMeta=True)
+    forked.add("user", "<command-message>labels</command-message><command-name>labels</command-name>", isMeta=True)
+    forked.save()
+    result, rows = usage()
+    assert (counts(rows["ledger"]), counts(rows["labels"]), result["other_skills"]) == ((0, 1), (1, 0), {})
+    assert misses(rows["ledger"]) == [("how did we do", "invoked_by_hand", None)]
+
+
+def test_a_load_belongs_to_the_picture_or_the_command_that_led_to_it(ledger, usage):
+    StoredSession().asks(FITS).says().asks([{"type": "image"}]).loads("labels").says().save()
+    session = StoredSession().asks(f"{FITS} now").says().runs("close-month").add("user", "Close it.", isMeta=True)
+    session.loads("labels").says().save()
+    editor = "<ide_selection>a</ide_selection>\n<command-name>/labels</command-name>"
+    StoredSession().asks(editor).add("user", "Base directory for this skill: /labels", isMeta=True).save()
+    result, rows = usage()
+    assert {query for query, *_ in misses(rows["ledger"])} == {FITS, f"{FITS} now"}
+    assert (counts(rows["labels"]), result["other_skills"]) == ((2, 1), {"close-month": 1})
+
+
+def test_reading_a_skills_file_is_neither_a_load_nor_a_miss(ledger, usage):
+    StoredSession().asks(FITS).calls("Read", file_path=f"{ledger}/SKILL.md").says().asks(f"{FITS} too").says().save()
+    row = usage()[1]["ledger"]
+    assert (counts(row), misses(row)) == ((0, 0), [])
+
+
+@pytest.mark.parametrize(
+    ("request_", "is_a_miss"),
+    [("no, use the Ledger skill", True), ("try /ledger.", True), ("open /ledger/a.csv in the ledger", False)],
+)
+def test_asking_for_a_skill_by_name_shows_a_miss_too(ledger, usage, request_, is_a_miss):
+    StoredSession().asks("how did we do").says().asks(request_).loads("ledger").save()
+    row = usage()[1]["ledger"]
+    assert (counts(row), misses(row)) == ((1, 0), [("how did we do", "invoked_by_hand", None)] * is_a_miss)
+
+
+def test_a_skill_for_use_by_hand_has_misses_only_when_it_is_asked_about(ledger, usage):
+    file = ledger / "SKILL.md"
+    file.write_text(file.read_text().replace("---\n", "---\ndisable-model-invocation: true\n", 1))
+    StoredSession().asks("how did we do").says().invokes("ledger").save()
+    assert [len(usage(*named)[1]["ledger"]["misses"]) for named in ([], ["ledger"])] == [0, 1]
+
+
+def test_a_broken_skill_and_a_stale_copy_are_named_as_the_cause(ledger, make_skill, usage, cli):
+    broken = write_files(ledger.with_name("taxes"), {"SKILL.md": "No frontmatter."})
+    for word in ("taxes", broken):
+        ran = cli("usage", word, "--json")
+        assert (ran.code, "frontmatter" in ran.err, "lint" in ran.err) == (2, True, True), ran.err
+    StoredSession().asks("hello").save()
+    assert [each["code"] for each in usage(make_skill("ledger", "Sums ledgers."))[0]["notices"]] == ["copies_differ"]
+
+
 def test_a_request_that_fits_and_loaded_nothing_is_only_a_suspicion(ledger, usage, cli):
     StoredSession().asks("rename this variable").says().asks(FITS).says().asks(FITS).says().save()
     StoredSession().asks(f"{FITS} now").loads("labels").says().save()
@@ -114,11 +192,12 @@ def test_a_plugins_skill_is_known_by_each_spelling_and_apart_from_its_namesake(l
 
 
 def test_a_projects_skill_is_suspected_only_in_that_project(make_skill, tmp_path, usage):
-    make_skill("ledger", LEDGER, parent=tmp_path / "shop/.claude/skills")
+    skill = make_skill("ledger", LEDGER, parent=tmp_path / "shop/.claude/skills")
     StoredSession(tmp_path / "shop/src").asks(FITS).says().save()
     StoredSession(tmp_path / "shop-2").asks(f"{FITS} too").says().save()
     result, rows = usage("--project", tmp_path / "shop")
     assert (result["requests"], [miss["query"] for miss in rows["ledger"]["misses"]]) == (1, [FITS])
+    assert [miss["query"] for miss in usage(skill)[1]["ledger"]["misses"]] == [FITS]
     os.chdir(tmp_path / "shop")
     result, rows = usage()
     assert (result["requests"], [miss["query"] for miss in rows["ledger"]["misses"]]) == (2, [FITS])
@@ -137,14 +216,15 @@ def test_since_and_client_narrow_what_is_read(ledger, usage):
 
 def test_what_cannot_be_read_is_passed_over_and_counted(ledger, usage, cli):
     session = StoredSession().asks("half \ud83d \x1b[2J a pair").says().add("new-kind").add("user", 7)
-    session.add("user", "no time", timestamp="soon").invokes("ledger").save()
+    session.add("user", "no time", timestamp="soon").add("user", "year one", timestamp="0001-01-01T00:00:00Z")
+    session.invokes("ledger").save()
     with session.file.open("ab") as file:
         file.write(b'\n[1]\n\xff\xfe\n{"type": "user", "mess')
     before = session.file.read_bytes()
     result, rows = usage()
-    assert (result["unread"], counts(rows["ledger"])) == ({"unknown_record": 3, "torn_line": 3}, (0, 1))
+    assert (result["unread"], counts(rows["ledger"])) == ({"unknown_record": 4, "torn_line": 3}, (0, 1))
     shown = cli("usage").out
-    assert "Passed over: 3 unknown records, 3 torn lines." in shown
+    assert "Passed over: 4 unknown records, 3 torn lines." in shown
     assert "\x1b[2J" not in shown
     assert session.file.read_bytes() == before
 
@@ -165,6 +245,12 @@ def test_rates_are_given_before_and_after_each_change_and_not_as_proof(ledger, u
     StoredSession().asks("how did we do").says().invokes("ledger").save()
     assert cli("apply", run).code == 0
     StoredSession(start=datetime.now(UTC)).asks("how did we do").loads("ledger").asks("thanks").says().save()
+    # Codex does not have the skill, so a request made of it must not lower the rate.
+    now = {"timestamp": datetime.now(UTC).isoformat()}
+    rollout = [("session_meta", {"id": "one"}), ("event_msg", {"type": "user_message", "message": "hello"})]
+    lines = "".join(f"{json.dumps(now | {'type': kind, 'payload': payload})}\n" for kind, payload in rollout)
+    write_files(Path.home(), {".codex/sessions/rollout-one.jsonl": lines})
+    assert usage()[0]["conversations"]["codex"] == 1
 
     def periods():
         return [(each["change"], each["requests"], *counts(each)) for each in usage()[1]["ledger"]["periods"]]

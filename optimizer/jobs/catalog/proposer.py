@@ -71,8 +71,11 @@ class PairProposer:
 
     def _brief(self, search: DescriptionSearch, pair: Pair, seen: Sequence[RoutedQuery]) -> PairBrief:
         skills = dict(search.setup_of(self.base).by_name)
+        real = {(each.text, each.history) for each in search.loop.train.questions if each.real}
         train = tuple(
-            TrainRoute(each.query, each.labels, each.loaded, each.passed, each.history)
+            TrainRoute(
+                each.query, each.labels, each.loaded, each.passed, each.history, (each.query, each.history) in real
+            )
             for each in seen
             if each.passed is not None and not set(pair).isdisjoint((*each.labels, *each.loaded))
         )
@@ -98,7 +101,7 @@ class PairProposer:
         train, table = search.loop.train, search.method.table
 
         def rank(proposal: Proposal) -> Rank:
-            return train.rank(search.setup_of(proposal))
+            return train.preference(search.setup_of(proposal))
 
         for proposal in sorted((each for each in batch if not each.refusal), key=rank, reverse=True):
             if rank(proposal) >= rank(self.base):

@@ -50,7 +50,7 @@ class Route:
         """
         query, rivals = self.query, frozenset(self.labels) if self.expected is None else catalog
         group, files = query.group or query.key, tuple(query.files_by_path.items())
-        return Question(query.text, group, True, frozenset(self.wanted), rivals, None, files, query.history)
+        return Question(query.text, group, True, frozenset(self.wanted), rivals, None, files, query.history, query.real)
 
 
 def merge_routes(claims: Iterable[Claim], skills: Collection[str]) -> tuple[list[Route], list[Notice]]:
@@ -92,6 +92,8 @@ def _route(said: Sequence[tuple[str | None, Query, str | None]]) -> Route:
     wanted = [name for name, label in labels.items() if label]
     nobody = not wanted and any(named == NO_SKILL for _, _, named in said)
     owner, query, _ = min(said, key=lambda each: (not each[1].should_trigger, each[1].unreviewed))
+    if not query.real and any(each.real for _, each, _ in said):
+        query = query.model_copy(update={"real": True})
     if query.group and not query.group.startswith(AUTO_PREFIX):
         # Two authors may give one name to unlike groups.
         query = query.model_copy(update={"group": f"{owner or ''}/{query.group}"})

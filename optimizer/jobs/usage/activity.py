@@ -1,13 +1,16 @@
 """Goes through the stored conversations once, and keeps only what the counts and the misses need."""
 
-import heapq
+import math
 import os
 import re
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from datetime import datetime
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import lru_cache
+from itertools import pairwise
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +18,7 @@ from optimizer.base.errors import Interrupted
 from optimizer.base.limits import MAX_QUERY_CHARS
 from optimizer.base.monitor import Monitor, Progress
 from optimizer.clients.registry import store_reader
-from optimizer.clients.stores import Listed, Loaded, Replied, StoreAccess, StoredConversation, Typed
+from optimizer.clients.stores import Listed, Loaded, Opened, Replied, StoreAccess, StoredConversation, Typed
 from optimizer.jobs.usage.known import KnownSkills
 from optimizer.trials.process import is_guarded
 
@@ -25,10 +28,20 @@ MOST_RECENT = 3000
 _EARLIER_CHARS = 1000
 _CALL_BY_NAME = re.compile(r"[/$]([\w.:-]+)(?:\s|$)")
 
+# Times are kept as seconds since 1970, which are far quicker to compare than datetimes.
+
+
+class Place(NamedTuple):
+    """Where a conversation was held."""
+
+    client: str
+    folder: str
+
 
 class Use(NamedTuple):
-    time: datetime
+    seconds: float
     by_hand: bool
+    place: Place
 
 
 @dataclass(slots=True, eq=False)
@@ -36,22 +49,34 @@ class Turn:
     """One request of the user's, with what the agent did about it."""
 
     id: str
-    client: str
     conversation: str
-    folder: str
-    time: datetime
-    text: str
-    earlier: tuple[str, str] | None
+    place: Place
+    seconds: float = 0
+    text: str = ""
+    earlier: tuple[str, str] | None = None
     """The start of the request before it, and the end of the reply to that."""
-    listing: Listed | None
-    in_context: frozenset[str]
+    listing: Listed | None = None
+    in_context: frozenset[str] = frozenset()
     """The skills that the conversation had loaded already, and that the agent so had no need to load."""
-    loaded: set[str] = field(default_factory=set)
-    by_hand: bool = False
-    until: datetime | None = None
+    loaded: frozenset[str] = frozenset()
+    opened: frozenset[str] = frozenset()
+    """The skills whose SKILL.md the agent read as a plain file."""
+    named_a_skill: bool = False
+    """It invoked a skill or asked for one by name, and so says nothing of any description."""
+    until: float = math.inf
 
-    def __lt__(self, other: "Turn") -> bool:
-        return self.time < other.time
+    @property
+    def time(self) -> datetime:
+        return datetime.fromtimestamp(self.seconds, UTC)
+
+    @property
+    def skills_seen(self) -> frozenset[str]:
+        """The skills whose instructions the agent had by the end of this turn."""
+        return self.in_context | self.loaded | self.opened if self.loaded or self.opened else self.in_context
+
+
+def latest_first(turns: Sequence[Turn]) -> list[Turn]:
+    return sorted(turns, key=attrgetter("seconds"), reverse=True)
 
 
 class Activity:
@@ -60,20 +85,20 @@ class Activity:
     def __init__(self, known: KnownSkills, since: datetime | None, project: Path | None) -> None:
         self.uses: dict[str, list[Use]] = defaultdict(list)
         """By the skill's name."""
-        self.request_times: dict[str, list[datetime]] = defaultdict(list)
-        """By the folder of the conversation."""
+        self.request_times: dict[Place, list[float]] = defaultdict(list)
         self.before_call: dict[str, dict[str, Turn]] = defaultdict(dict)
-        """For each skill, the requests after which the user invoked it by hand, by their ids."""
+        """For each skill, the requests after which the user called for it by name, by their ids."""
         self.recent: list[Turn] = []
         self.has_older = False
         """Whether there were more requests than `recent` keeps."""
         self.conversations: Counter[str] = Counter()
         self.access = StoreAccess(Path.home(), since)
         self._known = known
-        self._roots = [project.absolute(), project.resolve()] if project else []
+        self._since = since.timestamp() if since else -math.inf
+        self._roots = (project.absolute(), project.resolve()) if project else ()
         self._seen: set[int] = set()
         self._parents: dict[str, str] = {}
-        self._delegated: list[tuple[str, datetime, str]] = []
+        self._delegated: list[tuple[str, float, str]] = []
         """Each load by a subagent, as its conversation, the time and the skill."""
 
     def read(self, clients: Sequence[str], monitor: Monitor) -> "Activity":
@@ -83,104 +108,110 @@ class Activity:
             for conversation in store_reader(client).conversations(self.access):
                 if monitor.cancelled.is_set():
                     raise Interrupted
-                if self._is_wanted(conversation.folder):
-                    (self._add_subagent if conversation.parent else self._add)(client, conversation)
+                if _is_wanted(conversation.folder, self._roots):
+                    place = Place(client, sys.intern(conversation.folder))
+                    (self._add_subagent if conversation.parent else self._add)(conversation, place)
+                if len(self.recent) > 2 * MOST_RECENT:
+                    self._keep_only_recent()
+        self._keep_only_recent()
         self._credit_subagents()
-        self.recent.sort(reverse=True)
         return self
 
     @property
     def requests(self) -> int:
         return sum(map(len, self.request_times.values()))
 
-    def _is_wanted(self, folder: str) -> bool:
-        path = Path(os.path.normpath(folder))
-        return not is_guarded(path) and (not self._roots or any(map(path.is_relative_to, self._roots)))
+    def _keep_only_recent(self) -> None:
+        turns = latest_first([turn for turn in self.recent if not turn.named_a_skill])
+        self.recent, self.has_older = turns[:MOST_RECENT], self.has_older or len(turns) > MOST_RECENT
 
-    def _is_new(self, client: str, record: Typed | Loaded) -> bool:
+    def _is_new(self, record: Typed | Loaded, seconds: float, place: Place) -> bool:
         """Whether a record is in the period asked for, and has not been met before."""
-        key = hash((client, type(record), record.id))
-        is_new = key not in self._seen and (not self.access.since or record.time >= self.access.since)
+        key = hash((place.client, type(record), record.id))
+        is_new = key not in self._seen and seconds >= self._since
         self._seen.add(key)
         return is_new
 
-    def _add_subagent(self, client: str, conversation: StoredConversation) -> None:
+    def _add_subagent(self, conversation: StoredConversation, place: Place) -> None:
         self._parents[conversation.id] = conversation.parent
         for load in conversation.records:
-            if isinstance(load, Loaded) and self._is_new(client, load):
+            if isinstance(load, Loaded) and self._is_new(load, seconds := load.time.timestamp(), place):
                 name = self._known.name_of(load.name, load.folder)
-                self.uses[name].append(Use(load.time, by_hand=False))
-                self._delegated.append((conversation.id, load.time, name))
+                self.uses[name].append(Use(seconds, False, place))
+                self._delegated.append((conversation.id, seconds, name))
 
-    def _add(self, client: str, conversation: StoredConversation) -> None:
-        previous, has_news = None, False
-        for turn, typed, loads in self._turns(client, conversation):
-            for load in loads:
-                name = self._known.name_of(load.name, load.folder)
-                by_hand = load.by_hand or (name not in turn.loaded and self._called_by_name(turn.text) == name)
-                turn.loaded.add(name)
-                turn.by_hand |= by_hand
-                if self._is_new(client, load):
-                    self.uses[name].append(Use(load.time, by_hand))
-                    if by_hand and previous and previous.text and not previous.by_hand and name not in turn.in_context:
-                        self.before_call[name][previous.id] = previous
-            if typed and self._is_new(client, typed):
-                has_news = True
-                self.request_times[turn.folder].append(turn.time)
-                if not turn.by_hand:
-                    self.has_older = len(self.recent) == MOST_RECENT
-                    (heapq.heappushpop if self.has_older else heapq.heappush)(self.recent, turn)
-            previous = turn
-        self.conversations[client] += has_news
+    def _add(self, conversation: StoredConversation, place: Place) -> None:
+        previous = turn = Turn("", conversation.id, place)  # It takes what comes before the first request.
+        turns: dict[str, Turn] = {}
+        listing, reply, has_news = None, "", False
+        for last, record in pairwise([None, *conversation.records]):
+            if isinstance(record, Replied):
+                reply = record.text
+            elif isinstance(record, Typed):
+                seconds = turn.until = record.time.timestamp()
+                if replaced := turns.get(record.replaces):
+                    previous, earlier, seen = replaced, replaced.earlier, replaced.in_context
+                else:
+                    previous, earlier, seen = turn, _exchange(turn.text, reply), turn.skills_seen
+                text, reply = record.text[:MAX_QUERY_CHARS], ""
+                turn = turns[record.id] = Turn(record.id, conversation.id, place, seconds, text, earlier, listing, seen)
+                if self._is_new(record, seconds, place):
+                    has_news = True
+                    self.request_times[place].append(seconds)
+                    self.recent.append(turn)
+            elif isinstance(record, Loaded):
+                self._add_load(record, turn, previous)
+            elif isinstance(record, Listed):
+                listing = Listed(sys.intern(record.text), record.entries_of)
+                if isinstance(last, Typed):  # A client may write the listing for a request just after it.
+                    turn.listing = listing
+            elif isinstance(record, Opened):
+                turn.opened |= {self._known.name_of(record.name, record.folder)}
+        self.conversations[place.client] += has_news
 
-    def _turns(
-        self, client: str, conversation: StoredConversation
-    ) -> Iterator[tuple[Turn, Typed | None, list[Loaded]]]:
-        """Each turn's `loaded` must be filled before the next is asked for."""
-        last, earlier, listing, in_context = None, None, None, frozenset[str]()
-        for typed, records in _by_request(conversation):
-            loads = [each for each in records if isinstance(each, Loaded)]
-            # A client may write the listing for a request just after it, and one for the next request just before that.
-            listings = [each for each in records if isinstance(each, Listed)]
-            at_once = records[0] if records and isinstance(records[0], Listed) else listing
-            if first := typed or next(iter(loads), None):
-                text = typed.text[:MAX_QUERY_CHARS] if typed else ""
-                where = client, conversation.id, sys.intern(conversation.folder)
-                shown = at_once and Listed(sys.intern(at_once.text), at_once.entries_of)
-                turn = Turn(first.id, *where, first.time, text, earlier, shown, in_context)
-                if last:
-                    last.until = turn.time
-                yield turn, typed, loads
-                reply = next((each.text.strip() for each in reversed(records) if isinstance(each, Replied)), "")
-                earlier = (text[:_EARLIER_CHARS], reply[-_EARLIER_CHARS:]) if text and reply else None
-                last, in_context = turn, in_context | turn.loaded if turn.loaded else in_context
-            listing = listings[-1] if listings else listing
-
-    def _called_by_name(self, text: str) -> str | None:
-        """Some clients pass `/name` on as plain text, and then it is the agent that loads the skill."""
-        return self._known.name_of(call[1]) if (call := _CALL_BY_NAME.match(text)) else None
+    def _add_load(self, load: Loaded, turn: Turn, previous: Turn) -> None:
+        name, seconds = self._known.name_of(load.name, load.folder), load.time.timestamp()
+        # Some clients pass `/name` on as plain text, and then it is the agent that loads the skill.
+        call = _CALL_BY_NAME.match(turn.text) if name not in turn.loaded else None
+        by_hand = load.by_hand or bool(call and self._known.name_of(call[1]) == name)
+        is_named = by_hand or _asks_for(name, turn.text)
+        turn.loaded |= {name}
+        turn.named_a_skill |= is_named
+        if self._is_new(load, seconds, turn.place):
+            self.uses[name].append(Use(seconds, by_hand, turn.place))
+            if is_named and previous.text and not previous.named_a_skill and name not in previous.skills_seen:
+                self.before_call[name][previous.id] = previous
 
     def _credit_subagents(self) -> None:
         """A skill that a subagent loaded was loaded for the request that it worked on, which so is no miss."""
         loads = defaultdict(list)
-        for conversation, time, name in self._delegated:
+        for conversation, seconds, name in self._delegated:
             for _ in range(len(self._parents)):  # A subagent may start another.
                 if conversation not in self._parents:
                     break
                 conversation = self._parents[conversation]
-            loads[conversation].append((time, name))
+            loads[conversation].append((seconds, name))
         for turn in (*self.recent, *(each for turns in self.before_call.values() for each in turns.values())):
-            during = (n for time, n in loads.get(turn.conversation, ()) if turn.time <= time <= (turn.until or time))
-            turn.loaded.update(during)
+            turn.loaded |= {name for at, name in loads.get(turn.conversation, ()) if turn.seconds <= at <= turn.until}
 
 
-def _by_request(conversation: StoredConversation) -> Iterator[tuple[Typed | None, list[Replied | Loaded | Listed]]]:
-    """Each request with the records that follow it. The first has no request, and holds what came before any."""
-    typed, following = None, list[Replied | Loaded | Listed]()
-    for record in conversation.records:
-        if isinstance(record, Typed):
-            yield typed, following
-            typed, following = record, []
-        else:
-            following.append(record)
-    yield typed, following
+@lru_cache(maxsize=1024)
+def _is_wanted(folder: str, roots: tuple[Path, ...]) -> bool:
+    """Whether a conversation was no trial of this program's, and was held under one of the roots, if there are any."""
+    path = Path(os.path.normpath(folder))
+    return not is_guarded(path) and (not roots or any(map(path.is_relative_to, roots)))
+
+
+def _exchange(request: str, reply: str) -> tuple[str, str] | None:
+    end = reply[-_EARLIER_CHARS:].strip()
+    return (request[:_EARLIER_CHARS], end) if request and end else None
+
+
+def _asks_for(name: str, request: str) -> bool:
+    """Whether a request says "the NAME skill", "skill NAME" or `/NAME` somewhere."""
+    short, request = name.rpartition(":")[2].lower(), request.lower()
+    if short not in request:
+        return False
+    word = re.escape(short)
+    pattern = rf"(?<!\S)[/$]{word}(?![\w/-]|\.\w)|\b{word}\W? skill|\bskill:? \W?{word}\b"
+    return bool(re.search(pattern, request))

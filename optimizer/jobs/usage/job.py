@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, cast
 
@@ -68,7 +69,7 @@ class Usage:
             skills=tuple(sorted(rows, key=lambda row: (-row.automatic - row.explicit, row.name))),
             conversations=activity.conversations,
             requests=activity.requests,
-            first_request=min(map(min, activity.request_times.values()), default=None),
+            first_request=_as_time(min(map(min, activity.request_times.values()), default=None)),
             other_skills=dict(Counter({encodable(n): len(activity.uses[n]) for n in sorted(others)}).most_common()),
             unread=activity.access.unread,
             estimate=self._judge.info.estimate,
@@ -89,7 +90,8 @@ class Usage:
 
     def _row(self, known: KnownSkill) -> SkillUsage:
         skill, uses = known.skill, self.activity.uses.get(known.skill.name, [])
-        by_hand = called_after(known, self.activity)
+        # A skill that is meant to load only by hand misses nothing, unless the user asks why it did not load.
+        by_hand = called_after(known, self.activity) if is_offered(skill) or self._settings.skills else []
         suspects = suspected(known, self.fits[known], self.activity)
         most = self._settings.misses
         misses = [miss_of(known, turn) for turn in by_hand[:most]]
@@ -100,7 +102,7 @@ class Usage:
             clients=tuple(name for name in AGENT_CLIS if name in known.clients),
             automatic=sum(not use.by_hand for use in uses),
             explicit=sum(use.by_hand for use in uses),
-            last_used=max((use.time for use in uses), default=None),
+            last_used=_as_time(max((use.seconds for use in uses), default=None)),
             listing_tokens=needed_chars([skill]) // CHARS_PER_TOKEN if is_offered(skill) else 0,
             manual_only=not is_offered(skill),
             misses=tuple(misses),
@@ -111,13 +113,19 @@ class Usage:
     def _periods(self, known: KnownSkill) -> Sequence[Period]:
         """The counts between one change of the description and the next."""
         found = (description_changes(c, workspaces_of(c.folder, self._settings.workspace)) for c in known.copies)
-        by_time = {change.time: change for changes in found for change in changes}
+        by_time = {change.time.timestamp(): change for changes in found for change in changes}
         if not (starts := sorted(by_time)):
             return ()
-        times = (each for folder, each in self.activity.request_times.items() if known.is_installed_in(folder))
-        requests = Counter(bisect_right(starts, time) for each in times for time in each)
         uses = self.activity.uses.get(known.skill.name, [])
-        loads = Counter((bisect_right(starts, use.time), use.by_hand) for use in uses)
+        # Only the requests that could have loaded the skill count, or work elsewhere would move its rate.
+        used_in = {use.place for use in uses}
+        requests = Counter(
+            bisect_right(starts, seconds)
+            for place, times in self.activity.request_times.items()
+            if place in used_in or (known.is_installed_for(place.client) and known.is_installed_in(place.folder))
+            for seconds in times
+        )
+        loads = Counter((bisect_right(starts, use.seconds), use.by_hand) for use in uses)
         return [
             Period(
                 start=change and change.time,
@@ -129,3 +137,7 @@ class Usage:
             )
             for number, change in enumerate([None, *(by_time[start] for start in starts)])
         ]
+
+
+def _as_time(seconds: float | None) -> datetime | None:
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC)

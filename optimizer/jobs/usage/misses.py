@@ -12,7 +12,7 @@ from optimizer.clients.listings import status_of
 from optimizer.clients.local.judge import Pair, probability
 from optimizer.clients.stores import Listed
 from optimizer.jobs.catalog.budget import is_offered
-from optimizer.jobs.usage.activity import Activity, Turn
+from optimizer.jobs.usage.activity import Activity, Turn, latest_first
 from optimizer.jobs.usage.known import KnownSkill, KnownSkills
 from optimizer.jobs.usage.results import Miss, Shown
 from optimizer.offline.estimate import Estimator
@@ -42,9 +42,9 @@ def earlier_turns(turn: Turn) -> tuple[Message, ...]:
 
 
 def called_after(known: KnownSkill, activity: Activity) -> list[Turn]:
-    """The requests after which the user invoked the skill by hand, the latest first."""
+    """The requests after which the user invoked the skill or asked for it by name, the latest first."""
     name = known.skill.name
-    return sorted((turn for turn in activity.before_call[name].values() if name not in turn.loaded), reverse=True)
+    return latest_first([turn for turn in activity.before_call[name].values() if name not in turn.loaded])
 
 
 def suspected(known: KnownSkill, fits: Sequence[Fit], activity: Activity) -> list[Fit]:
@@ -69,8 +69,8 @@ def fitting(skills: KnownSkills, activity: Activity) -> dict[KnownSkill, list[Fi
             loading = estimator.loading(scores)
             for row, column in zip(*(scores >= _LEAST_FIT).nonzero(), strict=True):
                 turn, known = turns[row], offered[column]
-                lacked_it = known in fits and known.skill.name not in turn.loaded | turn.in_context
-                if lacked_it and known.is_installed_in(turn.folder):
+                lacked_it = known in fits and known.skill.name not in turn.skills_seen
+                if lacked_it and known.is_installed_in(turn.place.folder):
                     fit = Fit(turn, round(float(scores[row, column]), 3), bool(loading[row, column]))
                     fits[known].setdefault(turn.text, fit)
     return {known: _best_first(list(found.values())) for known, found in fits.items()}
@@ -103,11 +103,11 @@ def miss_of(known: KnownSkill, turn: Turn, score: float | None = None) -> Miss:
     """With no score, the evidence is a call by hand."""
     return Miss(
         query=encodable(turn.text),
-        client=turn.client,
+        client=turn.place.client,
         time=turn.time,
         evidence="invoked_by_hand" if score is None else "estimate",
         shown=shown_in(turn.listing, known),
-        project=encodable(turn.folder),
+        project=encodable(turn.place.folder),
         score=score,
     )
 

@@ -14,7 +14,7 @@ from optimizer.jobs.usage.activity import Turn
 from optimizer.jobs.usage.job import Usage
 from optimizer.jobs.usage.known import KnownSkill
 from optimizer.jobs.usage.misses import called_after, earlier_turns, shown_in, suspected
-from optimizer.jobs.usage.results import SHOWN_WORDS, Evidence, local_time
+from optimizer.jobs.usage.results import CALLED_NEXT, SHOWN_WORDS, Evidence, local_time
 from optimizer.jobs.usage.sensitive import Sensitive, masked, sensitive_parts
 from optimizer.queries.model import Message, Query, folded
 
@@ -23,7 +23,7 @@ DECLINED_FILE = "declined-requests.json"
 Reason = Evidence | Literal["loaded", "near_miss"]
 
 _REASONS: dict[Reason, str] = {
-    "invoked_by_hand": "You invoked the skill by hand next.",
+    "invoked_by_hand": CALLED_NEXT,
     "estimate": "It seems to fit the skill, and nothing loaded. That is only a suspicion.",
     "loaded": "The agent loaded the skill.",
     "near_miss": "It is near the skill in wording, and the skill did not load.",
@@ -131,8 +131,9 @@ def _offer(known: KnownSkill, turn: Turn, reason: Reason) -> OfferedRequest:
 def _explanation(known: KnownSkill, turn: Turn, reason: Reason) -> str:
     others = _as_shown(", ".join(sorted(turn.loaded - {known.skill.name})))
     shown = shown_in(turn.listing, known) if reason in get_args(Evidence) else None
-    said = [f"{local_time(turn.time)} on {turn.client}.", _REASONS[reason]]
+    said = [f"{local_time(turn.time)} on {turn.place.client}.", _REASONS[reason]]
     said += [f"The agent loaded {others}."] if others else []
+    said += ["It came with a picture, which is not kept."] if "[Image" in turn.text else []
     return " ".join([*said, *([SHOWN_WORDS[shown]] if shown else [])])
 
 

@@ -11,6 +11,7 @@ Evidence = Literal["invoked_by_hand", "estimate"]
 Shown = Literal["full", "truncated", "other_text", "name_only", "absent"]
 """What the model saw of a description, as it is now. `other_text` is most often an earlier description."""
 
+CALLED_NEXT = "Next you invoked the skill by hand, or asked for it by name."
 SHOWN_WORDS: dict[Shown, str] = {
     "full": "The model was shown the whole description.",
     "truncated": "The description was cut short at the time.",

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from optimizer.base.text import clip
-from optimizer.jobs.usage.results import SHOWN_WORDS, Miss, Period, SkillUsage, UsageResult, local_time
+from optimizer.jobs.usage.results import CALLED_NEXT, SHOWN_WORDS, Miss, Period, SkillUsage, UsageResult, local_time
 from optimizer.reports import words
 from optimizer.reports.blocks import Block, DataTable, Notices, Paragraph, Report, Section, Span, TableColumn
 
@@ -75,7 +75,7 @@ def _misses(row: SkillUsage, result: UsageResult) -> Iterator[Block]:
 def _evidence(miss: Miss, estimate: str) -> str:
     when = f"{local_time(miss.time)} on {miss.client}"
     if miss.score is None:
-        return f"{when}. You invoked the skill by hand next."
+        return f"{when}. {CALLED_NEXT}"
     return f"{when}. Only a suspicion: nothing loaded, and the {estimate} gives it {miss.score:.2f}."
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from optimizer.base.documents import Document, Notice, Record
-from optimizer.base.errors import InputError
+from optimizer.base.errors import InputError, from_os_error
 from optimizer.base.monitor import Monitor, Plan, PreparedJob
 from optimizer.base.workspace import Workspace
 from optimizer.jobs.drafting import draft_confirmation, keep_queries, write_starter
@@ -185,9 +185,15 @@ def _from_usage(skill: Skill, settings: QueriesSettings, monitor: Monitor) -> Fr
     usage = Usage(UsageSettings(skills=(skill.file,), **given), monitor)
     workspace = Workspace.beside(skill.folder, settings.workspace)
     offers = offered_requests(usage, known_queries(skill, settings), workspace)
-    done = review_requests(
-        offers, skill.name, lambda query: keep_queries(skill, [query], settings.queries), workspace, monitor
-    )
+
+    def keep(query: Query) -> Path:
+        try:
+            return keep_queries(skill, [query], settings.queries)
+        except OSError as error:
+            elsewhere = "To keep requests somewhere else, name a new file with --queries FILE."
+            raise InputError(f"The request was not kept. {from_os_error(error).message}", elsewhere) from error
+
+    done = review_requests(offers, skill.name, keep, workspace, monitor)
     return done.model_copy(update={"notices": tuple(usage.notices())})
 
 

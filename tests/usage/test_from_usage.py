@@ -79,6 +79,16 @@ def test_with_nobody_to_answer_nothing_is_kept_or_reported_even_with_yes(make_sk
     assert "how did we do" not in ran.out + all_text(tmp_path)
 
 
+def test_a_folder_that_cannot_be_written_gets_a_way_out(make_skill, answer, cli, monkeypatch, tmp_path):
+    skill = make_skill("ledger", LEDGER)
+    (skill / "evals").write_text("A file is in the way, which stops even root.")
+    StoredSession().asks("how did we do").says().invokes("ledger").save()
+    monkeypatch.setattr("sys.stdin", io.StringIO("a\n"))
+    ran = cli("queries", skill, "--from-usage")
+    assert (ran.code, "--queries FILE" in ran.err) == (2, True), ran.err
+    assert answer(skill, "a", "--queries", tmp_path / "mine.json", "--json").json["from_usage"]["accepted"] == 1
+
+
 def test_no_request_is_left_in_a_background_runs_folder(make_skill, cli):
     ran = cli("queries", make_skill(), "--from-usage", "--background")
     assert (ran.code, "Leave out --background" in ran.err) == (2, True)

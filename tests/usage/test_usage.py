@@ -191,6 +191,20 @@ def test_a_plugins_skill_is_known_by_each_spelling_and_apart_from_its_namesake(l
     assert {name: counts(row) for name, row in rows.items()} == {"books:ledger": (2, 0), "ledger": (1, 0)}
 
 
+def test_links_and_a_plugins_earlier_versions_are_one_skill(ledger, make_skill, usage):
+    plugins, key = Path.home() / ".claude/plugins", "books@shop"
+    old, new = (make_skill("audit", parent=plugins / f"cache/shop/books/{n}/skills") for n in ("1.0", "2.0"))
+    write_files(new.parents[1], {".claude-plugin/plugin.json": {"name": "books"}})
+    write_files(plugins, {"installed_plugins.json": {"plugins": {key: [{"installPath": str(new.parents[1])}]}}})
+    write_files(plugins.parent, {"settings.json": {"enabledPlugins": {key: True}}})
+    (link := ledger.with_name("sums")).symlink_to(ledger)
+    session = StoredSession().asks("a").loads("books:audit", old).invokes("books:audit", folder=new)
+    session.asks("b").loads("ledger", ledger).invokes("sums", folder=link).save()
+    result, rows = usage()
+    assert {name: counts(row) for name, row in rows.items()} == {"audit": (1, 1), "ledger": (1, 1), "labels": (0, 0)}
+    assert result["other_skills"] == {}
+
+
 def test_a_projects_skill_is_suspected_only_in_that_project(make_skill, tmp_path, usage):
     skill = make_skill("ledger", LEDGER, parent=tmp_path / "shop/.claude/skills")
     StoredSession(tmp_path / "shop/src").asks(FITS).says().save()

@@ -74,6 +74,8 @@ class KnownSkills:
     def name_of(self, spelling: str, folder: str = "") -> str:
         """The name of the known skill that a load means. For any other skill it is the spelling itself."""
         known = self._by_folder.get(folder) or self._by_spelling.get(spelling)
+        if not known and Path(folder).is_absolute() and os.path.lexists(folder):  # It may be a link with another name.
+            known = self._by_folder.get(os.path.realpath(folder))
         return known.skill.name if known else spelling
 
     def _gather(self, skills: Sequence[Skill], installed: Mapping[Path, set[str]]) -> list[KnownSkill]:

@@ -216,12 +216,7 @@ class OptimizeSettings(SkillsSettings, SearchSettings):
     max_chars: int = setting(
         MAX_DESCRIPTION_CHARS, "The length limit.", "N", file=True, request=True, ge=1, le=MAX_DESCRIPTION_CHARS
     )
-    shorten: bool = setting(
-        False,
-        "Seek the shortest text that is no worse.",
-        request=True,
-        form="Seek the shortest text that does no worse",
-    )
+    shorten: bool = setting(False, "Seek the shortest text that is no worse.", request=True, form="Shorten")
     apply: bool = setting(False, "Write a confirmed or likely result into SKILL.md.", request=True)
 
 
@@ -392,12 +387,7 @@ class CatalogSettings(ExcludeSettings, SearchSettings):
     pair: Pairs = setting((), "Test or fix only this pair.", "NAME,NAME", request=True)
     alone: bool = setting(False, "Also measure each affected skill by itself.", request=True)
     add: Path | None = setting(None, "Show what breaks if this skill is installed.", "SKILL", request=True)
-    fix: bool = setting(
-        False,
-        "Rewrite colliding descriptions together.",
-        request=True,
-        form="Propose descriptions that part the colliding skills",
-    )
+    fix: bool = setting(False, "Rewrite colliding descriptions together.", request=True, form="Fix collisions")
     fit: bool = setting(False, "Shorten descriptions until the listing shows them all.", request=True)
     budget: int | None = setting(
         None,
@@ -465,16 +455,9 @@ class QualitySettings(SetupSettings, SpendSettings):
     checkers: bool = _CHECKERS
     unconfined: bool = _UNCONFINED
     draft_assertions: bool = setting(False, "Draft assertions for the cases that have none.", request=True)
-    compare: bool = setting(
-        False, "Add a blind A/B judgement, in both orders.", request=True, form="Have a model compare the outputs blind"
-    )
+    compare: bool = setting(False, "Add a blind A/B judgement, in both orders.", request=True, form="Compare blind")
     dimension: Many[str] = setting((), "What --compare judges.", "TEXT", request=True)
-    revise: bool = setting(
-        False,
-        "Propose a better body, and measure it.",
-        request=True,
-        form="Propose a better body, from the grades and your feedback",
-    )
+    revise: bool = setting(False, "Propose a better body, and measure it.", request=True, form="Revise")
     feedback: Path | None = setting(
         None, "Remarks for --revise.", "FILE", request=True, shown_default="the last feedback.json"
     )
@@ -498,10 +481,7 @@ class CheckSettings(ExcludeSettings, SampleSettings, CiSettings, TrialSettings):
     queries: Many[Path] = _QUERIES
     column: Columns = _COLUMN
     update_baseline: bool = setting(
-        False,
-        "Accept the results as they are, and write them under evals/.",
-        request=True,
-        form="Store the result as the new baseline",
+        False, "Accept the results as they are, and write them under evals/.", request=True, form="Update the baseline"
     )
     max_age: float | None = setting(
         None, "Measure again where a baseline is older.", "DAYS", file=True, request=True, ge=0

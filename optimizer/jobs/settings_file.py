@@ -53,7 +53,11 @@ def file_settings(kind: str, flags: Mapping[str, Any], within: Path | None = Non
     """
     model = JOBS[kind].settings_model
     subject = next(iter(_listed(flags.get(argument_name(model), ()))), Path())
-    found = next(_tables_above(subject, within), None) if kind in _FILE_KEYS else None
+    try:
+        found = next(_tables_above(subject, within), None) if kind in _FILE_KEYS else None
+    except InputError as error:
+        way_round = "" if within else " To ignore the file, pass --isolated."  # A service has no such flag.
+        raise InputError(error.message, error.next_step + way_round) from error
     if found is None:
         return FileSettings()
     file, table = found
@@ -84,11 +88,12 @@ def _tables_above(subject: Path, within: Path | None) -> Iterator[tuple[Path, di
     for start in (subject, within or Path()):
         for folder in (start.resolve(), *start.resolve().parents):
             for file in filter(is_usable, (folder / SETTINGS_FILE, (folder / SETTINGS_FILE).with_suffix(".TOML"))):
-                document = _read(file)
+                document = dict(read_structured(file))
                 yield file, _tool_table(file, document) or document
             file = folder / "pyproject.toml"
             # Another project's file is not parsed, so its faults stop nothing.
-            if is_usable(file) and _TOOL.search(file.read_bytes()) and (table := _tool_table(file, _read(file))):
+            is_ours = is_usable(file) and _TOOL.search(file.read_bytes())
+            if is_ours and (table := _tool_table(file, read_structured(file))):
                 yield file, table
             if (folder / ".git").exists():
                 break
@@ -100,13 +105,6 @@ def _tool_table(file: Path, document: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(table, dict):
         raise InputError(f"tool.optimize-description in {file} is not a table.", "Write [tool.optimize-description].")
     return table
-
-
-def _read(file: Path) -> dict[str, Any]:
-    try:
-        return dict(read_structured(file))
-    except InputError as error:
-        raise InputError(error.message, f"{error.next_step} To ignore the file, pass --isolated.") from error
 
 
 def _known_keys(file: Path, table: Mapping[str, Any]) -> dict[str, Any]:

@@ -185,6 +185,15 @@ def latest_of(scores: Iterable[StoredScores]) -> list[StoredScores]:
     return list({(each.client.label, each.measures): each for each in ranked}.values())
 
 
+def set_apart(run: RunDocument) -> Aside | None:
+    """How a run on queries differs from a plain one, as far as it says so itself. `scores_of` also reads the skill."""
+    scores = next(_scores_in(run), None) if run.kind in ("eval", "optimize") else None
+    if scores is None:
+        return None
+    is_other = scores.asked.by_name and not any(file.parts[0] == EVALS_FOLDER for file in scores.asked.files)
+    return "tried" if scores.proposed else scores.aside or ("other_set" if is_other else None)
+
+
 def _seems_tried(
     skill: Skill, created: str, text: str, seen: Sequence[tuple[str, str]], unsure: Sequence[tuple[str, str]]
 ) -> bool:

@@ -21,6 +21,7 @@ from optimizer.jobs.settings import CatalogSettings, SkillsSettings
 from optimizer.jobs.settings_file import FileSettings, file_settings
 from optimizer.queries.paths import existing_part, find_files, is_glob
 from optimizer.server.errors import Forbidden
+from optimizer.server.records import Terms
 from optimizer.server.requests import SERVED, SUBJECTS
 from optimizer.server.root import Root
 from optimizer.server.settings import ServeSettings
@@ -269,7 +270,15 @@ def check_writer_calls(plan: Plan, operator: ServeSettings) -> None:
         raise LimitReached(
             f"This job could call its writer {plan.max_writer_calls} times, over this server's cap of "
             f"{operator.max_trials}. Nothing was spent.",
-            "Ask for fewer iterations or cases, or ask the operator to raise --max-trials.",
+            "Ask for fewer iterations or cases, or ask the operator to raise `serve --max-trials`.",
+        )
+
+
+def check_terms(settings: SpendSettings, agreed: Terms | None) -> None:
+    if Terms.of(settings) != agreed:
+        raise LimitReached(
+            "This run's client, model or limit has changed since you agreed to its plan, so it was stopped.",
+            "Read the new plan, and start it again.",
         )
 
 

@@ -9,7 +9,7 @@ import functools
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,7 @@ from optimizer.jobs.quality.checks import SWITCH_ON
 from optimizer.jobs.table import JOBS
 from optimizer.reports.blocks import REWORDING, advice
 from optimizer.server.forms import FormField, form_fields
-from optimizer.server.requests import SERVED
+from optimizer.server.requests import LIMITS, SERVED
 from optimizer.server.root import Root
 
 _PROGRAM = "optimize-description"
@@ -51,7 +51,14 @@ _PHRASES = {
     SWITCH_ON: f"To run the checkers, start the server again with `{_PROGRAM} serve --allow-checkers`.",
     " to the same command": " for a new run",
     "run the same command with ": "start a new run with ",
+    "pass --accept NAME,NAME": "press “Accept” beside it on the Catalog page",
+    "Run again with --fix to mend": "Press “Fix SKILL.md” on a skill's page to mend",
+    "Write each as --client NAME:MODEL": "Empty it, or choose one client",
+    "Pass --client with ": "Set “Client” to ",
+    "Pass --project a ": "Set “Project folder” to a ",
+    " (see --run-hooks)": "",
 }
+"""Wording that would come out wrong or stiff if only its flags were replaced."""
 _AGAIN = re.compile(r"\b([Rr])un the same command(?: again)?")
 _MENTION = re.compile(
     rf"(?:\b(?P<verb>[Pp]ass|[Aa]dd|[Rr]un) )?(?:`(?P<quoted>[^`]+)`|(?<=: )(?P<last>{_PROGRAM} .+)"
@@ -83,7 +90,8 @@ def in_app_words(text: str, *, can_repeat: bool = True) -> str:
     """Unless the app `can_repeat` the run that the text is about, its command is to be run again in a terminal."""
     for phrase, other in _PHRASES.items():
         text = text.replace(phrase, other)
-    text = _MENTION.sub(_mention, text)
+    if "on the command line" not in text:
+        text = _MENTION.sub(_mention, text)
     if can_repeat:
         return _AGAIN.sub(lambda found: f"{_cased('press', found[1])} “Start again”", text)
     return _AGAIN.sub(lambda found: found[0] + _IN_A_TERMINAL, text)
@@ -94,8 +102,12 @@ class Button(Record):
     address: str
 
 
-def buttons_for(text: str, root: Root) -> Iterator[Button]:
-    """For each job that the text suggests, a button that opens the start form with that job's settings."""
+def buttons_for(text: str, root: Root, request: Mapping[str, Any]) -> Iterator[Button]:
+    """For each job that the text suggests, a button that opens the start form with that job's settings.
+
+    It keeps the limits of the `request` that the text is about.
+    """
+    limits = [(name, request[name]) for name in LIMITS if name in request]
     for found in _MENTION.finditer(text):
         command = _Command.read(found["quoted"] or found["last"] or "")
         if command and command.settings is not None:
@@ -103,7 +115,7 @@ def buttons_for(text: str, root: Root) -> Iterator[Button]:
             if paths and all(path.is_relative_to(root.folder) for path in paths):
                 pairs = [("kind", command.name), *(("path", root.relative(root.skill_folder(path))) for path in paths)]
                 pairs += [(field.name, _from_root(field, value, root)) for field, value in command.settings]
-                yield Button(text=_JOB_NAMES[command.name], address=f"#/start?{urlencode(pairs)}")
+                yield Button(text=_JOB_NAMES[command.name], address=f"#/start?{urlencode(pairs + limits)}")
 
 
 def _from_root(field: FormField, value: str, root: Root) -> str:
@@ -152,7 +164,7 @@ class _Command:
         if (settings := self.settings) is None:
             return _PLACES.get((self.name, *(word for word in self.words if word.startswith("--"))))
         chosen = " and ".join(_setting_in_words(field, value) for field, value in settings)
-        return f"“{_JOB_NAMES[self.name]}” under “Start a run”{f', with {chosen}' if chosen else ''}"
+        return f"a new “{_JOB_NAMES[self.name]}” run{f' ({chosen})' if chosen else ''}"
 
 
 def _mention(found: re.Match[str]) -> str:
@@ -163,10 +175,11 @@ def _mention(found: re.Match[str]) -> str:
         return found[0]
     if not (place := command.place):
         return found[0] + _IN_A_TERMINAL if quoted else f"`{found[0]}`{_IN_A_TERMINAL}."
+    action = "use" if command.settings is None else "start"
     if found["last"]:
-        return f"use {place}."
+        return f"{action} {place}."
     if verb:
-        return f"{_cased('use', verb)} {place}"
+        return f"{_cased(action, verb)} {place}"
     starts_a_sentence = found.string[: found.start()][-2:] in ("", ". ")
     return place[0].upper() + place[1:] if starts_a_sentence else place
 

@@ -145,6 +145,7 @@ class Queue:
                 job_id=job_id,
                 earlier_starts=job.starts,
                 agreed=job.agreed,
+                terms=job.terms,
             )
             return await worker.perform(order, lambda message: self._hear(job_id, message))
         except _WorkerLost as error:

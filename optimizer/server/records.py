@@ -5,17 +5,32 @@ import logging
 from pathlib import Path
 from typing import Any, Literal
 
-from optimizer.base.documents import Document
+from optimizer.base.documents import Document, Record
 from optimizer.base.errors import Error, InputError, Interrupted, from_os_error
 from optimizer.base.monitor import Plan, Progress
 from optimizer.base.storage import read_document, write_atomic
 from optimizer.reports.render import failure_document
 from optimizer.server.forms import ShownSetting
 from optimizer.server.root import Root
+from optimizer.trials.settings import SpendSettings
 
 RunStatus = Literal["queued", "running", "done", "failed", "cancelled"]
 
 _log = logging.getLogger(__name__)
+
+
+class Terms(Record):
+    """Who is paid, and up to which limits. A settings file may give these, and may change before the job starts."""
+
+    client: tuple[str, ...]
+    model: str | None
+    writer: str | None = None
+    max_cost: float | None
+    max_trials: int | None
+
+    @classmethod
+    def of(cls, settings: SpendSettings) -> "Terms":
+        return cls(**settings.model_dump(include=set(cls.model_fields)))
 
 
 class JobRecord(Document):
@@ -32,6 +47,7 @@ class JobRecord(Document):
     """A hash that is the same for requests that differ only in their spelling or their limits."""
     agreed: Plan | None = None
     """The plan that the user saw in the app."""
+    terms: Terms | None = None
     status: RunStatus = "queued"
     starts: tuple[float, ...] = ()
     """When it began, and when it went on after each restart."""

@@ -22,6 +22,7 @@ SERVED = {job.name: job.settings_model for job in JOBS.values() if job.served}
 """The settings of each kind of job that a request can ask for."""
 SUBJECTS = {kind: argument_name(model) for kind, model in SERVED.items()}
 """The setting that a request's `skill` stands for."""
+LIMITS = ("max_cost", "max_trials")
 _ALIASES = dict.fromkeys(SUBJECTS.values(), "skill") | {
     each.alias: name for model in SERVED.values() for name, each in declared(model).items() if each.alias
 }

@@ -27,11 +27,13 @@ class Root:
         self.folder = folder.resolve()
         if not self.folder.is_dir():
             raise InputError(f"{folder} is not a folder.", "Give the folder that holds your skills.")
-        self.tops = [self.folder]
-        """The folders that the service may use."""
-        if (self.folder / SKILL_FILE).is_file():
-            beside = Workspace.beside(self.folder).folder
-            self.tops += [] if beside.is_symlink() else [beside]
+        self._beside = Workspace.beside(self.folder).folder if (self.folder / SKILL_FILE).is_file() else None
+
+    @property
+    def tops(self) -> list[Path]:
+        """The folders that the service may use. A workspace beside ROOT is one only once a command has made it."""
+        beside = self._beside
+        return [self.folder, beside] if beside and beside.is_dir() and not beside.is_symlink() else [self.folder]
 
     @property
     def state(self) -> Path:

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -17,7 +17,9 @@ from optimizer.base.monitor import Plan, Progress
 from optimizer.base.storage import read_document, read_json_object
 from optimizer.base.workspace import RESULT_FILE, WORKSPACE_SUFFIX
 from optimizer.jobs.apply import UNDO_FILE, UndoRecord, apply_scope
+from optimizer.jobs.quality.checks import SWITCH_ON
 from optimizer.jobs.report import read_run
+from optimizer.jobs.stored_scores import Aside, set_apart
 from optimizer.reports.render import headline
 from optimizer.server.errors import NotFound
 from optimizer.server.queue import Queue
@@ -46,7 +48,8 @@ class RunRow(Record):
     error: Problem | None = None
     exit_code: int | None = Field(None, description="What the command would exit with, once the run has ended.")
     job: str | None = Field(None, description="What a run of the kind `batch` does to each skill.")
-    verdict: str | None = Field(None, description="That of a search, or `checkers off`. Only the list has it.")
+    verdict: str | None = Field(None, description="That of a search, or `checkers off`.")
+    aside: Aside | None = Field(None, description="How it differs from a plain measurement. Only the list has it.")
     headline: str | None = Field(None, description="The result in a sentence. Only the list has it.")
     change: ChangeState | None = Field(None, description="How its edits stand now. Only the list has it.")
 
@@ -67,9 +70,12 @@ class RunIndex:
 
     def listed(self) -> list[Run]:
         """Every run, newest first, without its result."""
-        stored = {each.run.run_dir: each for each in self._search()}
         jobs = list(self._queue.jobs.values())
-        owned = {job.run_dir for job in jobs}
+        owned = {job.run_dir for job in jobs if job.run_dir}
+        stored = {each.run.run_dir: each for each in self._search()}
+        # The search does not enter the service's own folder.
+        unseen = (self._root.folder / run_dir / RESULT_FILE for run_dir in owned - stored.keys())
+        stored |= {each.run.run_dir: each for each in self._read(unseen)}
         runs = [*map(run_of, jobs), *(each.run for run_dir, each in stored.items() if run_dir not in owned)]
         runs = [stored[run.run_dir].summed_up(run, self._root) if run.run_dir in stored else run for run in runs]
         return sorted(runs, key=lambda run: run.created, reverse=True)
@@ -82,17 +88,19 @@ class RunIndex:
         if not (run and (self._root.folder / str(run.run_dir) / RESULT_FILE).exists()):
             run = next((each.run for each in self._search() if each.run.id == run_id), None)
         if run is None:
-            raise NotFound("There is no run with that id.", "Find it under Runs, or with GET /api/runs.")
+            raise NotFound("There is no run with that id.", "Find it in the list of runs.")
         return run
 
     def with_result(self, run_id: str) -> Run:
         run = self.find(run_id)
         job = self._queue.jobs.get(run_id)
         if job is None:
-            file = self._root.path(f"{run.run_dir}/{RESULT_FILE}")
-            return run.model_copy(update={"result": read_json_object(file)})
-        outcome = self._queue.records.read_outcome(run_id) if run.exit_code is not None else None
-        return run.model_copy(update={"result": outcome.result}) if outcome else run
+            result = read_json_object(self._root.path(f"{run.run_dir}/{RESULT_FILE}"))
+        elif run.exit_code is not None and (outcome := self._queue.records.read_outcome(run_id)):
+            result = outcome.result
+        else:
+            return run
+        return run.model_copy(update={"result": result, "verdict": _verdict(result)})
 
     def folder(self, run_id: str) -> Path:
         """The run's folder, with no link in it that leads out of ROOT."""
@@ -106,12 +114,16 @@ class RunIndex:
         return next((job.id for job in list(self._queue.jobs.values()) if job.run_dir == name), _stable_id(name))
 
     def _search(self) -> "list[_Stored]":
+        found = self._read(file for top in self._root.tops for file in _result_files(top))
+        self._stored = {each.run.id: each.run for each in found}
+        return found
+
+    def _read(self, files: Iterable[Path]) -> "list[_Stored]":
         found: list[_Stored] = []
-        for file in (file for top in self._root.tops for file in _result_files(top)):
+        for file in files:
             with contextlib.suppress(OSError):
                 if self._root.holds(file) and file.is_file():
                     found += filter(None, [_stored_run(self._root, file, file.stat().st_mtime_ns)])
-        self._stored = {each.run.id: each.run for each in found}
         return found
 
 
@@ -139,8 +151,6 @@ class _Stored:
     """What the list needs of a result."""
 
     run: Run
-    verdict: str | None
-    headline: str | None
     edits: Sequence[tuple[Edit, Path]]
     """Each with the SKILL.md that it is for."""
 
@@ -148,7 +158,8 @@ class _Stored:
         change = None
         with contextlib.suppress(InputError, OSError):  # Its own page says what is wrong with the skill's file.
             change = self._change(root)
-        return run.model_copy(update={"verdict": self.verdict, "headline": self.headline, "change": change})
+        summary = self.run.model_dump(include={"verdict", "headline", "aside"})
+        return run.model_copy(update=summary | {"change": change})
 
     def _change(self, root: Root) -> ChangeState | None:
         """Read from the skills, so that it is true whoever applied the run, undid it or edited the text."""
@@ -191,17 +202,26 @@ def _stored_run(root: Root, file: Path, modified: int) -> _Stored | None:
             created=result["created"],
             run_dir=run_dir,
             exit_code=document.exit_code,
+            verdict=_verdict(result),
+            aside=set_apart(document),
+            # The scores of a quality run would bias a blind review.
+            headline=None if document.partial or document.kind == "quality" else headline(document),
         )
         edits = []
         with contextlib.suppress(InputError):  # A skill that is gone takes no run out of the list.
             files = apply_scope(file.parent).files if edits_of(document) else {}
             edits = [(edit, files[edit.path]) for edit in edits_of(document)]
-        if run.kind == "quality":  # Its scores would bias a blind review.
-            is_unchecked = any(flag["code"] == "checkers_off" for flag in result.get("flags", ()))
-            return _Stored(run, "checkers off" if is_unchecked else None, None, edits)
-        return _Stored(run, result.get("verdict"), None if document.partial else headline(document), edits)
+        return _Stored(run, edits)
     except (InputError, LookupError, TypeError, ValueError, AttributeError):
         return None
+
+
+def _verdict(result: dict[str, Any]) -> str | None:
+    """A search's verdict, or `checkers off` where nothing but that left an output case unscored."""
+    steps = [flag["next_step"] for flag in result.get("flags", ()) if flag["code"] in ("unscored", "checkers_off")]
+    if result.get("kind") == "check":
+        steps = [each["error"] for skill in result["skills"] for each in (skill, *skill["clients"]) if each["error"]]
+    return "checkers off" if steps and all(SWITCH_ON in step for step in steps) else result.get("verdict")
 
 
 def _subject(root: Root, run_dir: Path, result: dict[str, Any]) -> str | None:

@@ -11,7 +11,6 @@ from fastapi import Depends, Request
 from optimizer.base.digest import digest
 from optimizer.base.documents import Record, RunDocument
 from optimizer.base.errors import InputError
-from optimizer.base.monitor import Plan
 from optimizer.base.settings import Settings, argument_name
 from optimizer.jobs.report import read_run
 from optimizer.jobs.settings_file import file_settings
@@ -19,8 +18,8 @@ from optimizer.jobs.table import JOBS
 from optimizer.server.admission import admit, confined, is_batch, subject_folders
 from optimizer.server.forms import settings_of
 from optimizer.server.queue import Planner, Queue
-from optimizer.server.records import JobRecord
-from optimizer.server.requests import SUBJECTS, inline_paths
+from optimizer.server.records import JobRecord, Terms
+from optimizer.server.requests import LIMITS, SUBJECTS, inline_paths
 from optimizer.server.root import Root
 from optimizer.server.runs import RunIndex, shared_folder
 from optimizer.server.settings import ServeSettings
@@ -45,18 +44,18 @@ class Service:
         self.starting = asyncio.Lock()
         """Held from the search for an equal job until the new one is queued."""
 
-    async def new_job(self, request: dict[str, Any], agreed: Plan | None = None) -> JobRecord:
+    async def new_job(self, request: dict[str, Any]) -> JobRecord:
         """Check a request, and make the record that the queue would keep of it."""
         async with self.admitting:
-            return await asyncio.to_thread(self._record, request, agreed)
+            return await asyncio.to_thread(self._record, request)
 
-    def _record(self, request: dict[str, Any], agreed: Plan | None) -> JobRecord:
+    def _record(self, request: dict[str, Any]) -> JobRecord:
         kind, inline = request["kind"], inline_paths(request, Path())
         settings = admit(request, inline, self.root, self.settings)
         folders = subject_folders(request, self.root)
         if folders and SUBJECTS[kind] == "skill" and not is_batch(settings):
             load_skill(folders[0])  # So that a wrong folder is refused now, and does not wait in the queue to fail.
-        measured = repr(settings.model_dump(exclude={"yes", "max_cost", "max_trials", "jobs"}))
+        measured = repr(settings.model_dump(exclude={"yes", "jobs", *LIMITS}))
         return JobRecord(
             id=secrets.token_hex(8),
             created=datetime.now(UTC).isoformat(timespec="microseconds"),
@@ -66,8 +65,13 @@ class Service:
             batch=is_batch(settings),
             settings=settings_of(kind, settings, request, self.root),
             measures=digest(kind, measured, [request[name] for name in inline]),
-            agreed=agreed,
+            terms=Terms.of(settings),
         )
+
+    def request_of(self, run_id: str) -> dict[str, Any]:
+        """What started a run. Empty for one that was not queued here."""
+        job = self.queue.jobs.get(run_id)
+        return job.request if job else {}
 
     def open_skill(self, given: str) -> Skill:
         return load_skill(self.root.skill(given))

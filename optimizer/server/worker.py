@@ -22,10 +22,10 @@ from optimizer.base.monitor import Monitor, Plan, Progress
 from optimizer.base.text import encodable
 from optimizer.base.verbose import showing_sessions
 from optimizer.reports.terminal import open_console
-from optimizer.server.admission import admit, capped, check_agreed, check_writer_calls
+from optimizer.server.admission import admit, capped, check_agreed, check_terms, check_writer_calls
 from optimizer.server.forms import settings_of
-from optimizer.server.records import JobOutcome, Records
-from optimizer.server.requests import inline_files
+from optimizer.server.records import JobOutcome, Records, Terms
+from optimizer.server.requests import LIMITS, inline_files
 from optimizer.server.root import Root
 from optimizer.server.settings import ServeSettings
 
@@ -41,6 +41,7 @@ class Order(Record):
     """The id under which the outcome is stored. Without one, only the plan is wanted."""
     earlier_starts: tuple[float, ...] = ()
     agreed: Plan | None = None
+    terms: Terms | None = None
 
 
 def main() -> None:
@@ -104,13 +105,16 @@ def _perform(monitor: _Reporter) -> Document:
         root = Root(order.operator.root)
         asked = admit(order.request, inline, root, order.operator)
         settings = capped(asked, order.operator, order.earlier_starts)
-        for name in ("max_trials", "max_cost", "jobs"):
+        for name in (*LIMITS, "jobs"):
             if name in {*order.request, *asked.origins} and getattr(settings, name) < getattr(asked, name):
                 monitor.note(f"This server lowered {name} to {getattr(settings, name):g} for each client.")
         if order.job_id:
             shown = settings_of(order.request["kind"], asked, order.request, root)
             monitor.send(settings=[each.model_dump() for each in shown])
-            return api.run(settings.model_copy(update={"yes": True}) if order.agreed else settings, monitor)
+            if order.agreed:
+                check_terms(asked, order.terms)
+                settings = settings.model_copy(update={"yes": True})
+            return api.run(settings, monitor)
         plan = api.plan(settings, monitor)
         check_writer_calls(plan, order.operator)
         return plan

@@ -107,7 +107,7 @@ class SpendSettings(ClientSettings):
         LIMITS,
         file=True,
         request=True,
-        form="Stop at, in USD",
+        form="Limit in USD",
         ge=0,
     )
     wait: bool = setting(False, "Sleep through a usage limit, and go on.", panel=LIMITS)

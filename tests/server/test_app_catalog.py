@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -80,12 +81,38 @@ def test_a_pair_is_opened_tested_accepted_and_out_of_date_after_an_edit(open_app
     expect(page.get_by_role("status")).to_contain_text(f"This run is out of date. Changed description: {two}.")
     with page.expect_request("**/api/plan") as planned:
         click(page, "Run it again")
-    assert (planned.value.post_data_json["kind"], planned.value.post_data_json["skill"]) == ("catalog", "team")
+    assert [planned.value.post_data_json[key] for key in ("kind", "skill", "client")] == [
+        "catalog",
+        "team",
+        [agent.spec],
+    ]
 
     page.goto("about:blank")
     page.set_content(next(tmp_path.glob("team-workspace/runs/*/report.html")).read_text())
     expect(page.locator(".heat th span")).to_have_text([one, two, "none", one, two])
     assert page.locator(".heat th span").evaluate_all(CUT_NAMES) == []
+
+
+def test_a_pair_is_fixed_and_applied_on_the_same_client_and_limit_and_is_then_out_of_date(open_app, agent, tmp_path):
+    for name in ("changelog-tooling", "csv-cleanup", "release-notes"):
+        shutil.copytree(Path(__file__).parents[2] / "trigger_sets" / name, tmp_path / "skills" / name)
+    page, server = open_app("--client", agent.spec, "--workers", 1)
+    page.goto(f"{server.url}/#/start?kind=catalog&client=offline&max_cost=0.4")
+    click(page, "Start", "button")
+    click(page, "Explore the heat map and pairs")
+    click(page, "Fix")
+    click(page, "Start", "button")
+    click(page, "Apply", "button")
+    expect(page.get_by_role("button", name="Undo")).to_be_visible()
+    click(page, "Runs")
+    expect(page.get_by_role("listitem").first.locator(".tag")).to_have_text(["draft", "applied"])
+    click(page.get_by_role("navigation"), "Catalog")
+    expect(page.get_by_role("status")).to_contain_text("This run is out of date. Changed description: release-notes.")
+    click(page, "Run it again")
+    expect(page.get_by_role("combobox", name="Client")).to_have_value("offline")
+    expect(page.get_by_label("Limit in USD")).to_have_value("0.4")
+    expect(page.get_by_label("Fix collisions")).not_to_be_checked()
+    assert not agent.requests
 
 
 def test_every_command_honours_an_accepted_pair_until_it_is_taken_back(routes, root, skills, screened, cli):
@@ -159,7 +186,7 @@ def test_a_run_says_which_skills_have_changed_even_after_a_move(routes, root, sk
     make_skill("new", parent=skills)
     shutil.rmtree(skills / "old")
     shown = routes.get(f"{catalog}/skills").json()
-    same = {name: values for name, values in shown["same_queries"].items() if values}
+    same = {name: values for name, values in shown["same_settings"].items() if values}
     assert same == {"folder": ["skills"], "exclude": ["vendored"], "seed": ["7"]}
     assert shown["out_of_date"] == ["Changed description: ledger.", "Removed or unreadable: old.", "Added: new."]
     assert [skill["path"] for skill in shown["skills"]] == ["skills/ledger", None, "skills/same", "skills/twin"]

@@ -1,12 +1,18 @@
 """Starting runs from the app, and reading them there."""
 
 import json
+import re
+import shutil
 import threading
+from unittest import mock
 
 import pytest
 from playwright.sync_api import expect
 from pydantic import TypeAdapter
 
+from optimizer import api
+from optimizer.base.monitor import Plan
+from optimizer.base.workspace import Workspace
 from optimizer.jobs.settings import QueriesSettings, StatusSettings
 from optimizer.queries.paths import CentralPath
 from optimizer.server.admission import admit, capped
@@ -26,6 +32,7 @@ from tests.support.places import write_files
 from tests.support.quality import contains, with_cases, worker
 from tests.support.scripted import script
 from tests.support.scripted.server import ScriptedServer
+from tests.support.served import until
 
 FILE = "optimize-description.toml"
 QUERIES = {"sum the ledger": True, "bake a cake": False}
@@ -74,7 +81,7 @@ def test_a_run_keeps_to_its_plan_is_not_started_twice_and_starts_again_as_it_was
 
     page.goto(f"{server.url}/#/start?path=skills/ledger")
     page.get_by_role("combobox", name="Client").select_option(agent.spec)
-    for label, value in {"Model": "small", "Repeats": "1", "Stop at, in USD": "0.5"}.items():
+    for label, value in {"Model": "small", "Repeats": "1", "Limit in USD": "0.5"}.items():
         page.get_by_role("textbox" if label == "Model" else "spinbutton", name=label, exact=True).fill(value)
     page.get_by_label("Project folder").fill("project")
     page.get_by_label("Install the siblings too").uncheck()
@@ -93,7 +100,7 @@ def test_a_run_keeps_to_its_plan_is_not_started_twice_and_starts_again_as_it_was
         assert settings_shown(page) == {
             "Client": agent.spec,
             "Model": "small",
-            "Stop at, in USD": "0.5",
+            "Limit in USD": "0.5",
             "Project folder": "project",
             "Install the siblings too": "no",
             "Repeats": "1",
@@ -108,6 +115,7 @@ def test_a_run_keeps_to_its_plan_is_not_started_twice_and_starts_again_as_it_was
         server.http.post(f"/api/runs/{server.submit(**first)}/cancel")  # A program may still queue an equal one.
         click(page, "Cancel", "button")
         expect(page.get_by_text("The journal already has")).to_be_visible()
+        expect(page.get_by_text("Your limit is $0.50. This server stops any run at 2,000 trials.")).to_be_visible()
     finally:
         held.set()
     click(page, "Start again", "button")
@@ -116,16 +124,22 @@ def test_a_run_keeps_to_its_plan_is_not_started_twice_and_starts_again_as_it_was
     assert [trial["query"] for trial in agent.trials].count("sum the ledger") == 1
     assert first == second
     click(page, "Change the settings")
-    expect(page.get_by_label("Stop at, in USD")).to_have_value("0.5")
+    expect(page.get_by_label("Limit in USD")).to_have_value("0.5")
     expect(page.get_by_label("Install the siblings too")).not_to_be_checked()
 
     with page.expect_request(lambda sent: sent.url.endswith("/plan") and "catalog" in sent.post_data) as planned:
         page.goto(f"{server.url}/#/start?folder=skills&pair=other,ledger&fix=1")
     assert [planned.value.post_data_json[key] for key in ("skill", "pair", "fix")] == ["skills", ["other,ledger"], True]
-    page.goto(f"{server.url}/#/start?path=skills/ledger&path=skills/other")
-    expect(page.get_by_text("2 of 2 skills")).to_be_visible()
+    click(page, "Skills")
+    click(page, "Choose all that match", "button")
+    click(page, "Measure these")
+    page.get_by_label("All of them").uncheck()
+    expect(page.get_by_text("Choose a skill, and correct")).to_be_visible()
+    page.get_by_label("All of them").check()
+    page.get_by_label("Limit in USD").fill("0.7")
     click(page, "Start", "button")
     expect(page.get_by_role("heading", level=1)).to_contain_text("Measure several skills")
+    expect(page.locator(".next").get_by_role("link")).to_have_attribute("href", re.compile("max_cost=0.7"))
     click(page, "other")
     expect(page.get_by_role("heading", level=1)).to_contain_text("Measure: other")
     assert list(tmp_path.glob("skills/other-workspace/runs/*/result.json"))
@@ -151,6 +165,8 @@ def test_stored_runs_show_their_verdict_and_advice_that_names_buttons(
     with_cases(ledger, case, files={"check.sh": "exit 0"})
     unchecked = cli("quality", ledger, "--client", agent.spec, "--runs", 1, "--no-checkers", "--json").json
     assert {"unscored", "checkers_off"} & {flag["code"] for flag in unchecked["flags"]} == {"checkers_off"}
+    gate = cli("check", ledger, "--client", agent.spec, "--runs", 1, "--quality", "--no-checkers", "--update-baseline")
+    assert gate.code == 3
     page, server = open_app()
 
     def listed(title):
@@ -177,6 +193,10 @@ def test_stored_runs_show_their_verdict_and_advice_that_names_buttons(
     expect(page.locator(".next")).to_contain_text("serve --allow-checkers")
     expect(page.frame_locator("iframe").locator("body")).not_to_contain_text("failed")
 
+    expect(listed("Regression check").locator(".tag")).to_have_text(["checkers off"])
+    click(page, "Regression check: ledger")
+    expect(page.frame_locator("iframe").locator("main")).to_contain_text("serve --allow-checkers")
+
     listed("Measure: ledger").get_by_role("link").click()
     report = page.frame_locator("iframe").locator("main")
     expect(report).to_contain_text("queries SKILL --draft 20 (in a terminal)")
@@ -188,6 +208,20 @@ def test_stored_runs_show_their_verdict_and_advice_that_names_buttons(
     refused = server.http.post("/api/plan", json={"kind": "eval", "skill": "ledger", "client": "claude-code"})
     assert "choose another --client" in refused.json()["error"]["next_step"]
 
+    (tmp_path / FILE).write_text("runs = [")
+    page.goto(f"{server.url}/#/start?path=ledger")
+    expect(page.get_by_role("alert")).to_contain_text("is not valid TOML")
+    assert "--isolated" in cli("eval", ledger).err
+    refused = server.http.post("/api/plan", json={"kind": "eval", "skill": "ledger", "settings_file": True})
+    assert "--isolated" not in refused.text
+    page.get_by_label("Ignore the settings file").check()
+    expect(page.get_by_role("button", name="Start", exact=True)).to_be_enabled()
+    assert "/api/" not in page.request.get(f"{server.url}/api/runs/none").text()
+
+    (tmp_path / FILE).unlink()
+    assert cli("eval", ledger, "--client", "offline", "--description", "Sums.").code == 0
+    expect(listed("Measure: ledger").first.locator(".tag")).to_have_text(["a text that was only tried", "done"])
+
 
 @pytest.mark.parametrize(
     ("written", "shown"),
@@ -198,8 +232,11 @@ def test_stored_runs_show_their_verdict_and_advice_that_names_buttons(
         ("Run the same command again, or with --wait.", "Press “Start again”, or with --wait (in a terminal)."),
         ("`optimize-description queries SKILL` lists them.", "The “Queries” tab lists them."),
         ("`inspect a` shows it.", "`inspect a` (in a terminal) shows it."),
+        ("Or pass --accept NAME,NAME.", "Or press “Accept” beside it on the Catalog page."),
+        ("`catalog --fix` rewrites them.", "A new “Routing” run (“Fix collisions” ticked) rewrites them."),
+        ("Pass --client on the command line.", "Pass --client on the command line."),
         ("Pass --client local:FOLDER.", "Pass --client local:FOLDER (in a terminal)."),
-        ("Search: optimize-description 'my skill'", "Search: use “Optimize” under “Start a run”."),
+        ("Search: optimize-description 'my skill'", "Search: start a new “Optimize” run."),
         (
             "See: optimize-description eval a --installed",
             "See: `optimize-description eval a --installed` (in a terminal).",
@@ -237,6 +274,57 @@ def test_a_batch_stays_in_the_served_folder_and_within_its_cap_after_a_restart(m
     for skills in (["ledger", "other"], ["ledger", ".."]):
         with pytest.raises(Forbidden):
             admitted(root, skill=skills)
+
+
+def test_a_served_batch_is_ordered_without_reading_the_runs_outside_the_served_folder(cli, make_skill, tmp_path):
+    root = tmp_path / "root"
+    for name in ("ledger", "other"):
+        make_skill(name, queries=QUERIES, parent=root)
+    assert cli("catalog", root).code == 0
+    with mock.patch.object(Workspace, "run_dirs", autospec=True, side_effect=Workspace.run_dirs) as listing:
+        api.plan(admitted(root, skill=["."], client="offline"))
+    assert {call.args[0].folder.is_relative_to(root) for call in listing.call_args_list} == {True}
+
+
+@pytest.fixture
+def own_skill(make_skill):
+    """Ask for it before `routes`, which then serves this skill's own folder."""
+    return make_skill("root", queries=QUERIES | {"sum it again": True, "fly a kite": False})
+
+
+@pytest.mark.slow
+def test_a_served_skill_has_its_runs_summed_up_wherever_they_are_stored(own_skill, routes, cli, tmp_path):
+    def rows():
+        return routes.get("/api/runs").json()["runs"]
+
+    def queued(**request):
+        run_id = routes.post("/api/runs", json={"kind": "eval", "skill": ".", "client": "offline", **request}).json()
+        return until(lambda: next((row for row in rows() if row["id"] == run_id["id"] and row["run_dir"]), None))
+
+    beside = {"kind": "eval", "skill": ".", "client": "offline", "workspace": "../root-workspace"}
+    assert routes.post("/api/runs", json=beside).status_code == 403
+    inside = queued(sample=2)
+    assert inside["run_dir"].startswith(".optimize-description/")
+    assert (inside["headline"].startswith("It missed"), inside["aside"]) == (True, "sample")
+    assert list(tmp_path.glob("root*")) == [own_skill]
+
+    other = shutil.copy(own_skill / "evals/triggers.json", tmp_path / "other.json")
+    assert cli("eval", own_skill, "--client", "offline", "--queries", other).code == 0
+    assert queued(**beside)["run_dir"].startswith("../root-workspace/runs/")
+    assert [row["aside"] for row in rows()] == [None, "other_set", "sample"]
+
+
+@pytest.mark.slow
+def test_a_run_stops_if_the_settings_file_changes_its_limit_or_model_after_the_plan(own_skill, routes):
+    request = {"kind": "eval", "skill": ".", "client": "offline", "settings_file": True}
+    planned = {"request": request, "plan": Plan.free("eval").model_dump()}
+    for before, after in (("max-trials = 5", ""), ('model = "small"', 'model = "large"'), ("runs = 1", "runs = 2")):
+        (own_skill / FILE).write_text(before)
+        terms = routes.post("/api/plan/words", json=planned).json()["terms"]
+        (own_skill / FILE).write_text(after)
+        address = f"/api/runs/{routes.post('/api/start', json=planned | {'terms': terms}).json()['id']}"
+        assert "event: end" in routes.get(f"{address}/events").text
+        assert ("has changed since you agreed" in routes.get(address).text) == ("runs" not in before)
 
 
 def test_pages_get_the_settings_file_of_the_served_folder_and_no_other(routes, make_skill, tmp_path):

@@ -127,7 +127,7 @@ class _Batch:
         return result
 
     def _in_order(self, skills: Sequence[Skill]) -> list[Skill]:
-        shared = {name: getattr(self.settings, name) for name in ("paths", "queries", "workspace", "client")}
+        shared = {name: getattr(self.settings, name) for name in ("paths", "queries", "workspace", "client", "within")}
         ranked = worst_first(skills, StatusSettings(**shared))
         last = {folder: place for place, folder in enumerate(self.bookmark.unanswered, 1)}
         return sorted(ranked, key=lambda skill: last.get(skill.folder, 0))

@@ -110,7 +110,8 @@ class Ranking:
             own = (Workspace.beside(folder, settings.workspace) for folder in folders)
             return list(dict.fromkeys([Workspace(settings.workspace.absolute()), *own]))
         given = workspace_for(settings.paths or [Path()])
-        return list(dict.fromkeys([*usual_workspaces(folders), given]))
+        found = dict.fromkeys([*usual_workspaces(folders), given])
+        return [each for each in found if not settings.within or each.folder.resolve().is_relative_to(settings.within)]
 
     def _lint(self, found: FoundSkills) -> dict[Path, list[SkillProblem]]:
         settings = self.settings

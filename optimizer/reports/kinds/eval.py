@@ -18,6 +18,7 @@ from optimizer.reports.blocks import (
     Span,
     TableCell,
     TableColumn,
+    advice,
 )
 from optimizer.reports.kinds import common
 from optimizer.reports.setup import query_flags, setup_flags, where_it_ran
@@ -93,7 +94,7 @@ def _conclusion(result: EvalResult) -> Iterator[Block]:
 def _scores(measured: ClientResult) -> Iterator[Block]:
     yield Paragraph(words.evidence_line(measured.client), "soft")
     if measured.error:
-        yield Paragraph(f"Not measured in full: {measured.error}", "bad")
+        yield Paragraph(f"Not measured in full: {advice(measured.error)}", "bad")
     yield SideBySide([common.confusion(measured), [common.score_table(measured)]])
     yield Notices(measured.diagnosis, detail=True)
 

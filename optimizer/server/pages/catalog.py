@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends
 
@@ -16,13 +16,14 @@ from optimizer.jobs.catalog.results import CatalogResult
 from optimizer.jobs.settings import CatalogSettings
 from optimizer.reports.html import HtmlElement, drawn
 from optimizer.reports.kinds import catalog
-from optimizer.server.requests import Body
+from optimizer.server.requests import LIMITS, Body
 from optimizer.server.service import Served, Service
 from optimizer.skills.discover import find_skill_paths, load_skills
 from optimizer.skills.model import Skill
 
 router = APIRouter(prefix="/runs/{run_id}/catalog")
 _saving = threading.Lock()
+_SPENDING = ("model", "writer", "runs", *LIMITS)
 
 
 class ListedSkill(Record):
@@ -45,8 +46,8 @@ class ShownFindings(Record):
 class ShownCatalog(Record):
     folder: str
     has_routing: bool
-    same_queries: dict[str, list[str]]
-    """What the start page's address needs for a run with the same skills, queries and set-up."""
+    same_settings: dict[str, list[str]]
+    """What the start page's address needs for a run with the same skills, queries, set-up, client and limits."""
     same_pairs: dict[str, list[str]]
     """And for a run of the same pairs, where this one chose some."""
     skills: tuple[ListedSkill, ...]
@@ -63,6 +64,7 @@ class Acceptance(Body):
 class StoredCatalog:
     service: Service
     result: CatalogResult
+    request: dict[str, Any]
     folder: Path
     """Where the run's first folder is now, or ROOT if that is not known."""
 
@@ -77,7 +79,7 @@ class StoredCatalog:
             recorded = self.folder / recorded.relative_to(first)
         return root.path(recorded) if root.holds(recorded) else None
 
-    def same_queries(self) -> dict[str, list[str]]:
+    def same_settings(self) -> dict[str, list[str]]:
         chosen, setup = self.result.selection, self.result.setup
 
         def relative(*paths: Path | None) -> list[str]:
@@ -85,15 +87,30 @@ class StoredCatalog:
 
         folders = relative(*self.result.dirs)
         numbers = {name: [str(value)] for name, value in (("sample", chosen.sample), ("seed", chosen.seed)) if value}
-        return numbers | {
-            "path" if folders[1:] else "folder": folders,
-            "exclude": list(chosen.exclude),
-            "column": list(chosen.column),
-            "queries": relative(*chosen.queries),
-            "fixtures": relative(setup.fixtures),
-            "project": relative(setup.project),
-            "siblings": [] if setup.siblings else ["0"],
-        }
+        return (
+            numbers
+            | self._same_spending()
+            | {
+                "path" if folders[1:] else "folder": folders,
+                "exclude": list(chosen.exclude),
+                "column": list(chosen.column),
+                "queries": relative(*chosen.queries),
+                "fixtures": relative(setup.fixtures),
+                "project": relative(setup.project),
+                "siblings": [] if setup.siblings else ["0"],
+            }
+        )
+
+    def _same_spending(self) -> dict[str, list[str]]:
+        """A command's result records its clients, and not its limits."""
+        if not (request := self.request):
+            clients, offered = (routing.client for routing in self.result.routing), self.service.settings.client
+            # A request must name the usual local model as the operator did.
+            return {
+                "client": ["local" if each.name == "local" and "local" in offered else each.label for each in clients]
+            }
+        kept = {name: [str(request[name])] for name in _SPENDING if name in request}
+        return kept | {"client": request.get("client", []), "isolated": [] if request.get("settings_file") else ["1"]}
 
     def skills_now(self) -> dict[Path, Skill]:
         """By folder: the run's skills that can still be read, and any that a new run would find beside them."""
@@ -123,7 +140,7 @@ class StoredCatalog:
 def _stored(service: Served, run_id: str) -> StoredCatalog:
     result = service.open_result(run_id, CatalogResult)
     first = result.dirs[0] if service.root.holds(result.dirs[0]) else service.runs.find(run_id).skill or "."
-    return StoredCatalog(service, result, service.root.path(first))
+    return StoredCatalog(service, result, service.request_of(run_id), service.root.path(first))
 
 
 Stored = Annotated[StoredCatalog, Depends(_stored)]
@@ -138,7 +155,7 @@ def show_skills(stored: Stored) -> ShownCatalog:
     return ShownCatalog(
         folder=root.relative(stored.folder),
         has_routing=bool(result.routing),
-        same_queries=stored.same_queries(),
+        same_settings=stored.same_settings(),
         same_pairs={"pair": list(map(",".join, chosen.pair)), "pairs": [str(chosen.pairs)] if chosen.pairs else []},
         skills=tuple(
             ListedSkill(name=entry.name, path=root.relative(at) if at in now else None, installed=entry.installed)

@@ -94,7 +94,7 @@ def show_changes(service: Served, run_id: str) -> Changes:
         edits=edits,
         can_undo=found.can_undo,
         next_step=advice(step) if is_open else "",
-        buttons=tuple(buttons_for(step, service.root)) if is_open else (),
+        buttons=tuple(buttons_for(step, service.root, service.request_of(run_id))) if is_open else (),
     )
 
 

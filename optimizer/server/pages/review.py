@@ -180,7 +180,7 @@ class ReviewedIteration:
         )
         file = self.root.path(folder / path)
         if not file.resolve().is_relative_to(folder.resolve()):
-            raise InputError(f"The result names a file outside its folder: {path}.", "Run `quality` again.")
+            raise InputError(f"The result names a file outside its folder: {path}.", "Run `quality`.")
         return file
 
     def review(self, index: int, number: int, *, blind: bool) -> CaseReview:
@@ -298,7 +298,7 @@ def _output(iteration: IterationInReview, place: Annotated[OutputPlace, Query()]
     run = iteration.sides(iteration.case(place.case, place.number), place.number).get(place.side)
     path = run.outputs[place.file].path if run and place.file < len(run.outputs) else None
     if path is None or not (file := iteration.output(place.side, path)).is_file():
-        raise NotFound("This file is not in the run's folder.", "Restore the folder, or run `quality` again.")
+        raise NotFound("This file is not in the run's folder.", "Restore the folder, or run `quality`.")
     return file
 
 

@@ -1,6 +1,5 @@
 """The routes that start a run from the app: the form, the plan in words, and the start that keeps to that plan."""
 
-import contextlib
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
@@ -14,8 +13,10 @@ from optimizer.reports import words
 from optimizer.reports.blocks import advice
 from optimizer.reports.kinds.plan import plan_lines
 from optimizer.server.forms import FormField, form_fields, form_value
+from optimizer.server.records import Terms
 from optimizer.server.requests import SERVED, SUBJECTS, AnyRequest, Body
 from optimizer.server.service import Served, Service, SkillName
+from optimizer.server.settings import ServeSettings
 from optimizer.skills.discover import find_skill_paths
 from optimizer.skills.read import is_folder_of_skills
 
@@ -29,20 +30,24 @@ class StartForm(Record):
     """Otherwise, the folder of each skill that can be chosen."""
     file: str | None
     """The settings file that the jobs will read."""
+    is_file_faulty: bool
+    """The plan then says what is wrong, and the form offers to ignore the file."""
     forms: dict[str, list[FormField]]
 
 
 @router.get("/start")
 def show_form(service: Served, path: Annotated[list[str], Query(min_length=1)]) -> StartForm:
     """The controls for each kind of job on these skills or folders."""
-    root, forms, file = service.root, {}, None
+    root, forms, file, is_file_faulty = service.root, {}, None, False
     first, *others = map(root.skill_folder, path)
     for kind in SERVED:
         values: dict[str, Any] = {}
-        with contextlib.suppress(InputError):  # The plan reports a faulty file, and the form can then ignore it.
+        try:
             found = file_settings(kind, {SUBJECTS[kind]: first}, root.folder)
             settings, file = found.with_flags(kind, {SUBJECTS[kind]: first}), found.file
             values = {name: form_value(getattr(settings, name), root) for name in found.values}
+        except InputError:
+            is_file_faulty = True
         forms[kind] = [
             each.model_copy(update={"help": advice(each.help), "from_file": values.get(name)})
             for name, each in form_fields(kind).items()
@@ -52,6 +57,7 @@ def show_form(service: Served, path: Annotated[list[str], Query(min_length=1)]) 
         skill=SkillName.of(service, service.open_skill(path[0])) if is_one else None,
         skills=() if is_one else _skills(service),
         file=form_value(file, root),
+        is_file_faulty=is_file_faulty,
         forms=forms,
     )
 
@@ -74,7 +80,8 @@ class Planned(Body):
 class ShownPlan(Record):
     lines: tuple[str, ...]
     limits: str
-    """Where this server stops any run. Empty for a free one."""
+    """Where the run stops. Empty for a free one."""
+    terms: Terms
     equal_run: str | None
     """The id of a run that is queued or running, and that measures the same."""
 
@@ -83,13 +90,26 @@ class ShownPlan(Record):
 async def show_plan(service: Served, given: Planned) -> ShownPlan:
     """A plan in the sentences that the terminal prints."""
     plan, job = given.plan, await service.new_job(given.request.given())
-    trials, cost = words.count(service.settings.max_trials, "trial"), service.settings.max_cost
-    limits = f"This server stops a run at {trials}{'' if cost is None else f' or {words.dollars(cost)}'}."
+    assert job.terms
+    own, caps = _limits(job.terms), _limits(service.settings)
+    limits = f"Your limit is {own}." if own else "You have set no limit."
+    limits += f" This server stops any run at {caps}."
     return ShownPlan(
         lines=tuple(plan_lines(plan)),
         limits=limits if plan.max_trials or plan.max_writer_calls else "",
+        terms=job.terms,
         equal_run=service.queue.equal_to(job),
     )
+
+
+def _limits(of: Terms | ServeSettings) -> str:
+    trials = [] if of.max_trials is None else [words.count(of.max_trials, "trial")]
+    return " or ".join(trials if of.max_cost is None else [*trials, words.dollars(of.max_cost)])
+
+
+class Agreed(Planned):
+    terms: Terms
+    """What `POST /api/plan/words` gave."""
 
 
 class Started(Record):
@@ -99,9 +119,10 @@ class Started(Record):
 
 
 @router.post("/start")
-async def start_run(service: Served, given: Planned) -> Started:
-    """Agree to a plan, and queue its job. The job spends nothing if it would by then take more than that plan."""
-    job = await service.new_job(given.request.given(), given.plan)
+async def start_run(service: Served, given: Agreed) -> Started:
+    """Agree to a plan, and queue its job. The job spends nothing if it would by then exceed that plan or its terms."""
+    job = await service.new_job(given.request.given())
+    job = job.model_copy(update={"agreed": given.plan, "terms": given.terms})
     async with service.starting:
         if equal := service.queue.equal_to(job):
             return Started(id=equal, is_new=False)

@@ -8,7 +8,7 @@ import * as format from "./format.js";
  * `typed` holds the lines of text that the user or the address gave each setting, and lasts when another job is shown.
  * Any other setting has the value of the settings file, or else its default.
  */
-export function settingsForm(forms, clients, file, params) {
+export function settingsForm({ forms, file, is_file_faulty }, clients, params) {
   const names = Object.values(forms).flatMap((fields) => fields.map(({ name }) => name));
   const typed = Object.fromEntries(names.filter((name) => params.has(name)).map((name) => [name, params.getAll(name)]));
   const element = h("div");
@@ -27,7 +27,7 @@ export function settingsForm(forms, clients, file, params) {
         if (name === "isolated") show(job).elements.isolated.focus();
       });
     }
-    const isInView = ({ name, more }) => !more || name in typed || (name === "isolated" && file);
+    const isInView = ({ name, more }) => !more || name in typed || (name === "isolated" && (file || is_file_faulty));
     const taken = fields.filter((each) => each.from_file !== null).map(({ label }) => `“${label}”`);
     const said = `Unless you change them, ${file} sets ${new Intl.ListFormat("en").format(taken)}.`;
     fill(
@@ -53,7 +53,7 @@ function group(fields, controls) {
       "label",
       { class: "check" },
       controls.get(each),
-      h("span", {}, each.label, hint(each) && h("span", { class: "soft" }, ` · ${each.help}`)),
+      h("span", {}, each.label, Boolean(each.help) && h("span", { class: "soft" }, ` · ${each.help}`)),
     );
   return [
     h(

@@ -14,10 +14,10 @@ export function clientSelect(clients) {
 
 /**
  * Shows the plan of `request()`, and a button that queues that very request. Call `refresh` after any change.
- * `request()` gives null while the form is incomplete. `mendLink` is offered where there is no plan, and `beside`
- * stands next to the button. Unless the request says otherwise, the job reads the settings file, as a command does.
+ * While `request()` gives null, the text `incomplete` is shown. `mendLink` is offered where there is no plan, and
+ * `beside` stands next to the button. Unless the request says otherwise, the job reads the settings file, as a command does.
  */
-export function costGate({ label, request, started, mendLink = null, beside = null }) {
+export function costGate({ label, request, started, incomplete = "", mendLink = null, beside = null }) {
   const cost = h("div", { class: "cost", role: "status" });
   const problem = h("div");
   let planned = null;
@@ -41,16 +41,16 @@ export function costGate({ label, request, started, mendLink = null, beside = nu
     const asked = { settings_file: true, ...given };
     try {
       const plan = await post("/plan", asked);
-      const { lines, limits, equal_run } = await post("/plan/words", { request: asked, plan });
+      const { lines, limits, terms, equal_run } = await post("/plan/words", { request: asked, plan });
       if (mine !== version) return;
-      planned = { request: asked, plan };
+      planned = { request: asked, plan, terms };
       fill(problem, equal_run && running(equal_run));
       button.disabled = false;
       fill(
         cost,
         lines.map((line) => h("p", {}, line)),
         notices(plan.notices),
-        Boolean(limits) && h("p", { class: "soft" }, limits),
+        Boolean(limits) && h("p", {}, limits),
       );
     } catch (error) {
       if (mine === version)
@@ -62,7 +62,7 @@ export function costGate({ label, request, started, mendLink = null, beside = nu
     version += 1;
     button.disabled = true;
     fill(problem);
-    fill(cost, request() && h("p", { class: "soft" }, "Working out the cost…"));
+    fill(cost, h("p", { class: "soft" }, request() ? "Working out the cost…" : incomplete));
     loadSoon();
   };
   refresh();

@@ -25,7 +25,7 @@ export async function render(params) {
   }
   const path = `${runPath(id)}/catalog`;
   const [catalog, shown] = await Promise.all([get(`${path}/skills`), get(path)]);
-  const routing = { kind: "catalog", ...catalog.same_queries };
+  const routing = { kind: "catalog", ...catalog.same_settings };
   const again = { ...routing, ...catalog.same_pairs, kind: catalog.has_routing ? "catalog" : "screen" };
   const find = async () => {
     const wanted = search.value;

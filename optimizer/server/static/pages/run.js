@@ -17,17 +17,16 @@ export async function render(params, signal) {
   const draw = (run) => {
     const path = ON_A_SKILL.includes(run.kind) && run.skill;
     const isStopped = run.status === "cancelled" || run.status === "failed";
-    const isUnchecked = run.result?.flags?.some(({ code }) => code === "checkers_off");
-    const tag = statusTag({ ...run, verdict: isUnchecked ? "checkers off" : null });
+    const isUnchecked = run.verdict === "checkers off" && run.exit_code === 3;
     const itsSettings = later("", () => settings(run, isStopped));
     fill(
       box,
-      h("h1", {}, runTitle(run), " ", !isActive(run) && tag),
+      h("h1", {}, runTitle(run), " ", !isActive(run) && statusTag(run)),
       h("p", { class: "soft" }, runFacts(run), path && [" · ", link("skill", { path }, "the skill")]),
       isActive(run) && h("section", {}, watch(run.id, signal, draw)),
       run.status === "cancelled"
         ? h("div", { class: "banner" }, h("p", {}, "Cancelled. Its finished trials are kept."))
-        : run.error && (isUnchecked && run.exit_code === 3 ? unchecked(run.error) : failure(run.error)),
+        : run.error && (isUnchecked ? unchecked(run.error) : failure(run.error)),
       isStopped && itsSettings,
       run.run_dir ? results(run, !isStopped && itsSettings) : !isStopped && itsSettings,
     );
@@ -61,7 +60,8 @@ async function settings(run, isStopped) {
 function startAgain(request, isStopped) {
   const { skill, settings_file, ...others } = request;
   const isInline = [skill, others.queries].flat().some((each) => typeof each === "object");
-  const switches = Object.entries({ ...others, isolated: !settings_file || null }).map(([name, value]) => [
+  const screen = others.pairs === 0 && { kind: "screen", pairs: null };
+  const switches = Object.entries({ ...others, ...screen, isolated: !settings_file || null }).map(([name, value]) => [
     name,
     typeof value === "boolean" ? Number(value) : value,
   ]);

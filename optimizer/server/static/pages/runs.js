@@ -32,6 +32,6 @@ export async function render(_, signal) {
   };
   const drawLater = () => setTimeout(() => signal.aborted || draw().catch(drawLater), 2000);
   await draw();
-  const start = link("start", { kind: "eval" }, "Start a run on several skills", "button");
+  const start = link("start", { kind: "eval" }, "Start a run", "button");
   return [h("div", { class: "actions" }, h("h1", { class: "grow" }, "Runs"), start), box];
 }

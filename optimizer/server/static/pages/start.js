@@ -32,12 +32,12 @@ const CHECKERS_OFF =
 
 export async function render(params, signal) {
   const paths = params.has("path") ? params.getAll("path") : [params.get("folder") ?? "."];
-  const [service, { skill, skills, file, forms }] = await Promise.all([get("/service"), get("/start", { path: paths })]);
+  const [service, { skill, skills, ...offered }] = await Promise.all([get("/service"), get("/start", { path: paths })]);
   const asked = params.get("kind") ?? (params.has("pair") || params.has("fix") ? "catalog" : params.has("path") && "eval");
   const jobs = skill ? { ...SKILL_JOBS, ...(FOLDER_JOBS[asked]?.name && { [asked]: FOLDER_JOBS[asked] }) } : FOLDER_JOBS;
   const choice = skill ? { paths: () => [skill.path], isFolder: () => false } : skillChoice(skills, paths);
   const edited = skill && params.has("edited") && readDraft(`description:${skill.path}`);
-  const settings = settingsForm(forms, service.clients, file, params);
+  const settings = settingsForm(offered, service.clients, params);
   const remarks = h("div");
   const form = h(
     "form",
@@ -57,21 +57,24 @@ export async function render(params, signal) {
     if (job() === "screen") return { kind: "catalog", skill: subject, pairs: 0, ...settings.values() };
     return { kind: job(), skill: subject, ...settings.values(), ...(edited && job() === "eval" && { description: edited }) };
   };
-  const drawJob = () => {
-    settings.show(job());
+  const runsCases = () => job() === "quality" || settings.values().quality === true;
+  const drawRemarks = () => {
     const tried = () => link("try", { path: skill.path }, "edited description");
     fill(
       remarks,
       Boolean(edited) && job() === "eval" && h("p", { class: "notice text" }, "It measures your ", tried(), `: ${edited}`),
-      job() === "quality" && !service.allow_checkers && h("p", { class: "soft" }, prose(CHECKERS_OFF)),
+      runsCases() && !service.allow_checkers && h("p", { class: "soft" }, prose(CHECKERS_OFF)),
     );
   };
-  drawJob();
+  settings.show(job());
+  drawRemarks();
   const started = ({ id }) => (location.hash = route("run", { id }));
   const mendLink = skill && link("queries", { path: skill.path }, "Open the query editor");
-  const gate = costGate({ label: "Start", request, started, mendLink });
+  const incomplete = "Choose a skill, and correct any setting that is marked.";
+  const gate = costGate({ label: "Start", request, started, incomplete, mendLink });
   form.addEventListener("input", ({ target }) => {
-    if (target.name === "job") drawJob();
+    if (target.name === "job") settings.show(job());
+    drawRemarks();
     target.reportValidity();
     gate.refresh();
     // A reload, or a visit to another page and back, must not drop a limit that was typed.

@@ -38,7 +38,7 @@ export function skillChoice(skills, asked) {
   draw(asked);
   return {
     element: [
-      h("div", { class: "fields" }, field("Folder", folder)),
+      h("div", { class: "actions" }, field("Folder", folder)),
       h("details", { open: asked.length > 1 }, summary, h("label", { class: "check" }, all, "All of them"), list),
     ],
     isFolder: () => all.checked,

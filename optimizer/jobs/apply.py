@@ -6,13 +6,13 @@ command warn, until `apply` writes the rest or `apply --undo` restores those tha
 """
 
 import os
-import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal, TypeVar, get_args
 
+from optimizer.base.commands import command
 from optimizer.base.digest import digest
 from optimizer.base.documents import Document, Notice, Record, RunDocument
 from optimizer.base.errors import InputError, from_os_error
@@ -125,10 +125,9 @@ def apply_if_measured(result: R, verdict: str | None, workspace: Workspace, moni
         error.result = result
         raise
     except OSError as error:
-        command = f"optimize-description apply {shlex.quote(str(result.run_dir))}"
         raise InputError(
             f"The result is saved, but it could not be applied. {from_os_error(error).message}",
-            f"Make sure that the skill's folder can be written, and run `{command}`.",
+            f"Make sure that the skill's folder can be written, and run `{command('apply', result.run_dir)}`.",
             result=result,
         ) from error
     return workspace.store(result.model_copy(update={"applied": True}), result.run_dir)

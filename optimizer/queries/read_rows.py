@@ -264,6 +264,10 @@ class _Columns:
             label, doubt = self._implied(by_role.get("category", []), row.context.label, bool(routes))
         if undecided := [route for route in routes if key(route) in v.UNDECIDED_WORDS]:
             routes, doubt = (), f"its expected skill is {undecided[0]!r}"
+        # A cross may tick a box or refuse it. Beside one, an empty expected skill must not be taken for a negative.
+        crossed = [name for name, value in by_role.get(None, []) if value in ("x", "X") and key_label(name)]
+        if crossed and not label and set(routes) <= {NO_SKILL}:
+            routes, doubt = (), f"the x under {crossed[0]!r} could mean yes or no"
         if label and not label.value and not routes:
             routes = _skills_in(value for _, value in fields.among(v.NEIGHBOUR_KEYS))
         owner = next((x for _, x in fields.among(v.OWNER_KEYS) if isinstance(x, str) and skill_names(x)), "")

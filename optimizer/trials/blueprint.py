@@ -12,7 +12,7 @@ from typing import NamedTuple, cast
 from optimizer.clients.protocol import AgentCli, Client
 from optimizer.clients.registry import facts_of, is_client_setting
 from optimizer.skills.model import SKILL_FILE, Skill
-from optimizer.trials.mirror import Entry, Layer, Special, ancestors, entries_in, layer_of
+from optimizer.trials.mirror import Entry, FolderTree, Special, ancestors, entries_in, layer_of
 from optimizer.trials.project.git import mark_as_repository
 from optimizer.trials.setup import Layout, Place, Setup, folder_name
 from optimizer.trials.snapshot import Snapshot
@@ -32,7 +32,7 @@ class PlacedSkill(NamedTuple):
 class Blueprint:
     """One set-up, as one client gets it. Its paths are from a guarded folder, and so hold for every worker."""
 
-    layers: tuple[Layer, ...]
+    layers: tuple[FolderTree, ...]
     """The project or an empty repository, then the fixtures, then the skills and the client's own files."""
     skills: tuple[PlacedSkill, ...]
     plugins: Mapping[str, str]
@@ -49,7 +49,7 @@ def blueprint_of(client: Client, setup: Setup, guard: Path, *, works: bool) -> B
     return _by_snapshot.setdefault(setup.snapshot, _Blueprints()).blueprint(client, setup, guard, works=works)
 
 
-def users_files(setup: Setup, files: Mapping[str, Path]) -> Layer:
+def users_files(setup: Setup, files: Mapping[str, Path]) -> FolderTree:
     """A layer with these files in the trial folder. A client's own settings are left out."""
     placed = {_past_links(setup, name): source for name, source in files.items() if not is_client_setting(Path(name))}
     plain = (name for name in placed if not is_client_setting(Path(name)))
@@ -75,8 +75,8 @@ class _Blueprints:
         self._lock = threading.Lock()
         self._blueprints: weakref.WeakKeyDictionary[Setup, dict[tuple[str, bool], Blueprint]]
         self._blueprints = weakref.WeakKeyDictionary()
-        self._bases: dict[Path | None, Layer] = {}
-        self._fixtures: dict[object, Layer] = {}
+        self._bases: dict[Path | None, FolderTree] = {}
+        self._fixtures: dict[object, FolderTree] = {}
         self._skills: dict[object, dict[str, Entry]] = {}
 
     def blueprint(self, client: Client, setup: Setup, guard: Path, *, works: bool) -> Blueprint:
@@ -101,7 +101,7 @@ class _Blueprints:
         layers = self._base(setup), self._fixtures_of(setup), layer_of(entries.items())
         return Blueprint(layers, tuple(skills), paths.plugins, added)
 
-    def _base(self, setup: Setup) -> Layer:
+    def _base(self, setup: Setup) -> FolderTree:
         key = setup.project.copy if setup.project else None
         if key not in self._bases:
             source = key or setup.snapshot.new_path()
@@ -110,7 +110,7 @@ class _Blueprints:
             self._bases[key] = layer_of([*entries_in(source, FOLDER), (SCRATCH, Special.FOLDER)])
         return self._bases[key]
 
-    def _fixtures_of(self, setup: Setup) -> Layer:
+    def _fixtures_of(self, setup: Setup) -> FolderTree:
         key = setup.fixtures_hash, setup.project and setup.project.copy
         if key not in self._fixtures:
             self._fixtures[key] = users_files(setup, setup.fixture_files)

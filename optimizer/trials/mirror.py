@@ -24,13 +24,13 @@ class Special(enum.Enum):
 Entry = Path | bytes | Special
 """What is at a path. A `Path` is a file or link to copy, with its mode and times. It must never change."""
 
-Layer = dict[str, Entry]
+FolderTree = dict[str, Entry]
 """Entries by their paths, with every folder that leads to them. It must not change once a mirror has been given it."""
 
 
-def layer_of(entries: Iterable[tuple[str, Entry]]) -> Layer:
+def layer_of(entries: Iterable[tuple[str, Entry]]) -> FolderTree:
     """These entries, and the folders that lead to them."""
-    layer: Layer = {}
+    layer: FolderTree = {}
     for name, entry in entries:
         path = posixpath.normpath(name)
         if path.split("/")[0] in ("", ".", ".."):
@@ -58,7 +58,7 @@ class Mirror:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._layers: Sequence[Layer] = ()
+        self._layers: Sequence[FolderTree] = ()
         self._folders: dict[str, set[str]] = {"": set()}
         """The paths that are in each folder on disk."""
         self._missing: set[str] = set()
@@ -80,9 +80,9 @@ class Mirror:
             return False
         return True
 
-    def show(self, layers: Sequence[Layer]) -> None:
+    def show(self, layers: Sequence[FolderTree]) -> None:
         """Make a tidy folder hold just these layers. A layer that is the same object as last time costs nothing."""
-        pairs = itertools.zip_longest(self._layers, layers, fillvalue=Layer())
+        pairs = itertools.zip_longest(self._layers, layers, fillvalue=FolderTree())
         before, wanted = ChainMap(*reversed(self._layers)), ChainMap(*reversed(layers))
         paths = {path for old, new in pairs if old is not new for path, _ in old.items() ^ new.items()}
         differing = {path for path in paths if before.get(path) != wanted.get(path)}
@@ -97,7 +97,7 @@ class Mirror:
         self._missing = set(missing).difference(written)
         self._watch(written)
 
-    def take_changes(self, store: Path) -> Layer:
+    def take_changes(self, store: Path) -> FolderTree:
         """What was changed since `show`, as a layer. Its files are moved into the new folder `store`."""
         store.mkdir()
         entries = []

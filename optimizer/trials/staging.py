@@ -16,7 +16,7 @@ from optimizer.clients.protocol import Client, StagedPlugin, StagedSkill
 from optimizer.skills.model import SKILL_FILE
 from optimizer.trials.blueprint import FOLDER, SCRATCH, Blueprint, PlacedSkill, blueprint_of, users_files
 from optimizer.trials.instruction_line import add_instruction
-from optimizer.trials.mirror import Layer, Mirror
+from optimizer.trials.mirror import FolderTree, Mirror
 from optimizer.trials.process import new_guarded_folder
 from optimizer.trials.setup import Setup
 from optimizer.trials.snapshot import Snapshot
@@ -116,9 +116,9 @@ class _StagedSnapshot:
     def __init__(self, mirror: Mirror, snapshot: "weakref.ref[Snapshot]") -> None:
         self.mirror = mirror
         self.snapshot = snapshot
-        self._stages: weakref.WeakKeyDictionary[Blueprint, tuple[Stage, Layer]] = weakref.WeakKeyDictionary()
+        self._stages: weakref.WeakKeyDictionary[Blueprint, tuple[Stage, FolderTree]] = weakref.WeakKeyDictionary()
         self._skills: dict[PlacedSkill, StagedSkill] = {}
-        self._git_layers: dict[object, Layer] = {}
+        self._git_layers: dict[object, FolderTree] = {}
 
     def stage(self, client: Client, setup: Setup, files: Mapping[str, Path], *, works: bool) -> Stage:
         blueprint = blueprint_of(client, setup, self.mirror.root, works=works)
@@ -136,7 +136,7 @@ class _StagedSnapshot:
         plugins = tuple(StagedPlugin(name, guard / root) for name, root in blueprint.plugins.items())
         return Stage(guard, guard / FOLDER, guard / SCRATCH, skills, plugins)
 
-    def _hide_from_git(self, blueprint: Blueprint, setup: Setup) -> Layer:
+    def _hide_from_git(self, blueprint: Blueprint, setup: Setup) -> FolderTree:
         """What has to change in a project so that git reports none of our files. Git runs once for each set of them."""
         if setup.project is None:
             return {}

@@ -10,7 +10,7 @@ from optimizer.queries.sample import in_turn
 from optimizer.skills.model import Skill
 from optimizer.writer.protocol import EarlierCandidate, Strategy, TrainResult
 
-FailureKind = Literal["unaided", "taken", "loaded_wrongly"]
+MistakeKind = Literal["unaided", "taken", "loaded_wrongly"]
 
 STRATEGIES: Mapping[Strategy, str] = {
     "intent": (
@@ -56,7 +56,7 @@ COMPACT_STRATEGIES: Mapping[Strategy, str] = {
 """A small model cannot act on an approach, but it can fill in a form."""
 
 # The best first. An order, or an appeal to what only looks simple, brings more loads, so it cannot cure a wrong one.
-_CURES: Mapping[FailureKind, tuple[Strategy, ...]] = {
+_CURES: Mapping[MistakeKind, tuple[Strategy, ...]] = {
     "unaided": ("intent", "order", "looks_simple", "amend", "positive", "specifics"),
     "taken": ("boundary", "intent", "amend", "specifics", "order"),
     "loaded_wrongly": ("boundary", "amend", "specifics", "intent"),
@@ -64,7 +64,7 @@ _CURES: Mapping[FailureKind, tuple[Strategy, ...]] = {
 _WITHOUT_FAILURES: tuple[Strategy, ...] = ("intent", "specifics", "boundary", "amend")
 
 
-def failure_of(result: TrainResult) -> FailureKind | None:
+def failure_of(result: TrainResult) -> MistakeKind | None:
     if not result.failed:
         return None
     return "taken" if result.taken_by else "unaided" if result.should_trigger else "loaded_wrongly"

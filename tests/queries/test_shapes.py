@@ -357,3 +357,9 @@ def test_two_columns_with_no_header_are_passed_over_beside_a_surer_set(discovere
     queries, said = discovered({"a.json": ROWS, "stock.csv": "apples,1\npears,0\n"})
     assert set(queries) == EXPECTED
     assert "stock.csv: its labels may not be about triggering" in said
+
+
+def test_a_cross_beside_an_empty_expected_skill_is_not_taken_for_a_negative(read):
+    reading = read("a.csv", "query,trigger,expected_skill\nsum it,x,\nbake,,other\nwalk,,\n")
+    assert labelled(reading) == {("bake", False), ("walk", False)}
+    assert [row.reason for row in reading.skipped] == ["the x under 'trigger' could mean yes or no"]

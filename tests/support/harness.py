@@ -48,7 +48,7 @@ class Harness:
     listing_slack: int = 0
     """By how many characters the cut in a description may move, where the client's budget counts folders' paths."""
     least_shared: float = 0.85
-    """The share of a request that two trials have in common. docs/clients.md gives the reason for a lower one."""
+    """The share of a request that two trials have in common. docs/agent-clis.md says why some have less."""
 
     @property
     def spec(self) -> str:

@@ -16,7 +16,7 @@ from optimizer.base.workspace import REPORT_FILE, RESULT_FILE, Workspace
 from optimizer.clients.local.client import LocalClient
 from optimizer.jobs.apply import LEFT_OUT, apply_if_measured
 from optimizer.jobs.batch.inputs import BatchContext, SharedInputs
-from optimizer.jobs.batch.joint_check import JointCheck, Outcome
+from optimizer.jobs.batch.joint_check import JointCheck, JointResult
 from optimizer.jobs.batch.results import BatchResult, Failure, LeftOut, SkillRow, SkillRun
 from optimizer.jobs.batch.resuming import Bookmark
 from optimizer.jobs.batch.skills import named_skills, skill_workspaces
@@ -197,7 +197,7 @@ class _Batch:
         runs = {each.folder: each.run for each in self.members if isinstance(each.run, OptimizeResult)}
         return {folder: run for folder, run in runs.items() if run.verdict in ("confirmed", "likely")}
 
-    def _check_together(self, check: JointCheck) -> Outcome:
+    def _check_together(self, check: JointCheck) -> JointResult:
         if winners := self._winners():
             self.monitor.note("Checking that the winners hold together.")
         outcome = check.run(winners)
@@ -206,7 +206,7 @@ class _Batch:
                 member.run = _with_notice(member.run, _left_out_notice(member.name, why))
         return outcome
 
-    def _result(self, outcome: Outcome | None, stop: Error | None) -> BatchResult:
+    def _result(self, outcome: JointResult | None, stop: Error | None) -> BatchResult:
         left_out = outcome.left_out if outcome else {}
         rows = [
             SkillRow(

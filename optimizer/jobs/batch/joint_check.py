@@ -35,7 +35,7 @@ _UNSETTLED = LeftOut(reason=f"The winners around it still did not hold together 
 
 
 @dataclass
-class Outcome:
+class JointResult:
     left_out: dict[Path, LeftOut] = field(default_factory=dict)
     """By the skill's folder."""
     checked: dict[Path, str] = field(default_factory=dict)
@@ -67,9 +67,9 @@ class JointCheck:
                 most += MOST_ROUNDS * Guard.most_trials(asked, 1, self._settings.runs)
         return (Workload(client, "trigger", likely, most) for client in self._inputs.runner.clients)
 
-    def run(self, winners: Mapping[Path, OptimizeResult]) -> Outcome:
+    def run(self, winners: Mapping[Path, OptimizeResult]) -> JointResult:
         """`winners` has the runs whose descriptions are on offer, by the skill's folder."""
-        outcome = Outcome()
+        outcome = JointResult()
         for group in self._groups:
             if entered := [_Winner(skill, winners[skill.folder]) for skill in group if skill.folder in winners]:
                 original, _ = with_matching_files(self._inputs.together(group)[0], group)
@@ -88,7 +88,7 @@ class _GroupCheck:
         winners: Sequence[_Winner],
         settings: OptimizeSettings,
         inputs: SharedInputs,
-        outcome: Outcome,
+        outcome: JointResult,
     ) -> None:
         self._original, self._inputs, self._outcome = original, inputs, outcome
         self._table = trigger_measurements(inputs.runner, settings)

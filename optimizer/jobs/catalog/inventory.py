@@ -6,6 +6,7 @@ from pathlib import Path
 
 from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError
+from optimizer.base.text import some
 from optimizer.jobs.catalog.results import CatalogEntry
 from optimizer.jobs.settings import CatalogSettings
 from optimizer.queries.load import NoTriggerSet, load_catalog_queries, load_trigger_sets
@@ -152,7 +153,7 @@ def _unread_notice(skills: Sequence[Skill], errors: Mapping[Path, InputError]) -
     faults = [(skill.name, unread[skill.folder]) for skill in skills if skill.folder in unread]
     if not faults:
         return []
-    names = ", ".join(name for name, _ in faults[:5]) + (f" and {len(faults) - 5:,} more" if len(faults) > 5 else "")
+    names = some([name for name, _ in faults], 5)
     message = f"The trigger set of {names} cannot be read, so its queries are left out. {faults[0][1].message}"
     evidence = [f"{name}: {error}" for name, error in faults]
     return [notice("trigger_set_unread", message, "`optimize-description queries SKILL` checks one.", evidence)]

@@ -31,17 +31,17 @@ _CALL_BY_NAME = re.compile(r"[/$]([\w.:-]+)(?:\s|$)")
 # Times are kept as seconds since 1970, which are far quicker to compare than datetimes.
 
 
-class Place(NamedTuple):
+class Venue(NamedTuple):
     """Where a conversation was held."""
 
     client: str
     folder: str
 
 
-class Use(NamedTuple):
+class SkillUse(NamedTuple):
     seconds: float
     by_hand: bool
-    place: Place
+    place: Venue
 
 
 @dataclass(slots=True, eq=False)
@@ -50,7 +50,7 @@ class Turn:
 
     id: str
     conversation: str
-    place: Place
+    place: Venue
     seconds: float = 0
     text: str = ""
     earlier: tuple[str, str] | None = None
@@ -83,9 +83,9 @@ class Activity:
     """What the user asked and which skills loaded. A record that several conversations hold counts once."""
 
     def __init__(self, known: KnownSkills, since: datetime | None, project: Path | None) -> None:
-        self.uses: dict[str, list[Use]] = defaultdict(list)
+        self.uses: dict[str, list[SkillUse]] = defaultdict(list)
         """By the skill's name."""
-        self.request_times: dict[Place, list[float]] = defaultdict(list)
+        self.request_times: dict[Venue, list[float]] = defaultdict(list)
         self.before_call: dict[str, dict[str, Turn]] = defaultdict(dict)
         """For each skill, the requests after which the user called for it by name, by their ids."""
         self.recent: list[Turn] = []
@@ -109,7 +109,7 @@ class Activity:
                 if monitor.cancelled.is_set():
                     raise Interrupted
                 if _is_wanted(conversation.folder, self._roots):
-                    place = Place(client, sys.intern(conversation.folder))
+                    place = Venue(client, sys.intern(conversation.folder))
                     (self._add_subagent if conversation.parent else self._add)(conversation, place)
                 if len(self.recent) > 2 * MOST_RECENT:
                     self._keep_only_recent()
@@ -125,22 +125,22 @@ class Activity:
         turns = latest_first([turn for turn in self.recent if not turn.named_a_skill])
         self.recent, self.has_older = turns[:MOST_RECENT], self.has_older or len(turns) > MOST_RECENT
 
-    def _is_new(self, record: Typed | Loaded, seconds: float, place: Place) -> bool:
+    def _is_new(self, record: Typed | Loaded, seconds: float, place: Venue) -> bool:
         """Whether a record is in the period asked for, and has not been met before."""
         key = hash((place.client, type(record), record.id))
         is_new = key not in self._seen and seconds >= self._since
         self._seen.add(key)
         return is_new
 
-    def _add_subagent(self, conversation: StoredConversation, place: Place) -> None:
+    def _add_subagent(self, conversation: StoredConversation, place: Venue) -> None:
         self._parents[conversation.id] = conversation.parent
         for load in conversation.records:
             if isinstance(load, Loaded) and self._is_new(load, seconds := load.time.timestamp(), place):
                 name = self._known.name_of(load.name, load.folder)
-                self.uses[name].append(Use(seconds, False, place))
+                self.uses[name].append(SkillUse(seconds, False, place))
                 self._delegated.append((conversation.id, seconds, name))
 
-    def _add(self, conversation: StoredConversation, place: Place) -> None:
+    def _add(self, conversation: StoredConversation, place: Venue) -> None:
         previous = turn = Turn("", conversation.id, place)  # It takes what comes before the first request.
         turns: dict[str, Turn] = {}
         listing, reply, has_news = None, "", False
@@ -178,7 +178,7 @@ class Activity:
         turn.loaded |= {name}
         turn.named_a_skill |= is_named
         if self._is_new(load, seconds, turn.place):
-            self.uses[name].append(Use(seconds, by_hand, turn.place))
+            self.uses[name].append(SkillUse(seconds, by_hand, turn.place))
             if is_named and previous.text and not previous.named_a_skill and name not in previous.skills_seen:
                 self.before_call[name][previous.id] = previous
 

@@ -21,7 +21,7 @@ from optimizer.jobs.catalog.workspace import workspaces_of
 from optimizer.jobs.settings import UsageSettings
 from optimizer.jobs.usage.activity import Activity
 from optimizer.jobs.usage.known import KnownSkill, KnownSkills
-from optimizer.jobs.usage.misses import Fit, called_after, fitting, judged_locally, miss_of, suspected
+from optimizer.jobs.usage.misses import RequestFit, called_after, fitting, judged_locally, miss_of, suspected
 from optimizer.jobs.usage.results import Period, SkillUsage, UsageResult
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class Usage:
         return Activity(self.known, self._settings.since, self._settings.project).read(self._clients, self._monitor)
 
     @cached_property
-    def fits(self) -> dict[KnownSkill, list[Fit]]:
+    def fits(self) -> dict[KnownSkill, list[RequestFit]]:
         fits = fitting(self.known, self.activity)
         if self._judge.info.name != "local":
             return fits

@@ -14,7 +14,7 @@ from optimizer.clients.stores import Listed
 from optimizer.jobs.catalog.budget import is_offered
 from optimizer.jobs.usage.activity import Activity, Turn, latest_first
 from optimizer.jobs.usage.known import KnownSkill, KnownSkills
-from optimizer.jobs.usage.results import Miss, Shown
+from optimizer.jobs.usage.results import Miss, ShownThen
 from optimizer.offline.estimate import Estimator
 from optimizer.queries.model import Message, folded
 
@@ -28,7 +28,7 @@ _BATCH = 200
 _MOST_LOCAL_PAIRS = 200
 
 
-class Fit(NamedTuple):
+class RequestFit(NamedTuple):
     turn: Turn
     score: float
     would_load: bool
@@ -47,19 +47,19 @@ def called_after(known: KnownSkill, activity: Activity) -> list[Turn]:
     return latest_first([turn for turn in activity.before_call[name].values() if name not in turn.loaded])
 
 
-def suspected(known: KnownSkill, fits: Sequence[Fit], activity: Activity) -> list[Fit]:
+def suspected(known: KnownSkill, fits: Sequence[RequestFit], activity: Activity) -> list[RequestFit]:
     """Those of the requests that fit the skill, loaded nothing, and are not known to be misses already."""
     proven = {folded(turn.text) for turn in called_after(known, activity)}
     return [fit for fit in fits if fit.would_load and not (fit.turn.loaded or folded(fit.turn.text) in proven)]
 
 
-def fitting(skills: KnownSkills, activity: Activity) -> dict[KnownSkill, list[Fit]]:
+def fitting(skills: KnownSkills, activity: Activity) -> dict[KnownSkill, list[RequestFit]]:
     """For each subject, the recent requests that are near it in wording and did not have it, best first.
 
     A request that was made several times comes once, with its latest time. Each is judged without its earlier turns,
     or every "thanks" would be as suspect as the request before it.
     """
-    fits: dict[KnownSkill, dict[str, Fit]] = {known: {} for known in skills.subjects}
+    fits: dict[KnownSkill, dict[str, RequestFit]] = {known: {} for known in skills.subjects}
     offered = [known for known in skills.every if is_offered(known.skill)]
     if offered and activity.recent:
         estimator = Estimator([(known.skill.name, known.skill.description) for known in offered])
@@ -71,14 +71,14 @@ def fitting(skills: KnownSkills, activity: Activity) -> dict[KnownSkill, list[Fi
                 turn, known = turns[row], offered[column]
                 lacked_it = known in fits and known.skill.name not in turn.skills_seen
                 if lacked_it and known.is_installed_in(turn.place.folder):
-                    fit = Fit(turn, round(float(scores[row, column]), 3), bool(loading[row, column]))
+                    fit = RequestFit(turn, round(float(scores[row, column]), 3), bool(loading[row, column]))
                     fits[known].setdefault(turn.text, fit)
     return {known: _best_first(list(found.values())) for known, found in fits.items()}
 
 
 def judged_locally(
-    fits: Mapping[KnownSkill, Sequence[Fit]], client: LocalClient, monitor: Monitor
-) -> dict[KnownSkill, list[Fit]]:
+    fits: Mapping[KnownSkill, Sequence[RequestFit]], client: LocalClient, monitor: Monitor
+) -> dict[KnownSkill, list[RequestFit]]:
     """The best few of each skill, scored again by a local model. No journal is kept, as it would be of private text."""
     most = max(_MOST_LOCAL_PAIRS // max(sum(map(bool, fits.values())), 1), 1)
     pairs = {
@@ -92,10 +92,10 @@ def judged_locally(
     for batch in client.judge(list(dict.fromkeys(pairs.values())), monitor) if pairs else ():
         odds |= batch
         monitor.progress(Progress(phase="Judging requests", done=len(odds), total=len(pairs)))
-    judged: dict[KnownSkill, list[Fit]] = {known: [] for known in fits}
+    judged: dict[KnownSkill, list[RequestFit]] = {known: [] for known in fits}
     for (known, turn), pair in pairs.items():
         if isinstance(value := odds[pair], float):
-            judged[known].append(Fit(turn, probability(value), value >= 0))
+            judged[known].append(RequestFit(turn, probability(value), value >= 0))
     return {known: _best_first(found) for known, found in judged.items()}
 
 
@@ -112,7 +112,7 @@ def miss_of(known: KnownSkill, turn: Turn, score: float | None = None) -> Miss:
     )
 
 
-def shown_in(listing: Listed | None, known: KnownSkill) -> Shown | None:
+def shown_in(listing: Listed | None, known: KnownSkill) -> ShownThen | None:
     if listing is None:
         return None
     entry = known.entry_in(_entries(listing.entries_of, listing.text))
@@ -131,5 +131,5 @@ def _entries(entries_of: Callable[[str], Mapping[str, str]], text: str) -> Mappi
     return entries_of(text)
 
 
-def _best_first(fits: Sequence[Fit]) -> list[Fit]:
+def _best_first(fits: Sequence[RequestFit]) -> list[RequestFit]:
     return sorted(fits, key=lambda fit: -fit.score)

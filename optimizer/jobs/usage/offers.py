@@ -14,13 +14,13 @@ from optimizer.jobs.usage.activity import Turn
 from optimizer.jobs.usage.job import Usage
 from optimizer.jobs.usage.known import KnownSkill
 from optimizer.jobs.usage.misses import called_after, earlier_turns, shown_in, suspected
-from optimizer.jobs.usage.results import CALLED_NEXT, SHOWN_WORDS, Evidence, local_time
+from optimizer.jobs.usage.results import CALLED_NEXT, SHOWN_WORDS, MissEvidence, local_time
 from optimizer.jobs.usage.sensitive import Sensitive, masked, sensitive_parts
 from optimizer.queries.model import Message, Query, folded
 
 DECLINED_FILE = "declined-requests.json"
 
-Reason = Evidence | Literal["loaded", "near_miss"]
+Reason = MissEvidence | Literal["loaded", "near_miss"]
 
 _REASONS: dict[Reason, str] = {
     "invoked_by_hand": CALLED_NEXT,
@@ -130,7 +130,7 @@ def _offer(known: KnownSkill, turn: Turn, reason: Reason) -> OfferedRequest:
 
 def _explanation(known: KnownSkill, turn: Turn, reason: Reason) -> str:
     others = _as_shown(", ".join(sorted(turn.loaded - {known.skill.name})))
-    shown = shown_in(turn.listing, known) if reason in get_args(Evidence) else None
+    shown = shown_in(turn.listing, known) if reason in get_args(MissEvidence) else None
     said = [f"{local_time(turn.time)} on {turn.place.client}.", _REASONS[reason]]
     said += [f"The agent loaded {others}."] if others else []
     said += ["It came with a picture, which is not kept."] if "[Image" in turn.text else []

@@ -7,12 +7,12 @@ from typing import Literal
 from optimizer.base.documents import Document, Notice, Record
 from optimizer.clients.stores import Unread
 
-Evidence = Literal["invoked_by_hand", "estimate"]
-Shown = Literal["full", "truncated", "other_text", "name_only", "absent"]
+MissEvidence = Literal["invoked_by_hand", "estimate"]
+ShownThen = Literal["full", "truncated", "other_text", "name_only", "absent"]
 """What the model saw of a description, as it is now. `other_text` is most often an earlier description."""
 
 CALLED_NEXT = "Next you invoked the skill by hand, or asked for it by name."
-SHOWN_WORDS: dict[Shown, str] = {
+SHOWN_WORDS: dict[ShownThen, str] = {
     "full": "The model was shown the whole description.",
     "truncated": "The description was cut short at the time.",
     "other_text": "The model was shown another description than today's.",
@@ -32,8 +32,8 @@ class Miss(Record):
     query: str
     client: str
     time: datetime
-    evidence: Evidence
-    shown: Shown | None
+    evidence: MissEvidence
+    shown: ShownThen | None
     """None where the store has no listing."""
     project: str
     score: float | None = None
@@ -64,7 +64,7 @@ class SkillUsage(Record):
     manual_only: bool
     misses: tuple[Miss, ...]
     """The strongest few."""
-    miss_counts: dict[Evidence, int]
+    miss_counts: dict[MissEvidence, int]
     periods: tuple[Period, ...]
     """Empty unless a run has changed its description."""
 

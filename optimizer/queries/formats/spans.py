@@ -18,27 +18,27 @@ _BEFORE_DASH = re.compile(r"(?:\s|#.*|[&!]\S*)*+")
 
 
 @dataclass(slots=True)
-class Span:
+class SourceSpan:
     start: int
     end: int
     lead: int
     """Where its key or its dash starts, and otherwise `start`."""
     bracketed: bool = False
-    children: dict[str | int, "Span"] = field(default_factory=dict)
+    children: dict[str | int, "SourceSpan"] = field(default_factory=dict)
 
     @property
-    def last(self) -> "Span | None":
+    def last(self) -> "SourceSpan | None":
         return next(reversed(self.children.values()), None)
 
 
-def json_spans(text: str) -> list[Span]:
+def json_spans(text: str) -> list[SourceSpan]:
     """The span of each value at the top level."""
     tokens = (token for token in _JSON_TOKEN.finditer(text) if token[1])
     return [_json_span(token, tokens) for token in tokens]
 
 
-def _json_span(first: re.Match[str], tokens: Iterator[re.Match[str]]) -> Span:
-    span = Span(first.start(), first.end(), first.start(), bracketed=first[0] in ("[", "{"))
+def _json_span(first: re.Match[str], tokens: Iterator[re.Match[str]]) -> SourceSpan:
+    span = SourceSpan(first.start(), first.end(), first.start(), bracketed=first[0] in ("[", "{"))
     for token in tokens if span.bracketed else ():
         span.end = token.end()
         if token[0] in ("]", "}"):
@@ -55,18 +55,18 @@ def _json_span(first: re.Match[str], tokens: Iterator[re.Match[str]]) -> Span:
     return span
 
 
-def yaml_spans(text: str) -> list[Span]:
+def yaml_spans(text: str) -> list[SourceSpan]:
     """The span of each document that is not empty."""
     events = yaml_events(re.sub(r"\A```\w*|```(?=\s*\Z)", lambda fence: " " * len(fence[0]), text))
     spans = (_yaml_span(next(events), events, text) for each in events if isinstance(each, yaml.DocumentStartEvent))
     return [span for span in spans if span.end > span.start]
 
 
-def _yaml_span(first: Any, events: Iterator[Any], text: str) -> Span:
+def _yaml_span(first: Any, events: Iterator[Any], text: str) -> SourceSpan:
     start, end = first.start_mark.index, first.end_mark.index
     if not isinstance(first, yaml.CollectionStartEvent):
-        return Span(start, start + len(text[start:end].rstrip()), start)
-    span = Span(start, start, start, bracketed=bool(first.flow_style))
+        return SourceSpan(start, start + len(text[start:end].rstrip()), start)
+    span = SourceSpan(start, start, start, bracketed=bool(first.flow_style))
     for event in events:
         end = event.end_mark.index
         if isinstance(event, yaml.CollectionEndEvent):

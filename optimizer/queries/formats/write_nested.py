@@ -13,7 +13,7 @@ import yaml
 from optimizer.base.errors import InputError
 from optimizer.base.safe_yaml import load_yaml
 from optimizer.queries.formats.files import Parsed
-from optimizer.queries.formats.spans import Span, json_spans, yaml_spans
+from optimizer.queries.formats.spans import SourceSpan, json_spans, yaml_spans
 from optimizer.queries.formats.splices import Address, RowChange, Splice, Unwritable, spliced
 
 _REST_OF_LINE = re.compile(r"(?:[ \t]*,)?([ \t]*(?:#.*|//.*|/\*(?>.*?\*/)))?[ \t]*\n")
@@ -33,7 +33,7 @@ class NestedWriter:
         self._text, self._is_yaml = text, parsed.format.startswith("YAML")
         self._is_lines = parsed.format.startswith("JSON Lines")
         values = yaml_spans(text) if self._is_yaml else json_spans(text)
-        self._top = Span(0, len(text), 0, children=dict(enumerate(values)))
+        self._top = SourceSpan(0, len(text), 0, children=dict(enumerate(values)))
         self._is_series = len(values) != 1 or (self._is_lines and not isinstance(parsed.document, list))
         self._values: Any = [parsed.document] if len(values) == 1 else parsed.document
         self._addresses: dict[int, Address | None] = {}
@@ -42,7 +42,7 @@ class NestedWriter:
         self._escapes = text.isascii() and "\\u" in text and not self._is_yaml
         self._space = "" if re.search(r'":\S', text) and '": ' not in text else " "
 
-    def _index(self, value: Any, span: Span, address: Address) -> None:
+    def _index(self, value: Any, span: SourceSpan, address: Address) -> None:
         """Rows are known by identity, so one that stands in two places, through a YAML alias, has no address."""
         self._addresses[id(value)] = None if id(value) in self._addresses else address
         parts = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
@@ -67,7 +67,7 @@ class NestedWriter:
         for address in sorted({*leaving, *joining}, key=len, reverse=True):
             yield from self._change_list(address, leaving[address], joining[address])
 
-    def _find(self, address: Address) -> tuple[Span, Any, Address]:
+    def _find(self, address: Address) -> tuple[SourceSpan, Any, Address]:
         """The span and the value at the address, or as far along it as the file goes, and the rest of the address."""
         span, value = self._top, self._values
         while address and address[0] in span.children:
@@ -115,7 +115,7 @@ class NestedWriter:
         text = spliced(self._text, self._patch(parent, name, change.old, change.new), row.lead, end).rstrip("\n")
         return text.replace("\n" + self._margin(row), "\n"), rest[1] if rest and rest[1] and bracketed else ""
 
-    def _patch(self, parent: Span, name: str | int, old: Any, new: Any) -> Iterator[Splice]:
+    def _patch(self, parent: SourceSpan, name: str | int, old: Any, new: Any) -> Iterator[Splice]:
         span = parent.children[name]
         if old == new:
             return
@@ -133,7 +133,7 @@ class NestedWriter:
             text = self._scalar(new, span, parent.bracketed)
             yield Splice(span.start, span.end, text.replace("\n", "\n" + self._margin(span)) if "\n" in text else text)
 
-    def _resize(self, span: Span, leaving: Collection[str | int], entries: Sequence[_Entry]) -> Iterator[Splice]:
+    def _resize(self, span: SourceSpan, leaving: Collection[str | int], entries: Sequence[_Entry]) -> Iterator[Splice]:
         """Take entries out of a list or a mapping, add others at its end, and put its commas right."""
         text, last = self._text, span.last
         if last is None:
@@ -166,21 +166,21 @@ class NestedWriter:
                 start = "---\n" if self._is_yaml and span is self._top else margin
                 yield Splice(end, end, start + entry.replace("\n", "\n" + margin) + remark + "\n")
 
-    def _before(self, span: Span) -> str:
+    def _before(self, span: SourceSpan) -> str:
         return self._text[self._text.rfind("\n", 0, span.lead) + 1 : span.lead]
 
-    def _margin(self, span: Span) -> str:
+    def _margin(self, span: SourceSpan) -> str:
         before = self._before(span)
         return " " * len(before) if self._is_yaml else before.removesuffix(before.lstrip())
 
-    def _own_lines(self, span: Span) -> Splice | None:
+    def _own_lines(self, span: SourceSpan) -> Splice | None:
         """The removal of an entry's lines, where it shares them with nothing but a comment."""
         rest = _REST_OF_LINE.match(self._text, span.end)
         if not rest or (before := self._before(span)).strip():
             return None
         return Splice(span.lead - len(before), rest.end())
 
-    def _entry(self, parent: Span, name: str | int, value: Any, like: Span | None) -> str:
+    def _entry(self, parent: SourceSpan, name: str | int, value: Any, like: SourceSpan | None) -> str:
         """A list's item, or a key with its value, laid out as `like` is. Its lines have no margin yet."""
         if isinstance(value, _Written):
             return value
@@ -194,7 +194,7 @@ class NestedWriter:
             return label + self._json(value)
         is_block = False
         if value and isinstance(value, dict | list):
-            inner = Span(0, 0, 0, bracketed=parent.bracketed or bool(like and like.bracketed and like.children))
+            inner = SourceSpan(0, 0, 0, bracketed=parent.bracketed or bool(like and like.bracketed and like.children))
             parts = value.items() if isinstance(value, dict) else enumerate(value)
             entries = [self._entry(inner, k, x, like.children.get(k) if like else None) for k, x in parts]
             is_block, brackets = not inner.bracketed, "{}" if isinstance(value, dict) else "[]"
@@ -212,7 +212,7 @@ class NestedWriter:
         separators = ("," if indent else "," + self._space, ":" + self._space)
         return json.dumps(value, ensure_ascii=self._escapes, indent=indent, separators=separators)
 
-    def _scalar(self, value: Any, like: Span | None, bracketed: bool) -> str:
+    def _scalar(self, value: Any, like: SourceSpan | None, bracketed: bool) -> str:
         """A value in the quotation marks that `like` has, where they can hold it. JSON's always can."""
         old = self._text[like.start : like.end] if like else ""
         if isinstance(value, bool) and old in ("True", "False", "TRUE", "FALSE"):

@@ -26,7 +26,7 @@ _saving = threading.Lock()
 _SPENDING = ("model", "writer", "runs", *LIMITS)
 
 
-class ListedSkill(Record):
+class CatalogSkill(Record):
     name: str
     path: str | None
     """Its folder, from ROOT. None where the app cannot open it."""
@@ -50,7 +50,7 @@ class ShownCatalog(Record):
     """What the start page's address needs for a run with the same skills, queries, set-up, client and limits."""
     same_pairs: dict[str, list[str]]
     """And for a run of the same pairs, where this one chose some."""
-    skills: tuple[ListedSkill, ...]
+    skills: tuple[CatalogSkill, ...]
     out_of_date: tuple[str, ...]
     """What has changed since the run, in sentences."""
 
@@ -143,11 +143,11 @@ def _stored(service: Served, run_id: str) -> StoredCatalog:
     return StoredCatalog(service, result, service.request_of(run_id), service.root.path(first))
 
 
-Stored = Annotated[StoredCatalog, Depends(_stored)]
+OpenedCatalog = Annotated[StoredCatalog, Depends(_stored)]
 
 
 @router.get("/skills")
-def show_skills(stored: Stored) -> ShownCatalog:
+def show_skills(stored: OpenedCatalog) -> ShownCatalog:
     """What stays the same while the user searches or accepts. It reads every skill."""
     result, root, now = stored.result, stored.service.root, stored.skills_now()
     chosen = result.selection
@@ -158,7 +158,7 @@ def show_skills(stored: Stored) -> ShownCatalog:
         same_settings=stored.same_settings(),
         same_pairs={"pair": list(map(",".join, chosen.pair)), "pairs": [str(chosen.pairs)] if chosen.pairs else []},
         skills=tuple(
-            ListedSkill(name=entry.name, path=root.relative(at) if at in now else None, installed=entry.installed)
+            CatalogSkill(name=entry.name, path=root.relative(at) if at in now else None, installed=entry.installed)
             for entry, at in zip(result.entries, places, strict=True)
         ),
         out_of_date=tuple(catalog.out_of_date_lines(stored.changes(now))),
@@ -166,7 +166,7 @@ def show_skills(stored: Stored) -> ShownCatalog:
 
 
 @router.get("")
-def show_findings(stored: Stored, find: str = "") -> ShownFindings:
+def show_findings(stored: OpenedCatalog, find: str = "") -> ShownFindings:
     """With `find`, only the skills whose name holds that text, and those that they compete with."""
     result, notices = stored.result, stored.result.notices
     accepted: tuple[tuple[str, str], ...] = ()
@@ -187,7 +187,7 @@ def show_findings(stored: Stored, find: str = "") -> ShownFindings:
 
 
 @router.put("/accepted")
-def accept_pair(stored: Stored, given: Acceptance, find: str = "") -> ShownFindings:
+def accept_pair(stored: OpenedCatalog, given: Acceptance, find: str = "") -> ShownFindings:
     """Write a pair under `accept` in the settings file, or take it out."""
     first, second = sorted(given.pair)
     if not {first, second} <= {entry.name for entry in stored.result.entries}:

@@ -46,7 +46,7 @@ class Latest(Record):
     """Why it is out of date, in a few words."""
 
 
-class Action(Record):
+class PageLink(Record):
     """A button that leads to a page of the app."""
 
     label: str
@@ -57,7 +57,7 @@ class Action(Record):
 class ShownProblem(Record):
     code: ProblemCode
     message: str
-    action: Action
+    action: PageLink
 
 
 class ListedSkill(Record):
@@ -173,25 +173,25 @@ def _ranked(
     return tuple(map(listed, ranking.rows())), ranking.notices
 
 
-def _action(service: Service, row: SkillStatus, problem: SkillProblem, stored: Stored) -> Action:
+def _action(service: Service, row: SkillStatus, problem: SkillProblem, stored: Stored) -> PageLink:
     """What the app has in place of the command that `status` gives."""
     job, path = problem.job, service.root.relative(row.path)
     if job in ("apply", "report") and stored.search:
         label = "Review and apply" if job == "apply" else "Read why"
-        return Action(label=label, page="run", params={"id": service.runs.id_of(stored.search.run_dir)})
+        return PageLink(label=label, page="run", params={"id": service.runs.id_of(stored.search.run_dir)})
     if job == "catalog":
         fix = {"fix": "true"} if "--fix" in problem.next_step.split() else {}
         params = {"kind": job, "pair": f"{row.name},{problem.rivals[0]}", **fix}
-        return Action(label="Fix the pair" if fix else "Test the pair", page="start", params=params)
+        return PageLink(label="Fix the pair" if fix else "Test the pair", page="start", params=params)
     if job == "queries":
         label = "Add queries" if problem.code == "no_queries" else "Edit queries"
-        return Action(label=label, page="queries", params={"path": path})
+        return PageLink(label=label, page="queries", params={"path": path})
     if job == "lint":
-        return Action(label="Mend it", page="skill", params={"path": path})
+        return PageLink(label="Mend it", page="skill", params={"path": path})
     if problem.code in ("will_not_load", "description_cut"):
-        return Action(label="Shorten it", page="try", params={"path": path})
+        return PageLink(label="Shorten it", page="try", params={"path": path})
     label = {"eval": "Measure", "check": "Check", "quality": "Grade its outputs"}.get(job, "Optimize")
-    return Action(label=label, page="start", params={"path": path, "kind": job})
+    return PageLink(label=label, page="start", params={"path": path, "kind": job})
 
 
 def _latest(row: SkillStatus, stored: Stored) -> tuple[Latest, ...]:

@@ -112,18 +112,18 @@ class Agreed(Planned):
     """What `POST /api/plan/words` gave."""
 
 
-class Started(Record):
+class StartedRun(Record):
     id: str
     is_new: bool
     """Otherwise an equal run was queued or running, and this is its id."""
 
 
 @router.post("/start")
-async def start_run(service: Served, given: Agreed) -> Started:
+async def start_run(service: Served, given: Agreed) -> StartedRun:
     """Agree to a plan, and queue its job. The job spends nothing if it would by then exceed that plan or its terms."""
     job = await service.new_job(given.request.given())
     job = job.model_copy(update={"agreed": given.plan, "terms": given.terms})
     async with service.starting:
         if equal := service.queue.equal_to(job):
-            return Started(id=equal, is_new=False)
-        return Started(id=await service.queue.add(job), is_new=True)
+            return StartedRun(id=equal, is_new=False)
+        return StartedRun(id=await service.queue.add(job), is_new=True)

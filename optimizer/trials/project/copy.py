@@ -12,7 +12,7 @@ from optimizer.clients.registry import is_instruction_file
 from optimizer.trials.project.git import Entries, Git, mark_as_repository, write_settings
 from optimizer.trials.project.history import copy_history
 from optimizer.trials.project.index import Index, copy_index
-from optimizer.trials.project.omissions import LeftOut, Omissions, is_git_folder
+from optimizer.trials.project.omissions import Omission, Omissions, is_git_folder
 from optimizer.trials.project.repository import Repository, top_of
 from optimizer.trials.project.work_tree import WorkTree, copy_work_tree, list_files
 from optimizer.trials.snapshot import Snapshot
@@ -140,10 +140,10 @@ def _note_ignored(repository: Repository, nested: Collection[str], omissions: Om
     """Ignored instructions, such as CLAUDE.local.md, are not named: each client's `parts.py` stages its own."""
     for name in repository.ignored:
         if not omissions.leaves_out(name.removesuffix("/")) and not is_instruction_file(PurePosixPath(name)):
-            omissions.add(LeftOut.IGNORED, name)
+            omissions.add(Omission.IGNORED, name)
     for name in nested:
         if not omissions.reason(name):
-            omissions.add(LeftOut.REPOSITORY, name)
+            omissions.add(Omission.REPOSITORY, name)
 
 
 def _notices_of_place(repository: Repository) -> list[Notice]:

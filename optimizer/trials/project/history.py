@@ -11,7 +11,7 @@ from pathlib import Path
 
 from optimizer.base.limits import MAX_PROJECT_BYTES, MIB, OverLimit
 from optimizer.trials.project.git import SUBMODULE_MODE, Entries, Git
-from optimizer.trials.project.omissions import LeftOut, Omissions
+from optimizer.trials.project.omissions import Omission, Omissions
 from optimizer.trials.project.repository import Repository
 
 _PLACEHOLDER = "# This file's contents are not in this copy of the repository.\n"
@@ -78,7 +78,7 @@ def _copy_objects(repository: Repository, tips: Collection[str], omissions: Omis
             kept.append(target)
             size += int(sizes[1])
         elif target in past:
-            omissions.add(LeftOut.UNFETCHED)
+            omissions.add(Omission.UNFETCHED)
     if size > MAX_PROJECT_BYTES:
         message = f"The git history of {repository.root} holds over {MAX_PROJECT_BYTES // MIB:,} MiB."
         raise OverLimit(message, "Pass --project a clone that was made with `git clone --depth 100`.")
@@ -121,14 +121,14 @@ def _add_refs(git: Git, refs: dict[str, str]) -> None:
 def _note_what_stays_behind(repository: Repository, omissions: Omissions) -> None:
     own, shared, settings = repository.own_folder, repository.shared_folder, repository.own_settings
     has = {
-        LeftOut.REMOTE: any(key.startswith("remote.") for key in settings),
-        LeftOut.HOOK: "core.hookspath" in settings or any(file.suffix != ".sample" for file in shared.glob("hooks/*")),
-        LeftOut.PROGRAM: any(
+        Omission.REMOTE: any(key.startswith("remote.") for key in settings),
+        Omission.HOOK: "core.hookspath" in settings or any(file.suffix != ".sample" for file in shared.glob("hooks/*")),
+        Omission.PROGRAM: any(
             not key.startswith(_USUAL_SETTINGS) for key in settings.keys() - repository.settings.keys()
         ),
-        LeftOut.STASH: (shared / "logs/refs/stash").exists(),
-        LeftOut.REFLOG: (own / "logs").exists(),
-        LeftOut.REBASE: any(own.glob("rebase-*")),
+        Omission.STASH: (shared / "logs/refs/stash").exists(),
+        Omission.REFLOG: (own / "logs").exists(),
+        Omission.REBASE: any(own.glob("rebase-*")),
     }
     for kind in filter(has.__getitem__, has):
         omissions.add(kind)

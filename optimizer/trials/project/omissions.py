@@ -10,13 +10,14 @@ from pathlib import Path, PurePosixPath
 
 from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError
+from optimizer.base.text import some
 from optimizer.clients.registry import is_client_setting, plugin_manifests
 from optimizer.skills.frontmatter import read_skill_text
 from optimizer.skills.model import EVALS_FOLDER, SKILL_FILE
 from optimizer.skills.trees import APPLY_MARKER, SERVICE_FOLDER, is_workspace
 
 
-class LeftOut(Enum):
+class Omission(Enum):
     """Why something is left out. The value is what the notice calls it."""
 
     LABELS = "labels and results"
@@ -51,7 +52,7 @@ _SECRET_UNLESS_COMMITTED = _any_of(
 )
 """In a commit, such a file is nearly always a test's input or a plain setting."""
 _SAMPLE = _any_of("*.example", "*.sample", "*.template", "*.dist")
-_UNEXPECTED = (LeftOut.SKILL, LeftOut.CREDENTIAL, LeftOut.LINK, LeftOut.SPECIAL)
+_UNEXPECTED = (Omission.SKILL, Omission.CREDENTIAL, Omission.LINK, Omission.SPECIAL)
 """The notice names these files in its message, and others only in its evidence."""
 
 
@@ -65,9 +66,9 @@ class Omissions:
         self, root: Path, names: Collection[str], committed: Collection[str], withheld: Sequence[Path]
     ) -> None:
         self._root, self._committed = root, committed
-        self._found: dict[LeftOut, dict[str, None]] = {}
-        self._reasons: dict[str, tuple[LeftOut, str] | None] = {}
-        self._folders: dict[str, tuple[LeftOut, str] | None] = {"": None}
+        self._found: dict[Omission, dict[str, None]] = {}
+        self._reasons: dict[str, tuple[Omission, str] | None] = {}
+        self._folders: dict[str, tuple[Omission, str] | None] = {"": None}
         private = {path.resolve() for path in withheld} | labels_of(
             path.parent for path in withheld if path.name == SKILL_FILE
         )
@@ -79,11 +80,11 @@ class Omissions:
         self._skill_names = {path.parent.name for path in (*withheld, *private) if path.name == SKILL_FILE}
         inside = [path.relative_to(root).as_posix() for path in private if path.is_relative_to(root)]
         self._staged = {posixpath.dirname(name) or name for name in inside if _is_skill_file(name)}
-        self._private = {**dict.fromkeys(inside, LeftOut.LABELS), **dict.fromkeys(self._staged, LeftOut.SKILL)}
+        self._private = {**dict.fromkeys(inside, Omission.LABELS), **dict.fromkeys(self._staged, Omission.SKILL)}
         for path, kind in self._recognised(names, inside):
             self._private.setdefault(path, kind)
 
-    def reason(self, name: str) -> tuple[LeftOut, str] | None:
+    def reason(self, name: str) -> tuple[Omission, str] | None:
         """Why a file is left out, with the path of the file or folder that it is left out for. None if it is not."""
         if name not in self._reasons:
             self._reasons[name] = self._private_reason(name) or _setting_reason(name)
@@ -95,42 +96,42 @@ class Omissions:
         if reason and reason[1] not in self._staged:
             self.add(*reason)
         elif reason and name.startswith(labels := f"{reason[1]}/{EVALS_FOLDER}/"):
-            self.add(LeftOut.LABELS, labels[:-1])
+            self.add(Omission.LABELS, labels[:-1])
         return reason is not None
 
     def is_prose(self, name: str) -> bool:
         """Whether this is a Markdown file in a client's folder, such as a rule, which may be staged as it is."""
         reason = self.reason(name)
-        return reason is not None and reason[0] is LeftOut.SETTING and name.endswith(".md")
+        return reason is not None and reason[0] is Omission.SETTING and name.endswith(".md")
 
-    def add(self, kind: LeftOut, *names: str) -> None:
+    def add(self, kind: Omission, *names: str) -> None:
         self._found.setdefault(kind, {}).update(dict.fromkeys(names))
 
     def notices(self) -> list[Notice]:
-        found = {kind: sorted(self._found[kind]) for kind in LeftOut if kind in self._found}
+        found = {kind: sorted(self._found[kind]) for kind in Omission if kind in self._found}
         phrases = [
-            f"{kind.value} ({_some(names, 3)})" if kind in _UNEXPECTED else kind.value for kind, names in found.items()
+            f"{kind.value} ({some(names, 3)})" if kind in _UNEXPECTED else kind.value for kind, names in found.items()
         ]
-        evidence = [f"{kind.value}: {_some(names, 10)}" for kind, names in found.items() if names]
+        evidence = [f"{kind.value}: {some(names, 10)}" for kind, names in found.items() if names]
         message = f"The project's copy leaves out {'; '.join(phrases)}."
         return [notice("project_left_out", message, evidence=evidence)] if found else []
 
-    def _recognised(self, names: Collection[str], withheld: Collection[str]) -> Iterator[tuple[str, LeftOut]]:
+    def _recognised(self, names: Collection[str], withheld: Collection[str]) -> Iterator[tuple[str, Omission]]:
         """What is known by the files in it or beside it, and not by its name alone."""
         files = {*names, *withheld}
         for name in files:
             folder = posixpath.dirname(name)
             if _is_skill_file(name):
-                yield posixpath.join(folder, EVALS_FOLDER), LeftOut.LABELS
+                yield posixpath.join(folder, EVALS_FOLDER), Omission.LABELS
                 if folder and folder not in self._staged and self._has_a_staged_name(name):
-                    yield folder, LeftOut.SKILL
+                    yield folder, Omission.SKILL
                 for plugin in _folders_above(folder):
                     if any(posixpath.join(plugin, manifest) in files for manifest in plugin_manifests()):
-                        yield posixpath.join(plugin, EVALS_FOLDER), LeftOut.LABELS
+                        yield posixpath.join(plugin, EVALS_FOLDER), Omission.LABELS
             elif name.endswith("/HEAD") and is_git_folder(self._root / folder):
-                yield folder, LeftOut.REPOSITORY  # Git would obey its settings as soon as an agent ran git in it.
+                yield folder, Omission.REPOSITORY  # Git would obey its settings as soon as an agent ran git in it.
         folders = {folder for name in names for folder in _folders_above(name) if folder}
-        yield from ((folder, LeftOut.LABELS) for folder in folders if _holds_results(self._root / folder))
+        yield from ((folder, Omission.LABELS) for folder in folders if _holds_results(self._root / folder))
 
     def _has_a_staged_name(self, skill_file: str) -> bool:
         if PurePosixPath(skill_file).parent.name in self._skill_names:
@@ -140,7 +141,7 @@ class Omissions:
         except (InputError, OSError):
             return False
 
-    def _private_reason(self, path: str) -> tuple[LeftOut, str] | None:
+    def _private_reason(self, path: str) -> tuple[Omission, str] | None:
         if (folder := posixpath.dirname(path)) not in self._folders:
             self._folders[folder] = self._private_reason(folder)
         if self._folders[folder]:
@@ -148,19 +149,19 @@ class Omissions:
         kind = self._private.get(path) or self._kind_by_name(path)
         return (kind, path) if kind else None
 
-    def _kind_by_name(self, path: str) -> LeftOut | None:
+    def _kind_by_name(self, path: str) -> Omission | None:
         """These rules also find a skill and its labels where an earlier commit had them."""
         *_, folder, name = f"/{path}".split("/")
         if folder in self._skill_names and name in (SKILL_FILE, EVALS_FOLDER):
-            return LeftOut.SKILL if name == SKILL_FILE else LeftOut.LABELS
+            return Omission.SKILL if name == SKILL_FILE else Omission.LABELS
         if folder == EVALS_FOLDER and not self._skill_names.isdisjoint((name, name.partition(".")[0])):
-            return LeftOut.LABELS
+            return Omission.LABELS
         if name in (SERVICE_FOLDER, APPLY_MARKER):
-            return LeftOut.LABELS
+            return Omission.LABELS
         if name == ".gitmodules":
-            return LeftOut.REMOTE
+            return Omission.REMOTE
         is_secret = may_be_credential(name) and (_SECRET.match(name) or self._is_new_file(path))
-        return LeftOut.CREDENTIAL if is_secret else None
+        return Omission.CREDENTIAL if is_secret else None
 
     def _is_new_file(self, path: str) -> bool:
         return path not in self._committed and os.path.isfile(self._root / path)  # noqa: PTH113
@@ -184,10 +185,10 @@ def labels_of(owners: Iterable[Path]) -> set[Path]:
     return {path.resolve() for path in (*folders, *links)}
 
 
-def _setting_reason(name: str) -> tuple[LeftOut, str] | None:
+def _setting_reason(name: str) -> tuple[Omission, str] | None:
     if not is_client_setting(path := PurePosixPath(name)):
         return None
-    return LeftOut.SETTING, next(filter(is_client_setting, (*reversed(path.parents), path))).as_posix()
+    return Omission.SETTING, next(filter(is_client_setting, (*reversed(path.parents), path))).as_posix()
 
 
 def _holds_results(folder: Path) -> bool:
@@ -204,7 +205,3 @@ def _is_skill_file(name: str) -> bool:
 def _folders_above(name: str) -> Iterator[str]:
     while name:
         yield (name := posixpath.dirname(name))
-
-
-def _some(names: Sequence[str], most: int) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if names[most:] else "")

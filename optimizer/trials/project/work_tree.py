@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from optimizer.base.limits import MAX_PROJECT_BYTES, MAX_PROJECT_FILES, MIB, OverLimit
 from optimizer.clients.registry import is_client_setting
 from optimizer.trials.project.git import SUBMODULE_MODE
-from optimizer.trials.project.omissions import LeftOut, Omissions
+from optimizer.trials.project.omissions import Omission, Omissions
 from optimizer.trials.project.repository import Repository
 
 _SMALLER_PROJECT = "Pass a smaller folder to --project, or add what trials do not need to its .gitignore."
@@ -60,7 +60,7 @@ def copy_work_tree(root: Path, names: Sequence[str], omissions: Omissions, copy:
             tree.files[name] = _copy_file(source, copy / name)
         elif not stat.S_ISLNK(status.st_mode):
             tree.refused.add(name)
-            omissions.add(LeftOut.SPECIAL, name)
+            omissions.add(Omission.SPECIAL, name)
     links = [name for name, status in found.items() if stat.S_ISLNK(status.st_mode)]
     for name in links:
         _copy_link(root, name, omissions, copy, tree)
@@ -96,7 +96,7 @@ def _copy_link(root: Path, name: str, omissions: Omissions, copy: Path, tree: Wo
         tree.files[name] = _copy_file(real, copy / name)
     elif target is None or omissions.reason(target) or (os.path.lexists(real) and not os.path.lexists(copy / target)):
         tree.refused.add(name)
-        omissions.add(LeftOut.LINK, name)
+        omissions.add(Omission.LINK, name)
     else:
         written = os.readlink(link)  # noqa: PTH115 (a Path would tidy the text, and git would show a change)
         tree.links[name] = written if _stays_inside(name, written) else os.path.relpath(real, link.parent)

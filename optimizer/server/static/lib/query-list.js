@@ -6,6 +6,8 @@ import { blank, isChanged } from "./query-edits.js";
 
 const PAGE = 100;
 const SPEAKERS = { user: "User", assistant: "Assistant" };
+
+export const earlierTurn = ({ role, content }) => h("p", { class: "soft text" }, `${SPEAKERS[role]}: ${content}`);
 const CONTROLS = "button, input, textarea";
 
 export const KEYS = {
@@ -37,7 +39,7 @@ export function shown(row) {
     row.unreviewed && "unreviewed",
   ].filter(Boolean);
   return [
-    row.history.map(({ role, content }) => h("p", { class: "soft text" }, `${SPEAKERS[role]}: ${content}`)),
+    row.history.map(earlierTurn),
     h(
       "p",
       { class: "text" },

@@ -3,6 +3,7 @@
 import { get, post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { actionButton, empty, field, link, notices, select, skillHeader } from "../lib/parts.js";
+import { earlierTurn } from "../lib/query-list.js";
 
 export const area = "skills";
 
@@ -10,7 +11,6 @@ const LABELS = [
   ["true", "Should load the skill"],
   ["false", "Should not load it"],
 ];
-const SPEAKERS = { user: "User", assistant: "Assistant" };
 const REAL =
   "These come from your stored conversations. What you accept is written into the skill's folder, " +
   "and is sent to the models that you test on.";
@@ -54,8 +54,7 @@ function card({ offer, private_parts }, place, where) {
     const kept = [text.value, ...history().map((turn) => turn.content)].join("\n");
     const found = private_parts.filter((part) => kept.includes(part.text));
     const lines = found.map((part) => h("p", { class: "text" }, `This looks like ${part.kind}: ${part.text}`));
-    const turns = history().map(({ role, content }) => h("p", { class: "text soft" }, `${SPEAKERS[role]}: ${content}`));
-    fill(turnsBox, turns);
+    fill(turnsBox, history().map(earlierTurn));
     const hide = h("p", {}, h("button", { onclick: hideParts }, "Hide private parts"));
     fill(warnings, found.length > 0 && h("div", { class: "notice" }, lines, hide));
   }

@@ -139,7 +139,7 @@ def test_an_unusable_writer_loses_no_measurement(cli, client, colliding):
     client.replies = ["Sorry, I cannot help with that."]
     ran = cli("catalog", colliding, *FIX[:-1])
     assert (ran.code, "no usable reply" in ran.err, "fruit takes 5 queries from metal" in ran.out) == (3, True, True)
-    assert "Next: Fix what failed" in ran.out
+    assert ("Next:" in ran.out, "Next: Run the same command" in ran.err) == (False, True)
 
 
 @pytest.mark.parametrize("replies", [[FRUIT, FRUIT, METAL], [FRUIT]], ids=["each-in-turn", "always-one-text"])

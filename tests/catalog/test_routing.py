@@ -213,7 +213,7 @@ def test_pairs_that_got_no_queries_from_the_writer_could_not_be_measured(cli, cl
         make_skill(name, covering("apple", "copper"), parent=tmp_path / "bare")
     client.replies = ["No queries here."]
     ran = cli("catalog", tmp_path / "bare", "--pairs", 1, "--client", "shop")
-    assert (ran.code, "fruit and metal  suspected" in ran.out, "Next: Fix what failed" in ran.out) == (3, True, True)
+    assert (ran.code, "fruit and metal  suspected" in ran.out, "Next: " in ran.err) == (3, True, True)
 
 
 def test_a_client_that_answers_nothing_gets_no_empty_tables_and_no_all_clear(cli, client, clean):

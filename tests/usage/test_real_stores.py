@@ -81,29 +81,34 @@ def loading(*more):
     return lambda request: (helper if HELP["prompt"] in request.query else main)(request)
 
 
-def converse_on_terminal(argv, keys, store, **options):
-    """Run an interactive session, type the keys, and end it once the reply is in the store."""
+def converse_on_terminal(argv, keys, store, patience, **options):
+    """Run an interactive session, type the keys, and end it once the reply is in the store.
+
+    Returns False, with nothing sent, if the screen never asked for one of the keys.
+    """
     pty = pytest.importorskip("pty")
     ours, theirs = pty.openpty()
     pty.tty.tcsetwinsize(theirs, (40, 120))
     process = subprocess.Popen(argv, stdin=theirs, stdout=theirs, stderr=theirs, start_new_session=True, **options)
-    deadline = time.monotonic() + PATIENCE
 
-    def wait_until(condition):
+    def wait_until(condition, seconds):
         """The condition is given what has been drawn since this wait began. It is tried when the screen is still."""
-        drawn = b""
-        while True:
-            assert time.monotonic() < deadline, drawn[-3000:]
+        drawn, deadline = b"", time.monotonic() + seconds
+        while time.monotonic() < deadline:
             if select.select([ours], [], [], 0.3)[0]:
                 drawn += os.read(ours, 2**16)
             elif condition(drawn):
-                return
+                return True
+        print(drawn[-3000:].decode(errors="replace"))
+        return False
 
     try:
         for sign, typed in keys:
-            wait_until(lambda drawn, sign=sign: sign.encode() in drawn)
+            if not wait_until(lambda drawn, sign=sign: sign.encode() in drawn, patience):
+                return False
             os.write(ours, typed.encode())
-        wait_until(lambda _: any(REPLY.encode() in file.read_bytes() for file in store.rglob("*.jsonl")))
+        assert wait_until(lambda _: any(REPLY.encode() in f.read_bytes() for f in store.rglob("*.jsonl")), PATIENCE)
+        return True
     finally:
         os.killpg(process.pid, signal.SIGKILL)
         process.wait()
@@ -122,7 +127,8 @@ def test_usage_gives_the_exact_counts_of_a_real_store_and_leaves_it_as_it_was(cl
         argv = [*harness.bare_command, *arguments]
         options = {"cwd": folder, "env": {**os.environ, **harness.bare_variables, "PWD": str(folder)}}
         if keys is not None:
-            converse_on_terminal(argv, keys, home / habits.store, **options)
+            # A client that is still starting may lose a key, or not know the skill as a command yet.
+            assert any(converse_on_terminal(argv, keys, home / habits.store, s, **options) for s in (15, 30, 60, 120))
         else:
             subprocess.run(argv, input=typed.encode(), capture_output=True, timeout=PATIENCE, check=True, **options)
 

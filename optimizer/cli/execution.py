@@ -114,7 +114,9 @@ def fail(error: Error, *, as_json: bool) -> NoReturn:
         with _writing_output():
             print(json.dumps(failure_document(error), indent=2))
     elif error.result:
-        show(error.result, as_json=False, next_step=not error.next_step)
+        from optimizer.reports.partial import beside_error
+
+        show(beside_error(error.result, error.message), as_json=False, next_step=not error.next_step)
     console = open_console(stderr=True)
     console.print(Text.assemble(("Error: " if error.exit_code in (2, 3) else "", "bold red"), error.message))
     if error.next_step:

@@ -26,6 +26,7 @@ class TerminalMonitor(Monitor):
         self._lock = threading.Lock()
         self._bar: bars.Progress | None = None
         self._last_line = time.monotonic()
+        self._has_asked = False
 
     @property
     def is_attended(self) -> bool:
@@ -58,15 +59,23 @@ class TerminalMonitor(Monitor):
         return sys.stdin.readline().strip().lower() in ("y", "yes")
 
     def choose(self, question: str, choices: Sequence[str]) -> str | None:
+        """A question may hold private text. With no terminal, it is printed only once a piped answer has come."""
         self.close()
-        self.console.print(question)
-        while True:
-            self.console.print(", ".join(f"[{choice[0]}]{choice[1:]}" for choice in choices) + "? ", end="")
-            if not (line := sys.stdin.readline()):
-                self.console.print()
-                return None
+        prompt = ", ".join(f"[{choice[0]}]{choice[1:]}" for choice in choices) + "? "
+        if self.is_attended:
+            self.console.print(f"{question}\n{prompt}", end="")
+        elif not self._has_asked:
+            self.note("With no terminal, each question is shown only once it is answered on standard input.")
+        self._has_asked = True
+        for line in sys.stdin or ():
             if chosen := [choice for choice in choices if line.strip() and choice.startswith(line.strip().lower())]:
+                if not self.is_attended:
+                    self.console.print(f"{question}\n{prompt}{chosen[0]}")
                 return chosen[0]
+            if self.is_attended:
+                self.console.print(prompt, end="")
+        self.console.print()
+        return None
 
     def close(self) -> None:
         """Take the bar off the screen."""

@@ -1,6 +1,5 @@
 """Adds a pair of skills to `accept` in the settings file, or takes it out. The rest of the file stays as it is."""
 
-import codecs
 import os
 import re
 import tomllib
@@ -12,12 +11,12 @@ from typing import Any
 
 import tomlkit
 
-from optimizer.base.decoding import decode_input
 from optimizer.base.errors import InputError
 from optimizer.base.storage import write_atomic
 from optimizer.jobs.catalog.collisions import Pair
 from optimizer.jobs.settings import as_pairs
 from optimizer.jobs.settings_file import SETTINGS_FILE, TOOL_NAMES, nearest_file
+from optimizer.queries.formats.splices import FileText, Splice, Unwritable
 from optimizer.queries.formats.structured import parse_toml
 
 _NEW_FILE = "# Settings of optimize-description. `accept` lists the pairs of skills that are meant to overlap.\n"
@@ -28,10 +27,9 @@ _COMMANDS = ("catalog", "status", "check")
 def set_accepted(pair: Pair, folder: Path, within: Path, *, accepted: bool) -> None:
     """Edit the file that a command on `folder` reads. Raises `InputError` if that one is not inside `within`."""
     file = _file_for(pair, folder, within)
-    data = file.read_bytes() if file.exists() else _NEW_FILE.encode()
-    text, encoding = decode_input(data, file)
-    keys = _table_keys(text, file)
-    document = tomlkit.parse(text)
+    source = FileText(file.read_bytes() if file.exists() else _NEW_FILE.encode())
+    keys = _table_keys(source.text, file)
+    document = tomlkit.parse(source.text)
     table: Any = reduce(getitem, keys, document)
     for holder in (table, *(table.get(name) for name in _COMMANDS)):
         if isinstance(holder, dict) and "accept" in holder:
@@ -45,8 +43,10 @@ def set_accepted(pair: Pair, folder: Path, within: Path, *, accepted: bool) -> N
     if text == _NEW_FILE:
         file.unlink(missing_ok=True)
         return
-    text = text.replace("\n", "\r\n") if "\r\n" in data.decode(encoding) else text
-    write_atomic(file, text.encode("utf-8-sig" if data.startswith(codecs.BOM_UTF8) else encoding))
+    try:
+        write_atomic(file, source.with_splices([Splice(0, len(source.text), text)]))
+    except Unwritable as error:
+        raise InputError(f"The encoding of {file.name} cannot hold these names.", "Save the file as UTF-8.") from error
 
 
 def _file_for(pair: Pair, folder: Path, within: Path) -> Path:

@@ -194,6 +194,11 @@ def set_apart(run: RunDocument) -> Aside | None:
     return "tried" if scores.proposed else scores.aside or ("other_set" if is_other else None)
 
 
+def depends_on_skill(run: RunDocument) -> bool:
+    """Whether `scores_of` may judge a run on one skill otherwise than `set_apart` does."""
+    return run.kind != "check" and any(each.proposed is not False or each.asked.by_name for each in _scores_in(run))
+
+
 def _seems_tried(
     skill: Skill, created: str, text: str, seen: Sequence[tuple[str, str]], unsure: Sequence[tuple[str, str]]
 ) -> bool:

@@ -191,8 +191,7 @@ class CentralData:
                 f"{HOW_TO_NAME} Remove one whose skill is gone.",
                 lines,
             )
-        passed = self._passed_over | self._unused
-        if lines := self._listed({path: why for path, why in passed.items() if why not in USUAL_REASONS}):
+        if lines := self._listed(self._passed_over | self._unused):
             message = f"Not everything that --queries names is a trigger set: {some(lines, 3)}."
             yield notice("passed_over", message, evidence=lines)
         # In a catalog's routing file, the rows for no skill need no remark.
@@ -207,7 +206,8 @@ class CentralData:
 
     def _listed(self, reasons: dict[Path, str]) -> list[str]:
         start = os.path.commonpath([file.top for file in self.files])
-        return [f"{os.path.relpath(path, start)} ({why.rstrip('.')})" for path, why in sorted(reasons.items())]
+        unusual = sorted((path, why) for path, why in reasons.items() if why not in USUAL_REASONS)
+        return [f"{os.path.relpath(path, start)} ({why.rstrip('.')})" for path, why in unusual]
 
     def _give(self, file: FoundFile, skills: Sequence[Skill]) -> None:
         for skill in skills:

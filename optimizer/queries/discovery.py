@@ -37,8 +37,11 @@ _STORED_RESULT = "a stored result"
 FOR_CONFIRMING = "kept for --confirm"
 _OUTPUT_CASES = "output-eval cases with no trigger labels"
 _PART_OF_ANOTHER = "read as a part of another file"
-USUAL_REASONS = frozenset({_PART_OF_ANOTHER, _FIXTURE_FOLDER, _STORED_RESULT, FOR_CONFIRMING, _OUTPUT_CASES})
+_NOTES = "notes, not a trigger set"
+USUAL_REASONS = frozenset({_PART_OF_ANOTHER, _FIXTURE_FOLDER, _STORED_RESULT, FOR_CONFIRMING, _OUTPUT_CASES, _NOTES})
 """Why a tidy `evals/` has files that are passed over. These need no notice."""
+_MOST_EXAMPLES = 4
+"""A README may show a few labelled rows to explain the format. With more, it may be meant as a set."""
 
 
 @dataclass
@@ -58,6 +61,13 @@ def discover(skill: Skill, exclude: Collection[Path] = ()) -> Discovered:
     found = choose_sets([path for path in paths if os.path.realpath(path) not in excluded], skill)
     found.passed_over |= folders
     return found
+
+
+def broken_sets(skill: Skill) -> dict[Path, InputError]:
+    """The files under `evals/` that look like trigger sets and cannot be read."""
+    paths = candidates(skill.folder / EVALS_FOLDER, {})
+    found = {path: read_candidate(path, skill, Parsed.of, is_set=False) for path in paths}
+    return {path: error for path, error in found.items() if isinstance(error, InputError)}
 
 
 def choose_sets(
@@ -133,10 +143,11 @@ def read_candidate(
     if is_stored and "trigger" not in str(document["kind"]):
         return _STORED_RESULT
     try:
-        return read_queries(parsed, skill)
+        reading = read_queries(parsed, skill)
     except InputError as error:
         is_data = _is_readme(path) or (isinstance(error, OverLimit) and not _looks_like_set(path))
         return _unreadable(path, error) if is_data else error
+    return _NOTES if _is_readme(path) and not reading.labelled else reading
 
 
 def _unreadable(path: Path, error: InputError) -> str:
@@ -206,7 +217,7 @@ def doubt_about(reading: Reading) -> str:
     """Why a file with labelled queries may not be this skill's trigger set, or "" if it surely is."""
     entries = [entry for entry, _ in reading.found] or reading.entries  # Its rows may all be for other skills.
     if _is_readme(reading.parsed.path):
-        return "notes, not a trigger set"
+        return _NOTES if len(reading.labelled) <= _MOST_EXAMPLES else "notes, though it has labelled queries"
     if reading.stands_for:
         return f"for the skill {reading.stands_for}"
     if all(entry.keys & v.RESULT_KEYS for entry in entries):

@@ -168,6 +168,8 @@ class DataTable(Block):
     columns: Sequence[TableColumn]
     rows: Sequence[Sequence[Inline | TableCell]]
     limit: Limit = Limit()
+    stacks: bool = False
+    """On a narrow page, each row's cells wrap onto several lines, and its numbers carry their column's title."""
 
     def without_detail(self) -> tuple[list[TableColumn], list[list[Inline]]]:
         """The columns and cells that the terminal and Markdown show."""

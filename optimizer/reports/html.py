@@ -183,7 +183,8 @@ def _data_table(block: b.DataTable, ids: _Ids) -> _Content:
     def cell(column: b.TableColumn, content: b.Inline | b.TableCell) -> HtmlElement:
         if isinstance(content, b.TableCell):
             return _tag(f"td.as-{column.kind}", _inline(content.text), _blocks(content.more, ids))
-        return _tag(f"td.as-{column.kind}", _inline(content))
+        title = column.title if block.stacks and content else None
+        return _tag(f"td.as-{column.kind}", _inline(content), data_title=title)
 
     rows, left_out = b.first(block.rows, block.limit.page)
     # A title also stands over the untitled columns that follow it.
@@ -191,7 +192,7 @@ def _data_table(block: b.DataTable, ids: _Ids) -> _Content:
     spans = pairwise([*starts, len(block.columns)])
     head = _tag("tr", (_tag("th", block.columns[start].title, colspan=end - start) for start, end in spans))
     body = (_tag("tr", map(cell, block.columns, row)) for row in rows)
-    return _tag("div.scroll", _tag("table", head, body)), _more(left_out)
+    return _tag("div.scroll", _tag("table.stacks" if block.stacks else "table", head, body)), _more(left_out)
 
 
 @_draw.register

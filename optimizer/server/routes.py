@@ -16,6 +16,7 @@ from optimizer.base.monitor import Plan
 from optimizer.base.workspace import REPORT_FILE
 from optimizer.clients.registry import configured_apis, default_client, installed_clis
 from optimizer.server.advice import reworded
+from optimizer.server.asides import as_in_history
 from optimizer.server.errors import NotFound
 from optimizer.server.replies import JsonReply, sandboxed_page
 from optimizer.server.requests import AnyRequest
@@ -79,7 +80,8 @@ def list_runs(
     """Newest first, with those that the command line stored under ROOT."""
     subject = None if skill is None else service.root.relative(service.root.skill_folder(skill))
     runs = [run for run in service.runs.listed() if subject in (None, run.skill) and kind in (None, run.kind)]
-    return JsonReply({"runs": [run.model_dump(include=set(RunRow.model_fields)) for run in runs[:limit]]})
+    rows = as_in_history(service, runs[:limit])
+    return JsonReply({"runs": [run.model_dump(include=set(RunRow.model_fields)) for run in rows]})
 
 
 @router.get("/runs/{id}", response_model=Run)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
 from optimizer.base.digest import digest
 from optimizer.base.documents import Record, RunDocument
@@ -19,7 +20,7 @@ from optimizer.base.workspace import RESULT_FILE, WORKSPACE_SUFFIX
 from optimizer.jobs.apply import UNDO_FILE, UndoRecord, apply_scope
 from optimizer.jobs.quality.checks import SWITCH_ON
 from optimizer.jobs.report import read_run
-from optimizer.jobs.stored_scores import Aside, set_apart
+from optimizer.jobs.stored_scores import Aside, depends_on_skill, set_apart
 from optimizer.reports.render import headline
 from optimizer.server.errors import NotFound
 from optimizer.server.queue import Queue
@@ -58,6 +59,8 @@ class Run(RunRow):
     plan: Plan | None = None
     notes: tuple[str, ...] = ()
     result: dict[str, Any] | None = Field(None, description="What `--json` prints. Null until the run ends.")
+    depends_on_skill: SkipJsonSchema[bool] = Field(False, exclude=True)
+    """Its `aside` is known for sure only from the skill's history."""
 
 
 class RunIndex:
@@ -158,7 +161,7 @@ class _Stored:
         change = None
         with contextlib.suppress(InputError, OSError):  # Its own page says what is wrong with the skill's file.
             change = self._change(root)
-        summary = self.run.model_dump(include={"verdict", "headline", "aside"})
+        summary = {name: getattr(self.run, name) for name in ("verdict", "headline", "aside", "depends_on_skill")}
         return run.model_copy(update=summary | {"change": change})
 
     def _change(self, root: Root) -> ChangeState | None:
@@ -204,6 +207,7 @@ def _stored_run(root: Root, file: Path, modified: int) -> _Stored | None:
             exit_code=document.exit_code,
             verdict=_verdict(result),
             aside=set_apart(document),
+            depends_on_skill=depends_on_skill(document),
             # The scores of a quality run would bias a blind review.
             headline=None if document.partial or document.kind == "quality" else headline(document),
         )

@@ -1,5 +1,6 @@
 """`eval` and `optimize` on several skills: one plan, one budget, one table, and a run of its own for each skill."""
 
+import json
 import re
 import shutil
 import time
@@ -19,7 +20,7 @@ from optimizer.server.settings import ServeSettings
 from optimizer.trials import assembly, pacing, preflight
 from tests.support.drafted import drafted_rows, drafting_writer, is_drafting
 from tests.support.repository import RepositoryClient, build_repository
-from tests.support.topics import SET, covering
+from tests.support.topics import SET, covering, rows, write_json
 
 ALL_TRIALS = 3 + 15 + 4
 """A control for each skill, their own queries, and the negatives that they share."""
@@ -73,7 +74,7 @@ def test_the_command_name_may_be_left_out_and_drafts_are_not_applied(cli, tree, 
     bare = make_skill("bare", parent=tree)
     result = cli(tree, "--client", "offline", "--apply", "--json").json
     assert (result["job"], len(result["runs"]), result["edits"], result["applied"]) == ("optimize", 3, [], False)
-    assert (statuses(result)["bare"], (bare / "evals").exists()) == ("failed", False)
+    assert (statuses(result)["bare"], (bare / "evals").exists()) == ("no_queries", False)
 
 
 @pytest.mark.parametrize(("limit", "amount"), [("--max-trials", 12), ("--max-cost", 0.12)])
@@ -126,9 +127,31 @@ def test_skills_that_fail_stop_no_other(run, client, tree, make_skill):
     client.before = lambda task: [Failed("crash", "boom")] if "fruit" in task.prompt else []
     ran = run("eval", tree)
     failed = {row["name"]: row["error"] for row in ran.json["skills"] if row["status"] == "failed"}
-    assert {name: error["exit_code"] for name, error in failed.items()} == {"broken": 2, "bare": 2, "fruit": 3}
+    assert {name: error["exit_code"] for name, error in failed.items()} == {"broken": 2, "fruit": 3}
     assert (ran.code, len(ran.json["runs"]), "boom" in failed["fruit"]["message"]) == (3, 2, True)
-    assert "No trigger set" in run("eval", tree, json=False).out
+    assert "broken: " in run("eval", tree, json=False).out
+
+
+def test_a_skill_with_no_queries_is_skipped_unless_they_may_be_in_a_broken_file(run, tree, make_skill, tmp_path):
+    bare = [make_skill(name, parent=tree) for name in ("bare", "empty")]
+    ran = run("eval", tree, json=False)
+    assert (ran.code, "2 with no queries" in ran.out, "failed" in ran.out) == (0, True, False)
+    assert run("eval", *bare, json=False).code == 2
+    (tmp_path / "central").mkdir()
+    (tmp_path / "central/triggers.json").write_text('[{"query": ')
+    ran = run("eval", tree, "--queries", tmp_path / "central")
+    assert (ran.code, statuses(ran.json)["bare"]) == (2, "failed")
+
+
+def test_a_batchs_search_prefers_real_requests(run, client, tree):
+    file = tree / "fruit/evals/triggers.json"
+    real = rows(["quince"], [], "train")[0] | {"real": True}
+    write_json(file, [*json.loads(file.read_text()), real])
+    run("optimize", tree / "fruit", tree / "trees")
+    shown = next(prompt for prompt in client.prompts if "quince" in prompt)
+    assert shown.index("quince batch") < min(shown.index("pear batch"), shown.index("plum batch"))
+    sampled = run("eval", tree, "--sample", 2).json["runs"]
+    assert real["query"] in [query["query"] for each in sampled for query in each["results"][0]["queries"]]
 
 
 def test_a_writers_bad_reply_stops_no_other_skill(run, client, tree):
@@ -224,6 +247,8 @@ def test_the_next_command_has_the_same_skills_and_queries(cli, monkeypatch, tmp_
 def test_a_run_that_is_stopped_says_once_how_to_go_on(cli, client, tree, words):
     ran = cli(*words, tree, "--client", "scripted", "--max-trials", 3)
     assert (ran.code, "This result is partial" in ran.out, (ran.out + ran.err).count("Next:")) == (4, True, 1)
+    cause = ran.err.split("Next:")[0].splitlines()[-1]
+    assert ("3 trials" in cause or "--max-trials" in cause, cause in ran.out) == (True, False)
 
 
 def test_the_user_agrees_once(cli, client, tree, monkeypatch):

@@ -39,7 +39,6 @@ def test_everything_else_is_passed_over_and_what_is_unusual_is_said(skill, put):
     reasons = dict(line.removeprefix("evals/").split(": ", 1) for line in evidence(found, "passed_over"))
     assert reasons.pop("config.yaml").startswith("unreadable: line")
     assert reasons == {
-        "README.md": "notes, not a trigger set",
         "data/bad.json": "a fixture of evals.json",
         "data/in.csv": "a fixture of evals.json",
         "last-run.json": "the results of a run",

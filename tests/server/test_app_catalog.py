@@ -133,6 +133,11 @@ def test_every_command_honours_an_accepted_pair_until_it_is_taken_back(routes, r
     assert complaints() == [True] * 4
 
 
+def test_a_pair_has_its_paths_from_the_served_folder(routes, root, screened):
+    findings = str(routes.get(screened()).json()["findings"])
+    assert ("  skills/ledger" in findings, str(root) in findings) == (True, False)
+
+
 def test_accepting_keeps_the_file_as_its_author_wrote_it(routes, root, screened):
     catalog = screened()
     own, project = "optimize-description.toml", "pyproject.toml"
@@ -140,7 +145,7 @@ def test_accepting_keeps_the_file_as_its_author_wrote_it(routes, root, screened)
     for name, marked in [
         (own, f'# Ours.\nruns = 2  # Enough.\ncatalog = "skills"\n«{LINE}\n»\n# The gate.\n[eval]\nruns = 1\n'),
         (own, f"\ufeff# Caf\u00e9\r\nruns = 2\r\n«{LINE}\r\n»"),
-        (own, f"«{LINE}\n»runs = 2"),
+        (own, f"runs = 2«\n{LINE}»"),
         (own, '[catalog]\naccept = [\n  "a,b",  # Meant.\n«  ["ledger", "twin"],\n»]\n'),
         (project, f'[tool.optimize-description]\nruns = 2\n«{LINE}\n»\n# Lint.\n[tool.ruff]\nsrc = ["."]\n'),
         (project, f"[tool.optimize_description]\n«{LINE}\n»[project]\nname = 'ours'\n"),
@@ -152,6 +157,9 @@ def test_accepting_keeps_the_file_as_its_author_wrote_it(routes, root, screened)
             assert accept(routes, catalog, accepted).json()["accepted"].count(["ledger", "twin"]) == accepted
             assert {file.name: file.read_bytes().decode() for file in root.glob("*.toml")} == {name: text}
         (root / name).unlink()
+    (root / own).write_bytes("\ufeffruns = 2\r\n".encode("utf-16-be"))
+    accept(routes, catalog)
+    assert (root / own).read_bytes() == f"\ufeffruns = 2\r\n{LINE}\r\n".encode("utf-16-be")
 
 
 def test_accepting_neither_hides_settings_nor_edits_what_it_cannot_read(routes, root, screened):

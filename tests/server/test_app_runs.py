@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import threading
 from unittest import mock
 
@@ -176,6 +175,8 @@ def test_stored_runs_show_their_verdict_and_advice_that_names_buttons(
     expect(listed("Optimize: fruit").locator(".tag")).to_have_text(["likely", "not applied"])
     click(page, "Optimize several skills: skills")
     expect(page.get_by_role("row", name="fruit").first).to_contain_text("likely")
+    page.set_viewport_size({"width": 320, "height": 700})
+    assert page.locator(".scroll:has(table)").first.evaluate("box => box.scrollWidth <= box.clientWidth")
     expect(page.locator(".next")).to_have_text("Next: To write them: use the “Apply” button.")
     expect(page.get_by_text("does not record its limits")).to_be_visible()
     expect(page.get_by_role("button", name="Start again")).to_have_count(0)
@@ -308,7 +309,8 @@ def test_a_served_skill_has_its_runs_summed_up_wherever_they_are_stored(own_skil
     assert (inside["headline"].startswith("It missed"), inside["aside"]) == (True, "sample")
     assert list(tmp_path.glob("root*")) == [own_skill]
 
-    other = shutil.copy(own_skill / "evals/triggers.json", tmp_path / "other.json")
+    other = tmp_path / "other.json"
+    other.write_text((own_skill / "evals/triggers.json").read_text().replace("cake", "pie"))
     assert cli("eval", own_skill, "--client", "offline", "--queries", other).code == 0
     assert queued(**beside)["run_dir"].startswith("../root-workspace/runs/")
     assert [row["aside"] for row in rows()] == [None, "other_set", "sample"]

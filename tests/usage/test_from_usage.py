@@ -74,9 +74,36 @@ def test_misses_loads_and_near_misses_are_offered_and_only_the_accepted_are_kept
 def test_with_nobody_to_answer_nothing_is_kept_or_reported_even_with_yes(make_skill, answer, tmp_path):
     skill = make_skill("ledger", LEDGER)
     StoredSession().asks("how did we do").says().invokes("ledger").save()
-    ran = answer(skill, "", "--yes", "--json")
-    assert (ran.json["from_usage"]["offered"], ran.json["queries"]) == (1, [])
-    assert "how did we do" not in ran.out + all_text(tmp_path)
+    for no_answer in ([], ["", "what?"]):
+        ran = answer(skill, no_answer, "--yes", "--json")
+        assert (ran.json["from_usage"]["offered"], ran.json["queries"]) == (1, [])
+        assert "how did we do" not in ran.out + ran.err + all_text(tmp_path)
+    StoredSession().asks("what did we spend").loads("ledger").says().save()
+    asked = answer(skill, "s").err
+    assert ("how did we do" in asked, "what did we spend" in asked) == (True, False)
+
+
+def test_thanks_before_a_call_by_hand_is_no_miss_but_taking_up_an_offer_is(make_skill, cli):
+    skill, expected = make_skill("ledger", LEDGER), []
+    courtesies = (
+        "Thanks a lot!",
+        "OK.",
+        "👍",
+        "Merci beaucoup",
+        "ありがとうございます",
+        "好的。谢谢",
+        "Спасибо",
+        "धन्यवाद",
+    )
+    passed_over = [*(("Done.", text) for text in courtesies), ("Anything else?", "ok, thanks")]
+    offers = ("Shall I total them?", "ok"), ("要合计吗\uff1f", "好的"), ("I could total them.", "yes, do it")
+    requests = [*offers, ("Done.", "thanks, now March"), ("Done.", "fix totals"), ("Done.", "合计")]
+    for number, (reply, text) in enumerate([*passed_over, *requests]):
+        StoredSession().asks(f"open book {number}").says(reply).asks(text).says().invokes("ledger").save()
+        expected.append(text if (reply, text) in requests else f"open book {number}")
+    StoredSession().asks("hi").says().asks("ok").says().invokes("ledger").save()
+    [row] = cli("usage", skill, "--misses", 50, "--json").json["skills"]
+    assert sorted(miss["query"] for miss in row["misses"]) == sorted(expected)
 
 
 def test_a_folder_that_cannot_be_written_gets_a_way_out(make_skill, answer, cli, monkeypatch, tmp_path):

@@ -17,7 +17,7 @@ from optimizer.clients.local.client import LocalClient
 from optimizer.jobs.apply import LEFT_OUT, apply_if_measured
 from optimizer.jobs.batch.inputs import BatchContext, SharedInputs
 from optimizer.jobs.batch.joint_check import JointCheck, JointResult
-from optimizer.jobs.batch.results import BatchResult, Failure, LeftOut, SkillRow, SkillRun
+from optimizer.jobs.batch.results import BatchResult, Failure, LeftOut, RowStatus, SkillRow, SkillRun
 from optimizer.jobs.batch.resuming import Bookmark
 from optimizer.jobs.batch.skills import named_skills, skill_workspaces
 from optimizer.jobs.catalog.workspace import workspace_for
@@ -27,6 +27,7 @@ from optimizer.jobs.optimize.results import OptimizeResult
 from optimizer.jobs.settings import EvalSettings, OptimizeSettings, StatusSettings
 from optimizer.jobs.setups import QueryChoice
 from optimizer.jobs.status.ranking import worst_first
+from optimizer.queries.load import NoTriggerSet
 from optimizer.queries.sample import sample_queries
 from optimizer.skills.model import Skill, folder_of
 from optimizer.skills.read import absolute
@@ -144,7 +145,7 @@ class _Batch:
                 member.job = job = OptimizeJob(settings, self.unattended, context)
                 if not job.queries and not job.drafter:  # Alone it would get a starter file, which is no use here.
                     next_step = "Write one in its evals/ folder, or name a model with --writer to have one drafted."
-                    raise InputError("It has no trigger set, and there is no model to draft one.", next_step)
+                    raise NoTriggerSet("It has no trigger set, and there is no model to draft one.", next_step)
             member.run = self.bookmark.finished_run(self._inputs_hash(member.job))
             member.job.plan()  # Its runner keeps the workloads, for the batch's plan.
         except (InputError, OSError) as error:
@@ -212,7 +213,7 @@ class _Batch:
             SkillRow(
                 name=each.name,
                 path=each.folder,
-                status=_status(each, stop),
+                status=self._status(each, stop),
                 run_dir=each.run.run_dir if each.run else None,
                 error=Failure.of(each.error) if each.error else None,
                 left_out=left_out.get(each.folder),
@@ -235,13 +236,20 @@ class _Batch:
             and Partial(
                 cause=stop.message,
                 exit_code=stop.exit_code,
-                finished=len(rows) - left,
+                finished=sum(row.status in ("done", "failed") for row in rows),
                 unfinished=left,
                 counts="skills",
             ),
             spend=Spend.of_all([*(each.job.runner.spend for each in self.members if each.job), self.runner.spend]),
             seconds=round(time.monotonic() - self.started, 1),
         )
+
+    def _status(self, member: _Member, stop: Error | None) -> RowStatus:
+        if isinstance(member.error, NoTriggerSet):  # Its queries may be in a central file that cannot be read.
+            return "failed" if any(each.code == "queries_unread" for each in self.notices) else "no_queries"
+        if member.error:
+            return "stopped" if member.error is stop else "failed"
+        return "done" if member.run else "not_started"
 
     def _left_out(self, rows: Sequence[SkillRow]) -> Iterator[Notice]:
         yield from (_left_out_notice(row.name, row.left_out) for row in rows if row.left_out)
@@ -309,9 +317,3 @@ def _query_keys(job: EvalJob | OptimizeJob) -> list[str]:
     if job.trigger_set:
         return [query.key for query in sample_queries(job.trigger_set.queries, job.settings.sample, job.settings.seed)]
     return [f"{job.skill.folder} {number}" for number in range(USUAL_COUNT)]
-
-
-def _status(member: _Member, stop: Error | None) -> Literal["done", "failed", "stopped", "not_started"]:
-    if member.error:
-        return "stopped" if member.error is stop else "failed"
-    return "done" if member.run else "not_started"

@@ -14,6 +14,7 @@ from optimizer.skills.model import Edit
 from optimizer.trials.budget import Spend
 
 SkillRun = EvalResult | OptimizeResult
+RowStatus = Literal["done", "no_queries", "failed", "stopped", "not_started"]
 
 
 class Failure(Record):
@@ -37,7 +38,7 @@ class LeftOut(Record):
 class SkillRow(Record):
     name: str
     path: Path
-    status: Literal["done", "failed", "stopped", "not_started"]
+    status: RowStatus
     """The one that is `stopped` met the limit or outage that ended the batch."""
     run_dir: Path | None = None
     """That of its entry in `runs`. A skill that failed has one only if it was measured first."""
@@ -66,8 +67,9 @@ class BatchResult(RunDocument):
 
     @property
     def exit_code(self) -> int:
-        """The highest code that any of its skills would have given alone."""
-        failures = [row.error.exit_code for row in self.skills if row.error]
+        """The highest code that any of its skills would have given alone. Having no queries counts only if none ran."""
+        counted = (row for row in self.skills if row.status != "no_queries" or not self.runs)
+        failures = [row.error.exit_code for row in counted if row.error]
         return max([0, *failures, *(run.exit_code for run in self.runs)])
 
     def run_of(self, row: SkillRow) -> SkillRun | None:

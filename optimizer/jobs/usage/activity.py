@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -19,6 +19,7 @@ from optimizer.base.limits import MAX_QUERY_CHARS
 from optimizer.base.monitor import Monitor, Progress
 from optimizer.clients.registry import store_reader
 from optimizer.clients.stores import Listed, Loaded, Opened, Replied, StoreAccess, StoredConversation, Typed
+from optimizer.jobs.usage.courtesies import asks_for_nothing
 from optimizer.jobs.usage.known import KnownSkills
 from optimizer.trials.process import is_guarded
 
@@ -141,8 +142,9 @@ class Activity:
                 self._delegated.append((conversation.id, seconds, name))
 
     def _add(self, conversation: StoredConversation, place: Venue) -> None:
-        previous = turn = Turn("", conversation.id, place)  # It takes what comes before the first request.
+        turn = Turn("", conversation.id, place)  # It takes what comes before the first request.
         turns: dict[str, Turn] = {}
+        before = {turn: turn}
         listing, reply, has_news = None, "", False
         for last, record in pairwise([None, *conversation.records]):
             if isinstance(record, Replied):
@@ -155,12 +157,13 @@ class Activity:
                     previous, earlier, seen = turn, _exchange(turn.text, reply), turn.skills_seen
                 text, reply = record.text[:MAX_QUERY_CHARS], ""
                 turn = turns[record.id] = Turn(record.id, conversation.id, place, seconds, text, earlier, listing, seen)
+                before[turn] = previous
                 if self._is_new(record, seconds, place):
                     has_news = True
                     self.request_times[place].append(seconds)
                     self.recent.append(turn)
             elif isinstance(record, Loaded):
-                self._add_load(record, turn, previous)
+                self._add_load(record, turn, before)
             elif isinstance(record, Listed):
                 listing = Listed(sys.intern(record.text), record.entries_of)
                 if isinstance(last, Typed):  # A client may write the listing for a request just after it.
@@ -169,7 +172,8 @@ class Activity:
                 turn.opened |= {self._known.name_of(record.name, record.folder)}
         self.conversations[place.client] += has_news
 
-    def _add_load(self, load: Loaded, turn: Turn, previous: Turn) -> None:
+    def _add_load(self, load: Loaded, turn: Turn, before: Mapping[Turn, Turn]) -> None:
+        """`before` has the turn that each one followed or replaced."""
         name, seconds = self._known.name_of(load.name, load.folder), load.time.timestamp()
         # Some clients pass `/name` on as plain text, and then it is the agent that loads the skill.
         call = _CALL_BY_NAME.match(turn.text) if name not in turn.loaded else None
@@ -179,8 +183,12 @@ class Activity:
         turn.named_a_skill |= is_named
         if self._is_new(load, seconds, turn.place):
             self.uses[name].append(SkillUse(seconds, by_hand, turn.place))
-            if is_named and previous.text and not previous.named_a_skill and name not in previous.skills_seen:
-                self.before_call[name][previous.id] = previous
+            if is_named and name not in before[turn].skills_seen:
+                previous = before[turn]
+                while previous.text and asks_for_nothing(previous.text, previous.earlier):
+                    previous = before[previous]
+                if previous.text and not previous.named_a_skill and name not in previous.skills_seen:
+                    self.before_call[name][previous.id] = previous
 
     def _credit_subagents(self) -> None:
         """A skill that a subagent loaded was loaded for the request that it worked on, which so is no miss."""

@@ -35,7 +35,13 @@ from optimizer.trials.triggers import Scores
 _TONES: dict[str, Tone] = {
     **dict.fromkeys(("confirmed", "likely", "passes"), "good"),
     **dict.fromkeys(("failed", "gate failed"), "bad"),
-    **dict.fromkeys(("kept", "not started"), "info"),
+    **dict.fromkeys(("kept", "not started", "no queries"), "info"),
+}
+_IN_HEADLINE = {
+    "has mistakes": "with mistakes",
+    "passes": "with no mistake",
+    "gate failed": "under a minimum",
+    "no queries": "with no queries",
 }
 
 
@@ -55,7 +61,7 @@ def report(result: BatchResult, links: Mapping[Path | None, str] | None = None) 
                 [*(Paragraph(words.evidence_line(each), "soft") for each in clients), *_table(result, links)],
             ),
             Notices(list(_problems(result)), brief=True),
-            Notices(result.notices),
+            Notices([*_without_queries(result), *result.notices]),
             Notices(result.left_out, evidence=3),
             Items(list(_drafts(result)), Limit(terminal=10), brief=True),
         ],
@@ -81,16 +87,14 @@ def _mistakes(run: EvalResult) -> int:
 
 def headline(result: BatchResult) -> str:
     counts = Counter(_standing(row, result.run_of(row)) for row in result.skills)
-    plural = {"has mistakes": "with mistakes", "passes": "with no mistake", "gate failed": "under a minimum"}
-    return f"Results: {', '.join(f'{times} {plural.get(word, word)}' for word, times in counts.most_common())}."
+    return f"Results: {', '.join(f'{times} {_IN_HEADLINE.get(word, word)}' for word, times in counts.most_common())}."
 
 
 def _table(result: BatchResult, links: Mapping[Path | None, str] | None) -> Iterator[Block]:
     titles = ["Missed", "Falsely took", *(["Gain"] if result.job == "optimize" else [])]
     columns = [TableColumn("Skill"), TableColumn("Result"), *(TableColumn(title, "number") for title in titles)]
-    yield DataTable(
-        [*columns, TableColumn("Details", "prose", "fit")], [_row(result, row, links) for row in result.skills]
-    )
+    rows = [_row(result, row, links) for row in result.skills]
+    yield DataTable([*columns, TableColumn("Details", "prose", "fit")], rows, stacks=True)
     if any(run.results[1:] for run in result.runs):
         yield Paragraph("The counts are those of the client on which the skill did worst.", "soft")
     if any(isinstance(run, OptimizeResult) and run.gain for run in result.runs):
@@ -132,10 +136,13 @@ def _counts(run: SkillRun | None) -> tuple[str, str]:
 
 def _why(row: SkillRow, run: SkillRun | None) -> Inline | TableCell:
     """The terminal has a few words here, and gives each problem in full under the table."""
+    if row.status == "stopped":
+        return "The batch stopped here."
+    if row.error and row.status == "no_queries":
+        return TableCell("", [Paragraph(with_commands(row.error.message), "soft")])
     if row.error:
-        brief = "" if row.status == "stopped" else "See below."
         problem = [with_commands(row.error.message), " ", with_commands(row.error.next_step, "soft")]
-        return TableCell(Span("", brief=brief), [Paragraph(problem)])
+        return TableCell(Span("", brief="See below."), [Paragraph(problem)])
     if isinstance(run, OptimizeResult):
         changes = [*common.changed_words(run.original, run.description)] if run.edits else []
         if row.left_out:
@@ -158,6 +165,13 @@ def _problems(result: BatchResult) -> Iterator[Notice]:
         yield Notice(code="skill_failed", message=last, next_step=next_step)
 
 
+def _without_queries(result: BatchResult) -> Iterator[Notice]:
+    skipped = [row for row in result.skills if row.status == "no_queries"]
+    if skipped and (error := skipped[0].error):
+        message = f"Skipped, as there are no queries under evals/: {words.some([row.name for row in skipped])}."
+        yield Notice(code="no_queries", message=message, next_step=error.next_step)
+
+
 def _drafts(result: BatchResult) -> Iterator[Block]:
     """The page links to each run, and the terminal has to name it."""
     for run in result.runs:
@@ -176,15 +190,18 @@ def _about_winners(result: BatchResult) -> Iterator[Block]:
 
 def _next_step(result: BatchResult) -> str:
     run_dir = result.run_dir or "RUN_DIR"
-    if result.partial:
-        return ""  # The error that stopped it has the next step.
+    if result.partial:  # With no cause, it is shown beside the error that stopped it, which has the next step.
+        stops = (row.error for row in result.skills if row.status == "stopped" and result.partial.cause)
+        return next((error.next_step for error in stops if error), "")
     if result.applied:
         return f"The skills have their new descriptions. To take them back: {words.command('apply', run_dir, '--undo')}"
     if result.edits:
         return f"To write {'them' if result.edits[1:] else 'it'}: {words.command('apply', run_dir)}"
-    if any(row.error for row in result.skills):
+    if any(row.status == "failed" for row in result.skills):
         reused = " Finished trials are reused without --fresh." if result.spend.trials else ""
         return f"Mend the skills that failed, or leave them out with --exclude, and run the same command again.{reused}"
+    if not result.runs:
+        return "Give the skills queries, and run the same command again."
     first = result.runs[0]
     setup = setup_flags(first.setup)
     again = *result.paths, *tree_flags(result.selection), *setup

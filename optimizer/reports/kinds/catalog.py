@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Literal
@@ -99,12 +99,12 @@ def verdict_lines(result: CatalogResult) -> list[str]:
     return list(_fit_lines(result, result.fit)) if result.fit else []
 
 
-def findings(result: CatalogResult, find: str) -> Iterator[Block]:
+def findings(result: CatalogResult, find: str, path_of: Callable[[Path], str]) -> Iterator[Block]:
     """What the app shows of a catalog. With `find`, only what concerns the skills whose name holds that text."""
     yield from (routing.section(each, find=find, most_queries=None) for each in result.routing)
     pairs = [each for each in result.collisions if any(find.casefold() in name.casefold() for name in each.skills)]
     if pairs:
-        yield _pairs(result, pairs)
+        yield _pairs(result, pairs, path_of)
     elif find:
         yield Section("", [Paragraph("No competing pair has such a skill.", "soft")])
 
@@ -266,7 +266,7 @@ def _body(result: CatalogResult) -> Iterator[Block]:
         yield Section(title, [Items(clusters, Limit(page=200), fold_after=8)], detail=True)
     yield from _name_clashes(result)
     if pairs := [each for each in result.collisions if each.kind != "same_name"]:
-        yield _pairs(result, pairs)
+        yield _pairs(result, pairs, words.short_path)
     notices = [each for each in result.notices if each.code not in search.SCOPE_CODES]
     if notices or result.broken:
         left_out = [Paragraph(f"Left out: {each.message}", "warn") for each in result.broken]
@@ -355,14 +355,14 @@ def _name_clashes(result: CatalogResult) -> Iterator[Block]:
         yield Section(title, [remark, Items(items, Limit(3, 200), fold_after=_OPEN)], detail=not pairs)
 
 
-def _pairs(result: CatalogResult, pairs: Sequence[Collision]) -> Section:
+def _pairs(result: CatalogResult, pairs: Sequence[Collision], path_of: Callable[[Path], str]) -> Section:
     descriptions: dict[Path, str] = defaultdict(str, {entry.path: entry.description for entry in result.entries})
     places = {entry.path: str(place) for place, entry in enumerate(result.entries)}
     items, seen = [], set()
     for place, pair in enumerate(sorted(pairs, key=lambda each: not each.is_open)):
         merge: Inline = [" ", Span("merge?", "info", brief="")] if pair.merge else []
         summary: Inline = [f"{pair.score:.2f}  ", Span(" and ".join(pair.skills), "strong"), "  ", _status(pair), merge]
-        blocks = _pair(pair, [descriptions[path] for path in pair.paths])
+        blocks = _pair(pair, [descriptions[path] for path in pair.paths], path_of)
         key = " ".join(places[path] for path in pair.paths if path in places)
         # Copies of a skill repeat each of its pairs, and the terminal has room for one.
         items.append(Details(summary, blocks, place < _OPEN and pair.is_open, "row", key, detail=pair.skills in seen))
@@ -375,12 +375,12 @@ def _status(pair: Collision) -> Span:
     return _STATUSES["accepted" if pair.accepted else pair.status]
 
 
-def _pair(pair: Collision, descriptions: Sequence[str]) -> Iterator[Block]:
+def _pair(pair: Collision, descriptions: Sequence[str], path_of: Callable[[Path], str]) -> Iterator[Block]:
     yield Paragraph(pair.reason)
     if pair.merge:
         yield Paragraph([Span("Consider merging them.", "strong"), f" {pair.merge}"])
     columns = (
-        [Heading([name, Span(f"  {words.short_path(path)}", "soft")]), Paragraph(_marked(text, pair.phrases))]
+        [Heading([name, Span(f"  {path_of(path)}", "soft")]), Paragraph(_marked(text, pair.phrases))]
         for name, path, text in zip(pair.skills, pair.paths, descriptions, strict=True)
     )
     yield SideBySide(columns, detail=True)

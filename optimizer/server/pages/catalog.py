@@ -79,6 +79,10 @@ class StoredCatalog:
             recorded = self.folder / recorded.relative_to(first)
         return root.path(recorded) if root.holds(recorded) else None
 
+    def shown_path(self, recorded: Path) -> str:
+        """From ROOT, unless the folder is outside it."""
+        return self.service.root.relative(place) if (place := self.place_of(recorded)) else str(recorded)
+
     def same_settings(self) -> dict[str, list[str]]:
         chosen, setup = self.result.selection, self.result.setup
 
@@ -179,7 +183,7 @@ def show_findings(stored: OpenedCatalog, find: str = "") -> ShownFindings:
         notices = (Notice(code="settings_unreadable", message=error.message, next_step=error.next_step), *notices)
     return ShownFindings(
         headline=catalog.headline(result),
-        findings=drawn(catalog.findings(result, find.strip())),
+        findings=drawn(catalog.findings(result, find.strip(), stored.shown_path)),
         accepted=accepted,
         settings_file=file and stored.service.root.relative(file),
         notices=notices,

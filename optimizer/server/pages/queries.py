@@ -11,6 +11,7 @@ from optimizer.base.errors import InputError
 from optimizer.jobs.settings import EvalSettings
 from optimizer.queries.audit import audit
 from optimizer.queries.columns import using_columns
+from optimizer.queries.discovery import REPLACEMENT_SUFFIX, broken_sets
 from optimizer.queries.edit import ChangedOnDisk, NeedsCopy, read_for_editing, save_edits
 from optimizer.queries.edit_rows import as_edit_row
 from optimizer.queries.load import NoTriggerSet, load_trigger_set
@@ -78,9 +79,10 @@ def read_queries(service: Served, skill: str, file: str | None = None) -> QueryF
     """One file of a skill's trigger set, by default the first. A skill with no set gets an empty one to start."""
     loaded = service.open_skill(skill)
     with _as_in_settings(service, loaded) as (named, notices):
-        own = everything = _load(loaded, ())
+        broken = _left_out(loaded, notices)
+        own = everything = _load(loaded, (), broken)
         with _noting(notices, "The central data could not be read"):
-            everything = _load(loaded, named) if named else own
+            everything = _load(loaded, named, broken) if named else own
         sources = [source.path for source in own.sources]
         chosen = file or next(iter(sources), loaded.folder / EVALS_FOLDER / FIRST_FILE)
         editable = read_for_editing(loaded, _editable_path(service, loaded, chosen))
@@ -126,7 +128,7 @@ def save_queries(service: Served, edits: QueryEdits) -> SavedQueries:
 def audit_queries(service: Served, skill: str) -> Audit:
     loaded = service.open_skill(skill)
     with _as_in_settings(service, loaded) as (named, _):
-        trigger_set = load_trigger_set(loaded, named, keep_conflicts=True)
+        trigger_set = load_trigger_set(loaded, named, exclude=_left_out(loaded, []), keep_conflicts=True)
     return Audit(findings=(*audit(loaded, trigger_set.queries), *trigger_set.notices))
 
 
@@ -149,9 +151,21 @@ def _noting(notices: list[Notice], result: str) -> Iterator[None]:
         notices.append(notice("central_unread", f"{result}: {error.message}", error.next_step))
 
 
-def _load(skill: Skill, files: Sequence[Path]) -> TriggerSet:
+def _left_out(skill: Skill, notices: list[Notice]) -> list[Path]:
+    """The broken files and any that they replace, so that the others can be edited. Raises if there is no other."""
+    broken = broken_sets(skill)
+    paths = [*broken, *(path.with_name(path.name.removesuffix(REPLACEMENT_SUFFIX)) for path in broken)]
+    if broken and not _load(skill, (), paths).sources:
+        raise next(iter(broken.values()))
+    for error in broken.values():
+        message = f"A file is left out here, and the skill cannot be measured until it is mended. {error.message}"
+        notices.append(notice("queries_unusable", message, error.next_step))
+    return paths
+
+
+def _load(skill: Skill, files: Sequence[Path], exclude: Sequence[Path]) -> TriggerSet:
     with suppress(NoTriggerSet):
-        return load_trigger_set(skill, files, keep_conflicts=True, grouped=False)
+        return load_trigger_set(skill, files, exclude=exclude, keep_conflicts=True, grouped=False)
     return TriggerSet(queries=(), sources=())
 
 

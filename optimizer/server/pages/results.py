@@ -18,7 +18,7 @@ from optimizer.reports.html import HtmlElement, drawn
 from optimizer.reports.kinds import batch
 from optimizer.reports.kinds.apply import OUTCOMES
 from optimizer.reports.kinds.common import Change, word_diff
-from optimizer.reports.partial import marked_if_partial
+from optimizer.reports.partial import beside_error, marked_if_partial
 from optimizer.reports.render import next_step_of, to_html, verdict_lines
 from optimizer.server.advice import Button, buttons_for, in_app_words
 from optimizer.server.forms import ShownSetting, shown_settings
@@ -114,10 +114,11 @@ def show_batch(service: Served, run_id: str) -> HtmlElement:
 
 
 def _result(service: Service, run_id: str, model: type[R]) -> R:
-    """Read a result. If the app cannot start it again, the advice that follows says so."""
-    if run_id not in service.queue.jobs and REWORDING.get() is in_app_words:
+    """Read a result for the page that shows its error. If the app cannot start it again, later advice says so."""
+    job = service.queue.jobs.get(run_id)
+    if not job and REWORDING.get() is in_app_words:
         REWORDING.set(partial(in_app_words, can_repeat=False))
-    return service.open_result(run_id, model)
+    return beside_error(service.open_result(run_id, model), job.error["message"] if job and job.error else "")
 
 
 @router.post("/runs/{run_id}/apply")

@@ -13,7 +13,12 @@ export const KINDS = {
   catalog: "Catalog",
 };
 const TONES = { done: "good", confirmed: "good", likely: "good", failed: "bad", cancelled: "warn", draft: "warn" };
-const ASIDES = { tried: "a text that was only tried", sample: "a sample", other_set: "queries from another file" };
+const ASIDES = {
+  tried: "a text that was only tried",
+  unapplied: "a revision that is not applied",
+  sample: "a sample",
+  other_set: "not the skill's own set",
+};
 const ENDINGS = { 1: ["gate failed", "bad"], 3: ["not fully measured", "warn"], 4: ["stopped at a limit", "warn"] };
 
 /** How a run ended. A verdict says more than "done". */
@@ -51,7 +56,7 @@ export function runList(runs) {
         h("p", { class: "soft" }, runFacts(run)),
       ),
       run.kind === "quality" && run.run_dir && link("review", { id: run.id, blind: true }, "Review blind"),
-      !isTry(run) && run.aside in ASIDES && tag(ASIDES[run.aside]),
+      (isTry(run) ? run.aside === "tried" : run.aside in ASIDES) && tag(ASIDES[run.aside]),
       statusTag(run),
       run.change && tag(...STATES[run.change]),
     );

@@ -5,11 +5,14 @@ import shutil
 from pathlib import Path
 
 import pytest
+from fastapi.testclient import TestClient
 
 from optimizer.base.storage import read_document
 from optimizer.jobs.quality.iterations import read_feedback
 from optimizer.search.held_out import HeldOutRecord
+from optimizer.server.app import create_app
 from optimizer.server.pages.review import read_choices
+from optimizer.server.settings import ServeSettings
 from tests.support.served import Served
 
 SKILL = Path("skills/ledger-report")
@@ -93,3 +96,22 @@ def test_the_service_still_has_its_job(project):
     with Served(project) as server:
         run = server.run(outcome.stem)
     assert (run["status"], holds(run["result"], json.loads(outcome.read_text())["result"])) == ("done", True)
+
+
+def test_the_apps_routes_still_give_stored_runs_as_plain_data(project):
+    app = create_app(ServeSettings(root=project), "token")
+    with TestClient(app, base_url="http://localhost", headers={"Authorization": "Bearer token"}) as client:
+        ids = {run["kind"]: run["id"] for run in client.get("/api/runs").json()["runs"]}
+        skill = client.get("/api/skill", params={"path": str(SKILL)}).json()
+        review = client.get(f"/api/runs/{ids['quality']}/review").json()
+        [routing] = client.get(f"/api/runs/{ids['catalog']}/catalog", params={"find": "LEDGER"}).json()["routing"]
+
+    latest = {(each["client"]["name"], each["measures"]): each for each in skill["latest"]}
+    assert holds(latest["command", "queries"], {"recall": 1, "precision": 1, "pass_rate": 1})
+    assert holds(latest["command", "cases"], {"recall": None, "pass_rate": 1})
+    linked = {skill["run_ids"][point["run_dir"]] for series in skill["series"] for point in series["points"]}
+    assert ids["quality"] in linked
+    assert holds(review, {"prompt": "Sum it.", "cases": [{"name": "sums", "chosen": True}], "numbers": [1]})
+    assert holds(review["panes"][0]["revealed"], {"pass_rate": 1, "loaded": True, "grades": [{"passed": True}]})
+    cells = [(cell["column"], len(cell["queries"]), cell["share"]) for cell in routing["heat"]["rows"]["ledger-report"]]
+    assert cells == [("ledger-report", 5, 1), ("none", 0, 0)]

@@ -20,7 +20,7 @@ from optimizer.clients.local.client import LocalClient
 from optimizer.reports.html import style_sheet
 from optimizer.server.advice import reword_for_browsers
 from optimizer.server.guard import HEALTH_PATH, LOOPBACK_NAMES, TOKEN_VARIABLE, AccessGuard
-from optimizer.server.pages import catalog, offers, queries, results, review, skills, start, trying
+from optimizer.server.pages import catalog, catalog_data, offers, queries, results, review, skills, start, trying
 from optimizer.server.replies import ERROR_RESPONSES, ErrorDocument, JsonReply, handle_errors
 from optimizer.server.routes import router
 from optimizer.server.service import Service
@@ -95,7 +95,7 @@ def create_app(settings: ServeSettings, token: str) -> FastAPI:
 
     documented_token = [Depends(HTTPBearer(auto_error=False))]  # The guard is what checks it.
     app.include_router(router, dependencies=documented_token)
-    for page in (skills, trying, start, queries, results, catalog, review, offers):
+    for page in (skills, trying, start, queries, results, catalog, catalog_data, review, offers):
         app.include_router(page.router, prefix="/api", tags=["app"], dependencies=documented_token)
     app.mount("/static", StaticFiles(directory=_STATIC))
     return app

@@ -121,7 +121,7 @@ def test_every_command_honours_an_accepted_pair_until_it_is_taken_back(routes, r
         return [
             "competes" in cli("status", skills, "--no-listing", "--json").out,
             any(skill["collisions"] for skill in checked["skills"]),
-            "accepted" not in routes.get(catalog).json()["headline"],
+            "accepted" not in routes.get(f"{catalog}/findings").json()["headline"],
             cli("catalog", skills, "--fail-on-collision").code == 1,
         ]
 
@@ -177,7 +177,7 @@ def test_accepting_neither_hides_settings_nor_edits_what_it_cannot_read(routes, 
         file.write_text(broken)
         assert "optimize-description.toml" in accept(routes, catalog).json()["error"]["message"]
         assert file.read_text() == broken
-        assert routes.get(catalog).json()["notices"][0]["code"] == "settings_unreadable"
+        assert routes.get(f"{catalog}/findings").json()["notices"][0]["code"] == "settings_unreadable"
         assert routes.get(f"{catalog}/skills").json()["out_of_date"] == []
 
 

@@ -187,7 +187,7 @@ def test_any_skill_of_a_large_catalog_can_be_found_in_the_heat_map(routes, root,
     cli("catalog", root / "skills", "--client", agent.spec, "--runs", 1)
 
     def findings(find=""):
-        return routes.get(f"{newest_run(routes)}/catalog", params={"find": find}).json()["findings"]
+        return routes.get(f"{newest_run(routes)}/catalog/findings", params={"find": find}).json()["findings"]
 
     def rows(find=""):
         return [text_of(each) for each in elements(findings(find), "th") if each["attributes"].get("scope") == "row"]

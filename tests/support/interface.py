@@ -32,17 +32,12 @@ def _usage(parameter):
 
 
 def routes(openapi):
-    """The parameters, body keys and reply keys of each route. The body of a job is listed for each kind.
-
-    The app's own routes follow its pages, as the manual says, so only their parameters are listed.
-    """
+    """The parameters, body keys and reply keys of each route. The body of a job is listed for each kind."""
     found = {}
     for path, methods in openapi["paths"].items():
         for method, operation in methods.items():
             names = [f"{each['in']} {each['name']}" for each in operation.get("parameters", ())]
             found[f"{method.upper()} {path}"] = names
-            if "app" in operation.get("tags", ()):
-                continue
             for content in operation.get("requestBody", {}).get("content", {}).values():
                 kinds = content["schema"].get("discriminator", {}).get("mapping", {})
                 bodies = {f"{kind} body": {"$ref": ref} for kind, ref in kinds.items()} or {"body": content["schema"]}

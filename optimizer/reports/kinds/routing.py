@@ -55,7 +55,7 @@ def section(routing: Routing, *, find: str = "", most_queries: int | None = _MOS
     return Section(f"Routing on {words.client_line(routing.client)}", [evidence, *blocks])
 
 
-def _summary_line(routing: Routing) -> str:
+def summary_line(routing: Routing) -> str:
     known = [query for query in routing.queries if query.passed is not None]
     parts = [
         f"{sum(bool(query.passed) for query in known):,} of {words.queries(len(known))} routed rightly",
@@ -79,7 +79,7 @@ def before_and_after(comparisons: Sequence[RoutingChange]) -> Iterator[Block]:
         if len(comparisons) > 1:
             yield Heading(each.after.client.label, detail=True)
         sides = {"Before": each.before, "After": each.after}
-        columns = ([Heading(name), Paragraph(_summary_line(side), "soft"), *_map(side)] for name, side in sides.items())
+        columns = ([Heading(name), Paragraph(summary_line(side), "soft"), *_map(side)] for name, side in sides.items())
         yield SideBySide(columns, detail=True)
         broken, fixed = _both_sides(each, each.broke), _both_sides(each, each.mended)
         lines = [
@@ -125,14 +125,18 @@ def _heat_grid(heat: HeatMap, client: ClientInfo, most_queries: int | None) -> H
     return HeatGrid(("Expected", "Loaded"), heat.columns, rows)
 
 
-def _found(routing: Routing, find: str, most_queries: int | None) -> list[Block]:
+def around(routing: Routing, find: str) -> Routing:
+    """The whole row of each skill whose name holds that text, or that loses a query to such a skill."""
     matching = {label for label in routing.labels if find.casefold() in label.casefold()}
     rows = {query.expected for query in routing.queries if query.expected in matching or query.got in matching}
     queries = tuple(query for query in routing.queries if query.expected in rows)
     named = {name for query in queries for name in (query.expected, query.got)} | {NO_SKILL}
     labels = tuple(label for label in routing.labels if label in named)
-    around = routing.model_copy(update={"queries": queries, "labels": labels})
-    return list(_map(around, most_queries)) or [Paragraph("No such skill has a query.", "soft")]
+    return routing.model_copy(update={"queries": queries, "labels": labels})
+
+
+def _found(routing: Routing, find: str, most_queries: int | None) -> list[Block]:
+    return list(_map(around(routing, find), most_queries)) or [Paragraph("No such skill has a query.", "soft")]
 
 
 def _routing(routing: Routing, most_queries: int | None) -> Iterator[Block]:
@@ -143,7 +147,7 @@ def _routing(routing: Routing, most_queries: int | None) -> Iterator[Block]:
             f"Not measured: none of the {words.queries(routing.unknown + routing.untried)} has a known outcome."
         )
     else:
-        yield Paragraph([_summary_line(routing), Span(" A cell opens its queries.", "soft", brief="")])
+        yield Paragraph([summary_line(routing), Span(" A cell opens its queries.", "soft", brief="")])
         yield from _map(routing, most_queries)
         yield from _against_the_matrix(routing)
         yield SideBySide([_by_skill(routing), _rivalries(routing)])

@@ -169,7 +169,7 @@ def show_skills(stored: OpenedCatalog) -> ShownCatalog:
     )
 
 
-@router.get("")
+@router.get("/findings")
 def show_findings(stored: OpenedCatalog, find: str = "") -> ShownFindings:
     """With `find`, only the skills whose name holds that text, and those that they compete with."""
     result, notices = stored.result, stored.result.notices

@@ -20,7 +20,16 @@ from optimizer.base.storage import read_document, write_document
 from optimizer.clients.protocol import ClientInfo
 from optimizer.jobs.quality.iterations import FEEDBACK_FILE, answer_path, read_feedback, save_feedback
 from optimizer.jobs.quality.outputs import read_text
-from optimizer.jobs.quality.results import Arm, CaseResult, Judgement, QualityResult, RunResult, Winner
+from optimizer.jobs.quality.results import (
+    Arm,
+    CaseResult,
+    Grade,
+    Judgement,
+    QualityResult,
+    RunResult,
+    Winner,
+    names_case,
+)
 from optimizer.jobs.quality.scores import PREVIEW_CHARS
 from optimizer.reports.blocks import Paragraph
 from optimizer.reports.html import HtmlElement, drawn
@@ -70,8 +79,13 @@ class Revealed(Record):
     arm: Arm
     run_id: str
     error: str | None
+    pass_rate: float | None
+    grades: tuple[Grade, ...]
+    loaded: bool
+    seconds: float | None
+    tokens: int | None
     facts: str
-    grades: HtmlElement
+    drawn_grades: HtmlElement
     feedback: str
 
 
@@ -91,24 +105,34 @@ class PreviousPane(Record):
     feedback: HtmlElement
 
 
-class ListedRepeat(Record):
-    case: int
-    number: int
+class ListedCase(Record):
     name: str
     chosen: bool
+
+
+class ListedRepeat(ListedCase):
+    case: int
+    number: int
 
 
 class CaseReview(Record):
     skill: str
     iteration: int
     client: ClientInfo
+    is_revision: bool
+    """`with_skill` is a proposed body, and `old_skill` is the user's own."""
+    cases: tuple[ListedCase, ...]
+    numbers: tuple[int, ...]
+    """The repeats of this case."""
     arm_names: dict[str, str]
     """Empty until the arms are revealed."""
     repeats: tuple[ListedRepeat, ...]
     """Every repeat of every case. In a blind review, each is one pair."""
     progress: str
     """How many pairs have no blind choice yet or, once all have, the total."""
-    prompt: HtmlElement
+    prompt: str
+    drawn_prompt: HtmlElement
+    """With its earlier turns."""
     expected_output: str
     inputs: tuple[str, ...]
     panes: tuple[Pane, ...]
@@ -193,6 +217,7 @@ class ReviewedIteration:
             for place, each in enumerate(result.cases)
             for run in each.runs_of("with_skill")
         )
+        chosen = {name for name, _ in winners}
         made = [winners.get((each.name, each.number)) for each in repeats]
         remarks, notices = self._remarks()
         reveal = not blind or choice is not None
@@ -202,10 +227,14 @@ class ReviewedIteration:
             skill=result.skill.name,
             iteration=result.iteration,
             client=result.client,
+            is_revision=result.revision is not None,
+            cases=tuple(ListedCase(name=each.name, chosen=each.name in chosen) for each in result.cases),
+            numbers=tuple(sorted({run.number for run in case.runs})),
             arm_names=dict(arm_names(result)) if reveal else {},
             repeats=repeats,
             progress=blind_progress(result, made),
-            prompt=drawn([Paragraph(query_text(case.prompt, case.history))]),
+            prompt=case.prompt,
+            drawn_prompt=drawn([Paragraph(query_text(case.prompt, case.history))]),
             expected_output=case.expected_output,
             inputs=case.inputs,
             panes=tuple(
@@ -231,10 +260,11 @@ class ReviewedIteration:
         previous, before = self.result.previous, self._previous_case(case)
         if previous is None or before is None:
             return None
+        said = (text for subject, text in previous.feedback.items() if names_case(subject, before.name, before.id))
         return PreviousPane(
             iteration=previous.iteration,
             same_case=before.hash == case.hash,
-            pane=self._pane(PREVIOUS, before.runs[0], ""),
+            pane=self._pane(PREVIOUS, before.runs[0], "\n".join(said)),
             feedback=drawn(earlier_feedback(previous, before)),
         )
 
@@ -242,9 +272,13 @@ class ReviewedIteration:
         """One run's pane. If `feedback` is None, its arm stays hidden."""
         revealed = None
         if feedback is not None:
-            facts, graded = run_facts(run), drawn(grades(run))
             revealed = Revealed(
-                arm=run.arm, run_id=run.id, error=run.error, facts=facts, grades=graded, feedback=feedback
+                **run.model_dump(include=set(Revealed.model_fields)),
+                run_id=run.id,
+                tokens=run.tokens,
+                facts=run_facts(run),
+                drawn_grades=drawn(grades(run)),
+                feedback=feedback,
             )
         return Pane(
             side=side,

@@ -10,12 +10,12 @@ from optimizer import api
 from optimizer.base.documents import Notice, Record
 from optimizer.base.errors import InputError, from_os_error
 from optimizer.clients.protocol import ClientInfo
-from optimizer.jobs.history import HistoryResult, read_history
+from optimizer.jobs.history import HistoryResult, Series, read_history
 from optimizer.jobs.settings import HistorySettings, LintSettings, StatusSettings
 from optimizer.jobs.status.ranking import Ranking
 from optimizer.jobs.status.results import WORST_FIRST, ProblemCode, SkillProblem, SkillStatus
 from optimizer.jobs.status.stored import Stored
-from optimizer.jobs.stored_scores import Staleness, latest_of
+from optimizer.jobs.stored_scores import Measures, Staleness, latest_of
 from optimizer.queries.columns import using_columns
 from optimizer.reports.blocks import Block, Heading, Tone
 from optimizer.reports.html import HtmlElement, drawn
@@ -38,6 +38,10 @@ class Latest(Record):
     """One client's newest result on queries, or on output cases."""
 
     client: ClientInfo
+    measures: Measures
+    recall: float | None
+    precision: float | None
+    pass_rate: float | None
     figures: dict[str, str]
     """Each score as the reports write it, by its name."""
     created: str
@@ -89,6 +93,9 @@ class SkillDetail(ListedSkill):
     try_workspace: str
     """The workspace for trying single queries, which keeps those runs out of the history."""
     history: HtmlElement | None
+    series: tuple[Series, ...]
+    run_ids: dict[Path, str]
+    """By the `run_dir` of each point in the history."""
     notices: tuple[Notice, ...]
 
 
@@ -125,10 +132,14 @@ def show_skill(service: Served, path: str) -> SkillDetail:
     settings = service.settings_for(HistorySettings, skill.folder)
     with using_columns(settings.column):
         history = read_history(skill, service.root.workspaces([skill.folder], settings.workspace), settings)
+    points = (*(point for series in history.series for point in series.points), *history.others)
+    run_ids = {each.run_dir: service.runs.id_of(each.run_dir) for each in points}
     return SkillDetail(
         **dict(listed),
         try_workspace=service.root.relative(service.root.state / _TRIES),
-        history=drawn(_history(service, history)) if history.series or history.others else None,
+        history=drawn(_history(history, run_ids)) if points else None,
+        series=history.series,
+        run_ids=run_ids,
         notices=history.notices,
     )
 
@@ -197,29 +208,40 @@ def _action(service: Service, row: SkillStatus, problem: SkillProblem, stored: S
 def _latest(row: SkillStatus, stored: Stored) -> tuple[Latest, ...]:
     """The latest of `history`, unless `status` knows better from a baseline, from routing or of an applied winner."""
 
-    def shown(client: ClientInfo, scores: dict[str, str], created: str, stale: Sequence[Staleness]) -> Latest:
+    def shown(
+        client: ClientInfo, measures: Measures, rates: Sequence[float | None], created: str, stale: Sequence[Staleness]
+    ) -> Latest:
+        recall, precision, pass_rate = rates
         return Latest(
-            client=client, figures=scores, created=created, outdated=bool(stale), changed=changed_since(stale)
+            client=client,
+            measures=measures,
+            recall=recall,
+            precision=precision,
+            pass_rate=pass_rate,
+            figures=figures(recall, precision) if measures == "queries" else pass_figure(pass_rate),
+            created=created,
+            outdated=bool(stale),
+            changed=changed_since(stale),
         )
 
     found, times = {}, {}
     for each in latest_of(stored.scores):
         key = each.client.label, each.measures
-        scores = figures(each.recall, each.precision) if each.measures == "queries" else pass_figure(each.pass_rate)
-        found[key] = shown(each.client, scores, each.run.created, each.stale)
+        rates = each.recall, each.precision, each.pass_rate
+        found[key] = shown(each.client, each.measures, rates, each.run.created, each.stale)
         times[key] = "" if "description" in each.stale else each.run.created
     clients = {each.client.label: each.client for each in stored.measurements}
     for score in row.measured:
         if score.created > times.get((score.client, "queries"), ""):
             loaded = score.positives - score.missed
-            scores = figures(ratio(loaded, score.positives), ratio(loaded, loaded + score.falsely_taken))
-            found[score.client, "queries"] = shown(clients[score.client], scores, score.created, score.stale)
+            passed = ratio(loaded + score.negatives - score.falsely_taken, score.positives + score.negatives)
+            rates = ratio(loaded, score.positives), ratio(loaded, loaded + score.falsely_taken), passed
+            found[score.client, "queries"] = shown(clients[score.client], "queries", rates, score.created, score.stale)
     return tuple(found.values())
 
 
-def _history(service: Service, history: HistoryResult) -> Iterator[Block]:
-    points = (*(point for series in history.series for point in series.points), *history.others)
-    links = {each.run_dir: f"/run?{urlencode({'id': service.runs.id_of(each.run_dir)})}" for each in points}
+def _history(history: HistoryResult, run_ids: dict[Path, str]) -> Iterator[Block]:
+    links = {run_dir: f"/run?{urlencode({'id': run_id})}" for run_dir, run_id in run_ids.items()}
     newest_first = history.model_copy(update={"series": history.series[::-1]})
     for title, blocks in history_parts(newest_first, links):
         yield Heading(title)

@@ -24,13 +24,13 @@ export async function render(params) {
     ];
   }
   const path = `${runPath(id)}/catalog`;
-  const [catalog, shown] = await Promise.all([get(`${path}/skills`), get(path)]);
+  const [catalog, shown] = await Promise.all([get(`${path}/skills`), get(`${path}/findings`)]);
   const routing = { kind: "catalog", ...catalog.same_settings };
   const again = { ...routing, ...catalog.same_pairs, kind: catalog.has_routing ? "catalog" : "screen" };
   const find = async () => {
     const wanted = search.value;
     const isCurrent = () => wanted === search.value;
-    await get(path, { find: wanted }).then(
+    await get(`${path}/findings`, { find: wanted }).then(
       (found) => isCurrent() && draw(page, found),
       (error) => isCurrent() && fill(page.findings, failure(error)),
     );

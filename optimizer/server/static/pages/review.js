@@ -61,7 +61,7 @@ function draw(page, review) {
       "section",
       {},
       h("h2", {}, "Prompt"),
-      drawn(review.prompt),
+      drawn(review.drawn_prompt),
       review.inputs.length > 0 && h("p", { class: "soft" }, `Input files: ${review.inputs.join(", ")}`),
       Boolean(review.expected_output) && h("p", { class: "soft text" }, `Expected: ${review.expected_output}`),
     ),
@@ -189,7 +189,7 @@ function pane(page, { side, failed, answer, files, revealed }, isPrevious = fals
       failed ? h("p", { class: "notice text" }, revealed?.error ?? "This session failed.") : output(answer, "Answer"),
       files.map((each, index) => file(page, side, each, index)),
     ),
-    h("div", {}, revealed?.grades.children.length > 0 && [h("h3", {}, "Grades"), drawn(revealed.grades)]),
+    h("div", {}, revealed?.drawn_grades.children.length > 0 && [h("h3", {}, "Grades"), drawn(revealed.drawn_grades)]),
     h("div", {}, revealed && !isPrevious && page.feedback.box(revealed.run_id, revealed.feedback, "Feedback")),
   );
 }

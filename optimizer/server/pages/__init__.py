@@ -1,1 +1,1 @@
-"""The routes behind the app's pages, which are in `static/`. They may change between releases."""
+"""The routes behind the app's pages, which are in `static/`."""

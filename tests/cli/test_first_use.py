@@ -84,7 +84,8 @@ def test_a_batch_counts_the_skills_that_it_runs_and_gives_the_others_one_cure(cl
         make_skill(name, queries=queries, parent=Path("skills"))
     ran = cli("eval", "skills", *OFFLINE)
     assert "Skill 1 of 1: books" in ran.err
-    assert (ran.out.count("No trigger set"), ran.out.count("optimize-description queries SKILL --draft 20")) == (2, 1)
+    assert "there are no queries under evals/: maps, songs." in ran.out
+    assert (ran.code, ran.out.count("optimize-description queries SKILL --draft 20")) == (0, 1)
 
 
 def test_a_plan_explains_its_most_only_where_that_is_far_from_the_likely(cli, make_skill, agent):

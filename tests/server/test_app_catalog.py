@@ -134,7 +134,7 @@ def test_every_command_honours_an_accepted_pair_until_it_is_taken_back(routes, r
 
 
 def test_a_pair_has_its_paths_from_the_served_folder(routes, root, screened):
-    findings = str(routes.get(screened()).json()["findings"])
+    findings = str(routes.get(f"{screened()}/findings").json()["findings"])
     assert ("  skills/ledger" in findings, str(root) in findings) == (True, False)
 
 

@@ -39,7 +39,7 @@ def write_store(home: Path, size: int, skills: dict[str, str], *, talk: bool) ->
     sets = (json.loads(file.read_text())["queries"] for file in sorted(EXAMPLES.glob("*/evals/triggers.json")))
     requests, source = [row["query"] for rows in sets for row in rows], Path(json.__file__).read_text()
     while written < size:
-        session = StoredSession(f"/work/project-{rng.randrange(20)}", START + timedelta(minutes=rng.randrange(10**5)))
+        session = StoredSession(f"/code/project-{rng.randrange(20)}", START + timedelta(minutes=rng.randrange(10**5)))
         for turn in range(12):
             session.asks(f"{rng.choice(requests)} (ticket {rng.randrange(10**6)})")
             if not turn:

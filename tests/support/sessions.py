@@ -11,7 +11,7 @@ START = datetime(2026, 3, 2, 9, tzinfo=UTC)
 class StoredSession:
     """Each method adds rows a minute after the last, and returns the session."""
 
-    def __init__(self, cwd="/work/shop", start=START, parent=None):
+    def __init__(self, cwd="/code/shop", start=START, parent=None):
         self.id, self.cwd, self.time, self.parent, self.rows = str(uuid.uuid4()), str(cwd), start, parent, []
 
     def add(self, kind, content=None, **more):

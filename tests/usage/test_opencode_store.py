@@ -16,7 +16,7 @@ from tests.support.places import contents
 from tests.support.store_reading import distinct, read_store, told
 
 START = int(datetime(2026, 3, 2, tzinfo=UTC).timestamp() * 1000)
-FOLDER = "/work/shop/.opencode/skills/tidy"
+FOLDER = "/code/shop/.opencode/skills/tidy"
 BODY = f"Sort the rows.\n\nBase directory for this skill: {FOLDER}\nRelative paths in this skill are relative to it."
 TABLES = """
     PRAGMA journal_mode = WAL;
@@ -46,7 +46,7 @@ def file():
 def store(file, session, *messages, parent=None, updated=START):
     """Each message is its role, or all its fields, and then its parts."""
     with closing(sqlite3.connect(file)) as database, database:
-        database.execute("INSERT INTO session VALUES (?, ?, '/work/shop', ?, ?)", [session, parent, updated, updated])
+        database.execute("INSERT INTO session VALUES (?, ?, '/code/shop', ?, ?)", [session, parent, updated, updated])
         for at, (role, *parts) in reversed(list(enumerate(messages))):
             key = f"{session}-{at}"
             data = {"time": {"created": START + at}} | ({"role": role} if isinstance(role, str) else role)

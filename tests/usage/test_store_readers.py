@@ -14,7 +14,7 @@ from optimizer.clients.stores import Listed, Loaded, Typed
 from tests.support.store_reading import distinct, read_store, told
 
 TIME = "2026-03-02T10:00:00Z"
-FOLDER = "/work/shop/.agents/skills/tidy"
+FOLDER = "/code/shop/.agents/skills/tidy"
 FILE = f"{FOLDER}/SKILL.md"
 FRONTMATTER = "---\nname: tidy\ndescription: Tidies tables.\n---\n"
 WHOLE = f"{FRONTMATTER}Sort the rows.\n"
@@ -37,7 +37,7 @@ def row(kind, **payload):
 
 
 def header(thread="one", **more):
-    return row("session_meta", id=thread, cwd="/work/shop", **more)
+    return row("session_meta", id=thread, cwd="/code/shop", **more)
 
 
 def item(kind, **fields):
@@ -49,7 +49,7 @@ def asks(text):
 
 
 def runs(command, output=WHOLE, code=0, **more):
-    fields = {"cwd": "file:///work/shop", "aggregated_output": output, "exit_code": code} | more
+    fields = {"cwd": "file:///code/shop", "aggregated_output": output, "exit_code": code} | more
     return item("CommandExecution", command=["/bin/bash", "-lc", command], **fields)
 
 
@@ -229,12 +229,12 @@ def test_gemini_counts_a_rewritten_message_once_and_only_a_load_that_succeeded()
         *({"$patch": {"updates": [{"id": "b", "content": []}]}}, {"$rewindTo": "a"}),
         {"$set": {"messages": [message("a", "user", attached), rewritten[-1]]}},
     )
-    (Path.home() / ".gemini/tmp/shop/.project_root").write_text("/work/shop")
+    (Path.home() / ".gemini/tmp/shop/.project_root").write_text("/code/shop")
 
     [conversation], unread = read_store("gemini")
 
     assert told([conversation]) == ["user: Sort @a.csv", "agent: Loading.", "load: tidy"]
-    assert (conversation.id, conversation.folder, conversation.records[-1].folder) == ("one", "/work/shop", FOLDER)
+    assert (conversation.id, conversation.folder, conversation.records[-1].folder) == ("one", "/code/shop", FOLDER)
     assert not unread
 
 
@@ -260,14 +260,14 @@ def test_gemini_tells_the_copies_that_compression_makes_from_a_request_made_twic
 def test_gemini_reads_the_single_object_of_older_versions():
     messages = [message("a", "user") | {"content": "Sort this"}, {"id": "odd"}, activates("b")]
     chat(*messages)
-    (Path.home() / ".gemini/tmp/shop/.project_root").write_text("/work/shop")
-    hashed = hashlib.sha256(b"/work/shop").hexdigest()
+    (Path.home() / ".gemini/tmp/shop/.project_root").write_text("/code/shop")
+    hashed = hashlib.sha256(b"/code/shop").hexdigest()
     write(f".gemini/tmp/{hashed}/chats/session-one.json", json.dumps(SESSION | {"messages": messages}, indent=2))
 
     conversations, unread = read_store("gemini")
 
     assert [(each.folder, told([each])) for each in conversations] == [
-        ("/work/shop", ["user: Sort this", "load: tidy"])
+        ("/code/shop", ["user: Sort this", "load: tidy"])
     ] * 2
     assert (distinct(conversations, Typed), distinct(conversations, Loaded), unread) == (1, 1, {"unknown_record": 2})
 
@@ -290,7 +290,7 @@ def test_copilot_orders_loads_after_their_requests_and_keeps_subagents_apart():
     prompt = f"You help.\n<available_skills>\n{entry}\nAdditional skills available: bare\n</available_skills>"
     write(
         ".copilot/session-state/one/events.jsonl",
-        *(event("session.start", context={"cwd": "/work/shop"}), event("user.message", content="Sort this")),
+        *(event("session.start", context={"cwd": "/code/shop"}), event("user.message", content="Sort this")),
         *(event("system.message", content=prompt), *skill_call(), invoked("agent-invoked"), *skill_call(False)),
         *(event("user.message", content=WHOLE, source="skill-tidy"), event("assistant.message", content="Sorted.")),
         *(invoked("user-invoked", "skill.invoked_ref"), event("user.message", content="/tidy again")),
@@ -304,7 +304,7 @@ def test_copilot_orders_loads_after_their_requests_and_keeps_subagents_apart():
     assert [each.entries_of(each.text) for each in main.records if isinstance(each, Listed)] == [
         {"tidy": "Tidies tables.", "bare": ""}
     ]
-    assert (told([helpers]), helpers.parent, helpers.folder) == (["load: tidy"], main.id, "/work/shop")
+    assert (told([helpers]), helpers.parent, helpers.folder) == (["load: tidy"], main.id, "/code/shop")
     assert (main.records[-1].folder, unread) == (FOLDER, {})
 
 

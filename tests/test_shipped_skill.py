@@ -110,8 +110,22 @@ def test_a_background_run_is_followed_through_a_stop_a_kill_and_a_limit(cli, mak
     released.set()
     folder = cli(*command, "--max-trials", 3, "--json").json["folder"]
     limited = cli("follow", folder, "--seconds", 60)
-    assert (limited.code, "--max-trials" in limited.err, limited.json["kind"]) == (4, True, "eval")
+    assert (limited.code, "--max-trials" in limited.err) == (4, True), limited.err
+    assert limited.json["kind"] == "eval"
     assert cli("follow", folder) == limited
+
+
+@pytest.mark.slow
+def test_a_run_that_is_slow_to_take_its_lock_is_not_taken_for_killed(cli, make_skill, monkeypatch, tmp_path, temporary):
+    # On a busy machine, time can pass between making the lock's file and locking it.
+    (tmp_path / "sitecustomize.py").write_text(
+        "import fcntl, time\nflock = fcntl.flock\nfcntl.flock = lambda *given: (time.sleep(0.5), flock(*given))\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    started = cli("eval", make_skill(queries=QUERIES), "--client", "offline", "--dry-run", "--background", "--json")
+    followed = cli("follow", started.json["folder"], "--seconds", 60)
+    assert followed.code == 0, (followed.out, followed.err)
+    assert followed.json["kind"] == "plan"
 
 
 def test_following_another_folder_is_refused_and_writes_nothing(cli, tmp_path):

@@ -26,7 +26,8 @@ from optimizer.base.storage import write_atomic
 from optimizer.cli.execution import reporting_errors, run_command
 from optimizer.cli.monitor import PROGRESS_LINE
 
-_OUTPUT, _MESSAGES, _EXIT_CODE, _LOCK, _STOP = "output.txt", "messages.txt", "exit-code", "running.lock", "stop"
+_OUTPUT, _MESSAGES, _EXIT_CODE = "output.txt", "messages.txt", "exit-code"
+_LOCK, _STARTED, _STOP = "running.lock", "started", "stop"
 _POLL_SECONDS = 0.1
 _LINES_WHILE_RUNNING = 5
 
@@ -79,8 +80,8 @@ def _launch(kind: str, flags: dict[str, Any]) -> Path:
     assert process.stdin
     with process.stdin:
         pickle.dump((kind, flags), process.stdin)
-    # Until the run holds its lock, a follower would take it for ended.
-    while not (folder / _LOCK).exists() and process.poll() is None:
+    # Until the run holds its lock, a follower would take it for ended. The lock's own file is there before it is held.
+    while not (folder / _STARTED).exists() and process.poll() is None:
         time.sleep(_POLL_SECONDS)
     return folder
 
@@ -122,6 +123,7 @@ def _read(file: Path) -> str:
 def _run(folder: Path) -> None:
     """The detached process. The system frees its lock however it ends."""
     with FileLock(folder / _LOCK):
+        (folder / _STARTED).touch()
         threading.Thread(target=_stop_when_asked, args=(folder,), daemon=True).start()
         try:
             run_command(*pickle.load(sys.stdin.buffer))

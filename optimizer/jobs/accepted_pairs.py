@@ -13,7 +13,7 @@ import tomlkit
 
 from optimizer.base.errors import InputError
 from optimizer.base.storage import write_atomic
-from optimizer.jobs.catalog.collisions import Pair
+from optimizer.jobs.catalog.collisions import SkillPair
 from optimizer.jobs.settings import as_pairs
 from optimizer.jobs.settings_file import SETTINGS_FILE, TOOL_NAMES, nearest_file
 from optimizer.queries.formats.splices import FileText, Splice, Unwritable
@@ -24,7 +24,7 @@ _COMMANDS = ("catalog", "status", "check")
 """Each may have a list of its own, which takes the place of the one at the top."""
 
 
-def set_accepted(pair: Pair, folder: Path, within: Path, *, accepted: bool) -> None:
+def set_accepted(pair: SkillPair, folder: Path, within: Path, *, accepted: bool) -> None:
     """Edit the file that a command on `folder` reads. Raises `InputError` if that one is not inside `within`."""
     file = _file_for(pair, folder, within)
     source = FileText(file.read_bytes() if file.exists() else _NEW_FILE.encode())
@@ -49,7 +49,7 @@ def set_accepted(pair: Pair, folder: Path, within: Path, *, accepted: bool) -> N
         raise InputError(f"The encoding of {file.name} cannot hold these names.", "Save the file as UTF-8.") from error
 
 
-def _file_for(pair: Pair, folder: Path, within: Path) -> Path:
+def _file_for(pair: SkillPair, folder: Path, within: Path) -> Path:
     """A new file would hide any that is further up, so one is made only where a command finds none."""
     top = next(each for each in (folder, *folder.parents) if each == within or (each / ".git").exists())
     project = top / "pyproject.toml"
@@ -72,7 +72,7 @@ def _table_keys(text: str, file: Path) -> tuple[str, ...]:
     return next((("tool", name) for name in TOOL_NAMES if name in tools), ())
 
 
-def _edit_list(holder: Any, pair: Pair, *, accepted: bool) -> None:
+def _edit_list(holder: Any, pair: SkillPair, *, accepted: bool) -> None:
     if isinstance(holder["accept"], str):
         holder["accept"] = [str(holder["accept"])]
     places = [place for place, each in enumerate(as_pairs(holder["accept"].unwrap())) if each == pair]
@@ -82,7 +82,7 @@ def _edit_list(holder: Any, pair: Pair, *, accepted: bool) -> None:
         del holder["accept"][place]
 
 
-def _line(pair: Pair) -> str:
+def _line(pair: SkillPair) -> str:
     return tomlkit.dumps({"accept": [list(pair)]}).strip()
 
 

@@ -23,7 +23,7 @@ _MORE_INSTRUCTIONS = 1500
 
 
 @dataclass(frozen=True)
-class Evidence:
+class RunEvidence:
     """What the writer is shown of a skill's runs. `ReviseBody` explains each text."""
 
     failures: str = ""
@@ -66,7 +66,7 @@ def _beside_the_body(client: Client, runner: Runner, skill: Skill) -> PromptSize
     return replace(size, room=size.room - _MORE_INSTRUCTIONS).less(skill.body, beyond_the_reply)
 
 
-def revise_body(client: Client, runner: Runner, skill: Skill, evidence: Evidence) -> RevisedBody:
+def revise_body(client: Client, runner: Runner, skill: Skill, evidence: RunEvidence) -> RevisedBody:
     """Ask for a body that avoids the faults. Raises `UnusableReply` if the writer gives no whole, changed body."""
 
     def read(outputs: Outputs) -> RevisedBody:

@@ -8,7 +8,7 @@ from optimizer.jobs.quality.iterations import read_feedback, save_feedback
 from optimizer.jobs.quality.revising import warnings
 from optimizer.queries.model import Assertion, Case
 from optimizer.writer.protocol import UnusableReply
-from optimizer.writer.revising import Evidence, revise_body
+from optimizer.writer.revising import RunEvidence, revise_body
 from tests.support.quality import codes, contains, field, tasks, with_cases, worker
 from tests.support.replying import ReplyingClient, runner_for, skill_value
 
@@ -58,7 +58,7 @@ def test_markup_in_a_body_comes_back_as_it_was_written(tmp_path, body):
     client = ReplyingClient(
         lambda prompt: reply(f"---\nname: x\n---\n{field({'prompt': prompt}, 'current_body')} New.")
     )
-    proposal = revise_body(client, runner_for(client, tmp_path), skill_value(body=body), Evidence())
+    proposal = revise_body(client, runner_for(client, tmp_path), skill_value(body=body), RunEvidence())
     assert proposal.body == f"{body} New."
 
 
@@ -73,7 +73,7 @@ def test_markup_in_a_body_comes_back_as_it_was_written(tmp_path, body):
 )
 def test_a_reply_is_kept_as_it_is_or_the_change_is_named(tmp_path, text, body, said):
     client = ReplyingClient(text)
-    proposal = revise_body(client, runner_for(client, tmp_path), skill_value(body="Old text."), Evidence())
+    proposal = revise_body(client, runner_for(client, tmp_path), skill_value(body="Old text."), RunEvidence())
     assert (proposal.body, [each.code for each in proposal.notices]) == (body, said)
 
 
@@ -82,7 +82,7 @@ def test_a_reply_is_kept_as_it_is_or_the_change_is_named(tmp_path, text, body, s
 def test_a_body_that_is_the_same_or_not_whole_is_refused(tmp_path, text):
     client = ReplyingClient(text)
     with pytest.raises(UnusableReply):
-        revise_body(client, runner_for(client, tmp_path), skill_value(body="Old text."), Evidence())
+        revise_body(client, runner_for(client, tmp_path), skill_value(body="Old text."), RunEvidence())
 
 
 @pytest.mark.parametrize(

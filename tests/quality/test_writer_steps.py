@@ -13,7 +13,7 @@ from optimizer.queries.model import Assertion, Case
 from optimizer.skills.read import load_skill
 from optimizer.trials.session import Session
 from optimizer.writer.grading import grade_output, judge
-from optimizer.writer.revising import Evidence, revise_body
+from optimizer.writer.revising import RunEvidence, revise_body
 from tests.support.quality import codes, contains, field, tasks, with_cases, worker
 from tests.support.replying import ReplyingClient, runner_for
 
@@ -173,5 +173,5 @@ def test_the_judge_is_blind_and_asked_in_both_orders(quality, agent, make_skill,
 
 def test_a_revision_may_be_a_bare_body_but_not_a_refusal(tmp_path, make_skill):
     client = ReplyingClient("Sorry, I cannot help.", "# Ledgers\n\nGive a total.")
-    proposal = revise_body(client, runner_for(client, tmp_path), load_skill(make_skill()), Evidence())
+    proposal = revise_body(client, runner_for(client, tmp_path), load_skill(make_skill()), RunEvidence())
     assert proposal.body.strip() == "# Ledgers\n\nGive a total."

@@ -13,7 +13,7 @@ from optimizer.jobs.catalog.results import Collision, RoutedQuery, Routing
 from optimizer.jobs.catalog.screen import THRESHOLD, screen
 from optimizer.queries.model import NO_SKILL
 
-Pair = tuple[str, str]
+SkillPair = tuple[str, str]
 """Two names, sorted."""
 
 _LARGEST_CLUSTER = 12
@@ -23,7 +23,7 @@ _FEWEST_BODY_PAIRS = 20
 _FEWEST_SHARED_QUERIES = 2
 
 
-def names_in(pairs: Iterable[Pair]) -> set[str]:
+def names_in(pairs: Iterable[SkillPair]) -> set[str]:
     return {name for pair in pairs for name in pair}
 
 
@@ -35,9 +35,9 @@ def suspects(inventory: Inventory, *, threshold: float = THRESHOLD) -> list[Coll
     return [each for each in found if not inventory.newcomer or inventory.newcomer.folder in each.paths]
 
 
-def crossings(queries: Sequence[RoutedQuery], catalog: Collection[str]) -> dict[Pair, list[RoutedQuery]]:
+def crossings(queries: Sequence[RoutedQuery], catalog: Collection[str]) -> dict[SkillPair, list[RoutedQuery]]:
     """For each pair of the catalog's skills, by sorted names: one's queries that loaded the other, alone or as well."""
-    found: dict[Pair, list[RoutedQuery]] = defaultdict(list)
+    found: dict[SkillPair, list[RoutedQuery]] = defaultdict(list)
     for query in queries:
         if (owner := query.expected) and owner in catalog:
             for name in dict.fromkeys((*query.loaded, query.got or NO_SKILL)):
@@ -46,9 +46,9 @@ def crossings(queries: Sequence[RoutedQuery], catalog: Collection[str]) -> dict[
     return found
 
 
-def worst_crossed(routings: Sequence[Routing], catalog: Collection[str]) -> list[Pair]:
+def worst_crossed(routings: Sequence[Routing], catalog: Collection[str]) -> list[SkillPair]:
     """The pairs that crossed, by the largest share of one's queries that the other took. A client's come first."""
-    harm: dict[Pair, tuple[bool, float, int]] = {}
+    harm: dict[SkillPair, tuple[bool, float, int]] = {}
     for routing in routings:
         owned = _owned(routing)
         for pair, queries in crossings(routing.queries, catalog).items():
@@ -115,7 +115,7 @@ def _crossed(
     return pair.model_copy(update=changes)
 
 
-def unknown_accepted(accept: Iterable[Pair], inventory: Inventory) -> list[Notice]:
+def unknown_accepted(accept: Iterable[SkillPair], inventory: Inventory) -> list[Notice]:
     names = {skill.name for skill in inventory.skills}
     if unknown := sorted(names_in(accept) - names):
         message = f"An accepted pair names a skill that is not in the catalog: {', '.join(unknown[:5])}."
@@ -123,7 +123,9 @@ def unknown_accepted(accept: Iterable[Pair], inventory: Inventory) -> list[Notic
     return []
 
 
-def with_merges(collisions: Sequence[Collision], inventory: Inventory, unmended: Collection[Pair]) -> list[Collision]:
+def with_merges(
+    collisions: Sequence[Collision], inventory: Inventory, unmended: Collection[SkillPair]
+) -> list[Collision]:
     """Say where rewording is the wrong cure. `unmended` pairs took each other's queries under every rewrite."""
     bodies = {skill.folder: skill.body for skill in inventory.skills}
 

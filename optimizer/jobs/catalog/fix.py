@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError
 from optimizer.clients.protocol import Client
-from optimizer.jobs.catalog.collisions import Pair, crossings, names_in
+from optimizer.jobs.catalog.collisions import SkillPair, crossings, names_in
 from optimizer.jobs.catalog.proposer import PairProposer, train_routes
 from optimizer.jobs.catalog.queries import Route, merge_routes, split_routes
 from optimizer.jobs.catalog.results import Fix, Rewrite
@@ -70,11 +70,11 @@ class Fixer:
     """Those that were routed. Under `--pairs` they are only some."""
     writer: Client
     notices: list[Notice] = field(default_factory=list)
-    unmended: list[Pair] = field(default_factory=list)
+    unmended: list[SkillPair] = field(default_factory=list)
     """The pairs that take each other's queries, and that a model's rewrites did not part."""
     drafted_failures: list[Query] = field(default_factory=list)
 
-    def fix(self, pairs: Sequence[Pair]) -> tuple[Fix, Verdict, dict[str, str]]:
+    def fix(self, pairs: Sequence[SkillPair]) -> tuple[Fix, Verdict, dict[str, str]]:
         """Search for better descriptions. Returns what was tried, the verdict, and the new descriptions by skill."""
         router, members = self.router, names_in(pairs)
         own = [route for route in self.routes if route.concerns(members)]
@@ -127,7 +127,7 @@ class Fixer:
         """The search's drafts are added as they are written."""
         return {route.query.key: route for route in self.routes}
 
-    def _search(self, pairs: Sequence[Pair], routes: Sequence[Route]) -> DescriptionSearch:
+    def _search(self, pairs: Sequence[SkillPair], routes: Sequence[Route]) -> DescriptionSearch:
         """Raises `InputError` where the queries are too few to split."""
         runner, settings = self.router.runner, self.router.settings
         log, members = HeldOutLog(runner.workspace, runner.monitor), names_in(pairs)
@@ -140,7 +140,7 @@ class Fixer:
             runner, method, self.setup, members, split, self._question, drafting=drafting, others=others
         )
 
-    def _draft(self, table: Measurements[Setup], pairs: Sequence[Pair], wanted: DraftsWanted) -> DraftRound:
+    def _draft(self, table: Measurements[Setup], pairs: Sequence[SkillPair], wanted: DraftsWanted) -> DraftRound:
         """Queries near the line between one pair. The pairs take turns."""
         pair = pairs[(wanted.number - 1) % len(pairs)]
         first, second = (self.setup.by_name[name] for name in pair)
@@ -189,7 +189,7 @@ class Fixer:
             own = [question_for(query, name) for query in own_queries(self.routes, name)]
             yield Guard(self.setup.alone(name), candidate.alone(name), own, "loses_own")
 
-    def _colliding(self, routings: Routings) -> set[Pair]:
+    def _colliding(self, routings: Routings) -> set[SkillPair]:
         return {pair for routing in routings for pair in crossings(routing.queries, self.router.names)}
 
     def _find_unmended(self, proposer: PairProposer, routings: Routings) -> None:

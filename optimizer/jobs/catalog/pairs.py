@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from optimizer.base.errors import InputError
 from optimizer.base.storage import read_document
 from optimizer.base.workspace import RESULT_FILE, Workspace
-from optimizer.jobs.catalog.collisions import Pair, suspects, worst_crossed
+from optimizer.jobs.catalog.collisions import SkillPair, suspects, worst_crossed
 from optimizer.jobs.catalog.inventory import Inventory
 from optimizer.jobs.catalog.results import CatalogResult, Collision
 from optimizer.jobs.settings import CatalogSettings
@@ -17,7 +17,7 @@ _DRAFTED_PAIRS = 3
 _MOST_EARLIER_RUNS = 20
 
 
-def named_pairs(stated: Sequence[Pair], inventory: Inventory) -> tuple[Pair, ...]:
+def named_pairs(stated: Sequence[SkillPair], inventory: Inventory) -> tuple[SkillPair, ...]:
     """The pairs of `--pair`, under the names that the catalog has. Raises `InputError` for any other name."""
     names, pairs = [skill.name for skill in inventory.installed], []
     for pair in stated:
@@ -35,12 +35,12 @@ def named_pairs(stated: Sequence[Pair], inventory: Inventory) -> tuple[Pair, ...
 
 def worst_pairs(
     settings: CatalogSettings, inventory: Inventory, collisions: Sequence[Collision], workspace: Workspace
-) -> tuple[Pair, ...]:
+) -> tuple[SkillPair, ...]:
     """As many as `--pairs` asks for. `--fix` takes those that earlier runs found before the screen's."""
     count = settings.pairs or (_DRAFTED_PAIRS if settings.add or settings.fix else 0)
     found = list(_found_earlier(inventory, workspace)) if settings.fix and not settings.add else []
 
-    def first_of(suspected: Sequence[Collision]) -> tuple[Pair, ...]:
+    def first_of(suspected: Sequence[Collision]) -> tuple[SkillPair, ...]:
         installed = {skill.folder for skill in inventory.installed}
         pairs = dict.fromkeys([*found, *(each.skills for each in suspected if installed.issuperset(each.paths))])
         return tuple(pair for pair in pairs if pair not in settings.accept)[:count]
@@ -51,10 +51,10 @@ def worst_pairs(
     return pairs
 
 
-def _found_earlier(inventory: Inventory, workspace: Workspace) -> Iterator[Pair]:
+def _found_earlier(inventory: Inventory, workspace: Workspace) -> Iterator[SkillPair]:
     """The pairs that crossed under their present descriptions: the latest run's worst first, then earlier runs'."""
     present = {skill.name: skill.description for skill in inventory.own(inventory.installed)}
-    cleared: set[Pair] = set()
+    cleared: set[SkillPair] = set()
     for result in _earlier_runs(workspace):
         same = {each.name for each in result.entries if each.installed and present.get(each.name) == each.description}
         yield from (pair for pair in worst_crossed(result.routing, same) if pair not in cleared)

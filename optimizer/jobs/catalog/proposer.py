@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from optimizer.base.monitor import Progress
 from optimizer.base.words import plain
 from optimizer.clients.protocol import Client
-from optimizer.jobs.catalog.collisions import Pair, crossings
+from optimizer.jobs.catalog.collisions import SkillPair, crossings
 from optimizer.jobs.catalog.queries import Route
 from optimizer.jobs.catalog.results import RoutedQuery
 from optimizer.jobs.catalog.routing import Router, routed
@@ -27,16 +27,16 @@ class PairProposer:
 
     router: Router
     writer: Client
-    pairs: Sequence[Pair]
+    pairs: Sequence[SkillPair]
     routes: Mapping[str, Route]
     """By the query's key."""
     changeable: Collection[str]
-    attempts: dict[Pair, list[EarlierCandidate]] = field(default_factory=dict)
+    attempts: dict[SkillPair, list[EarlierCandidate]] = field(default_factory=dict)
     base: Proposal = NO_CHANGE
 
     def batches(self, search: DescriptionSearch) -> Iterator[Sequence[Proposal]]:
         """Every pair gets a turn before any gets a second."""
-        runner, settings, turns = self.router.runner, self.router.settings, Counter[Pair]()
+        runner, settings, turns = self.router.runner, self.router.settings, Counter[SkillPair]()
         has_model, total = self.writer.info.has_model, settings.iterations - 1
         search.loop.find_failures()
         left = total
@@ -69,7 +69,7 @@ class PairProposer:
     def _route(self, question: Question) -> Route:
         return self.routes[query_key(question.text, question.history)]
 
-    def _brief(self, search: DescriptionSearch, pair: Pair, seen: Sequence[RoutedQuery]) -> PairBrief:
+    def _brief(self, search: DescriptionSearch, pair: SkillPair, seen: Sequence[RoutedQuery]) -> PairBrief:
         skills = dict(search.setup_of(self.base).by_name)
         real = {(each.text, each.history) for each in search.loop.train.questions if each.real}
         train = tuple(
@@ -89,14 +89,14 @@ class PairProposer:
             insist=not search.loop.candidates,
         )
 
-    def _proposal(self, search: DescriptionSearch, pair: Pair, written: WrittenPair) -> Proposal:
+    def _proposal(self, search: DescriptionSearch, pair: SkillPair, written: WrittenPair) -> Proposal:
         allowed = {name: each for name, each in zip(pair, written, strict=True) if name in self.changeable}
         new = sorted({**self.base.descriptions, **{name: each.description for name, each in allowed.items()}}.items())
         changes = {name: text for name, text in new if plain(text) != plain(search.originals[name])}
         altered = " ".join(f"{name}: {each.altered}" for name, each in allowed.items() if each.altered)
         return Proposal(changes, "writer", strategy=written[0].strategy, altered=altered)
 
-    def _review(self, search: DescriptionSearch, pair: Pair, batch: Sequence[Proposal]) -> None:
+    def _review(self, search: DescriptionSearch, pair: SkillPair, batch: Sequence[Proposal]) -> None:
         """The best of a batch that does no harm on all of train becomes the base. The writer learns how each did."""
         train, table = search.loop.train, search.method.table
 

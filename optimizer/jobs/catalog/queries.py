@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from optimizer.base.documents import Notice, notice
 from optimizer.base.errors import InputError
-from optimizer.jobs.catalog.collisions import Pair, names_in
+from optimizer.jobs.catalog.collisions import SkillPair, names_in
 from optimizer.jobs.catalog.inventory import Inventory
 from optimizer.jobs.settings import CatalogSettings
 from optimizer.queries.grouping import AUTO_PREFIX, group_queries
@@ -107,7 +107,7 @@ class Scope:
     claims: tuple[Claim, ...]
     names: frozenset[str]
     """The catalog's skills."""
-    pairs: tuple[Pair, ...]
+    pairs: tuple[SkillPair, ...]
     """The pairs that get queries drafted, where either skill has none."""
     focus: Collection[str] | None
     """Under `--pair` or `--pairs`, the skills whose queries are run."""
@@ -126,7 +126,7 @@ class Scope:
         return routes, run, [*notices, *sample_notices(len(run), len(asked))]
 
 
-def choose_scope(settings: CatalogSettings, inventory: Inventory, pairs: Sequence[Pair]) -> Scope:
+def choose_scope(settings: CatalogSettings, inventory: Inventory, pairs: Sequence[SkillPair]) -> Scope:
     names = frozenset(skill.name for skill in inventory.installed)
     owners = [(skill.name, skill.folder) for skill in inventory.installed]
     if inventory.newcomer and inventory.replaced:

@@ -10,7 +10,7 @@ from optimizer.base.monitor import Monitor, Plan
 from optimizer.base.workspace import Workspace
 from optimizer.clients.protocol import AgentCli, Client
 from optimizer.jobs.catalog.budget import Gauge, NothingShown, is_offered, stated_budget
-from optimizer.jobs.catalog.collisions import Pair, names_in, with_merges, with_routing, worst_crossed
+from optimizer.jobs.catalog.collisions import SkillPair, names_in, with_merges, with_routing, worst_crossed
 from optimizer.jobs.catalog.fit import Fitter, judge_fit
 from optimizer.jobs.catalog.fix import Fixer, count_fix_trials, drafts_of_fix
 from optimizer.jobs.catalog.inventory import Inventory
@@ -47,7 +47,7 @@ class CatalogTrials:
         settings: CatalogSettings,
         inventory: Inventory,
         collisions: Sequence[Collision],
-        named: Sequence[Pair],
+        named: Sequence[SkillPair],
         workspace: Workspace,
         monitor: Monitor,
     ) -> None:
@@ -55,7 +55,7 @@ class CatalogTrials:
         self.collisions = list(collisions)
         self.notices: list[Notice] = []
         self.drafted: list[Claim] = []
-        self.unmended: list[Pair] = []
+        self.unmended: list[SkillPair] = []
         self.stop: Error | None = None
         """The limit or outage that ended the run early. The same command goes on from there."""
         self.scope = choose_scope(settings, inventory, named or worst_pairs(settings, inventory, collisions, workspace))

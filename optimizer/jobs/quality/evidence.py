@@ -12,7 +12,7 @@ from optimizer.jobs.quality.faults import Faults, Loss, ShownRun
 from optimizer.jobs.quality.grading import INPUT_CHARS, OUTPUT_CHARS, file_parts, sections
 from optimizer.jobs.quality.outputs import CaseRun, read_text
 from optimizer.writer.excerpts import PromptSize, text_excerpt
-from optimizer.writer.revising import Evidence
+from optimizer.writer.revising import RunEvidence
 
 _LEAST_ROOM = 900
 """An entry that has less room shows too little, so with many entries the last are left out."""
@@ -27,7 +27,7 @@ Entry = Callable[[PromptSize], str]
 
 def evidence_of(
     faults: Faults, runs: Sequence[CaseRun], inputs: Mapping[str, Mapping[str, Path]], size: PromptSize
-) -> Evidence:
+) -> RunEvidence:
     """`inputs` has each case's files, by its name. Only the cases at fault are shown, and the feedback is never cut."""
     tasks = {run.case.name: clip_at_word(run.prompt, size.part(0.05).chars_of(run.prompt)) for run in runs}
     first_runs: dict[tuple[str, str], ShownRun] = {}
@@ -48,7 +48,7 @@ def evidence_of(
     for name, (weight, entries) in kinds.items():
         waiting = sum(each for other, (each, some) in kinds.items() if some and other not in texts)
         texts[name] = _joined(entries, size.less(*texts.values()).part(weight / waiting)) if entries else ""
-    return Evidence(**texts)
+    return RunEvidence(**texts)
 
 
 def _joined(entries: Sequence[Entry], size: PromptSize) -> str:
